@@ -1,0 +1,14 @@
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: svm-controller
+  namespace: svm-system
+rules:
+  # Leader election.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, create, update]
+  # What the automatic trigger has seen.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get, create, update, patch]

@@ -1,0 +1,10 @@
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: svm-controller-migrate
+rules:
+  # The controller never creates these objects. Some API servers check `create`
+  # before they report that an applied object was deleted meanwhile.
+  - apiGroups: ["*"]
+    resources: ["*"]
+    verbs: [get, list, patch, create]
