@@ -1,0 +1,40 @@
+// Package safetext makes text from the cluster safe to show and to store.
+package safetext
+
+import (
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+// Line returns s as one line of printable text. Whatever a terminal would act
+// on, such as an escape sequence or a change of direction, is spelt out.
+func Line(s string) string {
+	var line strings.Builder
+	for _, r := range s {
+		switch {
+		case r == '\n' || r == '\r' || r == '\t':
+			line.WriteByte(' ')
+		case unicode.IsGraphic(r):
+			line.WriteRune(r)
+		default:
+			line.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
+		}
+	}
+	return line.String()
+}
+
+// Clip returns Line(s), cut to at most limit bytes with "..." marking the cut.
+func Clip(s string, limit int) string {
+	const mark = "..."
+	s = Line(s)
+	if len(s) <= limit {
+		return s
+	}
+	end := max(limit-len(mark), 0)
+	for end > 0 && !utf8.RuneStart(s[end]) {
+		end--
+	}
+	return s[:end] + mark[:min(limit, len(mark))]
+}

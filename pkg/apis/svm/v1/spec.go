@@ -1,0 +1,195 @@
+package v1
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+// StorageVersionMigration asks for every object of a resource to be written
+// again, so that etcd holds it in the current version and under the current key.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:resource:scope=Cluster,shortName=svm
+// +kubebuilder:subresource:status
+// +kubebuilder:printcolumn:name=Resource,type=string,JSONPath=`.spec.resource.resource`
+// +kubebuilder:printcolumn:name=Group,type=string,JSONPath=`.spec.resource.group`,priority=1
+// +kubebuilder:printcolumn:name=Phase,type=string,JSONPath=`.status.phase`
+// +kubebuilder:printcolumn:name=Progress,type=string,JSONPath=`.status.progress`
+// +kubebuilder:printcolumn:name=Failed,type=integer,JSONPath=`.status.counts.failed`
+// +kubebuilder:printcolumn:name=Assurance,type=string,JSONPath=`.status.assurance`,priority=1
+// +kubebuilder:printcolumn:name=Reason,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`,priority=1
+// +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
+type StorageVersionMigration struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	Spec StorageVersionMigrationSpec `json:"spec"`
+	// +kubebuilder:default={"observedGeneration":-1}
+	// +optional
+	Status StorageVersionMigrationStatus `json:"status,omitzero"`
+}
+
+// StorageVersionMigrationList is a list of migrations.
+//
+// +kubebuilder:object:root=true
+type StorageVersionMigrationList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+
+	Items []StorageVersionMigration `json:"items"`
+}
+
+// The rules below treat an absent field and its zero value alike, so that a
+// client which drops empty fields can still change suspend and maxQPS.
+
+// StorageVersionMigrationSpec says what to migrate. Only suspend and maxQPS can be changed.
+//
+// +kubebuilder:validation:XValidation:rule="self.resource.resource == oldSelf.resource.resource && self.resource.group == oldSelf.resource.group && self.resource.?version.orValue(\"\") == oldSelf.resource.?version.orValue(\"\")",message="resource is immutable"
+// +kubebuilder:validation:XValidation:rule="self.?namespaces.orValue([]) == oldSelf.?namespaces.orValue([])",message="namespaces is immutable"
+// +kubebuilder:validation:XValidation:rule="self.?dryRun.orValue(false) == oldSelf.?dryRun.orValue(false)",message="dryRun is immutable"
+// +kubebuilder:validation:XValidation:rule="self.managedFields == oldSelf.managedFields",message="managedFields is immutable"
+// +kubebuilder:validation:XValidation:rule="self.mutation == oldSelf.mutation",message="mutation is immutable"
+// +kubebuilder:validation:XValidation:rule="self.?subresource.orValue(\"\") == oldSelf.?subresource.orValue(\"\")",message="subresource is immutable"
+// +kubebuilder:validation:XValidation:rule="self.?retryOf.orValue(\"\") == oldSelf.?retryOf.orValue(\"\")",message="retryOf is immutable"
+// +kubebuilder:validation:XValidation:rule="self.?encryption.?keyName.orValue(\"\") == oldSelf.?encryption.?keyName.orValue(\"\") && self.?encryption.?provider.orValue(\"\") == oldSelf.?encryption.?provider.orValue(\"\") && self.?encryption.?kmsKeyID.orValue(\"\") == oldSelf.?encryption.?kmsKeyID.orValue(\"\") && self.?encryption.?configHash.orValue(\"\") == oldSelf.?encryption.?configHash.orValue(\"\")",message="encryption is immutable"
+// +kubebuilder:validation:XValidation:rule="self.?activeDeadlineSeconds.orValue(-1) == oldSelf.?activeDeadlineSeconds.orValue(-1)",message="activeDeadlineSeconds is immutable"
+// +kubebuilder:validation:XValidation:rule="self.?ttlSecondsAfterFinished.orValue(-1) == oldSelf.?ttlSecondsAfterFinished.orValue(-1)",message="ttlSecondsAfterFinished is immutable"
+type StorageVersionMigrationSpec struct {
+	// Resource is the resource whose objects are written again.
+	Resource Resource `json:"resource"`
+
+	// Namespaces limits the migration to these namespaces. A limited migration
+	// never trims a CRD's status.storedVersions.
+	// +kubebuilder:validation:MaxItems=1000
+	// +kubebuilder:validation:items:MaxLength=63
+	// +kubebuilder:validation:items:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`
+	// +listType=atomic
+	// +optional
+	Namespaces []string `json:"namespaces,omitempty"`
+
+	// DryRun reports what a migration would do, and writes nothing.
+	// +optional
+	DryRun bool `json:"dryRun,omitempty"`
+
+	// Suspend stops the work. It carries on from its checkpoint when this is cleared.
+	// +optional
+	Suspend bool `json:"suspend,omitempty"`
+
+	// MaxQPS limits this migration's requests a second. 0 leaves only the controller's limit.
+	// +kubebuilder:validation:Minimum=0
+	// +optional
+	MaxQPS int32 `json:"maxQPS,omitempty"`
+
+	// ManagedFields says what happens to managedFields entries that name an old version.
+	// +kubebuilder:default=Auto
+	// +optional
+	ManagedFields ManagedFieldsPolicy `json:"managedFields,omitempty"`
+
+	// Mutation says whether admission may change an object during the write.
+	// +kubebuilder:default=Auto
+	// +optional
+	Mutation MutationPolicy `json:"mutation,omitempty"`
+
+	// Subresource "status" writes through /status, which gets past webhooks that
+	// match only the main resource.
+	// +kubebuilder:validation:Enum="";status
+	// +optional
+	Subresource string `json:"subresource,omitempty"`
+
+	// RetryOf names a failed migration whose finished work is not done again.
+	// +kubebuilder:validation:MaxLength=253
+	// +optional
+	RetryOf string `json:"retryOf,omitempty"`
+
+	// Encryption is what the API servers are expected to write. The migration waits until they do.
+	// +optional
+	Encryption *Encryption `json:"encryption,omitempty"`
+
+	// ActiveDeadlineSeconds fails the migration when it has not finished in this time.
+	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=2147483647
+	// +optional
+	ActiveDeadlineSeconds *int64 `json:"activeDeadlineSeconds,omitempty"`
+
+	// TTLSecondsAfterFinished deletes this request that long after it has finished.
+	// +kubebuilder:validation:Minimum=0
+	// +optional
+	TTLSecondsAfterFinished *int32 `json:"ttlSecondsAfterFinished,omitempty"`
+}
+
+// Resource names an API resource.
+type Resource struct {
+	// Group is the API group, empty for the core group.
+	// +kubebuilder:default=""
+	// +kubebuilder:validation:MaxLength=253
+	// +kubebuilder:validation:Pattern=`^([A-Za-z0-9][-.A-Za-z0-9]*)?$`
+	// +optional
+	Group string `json:"group"`
+
+	// Version must be served if it is given. It does not choose the storage version.
+	// +kubebuilder:validation:MaxLength=63
+	// +kubebuilder:validation:Pattern=`^[-A-Za-z0-9]*$`
+	// +optional
+	Version string `json:"version,omitempty"`
+
+	// Resource is the plural name, such as secrets.
+	// +kubebuilder:validation:MaxLength=253
+	// +kubebuilder:validation:Pattern=`^[A-Za-z0-9][-.A-Za-z0-9]*$`
+	Resource string `json:"resource"`
+}
+
+// GroupResource returns the resource without its version.
+func (r Resource) GroupResource() schema.GroupResource {
+	return schema.GroupResource{Group: r.Group, Resource: r.Resource}
+}
+
+// Encryption states what the API servers are expected to write. Any field may be given.
+type Encryption struct {
+	// KeyName is the write key's name in the EncryptionConfiguration, or "identity" for no encryption.
+	// +kubebuilder:validation:MaxLength=253
+	// +optional
+	KeyName string `json:"keyName,omitempty"`
+
+	// Provider tells apart keys of one name under different providers.
+	// +kubebuilder:validation:Enum="";aescbc;aesgcm;secretbox;kms;identity
+	// +optional
+	Provider string `json:"provider,omitempty"`
+
+	// KMSKeyID is the key ID that the KMS v2 plugin reports.
+	// +kubebuilder:validation:MaxLength=1024
+	// +optional
+	KMSKeyID string `json:"kmsKeyID,omitempty"`
+
+	// ConfigHash is the SHA-256 of the EncryptionConfiguration file, in hex, with or without "sha256:".
+	// +kubebuilder:validation:MaxLength=71
+	// +kubebuilder:validation:Pattern=`^((sha256:)?[0-9a-fA-F]{64})?$`
+	// +optional
+	ConfigHash string `json:"configHash,omitempty"`
+}
+
+// ManagedFieldsPolicy says which managedFields entries of a custom resource move to the storage version.
+// +kubebuilder:validation:Enum=Auto;Relabel;Keep
+type ManagedFieldsPolicy string
+
+const (
+	// ManagedFieldsAuto moves entries whose version is gone and, where no
+	// webhook converts, those whose version is unserved or about to be trimmed.
+	ManagedFieldsAuto ManagedFieldsPolicy = "Auto"
+	// ManagedFieldsRelabel moves all entries.
+	ManagedFieldsRelabel ManagedFieldsPolicy = "Relabel"
+	// ManagedFieldsKeep moves none, and fails an object rather than erase them.
+	ManagedFieldsKeep ManagedFieldsPolicy = "Keep"
+)
+
+// MutationPolicy says whether admission may change an object during the write.
+// +kubebuilder:validation:Enum=Auto;Allow;Refuse
+type MutationPolicy string
+
+const (
+	// MutationAuto refuses in the apps and batch groups, and allows elsewhere.
+	MutationAuto MutationPolicy = "Auto"
+	// MutationAllow writes, and names the objects that changed.
+	MutationAllow MutationPolicy = "Allow"
+	// MutationRefuse dry-runs each object first, and fails those that would change.
+	MutationRefuse MutationPolicy = "Refuse"
+)

@@ -1,0 +1,83 @@
+package migrator
+
+import (
+	"cmp"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/utils/clock"
+)
+
+// Options configure a Migrator. Start from DefaultOptions.
+type Options struct {
+	// QPS and Burst limit the object requests of all migrations together.
+	QPS   float64
+	Burst int
+	// MaxInFlight is the ceiling for the number of requests in flight, which adapts below it.
+	MaxInFlight int
+	// MaxConcurrent is how many migrations list and write at once. Those that only wait do not count.
+	MaxConcurrent int
+	// MonitorGracePeriod is how long a resource may be missing from discovery.
+	MonitorGracePeriod time.Duration
+	// MonitorSyncTimeout is how long listing may make no headway.
+	MonitorSyncTimeout time.Duration
+	// RetryTimeout is how long writes may make no headway on a server that
+	// answers, as when a webhook is down, before the objects count as failed.
+	// A server that cannot be reached is waited for without limit.
+	RetryTimeout time.Duration
+	// SettlePeriod is how old a CRD's spec must be before its objects are
+	// migrated. It must outlast the API server's 34 s limit on a write.
+	SettlePeriod time.Duration
+	// EtcdQuotaBytes, if set, makes writes pause for compaction rather than fill etcd.
+	EtcdQuotaBytes int64
+	// Etcd, if it has servers, is read to skip current objects and to prove the result.
+	Etcd EtcdConfig
+	// Observer receives measurements.
+	Observer Observer
+	// Clock defaults to the real one.
+	Clock clock.Clock
+}
+
+// EtcdConfig is read-only access to the cluster's etcd, as kube-apiserver's --etcd-* flags give it.
+type EtcdConfig struct {
+	Servers                           []string
+	Prefix, CAFile, CertFile, KeyFile string
+}
+
+// Observer has optional hooks for metrics. They are called concurrently.
+type Observer struct {
+	// Object is called once for each object that reaches an outcome, but not in a dry run.
+	Object func(schema.GroupResource, Outcome)
+	// Write is called with the latency of each write.
+	Write func(time.Duration)
+	// Throttled is called with time that a migration spent held back by a rate limit or by a 429.
+	Throttled func(time.Duration)
+}
+
+// DefaultOptions returns the options that the controller and the plugin start from.
+func DefaultOptions() Options {
+	return Options{
+		QPS:                2000,
+		Burst:              200,
+		MaxInFlight:        64,
+		MaxConcurrent:      5,
+		MonitorGracePeriod: time.Minute,
+		MonitorSyncTimeout: 5 * time.Minute,
+		RetryTimeout:       5 * time.Minute,
+		SettlePeriod:       35 * time.Second,
+	}
+}
+
+func (o Options) withHooks() Options {
+	o.Clock = cmp.Or[clock.Clock](o.Clock, clock.RealClock{})
+	if o.Observer.Object == nil {
+		o.Observer.Object = func(schema.GroupResource, Outcome) {}
+	}
+	if o.Observer.Write == nil {
+		o.Observer.Write = func(time.Duration) {}
+	}
+	if o.Observer.Throttled == nil {
+		o.Observer.Throttled = func(time.Duration) {}
+	}
+	return o
+}

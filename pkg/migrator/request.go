@@ -1,0 +1,82 @@
+package migrator
+
+import (
+	"context"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+// Request describes one migration. Only Resource is required.
+type Request struct {
+	// Resource is what to migrate. A version is optional. It must be served, but
+	// does not choose the storage version.
+	Resource schema.GroupVersionResource
+	// Namespaces limits the migration, which then never trims a CRD's storedVersions.
+	Namespaces []string
+	// DryRun reports what a migration would do, and writes nothing.
+	DryRun bool
+	// ManagedFields and Mutation default to Auto.
+	ManagedFields ManagedFieldsPolicy
+	Mutation      MutationPolicy
+	// Subresource is empty or "status".
+	Subresource string
+	// Encryption is what the API servers are expected to write.
+	Encryption Encryption
+
+	// Checkpoint comes from an earlier Status. Finished work is not done again,
+	// and failed objects are. It is ignored if the target has moved since.
+	Checkpoint string
+	// AskedAt is when the user asked, and defaults to now. Requests made
+	// together share one look at the API servers.
+	AskedAt time.Time
+	// MaxQPS returns this migration's own limit on requests a second, or 0 for
+	// none. It is called for each object, so the limit can change.
+	MaxQPS func() float64
+	// Pause, once closed, lets the writes in flight finish and makes Migrate
+	// return ErrPaused. Cancelling the context abandons them instead.
+	Pause <-chan struct{}
+	// Progress is called when the reason changes, and at most ten times a second
+	// otherwise. Calls never overlap, and must return quickly.
+	Progress func(Status)
+	// Record is called with the verdict just before a CRD's storedVersions is
+	// trimmed. It is retried while it fails, and nothing is trimmed until it succeeds.
+	Record func(context.Context, Status) error
+}
+
+// Encryption states what the API servers are expected to write. Any field may be set.
+type Encryption struct {
+	// KeyName is the write key's name, or "identity" for no encryption.
+	KeyName string
+	// Provider, such as "aesgcm", tells apart keys of one name.
+	Provider string
+	// KMSKeyID is the key ID that the KMS v2 plugin reports.
+	KMSKeyID string
+	// ConfigHash is the SHA-256 of the EncryptionConfiguration file.
+	ConfigHash string
+}
+
+// ManagedFieldsPolicy says which managedFields entries of a custom resource move to the storage version.
+type ManagedFieldsPolicy string
+
+const (
+	// ManagedFieldsAuto moves entries whose version is gone and, where no
+	// webhook converts, those whose version is unserved or about to be trimmed.
+	ManagedFieldsAuto ManagedFieldsPolicy = "Auto"
+	// ManagedFieldsRelabel moves all entries.
+	ManagedFieldsRelabel ManagedFieldsPolicy = "Relabel"
+	// ManagedFieldsKeep moves none, and fails an object rather than erase them.
+	ManagedFieldsKeep ManagedFieldsPolicy = "Keep"
+)
+
+// MutationPolicy says whether admission may change an object during the write.
+type MutationPolicy string
+
+const (
+	// MutationAuto refuses in the apps and batch groups, and allows elsewhere.
+	MutationAuto MutationPolicy = "Auto"
+	// MutationAllow writes, and names the objects that changed.
+	MutationAllow MutationPolicy = "Allow"
+	// MutationRefuse dry-runs each object first, and fails those that would change.
+	MutationRefuse MutationPolicy = "Refuse"
+)

@@ -1,0 +1,166 @@
+package migrator
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/svm-controller/svm-controller/internal/safetext"
+)
+
+// Status is the progress of a migration, or its result. Its size is bounded,
+// and its text is one printable line without object contents.
+type Status struct {
+	// Reason and Message say what is happening, what is waited for, or how it ended.
+	Reason  Reason
+	Message string
+	// Watermark is the resourceVersion after which every write is in the new form.
+	// It is empty until the migration has begun its work.
+	Watermark string
+	Counts    Counts
+	// Failures has the first 50 failed objects.
+	Failures []ObjectReport
+	// Findings has the first 50 objects for each of FindingMutated, FindingRelabelled and FindingPruned.
+	Findings []ObjectReport
+	Warnings []string
+	// Assurance is set for a success, but not for a dry run.
+	Assurance        Assurance
+	AssuranceMessage string
+	// ExpectedGrowthBytes estimates etcd's growth until compaction, or is 0 when unknown.
+	ExpectedGrowthBytes int64
+	// EstimatedCompletion is zero when there is no rate to go by.
+	EstimatedCompletion time.Time
+	// Checkpoint is the value for Request.Checkpoint that carries on from here.
+	Checkpoint string
+}
+
+// Counts has the number of objects by outcome. At the end, Done() equals Total.
+type Counts struct {
+	Total      int64 `json:"total"`
+	Rewritten  int64 `json:"rewritten"`
+	Current    int64 `json:"current"` // In a dry run: the write would be accepted.
+	Superseded int64 `json:"superseded"`
+	Deleted    int64 `json:"deleted"`
+	Failed     int64 `json:"failed"`
+	// These three count findings, which come on top of an outcome.
+	Mutated    int64 `json:"mutated"`
+	Relabelled int64 `json:"relabelled"`
+	Pruned     int64 `json:"pruned"`
+}
+
+// Done returns the number of objects that have an outcome.
+func (c Counts) Done() int64 { return c.Rewritten + c.Current + c.Superseded + c.Deleted + c.Failed }
+
+// Outcome is what became of one object.
+type Outcome string
+
+// The outcomes, which match the fields of Counts.
+const (
+	OutcomeRewritten  Outcome = "rewritten"
+	OutcomeCurrent    Outcome = "current"
+	OutcomeSuperseded Outcome = "superseded"
+	OutcomeDeleted    Outcome = "deleted"
+	OutcomeFailed     Outcome = "failed"
+)
+
+// ObjectReport says something about one object.
+type ObjectReport struct {
+	Namespace string `json:"namespace,omitempty"`
+	Name      string `json:"name"`
+	// Reason is one of the constants below or, for a failure, the API server's
+	// own reason, such as Invalid, Forbidden or InternalError.
+	Reason  string `json:"reason"`
+	Message string `json:"message"`
+}
+
+// Reasons of an ObjectReport.
+const (
+	FindingMutated    = "Mutated"
+	FindingRelabelled = "Relabelled"
+	FindingPruned     = "Pruned"
+
+	FailureNamespaceGone = "NamespaceGone"
+	FailureWouldMutate   = "WouldMutate"
+	FailureManagedFields = "ManagedFields"
+	FailureUnreadable    = "Unreadable"
+	FailureStale         = "Stale"
+)
+
+// Assurance says how much proof there is for a success.
+type Assurance string
+
+const (
+	// Verified means that every live API server writes the target, and that a count found nothing stale.
+	Verified Assurance = "Verified"
+	// Agreed means that every live API server was seen on the same target before and after.
+	Agreed Assurance = "Agreed"
+	// Assumed means that every object was written, but the servers could not be checked.
+	Assumed Assurance = "Assumed"
+)
+
+// Reason is one word for what a migration is doing, or for how it ended.
+type Reason string
+
+// Reasons of a migration that has not finished.
+const (
+	ReasonResolving            Reason = "Resolving"
+	ReasonQueued               Reason = "Queued"
+	ReasonWaitingForResource   Reason = "WaitingForResource"
+	ReasonSettling             Reason = "Settling"
+	ReasonServersDisagree      Reason = "ServersDisagree"
+	ReasonListing              Reason = "Listing"
+	ReasonRewriting            Reason = "Rewriting"
+	ReasonOutage               Reason = "Outage"
+	ReasonWaitingForCompaction Reason = "WaitingForCompaction"
+	ReasonConfirming           Reason = "Confirming"
+)
+
+// Reasons of a success.
+const (
+	ReasonMigrated     Reason = "Migrated"
+	ReasonDryRunPassed Reason = "DryRunPassed"
+)
+
+// Reasons of a failure.
+const (
+	ReasonResourceNotFound Reason = "ResourceNotFound"
+	ReasonNotMigratable    Reason = "NotMigratable"
+	ReasonInvalidRequest   Reason = "InvalidRequest"
+	ReasonForbidden        Reason = "Forbidden"
+	ReasonMonitorNotSynced Reason = "MonitorNotSynced"
+	ReasonObjectsFailed    Reason = "ObjectsFailed"
+	ReasonStaleObjects     Reason = "StaleObjects"
+	ReasonEtcdFull         Reason = "EtcdFull"
+	ReasonTrimFailed       Reason = "TrimFailed"
+)
+
+// Waiting reports whether a migration with this reason is held up by something outside itself.
+func (r Reason) Waiting() bool {
+	switch r {
+	case ReasonQueued, ReasonWaitingForResource, ReasonSettling, ReasonServersDisagree, ReasonOutage, ReasonWaitingForCompaction:
+		return true
+	default:
+		return false
+	}
+}
+
+// ErrPaused is returned by Migrate after Request.Pause was closed.
+var ErrPaused = errors.New("the migration was paused")
+
+// Error is the final failure of a migration.
+type Error struct {
+	Reason  Reason
+	Message string
+}
+
+func (e *Error) Error() string { return e.Message }
+
+const (
+	maxReports       = 50
+	maxReportMessage = 1024
+	maxMessage       = 4096
+)
+
+func failf(reason Reason, format string, args ...any) *Error {
+	return &Error{Reason: reason, Message: safetext.Clip(fmt.Sprintf(format, args...), maxMessage)}
+}
