@@ -1,0 +1,77 @@
+package cli
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"unicode"
+
+	"github.com/spf13/cobra"
+	"sigs.k8s.io/yaml"
+)
+
+// outputFormat is the value of -o. Its zero value is text for people.
+type outputFormat string
+
+func (f *outputFormat) addFlag(cmd *cobra.Command) {
+	cmd.Flags().VarP(f, "output", "o", "Print the result as json or yaml.")
+	completeWith(cmd, "output", "json", "yaml")
+}
+
+func (f *outputFormat) String() string { return string(*f) }
+func (f *outputFormat) Type() string   { return "format" }
+
+func (f *outputFormat) Set(value string) error {
+	if !slices.Contains([]string{"", "json", "yaml"}, value) {
+		return errors.New("must be json or yaml")
+	}
+	*f = outputFormat(value)
+	return nil
+}
+
+// result is what a command found. Its JSON form is the stable output.
+type result interface {
+	writeText(p *page)
+}
+
+// print writes a result to standard output.
+func (a *app) print(format outputFormat, r result) error {
+	if format == "" {
+		p := a.newPage(a.Out)
+		r.writeText(p)
+		_, err := io.WriteString(a.Out, p.String())
+		return err
+	}
+	data, err := json.MarshalIndent(r, "", "  ")
+	if err != nil {
+		return err
+	}
+	data = append(escapeUnprintable(data), '\n')
+	if format == "yaml" {
+		if data, err = yaml.JSONToYAML(data); err != nil {
+			return err
+		}
+	}
+	_, err = a.Out.Write(data)
+	return err
+}
+
+// escapeUnprintable escapes the controls that JSON allows in a string and a terminal would obey.
+func escapeUnprintable(data []byte) []byte {
+	escaped := make([]byte, 0, len(data))
+	for _, r := range string(data) {
+		if r > '~' && r <= 0xFFFF && !unicode.IsPrint(r) {
+			escaped = fmt.Appendf(escaped, `\u%04x`, r)
+		} else {
+			escaped = append(escaped, string(r)...)
+		}
+	}
+	return escaped
+}
+
+func completeWith(cmd *cobra.Command, flag string, values ...string) {
+	// This fails only for a flag that does not exist.
+	_ = cmd.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp))
+}
