@@ -1,0 +1,53 @@
+# A Prometheus rule file. Each alert has a runbook entry in docs/monitoring.md.
+groups:
+  - name: svm-controller
+    rules:
+      - alert: SVMMigrationFailed
+        expr: max by (group, resource) (svm_migration_failed) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A storage migration failed.
+          description: >-
+            The latest migration of {{ $labels.resource }}{{ with $labels.group }}.{{ . }}{{ end }} failed.
+            Keep the old version or key until one succeeds.
+          runbook_url: https://github.com/svm-controller/svm-controller/blob/main/docs/monitoring.md#svmmigrationfailed
+      - alert: SVMMigrationStuck
+        expr: |
+          time() - max by (group, resource) (svm_migration_last_progress_timestamp_seconds) > 15 * 60
+          unless on (group, resource) svm_migration_waiting{reason=~"ServersDisagree|Suspended"} > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A storage migration is not advancing.
+          description: >-
+            The migration of {{ $labels.resource }}{{ with $labels.group }}.{{ . }}{{ end }}
+            has made no progress for {{ $value | humanizeDuration }}.
+          runbook_url: https://github.com/svm-controller/svm-controller/blob/main/docs/monitoring.md#svmmigrationstuck
+      - alert: SVMAPIServersDisagree
+        expr: max by (group, resource) (svm_migration_waiting{reason="ServersDisagree"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The API servers do not all write the expected version or key.
+          description: >-
+            The migration of {{ $labels.resource }}{{ with $labels.group }}.{{ . }}{{ end }}
+            is waiting for every API server to write the same version and key.
+          runbook_url: https://github.com/svm-controller/svm-controller/blob/main/docs/monitoring.md#svmapiserversdisagree
+      - alert: SVMNoLeader
+        expr: absent(svm_leader == 1)
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: No svm-controller replica is the leader.
+          description: No replica reports that it leads, so migrations are not running or not being scraped.
+          runbook_url: https://github.com/svm-controller/svm-controller/blob/main/docs/monitoring.md#svmnoleader
+      - alert: SVMStaleStoredVersions
+        expr: max by (crd) (svm_crd_stale_stored_versions) > 0
+        for: 6h
+        labels: {severity: info}
+        annotations:
+          summary: A CRD may have objects stored in an old version.
+          description: >-
+            {{ $labels.crd }} lists an old version in status.storedVersions.
+            An upgrade that removes that version will be refused.
+          runbook_url: https://github.com/svm-controller/svm-controller/blob/main/docs/monitoring.md#svmstalestoredversions

@@ -1,0 +1,112 @@
+# Run by `make test-alerts`.
+rule_files: [alerts.yaml]
+evaluation_interval: 1m
+tests:
+  - name: a failure fires until a later migration succeeds
+    interval: 1m
+    input_series:
+      - series: svm_migration_failed{resource="secrets",pod="a"}
+        values: 0 0 1 1 0 0
+    alert_rule_test:
+      - {alertname: SVMMigrationFailed, eval_time: 1m, exp_alerts: []}
+      - alertname: SVMMigrationFailed
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: warning, resource: secrets}
+            exp_annotations:
+              summary: A storage migration failed.
+              description: The latest migration of secrets failed. Keep the old version or key until one succeeds.
+              runbook_url: https://github.com/svm-controller/svm-controller/blob/main/docs/monitoring.md#svmmigrationfailed
+      - {alertname: SVMMigrationFailed, eval_time: 4m, exp_alerts: []}
+
+  - name: only a migration that should be advancing is stuck
+    interval: 1m
+    input_series:
+      - series: svm_migration_last_progress_timestamp_seconds{group="apps",resource="deployments"}
+        values: 0x30
+      - series: svm_migration_last_progress_timestamp_seconds{resource="advancing"}
+        values: 0+60x30
+      - series: svm_migration_last_progress_timestamp_seconds{resource="finished"}
+        values: 0x5 stale
+      - series: svm_migration_last_progress_timestamp_seconds{resource="suspended"}
+        values: 0x30
+      - series: svm_migration_waiting{resource="suspended",reason="Suspended"}
+        values: 1x30
+      - series: svm_migration_last_progress_timestamp_seconds{resource="disputed"}
+        values: 0x30
+      - series: svm_migration_waiting{resource="disputed",reason="ServersDisagree"}
+        values: 1x30
+    alert_rule_test:
+      - {alertname: SVMMigrationStuck, eval_time: 20m, exp_alerts: []}
+      - alertname: SVMMigrationStuck
+        eval_time: 21m
+        exp_alerts:
+          - exp_labels: {severity: warning, group: apps, resource: deployments}
+            exp_annotations:
+              summary: A storage migration is not advancing.
+              description: The migration of deployments.apps has made no progress for 21m 0s.
+              runbook_url: https://github.com/svm-controller/svm-controller/blob/main/docs/monitoring.md#svmmigrationstuck
+
+  - name: a disagreement outlasts a rolling restart and a change of leader
+    interval: 1m
+    input_series:
+      - series: svm_migration_waiting{resource="secrets",reason="ServersDisagree",pod="a"}
+        values: 1x7 stale
+      - series: svm_migration_waiting{resource="secrets",reason="ServersDisagree",pod="b"}
+        values: _x8 1x20
+      - series: svm_migration_waiting{resource="configmaps",reason="Settling"}
+        values: 1x30
+    alert_rule_test:
+      - {alertname: SVMAPIServersDisagree, eval_time: 14m, exp_alerts: []}
+      - alertname: SVMAPIServersDisagree
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, resource: secrets}
+            exp_annotations:
+              summary: The API servers do not all write the expected version or key.
+              description: The migration of secrets is waiting for every API server to write the same version and key.
+              runbook_url: https://github.com/svm-controller/svm-controller/blob/main/docs/monitoring.md#svmapiserversdisagree
+
+  - name: a standby alone is no leader, and neither is nothing
+    interval: 1m
+    input_series:
+      - series: svm_leader{pod="a"}
+        values: 1x14 stale
+      - series: svm_leader{pod="b"}
+        values: 0x26 stale
+    alert_rule_test:
+      - {alertname: SVMNoLeader, eval_time: 24m, exp_alerts: []}
+      - alertname: SVMNoLeader
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: No svm-controller replica is the leader.
+              description: No replica reports that it leads, so migrations are not running or not being scraped.
+              runbook_url: https://github.com/svm-controller/svm-controller/blob/main/docs/monitoring.md#svmnoleader
+      - alertname: SVMNoLeader
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: No svm-controller replica is the leader.
+              description: No replica reports that it leads, so migrations are not running or not being scraped.
+              runbook_url: https://github.com/svm-controller/svm-controller/blob/main/docs/monitoring.md#svmnoleader
+
+  - name: an old stored version is left for hours
+    interval: 1m
+    input_series:
+      - series: svm_crd_stale_stored_versions{crd="widgets.example.com"}
+        values: 1x400
+      - series: svm_crd_stale_stored_versions{crd="gadgets.example.com"}
+        values: 1x60 0x340
+    alert_rule_test:
+      - {alertname: SVMStaleStoredVersions, eval_time: 359m, exp_alerts: []}
+      - alertname: SVMStaleStoredVersions
+        eval_time: 6h
+        exp_alerts:
+          - exp_labels: {severity: info, crd: widgets.example.com}
+            exp_annotations:
+              summary: A CRD may have objects stored in an old version.
+              description: widgets.example.com lists an old version in status.storedVersions. An upgrade that removes that version will be refused.
+              runbook_url: https://github.com/svm-controller/svm-controller/blob/main/docs/monitoring.md#svmstalestoredversions
