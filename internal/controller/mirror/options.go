@@ -1,0 +1,30 @@
+package mirror
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/spf13/pflag"
+)
+
+// Options configure the controllers of both APIs.
+type Options struct {
+	DiscoveryPeriod time.Duration
+}
+
+// NewOptions returns the defaults.
+func NewOptions() *Options { return &Options{DiscoveryPeriod: time.Minute} }
+
+// AddFlags binds the options to flags.
+func (o *Options) AddFlags(flags *pflag.FlagSet) {
+	flags.DurationVar(&o.DiscoveryPeriod, "api-discovery-period", o.DiscoveryPeriod,
+		"The longest that "+BuiltinName+" and "+LegacyName+" wait before they look again for an API that is not served yet.")
+}
+
+// Validate returns every problem.
+func (o *Options) Validate() []error {
+	if o.DiscoveryPeriod <= 0 {
+		return []error{fmt.Errorf("--api-discovery-period must be positive, not %s", o.DiscoveryPeriod)}
+	}
+	return nil
+}
