@@ -146,3 +146,11 @@ func counted[N int | int64](n N, noun string) string {
 	}
 	return strconv.FormatInt(int64(n), 10) + " " + noun
 }
+
+// cell returns text if it is known and not empty.
+func cell(known bool, text string) string {
+	if !known || text == "" {
+		return none
+	}
+	return text
+}

@@ -96,7 +96,7 @@ unreadable input; 3 could not be determined; 130 interrupted.`,
 	a.kubeconfig.Namespace, a.kubeconfig.CacheDir = nil, nil
 	a.kubeconfig.AddFlags(root.PersistentFlags())
 
-	root.AddCommand()
+	root.AddCommand(newCheckCommand(a))
 	return root
 }
 
@@ -110,4 +110,14 @@ func (a *app) restConfig() (*rest.Config, error) {
 	config.QPS = -1 // The engine paces itself, and the other commands make few requests.
 	config.WarningHandler = rest.NoWarnings{}
 	return config, nil
+}
+
+// connect builds a client with the connection that the kubeconfig flags describe.
+func connect[Client any](a *app, build func(*rest.Config) (Client, error)) (Client, error) {
+	config, err := a.restConfig()
+	if err != nil {
+		var zero Client
+		return zero, err
+	}
+	return build(config)
 }

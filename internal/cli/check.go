@@ -1,0 +1,172 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+
+	"github.com/svm-controller/svm-controller/internal/manifests"
+	"github.com/svm-controller/svm-controller/internal/preflight"
+)
+
+type checkOptions struct {
+	paths       []string
+	allowUnsafe bool
+	format      outputFormat
+}
+
+func newCheckCommand(a *app) *cobra.Command {
+	var o checkOptions
+	cmd := &cobra.Command{
+		Use:   "check -f PATH",
+		Short: "Say what would go wrong if these CRDs were applied",
+		Example: `  kubectl svm check -f crds/
+  helm template my-release ./chart --include-crds | kubectl svm check -f -`,
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(o.paths) == 0 {
+				return usageErrorf("name the CRDs with -f PATH")
+			}
+			o.paths = append(o.paths, args...) // The shell expands -f *.yaml to these.
+			return a.check(cmd.Context(), o)
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringSliceVarP(&o.paths, "filename", "f", nil, "A file, a folder with all below it, or - for stdin. Can be repeated.")
+	flags.BoolVar(&o.allowUnsafe, "allow-unsafe", false, "Exit with 0 when the only findings are objects that would become invalid or lose fields.")
+	flags.BoolP("recursive", "R", true, "Folders are always read recursively.")
+	flags.Lookup("recursive").Hidden = true
+	o.format.addFlag(cmd)
+	return cmd
+}
+
+func (a *app) check(ctx context.Context, o checkOptions) error {
+	found, err := a.readManifests(ctx, o.paths)
+	if err != nil {
+		return err
+	}
+	cluster, err := connect(a, preflight.New)
+	if err != nil {
+		return err
+	}
+	var crds []*apiextensionsv1.CustomResourceDefinition
+	for _, crd := range found {
+		crds = append(crds, crd.CustomResourceDefinition)
+	}
+	result := checkResult{Verdict: preflight.Fine}
+	if result.CRDs, err = cluster.Check(ctx, crds); err != nil {
+		return err
+	}
+	for i := range result.CRDs {
+		result.CRDs[i].Source = found[i].Source
+		result.Verdict = preflight.Worse(result.Verdict, result.CRDs[i].Verdict)
+	}
+	if err := a.print(o.format, result); err != nil {
+		return err
+	}
+	return exitWith(result.exitCode(o.allowUnsafe))
+}
+
+// readManifests gives up when ctx ends, which a read of stdin would not notice.
+func (a *app) readManifests(ctx context.Context, paths []string) ([]manifests.CRD, error) {
+	var crds []manifests.CRD
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		crds, err = manifests.Read(paths, a.In)
+		done <- err
+	}()
+	select {
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	case err := <-done:
+		if err != nil {
+			return nil, usageError(err)
+		}
+		return crds, nil
+	}
+}
+
+type checkResult struct {
+	Verdict preflight.Verdict  `json:"verdict"`
+	CRDs    []preflight.Report `json:"crds"`
+}
+
+func (r checkResult) exitCode(allowUnsafe bool) int {
+	code := exitOK
+	for _, crd := range r.CRDs {
+		for _, finding := range crd.Findings {
+			switch {
+			case finding.Verdict == preflight.Unknown:
+				code = exitUnknown
+			case finding.Verdict == preflight.Fine, finding.Verdict == preflight.Unsafe && allowUnsafe:
+			default:
+				return exitFailed
+			}
+		}
+	}
+	return code
+}
+
+func (r checkResult) writeText(p *page) {
+	var rows [][]string
+	for _, crd := range r.CRDs {
+		rows = append(rows, []string{crd.Name, string(crd.Verdict), cell(crd.Installed, strconv.Itoa(crd.Objects)), checkSummary(crd)})
+	}
+	p.table([]string{"CRD", "VERDICT", "OBJECTS", "MEANING"}, rows)
+	for _, crd := range r.CRDs {
+		if len(crd.Findings) > 0 {
+			writeCheckFindings(p, crd)
+		}
+	}
+}
+
+func checkSummary(crd preflight.Report) string {
+	if crd.Verdict == preflight.Fine && !crd.Installed {
+		return "new in this cluster"
+	}
+	return map[preflight.Verdict]string{
+		preflight.Fine:         "can be applied",
+		preflight.Unknown:      "could not be checked",
+		preflight.Unsafe:       "objects would become invalid or lose fields",
+		preflight.Blocked:      "blocked until migrated",
+		preflight.Incompatible: "no migration can help",
+	}[crd.Verdict]
+}
+
+func writeCheckFindings(p *page, crd preflight.Report) {
+	const maxShown = 20
+	shade := red
+	if crd.Verdict == preflight.Fine || crd.Verdict == preflight.Unknown {
+		shade = yellow
+	}
+	p.blank()
+	p.coloredf(shade, "%s: %s", crd.Name, crd.Verdict)
+	for _, finding := range crd.Findings[:min(len(crd.Findings), maxShown)] {
+		p.linef("  %s", finding.Message)
+		if finding.Objects > 0 {
+			p.linef("    %s affected: %s", counted(finding.Objects, "object"), examples(finding.Examples, finding.Objects))
+		}
+	}
+	if more := len(crd.Findings) - maxShown; more > 0 {
+		p.linef("  and %d more, which -o yaml shows", more)
+	}
+	if crd.Command != "" {
+		p.linef("  To migrate, run:")
+		p.command(crd.Command)
+	}
+}
+
+// examples names the first few of total things.
+func examples(names []string, total int) string {
+	const maxShown = 5
+	shown := names[:min(len(names), maxShown)]
+	if more := total - len(shown); more > 0 {
+		return fmt.Sprintf("%s and %d more", strings.Join(shown, ", "), more)
+	}
+	return strings.Join(shown, ", ")
+}

@@ -1,0 +1,110 @@
+package manifests
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	kubejson "k8s.io/apimachinery/pkg/util/json"
+)
+
+const (
+	crdKind      = "CustomResourceDefinition"
+	maxListDepth = 8
+)
+
+// header is what tells the kinds apart.
+type header struct {
+	APIVersion string          `json:"apiVersion"`
+	Kind       string          `json:"kind"`
+	Items      json.RawMessage `json:"items"`
+}
+
+// collect adds the CRDs in one JSON value. The items of a typed list may leave their kind to impliedKind.
+func (r *reader) collect(value []byte, source, impliedKind string, depth int) error {
+	switch {
+	case depth > maxListDepth:
+		return fmt.Errorf("lists are nested more than %d deep", maxListDepth)
+	case bytes.HasPrefix(value, []byte("[")):
+		return r.collectItems(value, source, impliedKind, depth)
+	case !bytes.HasPrefix(value, []byte("{")):
+		return nil
+	}
+	var h header
+	if err := kubejson.Unmarshal(value, &h); err != nil {
+		return err
+	}
+	if h.Kind == "" && impliedKind == crdKind {
+		h.APIVersion, h.Kind = apiextensionsv1.SchemeGroupVersion.String(), crdKind
+	}
+	if h.Kind != "" {
+		r.objects++
+	}
+	switch {
+	case strings.HasSuffix(h.Kind, "List") && bytes.HasPrefix(h.Items, []byte("[")):
+		return r.collectItems(h.Items, source, strings.TrimSuffix(h.Kind, "List"), depth)
+	case h.Kind == crdKind+"List":
+		return nil
+	case strings.EqualFold(h.Kind, crdKind) || strings.HasPrefix(h.APIVersion, apiextensionsv1.GroupName+"/"):
+		crd, err := decodeCRD(value, h)
+		if err != nil {
+			return err
+		}
+		return r.add(CRD{CustomResourceDefinition: crd, Source: source})
+	}
+	return nil
+}
+
+func (r *reader) collectItems(list []byte, source, impliedKind string, depth int) error {
+	var items []json.RawMessage
+	if err := json.Unmarshal(list, &items); err != nil {
+		return err
+	}
+	for i, item := range items {
+		if err := r.collect(item, source, impliedKind, depth+1); err != nil {
+			return fmt.Errorf("item %d: %w", i+1, err)
+		}
+	}
+	return nil
+}
+
+func decodeCRD(value []byte, h header) (*apiextensionsv1.CustomResourceDefinition, error) {
+	if want := apiextensionsv1.SchemeGroupVersion.String(); h.APIVersion != want || h.Kind != crdKind {
+		return nil, fmt.Errorf("found apiVersion %q and kind %q, but Kubernetes accepts only %s and %s", h.APIVersion, h.Kind, want, crdKind)
+	}
+	crd := &apiextensionsv1.CustomResourceDefinition{}
+	if err := kubejson.Unmarshal(value, crd); err != nil {
+		return nil, err
+	}
+	apiextensionsv1.SetDefaults_CustomResourceDefinitionSpec(&crd.Spec)
+	if err := checkComplete(crd); err != nil {
+		return nil, fmt.Errorf("%s %q: %w", crdKind, crd.Name, err)
+	}
+	return crd, nil
+}
+
+// checkComplete refuses fragments, such as a patch or a file that was cut short.
+func checkComplete(crd *apiextensionsv1.CustomResourceDefinition) error {
+	if crd.Name != crd.Spec.Names.Plural+"."+crd.Spec.Group {
+		return errors.New("metadata.name must be spec.names.plural, a dot, and spec.group")
+	}
+	if crd.Spec.Names.Kind == "" || crd.Spec.Scope == "" {
+		return errors.New("spec.names.kind and spec.scope are required")
+	}
+	storage := 0
+	for i, version := range crd.Spec.Versions {
+		if version.Name == "" || version.Schema == nil || version.Schema.OpenAPIV3Schema == nil {
+			return fmt.Errorf("spec.versions[%d] needs a name and schema.openAPIV3Schema", i)
+		}
+		if version.Storage {
+			storage++
+		}
+	}
+	if storage != 1 {
+		return fmt.Errorf("spec.versions must have one storage version, and has %d", storage)
+	}
+	return nil
+}
