@@ -1,0 +1,184 @@
+package harness
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/gofrs/flock"
+)
+
+// setupEnvtest is not in the tools module, where it would raise the versions of shared libraries.
+const setupEnvtest = "sigs.k8s.io/controller-runtime/tools/setup-envtest@v0.25.3"
+
+// KubernetesVersion is the version that is fetched when KUBEBUILDER_ASSETS is not set.
+func KubernetesVersion() string {
+	return strings.TrimPrefix(cmp.Or(os.Getenv("K8S_VERSION"), "1.34"), "v")
+}
+
+// KubernetesBinary returns the path of kube-apiserver, kubectl or kube-controller-manager,
+// fetching them on first use.
+func KubernetesBinary(ctx context.Context, name string) (string, error) {
+	dir, err := kubernetesDir(ctx)
+	if err != nil {
+		return "", err
+	}
+	path := filepath.Join(dir, name)
+	if !exists(path) {
+		return "", fmt.Errorf("%s holds no %s: point KUBEBUILDER_ASSETS at a folder that does", dir, name)
+	}
+	return path, nil
+}
+
+func kubernetesDir(ctx context.Context) (string, error) {
+	if dir := os.Getenv("KUBEBUILDER_ASSETS"); dir != "" {
+		return filepath.Abs(dir)
+	}
+	version := KubernetesVersion()
+	dir, err := cached(ctx, "kubernetes-"+version, func(dir string) error {
+		condaErr := condaCreate(ctx, dir, "kubernetes-server="+version, "kubernetes-client="+version)
+		if condaErr == nil {
+			return nil
+		}
+		if err := envtestCreate(ctx, dir, version); err != nil {
+			return fmt.Errorf("cannot get Kubernetes %s. Install micromamba, mamba or conda, or point "+
+				"KUBEBUILDER_ASSETS at a folder with kube-apiserver and kubectl.\nconda-forge: %w\nsetup-envtest: %w",
+				version, condaErr, err)
+		}
+		return nil
+	})
+	return filepath.Join(dir, "bin"), err
+}
+
+func condaCreate(ctx context.Context, dir string, packages ...string) error {
+	var failures []error
+	for _, client := range []string{"micromamba", "mamba", "conda"} {
+		args := append([]string{"create", "-q", "-y", "-p", dir, "--override-channels", "-c", "conda-forge"}, packages...)
+		_, err := output(ctx, "", client, args...)
+		if err == nil {
+			return nil
+		}
+		failures = append(failures, err, os.RemoveAll(dir))
+	}
+	return errors.Join(failures...)
+}
+
+func envtestCreate(ctx context.Context, dir, version string) error {
+	if strings.Count(version, ".") == 1 {
+		version += ".x"
+	}
+	path, err := output(ctx, "", "go", "run", setupEnvtest, "use", version, "--bin-dir", dir, "-p", "path")
+	if err != nil {
+		return err
+	}
+	return os.Symlink(strings.TrimSpace(path), filepath.Join(dir, "bin"))
+}
+
+// FindTool returns a program from PATH, or else from a conda-forge package such as
+// "kubernetes-helm=4.2.0", which it keeps in the cache.
+func FindTool(ctx context.Context, name, condaPackage string) (string, error) {
+	if path, err := exec.LookPath(name); err == nil {
+		return path, nil
+	}
+	dir, err := cached(ctx, strings.ReplaceAll(condaPackage, "=", "-"), func(dir string) error {
+		return condaCreate(ctx, dir, condaPackage)
+	})
+	if err != nil {
+		return "", fmt.Errorf("cannot get %s. Put it on PATH, or install micromamba, mamba or conda:\n%w", name, err)
+	}
+	return filepath.Join(dir, "bin", name), nil
+}
+
+// etcdBinary prefers the etcd beside the other servers, and otherwise builds it from its Go module.
+func etcdBinary(ctx context.Context) (string, error) {
+	if path, err := KubernetesBinary(ctx, "etcd"); err == nil {
+		return path, nil
+	}
+	tools, err := RepoPath("hack", "tools")
+	if err != nil {
+		return "", err
+	}
+	pins, err := os.ReadFile(filepath.Join(tools, "go.mod"))
+	if err != nil {
+		return "", err
+	}
+	dir, err := cached(ctx, fmt.Sprintf("etcd-%.6x", sha256.Sum256(pins)), func(dir string) error {
+		_, err := output(ctx, tools, "go", "build", "-o", filepath.Join(dir, "etcd"), "go.etcd.io/etcd/server/v3")
+		return err
+	})
+	return filepath.Join(dir, "etcd"), err
+}
+
+// cached returns a folder of the user's cache, which fill creates unless an earlier call completed it.
+func cached(ctx context.Context, name string, fill func(dir string) error) (string, error) {
+	root, err := os.UserCacheDir()
+	if err != nil {
+		return "", err
+	}
+	dir := filepath.Join(root, "svm-controller", name)
+	complete := filepath.Join(dir, ".complete")
+	return dir, locked(ctx, dir+".lock", func() error {
+		if exists(complete) {
+			return nil
+		}
+		if err := os.RemoveAll(dir); err != nil {
+			return err
+		}
+		if err := fill(dir); err != nil {
+			return err
+		}
+		return os.WriteFile(complete, nil, 0o600)
+	})
+}
+
+// locked keeps test packages, which are separate processes, from filling one folder at once.
+func locked(ctx context.Context, path string, do func() error) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o750); err != nil {
+		return err
+	}
+	lock := flock.New(path)
+	if _, err := lock.TryLockContext(ctx, pollInterval); err != nil {
+		return fmt.Errorf("locking %s: %w", path, err)
+	}
+	return errors.Join(do(), lock.Unlock())
+}
+
+// RepoPath returns the absolute path of a file in the repository that holds the working directory.
+func RepoPath(elem ...string) (string, error) {
+	dir, err := os.Getwd()
+	if err != nil {
+		return "", err
+	}
+	for !exists(filepath.Join(dir, "hack", "tools", "go.mod")) {
+		if dir == filepath.Dir(dir) {
+			return "", errors.New("the working directory is not inside the svm-controller repository")
+		}
+		dir = filepath.Dir(dir)
+	}
+	return filepath.Join(append([]string{dir}, elem...)...), nil
+}
+
+func output(ctx context.Context, dir, program string, args ...string) (string, error) {
+	var stderr bytes.Buffer
+	cmd := exec.CommandContext(ctx, program, args...)
+	cmd.Dir, cmd.Stderr, cmd.WaitDelay = dir, &stderr, time.Second
+	stdout, err := cmd.Output()
+	if err != nil {
+		return string(stdout), fmt.Errorf("%s %s: %w%s", filepath.Base(program), strings.Join(args, " "), err,
+			strings.TrimRight("\n"+stderr.String(), "\n"))
+	}
+	return string(stdout), nil
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}

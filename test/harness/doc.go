@@ -1,0 +1,40 @@
+// Package harness runs a real etcd, real kube-apiservers and this project's binaries on loopback,
+// for the integration tests, the demo and the benchmark.
+//
+// A [Cluster]'s methods return errors. Tests use a [T], whose methods of the same names fail the
+// test instead, clean up after it, and print the end of each log only when it fails:
+//
+//	h := harness.New(t, harness.Options{Encryption: harness.EncryptSecrets("k1")})
+//	h.Install()
+//	h.SeedSecrets("team-a", 100, 1024)
+//	h.RotateKeys(harness.EncryptSecrets("k2", "k1"))
+//	before := h.Snapshot(harness.Secrets)
+//
+//	h.StartController("--settle-period=1s")
+//	result := h.Plugin("migrate", "secrets")
+//
+//	h.ExpectStored(harness.SecretsPrefix, map[string]int{"k2": 100})
+//	if diff := before.Diff(h.Snapshot(harness.Secrets)); diff != "" {
+//		t.Error(diff)
+//	}
+//
+// Tests that do not interfere share a cluster, which starts when the first of them asks for it.
+// It outlives a -count repetition, so take names from [UniqueName]:
+//
+//	var shared = harness.Share(harness.Options{}, nil)
+//
+//	func TestMain(m *testing.M) { os.Exit(shared.Run(m)) }
+//
+//	func TestUpgrade(t *testing.T) {
+//		h := shared.For(t)
+//		w := h.InstallWidgets(harness.Widgets{}) // in a group of its own, stored as v1
+//		h.SeedWidgets(w, "default", 20)
+//		h.SetStorageVersion(w, "v2")
+//		// ... migrate ...
+//		h.ExpectStored(w.Prefix(), map[string]int{w.APIVersion("v2"): 20})
+//	}
+//
+// Anything without a wrapper is one call away: h.Must(h.Servers[1].Restart(t.Context())).
+//
+// No kube-controller-manager runs, so nothing collects garbage or finishes deleting a namespace.
+package harness

@@ -1,0 +1,42 @@
+package harness
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+)
+
+// Timeout bounds each wait. It is generous because tests share a loaded machine.
+const Timeout = 3 * time.Minute
+
+const pollInterval = 100 * time.Millisecond
+
+type permanentError struct{ error }
+
+// Permanent marks an error that ends a Poll at once.
+func Permanent(err error) error { return permanentError{err} }
+
+// Poll calls check until it returns nil. When time runs out, the error says what check last saw.
+func Poll(ctx context.Context, timeout time.Duration, check func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	var last error
+	for {
+		err := check(ctx)
+		if err == nil {
+			return nil
+		}
+		if permanent, ok := errors.AsType[permanentError](err); ok {
+			return permanent.error
+		}
+		if last == nil || ctx.Err() == nil {
+			last = err
+		}
+		select {
+		case <-ctx.Done():
+			return fmt.Errorf("%w; last seen: %w", ctx.Err(), last)
+		case <-time.After(pollInterval):
+		}
+	}
+}
