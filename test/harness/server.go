@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"context"
 	"crypto/tls"
 	"io"
 	"log"
@@ -18,8 +19,9 @@ type Server struct {
 	handler     http.Handler
 	certificate tls.Certificate
 
-	mu      sync.Mutex
-	running *http.Server
+	mu       sync.Mutex
+	running  *http.Server
+	listener net.Listener
 }
 
 // Serve serves handler until the cluster closes.
@@ -39,6 +41,7 @@ func (s *Server) Down() {
 	defer s.mu.Unlock()
 	if s.running != nil {
 		_ = s.running.Close()
+		_ = s.listener.Close() // The server may not have taken it over yet.
 		s.running = nil
 	}
 }
@@ -60,10 +63,24 @@ func (s *Server) Up() error {
 			TLSConfig:         &tls.Config{Certificates: []tls.Certificate{s.certificate}},
 			ReadHeaderTimeout: time.Minute,
 			ErrorLog:          log.New(io.Discard, "", 0),
-			HTTP2:             &http.HTTP2Config{MaxConcurrentStreams: 1000},
+			ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
+				return context.WithValue(ctx, connectionKey{}, conn)
+			},
+			HTTP2: &http.HTTP2Config{MaxConcurrentStreams: 1000},
 		}
 		s.address, s.running = listener.Addr().String(), server
+		s.listener = listener
 		go func() { _ = server.ServeTLS(listener, "", "") }()
 		return nil
 	})
+}
+
+type connectionKey struct{}
+
+// abort closes the TCP connection that carries a request to a Server, and ends its handler.
+func abort(r *http.Request) {
+	if conn, ok := r.Context().Value(connectionKey{}).(*tls.Conn); ok {
+		_ = conn.NetConn().Close()
+	}
+	panic(http.ErrAbortHandler)
 }

@@ -1,7 +1,10 @@
 package harness
 
 import (
+	"context"
+
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
 )
@@ -132,6 +135,24 @@ func (h *T) UpdateCRD(name string, edit func(*apiextensionsv1.CustomResourceDefi
 	h.Must(h.Cluster.UpdateCRD(h.tb.Context(), name, edit))
 }
 
+// StartProxy wraps [Cluster.StartProxy].
+func (h *T) StartProxy(hook Hook) *Proxy {
+	h.tb.Helper()
+	return must(h.Cluster.StartProxy(hook))(h)
+}
+
+// StartBalancer wraps [Cluster.StartBalancer].
+func (h *T) StartBalancer(servers ...*APIServer) *Balancer {
+	h.tb.Helper()
+	return must(h.Cluster.StartBalancer(servers...))(h)
+}
+
+// StartConversionWebhook wraps [Cluster.StartConversionWebhook].
+func (h *T) StartConversionWebhook(convert Convert) *ConversionWebhook {
+	h.tb.Helper()
+	return must(h.Cluster.StartConversionWebhook(convert))(h)
+}
+
 // StartController wraps [Cluster.StartController].
 func (h *T) StartController(flags ...string) *Process {
 	h.tb.Helper()
@@ -160,6 +181,18 @@ func (h *T) Plugin(args ...string) Result {
 func (h *T) PluginAs(config *rest.Config, args ...string) Result {
 	h.tb.Helper()
 	return h.Wait(h.StartPlugin(config, args...))
+}
+
+// StartAdmissionWebhook wraps [Cluster.StartAdmissionWebhook], and removes the webhook after the test.
+func (h *T) StartAdmissionWebhook(admission Admission) *AdmissionWebhook {
+	h.tb.Helper()
+	hook := must(h.Cluster.StartAdmissionWebhook(h.tb.Context(), admission))(h)
+	h.tb.Cleanup(func() {
+		if err := hook.Remove(context.Background()); err != nil && !apierrors.IsNotFound(err) {
+			h.tb.Log(err)
+		}
+	})
+	return hook
 }
 
 // Apply applies YAML or JSON manifests with kubectl, as the admin.
