@@ -16,6 +16,8 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
+
+	"github.com/svm-controller/svm-controller/internal/svmclient"
 )
 
 // Options describes a cluster. The zero value is one API server without encryption.
@@ -42,6 +44,7 @@ type Clients struct {
 	Kube       kubernetes.Interface
 	Dynamic    dynamic.Interface
 	Extensions apiextensions.Interface
+	SVM        *svmclient.Client
 }
 
 // NewClients builds every kind of client from one config.
@@ -49,7 +52,9 @@ func NewClients(config *rest.Config) (Clients, error) {
 	kube, kubeErr := kubernetes.NewForConfig(config)
 	dyn, dynErr := dynamic.NewForConfig(config)
 	extensions, extensionsErr := apiextensions.NewForConfig(config)
-	return Clients{Config: config, Kube: kube, Dynamic: dyn, Extensions: extensions}, errors.Join(kubeErr, dynErr, extensionsErr)
+	svm, svmErr := svmclient.New(config)
+	return Clients{Config: config, Kube: kube, Dynamic: dyn, Extensions: extensions, SVM: svm},
+		errors.Join(kubeErr, dynErr, extensionsErr, svmErr)
 }
 
 // Cluster is one etcd and its API servers. The embedded clients reach the first server.

@@ -11,7 +11,7 @@
 //	before := h.Snapshot(harness.Secrets)
 //
 //	h.StartController("--settle-period=1s")
-//	result := h.Plugin("migrate", "secrets")
+//	h.Migrate(harness.SpecFor(harness.Secrets)) // or h.Submit and h.WaitPhase, or h.Plugin("migrate", "secrets")
 //
 //	h.ExpectStored(harness.SecretsPrefix, map[string]int{"k2": 100})
 //	if diff := before.Diff(h.Snapshot(harness.Secrets)); diff != "" {
@@ -33,6 +33,17 @@
 //		// ... migrate ...
 //		h.ExpectStored(w.Prefix(), map[string]int{w.APIVersion("v2"): 20})
 //	}
+//
+// Faults come from [Cluster.StartProxy], [Cluster.StartBalancer], [Cluster.StartConversionWebhook]
+// and [Cluster.StartAdmissionWebhook]:
+//
+//	proxy := h.StartProxy(func(r *http.Request) harness.Fault {
+//		if r.Method == http.MethodPatch && rand.N(10) == 0 {
+//			return harness.CutAfter()
+//		}
+//		return nil
+//	})
+//	h.StartControllerAs(harness.Via(proxy.URL, h.ControllerConfig()))
 //
 // Anything without a wrapper is one call away: h.Must(h.Servers[1].Restart(t.Context())).
 //

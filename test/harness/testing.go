@@ -137,9 +137,7 @@ func (h *T) Adopt(p *Process, err error) *Process {
 // Wait ends the test unless p exits within Timeout.
 func (h *T) Wait(p *Process) Result {
 	h.tb.Helper()
-	ctx, cancel := context.WithTimeout(h.tb.Context(), Timeout)
-	defer cancel()
-	return must(p.Wait(ctx))(h)
+	return must(p.Wait(h.bounded()))(h)
 }
 
 func must[V any](value V, err error) func(*T) V {

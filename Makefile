@@ -1,0 +1,75 @@
+.DEFAULT_GOAL := help
+
+# The Kubernetes version of the tests, the demo and the benchmark, unless KUBEBUILDER_ASSETS is set.
+export K8S_VERSION ?= 1.34
+CHAOS_SEEDS ?= 100
+# Passed on to go test, the demo and the benchmark.
+ARGS ?=
+
+MODULES := . hack/dist
+GOLANGCI_LINT_VERSION := 2.12.2
+GOLANGCI_LINT := bin/golangci-lint-$(GOLANGCI_LINT_VERSION)
+# go test cannot see that the binaries under test changed, so it must not cache. Most tests wait
+# more than they compute, so more of them run at once than there are cores.
+GO_TEST := go test -count=1 -parallel=8 -timeout=30m
+
+# Each hack/*.mk may add its own targets to this list.
+GENERATORS := generate-api generate-go
+include $(wildcard hack/*.mk)
+
+# Some generators read what an earlier one wrote.
+.NOTPARALLEL:
+.PHONY: help build test test-race test-main-paths chaos demo bench lint generate generate-api generate-go verify clean
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+build: ## Build svm-controller and kubectl-svm into bin/
+	go build -o bin/ ./cmd/...
+
+test: ## Run all tests, against real servers (K8S_VERSION)
+	$(foreach module,$(MODULES),(cd $(module) && $(GO_TEST) ./... $(ARGS)) &&) true
+
+test-race: ## Run all tests three times, with the race detector in the binaries too
+	$(GO_TEST) -race -count=3 -timeout=3h ./... $(ARGS)
+
+test-main-paths: ## Run the integration tests of the main paths (K8S_VERSION)
+	$(GO_TEST) -run MainPath ./test/integration/... $(ARGS)
+
+chaos: ## Run the chaos test (CHAOS_SEEDS)
+	CHAOS_SEEDS=$(CHAOS_SEEDS) $(GO_TEST) -timeout=6h ./test/integration/chaos $(ARGS)
+
+demo: ## Watch a key rotation and a CRD upgrade on a throwaway cluster (KEEP=1 leaves it running)
+	@echo 'Building the demo. The first build takes a few minutes.'
+	@go build -o bin/ ./test/demo
+	@bin/demo $(if $(filter-out 0 false no,$(KEEP)),--keep) $(ARGS)
+
+bench: ## Run the benchmark (ARGS=--help lists its options)
+	@go build -o bin/ ./test/bench
+	@bin/bench $(ARGS)
+
+lint: $(GOLANGCI_LINT) ## Run go vet and golangci-lint
+	$(foreach module,$(MODULES),(cd $(module) && go vet ./... && '$(CURDIR)/$(GOLANGCI_LINT)' run --allow-serial-runners ./...) &&) true
+
+$(GOLANGCI_LINT):
+	hack/install-golangci-lint.sh $(GOLANGCI_LINT_VERSION) '$@'
+
+generate: $(GENERATORS) ## Regenerate code, the CRD, the chart and the reference pages
+
+generate-api:
+	go tool -modfile=hack/tools/go.mod controller-gen object crd paths=./pkg/apis/... output:crd:dir=deploy/crd
+
+generate-go:
+	go generate ./...
+
+# Checksums, not git status, so that uncommitted work does not count as a difference.
+CHECKSUMS = find . \( -name .git -o -path ./bin -o -path ./dist \) -prune -o -type f -exec cksum {} + | sort
+
+verify: ## Fail if generated files or go.mod are out of date
+	@mkdir -p bin && $(CHECKSUMS) > bin/checksums
+	@$(MAKE) --no-print-directory generate
+	@$(CHECKSUMS) | diff bin/checksums - || { echo 'These files were out of date and are now regenerated: commit them.' >&2; exit 1; }
+	$(foreach module,$(MODULES) hack/tools,go -C $(module) mod tidy -diff &&) true
+
+clean: ## Remove bin/ and dist/
+	rm -rf bin dist
