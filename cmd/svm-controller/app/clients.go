@@ -1,0 +1,45 @@
+package app
+
+import (
+	"fmt"
+	"net"
+	"time"
+
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/klog/v2"
+
+	"github.com/svm-controller/svm-controller/internal/version"
+)
+
+// Request budgets that are apart from --kube-api-qps, so that bulk writes cannot use them up.
+const (
+	leaseQPS  = 20
+	statusQPS = 500
+	eventQPS  = 50
+	bridgeQPS = 100
+)
+
+const requestTimeout = 15 * time.Second
+
+func (o *options) restConfig() (*rest.Config, error) {
+	config, err := clientcmd.BuildConfigFromFlags(o.master, o.kubeconfig)
+	if clientcmd.IsEmptyConfig(err) {
+		return nil, fmt.Errorf("not running in a cluster: pass --kubeconfig (%w)", rest.ErrNotInCluster)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("loading --kubeconfig: %w", err)
+	}
+	config.UserAgent = version.UserAgent(program)
+	config.WarningHandler = rest.NewWarningWriter(klog.NewStandardLogger("WARNING").Writer(), rest.WarningWriterOptions{Deduplicate: true})
+	return config, nil
+}
+
+// isolated returns a copy of config with a rate limit and a connection of its own.
+func isolated(config *rest.Config, qps int) *rest.Config {
+	config = rest.CopyConfig(config)
+	config.QPS, config.Burst = float32(qps), 2*qps
+	// client-go shares one connection between equal configs, unless they bring a dialer.
+	config.Dial = (&net.Dialer{Timeout: 30 * time.Second, KeepAlive: 30 * time.Second}).DialContext
+	return config
+}

@@ -1,0 +1,187 @@
+package app
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	serveroptions "k8s.io/apiserver/pkg/server/options"
+	"k8s.io/client-go/tools/leaderelection"
+	"k8s.io/client-go/tools/leaderelection/resourcelock"
+	cliflag "k8s.io/component-base/cli/flag"
+	"k8s.io/component-base/config"
+	configoptions "k8s.io/component-base/config/options"
+	configvalidation "k8s.io/component-base/config/validation"
+	logsapi "k8s.io/component-base/logs/api/v1"
+	controllermanager "k8s.io/controller-manager/app"
+
+	"github.com/svm-controller/svm-controller/internal/controller/mirror"
+	"github.com/svm-controller/svm-controller/pkg/migrator"
+)
+
+const migrationName = "migration-controller"
+
+// optionalControllers are off unless --controllers names them.
+func optionalControllers() []string {
+	return []string{mirror.BuiltinName, mirror.LegacyName}
+}
+
+type options struct {
+	kubeconfig, master string
+	controllers        []string
+	engine             migrator.Options
+	mirror             *mirror.Options
+	election           config.LeaderElectionConfiguration
+	debugging          config.DebuggingConfiguration
+	serving            *serveroptions.SecureServingOptions
+	authn              *serveroptions.DelegatingAuthenticationOptions
+	authz              *serveroptions.DelegatingAuthorizationOptions
+	logs               *logsapi.LoggingConfiguration
+}
+
+func newOptions() *options {
+	o := &options{
+		controllers: []string{"*"},
+		engine:      migrator.DefaultOptions(),
+		mirror:      mirror.NewOptions(),
+		election: config.LeaderElectionConfiguration{
+			LeaderElect:       true,
+			LeaseDuration:     metav1.Duration{Duration: 15 * time.Second},
+			RenewDeadline:     metav1.Duration{Duration: 10 * time.Second},
+			RetryPeriod:       metav1.Duration{Duration: 2 * time.Second},
+			ResourceLock:      resourcelock.LeasesResourceLock,
+			ResourceName:      program,
+			ResourceNamespace: "svm-system",
+		},
+		serving: serveroptions.NewSecureServingOptions(),
+		authn:   serveroptions.NewDelegatingAuthenticationOptions(),
+		authz:   serveroptions.NewDelegatingAuthorizationOptions(),
+		logs:    logsapi.NewLoggingConfiguration(),
+	}
+	o.serving.BindPort = 10270
+	o.serving.ServerCert.CertDirectory, o.serving.ServerCert.PairName = "", program // self-signed in memory
+	o.authn.RemoteKubeConfigFileOptional, o.authz.RemoteKubeConfigFileOptional = true, true
+	return o
+}
+
+func (o *options) flags() cliflag.NamedFlagSets {
+	var sections cliflag.NamedFlagSets
+	general := sections.FlagSet("general")
+	general.StringVar(&o.kubeconfig, "kubeconfig", "", "Path to a kubeconfig file. Without it, the Pod's service account is used.")
+	general.StringVar(&o.master, "master", "", "Address of the API server, which overrides the one in --kubeconfig.")
+	general.StringSliceVar(&o.controllers, "controllers", o.controllers, fmt.Sprintf(
+		"Controllers to run. '*' stands for those that are on by default, 'foo' turns foo on and '-foo' turns it off. On by default: %s. Off by default: %s.",
+		migrationName, strings.Join(optionalControllers(), ", ")))
+	general.BoolVar(&o.debugging.EnableProfiling, "profiling", false, "Serve /debug/pprof/ on --secure-port, to authorized users.")
+	general.Bool("version", false, "Print the version and exit.")
+
+	o.addEngineFlags(sections.FlagSet("migration"))
+	o.addEtcdFlags(sections.FlagSet("etcd"))
+	o.mirror.AddFlags(sections.FlagSet("other APIs"))
+	configoptions.BindLeaderElectionFlags(&o.election, sections.FlagSet("leader election"))
+	o.serving.AddFlags(sections.FlagSet("secure serving"))
+	o.authn.AddFlags(sections.FlagSet("authentication"))
+	o.authz.AddFlags(sections.FlagSet("authorization"))
+	for _, name := range []string{"authentication", "authorization"} {
+		sections.FlagSet(name).Lookup(name + "-kubeconfig").Usage = "Path to the kubeconfig file for delegated " + name + ". Defaults to --kubeconfig."
+	}
+
+	// component-base's other logging flags need feature gates, which this program does not have.
+	var logging pflag.FlagSet
+	logsapi.AddFlags(o.logs, &logging)
+	for _, name := range []string{"logging-format", logsapi.LogFlushFreqFlagName, "v", "vmodule"} {
+		sections.FlagSet("logging").AddFlag(logging.Lookup(name))
+	}
+	return sections
+}
+
+func (o *options) addEngineFlags(flags *pflag.FlagSet) {
+	e := &o.engine
+	flags.Float64Var(&e.QPS, "kube-api-qps", e.QPS, "Object requests a second, shared by all migrations. Lease and status writes do not count.")
+	flags.IntVar(&e.Burst, "kube-api-burst", e.Burst, "Object requests that may go at once above --kube-api-qps.")
+	flags.IntVar(&e.MaxConcurrent, "concurrent-migration-syncs", e.MaxConcurrent, "Migrations that list and write at once. Those that only wait do not count.")
+	flags.IntVar(&e.MaxInFlight, "max-in-flight", e.MaxInFlight, "Ceiling for the requests in flight of all migrations. The actual number adapts below it.")
+	flags.DurationVar(&e.MonitorGracePeriod, "monitor-grace-period", e.MonitorGracePeriod, "How long a resource may be missing from discovery before its migration fails.")
+	flags.DurationVar(&e.MonitorSyncTimeout, "monitor-sync-timeout", e.MonitorSyncTimeout, "How long listing a resource may make no headway before its migration fails.")
+	flags.DurationVar(&e.RetryTimeout, "retry-timeout", e.RetryTimeout,
+		"How long writes may make no headway on an API server that answers before the objects count as failed. One that cannot be reached is waited for without limit.")
+	flags.DurationVar(&e.SettlePeriod, "settle-period", e.SettlePeriod,
+		"How old a CRD's spec must be before its objects are migrated. Below the API server's 34 s limit on a write, a slow write can still store the old version.")
+}
+
+func (o *options) addEtcdFlags(flags *pflag.FlagSet) {
+	flags.Int64Var(&o.engine.EtcdQuotaBytes, "etcd-quota-bytes", o.engine.EtcdQuotaBytes,
+		"etcd's --quota-backend-bytes. If set, writes pause for compaction rather than fill etcd.")
+}
+
+func (o *options) enabled(controller string) bool {
+	return controllermanager.IsControllerEnabled(controller, sets.NewString(optionalControllers()...), o.controllers)
+}
+
+// validate lists every problem, one on each line.
+func (o *options) validate() error {
+	errs := slices.Concat(o.validateControllers(), o.validateEngine(), o.validateElection(),
+		o.mirror.Validate(), o.serving.Validate(), o.authn.Validate(), o.authz.Validate())
+	for _, err := range logsapi.Validate(o.logs, nil, field.NewPath("logging")) {
+		errs = append(errs, fmt.Errorf("--logging-format, -v or --vmodule: %w", err))
+	}
+	if len(errs) > 0 {
+		return fmt.Errorf("invalid flags:\n%w", errors.Join(errs...))
+	}
+	return nil
+}
+
+func (o *options) validateControllers() (errs []error) {
+	known := append([]string{migrationName}, optionalControllers()...)
+	for _, entry := range o.controllers {
+		if entry != "*" && !slices.Contains(known, strings.TrimPrefix(entry, "-")) {
+			errs = append(errs, fmt.Errorf("--controllers: %q is not one of %s", entry, strings.Join(known, ", ")))
+		}
+	}
+	if errs == nil && !slices.ContainsFunc(known, o.enabled) {
+		errs = append(errs, errors.New("--controllers leaves nothing to run"))
+	}
+	return errs
+}
+
+func (o *options) validateEngine() (errs []error) {
+	require := func(ok bool, problem string) {
+		if !ok {
+			errs = append(errs, errors.New(problem))
+		}
+	}
+	e := o.engine
+	require(e.QPS > 0, "--kube-api-qps must be above 0")
+	require(e.Burst > 0, "--kube-api-burst must be above 0")
+	require(e.MaxConcurrent > 0, "--concurrent-migration-syncs must be above 0")
+	require(e.MaxInFlight > 0, "--max-in-flight must be above 0")
+	require(e.MonitorGracePeriod >= 0, "--monitor-grace-period must not be negative")
+	require(e.MonitorSyncTimeout > 0, "--monitor-sync-timeout must be above 0")
+	require(e.RetryTimeout > 0, "--retry-timeout must be above 0")
+	require(e.SettlePeriod >= 0, "--settle-period must not be negative")
+	require(e.EtcdQuotaBytes >= 0, "--etcd-quota-bytes must not be negative")
+	return errs
+}
+
+func (o *options) validateElection() (errs []error) {
+	e := &o.election
+	if !e.LeaderElect {
+		return nil
+	}
+	for _, err := range configvalidation.ValidateLeaderElectionConfiguration(e, nil) {
+		errs = append(errs, fmt.Errorf("--leader-elect-*: %w", err))
+	}
+	if e.ResourceLock != resourcelock.LeasesResourceLock {
+		errs = append(errs, fmt.Errorf("--leader-elect-resource-lock must be %q", resourcelock.LeasesResourceLock))
+	}
+	if e.RenewDeadline.Seconds() <= leaderelection.JitterFactor*e.RetryPeriod.Seconds() {
+		errs = append(errs, fmt.Errorf("--leader-elect-renew-deadline must be above %v times --leader-elect-retry-period", leaderelection.JitterFactor))
+	}
+	return errs
+}

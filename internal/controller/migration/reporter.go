@@ -1,0 +1,180 @@
+package migration
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/klog/v2"
+	"k8s.io/utils/clock"
+
+	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
+	"github.com/svm-controller/svm-controller/pkg/migrator"
+)
+
+const (
+	// A change waits this long to be stored, so a short migration stores only its result.
+	progressDelay = time.Second
+	// Urgent changes skip that wait, but keep this distance.
+	urgentGap = 200 * time.Millisecond
+	// From this many objects, the first checkpoint is worth a write of its own:
+	// without it, a crash would cost all the work so far.
+	worthCheckpoint = 200
+)
+
+var errEnded = errors.New("the migration is finished or gone")
+
+// reporter holds the status of a running migration, and stores it at a bounded rate.
+type reporter struct {
+	store           store
+	clock           clock.Clock
+	changed, urgent chan struct{}
+
+	mu     sync.Mutex
+	latest *svmv1.StorageVersionMigration // the newest spec, with the status to store
+
+	saving sync.Mutex
+	stored *svmv1.StorageVersionMigration
+}
+
+func newReporter(store store, clock clock.Clock, m *svmv1.StorageVersionMigration) *reporter {
+	return &reporter{
+		store: store, clock: clock, latest: m.DeepCopy(), stored: m,
+		changed: make(chan struct{}, 1), urgent: make(chan struct{}, 1),
+	}
+}
+
+func (r *reporter) edit(change func(*svmv1.StorageVersionMigration)) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	change(r.latest)
+}
+
+func (r *reporter) snapshot() (m *svmv1.StorageVersionMigration) {
+	r.edit(func(latest *svmv1.StorageVersionMigration) { m = latest.DeepCopy() })
+	return m
+}
+
+// follow takes up a newer spec.
+func (r *reporter) follow(m *svmv1.StorageVersionMigration) {
+	r.edit(func(latest *svmv1.StorageVersionMigration) {
+		if m.Generation > latest.Generation {
+			latest.ObjectMeta, latest.Spec = *m.ObjectMeta.DeepCopy(), *m.Spec.DeepCopy()
+			observe(latest)
+			signal(r.changed)
+		}
+	})
+}
+
+// progress takes the engine's word, and returns at once.
+func (r *reporter) progress(progress migrator.Status) {
+	r.edit(func(m *svmv1.StorageVersionMigration) {
+		previous, _ := stateOf(m.Status)
+		wasLarge := m.Status.Checkpoint != "" && m.Status.Counts.Total >= worthCheckpoint
+		markProgress(m, progress, r.clock.Now())
+		isLarge := m.Status.Checkpoint != "" && m.Status.Counts.Total >= worthCheckpoint
+		if heldUp(progress.Reason) && string(progress.Reason) != previous || isLarge && !wasLarge {
+			signal(r.urgent)
+		}
+	})
+	signal(r.changed)
+}
+
+func signal(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
+// stream stores changes until done is closed. It returns errEnded if there is nothing left to report on.
+func (r *reporter) stream(ctx context.Context, done <-chan struct{}) error {
+	signal(r.changed)
+	for {
+		select {
+		case <-r.changed:
+		case <-done:
+			return nil
+		}
+		select {
+		case <-r.clock.After(progressDelay - urgentGap):
+		case <-r.urgent:
+		case <-done:
+			return nil
+		}
+		if err := r.save(ctx); errors.Is(err, errEnded) {
+			return err
+		} else if err != nil && ctx.Err() == nil {
+			klog.FromContext(ctx).V(2).Info("Could not store the progress, will retry", "err", err)
+			signal(r.changed)
+		}
+		select {
+		case <-r.clock.After(urgentGap):
+		case <-done:
+			return nil
+		}
+	}
+}
+
+// load starts from what the API server holds now.
+func (r *reporter) load(ctx context.Context) error {
+	if err := r.refresh(ctx); err != nil {
+		return err
+	}
+	r.edit(func(m *svmv1.StorageVersionMigration) { m.Status = *r.stored.Status.DeepCopy() })
+	return nil
+}
+
+func (r *reporter) refresh(ctx context.Context) error {
+	live, err := r.store.find(ctx, r.stored.Name)
+	if err != nil {
+		return err
+	}
+	if live == nil || live.UID != r.stored.UID || live.Status.Phase.Finished() {
+		return errEnded
+	}
+	r.stored = live
+	r.follow(live)
+	return nil
+}
+
+// save stores the status now. It never overwrites a finished migration, or another of the same name.
+func (r *reporter) save(ctx context.Context) error {
+	r.saving.Lock()
+	defer r.saving.Unlock()
+	for {
+		stored, err := r.store.update(ctx, r.stored, r.snapshot().Status)
+		if err == nil {
+			r.stored = stored
+			return nil
+		}
+		outdated := r.stored.ResourceVersion
+		if !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
+			return err
+		}
+		if refreshErr := r.refresh(ctx); refreshErr != nil || r.stored.ResourceVersion == outdated {
+			return cmp.Or(refreshErr, err)
+		}
+	}
+}
+
+// persist repeats a step until it works, the migration has ended, or ctx has.
+func (r *reporter) persist(ctx context.Context, step func(context.Context) error) error {
+	backoff := wait.Backoff{Duration: 100 * time.Millisecond, Factor: 2, Jitter: 0.2, Steps: 10, Cap: 5 * time.Second}
+	for ctx.Err() == nil {
+		err := step(ctx)
+		if err == nil || errors.Is(err, errEnded) || ctx.Err() != nil {
+			return err
+		}
+		klog.FromContext(ctx).Error(err, "Could not read or update the migration, will retry")
+		select {
+		case <-r.clock.After(backoff.Step()):
+		case <-ctx.Done():
+		}
+	}
+	return ctx.Err()
+}

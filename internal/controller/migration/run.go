@@ -1,0 +1,164 @@
+package migration
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/clock"
+
+	"github.com/svm-controller/svm-controller/internal/request"
+	"github.com/svm-controller/svm-controller/internal/safetext"
+	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
+	"github.com/svm-controller/svm-controller/pkg/migrator"
+)
+
+var errDeadline = errors.New("activeDeadlineSeconds has passed")
+
+// run is one turn of one migration. While it lasts, nothing else writes that migration's status.
+type run struct {
+	name   string
+	uid    types.UID
+	engine Engine
+	clock  clock.WithDelayedExecution
+	status *reporter
+	maxQPS atomic.Int32
+
+	// paused lets the writes in flight finish, and abandoned does not.
+	paused, abandoned chan struct{}
+	pause, abandon    func()
+}
+
+func (c *Controller) newRun(m *svmv1.StorageVersionMigration) *run {
+	r := &run{
+		name: m.Name, uid: m.UID, engine: c.engine, clock: c.clock, status: newReporter(c.store, c.clock, m),
+		paused: make(chan struct{}), abandoned: make(chan struct{}),
+	}
+	r.pause = sync.OnceFunc(func() { close(r.paused) })
+	r.abandon = sync.OnceFunc(func() { close(r.abandoned) })
+	r.follow(m)
+	return r
+}
+
+// follow applies the parts of the spec that can change during a run.
+func (r *run) follow(m *svmv1.StorageVersionMigration) {
+	r.status.follow(m)
+	r.status.edit(func(latest *svmv1.StorageVersionMigration) {
+		r.maxQPS.Store(latest.Spec.MaxQPS)
+		if held(latest) {
+			r.pause()
+		}
+	})
+}
+
+// execute does the turn, and reports whether the migration is now finished or gone.
+func (r *run) execute(ctx context.Context) (ended bool) {
+	// The informer's copy may be outdated, and the migration long finished.
+	if err := r.status.persist(ctx, r.status.load); err != nil {
+		return errors.Is(err, errEnded)
+	}
+	loaded := r.status.snapshot()
+	if held(loaded) {
+		return false
+	}
+	r.follow(loaded)
+	if err := r.status.persist(ctx, r.begin); err != nil {
+		return errors.Is(err, errEnded)
+	}
+	if m := r.status.snapshot(); !m.Status.Phase.Finished() {
+		r.conclude(r.migrate(ctx, m))
+	}
+	err := r.status.persist(ctx, r.status.save)
+	return errors.Is(err, errEnded) || err == nil && r.status.snapshot().Status.Phase.Finished()
+}
+
+// begin notes the start of the first turn, and takes over the work of spec.retryOf.
+func (r *run) begin(ctx context.Context) error {
+	var refusal error
+	m, now := r.status.snapshot(), r.clock.Now()
+	if m.Status.StartTime == nil && m.Spec.RetryOf != "" {
+		earlier, err := r.status.store.find(ctx, m.Spec.RetryOf)
+		if err != nil {
+			return err
+		}
+		m.Status.Checkpoint, refusal = inheritedCheckpoint(m, earlier)
+	}
+	r.status.edit(func(next *svmv1.StorageVersionMigration) {
+		next.Status.Checkpoint = m.Status.Checkpoint
+		if next.Status.StartTime == nil {
+			next.Status.StartTime = new(metav1.NewTime(now).Rfc3339Copy())
+		}
+		if refusal != nil {
+			mark(next, svmv1.PhaseFailed, svmv1.ReasonInvalidRequest, safetext.Line(refusal.Error()), now)
+		} else {
+			markProgress(next, migrator.Status{Reason: migrator.ReasonResolving, Message: "looking up the resource"}, now)
+		}
+	})
+	return nil
+}
+
+// migrate calls the engine, and stores its progress meanwhile.
+func (r *run) migrate(ctx context.Context, m *svmv1.StorageVersionMigration) (migrator.Status, error) {
+	engineCtx, stop := context.WithCancelCause(ctx)
+	var helpers sync.WaitGroup
+	defer helpers.Wait()
+	defer stop(nil)
+	if deadline, ok := deadlineOf(m); ok {
+		if !r.clock.Now().Before(deadline) {
+			return migrator.Status{}, errDeadline
+		}
+		defer r.clock.AfterFunc(deadline.Sub(r.clock.Now()), func() { stop(errDeadline) }).Stop()
+	}
+	helpers.Go(func() { stop(r.status.stream(ctx, engineCtx.Done())) })
+	helpers.Go(func() {
+		select {
+		case <-r.abandoned:
+			stop(nil)
+		case <-engineCtx.Done():
+		}
+	})
+
+	req := request.FromSpec(m.Spec)
+	req.Checkpoint = m.Status.Checkpoint
+	req.MaxQPS = func() float64 { return float64(r.maxQPS.Load()) }
+	req.Pause = r.paused
+	req.Progress = r.status.progress
+	req.Record = func(ctx context.Context, verdict migrator.Status) error {
+		r.status.progress(verdict)
+		return r.status.save(ctx)
+	}
+	result, err := r.engine.Migrate(engineCtx, req)
+	if err != nil && engineCtx.Err() != nil {
+		err = context.Cause(engineCtx)
+	}
+	return result, err
+}
+
+// conclude turns the way in which the engine returned into a phase.
+func (r *run) conclude(result migrator.Status, err error) {
+	now := r.clock.Now()
+	r.status.edit(func(m *svmv1.StorageVersionMigration) {
+		copyFindings(m, result)
+		failure, failed := errors.AsType[*migrator.Error](err)
+		switch {
+		case err == nil:
+			mark(m, svmv1.PhaseSucceeded, string(result.Reason), result.Message, now)
+		case failed:
+			mark(m, svmv1.PhaseFailed, string(failure.Reason), failure.Message, now)
+		case held(m):
+			markSuspended(m, now)
+		case errors.Is(err, errDeadline):
+			markDeadlineExceeded(m, now)
+		case errors.Is(err, migrator.ErrPaused), errors.Is(err, context.Canceled), errors.Is(err, errEnded):
+			// The next turn carries on from the checkpoint.
+			reason, message := stateOf(m.Status)
+			mark(m, m.Status.Phase, reason, message, now)
+			m.Status.EstimatedCompletionTime = nil
+		default:
+			mark(m, svmv1.PhaseFailed, string(metav1.StatusReasonInternalError), safetext.Clip(err.Error(), maxEventMessage), now)
+		}
+	})
+}

@@ -1,0 +1,116 @@
+package migration
+
+import (
+	"fmt"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/svm-controller/svm-controller/internal/request"
+	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
+	"github.com/svm-controller/svm-controller/pkg/migrator"
+)
+
+// mark is the only way to set a phase or a condition. All conditions follow
+// from the phase, so they cannot contradict it or each other.
+func mark(m *svmv1.StorageVersionMigration, phase svmv1.Phase, reason, message string, now time.Time) {
+	at := metav1.NewTime(now).Rfc3339Copy()
+	set := func(conditionType string, holds bool) {
+		condition := metav1.Condition{Type: conditionType, Status: metav1.ConditionFalse, Reason: reason, LastTransitionTime: at}
+		if holds {
+			condition.Status = metav1.ConditionTrue
+		}
+		if holds || conditionType == svmv1.ConditionReady {
+			condition.Message = message
+		}
+		meta.SetStatusCondition(&m.Status.Conditions, condition)
+	}
+	set(svmv1.ConditionRunning, phase == svmv1.PhaseRunning)
+	set(svmv1.ConditionSucceeded, phase == svmv1.PhaseSucceeded)
+	set(svmv1.ConditionFailed, phase == svmv1.PhaseFailed)
+	set(svmv1.ConditionReady, phase == svmv1.PhaseSucceeded)
+	set(svmv1.ConditionReconciling, phase == svmv1.PhasePending || phase == svmv1.PhaseRunning)
+	set(svmv1.ConditionStalled, phase == svmv1.PhaseFailed)
+	observe(m)
+
+	m.Status.Phase = phase
+	if phase != svmv1.PhaseRunning {
+		m.Status.EstimatedCompletionTime = nil
+	}
+	if phase.Finished() {
+		m.Status.CompletionTime = &at
+	} else {
+		m.Status.Assurance, m.Status.AssuranceMessage = "", ""
+	}
+}
+
+// observe says that the status answers the current spec.
+func observe(m *svmv1.StorageVersionMigration) {
+	m.Status.ObservedGeneration = m.Generation
+	for i := range m.Status.Conditions {
+		m.Status.Conditions[i].ObservedGeneration = m.Generation
+	}
+}
+
+// markProgress shows what the engine is doing.
+func markProgress(m *svmv1.StorageVersionMigration, progress migrator.Status, now time.Time) {
+	copyFindings(m, progress)
+	phase := svmv1.PhaseRunning
+	if m.Status.ResourceVersion == "" || progress.Reason == migrator.ReasonQueued {
+		phase = svmv1.PhasePending
+	}
+	mark(m, phase, string(progress.Reason), progress.Message, now)
+}
+
+// copyFindings keeps the earlier work until a resumed engine has taken it up.
+func copyFindings(m *svmv1.StorageVersionMigration, from migrator.Status) {
+	if from.Watermark != "" || m.Status.Checkpoint == "" {
+		request.CopyStatus(&m.Status, from)
+	}
+}
+
+func markSuspended(m *svmv1.StorageVersionMigration, now time.Time) {
+	message := "set spec.suspend to false to carry on"
+	if m.DeletionTimestamp != nil {
+		message = "the migration is being deleted"
+	}
+	mark(m, svmv1.PhaseSuspended, svmv1.ReasonSuspended, message, now)
+}
+
+func markDeadlineExceeded(m *svmv1.StorageVersionMigration, now time.Time) {
+	reason, message := stateOf(m.Status)
+	message = fmt.Sprintf("not finished within activeDeadlineSeconds (%d); the last state was %s: %s",
+		*m.Spec.ActiveDeadlineSeconds, reason, message)
+	mark(m, svmv1.PhaseFailed, svmv1.ReasonDeadlineExceeded, message, now)
+}
+
+// stateOf returns the reason and the message that mark was given.
+func stateOf(status svmv1.StorageVersionMigrationStatus) (reason, message string) {
+	if ready := meta.FindStatusCondition(status.Conditions, svmv1.ConditionReady); ready != nil {
+		return ready.Reason, ready.Message
+	}
+	return "", ""
+}
+
+// deadlineOf counts from when the migration last became active. As with a Job, suspending it resets the time.
+func deadlineOf(m *svmv1.StorageVersionMigration) (time.Time, bool) {
+	active := meta.FindStatusCondition(m.Status.Conditions, svmv1.ConditionReconciling)
+	if m.Spec.ActiveDeadlineSeconds == nil || active == nil || active.Status != metav1.ConditionTrue {
+		return time.Time{}, false
+	}
+	return after(active.LastTransitionTime, *m.Spec.ActiveDeadlineSeconds), true
+}
+
+func expiresAt(m *svmv1.StorageVersionMigration) (time.Time, bool) {
+	ttl := m.Spec.TTLSecondsAfterFinished
+	if ttl == nil || !m.Status.Phase.Finished() || m.Status.CompletionTime == nil || m.DeletionTimestamp != nil {
+		return time.Time{}, false
+	}
+	return after(*m.Status.CompletionTime, int64(*ttl)), true
+}
+
+// after adds a second, because stored times are rounded down and a limit must never strike early.
+func after(stored metav1.Time, seconds int64) time.Time {
+	return stored.Add(time.Duration(seconds+1) * time.Second)
+}

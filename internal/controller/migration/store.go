@@ -1,0 +1,112 @@
+package migration
+
+import (
+	"context"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/client-go/tools/record"
+	"k8s.io/klog/v2"
+
+	"github.com/svm-controller/svm-controller/internal/safetext"
+	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
+	"github.com/svm-controller/svm-controller/pkg/migrator"
+)
+
+const (
+	requestTimeout  = 15 * time.Second
+	maxEventMessage = 1024
+)
+
+// Client is the part of svmclient.Client that the controller uses.
+type Client interface {
+	Get(context.Context, string, metav1.GetOptions) (*svmv1.StorageVersionMigration, error)
+	UpdateStatus(context.Context, *svmv1.StorageVersionMigration, metav1.UpdateOptions) (*svmv1.StorageVersionMigration, error)
+	Delete(context.Context, string, metav1.DeleteOptions) error
+}
+
+// store makes every request about a migration. Each write has a precondition,
+// so an outdated copy never overwrites a newer one.
+type store struct {
+	client Client
+	events record.EventRecorder
+}
+
+// find reads a migration from the API server, and returns nil if there is none.
+func (s store) find(ctx context.Context, name string) (*svmv1.StorageVersionMigration, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	if len(validation.IsDNS1123Subdomain(name)) > 0 {
+		return nil, nil
+	}
+	m, err := s.client.Get(ctx, name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return nil, nil
+	}
+	return m, err
+}
+
+// update stores a status if it differs from m's, and returns the stored migration.
+func (s store) update(ctx context.Context, m *svmv1.StorageVersionMigration, status svmv1.StorageVersionMigrationStatus) (*svmv1.StorageVersionMigration, error) {
+	if equality.Semantic.DeepEqual(m.Status, status) {
+		return m, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	next := *m
+	next.Status = status
+	next.ManagedFields = nil // the server keeps its own
+	stored, err := s.client.UpdateStatus(ctx, &next, metav1.UpdateOptions{})
+	if err != nil {
+		return nil, err
+	}
+	s.announce(ctx, m.Status, stored)
+	return stored, nil
+}
+
+func (s store) delete(ctx context.Context, m *svmv1.StorageVersionMigration) error {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	return ignoreOutdated(s.client.Delete(ctx, m.Name, *metav1.NewPreconditionDeleteOptions(string(m.UID))))
+}
+
+// ignoreOutdated drops the errors of a write from an old copy. The informer will bring the new one.
+func ignoreOutdated(err error) error {
+	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
+}
+
+// announce logs a stored transition and records an Event. Only what was stored
+// is announced, so a short migration costs one Event.
+func (s store) announce(ctx context.Context, before svmv1.StorageVersionMigrationStatus, m *svmv1.StorageVersionMigration) {
+	previous, _ := stateOf(before)
+	reason, message := stateOf(m.Status)
+	phase := m.Status.Phase
+	if phase == before.Phase && reason == previous {
+		return
+	}
+	klog.FromContext(ctx).Info("Migration changed state", "resource", m.Spec.Resource.GroupResource().String(),
+		"phase", phase, "reason", reason, "message", message)
+
+	eventType := corev1.EventTypeNormal
+	switch {
+	case phase == svmv1.PhaseFailed, reason == svmv1.ReasonOutage:
+		eventType = corev1.EventTypeWarning
+	case heldUp(migrator.Reason(reason)), phase == svmv1.PhaseSucceeded, phase == svmv1.PhaseSuspended:
+	case phase == svmv1.PhaseRunning && before.Phase != phase && reason != svmv1.ReasonConfirming:
+	default:
+		return
+	}
+	s.events.Event(m, eventType, reason, safetext.Clip(message, maxEventMessage))
+}
+
+// heldUp reports whether a migration waits for something that its user may need to act on.
+func heldUp(reason migrator.Reason) bool {
+	return reason.Waiting() && reason != migrator.ReasonQueued
+}

@@ -1,0 +1,159 @@
+package migration
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/klog/v2"
+
+	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
+)
+
+// sync gives one of a resource's migrations its turn, and looks after the others.
+func (c *Controller) sync(ctx context.Context, resource schema.GroupResource) error {
+	others, ahead, err := c.assignTurn(ctx, resource)
+	if err != nil {
+		return err
+	}
+	var errs []error
+	for _, m := range others {
+		next := idle(m, ahead, c.clock.Now())
+		if wantsTurn(next) {
+			ahead = m.Name
+		}
+		errs = append(errs, c.tend(ctx, m, next))
+	}
+	return errors.Join(errs...)
+}
+
+// assignTurn steers the resource's run, or starts one. It returns the other
+// migrations in the order of their turns, and the name of the one that runs.
+func (c *Controller) assignTurn(ctx context.Context, resource schema.GroupResource) ([]*svmv1.StorageVersionMigration, string, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	migrations, err := c.cached(resource)
+	if err != nil {
+		return nil, "", err
+	}
+	r := c.runs[resource]
+	if r == nil {
+		first := slices.IndexFunc(migrations, wantsTurn)
+		if first < 0 {
+			return migrations, "", nil
+		}
+		r = c.start(ctx, migrations[first])
+	}
+	own := slices.IndexFunc(migrations, func(m *svmv1.StorageVersionMigration) bool { return m.UID == r.uid })
+	if own < 0 {
+		r.abandon()
+		return migrations, r.name, nil
+	}
+	r.follow(migrations[own])
+	return slices.Delete(migrations, own, own+1), r.name, nil
+}
+
+// cached returns a resource's migrations in the order of their turns, without
+// those whose end the informer has yet to see.
+func (c *Controller) cached(resource schema.GroupResource) ([]*svmv1.StorageVersionMigration, error) {
+	objects, err := c.informer.GetIndexer().ByIndex(storeIndex, resource.String())
+	if err != nil {
+		return nil, err
+	}
+	var migrations []*svmv1.StorageVersionMigration
+	var stale []types.UID
+	for _, obj := range objects {
+		m := obj.(*svmv1.StorageVersionMigration)
+		if !m.Status.Phase.Finished() && slices.Contains(c.ended[resource], m.UID) {
+			stale = append(stale, m.UID)
+		} else {
+			migrations = append(migrations, m)
+		}
+	}
+	if c.ended[resource] = stale; stale == nil {
+		delete(c.ended, resource)
+	}
+	slices.SortFunc(migrations, byTurn)
+	return migrations, nil
+}
+
+func (c *Controller) start(ctx context.Context, m *svmv1.StorageVersionMigration) *run {
+	resource, r := storeOf(m), c.newRun(m)
+	c.runs[resource] = r
+	c.running.Go(func() {
+		ended := r.execute(logAbout(ctx, r.name))
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		delete(c.runs, resource)
+		if ended {
+			c.ended[resource] = append(c.ended[resource], r.uid)
+			c.queue.Add(resource)
+		} else {
+			c.queue.AddAfter(resource, restartDelay)
+		}
+	})
+	return r
+}
+
+// tend stores the status of a migration that is not running, and sees to its deadline and TTL.
+func (c *Controller) tend(ctx context.Context, m, next *svmv1.StorageVersionMigration) error {
+	if expiry, ok := expiresAt(m); ok && !c.clock.Now().Before(expiry) {
+		return c.store.delete(ctx, m)
+	} else if ok {
+		c.queue.AddAfter(storeOf(m), expiry.Sub(c.clock.Now()))
+	}
+	if deadline, ok := deadlineOf(next); ok {
+		c.queue.AddAfter(storeOf(m), deadline.Sub(c.clock.Now()))
+	}
+	_, err := c.store.update(logAbout(ctx, m.Name), m, next.Status)
+	return ignoreOutdated(err)
+}
+
+func logAbout(ctx context.Context, name string) context.Context {
+	return klog.NewContext(ctx, klog.FromContext(ctx).WithValues("migration", name))
+}
+
+// idle returns m with the status that it has while it is not running.
+func idle(m *svmv1.StorageVersionMigration, ahead string, now time.Time) *svmv1.StorageVersionMigration {
+	if m.Status.Phase.Finished() && m.Status.ObservedGeneration == m.Generation {
+		return m
+	}
+	m = m.DeepCopy()
+	deadline, hasDeadline := deadlineOf(m)
+	switch {
+	case m.Status.Phase.Finished():
+		observe(m) // or kstatus would see an edit as work in progress
+	case held(m):
+		markSuspended(m, now)
+	case hasDeadline && !now.Before(deadline):
+		markDeadlineExceeded(m, now)
+	default:
+		mark(m, svmv1.PhasePending, svmv1.ReasonQueued, fmt.Sprintf("waiting for migration %s of the same resource", ahead), now)
+	}
+	return m
+}
+
+// held reports whether the user has stopped a migration. A finalizer can keep a deleted one around.
+func held(m *svmv1.StorageVersionMigration) bool {
+	return m.Spec.Suspend || m.DeletionTimestamp != nil
+}
+
+func wantsTurn(m *svmv1.StorageVersionMigration) bool {
+	return !m.Status.Phase.Finished() && !held(m)
+}
+
+// byTurn puts the oldest first, but lets a run that a restart interrupted keep its turn.
+func byTurn(a, b *svmv1.StorageVersionMigration) int {
+	rank := func(m *svmv1.StorageVersionMigration) int {
+		if m.Status.Phase == svmv1.PhaseRunning {
+			return 0
+		}
+		return 1
+	}
+	return cmp.Or(cmp.Compare(rank(a), rank(b)), a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
+}

@@ -1,0 +1,35 @@
+package metrics
+
+import (
+	"slices"
+
+	"github.com/prometheus/client_golang/prometheus"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/client-go/tools/cache"
+)
+
+// NewCRDs returns a collector that reads an informer's CRDs at each scrape.
+func NewCRDs(crds cache.Store) prometheus.Collector {
+	return crdCollector{crds: crds, stale: prometheus.NewDesc("svm_crd_stale_stored_versions",
+		"Entries of a CRD's status.storedVersions other than its storage version.", []string{"crd"}, nil)}
+}
+
+type crdCollector struct {
+	crds  cache.Store
+	stale *prometheus.Desc
+}
+
+func (c crdCollector) Describe(descriptions chan<- *prometheus.Desc) { descriptions <- c.stale }
+
+func (c crdCollector) Collect(samples chan<- prometheus.Metric) {
+	for _, obj := range c.crds.List() {
+		crd := obj.(*apiextensionsv1.CustomResourceDefinition)
+		stale := len(crd.Status.StoredVersions)
+		for _, version := range crd.Spec.Versions {
+			if version.Storage && slices.Contains(crd.Status.StoredVersions, version.Name) {
+				stale--
+			}
+		}
+		samples <- prometheus.MustNewConstMetric(c.stale, prometheus.GaugeValue, float64(stale), crd.Name)
+	}
+}
