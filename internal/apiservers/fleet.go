@@ -1,0 +1,209 @@
+// Package apiservers finds a cluster's live API servers, holds a connection to
+// each, and reads what their metrics say about encryption and storage.
+package apiservers
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/rest"
+	"k8s.io/utils/clock"
+)
+
+const (
+	// searchWidth connections are opened together, so that a round-robin balancer spreads them.
+	searchWidth = 2
+	// A search is repeated this often at most, unless a server comes or goes.
+	minSearchInterval = 10 * time.Second
+	// A survey is followed by a rest of restFactor times its length, in which callers gather.
+	restFactor = 2
+	maxRest    = time.Second
+	// distrustPeriod is how long connections are not relied on after one has changed servers.
+	distrustPeriod = 5 * time.Minute
+)
+
+// Fleet surveys the API servers behind one address. It is safe for concurrent use.
+type Fleet struct {
+	config *rest.Config
+	clock  clock.Clock
+
+	// turn is a lock on the fields below, which a caller can give up waiting for.
+	turn       chan struct{}
+	servers    []Server
+	leases     []string
+	last       *Survey
+	lastErr    error
+	lastBegan  time.Time
+	restUntil  time.Time
+	nextSearch time.Time
+	trustAgain time.Time
+}
+
+// New returns a fleet that connects on first use.
+func New(config *rest.Config) *Fleet {
+	return &Fleet{config: config, clock: clock.RealClock{}, turn: make(chan struct{}, 1)}
+}
+
+// Close ends the connections.
+func (f *Fleet) Close() {
+	f.turn <- struct{}{}
+	defer func() { <-f.turn }()
+	for _, server := range f.servers {
+		server.close()
+	}
+	f.servers, f.lastBegan = nil, time.Time{}
+}
+
+// Survey returns a survey that began at notBefore or later; concurrent callers share one.
+// An error is an outage. Missing permissions give a survey with a Gap instead.
+func (f *Fleet) Survey(ctx context.Context, notBefore time.Time) (*Survey, error) {
+	called := f.clock.Now()
+	select {
+	case f.turn <- struct{}{}:
+		defer func() { <-f.turn }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	if f.lastErr != nil {
+		notBefore = called // A failure is news only to those who waited for it.
+	}
+	if !f.lastBegan.IsZero() && !f.lastBegan.Before(notBefore) {
+		return f.last, f.lastErr
+	}
+	select {
+	case <-f.clock.After(f.restUntil.Sub(f.clock.Now())):
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	began := f.clock.Now()
+	survey, err := f.survey(ctx)
+	if ctx.Err() != nil {
+		return nil, ctx.Err()
+	}
+	f.last, f.lastErr, f.lastBegan = survey, err, began
+	return survey, err
+}
+
+func (f *Fleet) survey(ctx context.Context) (*Survey, error) {
+	began, known := f.clock.Now(), len(f.servers)
+	refusal, err := f.visit(ctx, 0)
+	f.restUntil = f.clock.Now().Add(min(restFactor*f.clock.Since(began), maxRest))
+	lost := len(f.servers) < known || known == 0
+	if len(f.servers) == 0 && ctx.Err() == nil {
+		refusal, err = f.visit(ctx, 1)
+	}
+	switch {
+	case len(f.servers) == 0 || ctx.Err() != nil:
+		return nil, errors.Join(err, ctx.Err())
+	case refusal != nil:
+		return &Survey{Servers: slices.Clone(f.servers), Gap: refusal.Error(), Blind: true}, nil
+	}
+	leases, leaseErr := f.servers[0].liveLeases(ctx)
+	if leaseErr != nil && !refused(leaseErr) {
+		return nil, fmt.Errorf("listing the API servers' Leases: %w", leaseErr)
+	}
+	if lost || !slices.Equal(leases, f.leases) || f.clock.Now().After(f.nextSearch) {
+		f.leases = leases
+		f.search(ctx)
+	}
+	if len(f.servers) == 0 {
+		return nil, errConnectionLost
+	}
+	return f.report(leaseErr), nil
+}
+
+// search opens connections until they stop finding new servers. It goes one round past
+// the number of Leases, because servers with the same hostname share a Lease.
+func (f *Fleet) search(ctx context.Context) {
+	began, known := f.clock.Now(), len(f.servers)
+	for fruitless := 0; ctx.Err() == nil; {
+		before := len(f.servers)
+		_, _ = f.visit(ctx, searchWidth) // A server that cannot be reached shows as a Gap.
+		if len(f.servers) > before {
+			continue
+		}
+		if fruitless += searchWidth; unreached(f.servers, f.leases) == 0 || fruitless >= 4*len(f.leases) {
+			break
+		}
+	}
+	if len(f.servers) > known {
+		_, _ = f.visit(ctx, 0) // With a second server known, see whether connections stay with theirs.
+	}
+	if ctx.Err() == nil {
+		f.nextSearch = f.clock.Now().Add(max(minSearchInterval, 20*f.clock.Since(began)))
+	}
+}
+
+// visit scrapes over so many new connections or, with none, over the known ones.
+// It keeps one connection to each process.
+func (f *Fleet) visit(ctx context.Context, connections int) (refusal, failure error) {
+	targets, kept := f.servers, []Server(nil)
+	if connections > 0 {
+		targets, kept = make([]Server, connections), f.servers
+	}
+	found, errs := make([]Server, len(targets)), make([]error, len(targets))
+	var scrapes sync.WaitGroup
+	for i, target := range targets {
+		scrapes.Go(func() { found[i], errs[i] = f.scrape(ctx, target.Conn) })
+	}
+	scrapes.Wait()
+	if connections == 0 && ctx.Err() != nil {
+		return nil, ctx.Err() // The connections are fine, and others are using them.
+	}
+	for i, server := range found {
+		if was := targets[i].Started; errs[i] == nil && was != 0 && was != server.Started {
+			f.trustAgain = f.clock.Now().Add(distrustPeriod)
+		}
+		seen := slices.ContainsFunc(kept, func(s Server) bool { return s.Started == server.Started && s.IDHash == server.IDHash })
+		switch {
+		case errs[i] == nil && !seen:
+			kept = append(kept, server)
+		case refused(errs[i]) && len(kept) == 0:
+			kept, refusal = append(kept, server), errs[i]
+		case server.Conn != nil:
+			server.close()
+		}
+	}
+	f.servers = kept
+	return refusal, errors.Join(errs...)
+}
+
+func (f *Fleet) scrape(ctx context.Context, conn *Conn) (_ Server, err error) {
+	if conn == nil {
+		if conn, err = newConn(f.config); err != nil {
+			return Server{}, err
+		}
+	}
+	return conn.scrape(ctx)
+}
+
+func (f *Fleet) report(leaseErr error) *Survey {
+	s := &Survey{Servers: slices.Clone(f.servers), Leases: f.leases}
+	for i, server := range s.Servers {
+		if at := slices.IndexFunc(s.Leases, func(lease string) bool { return Hash(lease) == server.IDHash }); at >= 0 {
+			s.Servers[i].Lease = s.Leases[at]
+		}
+	}
+	switch missing := unreached(s.Servers, s.Leases); {
+	case f.clock.Now().Before(f.trustAgain):
+		s.Gap, s.Blind = "a proxy spreads the requests of one connection over several API servers", true
+	case leaseErr != nil:
+		s.Gap = fmt.Sprintf("listing the API servers' Leases: %v", leaseErr)
+	case len(s.Leases) == 0:
+		s.Gap = "kube-system has no API server identity Leases"
+	case missing > 0:
+		s.Gap = fmt.Sprintf("%d of %d live API servers could not be reached", missing, len(s.Leases))
+	}
+	return s
+}
+
+// refused tells an answer that will not change by itself from an outage.
+func refused(err error) bool {
+	return apierrors.IsForbidden(err) || apierrors.IsNotFound(err) || apierrors.IsMethodNotSupported(err) ||
+		apierrors.IsNotAcceptable(err) || apierrors.IsBadRequest(err) || errors.Is(err, errUnusableMetrics)
+}
