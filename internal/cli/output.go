@@ -2,10 +2,8 @@ package cli
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"unicode"
 
 	"github.com/spf13/cobra"
@@ -16,19 +14,9 @@ import (
 type outputFormat string
 
 func (f *outputFormat) addFlag(cmd *cobra.Command) {
-	cmd.Flags().VarP(f, "output", "o", "Print the result as json or yaml.")
-	completeWith(cmd, "output", "json", "yaml")
-}
-
-func (f *outputFormat) String() string { return string(*f) }
-func (f *outputFormat) Type() string   { return "format" }
-
-func (f *outputFormat) Set(value string) error {
-	if !slices.Contains([]string{"", "json", "yaml"}, value) {
-		return errors.New("must be json or yaml")
-	}
-	*f = outputFormat(value)
-	return nil
+	formats := []string{"json", "yaml"}
+	cmd.Flags().VarP(choice{value: (*string)(f), words: formats}, "output", "o", "Print the result as json or yaml.")
+	completeWith(cmd, "output", formats...)
 }
 
 // result is what a command found. Its JSON form is the stable output.

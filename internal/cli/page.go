@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"runtime"
 	"strconv"
 	"strings"
 
@@ -38,7 +39,8 @@ func (a *app) newPage(w io.Writer) *page {
 // terminalSize returns zeros unless w is a terminal that can move its cursor.
 func (a *app) terminalSize(w io.Writer) (width, height int) {
 	file, ok := w.(*os.File)
-	if !ok || a.Getenv("TERM") == "dumb" {
+	oldWindowsConsole := runtime.GOOS == "windows" && a.Getenv("WT_SESSION") == "" && a.Getenv("TERM") == ""
+	if !ok || oldWindowsConsole || a.Getenv("TERM") == "dumb" {
 		return 0, 0
 	}
 	width, height, err := term.GetSize(int(file.Fd()))

@@ -4,9 +4,12 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strings"
 
 	"golang.org/x/sync/errgroup"
+	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -36,9 +39,25 @@ type OldManager struct {
 // Resource returns the CRD's resource, without a version.
 func (s Stored) Resource() schema.GroupVersionResource { return s.crd.resource("") }
 
+// Namespaced reports whether the objects are in namespaces.
+func (s Stored) Namespaced() bool { return s.crd.Spec.Scope == apiextensionsv1.NamespaceScoped }
+
 // NeedsMigration reports whether objects may be stored in an old version, or name a version that is gone.
 func (s Stored) NeedsMigration() bool {
 	return len(s.OldVersions) > 0 || slices.ContainsFunc(s.OldManagers, func(m OldManager) bool { return m.Removed })
+}
+
+// Definition reports whether a CRD defines the resource, and whether it lists old stored versions.
+// Where CRDs cannot be read, it goes by the name of the group.
+func (c *Cluster) Definition(ctx context.Context, resource schema.GroupResource) (exists, untrimmed bool) {
+	if !strings.Contains(resource.Group, ".") {
+		return false, false
+	}
+	crd, err := c.crds.Get(ctx, resource.String(), metav1.GetOptions{})
+	if err != nil {
+		return !apierrors.IsNotFound(err) && !apihelpers.IsProtectedCommunityGroup(resource.Group), false
+	}
+	return true, len(crd.Status.StoredVersions) > 1
 }
 
 // Survey returns the state of every CRD, by name. Of the objects, it reads only metadata.
