@@ -18,6 +18,7 @@ spec:
       args:
         - --kubeconfig=/etc/kubernetes/svm-controller.conf
         - --bind-address=127.0.0.1
+        - --secure-port=10270
         - --etcd-servers=https://127.0.0.1:2379
         - --etcd-cafile=/etc/kubernetes/pki/etcd/ca.crt
         - --etcd-certfile=/etc/kubernetes/pki/etcd/healthcheck-client.crt

@@ -28,10 +28,6 @@ tests:
         values: 0+60x30
       - series: svm_migration_last_progress_timestamp_seconds{resource="finished"}
         values: 0x5 stale
-      - series: svm_migration_last_progress_timestamp_seconds{resource="suspended"}
-        values: 0x30
-      - series: svm_migration_waiting{resource="suspended",reason="Suspended"}
-        values: 1x30
       - series: svm_migration_last_progress_timestamp_seconds{resource="disputed"}
         values: 0x30
       - series: svm_migration_waiting{resource="disputed",reason="ServersDisagree"}

@@ -4,9 +4,10 @@ import (
 	"archive/tar"
 	"archive/zip"
 	"bytes"
-	"compress/gzip"
 	"errors"
 	"time"
+
+	"github.com/klauspost/compress/gzip"
 )
 
 // modified is the time of every entry, so that the same source gives the same checksums.

@@ -15,7 +15,7 @@ groups:
       - alert: SVMMigrationStuck
         expr: |
           time() - max by (group, resource) (svm_migration_last_progress_timestamp_seconds) > 15 * 60
-          unless on (group, resource) svm_migration_waiting{reason=~"ServersDisagree|Suspended"} > 0
+          unless on (group, resource) svm_migration_waiting{reason="ServersDisagree"} > 0
         for: 5m
         labels: {severity: warning}
         annotations:
