@@ -1,0 +1,208 @@
+package trigger
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/svm-controller/svm-controller/internal/controller/derived"
+	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
+)
+
+const (
+	// maxUnfinished keeps a key change from queueing thousands of migrations ahead of a user's own.
+	maxUnfinished = 20
+	// maxStarted bounds the record, however many resources keep failing.
+	maxStarted = 1000
+)
+
+// plan is what to do: save the record first, then create and delete.
+type plan struct {
+	record record
+	create []*svmv1.StorageVersionMigration
+	delete []*svmv1.StorageVersionMigration
+	// wakeAt is when a retry or a clean-up falls due, if ever.
+	wakeAt time.Time
+}
+
+type planner struct {
+	plan
+	facts
+	options *Options
+}
+
+// decide is a pure function.
+func decide(previous record, seen facts, options *Options) plan {
+	p := planner{plan: plan{record: previous.clone()}, facts: seen, options: options}
+	p.noticeStorageVersions()
+	p.noticeInstall(previous.isNew())
+	p.noticeEncryption()
+	for resource := range p.record.Started {
+		p.review(resource)
+	}
+	p.admit()
+	p.planCreates()
+	p.planDeletes()
+	return p.plan
+}
+
+func (p *planner) noticeStorageVersions() {
+	for resource, hash := range p.builtins {
+		last, known := p.record.StorageVersions[resource]
+		switch {
+		case resource == "events": // They expire by themselves, and a write would renew them.
+		case known && last != hash:
+			p.owe(resource, causeStorageVersion)
+		case !known && p.options.MigrateOnInstall:
+			p.owe(resource, causeInstall)
+		}
+		p.record.StorageVersions[resource] = hash
+	}
+	// Discovery can list a new CRD before the informer does.
+	maps.DeleteFunc(p.record.StorageVersions, func(resource, _ string) bool { return p.isCRD(resource) })
+}
+
+func (p *planner) noticeInstall(first bool) {
+	if first && p.options.MigrateOnInstall {
+		for resource := range p.crds {
+			p.owe(resource, causeInstall)
+		}
+	}
+}
+
+// noticeEncryption owes every resource, even one that is not served just now: the API does not say which are encrypted.
+func (p *planner) noticeEncryption() {
+	if p.encryption == nil {
+		return
+	}
+	next, changed := p.encryption.after(p.record.Encryption)
+	p.record.Encryption = &next
+	if changed {
+		for _, resource := range p.known() {
+			p.owe(resource, causeEncryption)
+		}
+	}
+}
+
+// owe drops any attempt under way, whose success would say nothing about this change.
+func (p *planner) owe(resource string, why cause) {
+	delete(p.record.Started, resource)
+	p.record.Waiting[derived.Digest(resource)] = why
+}
+
+// review closes, retries or shelves a resource's attempt.
+func (p *planner) review(resource string) {
+	current, crd := p.record.Started[resource], p.crds[resource]
+	migration, finished := p.finished(current)
+	// A CRD's own status remembers old stored versions, so the record need not.
+	selfEvident := current.Cause == causeStoredVersions
+	switch {
+	case finished && migration.Status.Phase == svmv1.PhaseSucceeded && !crd.stale:
+		delete(p.record.Started, resource)
+	case selfEvident && (!p.wanted(resource) || (!crd.stale && (finished || migration == nil))):
+		delete(p.record.Started, resource)
+	case !p.wanted(resource):
+		p.owe(resource, current.Cause)
+	case !finished: // A running migration follows a moving storage version by itself.
+		current.Target = crd.storageVersion
+		p.record.Started[resource] = current
+	case current.Target != crd.storageVersion:
+		p.start(resource, current.Cause, 0)
+	// After a success, this wait also lets the CRD cache catch up with the trim.
+	case p.due(finishedAt(migration).Add(p.options.backoff(current.Failures))):
+		p.start(resource, current.Cause, current.Failures+1)
+	}
+}
+
+// admit starts waiting work as far as there is room, and forgets that of deleted CRDs.
+func (p *planner) admit() {
+	unfinished := 0
+	for _, current := range p.record.Started {
+		if _, finished := p.finished(current); !finished {
+			unfinished++
+		}
+	}
+	stillWaiting := map[string]cause{}
+	for _, resource := range p.known() {
+		digest := derived.Digest(resource)
+		why, waiting := p.record.Waiting[digest]
+		_, started := p.record.Started[resource]
+		due := p.crds[resource].stale || (waiting && unfinished < maxUnfinished)
+		switch {
+		case due && !started && p.wanted(resource) && len(p.record.Started) < maxStarted:
+			p.start(resource, cmp.Or(why, causeStoredVersions), 0)
+			unfinished++
+		case waiting:
+			stillWaiting[digest] = why
+		}
+	}
+	p.record.Waiting = stillWaiting
+}
+
+func (p *planner) start(resource string, why cause, failures int) {
+	p.record.Started[resource] = attempt{
+		Migration: migrationName(resource, p.nonce), Cause: why, Target: p.crds[resource].storageVersion, Failures: failures,
+	}
+}
+
+func (p *planner) planCreates() {
+	for _, resource := range slices.SortedFunc(maps.Keys(p.record.Started), byUrgency) {
+		if current := p.record.Started[resource]; p.migrations[current.Migration] == nil {
+			p.create = append(p.create, newMigration(resource, current))
+		}
+	}
+}
+
+// planDeletes stops work that is no longer wanted, and removes what finished long ago.
+// A TTL would not do: it could remove a verdict that the record has not taken in.
+func (p *planner) planDeletes() {
+	for _, name := range slices.Sorted(maps.Keys(p.migrations)) {
+		migration := p.migrations[name]
+		if p.record.Started[resourceOf(migration)].Migration == name {
+			continue
+		}
+		if !migration.Status.Phase.Finished() || p.due(finishedAt(migration).Add(p.options.Retention)) {
+			p.delete = append(p.delete, migration)
+		}
+	}
+}
+
+// due tells whether a time has come, and otherwise asks to be woken for it.
+func (p *planner) due(at time.Time) bool {
+	if at.After(p.now) && (p.wakeAt.IsZero() || at.Before(p.wakeAt)) {
+		p.wakeAt = at
+	}
+	return !at.After(p.now)
+}
+
+func (p *planner) finished(current attempt) (*svmv1.StorageVersionMigration, bool) {
+	migration := p.migrations[current.Migration]
+	return migration, migration != nil && migration.Status.Phase.Finished()
+}
+
+func (p *planner) isCRD(resource string) bool {
+	_, ok := p.crds[resource]
+	return ok
+}
+
+// wanted tells whether a resource may and can be migrated now.
+func (p *planner) wanted(resource string) bool {
+	_, served := p.builtins[resource]
+	if crd, ok := p.crds[resource]; ok {
+		served = crd.served && !crd.optedOut
+	}
+	return served && p.options.selects(resource)
+}
+
+func (p *planner) known() []string {
+	resources := slices.AppendSeq(slices.Collect(maps.Keys(p.record.StorageVersions)), maps.Keys(p.crds))
+	slices.SortFunc(resources, byUrgency)
+	return resources
+}
+
+// byUrgency puts the core group, which has Secrets, first.
+func byUrgency(a, b string) int {
+	return cmp.Or(cmp.Compare(strings.Count(a, "."), strings.Count(b, ".")), cmp.Compare(a, b))
+}

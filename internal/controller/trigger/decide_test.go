@@ -1,0 +1,225 @@
+package trigger
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
+)
+
+const widgets = "widgets.example.com"
+
+// world plays the cluster's part between decisions.
+type world struct {
+	facts
+	record  record
+	options *Options
+	passes  int
+}
+
+func newWorld() *world {
+	return &world{options: NewOptions(), facts: facts{
+		now: time.Unix(1e9, 0),
+		polled: polled{
+			builtins:   map[string]string{"secrets": "s1", "events": "e1", "deployments.apps": "d1"},
+			encryption: &encryption{ConfigHash: "k1"},
+		},
+		crds:       map[string]crdFacts{widgets: {storageVersion: "v1", served: true}},
+		migrations: map[string]*svmv1.StorageVersionMigration{},
+	}}
+}
+
+// pass carries a decision out, and describes it as "+resource" and "-resource".
+func (w *world) pass() (actions []string) {
+	w.passes++
+	w.nonce = fmt.Sprint(w.passes)
+	next := decide(w.record, w.facts, w.options)
+	w.record = next.record
+	for _, migration := range next.delete {
+		delete(w.migrations, migration.Name)
+		actions = append(actions, "-"+resourceOf(migration))
+	}
+	for _, migration := range next.create {
+		w.migrations[migration.Name] = migration
+		actions = append(actions, "+"+resourceOf(migration))
+	}
+	return actions
+}
+
+type event func(*world)
+
+func finish(phase svmv1.Phase) event {
+	return func(w *world) {
+		for _, migration := range w.migrations {
+			if !migration.Status.Phase.Finished() {
+				migration.Status.Phase, migration.Status.CompletionTime = phase, &metav1.Time{Time: w.now}
+			}
+		}
+	}
+}
+
+func wait(d time.Duration) event { return func(w *world) { w.now = w.now.Add(d) } }
+func key(hash string) event      { return func(w *world) { w.encryption = &encryption{ConfigHash: hash} } }
+func apps(hash string) event     { return func(w *world) { w.builtins["deployments.apps"] = hash } }
+func crd(state crdFacts) event   { return func(w *world) { w.crds[widgets] = state } }
+
+func stores(version string) event {
+	return crd(crdFacts{storageVersion: version, stale: true, served: true})
+}
+
+func only(patterns ...string) event { return func(w *world) { w.options.Include = patterns } }
+
+func both(events ...event) event {
+	return func(w *world) {
+		for _, happen := range events {
+			happen(w)
+		}
+	}
+}
+
+func TestDecide(t *testing.T) {
+	const everything = "+events +secrets +deployments.apps +" + widgets
+	var (
+		nothing      = both()
+		succeed      = finish(svmv1.PhaseSucceeded)
+		fail         = finish(svmv1.PhaseFailed)
+		trimmed      = crd(crdFacts{storageVersion: "v2", served: true})
+		optOut       = crd(crdFacts{storageVersion: "v2", served: true, stale: true, optedOut: true})
+		unreadable   = func(w *world) { w.encryption = nil }
+		appsDown     = func(w *world) { delete(w.builtins, "deployments.apps") }
+		crdDeleted   = func(w *world) { delete(w.crds, widgets) }
+		allDeleted   = func(w *world) { clear(w.migrations) }
+		askedToSweep = func(w *world) { w.options.MigrateOnInstall = true }
+	)
+	type step struct {
+		happen event
+		want   string
+	}
+	for name, steps := range map[string][]step{
+		"first install leaves the cluster alone": {{nothing, ""}, {wait(time.Hour), ""}},
+		"first install migrates a stale CRD":     {{stores("v2"), "+" + widgets}},
+		"first install migrates all on request, once": {
+			{askedToSweep, "+secrets +deployments.apps +" + widgets}, {succeed, ""}},
+		"first install catches up with a group that was down": {
+			{both(askedToSweep, appsDown), "+secrets +" + widgets}, {apps("d1"), "+deployments.apps"}},
+		"the CRD cache may trail the success": {
+			{stores("v2"), "+" + widgets}, {succeed, ""}, {trimmed, ""}, {wait(time.Hour), ""}},
+		"a success that did not trim is retried": {
+			{stores("v2"), "+" + widgets}, {succeed, ""}, {wait(time.Minute), "+" + widgets}},
+		"a CRD rolls back right after a success": {{stores("v2"), "+" + widgets}, {both(succeed, stores("v1")), "+" + widgets}},
+		"a running migration follows the CRD":    {{stores("v2"), "+" + widgets}, {stores("v3"), ""}, {succeed, ""}},
+		"the trim comes before the success":      {{stores("v2"), "+" + widgets}, {trimmed, ""}, {succeed, ""}},
+		"failures back off": {
+			{stores("v2"), "+" + widgets}, {fail, ""}, {wait(59 * time.Second), ""}, {wait(time.Second), "+" + widgets},
+			{fail, ""}, {wait(119 * time.Second), ""}, {wait(time.Second), "+" + widgets}},
+		"a failed CRD that someone else migrated is left": {{stores("v2"), "+" + widgets}, {fail, ""}, {both(trimmed, wait(time.Hour)), ""}},
+		"opting out stops the work, and opting in resumes it": {
+			{stores("v2"), "+" + widgets}, {optOut, "-" + widgets}, {stores("v2"), "+" + widgets}},
+		"a deleted CRD is forgotten": {{stores("v2"), "+" + widgets}, {crdDeleted, "-" + widgets}},
+		"a built-in version changes": {{nothing, ""}, {apps("d2"), "+deployments.apps"}, {succeed, ""}},
+		"a built-in version rolls back after a failure": {
+			{nothing, ""}, {apps("d2"), "+deployments.apps"}, {both(fail, apps("d1")), "+deployments.apps"}},
+		"a built-in version changes while its group is down": {{nothing, ""}, {appsDown, ""}, {apps("d2"), "+deployments.apps"}},
+		"events are left to expire":                          {{nothing, ""}, {func(w *world) { w.builtins["events"] = "e2" }, ""}},
+		"a migration deleted before its verdict was seen runs again": {
+			{nothing, ""}, {apps("d2"), "+deployments.apps"}, {both(succeed, allDeleted), "+deployments.apps"}},
+		"finished migrations are cleaned up": {
+			{nothing, ""}, {apps("d2"), "+deployments.apps"}, {succeed, ""}, {wait(23 * time.Hour), ""}, {wait(time.Hour), "-deployments.apps"}},
+		"a verdict is taken in before its clean-up": {
+			{nothing, ""}, {apps("d2"), "+deployments.apps"}, {both(succeed, wait(48*time.Hour)), "-deployments.apps"}},
+		"a key change covers everything": {{nothing, ""}, {key("k2"), everything}, {succeed, ""}},
+		"a key change reaches a group that was down": {
+			{only("*.apps"), ""}, {both(appsDown, key("k2")), ""}, {apps("d1"), "+deployments.apps"}},
+		"a key change is remembered for an excluded resource": {
+			{only("secrets"), ""}, {key("k2"), "+secrets"}, {only("secrets", "*.com"), "+" + widgets}},
+		"a second key change voids the first one's work": {
+			{only("secrets"), ""}, {key("k2"), "+secrets"}, {key("k3"), "-secrets +secrets"}, {both(succeed, key("k4")), "+secrets"}},
+		"a key change outlasts a trim": {
+			{both(only(widgets), stores("v2")), "+" + widgets}, {both(succeed, trimmed, key("k2")), "+" + widgets},
+			{fail, ""}, {wait(time.Minute), "+" + widgets}},
+		"unreadable servers are no change": {{nothing, ""}, {unreadable, ""}, {key("k1"), ""}, {unreadable, ""}, {key("k2"), everything}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld()
+			for i, step := range steps {
+				step.happen(w)
+				if diff := cmp.Diff(strings.Fields(step.want), w.pass(), cmpopts.EquateEmpty()); diff != "" {
+					t.Fatalf("step %d (-want +got):\n%s", i+1, diff)
+				}
+				if again := w.pass(); len(again) > 0 {
+					t.Fatalf("step %d: a restart did %v", i+1, again)
+				}
+			}
+		})
+	}
+}
+
+func TestCrashBetweenSavingAndCreating(t *testing.T) {
+	w := newWorld()
+	stores("v2")(w)
+	first := decide(w.record, w.facts, w.options)
+	w.nonce = "after the restart"
+	if diff := cmp.Diff(first.create, decide(first.record, w.facts, w.options).create); diff != "" || len(first.create) != 1 {
+		t.Errorf("want the same one migration both times:\n%s", diff)
+	}
+}
+
+func TestWakesForARetry(t *testing.T) {
+	w := newWorld()
+	stores("v2")(w)
+	w.pass()
+	finish(svmv1.PhaseFailed)(w)
+	if got, want := decide(w.record, w.facts, w.options).wakeAt, w.now.Add(time.Minute); !got.Equal(want) {
+		t.Errorf("wakes at %v, want %v", got, want)
+	}
+}
+
+func (w *world) addCRDs(n int, state crdFacts) {
+	for i := range n {
+		w.crds[fmt.Sprintf("w%05d.%s.com", i, strings.Repeat("x", 242))] = state
+	}
+}
+
+func TestKeyChangeVisitsEachResourceOnceAFewAtATime(t *testing.T) {
+	w := newWorld()
+	w.addCRDs(100, crdFacts{storageVersion: "v1", served: true})
+	w.pass()
+	key("k2")(w)
+	var visited []string
+	for batch := w.pass(); len(batch) > 0; batch = w.pass() {
+		if len(batch) > maxUnfinished {
+			t.Fatalf("%d migrations at once", len(batch))
+		}
+		visited = append(visited, batch...)
+		finish(svmv1.PhaseSucceeded)(w)
+	}
+	want := len(w.crds) + len(w.builtins)
+	if distinct := len(slices.Compact(slices.Sorted(slices.Values(visited)))); len(visited) != want || distinct != want {
+		t.Errorf("%d migrations of %d resources, want %d of each", len(visited), distinct, want)
+	}
+	if len(w.record.Waiting)+len(w.record.Started) > 0 {
+		t.Errorf("work is left: %v %v", w.record.Waiting, slices.Collect(maps.Keys(w.record.Started)))
+	}
+}
+
+func TestRecordFitsAConfigMap(t *testing.T) {
+	w := newWorld()
+	w.addCRDs(15000, crdFacts{storageVersion: strings.Repeat("v", 63), served: true, stale: true})
+	w.pass()
+	key("k2")(w)
+	w.pass()
+	text, err := json.Marshal(w.record)
+	if err != nil || len(text) > corev1.MaxSecretSize || len(w.record.Started) != maxStarted {
+		t.Errorf("%d bytes with %d started, error %v", len(text), len(w.record.Started), err)
+	}
+}

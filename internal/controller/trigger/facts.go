@@ -1,0 +1,58 @@
+package trigger
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+
+	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
+)
+
+// OptOutAnnotation, set to "false" on a CRD, keeps it from being migrated automatically.
+const OptOutAnnotation = "svm.dev/auto-migrate"
+
+// facts are all that a decision depends on, besides the record and the options.
+type facts struct {
+	now time.Time
+	// nonce makes the names of new migrations unique.
+	nonce string
+	polled
+	crds map[string]crdFacts
+	// migrations are the trigger's own, by name.
+	migrations map[string]*svmv1.StorageVersionMigration
+}
+
+// polled is what no watch reports.
+type polled struct {
+	// builtins has the storageVersionHash of each served store that is not a CRD.
+	builtins map[string]string
+	// encryption is nil while the API servers cannot be read.
+	encryption *encryption
+}
+
+type crdFacts struct {
+	storageVersion string
+	// stale means that objects may be stored in another version.
+	stale    bool
+	optedOut bool
+	// served means that the CRD is established, has a served version, and is not being deleted.
+	served bool
+}
+
+func factsOf(crd *apiextensionsv1.CustomResourceDefinition) crdFacts {
+	storageVersion, _ := apihelpers.GetCRDStorageVersion(crd) // The server accepts no CRD without one.
+	// Converting can lose data, so a value that is not clearly a yes is a no.
+	value, annotated := crd.Annotations[OptOutAnnotation]
+	allowed, _ := strconv.ParseBool(strings.TrimSpace(value))
+	return crdFacts{
+		storageVersion: storageVersion,
+		stale:          slices.ContainsFunc(crd.Status.StoredVersions, func(stored string) bool { return stored != storageVersion }),
+		optedOut:       annotated && !allowed,
+		served: crd.DeletionTimestamp == nil && apihelpers.IsCRDConditionTrue(crd, apiextensionsv1.Established) &&
+			slices.ContainsFunc(crd.Spec.Versions, func(v apiextensionsv1.CustomResourceDefinitionVersion) bool { return v.Served }),
+	}
+}

@@ -1,0 +1,114 @@
+package trigger
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+
+	"github.com/svm-controller/svm-controller/internal/controller/derived"
+)
+
+const (
+	recordName    = "svm-auto-trigger"
+	recordKey     = "record.json"
+	recordVersion = 1
+)
+
+// cause is why a resource needs migrating.
+type cause string
+
+const (
+	causeStoredVersions cause = "StoredVersions"
+	causeStorageVersion cause = "StorageVersion"
+	causeEncryption     cause = "Encryption"
+	causeInstall        cause = "Install"
+)
+
+// record is the trigger's memory. A change and the work that it causes are
+// saved in one write, and the work leaves the record only when it has succeeded.
+type record struct {
+	Version int `json:"version"`
+	// StorageVersions has the last storageVersionHash seen of each resource that is not a CRD.
+	StorageVersions map[string]string `json:"storageVersions"`
+	Encryption      *encryption       `json:"encryption,omitempty"`
+	// Waiting is work without a migration yet. Its keys are digests of names, so that thousands of CRDs fit.
+	Waiting map[string]cause `json:"waiting"`
+	// Started is work with a migration, by resource.
+	Started map[string]attempt `json:"started"`
+}
+
+// attempt is saved before its migration is created, so a crash cannot lead to a second one.
+type attempt struct {
+	Migration string `json:"migration"`
+	Cause     cause  `json:"cause"`
+	// Target is a CRD's storage version.
+	Target   string `json:"target,omitempty"`
+	Failures int    `json:"failures,omitempty"`
+}
+
+// clone returns a copy that can be edited.
+func (r record) clone() record {
+	next := record{
+		Version: recordVersion, Encryption: r.Encryption,
+		StorageVersions: map[string]string{}, Waiting: map[string]cause{}, Started: map[string]attempt{},
+	}
+	maps.Copy(next.StorageVersions, r.StorageVersions)
+	maps.Copy(next.Waiting, r.Waiting)
+	maps.Copy(next.Started, r.Started)
+	return next
+}
+
+// isNew is true before the first save.
+func (r record) isNew() bool { return r.Version == 0 }
+
+// parseRecord never takes a damaged record for a new one, which would forget unfinished work.
+func parseRecord(text string) (record, error) {
+	var header struct {
+		Version int `json:"version"`
+	}
+	if err := json.Unmarshal([]byte(text), &header); err != nil {
+		return record{}, err
+	}
+	if header.Version != recordVersion {
+		return record{}, fmt.Errorf("it has format version %d, and this release reads only version %d", header.Version, recordVersion)
+	}
+	var parsed record
+	return parsed, json.Unmarshal([]byte(text), &parsed)
+}
+
+// updateRecord saves what change makes of the record, unless someone else wrote it meanwhile.
+func updateRecord(ctx context.Context, configMaps corev1client.ConfigMapInterface, change func(record) record) error {
+	var current record
+	holder, err := configMaps.Get(ctx, recordName, metav1.GetOptions{})
+	switch {
+	case apierrors.IsNotFound(err):
+		holder = &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: recordName, Labels: map[string]string{derived.CreatedByLabel: Name}}}
+	case err != nil:
+		return fmt.Errorf("reading the record: %w", err)
+	default:
+		if current, err = parseRecord(holder.Data[recordKey]); err != nil {
+			return fmt.Errorf("cannot read %s in ConfigMap %s/%s (repair it, or delete the ConfigMap to start as a first install): %w",
+				recordKey, holder.Namespace, recordName, err)
+		}
+	}
+	text, err := json.Marshal(change(current))
+	if err != nil || string(text) == holder.Data[recordKey] {
+		return err
+	}
+	holder.Data = map[string]string{recordKey: string(text)}
+	if current.isNew() {
+		_, err = configMaps.Create(ctx, holder, metav1.CreateOptions{})
+	} else {
+		_, err = configMaps.Update(ctx, holder, metav1.UpdateOptions{})
+	}
+	if err != nil {
+		return fmt.Errorf("saving the record: %w", err)
+	}
+	return nil
+}
