@@ -59,16 +59,6 @@ func (s *Survey) Again(ctx context.Context) (*Survey, error) {
 	return &next, group.Wait()
 }
 
-// Find returns this survey's entry for a server from another survey.
-func (s *Survey) Find(other Server) (Server, bool) {
-	for _, server := range s.Servers {
-		if server.Conn == other.Conn && server.Started == other.Started {
-			return server, true
-		}
-	}
-	return Server{}, false
-}
-
 // Encryption is the encryption state of the servers that were reached.
 type Encryption struct {
 	// Configured means that some server shows signs of an EncryptionConfiguration.

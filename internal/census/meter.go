@@ -1,0 +1,134 @@
+package census
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/svm-controller/svm-controller/internal/apiservers"
+	"github.com/svm-controller/svm-controller/internal/catalog"
+)
+
+const readsInFlight = 16
+
+var errTraffic = errors.New("other clients' reads drown out the count: these API servers keep one counter for all resources")
+
+// reading is how the counters moved while each of some objects was read a number of times.
+type reading struct {
+	// read holds the objects that answered every time. The others are gone or unreadable.
+	read       []cache.ObjectName
+	unreadable []error
+	times      int
+	usage      apiservers.Usage
+}
+
+// meter reads objects between two scrapes. A GET without a resourceVersion comes from
+// etcd, and raises the counter of the key that decrypts it.
+type meter struct {
+	survey   *apiservers.Survey
+	resource catalog.Resource
+	// uncovered is set once pooled counters are known not to count this resource.
+	uncovered bool
+}
+
+func (m *meter) measure(ctx context.Context, names []cache.ObjectName, times int) (reading, error) {
+	r, err := m.measureRaw(ctx, names, times)
+	if err != nil {
+		return r, err
+	}
+	if m.uncovered {
+		clear(r.usage)
+	}
+	// A resource that the configuration does not cover has no counters, and is read only in plaintext.
+	if uncounted := len(r.read)*times - r.usage.Total(); uncounted > 0 {
+		r.usage[apiservers.Plaintext()] += uncounted
+	}
+	return r, nil
+}
+
+func (m *meter) measureRaw(ctx context.Context, names []cache.ObjectName, times int) (reading, error) {
+	r := reading{times: times, usage: apiservers.Usage{}}
+	failures, err := m.get(ctx, names, times)
+	if err != nil {
+		return r, err
+	}
+	for i, name := range names {
+		own := failures[i*times : (i+1)*times]
+		switch at := slices.IndexFunc(own, func(err error) bool { return err != nil }); {
+		case at < 0:
+			r.read = append(r.read, name)
+		case !apierrors.IsNotFound(own[at]):
+			r.unreadable = append(r.unreadable, fmt.Errorf("%s cannot be read: %w", name, own[at]))
+		}
+	}
+	after, err := m.survey.Again(ctx)
+	if err != nil {
+		return r, err
+	}
+	// All servers are added up, so that no read is missed even if a proxy sent it elsewhere.
+	for i, server := range after.Servers {
+		r.usage.Add(server.Usage(apiservers.Reads, m.resource, m.survey.Servers[i].Signals))
+	}
+	m.survey = after
+	return r, nil
+}
+
+// get returns the errors that concern one object only, by request.
+func (m *meter) get(ctx context.Context, names []cache.ObjectName, times int) ([]error, error) {
+	client := m.survey.Servers[0].Metadata.Resource(m.resource.GVR)
+	failures := make([]error, len(names)*times)
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(readsInFlight)
+	for i := range failures {
+		group.Go(func() error {
+			name := names[i/times]
+			_, err := client.Namespace(name.Namespace).Get(ctx, name.Name, metav1.GetOptions{})
+			if err == nil || apierrors.IsInternalError(err) || objectGone(err, name) {
+				failures[i] = err
+				return nil
+			}
+			return fmt.Errorf("reading %s %s: %w", m.resource, name, err)
+		})
+	}
+	return failures, group.Wait()
+}
+
+// objectGone tells a deleted object from a version that is no longer served, which is a 404 too.
+func objectGone(err error, name cache.ObjectName) bool {
+	status, ok := errors.AsType[*apierrors.StatusError](err)
+	return ok && apierrors.IsNotFound(err) && !apierrors.IsUnexpectedServerError(err) &&
+		status.ErrStatus.Details != nil && status.ErrStatus.Details.Name == name.Name
+}
+
+// start takes the first scrape. With pooled counters it also finds out whether they count this
+// resource at all: if not, reads of other resources could pass for reads of this one.
+func (m *meter) start(ctx context.Context, names []cache.ObjectName) (err error) {
+	if m.survey, err = m.survey.Again(ctx); err != nil || !m.survey.Encryption().Pooled {
+		return err
+	}
+	matches := 0
+	for attempt := range 10 {
+		times := 17 + 6*attempt
+		r, err := m.measureRaw(ctx, names[attempt%len(names):][:1], times)
+		switch {
+		case err != nil:
+			return err
+		case len(r.read) == 0:
+		case r.usage.Total() < times:
+			m.uncovered = true
+			return nil
+		case len(r.usage.Keys(times)) > len(r.usage.Keys(times+1)):
+			// A counter rose by exactly our number. Twice is no coincidence.
+			if matches++; matches == 2 {
+				return nil
+			}
+		}
+	}
+	return errTraffic
+}

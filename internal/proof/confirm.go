@@ -1,0 +1,195 @@
+package proof
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/svm-controller/svm-controller/internal/apiservers"
+	"github.com/svm-controller/svm-controller/internal/census"
+)
+
+// The levels of assurance.
+const (
+	verified = "Verified"
+	agreed   = "Agreed"
+	assumed  = "Assumed"
+)
+
+const maxStaleObjects = 50
+
+// Verdict is what can be said after the last write.
+type Verdict struct {
+	// Redo says why the work must start over: the target moved, or the servers disagree.
+	Redo string
+	// Stale counts the objects that are certainly not on the target. StaleObjects names up to 50 of them.
+	Stale        int
+	StaleObjects []string
+	// Assurance is Verified, Agreed or Assumed. Reason says what it rests on, and what was missing.
+	Assurance string
+	Reason    string
+	Encrypted bool
+}
+
+// evidence is the outcome of a census, or of the attempt.
+type evidence struct {
+	census.Count
+	// source is empty when nothing was counted, and missing then says why.
+	source  string
+	missing string
+	// key is what the objects were held against. It is zero if that is not known.
+	key apiservers.Key
+}
+
+// Confirm runs after the last write. It surveys the servers again, compares them with
+// the mark, and counts what is stored where there is an expectation or etcd.
+func (p *Prover) Confirm(ctx context.Context, s Subject, mark string, notBefore time.Time) (Verdict, error) {
+	f, err := p.gather(ctx, s, notBefore)
+	if err != nil {
+		return Verdict{}, err
+	}
+	before, _ := parseMark(mark)
+	// A restart wipes the counters that would show a change of keys, so the objects have to tell.
+	restarted := f.survey.Encryption().Configured && before.hasNewProcess(newMark(f.survey, Target{}))
+	if restarted || p.needsWriteKey(f) {
+		if err := p.probe(ctx, f); err != nil {
+			return Verdict{}, err
+		}
+	}
+	now := f.target()
+	if redo := cmp.Or(p.Moved(mark, now), now.Waiting); redo != "" {
+		return Verdict{Redo: redo}, nil
+	}
+	e := evidence{missing: "what is stored is counted only for an expected key, or with access to etcd"}
+	if s.Touch != nil && (restarted || p.etcd != nil || s.Expect != Expectation{}) {
+		if e, err = p.count(ctx, f, now); err != nil {
+			return Verdict{}, err
+		}
+	}
+	if restarted && e.Stale > 0 {
+		return Verdict{Redo: "an API server restarted, and some objects are not under the key that it writes now"}, nil
+	}
+	v := f.verdict(before, now, e, restarted)
+	if !v.Encrypted && e.source == "" && f.survey.Encryption().Pooled && !f.survey.Blind {
+		v.Encrypted = census.Encrypted(ctx, f.survey, s.query(e.key, ""))
+	}
+	return v, nil
+}
+
+// count prefers etcd, and falls back to the API.
+func (p *Prover) count(ctx context.Context, f *facts, now Target) (e evidence, err error) {
+	e.key = cmp.Or(now.writeKey, f.expectedKey())
+	if now.writeKey.Provider == "" && f.Expect.Provider != "" {
+		e.key.Provider = f.Expect.Provider
+	}
+	query := f.query(e.key, now.versionHash)
+	if p.etcd != nil {
+		if e.Count, _, err = p.etcd.Count(ctx, f.survey.Servers[0].Metadata, query); err == nil {
+			e.source = "in etcd"
+			return e, nil
+		}
+		e.Count, e.missing = census.Count{}, fmt.Sprintf("etcd could not be used: %v", err)
+		if f.Expect == (Expectation{}) {
+			return e, ctx.Err()
+		}
+	}
+	if e.key == (apiservers.Key{}) {
+		e.missing = cmp.Or(f.unprobed, "other clients' traffic hid the write key")
+		return e, nil
+	}
+	if e.Count, err = census.ThroughAPI(ctx, f.survey, query); err == nil || e.Stale > 0 {
+		e.source = "through the API servers' read counters"
+		return e, nil
+	}
+	e.missing = fmt.Sprintf("what is stored could not be counted: %v", err)
+	if !f.survey.Blind && !apierrors.IsForbidden(err) {
+		if _, outage := p.resurvey(ctx, f.survey); outage != nil {
+			return e, outage
+		}
+	}
+	return e, ctx.Err()
+}
+
+// expectedKey narrows a KMS provider down to its current key ID, since its older IDs have the same name.
+func (f *facts) expectedKey() apiservers.Key {
+	key := f.Expect.key()
+	if id, ok := f.survey.Encryption().KeyIDs[key.Name]; ok && key.IDHash == "" && cmp.Or(key.Provider, apiservers.KMS) == apiservers.KMS {
+		key.Provider, key.IDHash = apiservers.KMS, id
+	}
+	return key
+}
+
+func (f *facts) verdict(before mark, now Target, e evidence, restarted bool) Verdict {
+	v := Verdict{Stale: e.Stale, StaleObjects: e.StaleObjects[:min(len(e.StaleObjects), maxStaleObjects)], Encrypted: now.Encrypted}
+	for form := range e.Forms {
+		v.Encrypted = v.Encrypted || form.Key != apiservers.Plaintext()
+	}
+	uncounted := f.uncounted(e)
+	switch doubt := f.serverDoubt(before, now, e, restarted); {
+	case e.Stale > 0:
+		v.Assurance, v.Reason = assumed, fmt.Sprintf("%d of %d objects are not stored as expected, counted %s", e.Stale, e.Objects, e.source)
+	case doubt != "":
+		v.Assurance, v.Reason = assumed, "the API servers could not be checked: "+doubt
+	case uncounted != "":
+		v.Assurance, v.Reason = agreed, fmt.Sprintf("%s on one target before and after; %s", f.everyServer("was", "were"), uncounted)
+	default:
+		v.Assurance = verified
+		v.Reason = fmt.Sprintf("%s %s, and none of %d objects is stale, counted %s", f.everyServer("writes", "write"), cmp.Or(e.key.String(), "the target"), e.Objects, e.source)
+		if e.VersionUnseen > 0 {
+			v.Reason += "; the count shows keys, not storage versions"
+		}
+		if e.missing != "" {
+			v.Reason += "; " + e.missing
+		}
+	}
+	return v
+}
+
+// serverDoubt says why not every live server is known to write the target.
+func (f *facts) serverDoubt(before mark, now Target, e evidence, restarted bool) string {
+	keyKnown := now.writeKey != apiservers.Key{}
+	counted := e.source != "" && e.Undecided == 0 && e.key != apiservers.Key{}
+	hashShown := f.Expect.hash() != "" && !slices.ContainsFunc(f.survey.Servers, func(s apiservers.Server) bool { return s.ConfigHash != f.Expect.hash() })
+	unprobed := cmp.Or(f.unprobed, "other clients' traffic hid the write key")
+	switch {
+	case f.survey.Gap != "":
+		return f.survey.Gap
+	case !keyKnown && (!f.survey.SameKeys() || f.Expect.hasKey() && !hashShown):
+		return unprobed
+	case !f.Expect.hasKey() && f.Expect.hash() != "" && !hashShown:
+		return "they show no hash of their encryption configuration, as before Kubernetes 1.34"
+	case f.Expect.hasKey() && f.survey.Encryption().Pooled && !counted:
+		return "their counters add all resources together, and " + f.uncounted(e)
+	case !before.Agreed && f.uncounted(e) != "":
+		return "not all of them were seen when the migration began"
+	case restarted && !counted:
+		return "one of them restarted, and " + f.uncounted(e)
+	}
+	return ""
+}
+
+// uncounted says why the census does not show that nothing is stale.
+func (f *facts) uncounted(e evidence) string {
+	switch {
+	case e.source == "":
+		return e.missing
+	case e.Undecided > 0:
+		return fmt.Sprintf("the count left %d objects undecided: %s", e.Undecided, e.Doubt)
+	case e.key == apiservers.Key{} && e.Objects > 0:
+		return "the write key is not known"
+	case e.VersionUnseen > 0 && f.Expect == Expectation{}:
+		return fmt.Sprintf("the stored version of %d objects could not be seen", e.VersionUnseen)
+	}
+	return ""
+}
+
+func (f *facts) everyServer(singular, plural string) string {
+	if n := len(f.survey.Servers); n > 1 {
+		return fmt.Sprintf("all %d API servers %s", n, plural)
+	}
+	return "the one API server " + singular
+}
