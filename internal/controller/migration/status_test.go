@@ -1,0 +1,94 @@
+package migration
+
+import (
+	"testing"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	kstatus "sigs.k8s.io/cli-utils/pkg/kstatus/status"
+
+	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
+	"github.com/svm-controller/svm-controller/pkg/migrator"
+)
+
+func at(seconds int64) time.Time { return time.Unix(1_800_000_000+seconds, 0) }
+
+func newMigration() *svmv1.StorageVersionMigration {
+	return &svmv1.StorageVersionMigration{
+		TypeMeta:   metav1.TypeMeta{APIVersion: svmv1.SchemeGroupVersion.String(), Kind: svmv1.Kind},
+		ObjectMeta: metav1.ObjectMeta{Name: "m", Generation: 1},
+	}
+}
+
+func TestKstatusFollowsThePhaseAfterAnyOther(t *testing.T) {
+	verdicts := map[svmv1.Phase]kstatus.Status{
+		svmv1.PhasePending: kstatus.InProgressStatus, svmv1.PhaseRunning: kstatus.InProgressStatus, svmv1.PhaseSuspended: kstatus.InProgressStatus,
+		svmv1.PhaseSucceeded: kstatus.CurrentStatus, svmv1.PhaseFailed: kstatus.FailedStatus,
+	}
+	for earlier := range verdicts {
+		for phase, want := range verdicts {
+			m := newMigration()
+			mark(m, earlier, "Earlier", "", at(0))
+			m.Generation++
+			mark(m, phase, "Later", "", at(1))
+			object, err := runtime.DefaultUnstructuredConverter.ToUnstructured(m)
+			if err != nil {
+				t.Fatal(err)
+			}
+			if got, err := kstatus.Compute(&unstructured.Unstructured{Object: object}); err != nil || got.Status != want {
+				t.Errorf("%s after %s gives %+v (%v), want %s", phase, earlier, got, err, want)
+			}
+		}
+	}
+}
+
+func TestSuspendingResetsTheDeadline(t *testing.T) {
+	m := newMigration()
+	m.Spec.ActiveDeadlineSeconds = new(int64(10))
+	for _, step := range []struct {
+		seconds int64
+		suspend bool
+		want    svmv1.Phase
+	}{
+		{0, false, svmv1.PhasePending},
+		{9, true, svmv1.PhaseSuspended},
+		{100, false, svmv1.PhasePending},
+		{110, false, svmv1.PhasePending},
+		{111, false, svmv1.PhaseFailed},
+		{112, true, svmv1.PhaseFailed},
+	} {
+		m.Spec.Suspend = step.suspend
+		if m = idle(m, "ahead", at(step.seconds)); m.Status.Phase != step.want {
+			t.Fatalf("at %d s the phase is %s, want %s", step.seconds, m.Status.Phase, step.want)
+		}
+	}
+}
+
+func TestResumingKeepsTheCheckpointUntilTheEngineHasOne(t *testing.T) {
+	m := newMigration()
+	markProgress(m, migrator.Status{Reason: migrator.ReasonRewriting, Watermark: "7", Checkpoint: "saved", Counts: migrator.Counts{Total: 9}}, at(0))
+	markProgress(m, migrator.Status{Reason: migrator.ReasonOutage}, at(1))
+	if m.Status.Checkpoint != "saved" || m.Status.Counts.Total != 9 {
+		t.Errorf("the earlier work is lost: %+v", m.Status)
+	}
+}
+
+func TestRetryWithOtherDemandsStartsOver(t *testing.T) {
+	failed := newMigration()
+	failed.Status = svmv1.StorageVersionMigrationStatus{Phase: svmv1.PhaseFailed, Checkpoint: "saved"}
+	for _, c := range []struct {
+		spec svmv1.StorageVersionMigrationSpec
+		want string
+	}{
+		{svmv1.StorageVersionMigrationSpec{Mutation: svmv1.MutationAllow, Subresource: "status"}, "saved"},
+		{svmv1.StorageVersionMigrationSpec{Encryption: &svmv1.Encryption{}}, "saved"},
+		{svmv1.StorageVersionMigrationSpec{Encryption: &svmv1.Encryption{KeyName: "k3"}}, ""},
+		{svmv1.StorageVersionMigrationSpec{ManagedFields: svmv1.ManagedFieldsRelabel}, ""},
+	} {
+		if got, err := inheritedCheckpoint(&svmv1.StorageVersionMigration{Spec: c.spec}, failed); got != c.want || err != nil {
+			t.Errorf("%+v starts from %q (%v), want %q", c.spec, got, err, c.want)
+		}
+	}
+}
