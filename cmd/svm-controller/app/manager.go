@@ -23,6 +23,7 @@ import (
 
 	"github.com/svm-controller/svm-controller/internal/controller/migration"
 	"github.com/svm-controller/svm-controller/internal/controller/mirror"
+	"github.com/svm-controller/svm-controller/internal/controller/trigger"
 	"github.com/svm-controller/svm-controller/internal/metrics"
 	"github.com/svm-controller/svm-controller/internal/svmclient"
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
@@ -103,6 +104,13 @@ func (m *manager) addOthers(o *options, config *rest.Config) error {
 			mirror.LogBuiltinHint(ctx, config)
 			return nil
 		}
+	}
+	if o.enabled(trigger.Name) {
+		controller, err := trigger.New(o.trigger, o.election.ResourceNamespace, config, m.migrations, m.crds, clock.RealClock{})
+		if err != nil {
+			return fmt.Errorf("setting up %s: %w", trigger.Name, err)
+		}
+		m.others[trigger.Name] = controller.Run
 	}
 	return nil
 }

@@ -21,7 +21,9 @@ import (
 	logsapi "k8s.io/component-base/logs/api/v1"
 	controllermanager "k8s.io/controller-manager/app"
 
+	"github.com/svm-controller/svm-controller/internal/census"
 	"github.com/svm-controller/svm-controller/internal/controller/mirror"
+	"github.com/svm-controller/svm-controller/internal/controller/trigger"
 	"github.com/svm-controller/svm-controller/pkg/migrator"
 )
 
@@ -29,7 +31,7 @@ const migrationName = "migration-controller"
 
 // optionalControllers are off unless --controllers names them.
 func optionalControllers() []string {
-	return []string{mirror.BuiltinName, mirror.LegacyName}
+	return []string{mirror.BuiltinName, mirror.LegacyName, trigger.Name}
 }
 
 type options struct {
@@ -37,6 +39,7 @@ type options struct {
 	controllers        []string
 	engine             migrator.Options
 	mirror             *mirror.Options
+	trigger            *trigger.Options
 	election           config.LeaderElectionConfiguration
 	debugging          config.DebuggingConfiguration
 	serving            *serveroptions.SecureServingOptions
@@ -50,6 +53,7 @@ func newOptions() *options {
 		controllers: []string{"*"},
 		engine:      migrator.DefaultOptions(),
 		mirror:      mirror.NewOptions(),
+		trigger:     trigger.NewOptions(),
 		election: config.LeaderElectionConfiguration{
 			LeaderElect:       true,
 			LeaseDuration:     metav1.Duration{Duration: 15 * time.Second},
@@ -83,6 +87,7 @@ func (o *options) flags() cliflag.NamedFlagSets {
 
 	o.addEngineFlags(sections.FlagSet("migration"))
 	o.addEtcdFlags(sections.FlagSet("etcd"))
+	o.trigger.AddFlags(sections.FlagSet("automatic migration"))
 	o.mirror.AddFlags(sections.FlagSet("other APIs"))
 	configoptions.BindLeaderElectionFlags(&o.election, sections.FlagSet("leader election"))
 	o.serving.AddFlags(sections.FlagSet("secure serving"))
@@ -115,7 +120,10 @@ func (o *options) addEngineFlags(flags *pflag.FlagSet) {
 		"How old a CRD's spec must be before its objects are migrated. Below the API server's 34 s limit on a write, a slow write can still store the old version.")
 }
 
+func (o *options) etcd() *census.EtcdConfig { return (*census.EtcdConfig)(&o.engine.Etcd) }
+
 func (o *options) addEtcdFlags(flags *pflag.FlagSet) {
+	o.etcd().AddFlags(flags)
 	flags.Int64Var(&o.engine.EtcdQuotaBytes, "etcd-quota-bytes", o.engine.EtcdQuotaBytes,
 		"etcd's --quota-backend-bytes. If set, writes pause for compaction rather than fill etcd.")
 }
@@ -127,12 +135,13 @@ func (o *options) enabled(controller string) bool {
 // validate lists every problem, one on each line.
 func (o *options) validate() error {
 	errs := slices.Concat(o.validateControllers(), o.validateEngine(), o.validateElection(),
-		o.mirror.Validate(), o.serving.Validate(), o.authn.Validate(), o.authz.Validate())
+		o.trigger.Validate(), o.mirror.Validate(), o.serving.Validate(), o.authn.Validate(), o.authz.Validate())
+	errs = append(errs, o.etcd().Validate())
 	for _, err := range logsapi.Validate(o.logs, nil, field.NewPath("logging")) {
 		errs = append(errs, fmt.Errorf("--logging-format, -v or --vmodule: %w", err))
 	}
-	if len(errs) > 0 {
-		return fmt.Errorf("invalid flags:\n%w", errors.Join(errs...))
+	if err := errors.Join(errs...); err != nil {
+		return fmt.Errorf("invalid flags:\n%w", err)
 	}
 	return nil
 }
