@@ -1,25 +1,106 @@
-// Package migrator rewrites every object of a resource.
+// Package migrator writes every object of a Kubernetes resource again, so that
+// etcd holds it in the current storage version and under the current key. It
+// never creates or deletes an object, and reports success only when none was missed.
 package migrator
 
 import (
 	"context"
+	"errors"
 
+	"golang.org/x/sync/semaphore"
 	"k8s.io/client-go/rest"
+
+	"github.com/svm-controller/svm-controller/internal/catalog"
+	"github.com/svm-controller/svm-controller/internal/census"
+	"github.com/svm-controller/svm-controller/internal/metaclient"
+	"github.com/svm-controller/svm-controller/internal/pacing"
+	"github.com/svm-controller/svm-controller/internal/proof"
+	"github.com/svm-controller/svm-controller/internal/quota"
+	"github.com/svm-controller/svm-controller/pkg/gcmonitor"
 )
 
 // Migrator runs migrations, any number at once, under one budget of requests.
-type Migrator struct{ options Options }
-
-// New returns a Migrator for the cluster at config.
-func New(_ *rest.Config, options Options) (*Migrator, error) {
-	return &Migrator{options: options.withHooks()}, nil
+type Migrator struct {
+	options  Options
+	client   *metaclient.Client
+	catalog  *catalog.Catalog
+	monitors *gcmonitor.Monitors
+	prover   *proof.Prover
+	pacer    *pacing.Pacer
+	slots    *semaphore.Weighted
+	guard    *quota.Guard // Nil without a quota.
 }
 
-// Close releases the Migrator's connections.
-func (m *Migrator) Close() error { return nil }
+// New returns a Migrator for the cluster at config. The limits in options replace config's own.
+func New(config *rest.Config, options Options) (*Migrator, error) {
+	if err := options.validate(); err != nil {
+		return nil, err
+	}
+	options = options.withHooks()
+	m := &Migrator{
+		options: options,
+		pacer:   pacing.New(options.QPS, options.Burst, options.MaxInFlight, options.Clock),
+		slots:   semaphore.NewWeighted(int64(options.MaxConcurrent)),
+	}
+	if options.EtcdQuotaBytes > 0 {
+		m.guard = quota.NewGuard(options.EtcdQuotaBytes, options.Clock)
+	}
+	var err error
+	if m.client, err = metaclient.New(config); err != nil {
+		return nil, err
+	}
+	if m.catalog, err = catalog.New(config); err != nil {
+		return nil, err
+	}
+	m.monitors, err = gcmonitor.New(config, gcmonitor.Options{
+		GracePeriod: options.MonitorGracePeriod, SyncTimeout: options.MonitorSyncTimeout, Clock: options.Clock,
+	})
+	if err != nil {
+		return nil, err
+	}
+	if m.prover, err = proof.New(config, census.EtcdConfig(options.Etcd)); err != nil {
+		return nil, err
+	}
+	return m, nil
+}
+
+// Close releases the Migrator's connections. No migration may be running.
+func (m *Migrator) Close() error { return m.prover.Close() }
 
 // Migrate runs one migration to its end. The error is nil for a success, an
 // *Error for a failure, ErrPaused, or the context's. The Status is valid in every case.
-func (m *Migrator) Migrate(context.Context, Request) (Status, error) {
-	return Status{}, failf(ReasonNotMigratable, "the engine cannot write yet")
+func (m *Migrator) Migrate(ctx context.Context, request Request) (Status, error) {
+	pausable, pause := context.WithCancelCause(ctx)
+	stop := background(ctx, func(ctx context.Context) {
+		select {
+		case <-request.Pause:
+			pause(ErrPaused)
+		case <-ctx.Done():
+			pause(context.Cause(ctx))
+		}
+	})
+	r := newRun(ctx, m, request)
+	err := r.migrate(pausable)
+	// What fails while the run is being stopped may have failed for that reason.
+	if err != nil && ctx.Err() != nil {
+		err = ctx.Err()
+	} else if err != nil && pausable.Err() != nil {
+		err = ErrPaused
+	}
+	stop()
+	return r.status.end(errors.AsType[*Error](err)), err
+}
+
+// background runs work until stop is called, which waits for it.
+func background(ctx context.Context, work func(context.Context)) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		work(ctx)
+	}()
+	return func() {
+		cancel()
+		<-done
+	}
 }

@@ -2,6 +2,7 @@ package migrator
 
 import (
 	"cmp"
+	"errors"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -80,4 +81,15 @@ func (o Options) withHooks() Options {
 		o.Observer.Throttled = func(time.Duration) {}
 	}
 	return o
+}
+
+func (o Options) validate() error {
+	var problems []error
+	if !(o.QPS > 0) || o.Burst < 1 || o.MaxInFlight < 1 || o.MaxConcurrent < 1 {
+		problems = append(problems, errors.New("QPS, Burst, MaxInFlight and MaxConcurrent must be positive"))
+	}
+	if min(o.MonitorGracePeriod, o.MonitorSyncTimeout, o.RetryTimeout, o.SettlePeriod) < 0 || o.EtcdQuotaBytes < 0 {
+		problems = append(problems, errors.New("no period, timeout or quota may be negative"))
+	}
+	return errors.Join(problems...)
 }

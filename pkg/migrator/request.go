@@ -1,10 +1,15 @@
 package migrator
 
 import (
+	"cmp"
 	"context"
+	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation"
 )
 
 // Request describes one migration. Only Resource is required.
@@ -80,3 +85,58 @@ const (
 	// MutationRefuse dry-runs each object first, and fails those that would change.
 	MutationRefuse MutationPolicy = "Refuse"
 )
+
+// refuses is true by default for workloads, where a change starts a rollout.
+func (p MutationPolicy) refuses(group string) bool {
+	return p == MutationRefuse || p == MutationAuto && (group == "apps" || group == "batch")
+}
+
+func (r Request) withDefaults(now time.Time) Request {
+	r.Namespaces = slices.Compact(slices.Sorted(slices.Values(r.Namespaces)))
+	r.ManagedFields = cmp.Or(r.ManagedFields, ManagedFieldsAuto)
+	r.Mutation = cmp.Or(r.Mutation, MutationAuto)
+	if r.AskedAt.IsZero() || r.AskedAt.After(now) {
+		r.AskedAt = now
+	}
+	if r.MaxQPS == nil {
+		r.MaxQPS = func() float64 { return 0 }
+	}
+	if r.Progress == nil {
+		r.Progress = func(Status) {}
+	}
+	if r.Record == nil {
+		r.Record = func(context.Context, Status) error { return nil }
+	}
+	return r
+}
+
+func (r Request) validate() error {
+	var problems []string
+	check := func(ok bool, problem, value string) {
+		if !ok {
+			problems = append(problems, fmt.Sprintf("%s, not %q", problem, value))
+		}
+	}
+	name := r.Resource.Group + r.Resource.Version + r.Resource.Resource
+	check(r.Resource.Resource != "" && !strings.ContainsAny(name, "/%?"), "the resource must be a plural name", r.Resource.Resource)
+	for _, namespace := range r.Namespaces {
+		check(len(validation.IsDNS1123Label(namespace)) == 0, "a namespace must be a DNS label", namespace)
+	}
+	check(slices.Contains([]ManagedFieldsPolicy{ManagedFieldsAuto, ManagedFieldsRelabel, ManagedFieldsKeep}, r.ManagedFields),
+		"managedFields must be Auto, Relabel or Keep", string(r.ManagedFields))
+	check(slices.Contains([]MutationPolicy{MutationAuto, MutationAllow, MutationRefuse}, r.Mutation),
+		"mutation must be Auto, Allow or Refuse", string(r.Mutation))
+	check(r.Subresource == "" || r.Subresource == "status", "subresource must be status", r.Subresource)
+	if len(problems) > 0 {
+		return failf(ReasonInvalidRequest, "%s", strings.Join(problems, "; "))
+	}
+	return nil
+}
+
+// scopes returns the namespaces to list, where "" stands for all.
+func (r Request) scopes() []string {
+	if len(r.Namespaces) == 0 {
+		return []string{""}
+	}
+	return r.Namespaces
+}

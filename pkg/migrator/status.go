@@ -3,6 +3,8 @@ package migrator
 import (
 	"errors"
 	"fmt"
+	"path"
+	"strings"
 	"time"
 
 	"github.com/svm-controller/svm-controller/internal/safetext"
@@ -73,6 +75,16 @@ type ObjectReport struct {
 	Message string `json:"message"`
 }
 
+func newReport(key, reason, message string) ObjectReport {
+	namespace, name := path.Split(safetext.Line(key))
+	return ObjectReport{
+		Namespace: strings.TrimSuffix(namespace, "/"), Name: name,
+		Reason: safetext.Clip(reason, maxReason), Message: safetext.Clip(message, maxReportMessage),
+	}
+}
+
+func (r ObjectReport) key() string { return strings.TrimPrefix(r.Namespace+"/"+r.Name, "/") }
+
 // Reasons of an ObjectReport.
 const (
 	FindingMutated    = "Mutated"
@@ -131,6 +143,7 @@ const (
 	ReasonObjectsFailed    Reason = "ObjectsFailed"
 	ReasonStaleObjects     Reason = "StaleObjects"
 	ReasonEtcdFull         Reason = "EtcdFull"
+	ReasonRequestFailed    Reason = "RequestFailed"
 	ReasonTrimFailed       Reason = "TrimFailed"
 )
 
@@ -157,6 +170,7 @@ func (e *Error) Error() string { return e.Message }
 
 const (
 	maxReports       = 50
+	maxReason        = 64
 	maxReportMessage = 1024
 	maxMessage       = 4096
 )

@@ -41,6 +41,7 @@ const (
 	ReasonObjectsFailed    = "ObjectsFailed"
 	ReasonStaleObjects     = "StaleObjects"
 	ReasonEtcdFull         = "EtcdFull"
+	ReasonRequestFailed    = "RequestFailed"
 	ReasonTrimFailed       = "TrimFailed"
 	ReasonDeadlineExceeded = "DeadlineExceeded"
 )

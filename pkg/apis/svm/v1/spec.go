@@ -44,16 +44,19 @@ type StorageVersionMigrationList struct {
 
 // StorageVersionMigrationSpec says what to migrate. Only suspend and maxQPS can be changed.
 //
-// +kubebuilder:validation:XValidation:rule="self.resource.resource == oldSelf.resource.resource && self.resource.group == oldSelf.resource.group && self.resource.?version.orValue(\"\") == oldSelf.resource.?version.orValue(\"\")",message="resource is immutable"
-// +kubebuilder:validation:XValidation:rule="self.?namespaces.orValue([]) == oldSelf.?namespaces.orValue([])",message="namespaces is immutable"
-// +kubebuilder:validation:XValidation:rule="self.?dryRun.orValue(false) == oldSelf.?dryRun.orValue(false)",message="dryRun is immutable"
+// +kubebuilder:validation:XValidation:rule="self.resource.resource == oldSelf.resource.resource && self.resource.group == oldSelf.resource.group && (has(self.resource.version) ? self.resource.version : \"\") == (has(oldSelf.resource.version) ? oldSelf.resource.version : \"\")",message="resource is immutable"
+// +kubebuilder:validation:XValidation:rule="(has(self.namespaces) ? self.namespaces : []) == (has(oldSelf.namespaces) ? oldSelf.namespaces : [])",message="namespaces is immutable"
+// +kubebuilder:validation:XValidation:rule="(has(self.dryRun) ? self.dryRun : false) == (has(oldSelf.dryRun) ? oldSelf.dryRun : false)",message="dryRun is immutable"
 // +kubebuilder:validation:XValidation:rule="self.managedFields == oldSelf.managedFields",message="managedFields is immutable"
 // +kubebuilder:validation:XValidation:rule="self.mutation == oldSelf.mutation",message="mutation is immutable"
-// +kubebuilder:validation:XValidation:rule="self.?subresource.orValue(\"\") == oldSelf.?subresource.orValue(\"\")",message="subresource is immutable"
-// +kubebuilder:validation:XValidation:rule="self.?retryOf.orValue(\"\") == oldSelf.?retryOf.orValue(\"\")",message="retryOf is immutable"
-// +kubebuilder:validation:XValidation:rule="self.?encryption.?keyName.orValue(\"\") == oldSelf.?encryption.?keyName.orValue(\"\") && self.?encryption.?provider.orValue(\"\") == oldSelf.?encryption.?provider.orValue(\"\") && self.?encryption.?kmsKeyID.orValue(\"\") == oldSelf.?encryption.?kmsKeyID.orValue(\"\") && self.?encryption.?configHash.orValue(\"\") == oldSelf.?encryption.?configHash.orValue(\"\")",message="encryption is immutable"
-// +kubebuilder:validation:XValidation:rule="self.?activeDeadlineSeconds.orValue(-1) == oldSelf.?activeDeadlineSeconds.orValue(-1)",message="activeDeadlineSeconds is immutable"
-// +kubebuilder:validation:XValidation:rule="self.?ttlSecondsAfterFinished.orValue(-1) == oldSelf.?ttlSecondsAfterFinished.orValue(-1)",message="ttlSecondsAfterFinished is immutable"
+// +kubebuilder:validation:XValidation:rule="(has(self.subresource) ? self.subresource : \"\") == (has(oldSelf.subresource) ? oldSelf.subresource : \"\")",message="subresource is immutable"
+// +kubebuilder:validation:XValidation:rule="(has(self.retryOf) ? self.retryOf : \"\") == (has(oldSelf.retryOf) ? oldSelf.retryOf : \"\")",message="retryOf is immutable"
+// +kubebuilder:validation:XValidation:rule="(has(self.encryption) && has(self.encryption.keyName) ? self.encryption.keyName : \"\") == (has(oldSelf.encryption) && has(oldSelf.encryption.keyName) ? oldSelf.encryption.keyName : \"\")",message="encryption is immutable"
+// +kubebuilder:validation:XValidation:rule="(has(self.encryption) && has(self.encryption.provider) ? self.encryption.provider : \"\") == (has(oldSelf.encryption) && has(oldSelf.encryption.provider) ? oldSelf.encryption.provider : \"\")",message="encryption is immutable"
+// +kubebuilder:validation:XValidation:rule="(has(self.encryption) && has(self.encryption.kmsKeyID) ? self.encryption.kmsKeyID : \"\") == (has(oldSelf.encryption) && has(oldSelf.encryption.kmsKeyID) ? oldSelf.encryption.kmsKeyID : \"\")",message="encryption is immutable"
+// +kubebuilder:validation:XValidation:rule="(has(self.encryption) && has(self.encryption.configHash) ? self.encryption.configHash : \"\") == (has(oldSelf.encryption) && has(oldSelf.encryption.configHash) ? oldSelf.encryption.configHash : \"\")",message="encryption is immutable"
+// +kubebuilder:validation:XValidation:rule="(has(self.activeDeadlineSeconds) ? self.activeDeadlineSeconds : -1) == (has(oldSelf.activeDeadlineSeconds) ? oldSelf.activeDeadlineSeconds : -1)",message="activeDeadlineSeconds is immutable"
+// +kubebuilder:validation:XValidation:rule="(has(self.ttlSecondsAfterFinished) ? self.ttlSecondsAfterFinished : -1) == (has(oldSelf.ttlSecondsAfterFinished) ? oldSelf.ttlSecondsAfterFinished : -1)",message="ttlSecondsAfterFinished is immutable"
 type StorageVersionMigrationSpec struct {
 	// Resource is the resource whose objects are written again.
 	Resource Resource `json:"resource"`

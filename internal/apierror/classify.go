@@ -1,0 +1,115 @@
+// Package apierror says what an API server's error means, and how it may be shown.
+package apierror
+
+import (
+	"errors"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// Class chooses how an error is retried. No class means that an object is
+// done: only reading the object again can show that.
+type Class int
+
+const (
+	// Unreachable is a server that cannot be reached or is not ready. It is waited for without limit.
+	Unreachable Class = iota
+	// Throttled is a 429.
+	Throttled
+	// DependencyDown is a webhook or a KMS plugin that does not answer, perhaps for good.
+	DependencyDown
+	// Denied is a refusal by authorization, which a server also gives briefly after a restart.
+	Denied
+	// Unexplained may be about the object or about the server.
+	Unexplained
+	// Refused is about the object, and will be the same next time.
+	Refused
+	// Unreadable is an object that the server cannot decrypt or decode.
+	Unreadable
+	// EtcdFull means that etcd's quota is used up.
+	EtcdFull
+)
+
+// DeniedPatience outlasts the time that a restarted server needs to load its roles.
+const DeniedPatience = 10 * time.Second
+
+// Classify returns the class of a failed request.
+func Classify(err error) Class {
+	status, ok := statusOf(err)
+	if !ok {
+		return Unreachable
+	}
+	says := func(phrases ...string) bool {
+		return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(status.Message, phrase) })
+	}
+	switch code := status.Code; {
+	case says("denied the request", "denied request"): // Admission chooses its own code and words.
+		return Refused
+	case code == http.StatusTooManyRequests:
+		return Throttled
+	case code == http.StatusUnauthorized, code == http.StatusBadGateway, code == http.StatusServiceUnavailable:
+		return Unreachable
+	case code == http.StatusForbidden && says("not yet ready to handle request"):
+		return Unreachable
+	case code == http.StatusForbidden && says(" cannot "):
+		return Denied
+	case code == http.StatusConflict, code == http.StatusGone, code == http.StatusRequestTimeout:
+		return Unexplained
+	case code >= http.StatusBadRequest && code < http.StatusInternalServerError:
+		return Refused
+	case says("database space exceeded"):
+		return EtcdFull
+	case says("request is too large", "larger than max", "failed to create typed", "invalid group/version", "failed to decode managed fields"):
+		return Refused
+	case says("etcdserver: "):
+		return Unreachable
+	case code == http.StatusGatewayTimeout, says("webhook", "rpc error"):
+		return DependencyDown
+	case status.Reason == metav1.StatusReasonStoreReadError,
+		says("unable to transform", "no matching prefix found", "no matching key was found", "tried to read encrypted data",
+			"invalid padding", "message authentication failed", "not large enough for encryption"):
+		return Unreadable
+	default:
+		return Unexplained
+	}
+}
+
+// IsGone reports whether a read was answered with "this object does not
+// exist". An unserved version and a missing namespace are 404s too.
+func IsGone(err error, resource, name string) bool {
+	status, ok := statusOf(err)
+	return ok && status.Code == http.StatusNotFound && status.Details != nil &&
+		status.Details.Name == name && status.Details.Kind == resource
+}
+
+// RetryAfter returns the delay that the server asked for, or 0.
+func RetryAfter(err error) time.Duration {
+	seconds, _ := apierrors.SuggestsClientDelay(err)
+	return min(time.Duration(seconds)*time.Second, time.Minute)
+}
+
+// Reason returns the server's one word for an error.
+func Reason(err error) string {
+	status, _ := statusOf(err)
+	switch {
+	case status.Reason != "":
+		return string(status.Reason)
+	case status.Code >= http.StatusInternalServerError:
+		return string(metav1.StatusReasonInternalError)
+	default:
+		return "Refused"
+	}
+}
+
+func statusOf(err error) (metav1.Status, bool) {
+	var status apierrors.APIStatus
+	if !errors.As(err, &status) {
+		return metav1.Status{}, false
+	}
+	return status.Status(), true
+}

@@ -1,0 +1,79 @@
+package pacing
+
+import "time"
+
+const (
+	initialWindow = 8
+	minWindow     = 2
+	// queueTarget is how many of our requests may be waiting inside the server.
+	// That many keep it busy and let etcd batch its syncs; more only delay other clients.
+	queueTarget = 56
+	// maxQueueDelay protects the other clients of a slow server, where queueTarget is too many.
+	maxQueueDelay = 250 * time.Millisecond
+)
+
+// window finds how many requests to keep in flight. It decides once a round,
+// which is one window's worth of replies, from how much of their latency was
+// spent queueing. So a distant or large server gets more than a small one.
+type window struct {
+	size, ceiling int
+	// cautiousAbove is the size at the last overload, past which growth is slow.
+	cautiousAbove int
+	// stale counts replies to requests that were sent before the last cut.
+	stale int
+
+	replies           int
+	latency, unloaded time.Duration
+	filled            bool
+}
+
+func newWindow(ceiling int) window {
+	return window{size: min(initialWindow, ceiling), ceiling: ceiling, cautiousAbove: ceiling}
+}
+
+// reply notes a success, and how long it would have taken on an idle server.
+func (w *window) reply(latency, unloaded time.Duration) {
+	if w.stale > 0 {
+		w.stale--
+		return
+	}
+	w.latency += latency
+	w.unloaded += unloaded
+	if w.replies++; w.replies < w.size || w.latency == 0 {
+		return
+	}
+	queueing := w.latency - w.unloaded
+	spare := queueTarget - int(float64(w.size)*float64(queueing)/float64(w.latency))
+	switch {
+	case queueing/time.Duration(w.replies) > maxQueueDelay:
+		w.cut(w.size * 3 / 4)
+	case spare < 0:
+		w.resize(w.size + spare/2)
+	case !w.filled: // Something else is the limit, so nothing was learnt about a larger window.
+		w.resize(w.size)
+	case w.size < w.cautiousAbove:
+		w.resize(min(w.size+min(w.size, spare), w.cautiousAbove))
+	default:
+		w.resize(w.size + min(1+w.size/16, spare))
+	}
+}
+
+// overload notes a 429 or a server error.
+func (w *window) overload() {
+	if w.stale > 0 {
+		w.stale--
+		return
+	}
+	w.cut(w.size / 2)
+}
+
+func (w *window) cut(size int) {
+	w.stale = w.size - 1
+	w.resize(size)
+	w.cautiousAbove = w.size
+}
+
+func (w *window) resize(size int) {
+	w.size = min(max(size, minWindow), w.ceiling)
+	w.replies, w.latency, w.unloaded, w.filled = 0, 0, 0, false
+}

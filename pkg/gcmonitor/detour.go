@@ -1,0 +1,97 @@
+package gcmonitor
+
+import (
+	"context"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/svm-controller/svm-controller/internal/apierror"
+)
+
+// One bad object fails every page that holds it. The detours here reach the
+// objects behind it. Each leaves a gap, so none can lead to a synced monitor.
+
+var unreadableKey = regexp.MustCompile(`unable to transform key "([^"]+)"`)
+
+// continueToken is the API server's own, which its source declares stable.
+type continueToken struct {
+	APIVersion      string `json:"v"`
+	ResourceVersion int64  `json:"rv"`
+	StartKey        string `json:"start"`
+}
+
+// stepOver records the object that a page of one could not read, and returns a token that starts after it.
+func (l *lister) stepOver(ctx context.Context, namespace string, err error) (token string, ok bool) {
+	path := strings.Split(etcdKeyIn(err), "/")
+	if len(path) < 3 || apierror.Classify(err) != apierror.Unreadable {
+		return "", false
+	}
+	resource, lookupErr := l.catalog.Lookup(ctx, l.resource)
+	if lookupErr != nil {
+		return "", false
+	}
+	meta := metav1.ObjectMeta{Name: path[len(path)-1]}
+	if resource.Namespaced {
+		meta.Namespace = path[len(path)-2]
+	}
+	object := NewObject(&meta)
+	if n := len(l.snapshot.Objects); n > 0 && l.snapshot.Objects[n-1] == object {
+		return "", false
+	}
+	l.snapshot.Objects = append(l.snapshot.Objects, object)
+	l.gaps = append(l.gaps, &SyncError{
+		Phase: NotSynced, Cause: err, Message: fmt.Sprintf("%s could not be listed: %s", object.Key(), apierror.Message(err)),
+	})
+	l.headwayAt = l.options.Clock.Now()
+	start := strings.TrimPrefix(object.Key(), namespace+"/") + "\x00"
+	encoded, encodeErr := json.Marshal(continueToken{APIVersion: "meta.k8s.io/v1", ResourceVersion: -1, StartKey: start})
+	return base64.RawURLEncoding.EncodeToString(encoded), encodeErr == nil
+}
+
+func etcdKeyIn(err error) string {
+	if status, ok := errors.AsType[*apierrors.StatusError](err); ok && apierrors.IsStoreReadError(err) {
+		if details := status.ErrStatus.Details; details != nil && len(details.Causes) > 0 {
+			return details.Causes[0].Field
+		}
+	}
+	if match := unreadableKey.FindStringSubmatch(err.Error()); match != nil {
+		return match[1]
+	}
+	return ""
+}
+
+// namespacesBeyond returns the namespaces that a list of all did not get through.
+func (l *lister) namespacesBeyond(ctx context.Context, gap *SyncError) []string {
+	if !smallerMayHelp(gap.Cause) || errors.Is(gap.Cause, context.DeadlineExceeded) {
+		return nil
+	}
+	if resource, err := l.catalog.Lookup(ctx, l.resource); err != nil || !resource.Namespaced {
+		return nil
+	}
+	var namespaces []string
+	for token := ""; ; {
+		page, err := l.client.List(ctx, "/api/v1/namespaces", maxPageSize, token)
+		if err != nil {
+			break // The gap already says that the rest was not listed.
+		}
+		for _, item := range page.Items {
+			namespaces = append(namespaces, item.Name)
+		}
+		if token = page.Continue; token == "" {
+			break
+		}
+	}
+	if n := len(l.snapshot.Objects); n > 0 {
+		reached := l.snapshot.Objects[n-1].Key()
+		namespaces = slices.DeleteFunc(namespaces, func(namespace string) bool { return namespace+"/" < reached })
+	}
+	return namespaces
+}

@@ -1,0 +1,190 @@
+package gcmonitor
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/svm-controller/svm-controller/internal/apierror"
+	"github.com/svm-controller/svm-controller/internal/catalog"
+	"github.com/svm-controller/svm-controller/internal/metaclient"
+	"github.com/svm-controller/svm-controller/internal/pacing"
+)
+
+const (
+	firstPageSize   = 250
+	maxPageSize     = 5000
+	targetPageBytes = 2 << 20
+	maxNamedGaps    = 5
+)
+
+// lister fills one monitor.
+type lister struct {
+	*Monitors
+	monitor  *Monitor
+	resource schema.GroupVersionResource
+	snapshot Snapshot
+	pageSize int
+	// mostListed and headwayAt keep a list that starts over from passing for headway.
+	mostListed int
+	headwayAt  time.Time
+	gaps       []*SyncError
+}
+
+func newLister(monitors *Monitors, monitor *Monitor) *lister {
+	return &lister{
+		Monitors: monitors, monitor: monitor, resource: monitor.query.Resource,
+		pageSize: firstPageSize, headwayAt: monitors.options.Clock.Now(),
+	}
+}
+
+func (l *lister) run(ctx context.Context) (Snapshot, error) {
+	namespaces := l.monitor.query.Namespaces
+	if len(namespaces) > 0 {
+		l.listEach(ctx, namespaces)
+	} else if gap := l.list(ctx, metav1.NamespaceAll); gap != nil {
+		l.gaps = append(l.gaps, gap)
+		l.listEach(ctx, l.namespacesBeyond(ctx, gap))
+	}
+	byKey := func(a, b Object) int { return cmp.Compare(a.Key(), b.Key()) }
+	slices.SortFunc(l.snapshot.Objects, byKey)
+	l.snapshot.Objects = slices.CompactFunc(l.snapshot.Objects, func(a, b Object) bool { return byKey(a, b) == 0 })
+	if len(l.gaps) == 0 {
+		l.report(Synced, nil)
+		return l.snapshot, nil
+	}
+	var messages []string
+	for _, gap := range l.gaps[:min(len(l.gaps), maxNamedGaps)] {
+		messages = append(messages, gap.Message)
+	}
+	if more := len(l.gaps) - maxNamedGaps; more > 0 {
+		messages = append(messages, fmt.Sprintf("and %d more", more))
+	}
+	err := &SyncError{Phase: l.gaps[0].Phase, Cause: l.gaps[0].Cause, Message: strings.Join(messages, "; ")}
+	l.report(err.Phase, err)
+	return l.snapshot, err
+}
+
+func (l *lister) listEach(ctx context.Context, namespaces []string) {
+	for _, namespace := range namespaces {
+		if gap := l.list(ctx, namespace); gap != nil {
+			l.gaps = append(l.gaps, gap)
+		}
+	}
+}
+
+// list reads one namespace, or all, to the end. An error is never taken for the end.
+func (l *lister) list(ctx context.Context, namespace string) *SyncError {
+	start, token := len(l.snapshot.Objects), ""
+	for failures := 0; ; {
+		page, err := l.page(ctx, namespace, token)
+		if err == nil {
+			l.add(page)
+			if token, failures = page.Continue, 0; token == "" {
+				return nil
+			}
+			continue
+		}
+		if l.pageSize > 1 && smallerMayHelp(err) {
+			l.pageSize = max(l.pageSize/4, 1)
+			continue
+		}
+		if next, ok := l.stepOver(ctx, namespace, err); ok && next != token {
+			token = next
+			continue
+		}
+		if gap := l.giveUp(ctx, namespace, start, err); gap != nil {
+			return gap
+		}
+		if fresh, expired := freshToken(err); expired {
+			if token = fresh; token == "" {
+				l.snapshot.Objects = l.snapshot.Objects[:start]
+			}
+		}
+		failures++
+		_ = pacing.Sleep(ctx, l.options.Clock, max(pacing.Backoff(failures), apierror.RetryAfter(err))) // giveUp notices a cancellation.
+	}
+}
+
+func (l *lister) page(ctx context.Context, namespace, token string) (*metaclient.Page, error) {
+	// A request that hangs is no headway either.
+	ctx, cancel := context.WithTimeout(ctx, max(l.options.SyncTimeout, time.Second))
+	defer cancel()
+	if l.resource.Version == "" {
+		found, err := l.catalog.Lookup(ctx, l.resource)
+		if err != nil {
+			return nil, err
+		}
+		l.resource = found.GVR
+	}
+	return l.client.List(ctx, catalog.Path(l.resource, namespace), l.pageSize, token)
+}
+
+func (l *lister) add(page *metaclient.Page) {
+	l.snapshot.ResourceVersion = cmp.Or(l.snapshot.ResourceVersion, page.ResourceVersion)
+	for i := range page.Items {
+		l.snapshot.Objects = append(l.snapshot.Objects, NewObject(&page.Items[i].ObjectMeta))
+	}
+	if len(page.Items) > 0 {
+		l.pageSize = max(min(l.pageSize*4, targetPageBytes*len(page.Items)/page.Bytes, maxPageSize), 1)
+	}
+	if len(l.snapshot.Objects) > l.mostListed || page.Continue == "" {
+		l.mostListed, l.headwayAt = len(l.snapshot.Objects), l.options.Clock.Now()
+	}
+	l.report(NotSynced, nil)
+}
+
+// giveUp returns the gap that is left, once err has lasted too long.
+func (l *lister) giveUp(ctx context.Context, namespace string, start int, err error) *SyncError {
+	phase, patience := NotSynced, l.options.SyncTimeout
+	if _, notFound := errors.AsType[*catalog.NotFoundError](err); notFound || apierrors.IsNotFound(err) {
+		phase, patience = Missing, l.options.GracePeriod
+	} else if apierror.Classify(err) == apierror.Denied {
+		patience = min(patience, apierror.DeniedPatience)
+	}
+	l.report(phase, err)
+	if ctx.Err() == nil && l.options.Clock.Since(l.headwayAt) < patience {
+		return nil
+	}
+	what := l.resource.GroupResource().String()
+	if namespace != "" {
+		what += " in namespace " + namespace
+	}
+	if objects := l.snapshot.Objects[start:]; len(objects) > 0 {
+		what += " after " + objects[len(objects)-1].Key()
+	}
+	return &SyncError{Phase: phase, Cause: err, Message: fmt.Sprintf("%s could not be listed for %s: %s", what, patience, apierror.Message(err))}
+}
+
+func (l *lister) report(phase Phase, cause error) {
+	l.monitor.setState(State{Phase: phase, ResourceVersion: l.snapshot.ResourceVersion, Listed: len(l.snapshot.Objects), Cause: cause})
+}
+
+// smallerMayHelp holds for a page that is too large for us or for a conversion
+// webhook, and for one that has a bad object somewhere in it.
+func smallerMayHelp(err error) bool {
+	if errors.Is(err, metaclient.ErrTooLarge) || errors.Is(err, context.DeadlineExceeded) || apierrors.IsRequestEntityTooLargeError(err) {
+		return true
+	}
+	class := apierror.Classify(err)
+	_, expired := freshToken(err)
+	return !expired && (class == apierror.DependencyDown || class == apierror.Unreadable || class == apierror.Unexplained)
+}
+
+// freshToken returns the token that comes with an expired one. It goes on at
+// a later resourceVersion, which still shows every object that exists throughout.
+func freshToken(err error) (token string, expired bool) {
+	status, ok := errors.AsType[*apierrors.StatusError](err)
+	if !ok || !apierrors.IsResourceExpired(err) && !apierrors.IsGone(err) {
+		return "", false
+	}
+	return status.ErrStatus.Continue, true
+}

@@ -1,0 +1,100 @@
+package migrator
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/svm-controller/svm-controller/internal/pacing"
+	"github.com/svm-controller/svm-controller/internal/safetext"
+)
+
+const (
+	reportInterval = 100 * time.Millisecond
+	maxWarnings    = 10
+)
+
+// reporter owns a run's Status. The slices in it are replaced and never changed, so copies can be handed out.
+type reporter struct {
+	publish func(Status)
+
+	mu     sync.Mutex
+	status Status
+}
+
+func (p *reporter) update(change func(*Status)) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	change(&p.status)
+	p.status.Message = safetext.Clip(p.status.Message, maxMessage)
+	p.publish(p.status)
+}
+
+func (p *reporter) get() Status {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.status
+}
+
+func (p *reporter) stage() (Reason, string) {
+	status := p.get()
+	return status.Reason, status.Message
+}
+
+func (p *reporter) set(reason Reason, message string) {
+	if oldReason, oldMessage := p.stage(); reason != oldReason || message != oldMessage {
+		p.update(func(s *Status) { s.Reason, s.Message = reason, message })
+	}
+}
+
+// warn adds a warning, which goes out with the next update.
+func (p *reporter) warn(warning string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	warning = safetext.Clip(warning, maxReportMessage)
+	if warnings := p.status.Warnings; !slices.Contains(warnings, warning) {
+		p.status.Warnings = append(slices.Clone(warnings[max(len(warnings)+1-maxWarnings, 0):]), warning)
+	}
+}
+
+// resume shows a checkpoint's progress from the start, so that an early status does not lose it.
+func (p *reporter) resume(encoded string) {
+	if saved := parseCheckpoint(encoded); saved != nil {
+		p.status = Status{Checkpoint: encoded, Watermark: saved.Watermark, Counts: saved.Counts, Findings: saved.Findings}
+	} else if encoded != "" {
+		p.warn("started over: the checkpoint could not be read")
+	}
+}
+
+func (p *reporter) reset(warning string) {
+	p.warn(warning)
+	p.update(func(s *Status) { *s = Status{Reason: ReasonResolving, Message: warning, Warnings: s.Warnings} })
+}
+
+// end returns the last status, which is not published.
+func (p *reporter) end(failure *Error, failed bool) Status {
+	status := p.get()
+	status.EstimatedCompletion = time.Time{}
+	if failed {
+		status.Reason, status.Message = failure.Reason, failure.Message
+		status.Assurance, status.AssuranceMessage = "", ""
+	}
+	return status
+}
+
+// reportEvery calls report at the report interval, until stop is called.
+func (r *run) reportEvery(ctx context.Context, report func()) (stop func()) {
+	return background(ctx, func(ctx context.Context) {
+		for pacing.Sleep(ctx, r.options.Clock, reportInterval) == nil {
+			report()
+		}
+	})
+}
+
+// succeed is not published: success is for the caller of Migrate to announce.
+func (p *reporter) succeed(reason Reason, message string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.status.Reason, p.status.Message, p.status.Checkpoint = reason, message, ""
+}

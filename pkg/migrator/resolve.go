@@ -1,0 +1,125 @@
+package migrator
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/svm-controller/svm-controller/internal/apierror"
+	"github.com/svm-controller/svm-controller/internal/catalog"
+	"github.com/svm-controller/svm-controller/internal/crd"
+	"github.com/svm-controller/svm-controller/internal/pacing"
+	"github.com/svm-controller/svm-controller/internal/proof"
+)
+
+const pollInterval = time.Second
+
+// target is what a migration writes, and what it must end up as.
+type target struct {
+	// resource is in the version through which objects are written.
+	resource catalog.Resource
+	crd      *crd.Definition // Nil for other resources.
+	servers  proof.Target
+}
+
+// form identifies the stored form, apart from its encryption.
+func (t target) form() string {
+	if t.crd != nil {
+		return fmt.Sprintf("%s %s %d", t.resource, t.crd.Metadata.UID, t.crd.Metadata.Generation)
+	}
+	return fmt.Sprintf("%s %s", t.resource, t.resource.StorageVersionHash)
+}
+
+// resolve finds the resource. A missing one gets the grace period, since discovery lags.
+func (r *run) resolve(ctx context.Context) (target, error) {
+	for began := r.options.Clock.Now(); ; {
+		found, missing, err := r.find(ctx)
+		if err != nil {
+			return target{}, err
+		}
+		if missing == "" {
+			return found, r.checkMigratable(found.resource)
+		}
+		grace := r.options.MonitorGracePeriod
+		left := grace - r.options.Clock.Since(began)
+		if left <= 0 {
+			return target{}, failf(ReasonResourceNotFound, "%s%s", missing, r.hint(ctx))
+		}
+		r.status.set(ReasonWaitingForResource, fmt.Sprintf("%s; waiting up to %s for it to appear", missing, grace))
+		if err := pacing.Sleep(ctx, r.options.Clock, min(left, pollInterval)); err != nil {
+			return target{}, err
+		}
+	}
+}
+
+// find waits out outages. If the resource is not served, missing says so.
+func (r *run) find(ctx context.Context) (found target, missing string, err error) {
+	err = r.persist(ctx, "looking up "+r.request.Resource.GroupResource().String(), ReasonResourceNotFound, func() (err error) {
+		found, err = r.lookup(ctx)
+		if _, notFound := errors.AsType[*catalog.NotFoundError](err); notFound || r.groupIsDown(ctx, err) {
+			missing, err = apierror.Message(err), nil
+		}
+		return err
+	})
+	return found, missing, err
+}
+
+func (r *run) lookup(ctx context.Context) (found target, err error) {
+	asked := r.request.Resource
+	if asked.Version != "" {
+		if _, err := r.catalog.Lookup(ctx, asked); err != nil {
+			return target{}, err
+		}
+	}
+	// Writing through another version could lose or reorder fields in conversion.
+	through := catalog.Store(asked.GroupResource()).WithVersion("")
+	if found.crd, err = crd.Get(ctx, r.client, through.GroupResource()); err != nil {
+		return target{}, err
+	}
+	if found.crd != nil && found.crd.Storage().Served {
+		through.Version = found.crd.Storage().Name
+	}
+	found.resource, err = r.catalog.Lookup(ctx, through)
+	return found, err
+}
+
+// groupIsDown tells an aggregated API that is down from an outage of the API server.
+func (r *run) groupIsDown(ctx context.Context, err error) bool {
+	if !apierrors.IsServiceUnavailable(err) || r.request.Resource.Group == "" {
+		return false
+	}
+	_, coreErr := r.catalog.Lookup(ctx, schema.GroupVersionResource{Resource: "namespaces"})
+	_, err = r.catalog.Lookup(ctx, r.request.Resource)
+	return coreErr == nil && apierrors.IsServiceUnavailable(err)
+}
+
+func (r *run) hint(ctx context.Context) string {
+	asked := r.request.Resource.GroupResource()
+	switch nearest := r.catalog.Nearest(ctx, asked); nearest {
+	case "":
+		return ""
+	case asked.String():
+		return "; it is served in another version, so leave the version out"
+	default:
+		return fmt.Sprintf("; did you mean %s?", nearest)
+	}
+}
+
+func (r *run) checkMigratable(resource catalog.Resource) error {
+	switch missing := resource.MissingVerbs(); {
+	case len(missing) > 0:
+		return failf(ReasonNotMigratable, "%s cannot be migrated: the API server does not offer %s for it, so it is probably not stored",
+			resource, strings.Join(missing, ", "))
+	case len(r.request.Namespaces) > 0 && !resource.Namespaced:
+		return failf(ReasonInvalidRequest, "%s is cluster-scoped, so namespaces cannot be given", resource)
+	case r.request.Subresource != "" && !resource.HasStatus:
+		return failf(ReasonInvalidRequest, "%s has no %s subresource", resource, r.request.Subresource)
+	default:
+		return nil
+	}
+}

@@ -1,0 +1,181 @@
+package migrator
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/svm-controller/svm-controller/internal/admission"
+	"github.com/svm-controller/svm-controller/internal/apierror"
+	"github.com/svm-controller/svm-controller/internal/metaclient"
+	"github.com/svm-controller/svm-controller/pkg/gcmonitor"
+)
+
+// maxChases is how often one visit follows an object that others keep writing.
+const maxChases = 10
+
+// writer visits the objects of one target.
+type writer struct {
+	*run
+	client *metaclient.Client
+	target target
+	// refusesMutation dry-runs each write first.
+	refusesMutation bool
+	// comparesWhole reads whole objects, since a change need not show in metadata.
+	comparesWhole bool
+}
+
+// job is one object's task, kept between visits.
+type job struct {
+	object gcmonitor.Object
+	// known is the outcome if the object is in the new form already, and only needs its relabel.
+	known Outcome
+	// erased has the managedFields that the server dropped during our write, until they are back.
+	erased []metav1.ManagedFieldsEntry
+}
+
+func (r *run) newWriter(ctx context.Context, t target) *writer {
+	resource, dryRun := t.resource.GVR.GroupResource(), r.request.DryRun
+	w := &writer{run: r, client: r.client, target: t, refusesMutation: r.request.Mutation.refuses(resource.Group)}
+	predicts := dryRun || w.refusesMutation
+	// A Secret's data is read only where a prediction was asked for, and only if something could change it.
+	if predicts || resource.String() != "secrets" {
+		mutable, known := admission.MayMutate(ctx, r.client, resource)
+		w.comparesWhole = mutable || !known && predicts || dryRun && t.crd != nil
+	}
+	return w
+}
+
+// visit tries once to give an object an outcome. It believes no error that
+// says the object is gone or was written: it reads the object to see.
+func (w *writer) visit(ctx context.Context, j *job) (result, error) {
+	seen := sighting{Object: j.object}
+	mustRead := seen.ResourceVersion() == "" || w.comparesWhole || w.needsRelabel(seen.Object) || j.erased != nil
+	var writeErr error
+	for range maxChases {
+		if mustRead {
+			now, err := w.read(ctx, w.endpoint(seen.Object), seen.Object)
+			switch {
+			case apierror.IsGone(err, w.target.resource.GVR.Resource, seen.NamespacedName().Name):
+				return result{outcome: OutcomeDeleted}, nil
+			case err != nil:
+				return result{}, worse(writeErr, err)
+			case now.ResourceVersion() == seen.ResourceVersion() && writeErr != nil:
+				return result{}, writeErr
+			case now.ResourceVersion() != seen.ResourceVersion() && seen.ResourceVersion() != "":
+				j.known = OutcomeSuperseded
+			}
+			if now.UID() != seen.UID() {
+				j.erased = nil
+			}
+			seen = now
+		}
+		if j.known != "" && !w.needsRelabel(seen.Object) && j.erased == nil {
+			return result{outcome: j.known}, nil
+		}
+		outcome, err := w.rewrite(ctx, j, seen)
+		if err == nil || !mayBeOutdated(err) {
+			return outcome, err
+		}
+		mustRead, writeErr = true, err
+	}
+	return result{}, writeErr
+}
+
+// rewrite writes an object as it was seen, and says what that did to it.
+func (w *writer) rewrite(ctx context.Context, j *job, seen sighting) (result, error) {
+	op := write{object: seen.Object, through: w.endpoint(seen.Object)}
+	findings, refusal := w.planRelabel(j, seen, &op)
+	if refusal != nil {
+		return result{outcome: OutcomeFailed, reports: []ObjectReport{*refusal}}, nil
+	}
+	var written sighting
+	var changes []string
+	for i, dryRun := range w.steps(op) {
+		if i > 0 {
+			w.lane.Charge()
+		}
+		op.dryRun = dryRun
+		var err error
+		if written, err = w.send(ctx, op); err != nil {
+			return result{}, err
+		}
+		if err := w.checkOwnersKept(j, op, written); err != nil {
+			return result{}, err
+		}
+		if changes = changedFields(seen, written); len(changes) > 0 && dryRun && w.refusesMutation {
+			return failed(seen.Object, FailureWouldMutate, "admission would change %s", listed(changes)), nil
+		}
+	}
+	if len(changes) > 0 {
+		findings = append(findings, report(seen.Object, FindingMutated, "changed by admission: %s", listed(changes)))
+	}
+	pruned, err := w.predictPruning(ctx, seen, changes)
+	outcome := OutcomeRewritten
+	if written.ResourceVersion() == seen.ResourceVersion() || w.request.DryRun {
+		outcome = OutcomeCurrent
+	}
+	return result{outcome: outcome, reports: append(findings, pruned...)}, err
+}
+
+// steps returns, for each request of a write, whether it is a dry run.
+func (w *writer) steps(op write) []bool {
+	switch {
+	case w.request.DryRun:
+		return []bool{true}
+	case w.refusesMutation, op.relabelled != nil && w.target.crd.ConvertsByWebhook():
+		return []bool{true, false}
+	default:
+		return []bool{false}
+	}
+}
+
+// answers reports whether the server can handle a write to an object that was fine before.
+func (w *writer) answers(ctx context.Context, canary gcmonitor.Object) bool {
+	w.lane.Charge()
+	_, err := w.send(ctx, write{object: canary, through: w.endpoint(canary), dryRun: true})
+	return err == nil || apierrors.IsConflict(err) || apierror.Classify(err) == apierror.Refused
+}
+
+// mayBeOutdated holds for refusals that a deleted, replaced or updated object
+// can cause. Some servers answer 403 for a deleted one, unless the caller may create.
+func mayBeOutdated(err error) bool {
+	class := apierror.Classify(err)
+	return apierrors.IsConflict(err) || class == apierror.Refused || class == apierror.Denied
+}
+
+// worse picks the error to act on when a refused write is followed by a failed read.
+func worse(writeErr, readErr error) error {
+	if class := apierror.Classify(readErr); class == apierror.Refused || class == apierror.Denied {
+		return cmp.Or(writeErr, readErr)
+	}
+	return readErr
+}
+
+// failure explains an error that retrying did not cure.
+func failure(object gcmonitor.Object, err error) result {
+	namespace := object.NamespacedName().Namespace
+	switch class := apierror.Classify(err); {
+	case apierror.IsGone(err, "namespaces", namespace):
+		return failed(object, FailureNamespaceGone, "the object is still stored, but its namespace is gone. "+
+			"Recreating namespace %s allows the rewrite; deleting it again deletes the object", namespace)
+	case errors.Is(err, errOwnersErased):
+		return failed(object, FailureManagedFields, "%s", apierror.Message(err))
+	case class == apierror.Unreadable:
+		return failed(object, FailureUnreadable, "the API server cannot read the stored object: %s", apierror.Message(err))
+	default:
+		return failed(object, apierror.Reason(err), "%s", apierror.Message(err))
+	}
+}
+
+func failed(object gcmonitor.Object, reason, format string, args ...any) result {
+	return result{outcome: OutcomeFailed, reports: []ObjectReport{report(object, reason, format, args...)}}
+}
+
+func report(object gcmonitor.Object, reason, format string, args ...any) ObjectReport {
+	return newReport(object.Key(), reason, fmt.Sprintf(format, args...))
+}
