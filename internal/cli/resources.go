@@ -92,11 +92,7 @@ func (r *resolver) explainAbsence(ctx context.Context, name string, typed schema
 
 // completeResources completes the RESOURCE arguments of a command.
 func (a *app) completeResources(_ *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
-	config, err := a.restConfig()
-	if err != nil {
-		return nil, cobra.ShellCompDirectiveError
-	}
-	r, err := a.newResolver(config)
+	r, err := connect(a, a.newResolver)
 	if err != nil {
 		return nil, cobra.ShellCompDirectiveError
 	}

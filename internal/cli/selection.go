@@ -11,7 +11,6 @@ import (
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/rest"
 
 	"github.com/svm-controller/svm-controller/internal/catalog"
 	"github.com/svm-controller/svm-controller/internal/preflight"
@@ -59,21 +58,18 @@ type planner struct {
 	selection
 	migrationsResult
 	spec     svmv1.StorageVersionMigrationSpec
-	config   *rest.Config
+	app      *app
 	resolver *resolver
 	cluster  *preflight.Cluster
 }
 
 func (a *app) selectMigrations(ctx context.Context, s selection, spec svmv1.StorageVersionMigrationSpec) (*migrationsResult, error) {
-	p := &planner{selection: s, spec: spec, migrationsResult: migrationsResult{Migrations: []migration{}}}
+	p := &planner{app: a, selection: s, spec: spec, migrationsResult: migrationsResult{Migrations: []migration{}}}
 	var err error
-	if p.config, err = a.restConfig(); err != nil {
+	if p.resolver, err = connect(a, a.newResolver); err != nil {
 		return nil, err
 	}
-	if p.resolver, err = a.newResolver(p.config); err != nil {
-		return nil, err
-	}
-	if p.cluster, err = preflight.New(p.config); err != nil {
+	if p.cluster, err = connect(a, preflight.New); err != nil {
 		return nil, err
 	}
 	if len(s.names) > 0 {
@@ -188,8 +184,9 @@ func (p *planner) addStore(ctx context.Context, store catalog.Resource) {
 	}
 }
 
-func (p *planner) eventsAreEncrypted(context.Context) bool {
-	return p.spec.Encryption != nil
+func (p *planner) eventsAreEncrypted(ctx context.Context) bool {
+	survey, err := p.app.surveyServers(ctx)
+	return p.spec.Encryption != nil || err == nil && slices.Contains(survey.Encryption().Resources, "events")
 }
 
 func (p *planner) addStale(ctx context.Context) error {

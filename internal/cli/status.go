@@ -45,6 +45,7 @@ type statusResult struct {
 	CRDsChecked    int                `json:"crdsChecked"`
 	CRDs           []preflight.Stored `json:"crds"`       // Only those with something to say.
 	Migrations     []migration        `json:"migrations"` // Unfinished, or failed with no success since.
+	APIServers     serversStatus      `json:"apiServers"`
 	Warnings       []string           `json:"warnings,omitempty"`
 }
 
@@ -73,6 +74,7 @@ func (a *app) status(ctx context.Context) (*statusResult, error) {
 	} else if !apierrors.IsNotFound(err) {
 		result.Warnings = append(result.Warnings, "submitted migrations could not be read: "+err.Error())
 	}
+	result.APIServers = a.serversStatus(ctx)
 	return result, ctx.Err()
 }
 
@@ -108,6 +110,7 @@ func (r *statusResult) writeText(p *page) {
 		p.table([]string{"RESOURCE", "STORAGE", "OLD STORED", "OBJECTS", "MANAGERS ON OLD VERSIONS", "MIGRATION"}, rows)
 		p.blank()
 	}
+	r.APIServers.writeText(p)
 	stale := 0
 	for _, crd := range r.CRDs {
 		if crd.NeedsMigration() {

@@ -1,0 +1,52 @@
+package cli
+
+import (
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"k8s.io/cli-runtime/pkg/genericiooptions"
+)
+
+func TestWrongUsageExitsWithTwoBeforeConnecting(t *testing.T) {
+	absent := "--kubeconfig=" + filepath.Join(t.TempDir(), "absent")
+	for line, want := range map[string]string{
+		"migrat":                                 "Did you mean",
+		"migrate":                                "say what to migrate",
+		"migrate secrets --all":                  "say what to migrate",
+		"migrate secrets -o wide":                "must be json or yaml",
+		"migrate secrets --mutation=maybe":       "must be Auto or Allow or Refuse",
+		"migrate secrets --max-qps=-1":           "cannot be negative",
+		"migrate secrets --key=":                 "--key is empty",
+		"migrate secrets --namespace=":           "--namespace is empty",
+		"migrate secrets --namespaces=A_b":       "not the name of a namespace",
+		"migrate secrets --suspend":              "--suspend needs --submit",
+		"migrate secrets --submit --resume=file": "--resume has no effect on the controller",
+		"status extra":                           "unknown command",
+		"status":                                 "absent",
+		"wait":                                   "requires at least 1 arg",
+		"check":                                  "-f PATH",
+		"check -f -":                             "stdin: found no CustomResourceDefinition",
+		"check -f nothing.yaml":                  "nothing.yaml",
+	} {
+		a, _, _ := fakeApp()
+		streams, _, out, errOut := genericiooptions.NewTestIOStreams()
+		a.IOStreams = streams
+		code := Run(t.Context(), append([]string{"kubectl-svm", absent}, strings.Fields(line)...), a.Environment)
+		if code != exitUsage || out.Len() > 0 || !strings.Contains(errOut.String(), want) {
+			t.Errorf("%s: exit code %d, stdout %q, stderr %q, want %q", line, code, out, errOut, want)
+		}
+	}
+}
+
+func TestRepeatedCommandIsQuotedAndHoldsNoToken(t *testing.T) {
+	cmd := newMigrateCommand(&app{})
+	cmd.Flags().String("token", "", "")
+	if err := cmd.ParseFlags([]string{"-n", "a,b", "--dry-run", "--key", "it's $new", "--token", "private"}); err != nil {
+		t.Fatal(err)
+	}
+	const want = `kubectl svm migrate secrets --dry-run --key='it'\''s $new' --namespace=a --namespace=b --token="$TOKEN"`
+	if got := commandFor("migrate", []string{"secrets"}, cmd.Flags()); got != want {
+		t.Errorf("got %s", got)
+	}
+}
