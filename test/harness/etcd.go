@@ -37,7 +37,7 @@ func (c *Cluster) startEtcd(ctx context.Context) error {
 		"--listen-client-urls="+c.EtcdURL,
 		"--advertise-client-urls="+c.EtcdURL,
 		"--listen-peer-urls=http://127.0.0.1:0",
-		"--log-level=warn",
+		"--log-level=error",
 		fmt.Sprintf("--quota-backend-bytes=%d", c.options.EtcdQuotaBytes),
 		fmt.Sprintf("--unsafe-no-fsync=%t", !c.options.Fsync),
 	))

@@ -92,6 +92,11 @@ func (c *Cluster) Migrate(ctx context.Context, spec svmv1.StorageVersionMigratio
 	return c.WaitPhase(ctx, name, svmv1.PhaseSucceeded)
 }
 
+// Done returns the number of objects that have an outcome.
+func Done(counts svmv1.Counts) int64 {
+	return counts.Rewritten + counts.Current + counts.Superseded + counts.Deleted + counts.Failed
+}
+
 // CheckStatus returns every way in which a status contradicts itself.
 func CheckStatus(status svmv1.StorageVersionMigrationStatus) error {
 	var problems []error
@@ -103,7 +108,7 @@ func CheckStatus(status svmv1.StorageVersionMigrationStatus) error {
 	is := func(condition string) bool { return meta.IsStatusConditionTrue(status.Conditions, condition) }
 	phase, counts := status.Phase, status.Counts
 	succeeded, failed := phase == svmv1.PhaseSucceeded, phase == svmv1.PhaseFailed
-	done := counts.Rewritten + counts.Current + counts.Superseded + counts.Deleted + counts.Failed
+	done := Done(counts)
 
 	require(is(svmv1.ConditionSucceeded) == succeeded, "the Succeeded condition follows the phase")
 	require(is(svmv1.ConditionReady) == succeeded, "the Ready condition follows the phase")

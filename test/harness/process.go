@@ -84,6 +84,19 @@ func (p *Process) Exited() bool {
 	}
 }
 
+// WhileRunning returns a context that ends when the program does, so that nothing waits for it in vain.
+func (p *Process) WhileRunning(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(ctx)
+	go func() {
+		select {
+		case <-p.done:
+			cancel()
+		case <-ctx.Done():
+		}
+	}()
+	return ctx, cancel
+}
+
 // Wait returns once the program has ended by itself.
 func (p *Process) Wait(ctx context.Context) (Result, error) {
 	select {

@@ -1,0 +1,144 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/metadata"
+
+	"github.com/svm-controller/svm-controller/test/harness"
+)
+
+const (
+	bareLoopName     = "bare loop"
+	bareLoopInFlight = 64
+
+	builtinGates = "--feature-gates=StorageVersionMigrator=true,InformerResourceVersion=true"
+	builtinAPI   = "--runtime-config=storagemigration.k8s.io/v1alpha1=true"
+)
+
+// bareLoop lists the objects' metadata and sends each the same apply as the controller does,
+// with no rate limit, retry, status or proof.
+func bareLoop(inFlight int) method {
+	return func(ctx context.Context, w *workload) (sample, error) {
+		client, err := metadata.NewForConfig(w.config)
+		if err != nil {
+			return sample{}, err
+		}
+		return w.measure(ctx, func(ctx context.Context) error {
+			lists := make([][]metav1.PartialObjectMetadata, len(w.resources))
+			if err := harness.Parallel(ctx, len(lists), inFlight, func(ctx context.Context, i int) error {
+				list, err := client.Resource(w.resources[i]).List(ctx, metav1.ListOptions{})
+				if err == nil {
+					lists[i] = list.Items
+				}
+				return err
+			}); err != nil {
+				return err
+			}
+			// Every resource of a workload has the same number of objects.
+			each := len(lists[0])
+			return harness.Parallel(ctx, len(lists)*each, inFlight, func(ctx context.Context, i int) error {
+				return apply(ctx, client, w.resources[i/each], w.kind, &lists[i/each][i%each])
+			})
+		})
+	}
+}
+
+func apply(ctx context.Context, client metadata.Interface, resource schema.GroupVersionResource, kind string, object metav1.Object) error {
+	body := fmt.Appendf(nil, `{"apiVersion":%q,"kind":%q,"metadata":{"name":%q,"namespace":%q,"uid":%q,"resourceVersion":%q}}`,
+		resource.GroupVersion(), kind, object.GetName(), object.GetNamespace(), object.GetUID(), object.GetResourceVersion())
+	_, err := client.Resource(resource).Namespace(object.GetNamespace()).
+		Patch(ctx, object.GetName(), types.ApplyPatchType, body, metav1.PatchOptions{FieldManager: "bare-loop", Force: new(true)})
+	return err
+}
+
+// kubectlReplace is the recipe in Kubernetes' documentation.
+func kubectlReplace(ctx context.Context, w *workload) (sample, error) {
+	kubectl, err := harness.KubernetesBinary(ctx, "kubectl")
+	if err != nil {
+		return sample{}, err
+	}
+	cmd := exec.Command("sh", "-c", `"$0" get secrets --all-namespaces -o json | "$0" replace -f -`, kubectl)
+	cmd.Env = append(os.Environ(), "KUBECONFIG="+w.cluster.Kubeconfig, "KUBECACHEDIR="+w.cluster.Kubeconfig+"-cache")
+	return w.measure(ctx, func(ctx context.Context) error {
+		process, err := w.cluster.StartProcess("kubectl", cmd)
+		if err != nil {
+			return err
+		}
+		result, err := process.Wait(ctx)
+		if err == nil && result.ExitCode != 0 {
+			return fmt.Errorf("kubectl failed\n%s", process.Tail())
+		}
+		return err
+	})
+}
+
+// builtinMigrator times kube-controller-manager's migrator from request to Succeeded, with its
+// default limits and after its garbage collector has synced.
+func builtinMigrator(ctx context.Context, w *workload) (sample, error) {
+	binary, err := harness.KubernetesBinary(ctx, "kube-controller-manager")
+	if err != nil {
+		return sample{}, fmt.Errorf("%w, or leave this baseline out with --slow-rounds=0", err)
+	}
+	process, err := w.cluster.StartProcess("kube-controller-manager", exec.Command(binary, "--kubeconfig="+w.cluster.Kubeconfig, builtinGates,
+		"--controllers=garbage-collector-controller,storage-version-migrator-controller", "--leader-elect=false", "--secure-port=0"))
+	if err != nil {
+		return sample{}, err
+	}
+	defer process.Kill()
+	ctx, cancel := process.WhileRunning(ctx)
+	defer cancel()
+	if err := harness.Poll(ctx, harness.Timeout, func(context.Context) error {
+		if !strings.Contains(process.Logs(), "Proceeding to collect garbage") {
+			return fmt.Errorf("the garbage collector has not synced\n%s", process.Tail())
+		}
+		return nil
+	}); err != nil {
+		return sample{}, err
+	}
+	return w.measure(ctx, func(ctx context.Context) error { return requestBuiltin(ctx, w.cluster) })
+}
+
+func requestBuiltin(ctx context.Context, c *harness.Cluster) error {
+	client := c.Dynamic.Resource(schema.GroupVersionResource{Group: "storagemigration.k8s.io", Version: "v1alpha1", Resource: "storageversionmigrations"})
+	request := &unstructured.Unstructured{}
+	if err := request.UnmarshalJSON([]byte(`{"apiVersion": "storagemigration.k8s.io/v1alpha1", "kind": "StorageVersionMigration",
+		"metadata": {"generateName": "secrets-"}, "spec": {"resource": {"version": "v1", "resource": "secrets"}}}`)); err != nil {
+		return err
+	}
+	request, err := client.Create(ctx, request, metav1.CreateOptions{})
+	if err != nil {
+		return err
+	}
+	return harness.Poll(ctx, time.Hour, func(ctx context.Context) error {
+		current, err := client.Get(ctx, request.GetName(), metav1.GetOptions{})
+		if err != nil {
+			return err
+		}
+		// Its conditions have the shape of ours, as far as they are read here.
+		var migration harness.Migration
+		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(current.Object, &migration); err != nil {
+			return harness.Permanent(err)
+		}
+		conditions := migration.Status.Conditions
+		if meta.IsStatusConditionTrue(conditions, "Succeeded") {
+			return nil
+		}
+		err = fmt.Errorf("the built-in migration has the conditions %v", conditions)
+		if meta.IsStatusConditionTrue(conditions, "Failed") {
+			return harness.Permanent(err)
+		}
+		return err
+	})
+}

@@ -1,0 +1,38 @@
+package main
+
+import (
+	"context"
+
+	"github.com/dustin/go-humanize"
+)
+
+type benchCase struct {
+	name string
+	run  func(*bench, context.Context) (result, error)
+}
+
+func allCases() []benchCase {
+	return []benchCase{
+		{"secrets", (*bench).rotateSecrets},
+		{"round-trip", (*bench).distantServer},
+		{"webhook", (*bench).conversionWebhook},
+		{"few-stale", (*bench).fewStale},
+		{"first-write", (*bench).timeToFirstWrite},
+		{"many-crds", (*bench).manyCRDs},
+		{"many-secrets", (*bench).manySecrets},
+		{"large-secrets", (*bench).largeSecrets},
+		{"million", (*bench).million},
+		{"large-server", (*bench).largeServer},
+		{"idle", (*bench).idle},
+	}
+}
+
+func caseNames() []string {
+	var names []string
+	for _, c := range allCases() {
+		names = append(names, c.name)
+	}
+	return names
+}
+
+func count(n int) string { return humanize.Comma(int64(n)) }

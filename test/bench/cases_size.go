@@ -1,0 +1,89 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/svm-controller/svm-controller/test/harness"
+)
+
+// noRateLimit keeps the default --kube-api-qps from being what a simulated case measures.
+const noRateLimit = "--kube-api-qps=1000000"
+
+// tenfold compares n objects with a tenth as many, each on a cluster of its own.
+func (b *bench) tenfold(ctx context.Context, n int, create func(n int) (*workload, error), limitMiB float64, flags ...string) ([]row, error) {
+	tenth := max(1, n/10)
+	small := &contender{name: count(tenth) + " objects", rounds: b.rounds, method: b.controller(0, flags...)}
+	large := &contender{name: count(n) + " objects", rounds: max(1, b.slowRounds), method: small.method}
+	var err error
+	if small.workload, err = create(tenth); err != nil {
+		return nil, err
+	}
+	if large.workload, err = create(n); err != nil {
+		return nil, err
+	}
+	if err := b.compare(ctx, small, large); err != nil {
+		return nil, err
+	}
+	perObject := (large.seconds() / float64(n)) / (small.seconds() / float64(tenth))
+	return []row{atMost("time per object, against that at "+count(tenth), perObject, 1.2, times), memory(large, limitMiB)}, nil
+}
+
+func memory(c *contender, limitMiB float64) row {
+	return atMost("the controller's peak memory", c.peakMiB(), limitMiB, mebibytes)
+}
+
+func (b *bench) manySecrets(ctx context.Context) (result, error) {
+	n := b.scaled(100_000)
+	rows, err := b.tenfold(ctx, n, func(n int) (*workload, error) { return b.secrets(ctx, n, smallSecret) }, 128)
+	return result{Title: count(n) + " Secrets of 1 KiB", Rows: rows}, err
+}
+
+func (b *bench) million(ctx context.Context) (result, error) {
+	n := b.scaled(1_000_000)
+	rows, err := b.tenfold(ctx, n, func(n int) (*workload, error) { return b.simulated(ctx, n, capacity{}) }, 320, noRateLimit)
+	return result{Title: count(n) + " objects, simulated API server", Rows: rows}, err
+}
+
+func (b *bench) largeSecrets(ctx context.Context) (result, error) {
+	n := b.scaled(2_000)
+	w, err := b.secrets(ctx, n, func(i int) *corev1.Secret {
+		secret := harness.NewSecret(harness.SecretName(i), 150<<10)
+		applied, _ := json.Marshal(secret) // A Secret always marshals.
+		secret.Annotations = map[string]string{corev1.LastAppliedConfigAnnotation: string(applied)}
+		return secret
+	})
+	if err != nil {
+		return result{}, err
+	}
+	ours := &contender{name: controllerName, rounds: max(1, b.slowRounds), workload: w, method: b.controller(0)}
+	if err := b.compare(ctx, ours); err != nil {
+		return result{}, err
+	}
+	return result{Title: count(n) + " Secrets of 150 KiB, copied in an annotation", Rows: []row{memory(ours, 128)}}, nil
+}
+
+// largeServer asks whether pacing finds a server's knee: all of its rate, with little queueing.
+func (b *bench) largeServer(ctx context.Context) (result, error) {
+	server := capacity{slots: 128, serviceTime: 50 * time.Millisecond}
+	n := b.scaled(20_000)
+	w, err := b.simulated(ctx, n, server)
+	if err != nil {
+		return result{}, err
+	}
+	ours := &contender{name: controllerName, rounds: b.rounds, workload: w, method: b.controller(0)}
+	lifted := &contender{name: controllerName + ", ceilings lifted", rounds: b.rounds, workload: w, method: b.controller(0, noRateLimit, "--max-in-flight=1024")}
+	knee := &contender{name: "bare loop at the knee", rounds: b.rounds, workload: w, method: bareLoop(server.slots)}
+	err = b.compare(ctx, ours, lifted, knee)
+	latency := median(lifted.figures(func(s sample) float64 { return s.serverMeanMs }))
+	rate := int(time.Duration(server.slots) * time.Second / server.serviceTime)
+	return result{Title: fmt.Sprintf("%s objects, simulated API server good for %s writes a second", count(n), count(rate)), Chart: true, Rows: []row{
+		faster(ours, knee, 0.8),
+		atLeast("the same with the ceilings lifted", knee.seconds()/lifted.seconds(), 0.8, times),
+		atMost("mean write latency then, against twice idle", latency, 2*float64(server.serviceTime.Milliseconds()), milliseconds),
+	}}, err
+}

@@ -1,0 +1,162 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"math"
+	"runtime"
+	"slices"
+	"time"
+
+	"github.com/svm-controller/svm-controller/test/harness"
+)
+
+// bench is the state of one case.
+type bench struct {
+	options
+	log io.Writer
+
+	clusters []*harness.Cluster
+	timings  []timing
+}
+
+func (b *bench) runCase(ctx context.Context, c benchCase) (result, error) {
+	defer func() {
+		for _, cluster := range b.clusters {
+			cluster.Close()
+		}
+	}()
+	r, err := c.run(b, ctx)
+	if err != nil {
+		return result{}, err
+	}
+	version, err := b.clusters[0].Kube.Discovery().ServerVersion()
+	if err != nil {
+		return result{}, err
+	}
+	r.Timings = b.timings
+	r.Setting = fmt.Sprintf("%s, Kubernetes %s.%s, %s, %s/%s, %d cores%s", time.Now().UTC().Format(time.DateOnly),
+		version.Major, version.Minor, runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), hardware())
+	if len(b.controllerFlags) > 0 {
+		r.Title += fmt.Sprintf(", controller flags %v", b.controllerFlags)
+	}
+	return r, nil
+}
+
+func (b *bench) scaled(n int) int { return max(1, int(math.Round(float64(n)*b.scale))) }
+
+// sample is what one run measured. A figure that the run does not measure is zero.
+type sample struct {
+	seconds           float64
+	peakMiB           float64
+	neighbourP99Ms    float64
+	firstWriteSeconds float64
+	serverMeanMs      float64
+}
+
+// method migrates a workload. Only what it passes to the workload's measure is timed.
+type method func(context.Context, *workload) (sample, error)
+
+// contender is one method on one workload.
+type contender struct {
+	name     string
+	rounds   int
+	workload *workload
+	method   method
+
+	samples []sample
+}
+
+// compare runs the contenders in turn, in reverse order every other round so that drift favours
+// none. Each run starts from stale objects and must leave none.
+func (b *bench) compare(ctx context.Context, contenders ...*contender) error {
+	order := slices.Clone(contenders)
+	for round := range max(b.rounds, b.slowRounds) {
+		for _, c := range order {
+			if round >= c.rounds {
+				continue
+			}
+			s, err := c.runOnce(ctx)
+			if err != nil {
+				return fmt.Errorf("%s, round %d: %w", c.name, round+1, err)
+			}
+			c.samples = append(c.samples, s)
+			fmt.Fprintf(b.log, "   round %d  %-36s %s\n", round+1, c.name, s)
+		}
+		slices.Reverse(order)
+	}
+	for _, c := range contenders {
+		if c.rounds > 0 {
+			b.timings = append(b.timings, timing{Name: c.name, Seconds: c.figures(func(s sample) float64 { return s.seconds })})
+		}
+	}
+	return nil
+}
+
+func (c *contender) runOnce(ctx context.Context) (sample, error) {
+	if err := c.workload.makeStale(ctx); err != nil {
+		return sample{}, fmt.Errorf("making objects stale: %w", err)
+	}
+	if c.workload.check(ctx) == nil {
+		return sample{}, fmt.Errorf("nothing is stale before the run of %s", c.name)
+	}
+	s, err := c.method(ctx, c.workload)
+	if err != nil {
+		return sample{}, err
+	}
+	return s, c.workload.check(ctx)
+}
+
+func (c *contender) figures(of func(sample) float64) []float64 {
+	var figures []float64
+	for _, s := range c.samples {
+		figures = append(figures, of(s))
+	}
+	return figures
+}
+
+func (c *contender) seconds() float64 {
+	return median(c.figures(func(s sample) float64 { return s.seconds }))
+}
+
+func (c *contender) neighbourP99Ms() float64 {
+	return median(c.figures(func(s sample) float64 { return s.neighbourP99Ms }))
+}
+
+// peakMiB is the worst of all rounds, since a memory limit must hold in each.
+func (c *contender) peakMiB() float64 {
+	return slices.Max(c.figures(func(s sample) float64 { return s.peakMiB }))
+}
+
+func (s sample) String() string {
+	text := fmt.Sprintf("%7.2f s", s.seconds)
+	for _, extra := range []struct {
+		format string
+		value  float64
+	}{
+		{"  peak %.0f MiB", s.peakMiB},
+		{"  neighbour p99 %.0f ms", s.neighbourP99Ms},
+		{"  first write %.2f s", s.firstWriteSeconds},
+		{"  mean at the server %.0f ms", s.serverMeanMs},
+	} {
+		if extra.value > 0 {
+			text += fmt.Sprintf(extra.format, extra.value)
+		}
+	}
+	return text
+}
+
+// median is NaN for no values.
+func median(values []float64) float64 {
+	if len(values) == 0 {
+		return math.NaN()
+	}
+	sorted := slices.Sorted(slices.Values(values))
+	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
+}
+
+// p99 is the nearest-rank 99th percentile.
+func p99(values []float64) float64 {
+	return slices.Sorted(slices.Values(values))[(len(values)*99+99)/100-1]
+}

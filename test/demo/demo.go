@@ -1,0 +1,222 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+
+	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
+	"github.com/svm-controller/svm-controller/test/harness"
+)
+
+const (
+	oldKey    = "k1"
+	newKey    = "k2"
+	namespace = "demo"
+
+	request = `apiVersion: svm.dev/v1
+kind: StorageVersionMigration
+metadata: {name: %s}
+spec:
+  resource: %s
+`
+)
+
+type demo struct {
+	options
+	screen *screen
+
+	cluster    *harness.Cluster
+	crd        harness.Widgets
+	controller *harness.Process
+	plugin     string
+	before     harness.Snapshot
+}
+
+func (d *demo) run(ctx context.Context) error {
+	defer func() {
+		if d.cluster != nil {
+			d.cluster.Close()
+		}
+	}()
+	steps := []struct {
+		title string
+		do    func(context.Context) error
+	}{
+		{"Start etcd, kube-apiserver and svm-controller (the first run fetches and builds them)", d.start},
+		{"Store objects, then change the key and the storage version", d.makeStale},
+		{"Is it safe to drop the old key?", func(ctx context.Context) error { return d.verify(ctx, 1) }},
+		{"Migrate the Secrets", d.migrateSecrets},
+		{"Migrate the Widgets", d.migrateWidgets},
+		{"Look into etcd again", d.inspect},
+		{"Is it safe to drop the old key now?", func(ctx context.Context) error { return d.verify(ctx, 0) }},
+	}
+	for i, step := range steps {
+		d.screen.heading(fmt.Sprintf("%d/%d  %s", i+1, len(steps), step.title))
+		if err := step.do(ctx); err != nil {
+			if d.controller != nil {
+				return fmt.Errorf("%w\n%s", err, d.controller.Tail())
+			}
+			return err
+		}
+	}
+	if d.keep {
+		d.screen.heading("The cluster is still running. Ctrl-C here removes it. In another terminal:")
+		return d.waitForUser(ctx)
+	}
+	return nil
+}
+
+func (d *demo) start(ctx context.Context) (err error) {
+	if d.cluster, err = harness.Start(ctx, harness.Options{Encryption: harness.EncryptSecrets(oldKey), NoAudit: true}); err != nil {
+		return err
+	}
+	version, err := d.cluster.Kube.Discovery().ServerVersion()
+	if err != nil {
+		return err
+	}
+	d.screen.print("Kubernetes %s.%s is at %s.", version.Major, version.Minor, d.cluster.Config.Host)
+	d.screen.command("kubectl apply -k deploy/crd && kubectl apply -k deploy/rbac")
+	if err := d.cluster.Install(ctx); err != nil {
+		return err
+	}
+	if d.plugin, err = harness.PluginBinary(); err != nil {
+		return err
+	}
+	d.controller, err = d.cluster.StartController(ctx)
+	return err
+}
+
+func (d *demo) makeStale(ctx context.Context) (err error) {
+	c := d.cluster
+	if d.crd, err = c.InstallWidgets(ctx, harness.Widgets{Group: "example.com"}); err != nil {
+		return err
+	}
+	d.screen.print("Creating %d Widgets in v1, then making v2 the storage version.", d.widgets)
+	if err := c.SeedWidgets(ctx, d.crd, namespace, d.widgets); err != nil {
+		return err
+	}
+	if err := c.SetStorageVersion(ctx, d.crd, "v2"); err != nil {
+		return err
+	}
+	d.screen.print("Creating %d Secrets under the key %s, then restarting kube-apiserver to write with %s.", d.secrets, oldKey, newKey)
+	if err := c.SeedSecrets(ctx, namespace, d.secrets, 1024); err != nil {
+		return err
+	}
+	if err := c.RotateKeys(ctx, harness.EncryptSecrets(newKey, oldKey)); err != nil {
+		return err
+	}
+	if d.before, err = c.Snapshot(ctx, harness.Secrets); err != nil {
+		return err
+	}
+	d.screen.print("Neither change touched what was already stored.")
+	return d.showEtcd(ctx)
+}
+
+func (d *demo) migrateSecrets(ctx context.Context) error {
+	return d.migrate(ctx, "rotate-secrets", "{resource: secrets}\n  encryption: {keyName: "+newKey+"}")
+}
+
+func (d *demo) migrateWidgets(ctx context.Context) error {
+	return d.migrate(ctx, "upgrade-widgets", "{group: "+d.crd.Group+", resource: widgets}")
+}
+
+func (d *demo) migrate(ctx context.Context, name, spec string) error {
+	manifest := fmt.Sprintf(request, name, spec)
+	d.screen.command("kubectl apply -f - <<EOF\n" + manifest + "EOF")
+	path, err := d.cluster.WriteFile(name+"-*.yaml", []byte(manifest))
+	if err != nil {
+		return err
+	}
+	if _, err := d.cluster.Kubectl(ctx, "apply", "-f", path); err != nil {
+		return err
+	}
+	ctx, cancel := d.controller.WhileRunning(ctx)
+	defer cancel()
+	migration, err := d.cluster.WaitFor(ctx, name, func(m *harness.Migration) bool {
+		if ready := meta.FindStatusCondition(m.Status.Conditions, svmv1.ConditionReady); ready != nil {
+			counts := m.Status.Counts
+			d.screen.progress(harness.Done(counts), counts.Total, ready.Reason)
+		}
+		return m.Status.Phase == svmv1.PhaseSucceeded
+	})
+	d.screen.endProgress()
+	if err != nil {
+		return err
+	}
+	status := migration.Status
+	d.screen.print("%s in %s: %d rewritten, %d failed. Assurance: %s.", status.Phase,
+		status.CompletionTime.Sub(migration.CreationTimestamp.Time), status.Counts.Rewritten, status.Counts.Failed, status.Assurance)
+	return nil
+}
+
+func (d *demo) inspect(ctx context.Context) error {
+	c := d.cluster
+	if err := errors.Join(
+		d.showEtcd(ctx),
+		c.ExpectStored(ctx, harness.SecretsPrefix, map[string]int{newKey: d.secrets}),
+		c.ExpectStored(ctx, d.crd.Prefix(), map[string]int{d.crd.APIVersion("v2"): d.widgets}),
+	); err != nil {
+		return err
+	}
+	after, err := c.Snapshot(ctx, harness.Secrets)
+	if err != nil {
+		return err
+	}
+	if d.before.Diff(after) != "" {
+		return errors.New("the migration changed the Secrets")
+	}
+	d.screen.print("Apart from its resourceVersion, every Secret reads as it did before.")
+	d.screen.command("kubectl get svm")
+	table, err := c.Kubectl(ctx, "get", "svm")
+	d.screen.print("%s", table)
+	return err
+}
+
+func (d *demo) showEtcd(ctx context.Context) error {
+	secrets, secretsErr := d.cluster.Forms(ctx, harness.SecretsPrefix)
+	widgets, widgetsErr := d.cluster.Forms(ctx, d.crd.Prefix())
+	crd, crdErr := d.cluster.CRD(ctx, d.crd.Name())
+	if err := errors.Join(secretsErr, widgetsErr, crdErr); err != nil {
+		return err
+	}
+	const row = "  %-8s  %-7s %6d   %-7s %6d"
+	d.screen.print("\netcd holds:")
+	d.screen.print(row, "Secrets", "key "+oldKey, secrets[oldKey], "key "+newKey, secrets[newKey])
+	d.screen.print(row+"   storedVersions: [%s]\n\n", "Widgets", "v1", widgets[d.crd.APIVersion("v1")], "v2", widgets[d.crd.APIVersion("v2")],
+		strings.Join(crd.Status.StoredVersions, ", "))
+	return nil
+}
+
+func (d *demo) verify(ctx context.Context, wantExitCode int) error {
+	args := []string{"verify", "secrets", "--key", newKey}
+	d.screen.command("kubectl svm " + strings.Join(args, " "))
+	plugin, err := d.cluster.StartPlugin(d.cluster.Config, args...)
+	if err != nil {
+		return err
+	}
+	result, err := plugin.Wait(ctx)
+	if err != nil {
+		return err
+	}
+	if result.ExitCode != wantExitCode {
+		return fmt.Errorf("verify should exit with %d, but gave %s", wantExitCode, result)
+	}
+	d.screen.print("%s", result.Stdout)
+	return nil
+}
+
+func (d *demo) waitForUser(ctx context.Context) error {
+	kubectl, err := harness.KubernetesBinary(ctx, "kubectl")
+	if err != nil {
+		return err
+	}
+	d.screen.print("export KUBECONFIG=%q\nexport PATH=\"%s:%s:$PATH\"\nkubectl svm status\nkubectl svm verify secrets --key %s --etcd-servers %s",
+		d.cluster.Kubeconfig, filepath.Dir(d.plugin), filepath.Dir(kubectl), newKey, d.cluster.EtcdURL)
+	<-ctx.Done()
+	return nil
+}

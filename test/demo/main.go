@@ -1,0 +1,41 @@
+// Command demo rotates a key and upgrades a CRD on a throwaway cluster, with the real controller.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/pflag"
+)
+
+type options struct {
+	secrets, widgets int
+	keep             bool
+}
+
+func main() {
+	var o options
+	pflag.IntVar(&o.secrets, "secrets", 3000, "how many Secrets to store under the old key")
+	pflag.IntVar(&o.widgets, "widgets", 500, "how many custom resources to store in the old version")
+	pflag.BoolVar(&o.keep, "keep", false, "leave the cluster and the controller running until Ctrl-C")
+	pflag.Parse()
+	if o.secrets < 1 || o.widgets < 1 || pflag.NArg() > 0 {
+		fmt.Fprintln(os.Stderr, "demo: --secrets and --widgets must be at least 1, and there are no arguments")
+		os.Exit(2)
+	}
+
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	err := (&demo{options: o, screen: newScreen(os.Stdout)}).run(ctx)
+	if err != nil && ctx.Err() != nil {
+		err = errors.New("interrupted")
+	}
+	stop()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "\ndemo:", err)
+		os.Exit(1)
+	}
+}
