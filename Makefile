@@ -25,7 +25,7 @@ help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 build: ## Build svm-controller and kubectl-svm into bin/
-	go build -o bin/ ./cmd/...
+	go build -o bin/ ./cmd/svm-controller ./cmd/kubectl-svm
 
 test: ## Run all tests, against real servers (K8S_VERSION)
 	$(foreach module,$(MODULES),(cd $(module) && $(GO_TEST) ./... $(ARGS)) &&) true
