@@ -25,13 +25,19 @@ type Usage map[Key]int
 // Usage returns what the server did with a resource's objects since an earlier scrape,
 // or since it started if that is the zero value.
 func (s Signals) Usage(direction Direction, resource catalog.Resource, since Signals) Usage {
-	labels := []string{"", resource.String()}
-	for _, alias := range resource.Aliases {
-		labels = append(labels, alias.GroupResource().String())
-	}
+	labels := append(Labels(resource), "")
 	return s.usage(since, func(one series) bool {
 		return one.direction == direction && slices.Contains(labels, one.resource)
 	})
+}
+
+// Labels returns the names under which a resource's objects can appear in metrics.
+func Labels(resource catalog.Resource) []string {
+	labels := []string{resource.String(), catalog.Store(resource.GVR.GroupResource()).String()}
+	for _, alias := range resource.Aliases {
+		labels = append(labels, alias.GroupResource().String())
+	}
+	return labels
 }
 
 // KeysWritten returns the keys that the server has written since it started, for any resource.

@@ -36,6 +36,8 @@ type Form struct {
 	apiservers.Key `json:",inline"`
 	// APIVersion is known only for values that are read from etcd and not encrypted.
 	APIVersion string `json:"apiVersion,omitempty"`
+
+	versionHash string
 }
 
 // Count is the result of a census.

@@ -1,6 +1,7 @@
 package census
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -57,12 +58,12 @@ func (e *Etcd) Close() error { return e.client.Close() }
 // Count judges every stored object, and names all the stale ones. It also returns the directory that it read.
 func (e *Etcd) Count(ctx context.Context, api metadata.Interface, q Query) (Count, string, error) {
 	count := Count{Forms: map[Form]int{}}
-	dir, err := e.visit(ctx, api, q, func(name string, _ int64, h header) {
+	dir, err := e.visit(ctx, api, q, func(name string, _ int64, form Form) {
 		count.Objects++
-		count.Forms[h.Form]++
-		if stale, versionSeen := q.judge(h); stale {
+		count.Forms[form]++
+		if q.Excludes(form) {
 			count.Stale, count.StaleObjects = count.Stale+1, append(count.StaleObjects, name)
-		} else if !versionSeen {
+		} else if !q.versionSeen(form) {
 			count.VersionUnseen++
 		}
 	})
@@ -72,9 +73,9 @@ func (e *Etcd) Count(ctx context.Context, api metadata.Interface, q Query) (Coun
 // Current returns a test for objects whose key and version were both seen to be current at that resourceVersion.
 func (e *Etcd) Current(ctx context.Context, api metadata.Interface, q Query) (func(name, resourceVersion string) bool, error) {
 	revisions := map[string]int64{}
-	_, err := e.visit(ctx, api, q, func(name string, revision int64, h header) {
-		if stale, versionSeen := q.judge(h); !stale && versionSeen {
-			revisions[strings.Clone(name)] = revision
+	_, err := e.visit(ctx, api, q, func(name string, revision int64, form Form) {
+		if !q.Excludes(form) && q.versionSeen(form) {
+			revisions[name] = revision
 		}
 	})
 	if err != nil || len(revisions) == 0 {
@@ -94,8 +95,8 @@ func (e *Etcd) Elsewhere(ctx context.Context, api metadata.Interface, dirs []str
 	}
 	found := map[apiservers.Key][]string{}
 	note := func(kv *mvccpb.KeyValue) {
-		if strings.HasPrefix(string(kv.Value[:min(len(kv.Value), maxHeader)]), apiservers.EncryptedPrefix) {
-			key := readHeader(kv.Value).Key
+		if rest, encrypted := bytes.CutPrefix(kv.Value, []byte(apiservers.EncryptedPrefix)); encrypted {
+			key := keyOf(rest)
 			found[key] = append(found[key], string(kv.Key))
 		}
 	}
@@ -112,7 +113,7 @@ func (e *Etcd) Elsewhere(ctx context.Context, api metadata.Interface, dirs []str
 	return found, e.scan(ctx, from, clientv3.GetPrefixRangeEnd(e.prefix), note)
 }
 
-func (e *Etcd) visit(ctx context.Context, api metadata.Interface, q Query, each func(name string, revision int64, h header)) (string, error) {
+func (e *Etcd) visit(ctx context.Context, api metadata.Interface, q Query, each func(name string, revision int64, form Form)) (string, error) {
 	dir, err := e.locate(ctx, api, q)
 	if err != nil || dir == "" {
 		return "", err
@@ -120,7 +121,7 @@ func (e *Etcd) visit(ctx context.Context, api metadata.Interface, q Query, each 
 	for _, namespace := range q.scopes() {
 		from := path.Join(dir, namespace) + "/"
 		err := e.scan(ctx, from, clientv3.GetPrefixRangeEnd(from), func(kv *mvccpb.KeyValue) {
-			each(string(kv.Key[len(dir):]), kv.ModRevision, readHeader(kv.Value))
+			each(string(kv.Key[len(dir):]), kv.ModRevision, formOf(kv.Value))
 		})
 		if err != nil {
 			return "", err

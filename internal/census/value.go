@@ -17,18 +17,12 @@ const (
 	maxHeader = 512
 )
 
-// header is what the start of a stored value says about it.
-type header struct {
-	Form
-	// versionHash is empty when the value is encrypted, or in an encoding that is not read here.
-	versionHash string
-}
-
-func readHeader(value []byte) header {
+// formOf reads what the start of a stored value says about it.
+func formOf(value []byte) Form {
 	if rest, encrypted := bytes.CutPrefix(value, []byte(apiservers.EncryptedPrefix)); encrypted {
-		return header{Form: Form{Key: keyOf(rest)}}
+		return Form{Key: keyOf(rest)}
 	}
-	h := header{Form: Form{Key: apiservers.Plaintext()}}
+	form := Form{Key: apiservers.Plaintext()}
 	var object runtime.Unknown
 	var err error
 	if rest, isProtobuf := bytes.CutPrefix(value, []byte(protobufPrefix)); isProtobuf {
@@ -37,16 +31,16 @@ func readHeader(value []byte) header {
 		err = kjson.UnmarshalCaseSensitivePreserveInts(value, &object.TypeMeta)
 	}
 	if err == nil && object.APIVersion != "" && object.Kind != "" {
-		h.APIVersion, h.versionHash = object.APIVersion, VersionHash(object.GroupVersionKind())
+		form.APIVersion, form.versionHash = object.APIVersion, VersionHash(object.GroupVersionKind())
 	}
-	return h
+	return form
 }
 
 // keyOf reads "provider:version:name:". KMS v2 follows that with an envelope, whose key ID is in the clear.
 func keyOf(value []byte) apiservers.Key {
 	const provider, version, name, payload = 0, 1, 2, 3
 	parts := bytes.SplitN(value, []byte(":"), payload+1)
-	if len(parts) <= payload || len(value)-len(parts[payload]) > maxHeader {
+	if len(parts) <= payload || len(parts[provider]) == 0 || len(value)-len(parts[payload]) > maxHeader {
 		return apiservers.Key{Provider: "unknown"}
 	}
 	key := apiservers.Key{Provider: string(parts[provider]), Name: string(parts[name])}
@@ -57,10 +51,12 @@ func keyOf(value []byte) apiservers.Key {
 	return key
 }
 
-// judge says whether a value is stale and, if it is not, whether its version was seen.
-func (q Query) judge(h header) (stale, versionSeen bool) {
-	if h.versionHash == "" || q.VersionHash == "" {
-		return !h.Is(q.Key), q.singleVersion() && (h.versionHash != "" || h.Key != apiservers.Plaintext())
-	}
-	return !h.Is(q.Key) || h.versionHash != q.VersionHash, true
+// Excludes reports whether objects in this form are certainly stale.
+func (q Query) Excludes(form Form) bool {
+	return !form.MayBe(q.Key) || form.versionHash != "" && q.VersionHash != "" && form.versionHash != q.VersionHash
+}
+
+// versionSeen reports whether Excludes can tell a stale version in this form.
+func (q Query) versionSeen(form Form) bool {
+	return form.versionHash != "" && q.VersionHash != "" || q.singleVersion() && form.Key != apiservers.Plaintext()
 }

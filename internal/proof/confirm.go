@@ -82,7 +82,7 @@ func (p *Prover) Confirm(ctx context.Context, s Subject, mark string, notBefore 
 
 // count prefers etcd, and falls back to the API.
 func (p *Prover) count(ctx context.Context, f *facts, now Target) (e evidence, err error) {
-	e.key = cmp.Or(now.writeKey, f.expectedKey())
+	e.key = cmp.Or(now.writeKey, withCurrentID(f.Expect.key(), f.survey))
 	if now.writeKey.Provider == "" && f.Expect.Provider != "" {
 		e.key.Provider = f.Expect.Provider
 	}
@@ -114,10 +114,9 @@ func (p *Prover) count(ctx context.Context, f *facts, now Target) (e evidence, e
 	return e, ctx.Err()
 }
 
-// expectedKey narrows a KMS provider down to its current key ID, since its older IDs have the same name.
-func (f *facts) expectedKey() apiservers.Key {
-	key := f.Expect.key()
-	if id, ok := f.survey.Encryption().KeyIDs[key.Name]; ok && key.IDHash == "" && cmp.Or(key.Provider, apiservers.KMS) == apiservers.KMS {
+// withCurrentID narrows a KMS provider down to its current key ID, since its older IDs have the same name.
+func withCurrentID(key apiservers.Key, survey *apiservers.Survey) apiservers.Key {
+	if id, ok := survey.Servers[0].KeyIDs()[key.Name]; ok && key.IDHash == "" && cmp.Or(key.Provider, apiservers.KMS) == apiservers.KMS {
 		key.Provider, key.IDHash = apiservers.KMS, id
 	}
 	return key

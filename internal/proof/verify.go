@@ -1,0 +1,229 @@
+package proof
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/svm-controller/svm-controller/internal/apiservers"
+	"github.com/svm-controller/svm-controller/internal/census"
+	"github.com/svm-controller/svm-controller/internal/encryptionconfig"
+)
+
+// Safety says whether the old key or version can be dropped.
+type Safety string
+
+// One unsafe finding outweighs any number of unknown ones.
+const (
+	Safe    Safety = "Safe"
+	Unknown Safety = "Unknown"
+	Unsafe  Safety = "NotSafe"
+)
+
+// Scope is what to verify.
+type Scope struct {
+	Subjects []Subject
+	// File is set when the question is about a whole EncryptionConfiguration.
+	// Unreachable then describes what it covers beyond the Subjects.
+	File        *encryptionconfig.Config
+	Unreachable []string
+}
+
+// Report is the answer of Verify. Its JSON form is the plugin's output.
+type Report struct {
+	Judgement `json:",inline"`
+	// Method is "api" or "etcd".
+	Method     string    `json:"method"`
+	APIServers int       `json:"apiServers"`
+	Resources  []Finding `json:"resources"`
+	// StalePaths are the etcd keys of values under an old key that belong to none of the Resources.
+	StalePaths []string `json:"stalePaths,omitempty"`
+	Warnings   []string `json:"warnings,omitempty"`
+}
+
+// Judgement is a verdict, with the reasons for anything but Safe.
+type Judgement struct {
+	Verdict Safety   `json:"verdict"`
+	Reasons []string `json:"reasons,omitempty"`
+}
+
+// Finding is about one resource.
+type Finding struct {
+	Resource     string `json:"resource"`
+	Judgement    `json:",inline"`
+	Objects      int      `json:"objects"`
+	Stored       []Stored `json:"stored"`
+	Stale        int      `json:"stale"`
+	StaleObjects []string `json:"staleObjects,omitempty"`
+	Undecided    int      `json:"undecided,omitempty"`
+}
+
+// Stored counts the objects in one form.
+type Stored struct {
+	census.Form `json:",inline"`
+	Objects     int  `json:"objects"`
+	Stale       bool `json:"stale"`
+}
+
+func (j *Judgement) lower(to Safety) {
+	if to == Unsafe || j.Verdict == Safe {
+		j.Verdict = to
+	}
+}
+
+func (j *Judgement) objectf(verdict Safety, format string, args ...any) {
+	j.lower(verdict)
+	j.Reasons = append(j.Reasons, fmt.Sprintf(format, args...))
+}
+
+func (r *Report) warnf(format string, args ...any) {
+	if warning := fmt.Sprintf(format, args...); !slices.Contains(r.Warnings, warning) {
+		r.Warnings = append(r.Warnings, warning)
+	}
+}
+
+// EncryptedResources returns the resources that the API servers have been seen to encrypt.
+func (p *Prover) EncryptedResources(ctx context.Context) ([]string, error) {
+	survey, err := p.fleet.Survey(ctx, p.clock.Now().Add(-maxSurveyAge))
+	if err != nil {
+		return nil, err
+	}
+	return survey.Encryption().Resources, nil
+}
+
+// Verify says, without writing, whether anything still needs an old key or version.
+// It calls starting before it counts each resource.
+func (p *Prover) Verify(ctx context.Context, scope Scope, starting func(Subject)) (*Report, error) {
+	began := p.clock.Now()
+	first, err := p.fleet.Survey(ctx, began.Add(-maxSurveyAge))
+	if err != nil {
+		return nil, err
+	}
+	r := &Report{Judgement: Judgement{Verdict: Safe}, Method: "api", Resources: []Finding{}}
+	var dirs []string
+	for _, s := range scope.Subjects {
+		starting(s)
+		finding, dir := p.examine(ctx, s, r)
+		r.Resources, dirs = append(r.Resources, finding), append(dirs, dir)
+	}
+	last, err := p.fleet.Survey(ctx, p.clock.Now())
+	if err != nil {
+		return nil, err
+	}
+	for i, s := range scope.Subjects {
+		if s.Expect.hasKey() && !last.Blind {
+			r.judgeWriters(&r.Resources[i].Judgement, s, first, last)
+		}
+		r.lower(r.Resources[i].Verdict)
+	}
+	r.judgeServers(first, last)
+	if p.etcd == nil {
+		r.judgeUnlisted(scope, last)
+	} else {
+		r.Method = "etcd"
+		p.examineElsewhere(ctx, r, scope, last, dirs)
+	}
+	return r, ctx.Err()
+}
+
+// examine counts one resource. With etcd it also returns the directory that it read.
+func (p *Prover) examine(ctx context.Context, s Subject, r *Report) (finding Finding, dir string) {
+	finding = Finding{Resource: s.Resource.String(), Judgement: Judgement{Verdict: Safe}, Stored: []Stored{}}
+	f, err := p.gather(ctx, s, p.clock.Now().Add(-maxSurveyAge))
+	if err != nil {
+		finding.objectf(Unknown, "%v", err)
+		return finding, ""
+	}
+	var count census.Count
+	query := s.query(withCurrentID(s.Expect.key(), f.survey), f.versionHash())
+	if p.etcd == nil {
+		count, err = census.ThroughAPI(ctx, f.survey, query)
+	} else {
+		count, dir, err = p.etcd.Count(ctx, f.survey.Servers[0].Metadata, query)
+		if dispute := f.versionDispute(); dispute != "" {
+			finding.objectf(Unsafe, "%s", dispute)
+		}
+	}
+	if err != nil {
+		finding.objectf(Unknown, "%v", err)
+	}
+	finding.record(count, query)
+	switch {
+	case count.VersionUnseen > 0 && !s.Expect.hasKey():
+		finding.objectf(Unknown, "the stored version of %d objects cannot be seen: they are encrypted, or the storage version is not served", count.VersionUnseen)
+	case count.VersionUnseen > 0 && p.etcd != nil:
+		r.warnf("Encryption hides storage versions, so for encrypted objects this verdict is about keys only.")
+	}
+	return finding, dir
+}
+
+func (f *Finding) record(count census.Count, query census.Query) {
+	f.Objects, f.Stale, f.StaleObjects, f.Undecided = count.Objects, count.Stale, count.StaleObjects, count.Undecided
+	for form, objects := range count.Forms {
+		f.Stored = append(f.Stored, Stored{Form: form, Objects: objects, Stale: query.Excludes(form)})
+	}
+	slices.SortFunc(f.Stored, func(a, b Stored) int {
+		return cmp.Or(cmp.Compare(a.String(), b.String()), cmp.Compare(a.APIVersion, b.APIVersion))
+	})
+	if count.Stale > 0 {
+		f.objectf(Unsafe, "stale objects: %d of %d", count.Stale, count.Objects)
+	}
+	if count.Undecided > 0 {
+		f.objectf(Unknown, "undecided objects: %d of %d: %s", count.Undecided, count.Objects, count.Doubt)
+	}
+}
+
+// examineElsewhere looks for encrypted values in the rest of etcd.
+func (p *Prover) examineElsewhere(ctx context.Context, r *Report, scope Scope, survey *apiservers.Survey, dirs []string) {
+	if !slices.ContainsFunc(scope.Subjects, func(s Subject) bool { return s.Expect.hasKey() }) && scope.File == nil {
+		return
+	}
+	found, err := p.etcd.Elsewhere(ctx, survey.Servers[0].Metadata, dirs)
+	if err != nil {
+		r.objectf(Unknown, "the rest of etcd could not be searched: %v", err)
+	}
+	wanted := scope.keysAllowedElsewhere()
+	for _, key := range slices.SortedFunc(maps.Keys(found), func(a, b apiservers.Key) int { return cmp.Compare(a.String(), b.String()) }) {
+		paths := found[key]
+		switch {
+		case slices.ContainsFunc(wanted, func(want apiservers.Key) bool { return key.Is(withCurrentID(want, survey)) }):
+		case scope.File != nil:
+			r.objectf(Unsafe, "other values in etcd are under %s: %d", key, len(paths))
+			r.StalePaths = append(r.StalePaths, paths...)
+		default:
+			r.warnf("Not covered by this verdict: %d other values in etcd are under %s, such as %s. %s", len(paths), key, paths[0], checkEverything)
+		}
+	}
+}
+
+const checkEverything = "Use --encryption-config to check all that a key covers."
+
+func (s Scope) keysAllowedElsewhere() (keys []apiservers.Key) {
+	switch {
+	case s.File == nil:
+		for _, subject := range s.Subjects {
+			keys = append(keys, subject.Expect.key())
+		}
+	case len(s.Unreachable) > 0:
+		keys = s.File.WriteKeys()
+	}
+	return keys
+}
+
+// judgeUnlisted names what a count through the API has left out.
+func (r *Report) judgeUnlisted(scope Scope, survey *apiservers.Survey) {
+	if len(scope.Unreachable) > 0 {
+		r.objectf(Unknown, "only --etcd-servers can check %s", strings.Join(scope.Unreachable, "; "))
+	}
+	others := slices.DeleteFunc(survey.Encryption().Resources, func(name string) bool {
+		return slices.ContainsFunc(scope.Subjects, func(s Subject) bool { return slices.Contains(apiservers.Labels(s.Resource), name) })
+	})
+	if len(others) > 0 && scope.File == nil {
+		r.warnf("Not covered by this verdict: the API servers also encrypt %s. %s", strings.Join(others, ", "), checkEverything)
+	} else if len(others) > 0 && len(scope.Unreachable) == 0 {
+		r.warnf("The API servers have also encrypted %s, which the API does not serve now. Only --etcd-servers can check what is left.", strings.Join(others, ", "))
+	}
+}
