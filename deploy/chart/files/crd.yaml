@@ -200,30 +200,50 @@ spec:
             type: object
             x-kubernetes-validations:
             - message: resource is immutable
-              rule: self.resource.resource == oldSelf.resource.resource && self.resource.group
-                == oldSelf.resource.group && self.resource.?version.orValue("") ==
-                oldSelf.resource.?version.orValue("")
+              rule: 'self.resource.resource == oldSelf.resource.resource && self.resource.group
+                == oldSelf.resource.group && (has(self.resource.version) ? self.resource.version
+                : "") == (has(oldSelf.resource.version) ? oldSelf.resource.version
+                : "")'
             - message: namespaces is immutable
-              rule: self.?namespaces.orValue([]) == oldSelf.?namespaces.orValue([])
+              rule: '(has(self.namespaces) ? self.namespaces : []) == (has(oldSelf.namespaces)
+                ? oldSelf.namespaces : [])'
             - message: dryRun is immutable
-              rule: self.?dryRun.orValue(false) == oldSelf.?dryRun.orValue(false)
+              rule: '(has(self.dryRun) ? self.dryRun : false) == (has(oldSelf.dryRun)
+                ? oldSelf.dryRun : false)'
             - message: managedFields is immutable
               rule: self.managedFields == oldSelf.managedFields
             - message: mutation is immutable
               rule: self.mutation == oldSelf.mutation
             - message: subresource is immutable
-              rule: self.?subresource.orValue("") == oldSelf.?subresource.orValue("")
+              rule: '(has(self.subresource) ? self.subresource : "") == (has(oldSelf.subresource)
+                ? oldSelf.subresource : "")'
             - message: retryOf is immutable
-              rule: self.?retryOf.orValue("") == oldSelf.?retryOf.orValue("")
+              rule: '(has(self.retryOf) ? self.retryOf : "") == (has(oldSelf.retryOf)
+                ? oldSelf.retryOf : "")'
             - message: encryption is immutable
-              rule: self.?encryption.?keyName.orValue("") == oldSelf.?encryption.?keyName.orValue("")
-                && self.?encryption.?provider.orValue("") == oldSelf.?encryption.?provider.orValue("")
-                && self.?encryption.?kmsKeyID.orValue("") == oldSelf.?encryption.?kmsKeyID.orValue("")
-                && self.?encryption.?configHash.orValue("") == oldSelf.?encryption.?configHash.orValue("")
+              rule: '(has(self.encryption) && has(self.encryption.keyName) ? self.encryption.keyName
+                : "") == (has(oldSelf.encryption) && has(oldSelf.encryption.keyName)
+                ? oldSelf.encryption.keyName : "")'
+            - message: encryption is immutable
+              rule: '(has(self.encryption) && has(self.encryption.provider) ? self.encryption.provider
+                : "") == (has(oldSelf.encryption) && has(oldSelf.encryption.provider)
+                ? oldSelf.encryption.provider : "")'
+            - message: encryption is immutable
+              rule: '(has(self.encryption) && has(self.encryption.kmsKeyID) ? self.encryption.kmsKeyID
+                : "") == (has(oldSelf.encryption) && has(oldSelf.encryption.kmsKeyID)
+                ? oldSelf.encryption.kmsKeyID : "")'
+            - message: encryption is immutable
+              rule: '(has(self.encryption) && has(self.encryption.configHash) ? self.encryption.configHash
+                : "") == (has(oldSelf.encryption) && has(oldSelf.encryption.configHash)
+                ? oldSelf.encryption.configHash : "")'
             - message: activeDeadlineSeconds is immutable
-              rule: self.?activeDeadlineSeconds.orValue(-1) == oldSelf.?activeDeadlineSeconds.orValue(-1)
+              rule: '(has(self.activeDeadlineSeconds) ? self.activeDeadlineSeconds
+                : -1) == (has(oldSelf.activeDeadlineSeconds) ? oldSelf.activeDeadlineSeconds
+                : -1)'
             - message: ttlSecondsAfterFinished is immutable
-              rule: self.?ttlSecondsAfterFinished.orValue(-1) == oldSelf.?ttlSecondsAfterFinished.orValue(-1)
+              rule: '(has(self.ttlSecondsAfterFinished) ? self.ttlSecondsAfterFinished
+                : -1) == (has(oldSelf.ttlSecondsAfterFinished) ? oldSelf.ttlSecondsAfterFinished
+                : -1)'
           status:
             default:
               observedGeneration: -1
