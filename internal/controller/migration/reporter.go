@@ -8,6 +8,7 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
@@ -34,8 +35,9 @@ type reporter struct {
 	clock           clock.Clock
 	changed, urgent chan struct{}
 
-	mu     sync.Mutex
-	latest *svmv1.StorageVersionMigration // the newest spec, with the status to store
+	mu      sync.Mutex
+	latest  *svmv1.StorageVersionMigration // the newest spec, with the status to store
+	reasons sets.Set[migrator.Reason]      // those seen so far: a wait that comes and goes is urgent only once
 
 	saving sync.Mutex
 	stored *svmv1.StorageVersionMigration
@@ -43,7 +45,7 @@ type reporter struct {
 
 func newReporter(store store, clock clock.Clock, m *svmv1.StorageVersionMigration) *reporter {
 	return &reporter{
-		store: store, clock: clock, latest: m.DeepCopy(), stored: m,
+		store: store, clock: clock, latest: m.DeepCopy(), stored: m, reasons: sets.New[migrator.Reason](),
 		changed: make(chan struct{}, 1), urgent: make(chan struct{}, 1),
 	}
 }
@@ -73,15 +75,20 @@ func (r *reporter) follow(m *svmv1.StorageVersionMigration) {
 // progress takes the engine's word, and returns at once.
 func (r *reporter) progress(progress migrator.Status) {
 	r.edit(func(m *svmv1.StorageVersionMigration) {
-		previous, _ := stateOf(m.Status)
-		wasLarge := m.Status.Checkpoint != "" && m.Status.Counts.Total >= worthCheckpoint
+		before := m.Status
 		markProgress(m, progress, r.clock.Now())
-		isLarge := m.Status.Checkpoint != "" && m.Status.Counts.Total >= worthCheckpoint
-		if heldUp(progress.Reason) && string(progress.Reason) != previous || isLarge && !wasLarge {
+		newWait := heldUp(progress.Reason) && !r.reasons.Has(progress.Reason)
+		r.reasons.Insert(progress.Reason)
+		voided := before.Checkpoint != "" && m.Status.Checkpoint == ""
+		if newWait || voided || worthResuming(m.Status) && !worthResuming(before) {
 			signal(r.urgent)
 		}
 	})
 	signal(r.changed)
+}
+
+func worthResuming(status svmv1.StorageVersionMigrationStatus) bool {
+	return status.Checkpoint != "" && status.Counts.Total >= worthCheckpoint
 }
 
 func signal(c chan<- struct{}) {

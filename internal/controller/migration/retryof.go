@@ -25,8 +25,7 @@ func inheritedCheckpoint(retry, earlier *svmv1.StorageVersionMigration) (string,
 		return refuse("has other namespaces")
 	case earlier.Spec.DryRun != retry.Spec.DryRun:
 		return refuse("differs in dryRun")
-	case earlier.Spec.ManagedFields != retry.Spec.ManagedFields,
-		ptr.Deref(earlier.Spec.Encryption, svmv1.Encryption{}) != ptr.Deref(retry.Spec.Encryption, svmv1.Encryption{}):
+	case ptr.Deref(earlier.Spec.Encryption, svmv1.Encryption{}) != ptr.Deref(retry.Spec.Encryption, svmv1.Encryption{}):
 		return "", nil // what was finished then may not be finished now
 	}
 	return earlier.Status.Checkpoint, nil

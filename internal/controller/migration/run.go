@@ -91,10 +91,13 @@ func (r *run) begin(ctx context.Context) error {
 		if next.Status.StartTime == nil {
 			next.Status.StartTime = new(metav1.NewTime(now).Rfc3339Copy())
 		}
-		if refusal != nil {
+		switch {
+		case refusal != nil:
 			mark(next, svmv1.PhaseFailed, svmv1.ReasonInvalidRequest, safetext.Line(refusal.Error()), now)
-		} else {
-			markProgress(next, migrator.Status{Reason: migrator.ReasonResolving, Message: "looking up the resource"}, now)
+		case overdue(next, now):
+			markDeadlineExceeded(next, now)
+		default:
+			markActive(next, svmv1.ReasonResolving, "looking up the resource", now)
 		}
 	})
 	return nil
@@ -107,9 +110,6 @@ func (r *run) migrate(ctx context.Context, m *svmv1.StorageVersionMigration) (mi
 	defer helpers.Wait()
 	defer stop(nil)
 	if deadline, ok := deadlineOf(m); ok {
-		if !r.clock.Now().Before(deadline) {
-			return migrator.Status{}, errDeadline
-		}
 		defer r.clock.AfterFunc(deadline.Sub(r.clock.Now()), func() { stop(errDeadline) }).Stop()
 	}
 	helpers.Go(func() { stop(r.status.stream(ctx, engineCtx.Done())) })
@@ -141,7 +141,7 @@ func (r *run) migrate(ctx context.Context, m *svmv1.StorageVersionMigration) (mi
 func (r *run) conclude(result migrator.Status, err error) {
 	now := r.clock.Now()
 	r.status.edit(func(m *svmv1.StorageVersionMigration) {
-		copyFindings(m, result)
+		request.CopyStatus(&m.Status, result)
 		failure, failed := errors.AsType[*migrator.Error](err)
 		switch {
 		case err == nil:
@@ -155,8 +155,7 @@ func (r *run) conclude(result migrator.Status, err error) {
 		case errors.Is(err, migrator.ErrPaused), errors.Is(err, context.Canceled), errors.Is(err, errEnded):
 			// The next turn carries on from the checkpoint.
 			reason, message := stateOf(m.Status)
-			mark(m, m.Status.Phase, reason, message, now)
-			m.Status.EstimatedCompletionTime = nil
+			markActive(m, reason, message, now)
 		default:
 			mark(m, svmv1.PhaseFailed, string(metav1.StatusReasonInternalError), safetext.Clip(err.Error(), maxEventMessage), now)
 		}

@@ -55,19 +55,17 @@ func observe(m *svmv1.StorageVersionMigration) {
 
 // markProgress shows what the engine is doing.
 func markProgress(m *svmv1.StorageVersionMigration, progress migrator.Status, now time.Time) {
-	copyFindings(m, progress)
-	phase := svmv1.PhaseRunning
-	if m.Status.ResourceVersion == "" || progress.Reason == migrator.ReasonQueued {
-		phase = svmv1.PhasePending
-	}
-	mark(m, phase, string(progress.Reason), progress.Message, now)
+	request.CopyStatus(&m.Status, progress)
+	markActive(m, string(progress.Reason), progress.Message, now)
 }
 
-// copyFindings keeps the earlier work until a resumed engine has taken it up.
-func copyFindings(m *svmv1.StorageVersionMigration, from migrator.Status) {
-	if from.Watermark != "" || m.Status.Checkpoint == "" {
-		request.CopyStatus(&m.Status, from)
+// markActive counts a migration as running once it has a watermark.
+func markActive(m *svmv1.StorageVersionMigration, reason, message string, now time.Time) {
+	phase := svmv1.PhaseRunning
+	if m.Status.ResourceVersion == "" || reason == svmv1.ReasonQueued {
+		phase = svmv1.PhasePending
 	}
+	mark(m, phase, reason, message, now)
 }
 
 func markSuspended(m *svmv1.StorageVersionMigration, now time.Time) {
@@ -100,6 +98,11 @@ func deadlineOf(m *svmv1.StorageVersionMigration) (time.Time, bool) {
 		return time.Time{}, false
 	}
 	return after(active.LastTransitionTime, *m.Spec.ActiveDeadlineSeconds), true
+}
+
+func overdue(m *svmv1.StorageVersionMigration, now time.Time) bool {
+	deadline, ok := deadlineOf(m)
+	return ok && !now.Before(deadline)
 }
 
 func expiresAt(m *svmv1.StorageVersionMigration) (time.Time, bool) {

@@ -7,6 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/utils/clock"
 	kstatus "sigs.k8s.io/cli-utils/pkg/kstatus/status"
 
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
@@ -66,12 +67,15 @@ func TestSuspendingResetsTheDeadline(t *testing.T) {
 	}
 }
 
-func TestResumingKeepsTheCheckpointUntilTheEngineHasOne(t *testing.T) {
-	m := newMigration()
-	markProgress(m, migrator.Status{Reason: migrator.ReasonRewriting, Watermark: "7", Checkpoint: "saved", Counts: migrator.Counts{Total: 9}}, at(0))
-	markProgress(m, migrator.Status{Reason: migrator.ReasonOutage}, at(1))
-	if m.Status.Checkpoint != "saved" || m.Status.Counts.Total != 9 {
-		t.Errorf("the earlier work is lost: %+v", m.Status)
+func TestAVoidCheckpointIsDroppedAtOnce(t *testing.T) {
+	r := newReporter(store{}, clock.RealClock{}, newMigration())
+	r.progress(migrator.Status{Reason: migrator.ReasonRewriting, Watermark: "7", Checkpoint: "saved", Counts: migrator.Counts{Total: 9}})
+	if len(r.urgent) > 0 {
+		t.Error("the progress of a small migration is urgent")
+	}
+	r.progress(migrator.Status{Reason: migrator.ReasonResolving})
+	if status := r.snapshot().Status; status.Checkpoint != "" || len(r.urgent) == 0 {
+		t.Errorf("a crash now would resume from a void checkpoint: %+v", status)
 	}
 }
 
@@ -85,7 +89,6 @@ func TestRetryWithOtherDemandsStartsOver(t *testing.T) {
 		{svmv1.StorageVersionMigrationSpec{Mutation: svmv1.MutationAllow, Subresource: "status"}, "saved"},
 		{svmv1.StorageVersionMigrationSpec{Encryption: &svmv1.Encryption{}}, "saved"},
 		{svmv1.StorageVersionMigrationSpec{Encryption: &svmv1.Encryption{KeyName: "k3"}}, ""},
-		{svmv1.StorageVersionMigrationSpec{ManagedFields: svmv1.ManagedFieldsRelabel}, ""},
 	} {
 		if got, err := inheritedCheckpoint(&svmv1.StorageVersionMigration{Spec: c.spec}, failed); got != c.want || err != nil {
 			t.Errorf("%+v starts from %q (%v), want %q", c.spec, got, err, c.want)

@@ -124,13 +124,12 @@ func idle(m *svmv1.StorageVersionMigration, ahead string, now time.Time) *svmv1.
 		return m
 	}
 	m = m.DeepCopy()
-	deadline, hasDeadline := deadlineOf(m)
 	switch {
 	case m.Status.Phase.Finished():
 		observe(m) // or kstatus would see an edit as work in progress
 	case held(m):
 		markSuspended(m, now)
-	case hasDeadline && !now.Before(deadline):
+	case overdue(m, now):
 		markDeadlineExceeded(m, now)
 	default:
 		mark(m, svmv1.PhasePending, svmv1.ReasonQueued, fmt.Sprintf("waiting for migration %s of the same resource", ahead), now)
