@@ -47,7 +47,7 @@ func (d *demo) run(ctx context.Context) error {
 		title string
 		do    func(context.Context) error
 	}{
-		{"Start etcd, kube-apiserver and svm-controller (the first run fetches and builds them)", d.start},
+		{"Start etcd and kube-apiserver (the first run fetches and builds them)", d.start},
 		{"Store objects, then change the key and the storage version", d.makeStale},
 		{"Is it safe to drop the old key?", func(ctx context.Context) error { return d.verify(ctx, 1) }},
 		{"Migrate the Secrets", d.migrateSecrets},
@@ -87,7 +87,7 @@ func (d *demo) start(ctx context.Context) (err error) {
 	if d.plugin, err = harness.PluginBinary(); err != nil {
 		return err
 	}
-	d.controller, err = d.cluster.StartController(ctx)
+	_, err = harness.ControllerBinary()
 	return err
 }
 
@@ -117,7 +117,11 @@ func (d *demo) makeStale(ctx context.Context) (err error) {
 	return d.showEtcd(ctx)
 }
 
-func (d *demo) migrateSecrets(ctx context.Context) error {
+func (d *demo) migrateSecrets(ctx context.Context) (err error) {
+	d.screen.command("svm-controller &")
+	if d.controller, err = d.cluster.StartController(ctx); err != nil {
+		return err
+	}
 	return d.migrate(ctx, "rotate-secrets", "{resource: secrets}\n  encryption: {keyName: "+newKey+"}")
 }
 
@@ -170,7 +174,7 @@ func (d *demo) inspect(ctx context.Context) error {
 	if d.before.Diff(after) != "" {
 		return errors.New("the migration changed the Secrets")
 	}
-	d.screen.print("Apart from its resourceVersion, every Secret reads as it did before.")
+	d.screen.print("\nApart from its resourceVersion, every Secret reads as it did before.")
 	d.screen.command("kubectl get svm")
 	table, err := c.Kubectl(ctx, "get", "svm")
 	d.screen.print("%s", table)
@@ -187,7 +191,7 @@ func (d *demo) showEtcd(ctx context.Context) error {
 	const row = "  %-8s  %-7s %6d   %-7s %6d"
 	d.screen.print("\netcd holds:")
 	d.screen.print(row, "Secrets", "key "+oldKey, secrets[oldKey], "key "+newKey, secrets[newKey])
-	d.screen.print(row+"   storedVersions: [%s]\n\n", "Widgets", "v1", widgets[d.crd.APIVersion("v1")], "v2", widgets[d.crd.APIVersion("v2")],
+	d.screen.print(row+"   storedVersions: [%s]", "Widgets", "v1", widgets[d.crd.APIVersion("v1")], "v2", widgets[d.crd.APIVersion("v2")],
 		strings.Join(crd.Status.StoredVersions, ", "))
 	return nil
 }
