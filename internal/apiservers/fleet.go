@@ -23,6 +23,8 @@ const (
 	// A survey is followed by a rest of restFactor times its length, in which callers gather.
 	restFactor = 2
 	maxRest    = time.Second
+	// restartPeriod is how long a server that was lost is expected back.
+	restartPeriod = time.Minute
 	// distrustPeriod is how long connections are not relied on after one has changed servers.
 	distrustPeriod = 5 * time.Minute
 )
@@ -42,6 +44,9 @@ type Fleet struct {
 	restUntil  time.Time
 	nextSearch time.Time
 	trustAgain time.Time
+	// expected is the most servers known at once, until expectUntil has passed without them.
+	expected    int
+	expectUntil time.Time
 }
 
 // New returns a fleet that connects on first use.
@@ -93,7 +98,12 @@ func (f *Fleet) survey(ctx context.Context) (*Survey, error) {
 	began, known := f.clock.Now(), len(f.servers)
 	refusal, err := f.visit(ctx, 0)
 	f.restUntil = f.clock.Now().Add(min(restFactor*f.clock.Since(began), maxRest))
-	lost := len(f.servers) < known || known == 0
+	if len(f.servers) < known {
+		f.expected, f.expectUntil = max(f.expected, known), began.Add(restartPeriod)
+	} else if began.After(f.expectUntil) {
+		f.expected = 0
+	}
+	lost := len(f.servers) < f.expected || known == 0
 	if len(f.servers) == 0 && ctx.Err() == nil {
 		refusal, err = f.visit(ctx, 1)
 	}
@@ -183,7 +193,7 @@ func (f *Fleet) scrape(ctx context.Context, conn *Conn) (_ Server, err error) {
 }
 
 func (f *Fleet) report(leaseErr error) *Survey {
-	s := &Survey{Servers: slices.Clone(f.servers), Leases: f.leases}
+	s := &Survey{Servers: slices.Clone(f.servers), Leases: f.leases, Restarting: len(f.servers) < f.expected}
 	for i, server := range s.Servers {
 		if at := slices.IndexFunc(s.Leases, func(lease string) bool { return Hash(lease) == server.IDHash }); at >= 0 {
 			s.Servers[i].Lease = s.Leases[at]

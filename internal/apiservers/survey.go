@@ -39,6 +39,8 @@ type Survey struct {
 	Gap string
 	// Blind means that the Signals are empty, or cannot be tied to a connection. Gap says why.
 	Blind bool
+	// Restarting means that a server was lost in the last minute, and none has taken its place yet.
+	Restarting bool
 }
 
 // Again scrapes the same processes over the same connections, at once.

@@ -48,7 +48,7 @@ type evidence struct {
 // Confirm runs after the last write. It surveys the servers again, compares them with
 // the mark, and counts what is stored where there is an expectation or etcd.
 func (p *Prover) Confirm(ctx context.Context, s Subject, mark string, notBefore time.Time) (Verdict, error) {
-	f, err := p.gather(ctx, s, notBefore)
+	f, err := p.gatherAll(ctx, s, notBefore)
 	if err != nil {
 		return Verdict{}, err
 	}

@@ -67,7 +67,7 @@ type Subject struct {
 type Prover struct {
 	fleet *apiservers.Fleet
 	etcd  *census.Etcd // nil without etcd
-	clock clock.PassiveClock
+	clock clock.Clock
 }
 
 // New returns a prover that connects on first use.

@@ -1,0 +1,82 @@
+package apiservers
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/svm-controller/svm-controller/internal/catalog"
+)
+
+func parse(t *testing.T, lines ...string) Signals {
+	t.Helper()
+	signals, err := parseSignals(strings.NewReader("# HELP x\nother{broken\nprocess_start_time_seconds 1.7e+09\n" + strings.Join(lines, "\n")))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return signals
+}
+
+func read(resource, prefix, status string, n int) string {
+	return fmt.Sprintf(`apiserver_storage_transformation_operations_total{resource=%q,status=%q,transformation_type="from_storage",transformer_prefix=%q} %d`, resource, status, prefix, n)
+}
+
+func TestUsageJoinsTheCountersOfOneRead(t *testing.T) {
+	const cbc, gcm = "k8s:enc:aescbc:v1:", "k8s:enc:aesgcm:v1:"
+	ok := func(prefix string, n int) string { return read("secrets", prefix, "OK", n) }
+	keyID := `apiserver_envelope_encryption_key_id_hash_total{key_id_hash="a",provider_name="vault",transformation_type="from_storage"} 9`
+	for name, test := range map[string]struct {
+		lines []string
+		want  Usage
+	}{
+		"two keys":         {[]string{ok(cbc, 5), ok("k1:", 2), ok("k2:", 3), ok("identity", 1)}, Usage{{"aescbc", "k1", ""}: 2, {"aescbc", "k2", ""}: 3, Plaintext(): 1}},
+		"one name":         {[]string{ok(cbc, 2), ok(gcm, 3), ok("k:", 5)}, Usage{{"aescbc", "k", ""}: 2, {"aesgcm", "k", ""}: 3}},
+		"no pairing":       {[]string{ok(cbc, 2), ok(gcm, 3), ok("k1:", 2), ok("k2:", 3)}, Usage{{Name: "k1"}: 2, {Name: "k2"}: 3}},
+		"KMS v2":           {[]string{ok("k8s:enc:kms:v2:vault:", 4), keyID}, Usage{{KMS, "vault", "a"}: 4}},
+		"another resource": {[]string{read("pods", "k8s:enc:kms:v2:vault:", "OK", 9), keyID}, Usage{}},
+		"a reused name":    {[]string{read("secrets", "k:", "unknown-non-grpc", 1)}, Usage{{Provider: "undecryptable by k"}: 1}},
+	} {
+		secrets := catalog.Resource{GVR: schema.GroupVersionResource{Version: "v1", Resource: "secrets"}}
+		if diff := cmp.Diff(test.want, parse(t, test.lines...).Usage(Reads, secrets, Signals{})); diff != "" {
+			t.Errorf("%s: %s", name, diff)
+		}
+	}
+}
+
+func TestEpochShowsAKeyIDThatCameAndWent(t *testing.T) {
+	report := func(id string, at int) string {
+		return fmt.Sprintf(`apiserver_envelope_encryption_key_id_hash_status_last_timestamp_seconds{key_id_hash=%q,provider_name="vault"} %d`, id, at)
+	}
+	before, polled, back := parse(t, report("a", 100)), parse(t, report("a", 160)), parse(t, report("a", 220), report("b", 160))
+	if before.Epoch() != polled.Epoch() || before.Epoch() == back.Epoch() || back.KeyIDs()["vault"] != "a" {
+		t.Errorf("epochs %s, %s and %s, with the key IDs %v", before.Epoch(), polled.Epoch(), back.Epoch(), back.KeyIDs())
+	}
+}
+
+func TestAPageThatIsNotMetrics(t *testing.T) {
+	if _, err := parseSignals(strings.NewReader("<html>Sign in</html>")); !errors.Is(err, errUnusableMetrics) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestLeases(t *testing.T) {
+	lease := func(name string, age time.Duration) coordinationv1.Lease {
+		return coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: coordinationv1.LeaseSpec{RenewTime: new(metav1.NewMicroTime(time.Unix(1e9, 0).Add(-age)))}}
+	}
+	names := live([]coordinationv1.Lease{lease("a", 0), lease("dead", time.Minute), {}, lease("b", 11*time.Second)})
+	if !slices.Equal(names, []string{"a", "b"}) {
+		t.Fatalf("live: %v", names)
+	}
+	a := Server{Signals: Signals{IDHash: Hash("a")}}
+	if twins, withNameless := unreached([]Server{a, a}, names), unreached([]Server{a, {}}, names); twins != 1 || withNameless != 0 {
+		t.Errorf("unreached: %d with two servers on one Lease, %d with a server that shows no ID", twins, withNameless)
+	}
+}
