@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/api/resource"
 
+	"github.com/svm-controller/svm-controller/internal/census"
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 	"github.com/svm-controller/svm-controller/pkg/migrator"
 )
@@ -19,7 +20,7 @@ type migrateOptions struct {
 	submit     bool
 	spec       svmv1.StorageVersionMigrationSpec // for every resource
 	specFlags  specFlags
-	encryption svmv1.Encryption
+	etcd       census.EtcdConfig
 	engine     migrator.Options
 	etcdQuota  resource.QuantityValue
 	resume     string
@@ -63,16 +64,13 @@ func (o *migrateOptions) addFlags(cmd *cobra.Command) {
 	o.selection.addFlags(cmd.Flags())
 	o.submitOptions.addFlags(cmd)
 	o.specFlags.addFlags(cmd)
+	o.encryption.addFlags(cmd)
 
 	flags := cmd.Flags()
 	flags.BoolVar(&o.submit, "submit", false, "Hand the work to svm-controller instead of doing it here.")
 	flags.BoolVar(&o.spec.DryRun, "dry-run", false, "Write nothing, and report what a migration would do.")
 	flags.StringSliceVarP(&o.spec.Namespaces, "namespace", "n", nil, "Migrate only these namespaces, which leaves a CRD's storedVersions as it is. By default, all.")
 	flags.StringVar(&o.spec.RetryOf, "retry-of", "", "A failed submitted migration whose finished work is not done again.")
-	flags.StringVar(&o.encryption.KeyName, "key", "", "Wait until every API server writes this key, or identity for no encryption, and prove the result.")
-	flags.StringVar(&o.encryption.KMSKeyID, "kms-key-id", "", "Like --key, for the key ID of a KMS v2 plugin.")
-	flags.StringVar(&o.encryption.ConfigHash, "config-hash", "", "Like --key, for the SHA-256 of the EncryptionConfiguration file.")
-	addChoice(cmd, &o.encryption.Provider, "provider", "The provider of --key, where several have a key of that name", "aescbc", "aesgcm", "secretbox", "kms", "identity")
 	flags.SetNormalizeFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
 		if name == "namespaces" { // as the spec spells it
 			return "namespace"
@@ -87,13 +85,17 @@ func (o *migrateOptions) addFlags(cmd *cobra.Command) {
 	local.DurationVar(&o.engine.MonitorSyncTimeout, "monitor-sync-timeout", o.engine.MonitorSyncTimeout, "How long listing may make no headway.")
 	local.IntVar(&o.engine.MaxInFlight, "max-in-flight", o.engine.MaxInFlight, "The most requests in flight at once.")
 	local.Var(&o.etcdQuota, "etcd-quota-bytes", "etcd's --quota-backend-bytes, such as 2Gi. Writes pause for compaction rather than reach it.")
+	o.etcd.AddFlags(local)
 	flags.AddFlagSet(local)
 }
 
 // complete checks the flags, reporting every problem at once, and fills in the spec and the engine's options.
 func (o *migrateOptions) complete(cmd *cobra.Command) error {
 	given := cmd.Flags().Changed
-	problems := []error{o.selection.validate(), validateNamespaces(o.spec.Namespaces), o.specFlags.applyTo(&o.spec, given)}
+	problems := []error{
+		o.validate(), validateNamespaces(o.spec.Namespaces), o.specFlags.applyTo(&o.spec, given),
+		o.encryption.validate(given), o.encryption.keys.load(cmd.InOrStdin()), o.etcd.Validate(),
+	}
 	for _, name := range []string{"name", "suspend", "retry-of", "ttl-seconds-after-finished"} {
 		if given(name) && !o.submit {
 			problems = append(problems, fmt.Errorf("--%s needs --submit", name))
@@ -104,21 +106,18 @@ func (o *migrateOptions) complete(cmd *cobra.Command) error {
 			problems = append(problems, fmt.Errorf("--%s has no effect on the controller: leave out it or --submit", flag.Name))
 		}
 	})
-	// An unset shell variable must not turn into a run without the expectation or the scope.
-	for _, name := range []string{"key", "kms-key-id", "config-hash", "namespace", "group", "encryption-config"} {
+	// An unset shell variable must not turn into a run of another scope.
+	for _, name := range []string{"namespace", "group", "etcd-servers"} {
 		if given(name) && slices.Contains([]string{"", "[]"}, cmd.Flag(name).Value.String()) {
 			problems = append(problems, fmt.Errorf("--%s is empty", name))
 		}
 	}
-	o.engine.EtcdQuotaBytes = o.etcdQuota.Value()
+	o.engine.EtcdQuotaBytes, o.engine.Etcd = o.etcdQuota.Value(), migrator.EtcdConfig(o.etcd)
 	if o.engine.SettlePeriod < 0 || o.engine.EtcdQuotaBytes < 0 {
 		problems = append(problems, errors.New("--settle-period and --etcd-quota-bytes cannot be negative"))
 	}
 	if o.engine.MaxInFlight < 1 || o.engine.RetryTimeout <= 0 || o.engine.MonitorSyncTimeout <= 0 {
 		problems = append(problems, errors.New("--max-in-flight, --retry-timeout and --monitor-sync-timeout must be positive"))
-	}
-	if o.encryption != (svmv1.Encryption{}) {
-		o.spec.Encryption = &o.encryption
 	}
 	if qps := int(o.spec.MaxQPS); qps > 0 {
 		o.engine.QPS, o.engine.Burst = float64(qps), qps/10+1

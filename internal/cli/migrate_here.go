@@ -54,11 +54,12 @@ func (a *app) migrateHere(cmd *cobra.Command, o *migrateOptions, result *migrati
 	}
 	a.runAll(ctx, engine, result.Migrations)
 
-	code := result.exitCode(cmd.Context().Err() != nil)
+	code, resumed := result.exitCode(cmd.Context().Err() != nil), o.resume
 	if ctx.Err() != nil && code != exitOK {
 		a.offerResume(cmd, config.Host, result, o.names)
-	} else if code == exitOK && o.resume != "" && !o.spec.DryRun {
-		_ = os.Remove(o.resume) // A checkpoint must not outlive its run, and be taken for a later one.
+	}
+	if superseded := code == exitOK || result.NextCommand != ""; superseded && resumed != "" && !o.spec.DryRun {
+		_ = os.Remove(resumed) // A checkpoint must not outlive its run, and be taken for a later one.
 	}
 	if err := a.print(o.format, result); err != nil {
 		return err
@@ -82,7 +83,7 @@ func (a *app) runAll(ctx context.Context, engine *migrator.Migrator, migrations 
 			abandon()
 		}
 	}()
-	asked := a.Clock.Now()
+	asked, takeTurns := a.Clock.Now(), a.mustTakeTurns(ctx, migrations)
 	a.withProgress(migrations, func(update func(int, migration)) {
 		var all sync.WaitGroup
 		for i := range migrations {
@@ -103,6 +104,9 @@ func (a *app) runAll(ctx context.Context, engine *migrator.Migrator, migrations 
 				m.finish(err, context.Cause(ctx), a.Clock.Now())
 				update(i, *m)
 			})
+			if takeTurns {
+				all.Wait()
+			}
 		}
 		all.Wait()
 	})

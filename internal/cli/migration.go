@@ -83,6 +83,7 @@ type skipped struct {
 type migrationsResult struct {
 	Migrations []migration `json:"migrations"`
 	Skipped    []skipped   `json:"skipped,omitempty"`
+	Warnings   []string    `json:"warnings,omitempty"`
 	// NextCommand carries on after an interruption, or follows what was submitted.
 	NextCommand string `json:"nextCommand,omitempty"`
 }

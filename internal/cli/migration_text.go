@@ -34,6 +34,9 @@ func (r *migrationsResult) writeText(p *page) {
 	assurances.write(p, plain, len(r.Migrations))
 	left.write(p, plain, -1)
 	warnings.write(p, yellow, len(r.Migrations))
+	for _, warning := range r.Warnings {
+		p.coloredf(yellow, "Warning: %s", warning)
+	}
 	for _, m := range r.Migrations {
 		m.writeFindings(p)
 	}

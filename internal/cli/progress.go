@@ -10,6 +10,7 @@ import (
 	"github.com/mattn/go-runewidth"
 
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
+	"github.com/svm-controller/svm-controller/pkg/migrator"
 )
 
 const (
@@ -162,10 +163,7 @@ func (r *row) active() bool {
 }
 
 func (r *row) waiting() bool {
-	return slices.Contains([]string{
-		svmv1.ReasonSuspended, svmv1.ReasonWaitingForResource, svmv1.ReasonSettling,
-		svmv1.ReasonServersDisagree, svmv1.ReasonOutage, svmv1.ReasonWaitingForCompaction,
-	}, r.Reason)
+	return r.Reason == svmv1.ReasonSuspended || migrator.Reason(r.Reason).Waiting() && r.active()
 }
 
 func (r *row) color() color {

@@ -96,7 +96,7 @@ unreadable input; 3 could not be determined; 130 interrupted.`,
 	a.kubeconfig.Namespace, a.kubeconfig.CacheDir = nil, nil
 	a.kubeconfig.AddFlags(root.PersistentFlags())
 
-	root.AddCommand(newStatusCommand(a), newMigrateCommand(a), newWaitCommand(a), newRetryCommand(a), newCheckCommand(a))
+	root.AddCommand(newStatusCommand(a), newMigrateCommand(a), newWaitCommand(a), newRetryCommand(a), newCheckCommand(a), newVerifyCommand(a))
 	return root
 }
 

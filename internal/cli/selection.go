@@ -25,6 +25,7 @@ type selection struct {
 	groups         []string
 	stale, all     bool
 	ignoreNotFound bool
+	encryption     encryptionFlags
 }
 
 func (s *selection) addFlags(flags *pflag.FlagSet) {
@@ -36,7 +37,7 @@ func (s *selection) addFlags(flags *pflag.FlagSet) {
 
 func (s selection) validate() error {
 	ways := slices.DeleteFunc([]bool{len(s.names) > 0, len(s.groups) > 0 || s.stale, s.all}, func(used bool) bool { return !used })
-	if len(ways) != 1 {
+	if len(ways) > 1 || len(ways) == 0 && s.encryption.keys.path == "" {
 		return errors.New("say what to migrate in one way: RESOURCE..., --group, --stale, --all or --encryption-config")
 	}
 	return nil
@@ -72,19 +73,23 @@ func (a *app) selectMigrations(ctx context.Context, s selection, spec svmv1.Stor
 	if p.cluster, err = connect(a, preflight.New); err != nil {
 		return nil, err
 	}
-	if len(s.names) > 0 {
+	switch {
+	case len(s.names) > 0:
 		err = p.addNamed(ctx)
-	} else {
+	case s.all || s.stale || len(s.groups) > 0:
 		err = p.addStores(ctx)
+	default:
+		err = p.addCovered(ctx)
 	}
 	return &p.migrationsResult, errors.Join(err, ctx.Err())
 }
 
 // add plans a migration, unless its store has one already.
-func (p *planner) add(ctx context.Context, resource schema.GroupVersionResource, spec svmv1.StorageVersionMigrationSpec) {
+func (p *planner) add(ctx context.Context, resource schema.GroupVersionResource) {
 	store := catalog.Store(resource.GroupResource())
 	if !slices.ContainsFunc(p.Migrations, func(m migration) bool { return catalog.Store(m.spec.Resource.GroupResource()) == store }) {
-		m := newMigration(resource, spec)
+		m := newMigration(resource, p.spec)
+		m.spec.Encryption = p.encryption.expectation(store)
 		m.custom, m.untrimmed = p.cluster.Definition(ctx, resource.GroupResource())
 		p.Migrations = append(p.Migrations, m)
 	}
@@ -112,7 +117,7 @@ func (p *planner) addNamed(ctx context.Context) error {
 		resource, err := p.resolver.resolve(ctx, name)
 		switch {
 		case err == nil:
-			p.add(ctx, resource, p.spec)
+			p.add(ctx, resource)
 		case meta.IsAmbiguousError(err):
 			return usageError(err)
 		case !errors.Is(err, errNoSuchResource):
@@ -177,16 +182,11 @@ func (p *planner) addStore(ctx context.Context, store catalog.Resource) {
 		p.skip(store.String(), "its API service reports no storage version. To migrate it all the same, name it")
 	case len(p.spec.Namespaces) > 0 && !store.Namespaced:
 		p.skip(store.String(), "in no namespace")
-	case resource == schema.GroupResource{Resource: "events"} && !p.eventsAreEncrypted(ctx):
+	case resource == schema.GroupResource{Resource: "events"} && !p.isEncrypted(ctx, resource):
 		p.skip(store.String(), "Events expire by themselves, and a write would prolong them. To migrate them all the same, name them")
 	default:
-		p.add(ctx, resource.WithVersion(""), p.spec)
+		p.add(ctx, resource.WithVersion(""))
 	}
-}
-
-func (p *planner) eventsAreEncrypted(ctx context.Context) bool {
-	survey, err := p.app.surveyServers(ctx)
-	return p.spec.Encryption != nil || err == nil && slices.Contains(survey.Encryption().Resources, "events")
 }
 
 func (p *planner) addStale(ctx context.Context) error {
@@ -197,7 +197,7 @@ func (p *planner) addStale(ctx context.Context) error {
 		case crd.NeedsMigration() && len(p.spec.Namespaces) > 0 && !crd.Namespaced():
 			p.skip(crd.Name, "in no namespace")
 		case crd.NeedsMigration():
-			p.add(ctx, crd.Resource(), p.spec)
+			p.add(ctx, crd.Resource())
 		case crd.Error != "":
 			p.skip(crd.Name, "it has no old stored version, but its managedFields could not be read")
 		}
