@@ -4,6 +4,7 @@ package apierror
 import (
 	"errors"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -38,6 +39,8 @@ const (
 // DeniedPatience outlasts the time that a restarted server needs to load its roles.
 const DeniedPatience = 10 * time.Second
 
+var notAuthorized = regexp.MustCompile(`cannot \w+ (resource|path) "`)
+
 // Classify returns the class of a failed request.
 func Classify(err error) Class {
 	status, ok := statusOf(err)
@@ -56,7 +59,7 @@ func Classify(err error) Class {
 		return Unreachable
 	case code == http.StatusForbidden && says("not yet ready to handle request"):
 		return Unreachable
-	case code == http.StatusForbidden && says(" cannot "):
+	case code == http.StatusForbidden && notAuthorized.MatchString(status.Message):
 		return Denied
 	case code == http.StatusConflict, code == http.StatusGone, code == http.StatusRequestTimeout:
 		return Unexplained

@@ -139,7 +139,7 @@ func refusal(response *http.Response) error {
 		// A proxy's page could hold anything, so only the code is kept.
 		status = &apierrors.NewGenericServerResponse(response.StatusCode, response.Request.Method, schema.GroupResource{}, "", response.Status, 0, false).ErrStatus
 	}
-	status.Code = int32(response.StatusCode) //nolint:gosec // An HTTP code has three digits.
+	status.Code = int32(response.StatusCode)
 	if retryAfter > 0 {
 		if status.Details == nil {
 			status.Details = &metav1.StatusDetails{}

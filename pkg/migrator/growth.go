@@ -63,8 +63,7 @@ func (p *pass) reserveRoom(ctx context.Context, object gcmonitor.Object) (writte
 	if p.guard == nil || p.request.DryRun {
 		return func() {}, nil
 	}
-	defer p.waitingOnEtcd.Store(nil)
-	showWait := func(why string) { p.waitingOnEtcd.Store(new("waiting for etcd to be compacted: " + why)) }
+	showWait := func(why string) { p.status.hold(ReasonWaitingForCompaction, "waiting for etcd to be compacted: "+why) }
 	probes := quota.Probes{
 		DatabaseBytes: p.prover.DatabaseBytes,
 		ObjectBytes: func(ctx context.Context) (int64, error) {
@@ -84,9 +83,6 @@ func (p *pass) reserveRoom(ctx context.Context, object gcmonitor.Object) (writte
 		written, err = p.guard.Reserve(ctx, probes)
 		if errors.Is(err, quota.ErrNoRoom) {
 			return failf(ReasonEtcdFull, "%s", err)
-		}
-		if err != nil {
-			p.waitingOnEtcd.Store(new("cannot watch etcd's size: " + apierror.Message(err)))
 		}
 		return err
 	})

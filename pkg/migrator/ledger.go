@@ -15,38 +15,42 @@ type result struct {
 	reports []ObjectReport
 }
 
-// mark is a result in one byte: the index of the outcome, 0 while pending, then a bit for each finding.
-type mark uint8
-
-const (
-	outcomeMask mark = 7
-	markFailed  mark = 5
-	markMutated mark = 1 << (iota + 1)
-	markRelabelled
-	markPruned
-)
-
-func markOf(r result) mark {
-	m := map[Outcome]mark{OutcomeRewritten: 1, OutcomeCurrent: 2, OutcomeSuperseded: 3, OutcomeDeleted: 4, OutcomeFailed: markFailed}[r.outcome]
-	for _, report := range r.reports {
-		if r.outcome != OutcomeFailed {
-			m |= map[string]mark{FindingMutated: markMutated, FindingRelabelled: markRelabelled, FindingPruned: markPruned}[report.Reason]
-		}
-	}
-	return m
+// mark is a result in little space, since there is one for each object.
+type mark struct {
+	// outcome is 0 while pending, and then 1 more than its index in outcomes.
+	outcome                     uint8
+	mutated, relabelled, pruned bool
 }
 
+func outcomes() []Outcome {
+	return []Outcome{OutcomeRewritten, OutcomeCurrent, OutcomeSuperseded, OutcomeDeleted, OutcomeFailed}
+}
+
+func markOf(r result) mark {
+	found := func(reason string) bool {
+		return r.outcome != OutcomeFailed && slices.ContainsFunc(r.reports, func(report ObjectReport) bool { return report.Reason == reason })
+	}
+	return mark{uint8(slices.Index(outcomes(), r.outcome) + 1), found(FindingMutated), found(FindingRelabelled), found(FindingPruned)}
+}
+
+func (m mark) pending() bool { return m.outcome == 0 }
+
+func (m mark) is(outcome Outcome) bool { return !m.pending() && outcomes()[m.outcome-1] == outcome }
+
 func (c *Counts) add(m mark, n int64) {
-	*[...]*int64{new(int64), &c.Rewritten, &c.Current, &c.Superseded, &c.Deleted, &c.Failed}[m&outcomeMask] += n
-	if m&markMutated != 0 {
-		c.Mutated += n
+	count := func(counter *int64, applies bool) {
+		if applies {
+			*counter += n
+		}
 	}
-	if m&markRelabelled != 0 {
-		c.Relabelled += n
-	}
-	if m&markPruned != 0 {
-		c.Pruned += n
-	}
+	count(&c.Rewritten, m.is(OutcomeRewritten))
+	count(&c.Current, m.is(OutcomeCurrent))
+	count(&c.Superseded, m.is(OutcomeSuperseded))
+	count(&c.Deleted, m.is(OutcomeDeleted))
+	count(&c.Failed, m.is(OutcomeFailed))
+	count(&c.Mutated, m.mutated)
+	count(&c.Relabelled, m.relabelled)
+	count(&c.Pruned, m.pruned)
 }
 
 // ledger keeps the results of one pass over a snapshot, which finish in any order.
@@ -111,12 +115,13 @@ func (l *ledger) record(i int, r result) {
 func (l *ledger) save(i int) bool {
 	key := l.objects[i].Key()
 	at, listed := slices.BinarySearch(l.saved.Retry, key)
-	switch m := l.marks[i]; {
-	case m == 0, m == markFailed && !listed && len(l.saved.Retry) >= maxRetries:
+	m := l.marks[i]
+	switch failed := m.is(OutcomeFailed); {
+	case m.pending(), failed && !listed && len(l.saved.Retry) >= maxRetries:
 		return false
-	case m == markFailed && !listed:
+	case failed && !listed:
 		l.saved.Retry = slices.Insert(l.saved.Retry, at, key)
-	case m != markFailed:
+	case !failed:
 		l.saved.Counts.add(m, 1)
 		if listed {
 			l.saved.Retry = slices.Delete(l.saved.Retry, at, at+1)
@@ -132,7 +137,7 @@ func (l *ledger) reopen() []int {
 	defer l.mu.Unlock()
 	var failed []int
 	for i, m := range l.marks {
-		if m == markFailed {
+		if m.is(OutcomeFailed) {
 			failed = append(failed, i)
 		}
 	}
@@ -152,12 +157,19 @@ func (l *ledger) describe(status *Status) {
 
 // keepFirst returns a copy of reports with one more, sorted by key and holding only the first few of its kind.
 func keepFirst(reports []ObjectReport, report ObjectReport, sameKind func(ObjectReport) bool) []ObjectReport {
-	at, _ := slices.BinarySearchFunc(reports, report.key(), func(r ObjectReport, key string) int { return cmp.Compare(r.key(), key) })
-	kept := 0
-	return slices.DeleteFunc(slices.Insert(slices.Clone(reports), at, report), func(r ObjectReport) bool {
-		if sameKind(r) {
-			kept++
+	ofKind, last := 0, -1
+	for i, other := range reports {
+		if sameKind(other) {
+			ofKind, last = ofKind+1, i
 		}
-		return sameKind(r) && kept > maxReports
-	})
+	}
+	if ofKind >= maxReports && reports[last].key() < report.key() {
+		return reports
+	}
+	reports = slices.Clone(reports)
+	if ofKind >= maxReports {
+		reports = slices.Delete(reports, last, last+1)
+	}
+	at, _ := slices.BinarySearchFunc(reports, report.key(), func(r ObjectReport, key string) int { return cmp.Compare(r.key(), key) })
+	return slices.Insert(reports, at, report)
 }

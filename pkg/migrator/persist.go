@@ -27,13 +27,10 @@ func (o Options) patience(class apierror.Class) (limit time.Duration, unlimited 
 // persist repeats a step through outages, with the cause in the status. When
 // patience runs out, the migration fails for the given reason.
 func (r *run) persist(ctx context.Context, what string, giveUp Reason, step func() error) error {
-	reason, message := r.status.stage()
+	defer r.status.release()
 	began := r.options.Clock.Now()
 	for failures := 0; ; failures++ {
 		err := step()
-		if err == nil && failures > 0 {
-			r.status.set(reason, message)
-		}
 		_, final := errors.AsType[*Error](err)
 		_, again := errors.AsType[startOver](err)
 		if err == nil || final || again || ctx.Err() != nil {
@@ -45,7 +42,7 @@ func (r *run) persist(ctx context.Context, what string, giveUp Reason, step func
 		} else if r.options.Clock.Since(began) >= limit {
 			return failf(failureReason(class, giveUp), "%s: %s", what, apierror.Message(err))
 		}
-		r.status.set(ReasonOutage, what+": "+apierror.Message(err))
+		r.status.hold(ReasonOutage, what+": "+apierror.Message(err))
 		if err := pacing.Sleep(ctx, r.options.Clock, max(pacing.Backoff(failures+1), apierror.RetryAfter(err))); err != nil {
 			return err
 		}

@@ -42,9 +42,12 @@ func (p *probeLog) credit(key string, now result) result {
 // whose counters then show which key it writes. Successive calls take different
 // objects, so that each server gets a stale one and really uses its key.
 func (r *run) prober(t target) func(context.Context, *http.Client) (bool, error) {
+	var w *writer
 	calls := 0
 	return func(ctx context.Context, pinned *http.Client) (bool, error) {
-		w := r.newWriter(ctx, t)
+		if w == nil {
+			w = r.newWriter(ctx, t)
+		}
 		w.client = r.client.Through(pinned)
 		calls++
 		failure := proof.ErrNoObjects

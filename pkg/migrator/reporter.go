@@ -21,6 +21,8 @@ type reporter struct {
 
 	mu     sync.Mutex
 	status Status
+	// holdUp, if set, is shown in place of the stage's own reason and message.
+	holdUp *Error
 }
 
 func (p *reporter) update(change func(*Status)) {
@@ -28,7 +30,14 @@ func (p *reporter) update(change func(*Status)) {
 	defer p.mu.Unlock()
 	change(&p.status)
 	p.status.Message = safetext.Clip(p.status.Message, maxMessage)
-	p.publish(p.status)
+	shown := p.status
+	if p.holdUp != nil {
+		shown.Reason, shown.Message = p.holdUp.Reason, p.holdUp.Message
+	}
+	if shown.Reason.Waiting() {
+		shown.EstimatedCompletion = time.Time{}
+	}
+	p.publish(shown)
 }
 
 func (p *reporter) get() Status {
@@ -37,14 +46,23 @@ func (p *reporter) get() Status {
 	return p.status
 }
 
-func (p *reporter) stage() (Reason, string) {
-	status := p.get()
-	return status.Reason, status.Message
+func (p *reporter) set(reason Reason, message string) {
+	if old := p.get(); reason != old.Reason || message != old.Message {
+		p.update(func(s *Status) { s.Reason, s.Message = reason, message })
+	}
 }
 
-func (p *reporter) set(reason Reason, message string) {
-	if oldReason, oldMessage := p.stage(); reason != oldReason || message != oldMessage {
-		p.update(func(s *Status) { s.Reason, s.Message = reason, message })
+// hold shows what the present stage is waiting for, until release.
+func (p *reporter) hold(reason Reason, message string) {
+	p.update(func(*Status) { p.holdUp = failf(reason, "%s", message) })
+}
+
+func (p *reporter) release() {
+	p.mu.Lock()
+	held := p.holdUp != nil
+	p.mu.Unlock()
+	if held {
+		p.update(func(*Status) { p.holdUp = nil })
 	}
 }
 

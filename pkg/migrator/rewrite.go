@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"iter"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -34,7 +33,6 @@ type pass struct {
 	// storedCurrent, if etcd can be read, tells which objects need no write.
 	storedCurrent func(key, resourceVersion string) bool
 	retries       *retries
-	waitingOnEtcd atomic.Pointer[string]
 }
 
 func (r *run) rewrite(ctx context.Context, t target) (work, error) {
@@ -170,11 +168,6 @@ func (p *pass) progressReport() func() {
 			s.EstimatedCompletion = speed.Estimate(p.options.Clock.Now(), s.Counts.Done(), s.Counts.Total)
 			if cause := p.retries.breaker.Outage(); cause != nil {
 				s.Reason, s.Message = ReasonOutage, "backing off: "+apierror.Message(cause)
-			} else if why := p.waitingOnEtcd.Load(); why != nil {
-				s.Reason, s.Message = ReasonWaitingForCompaction, *why
-			}
-			if s.Reason.Waiting() {
-				s.EstimatedCompletion = time.Time{}
 			}
 		})
 	}

@@ -15,7 +15,7 @@ type run struct {
 	status  *reporter
 	lane    *pacing.Lane
 	// unpaused outlives a pause, so that the writes in flight can finish.
-	unpaused context.Context //nolint:containedctx // A run lives for one call.
+	unpaused context.Context
 	// resume is the checkpoint to carry on from, if any.
 	resume *checkpoint
 	// probed has the objects that were written while the API servers were being checked.

@@ -1,0 +1,107 @@
+package pacing
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"k8s.io/utils/clock"
+)
+
+// settle feeds the window replies from a server that handles this many requests at once, and queues the rest.
+func settle(w *window, capacity int, service time.Duration) {
+	for range 50_000 {
+		w.filled = true
+		w.reply(service*time.Duration(max(w.size, capacity))/time.Duration(capacity), service)
+	}
+}
+
+func TestWindowFindsTheKnee(t *testing.T) {
+	for name, c := range map[string]struct {
+		capacity  int
+		service   time.Duration
+		low, high int
+	}{
+		"small server": {2, 3 * time.Millisecond, 32, 64},
+		"large server": {400, 20 * time.Millisecond, 400, 464},
+		"slow server":  {2, 100 * time.Millisecond, 2, 10},
+	} {
+		w := newWindow(1024)
+		if settle(&w, c.capacity, c.service); w.size < c.low || w.size > c.high {
+			t.Errorf("%s: window %d, want %d to %d", name, w.size, c.low, c.high)
+		}
+	}
+}
+
+func TestWindowBacksOffOnceForOneBurstAndRecovers(t *testing.T) {
+	w := newWindow(64)
+	if w.size >= 16 {
+		t.Errorf("starts at %d", w.size)
+	}
+	settle(&w, 1000, time.Millisecond)
+	for range 64 {
+		w.overload()
+	}
+	if w.size != 32 {
+		t.Errorf("after one window of errors: %d, want 32", w.size)
+	}
+	if settle(&w, 1000, time.Millisecond); w.size != 64 {
+		t.Errorf("after recovery: %d, want 64", w.size)
+	}
+}
+
+// drive keeps a lane busy with requests of 10 ms from many callers, and counts them.
+func drive(ctx context.Context, running *sync.WaitGroup, lane *Lane, callers int) *atomic.Int64 {
+	var done atomic.Int64
+	for range callers {
+		running.Go(func() {
+			for lane.Acquire(ctx) == nil {
+				time.Sleep(10 * time.Millisecond)
+				done.Add(1)
+				lane.Release()
+			}
+		})
+	}
+	return &done
+}
+
+func TestLanesShareFairly(t *testing.T) {
+	for name, qps := range map[string]float64{"rate is the limit": 100, "window is the limit": 1e6} {
+		synctest.Test(t, func(t *testing.T) {
+			ctx, cancel := context.WithTimeout(t.Context(), 5*time.Second)
+			defer cancel()
+			pacer, unlimited := New(qps, 1, 8, clock.RealClock{}), func() float64 { return 0 }
+			var running sync.WaitGroup
+			huge := drive(ctx, &running, pacer.NewLane(unlimited, func(time.Duration) {}), 200)
+			small := drive(ctx, &running, pacer.NewLane(unlimited, func(time.Duration) {}), 8)
+			running.Wait()
+			if huge.Load() < 200 || small.Load()*10 < huge.Load()*8 || pacer.inFlight != 0 {
+				t.Errorf("%s: huge %d, small %d, %d left in flight", name, huge.Load(), small.Load(), pacer.inFlight)
+			}
+		})
+	}
+}
+
+func TestLaneFollowsItsLimit(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, cancel := context.WithCancel(t.Context())
+		var qps atomic.Int64
+		var running sync.WaitGroup
+		qps.Store(10)
+		lane := New(2000, 200, 64, clock.RealClock{}).NewLane(func() float64 { return float64(qps.Load()) }, func(time.Duration) {})
+		done := drive(ctx, &running, lane, 8)
+		for _, want := range []int64{10, 200, 20} {
+			qps.Store(want)
+			before := done.Load()
+			time.Sleep(10 * time.Second)
+			if got := done.Load() - before; got < want*9 || got > want*11 {
+				t.Errorf("%d requests in 10 s at a limit of %d", got, want)
+			}
+		}
+		cancel()
+		running.Wait()
+	})
+}
