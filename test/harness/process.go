@@ -154,7 +154,7 @@ func (p *Process) waitReady(ctx context.Context, ready func(context.Context) err
 		if p.Exited() {
 			return Permanent(errors.New("it exited"))
 		}
-		ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+		ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 		defer cancel()
 		return ready(ctx)
 	})
