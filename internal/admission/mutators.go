@@ -6,37 +6,79 @@ import (
 	"encoding/json"
 	"slices"
 	"strings"
+	"sync"
+	"time"
 
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/utils/clock"
 
 	"github.com/svm-controller/svm-controller/internal/metaclient"
 )
 
 const groupPath = "/apis/" + registrationv1.GroupName + "/"
 
-// MayMutate reports whether a mutating webhook matches updates of a resource,
-// or any mutating admission policy exists. known is false if that could not be read.
-func MayMutate(ctx context.Context, client *metaclient.Client, resource schema.GroupResource) (may, known bool) {
+// maxAge bounds how long one look at the configuration serves migrations that were asked for before it.
+const maxAge = 10 * time.Second
+
+// Mutators tells which resources admission may change. It is safe for concurrent use.
+type Mutators struct {
+	client *metaclient.Client
+	clock  clock.PassiveClock
+
+	mu     sync.Mutex
+	latest configuration
+}
+
+type configuration struct {
+	readAt      time.Time
+	rules       []registrationv1.RuleWithOperations
+	hasPolicies bool
+	complete    bool
+}
+
+// NewMutators returns a view of the cluster's mutating admission.
+func NewMutators(client *metaclient.Client, clock clock.PassiveClock) *Mutators {
+	return &Mutators{client: client, clock: clock}
+}
+
+// MayMutate reports whether a mutating webhook matches updates of a resource, or any
+// mutating admission policy exists, as of notBefore. known is false if that could not be read.
+func (m *Mutators) MayMutate(ctx context.Context, resource schema.GroupResource, notBefore time.Time) (may, known bool) {
+	m.mu.Lock()
+	c := m.latest
+	m.mu.Unlock()
+	if !c.complete || c.readAt.Before(notBefore) || m.clock.Since(c.readAt) > maxAge {
+		c = m.read(ctx)
+		m.mu.Lock()
+		m.latest = c
+		m.mu.Unlock()
+	}
+	matched := slices.ContainsFunc(c.rules, func(rule registrationv1.RuleWithOperations) bool { return matches(rule, resource) })
+	return matched || c.hasPolicies, c.complete
+}
+
+func (m *Mutators) read(ctx context.Context) configuration {
+	c := configuration{readAt: m.clock.Now()}
 	var list registrationv1.MutatingWebhookConfigurationList
-	reply, err := client.Do(ctx, metaclient.Request{Path: groupPath + "v1/mutatingwebhookconfigurations", Accept: metaclient.AcceptJSON})
+	reply, err := m.client.Do(ctx, metaclient.Request{Path: groupPath + "v1/mutatingwebhookconfigurations", Accept: metaclient.AcceptJSON})
 	if err != nil || json.Unmarshal(reply.Body, &list) != nil {
-		return false, false
+		return c
 	}
-	for _, configuration := range list.Items {
-		for _, webhook := range configuration.Webhooks {
-			if slices.ContainsFunc(webhook.Rules, func(rule registrationv1.RuleWithOperations) bool { return matches(rule, resource) }) {
-				return true, true
-			}
+	for _, item := range list.Items {
+		for _, webhook := range item.Webhooks {
+			c.rules = append(c.rules, webhook.Rules...)
 		}
 	}
+	c.complete = true
 	for _, version := range []string{"v1", "v1beta1", "v1alpha1"} {
-		if page, err := client.List(ctx, groupPath+version+"/mutatingadmissionpolicies", 1, ""); !apierrors.IsNotFound(err) {
-			return err == nil && len(page.Items) > 0, err == nil
+		if page, err := m.client.List(ctx, groupPath+version+"/mutatingadmissionpolicies", 1, ""); !apierrors.IsNotFound(err) {
+			c.hasPolicies, c.complete = err == nil && len(page.Items) > 0, err == nil
+			break
 		}
 	}
-	return false, true
+	return c
 }
 
 // matches errs towards yes: it ignores versions, subresources and selectors.

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/semaphore"
 	"k8s.io/client-go/rest"
 
+	"github.com/svm-controller/svm-controller/internal/admission"
 	"github.com/svm-controller/svm-controller/internal/catalog"
 	"github.com/svm-controller/svm-controller/internal/census"
 	"github.com/svm-controller/svm-controller/internal/metaclient"
@@ -25,6 +26,7 @@ type Migrator struct {
 	client   *metaclient.Client
 	catalog  *catalog.Catalog
 	monitors *gcmonitor.Monitors
+	mutators *admission.Mutators
 	prover   *proof.Prover
 	pacer    *pacing.Pacer
 	slots    *semaphore.Weighted
@@ -49,6 +51,7 @@ func New(config *rest.Config, options Options) (*Migrator, error) {
 	if m.client, err = metaclient.New(config); err != nil {
 		return nil, err
 	}
+	m.mutators = admission.NewMutators(m.client, options.Clock)
 	if m.catalog, err = catalog.New(config); err != nil {
 		return nil, err
 	}

@@ -66,7 +66,7 @@ func (r *run) subject(t target) proof.Subject {
 		subject.StorageVersion = t.crd.Storage().Name
 	}
 	if !r.request.DryRun {
-		subject.Touch = r.prober(t)
+		subject.Touch = (&probe{run: r, target: t}).touch
 	}
 	return subject
 }

@@ -9,7 +9,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/svm-controller/svm-controller/internal/admission"
 	"github.com/svm-controller/svm-controller/internal/apierror"
 	"github.com/svm-controller/svm-controller/internal/metaclient"
 	"github.com/svm-controller/svm-controller/pkg/gcmonitor"
@@ -44,7 +43,7 @@ func (r *run) newWriter(ctx context.Context, t target) *writer {
 	predicts := dryRun || w.refusesMutation
 	// A Secret's data is read only where a prediction was asked for, and only if something could change it.
 	if predicts || resource.String() != "secrets" {
-		mutable, known := admission.MayMutate(ctx, r.client, resource)
+		mutable, known := r.mutators.MayMutate(ctx, resource, r.request.AskedAt)
 		w.comparesWhole = mutable || !known && predicts || dryRun && t.crd != nil
 	}
 	return w
