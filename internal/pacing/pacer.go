@@ -62,16 +62,8 @@ func (l *Lane) Acquire(ctx context.Context) error {
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
-	l.followMaxQPS()
-	for _, limiter := range []*rate.Limiter{l.limiter, l.pacer.limiter} {
-		now := l.pacer.clock.Now()
-		delay := limiter.ReserveN(now, 1).DelayFrom(now)
-		if err := Sleep(ctx, l.pacer.clock, delay); err != nil {
-			return err
-		}
-		if delay > 0 {
-			l.throttled(delay)
-		}
+	if err := l.awaitRate(ctx); err != nil {
+		return err
 	}
 	l.update(func(p *Pacer) { p.waiting = append(p.waiting, l) })
 	select {
@@ -86,6 +78,21 @@ func (l *Lane) Acquire(ctx context.Context) error {
 	default:
 	}
 	return context.Cause(ctx)
+}
+
+func (l *Lane) awaitRate(ctx context.Context) error {
+	l.followMaxQPS()
+	for _, limiter := range []*rate.Limiter{l.limiter, l.pacer.limiter} {
+		now := l.pacer.clock.Now()
+		delay := limiter.ReserveN(now, 1).DelayFrom(now)
+		if err := Sleep(ctx, l.pacer.clock, delay); err != nil {
+			return err
+		}
+		if delay > 0 {
+			l.throttled(delay)
+		}
+	}
+	return nil
 }
 
 // Release ends what Acquire began.

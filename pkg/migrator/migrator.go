@@ -61,6 +61,8 @@ func New(config *rest.Config, options Options) (*Migrator, error) {
 	if err != nil {
 		return nil, err
 	}
+	config = rest.CopyConfig(config)
+	config.RateLimiter = pacing.ClientLimiter()
 	if m.prover, err = proof.New(config, census.EtcdConfig(options.Etcd)); err != nil {
 		return nil, err
 	}
@@ -83,7 +85,7 @@ func (m *Migrator) Migrate(ctx context.Context, request Request) (Status, error)
 		}
 	})
 	r := newRun(ctx, m, request)
-	err := r.migrate(pausable)
+	err := r.migrate(pacing.WithLane(pausable, r.lane))
 	// What fails while the run is being stopped may have failed for that reason.
 	if err != nil && ctx.Err() != nil {
 		err = ctx.Err()
