@@ -110,7 +110,10 @@ func TestResultsMatchTheGoldenFiles(t *testing.T) {
 }
 
 func TestNarrowTerminal(t *testing.T) {
-	p := &page{width: 48}
+	p := &page{width: 90}
+	sampleResults()["dry-run"].writeText(p)
+	p.width = 48
+	p.blank()
 	sampleResults()["migrate"].writeText(p)
 	expectGolden(t, "migrate-narrow", p.String())
 }

@@ -38,6 +38,11 @@ func (r *migrationsResult) writeText(p *page) {
 		p.coloredf(yellow, "Warning: %s", warning)
 	}
 	for _, m := range r.Migrations {
+		if !m.DryRun && m.Counts.Relabelled > 0 {
+			p.linef("%s: moved the managedFields of %s to the storage version", m.label(), counted(m.Counts.Relabelled, "object"))
+		}
+	}
+	for _, m := range r.Migrations {
 		m.writeFindings(p)
 	}
 	for _, m := range r.Migrations {
@@ -144,23 +149,21 @@ func (m *migration) writeFindings(p *page) {
 		count              int64
 	}{
 		{migrator.FindingMutated, "admission changed", "admission would change", m.Counts.Mutated},
-		{migrator.FindingPruned, "conversion dropped fields of", "conversion would drop fields of", m.Counts.Pruned},
-		{migrator.FindingRelabelled, "relabelled the managedFields of", "would relabel the managedFields of", m.Counts.Relabelled},
+		{migrator.FindingPruned, "", "conversion would drop fields of", m.Counts.Pruned},
+		{migrator.FindingRelabelled, "", "would relabel the managedFields of", m.Counts.Relabelled},
 	} {
-		if kind.count == 0 {
-			continue
-		}
 		verb := kind.did
 		if m.DryRun {
 			verb = kind.would
 		}
+		if kind.count == 0 || verb == "" {
+			continue
+		}
 		p.blank()
 		p.linef("%s: %s %s", m.label(), verb, counted(kind.count, "object"))
-		if m.DryRun || kind.reason != migrator.FindingRelabelled {
-			listed := slices.DeleteFunc(slices.Clone(m.Findings), func(f svmv1.ObjectReport) bool { return f.Reason != kind.reason })
-			writeReports(p, listed, kind.reason)
-			writeUnlisted(p, kind.count, len(listed))
-		}
+		listed := slices.DeleteFunc(slices.Clone(m.Findings), func(f svmv1.ObjectReport) bool { return f.Reason != kind.reason })
+		writeReports(p, listed, kind.reason)
+		writeUnlisted(p, kind.count, len(listed))
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"io"
 	"os"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -90,35 +91,41 @@ func (p *page) paint(c color, text string) string {
 	return "\x1b[" + string(c) + "m" + text + "\x1b[0m"
 }
 
-// table writes aligned columns, the header first. Where they do not fit, each row becomes a paragraph.
+// table writes aligned columns, the header first. Where they do not fit, it leaves out
+// the columns that say nothing, and if that is not enough, each row becomes a paragraph.
 func (p *page) table(header []string, rows [][]string) {
-	const gap = 2
-	all := append([][]string{header}, rows...)
-	widths, total := make([]int, len(header)), -gap
-	for column := range header {
-		for _, row := range all {
-			widths[column] = max(widths[column], runewidth.StringWidth(safeText(row[column])))
+	for _, keepEmpty := range []bool{true, false} {
+		lines := make([]string, len(rows)+1)
+		for column, title := range header {
+			if !keepEmpty && !slices.ContainsFunc(rows, func(row []string) bool { return !isEmptyCell(row[column]) }) {
+				continue
+			}
+			cells, width := []string{title}, len(title)
+			for _, row := range rows {
+				cells = append(cells, safeText(row[column]))
+				width = max(width, runewidth.StringWidth(safeText(row[column])))
+			}
+			for i, text := range cells {
+				lines[i] += runewidth.FillRight(text, width) + "  "
+			}
 		}
-		total += widths[column] + gap
-	}
-	if p.width > 0 && total > p.width {
-		p.paragraphs(header, rows)
-		return
-	}
-	for _, row := range all {
-		var line strings.Builder
-		for column, cell := range row {
-			line.WriteString(runewidth.FillRight(safeText(cell), widths[column]+gap))
+		if p.width == 0 || runewidth.StringWidth(lines[0])-2 <= p.width {
+			for _, line := range lines {
+				p.text.WriteString(strings.TrimRight(line, " ") + "\n")
+			}
+			return
 		}
-		p.text.WriteString(strings.TrimRight(line.String(), " ") + "\n")
 	}
+	p.paragraphs(header, rows)
 }
+
+func isEmptyCell(text string) bool { return text == none || text == "0" }
 
 func (p *page) paragraphs(header []string, rows [][]string) {
 	for _, row := range rows {
 		var cells []string
 		for column := 1; column < len(row); column++ {
-			if row[column] != none {
+			if !isEmptyCell(row[column]) {
 				cells = append(cells, strings.ToLower(header[column])+": "+row[column])
 			}
 		}

@@ -14,9 +14,10 @@ import (
 )
 
 const (
-	frameInterval = 100 * time.Millisecond
-	plainInterval = 5 * time.Second
-	rateWindow    = 5 * time.Second
+	frameInterval   = 100 * time.Millisecond
+	plainInterval   = 5 * time.Second
+	waitingInterval = 30 * time.Second
+	rateWindow      = 5 * time.Second
 )
 
 // board shows the progress of migrations: as bars that are redrawn on a terminal, and as plain lines elsewhere.
@@ -97,14 +98,18 @@ func (b *board) show(last bool) {
 	}
 }
 
-// plainLines has a line for each migration that ended or began to wait, and one every plainInterval for the others.
+// plainLines has a line for each migration that ended or began to wait, and a periodic one for the others.
 func (b *board) plainLines() string {
 	var lines strings.Builder
 	now := b.app.Clock.Now()
 	for i := range b.rows {
 		r := &b.rows[i]
 		news := r.Reason != r.printed && (r.Phase.Finished() || r.waiting())
-		due := r.active() && now.Sub(r.printedAt) >= plainInterval
+		interval := plainInterval
+		if r.waiting() {
+			interval = waitingInterval
+		}
+		due := r.active() && now.Sub(r.printedAt) >= interval
 		if news || due {
 			r.printed, r.printedAt = r.Reason, now
 			lines.WriteString(safeText(r.label()+": "+r.describe(now)) + "\n")

@@ -158,6 +158,13 @@ func (p *planner) addStores(ctx context.Context) error {
 			p.addStore(ctx, store)
 		}
 	}
+	defined, _ := p.cluster.Resources(ctx) // Who may not list CRDs still gets all that discovery has.
+	for _, resource := range defined {
+		served := slices.ContainsFunc(stores, func(store catalog.Resource) bool { return store.GVR.GroupResource() == resource })
+		if seen[resource.Group] = true; !served && !p.stale && p.includesGroup(resource.Group) {
+			p.skip(resource.String(), "the CRD serves no version through which to reach its objects")
+		}
+	}
 	for _, group := range p.groups {
 		if !seen[groupNamed(group)] {
 			p.fail(group, svmv1.ReasonResourceNotFound, fmt.Sprintf("the server stores nothing in the API group %q", group))

@@ -21,6 +21,8 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/pager"
+
+	"github.com/svm-controller/svm-controller/internal/apierror"
 )
 
 // concurrentLists is how many CRDs are read at once.
@@ -94,7 +96,7 @@ func (c *Cluster) checkUpgrade(ctx context.Context, u upgrade, report *Report) {
 			"objects were not checked against %s, which only the conversion webhook can produce. After the upgrade, migrate --dry-run checks them", version)})
 	}
 	if err != nil {
-		report.add(Finding{Verdict: Unknown, Reason: ReasonNotChecked, Message: fmt.Sprintf("the objects could not be checked: %v", err)})
+		report.add(Finding{Verdict: Unknown, Reason: ReasonNotChecked, Message: "the objects could not be checked: " + apierror.Message(err)})
 	}
 	if report.Verdict == Blocked {
 		report.Command = "kubectl svm migrate " + report.Name

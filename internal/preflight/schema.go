@@ -48,7 +48,14 @@ func (d definition) structuralOf(version string) (*apiextensions.JSONSchemaProps
 	if err != nil {
 		return nil, nil, err
 	}
-	return props, structural, structuralschema.ValidateStructural(nil, structural).ToAggregate()
+	errs, types := structuralschema.ValidateStructural(nil, structural), []string{"array", "boolean", "integer", "number", "object", "string"}
+	(&structuralschema.Visitor{Structural: func(s *structuralschema.Structural) bool {
+		if s.Type != "" && !slices.Contains(types, s.Type) {
+			errs = append(errs, field.NotSupported(field.NewPath("type"), s.Type, types))
+		}
+		return false
+	}}).Visit(structural)
+	return props, structural, errs.ToAggregate()
 }
 
 func (d definition) compile(version string) (*versionSchema, error) {

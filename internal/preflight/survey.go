@@ -14,6 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/version"
+
+	"github.com/svm-controller/svm-controller/internal/apierror"
 )
 
 // Stored is the state of one CRD's objects.
@@ -60,6 +62,18 @@ func (c *Cluster) Definition(ctx context.Context, resource schema.GroupResource)
 	return true, len(crd.Status.StoredVersions) > 1
 }
 
+// Resources returns the resource of every CRD, including those that serve no version and so are not in discovery.
+func (c *Cluster) Resources(ctx context.Context) ([]schema.GroupResource, error) {
+	var resources []schema.GroupResource
+	list := func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+		return c.metadata.Resource(apiextensionsv1.SchemeGroupVersion.WithResource("customresourcedefinitions")).List(ctx, options)
+	}
+	err := each(ctx, list, func(crd *metav1.PartialObjectMetadata) {
+		resources = append(resources, schema.ParseGroupResource(crd.Name))
+	})
+	return resources, err
+}
+
 // Survey returns the state of every CRD, by name. Of the objects, it reads only metadata.
 func (c *Cluster) Survey(ctx context.Context) ([]Stored, error) {
 	var all []Stored
@@ -82,7 +96,7 @@ func (c *Cluster) Survey(ctx context.Context) ([]Stored, error) {
 	for i := range all {
 		group.Go(func() error {
 			if err := c.count(ctx, &all[i]); err != nil {
-				all[i].Error = err.Error()
+				all[i].Error = apierror.Message(err)
 			}
 			return ctx.Err()
 		})
