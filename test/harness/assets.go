@@ -61,6 +61,9 @@ func kubernetesDir(ctx context.Context) (string, error) {
 func condaCreate(ctx context.Context, dir string, packages ...string) error {
 	var failures []error
 	for _, client := range []string{"micromamba", "mamba", "conda"} {
+		if _, err := exec.LookPath(client); err != nil {
+			continue
+		}
 		args := append([]string{"create", "-q", "-y", "-p", dir, "--override-channels", "-c", "conda-forge"}, packages...)
 		_, err := output(ctx, "", client, args...)
 		if err == nil {
@@ -68,7 +71,7 @@ func condaCreate(ctx context.Context, dir string, packages ...string) error {
 		}
 		failures = append(failures, err, os.RemoveAll(dir))
 	}
-	return errors.Join(failures...)
+	return cmp.Or(errors.Join(failures...), errors.New("none of micromamba, mamba and conda is on PATH"))
 }
 
 func envtestCreate(ctx context.Context, dir, version string) error {
