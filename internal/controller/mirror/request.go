@@ -37,7 +37,7 @@ type condition struct {
 	Type    string                 `json:"type"`
 	Status  metav1.ConditionStatus `json:"status"`
 	Reason  string                 `json:"reason,omitempty"`
-	Message string                 `json:"message,omitempty"`
+	Message string                 `json:"message"` // Required from v1beta1, even when empty.
 	// LastUpdateTime belongs to v1alpha1, and the other two to later versions.
 	LastUpdateTime     *metav1.Time `json:"lastUpdateTime,omitempty"`
 	LastTransitionTime *metav1.Time `json:"lastTransitionTime,omitempty"`
