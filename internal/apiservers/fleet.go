@@ -201,7 +201,7 @@ func (f *Fleet) report(leaseErr error) *Survey {
 	}
 	switch missing := unreached(s.Servers, s.Leases); {
 	case f.clock.Now().Before(f.trustAgain):
-		s.Gap, s.Blind = "a proxy spreads the requests of one connection over several API servers", true
+		s.Gap, s.Blind, s.Restarting = "a proxy spreads the requests of one connection over several API servers", true, false
 	case leaseErr != nil:
 		s.Gap = fmt.Sprintf("listing the API servers' Leases: %v", leaseErr)
 	case len(s.Leases) == 0:

@@ -138,13 +138,16 @@ func (s Signals) Configured() bool {
 }
 
 // Pooled reports whether the counters add all resources together, as those of older servers do.
-func (s Signals) Pooled() bool {
+func (s Signals) Pooled() bool { return len(s.operations) > 0 && !s.PerResource() }
+
+// PerResource reports whether the counters are seen to tell resources apart.
+func (s Signals) PerResource() bool {
 	for one := range s.operations {
-		if one.kmsKey == (Key{}) && one.resource != "" {
-			return false
+		if one.resource != "" {
+			return true
 		}
 	}
-	return len(s.operations) > 0
+	return false
 }
 
 // KeyIDs returns the key ID hash that each KMS v2 provider reported last.

@@ -25,9 +25,9 @@ type Usage map[Key]int
 // Usage returns what the server did with a resource's objects since an earlier scrape,
 // or since it started if that is the zero value.
 func (s Signals) Usage(direction Direction, resource catalog.Resource, since Signals) Usage {
-	labels := append(Labels(resource), "")
+	labels, pooled := Labels(resource), s.Pooled()
 	return s.usage(since, func(one series) bool {
-		return one.direction == direction && slices.Contains(labels, one.resource)
+		return one.direction == direction && (pooled || one.kmsKey != Key{} || slices.Contains(labels, one.resource))
 	})
 }
 

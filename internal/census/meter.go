@@ -106,11 +106,14 @@ func objectGone(err error, name cache.ObjectName) bool {
 		status.ErrStatus.Details != nil && status.ErrStatus.Details.Name == name.Name
 }
 
-// start takes the first scrape. With pooled counters it also finds out whether they count this
+// start takes the first scrape. If the counters may be pooled, it also finds out whether they count this
 // resource at all: if not, reads of other resources could pass for reads of this one.
 func (m *meter) start(ctx context.Context, names []cache.ObjectName) (err error) {
-	if m.survey, err = m.survey.Again(ctx); err != nil || !m.survey.Encryption().Pooled {
+	if m.survey, err = m.survey.Again(ctx); err != nil {
 		return err
+	}
+	if !slices.ContainsFunc(m.survey.Servers, func(s apiservers.Server) bool { return !s.PerResource() }) {
+		return nil
 	}
 	matches := 0
 	for attempt := range 10 {

@@ -8,7 +8,11 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/metadata"
 
 	"github.com/svm-controller/svm-controller/internal/catalog"
 	"github.com/svm-controller/svm-controller/internal/census"
@@ -148,5 +152,27 @@ func (v *verifyCommand) addFile(ctx context.Context, scope *proof.Scope, resourc
 			v.add(scope, store)
 		}
 	}
+	if scope.File.HasWildcard() {
+		scope.Unreachable = append(scope.Unreachable, v.unservedCRDs(ctx, stores)...)
+	}
 	return nil
+}
+
+// unservedCRDs names the covered CRDs that discovery leaves out. Their objects are still stored.
+func (v *verifyCommand) unservedCRDs(ctx context.Context, stores []catalog.Resource) (names []string) {
+	client, err := connect(v.app, metadata.NewForConfig)
+	if err != nil {
+		return []string{err.Error()}
+	}
+	crds, err := client.Resource(apiextensionsv1.SchemeGroupVersion.WithResource("customresourcedefinitions")).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return []string{fmt.Sprintf("CRDs that serve no version (%v)", err)}
+	}
+	for _, crd := range crds.Items {
+		_, covered := v.keys.file.WriteKey(schema.ParseGroupResource(crd.Name))
+		if covered && !slices.ContainsFunc(stores, func(store catalog.Resource) bool { return store.String() == crd.Name }) {
+			names = append(names, crd.Name+" (its CRD serves no version)")
+		}
+	}
+	return names
 }

@@ -38,6 +38,11 @@ func (c *Config) WriteKey(resource schema.GroupResource) (apiservers.Key, bool) 
 // WriteKeys returns the write keys of all rules.
 func (c *Config) WriteKeys() []apiservers.Key { return slices.Collect(maps.Values(c.writeKeys)) }
 
+// HasWildcard reports whether the file covers resources that it does not name.
+func (c *Config) HasWildcard() bool {
+	return slices.ContainsFunc(slices.Collect(maps.Keys(c.writeKeys)), func(rule schema.GroupResource) bool { return rule.Resource == wildcard })
+}
+
 // Select returns the stores that the file covers, and describes what it covers but the API cannot reach.
 // Its arguments are the results of catalog.Stores.
 func (c *Config) Select(stores []catalog.Resource, unreadable map[schema.GroupVersion]error) (covered []catalog.Resource, unreachable []string) {

@@ -137,7 +137,7 @@ func (f *facts) verdict(before mark, now Target, e evidence, restarted bool) Ver
 		v.Assurance, v.Reason = agreed, fmt.Sprintf("%s on one target before and after; %s", f.everyServer("was", "were"), uncounted)
 	default:
 		v.Assurance = verified
-		v.Reason = fmt.Sprintf("%s %s, and none of %d objects is stale, counted %s", f.everyServer("writes", "write"), cmp.Or(e.key.String(), "the target"), e.Objects, e.source)
+		v.Reason = fmt.Sprintf("%s %s, and nothing is stale, counted %s", f.everyServer("writes", "write"), cmp.Or(e.key.String(), "the target"), e.source)
 		if e.VersionUnseen > 0 {
 			v.Reason += "; the count shows keys, not storage versions"
 		}

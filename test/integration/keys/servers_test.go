@@ -1,0 +1,90 @@
+package keys
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+	"net/http"
+	"net/http/httputil"
+	"net/url"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
+	"github.com/svm-controller/svm-controller/test/harness"
+)
+
+func TestMainPathTwoServers(t *testing.T) {
+	t.Parallel()
+	h := harness.New(t, harness.Options{APIServers: 2, Encryption: harness.EncryptSecrets("k1", "k2")})
+	h.Install()
+	h.SeedSecrets("team", 40, 16)
+	balancer := h.StartBalancer()
+	admin := harness.Via(balancer.URL, h.Config)
+	h.Must(h.Servers[0].RotateKeys(t.Context(), harness.EncryptSecrets("k2", "k1")))
+
+	// Every object is under k2, but the second server's next write would not be.
+	h.Kubectl("label", "secrets", "-n", "team", "--all", "written=again")
+	h.ExpectStored(harness.SecretsPrefix, map[string]int{"k2": 40})
+	if result := h.PluginAs(admin, "verify", "secrets", "--key", "k2"); result.ExitCode != notSafe && result.ExitCode != unknown {
+		t.Errorf("with one server on the old key: %s", result)
+	}
+
+	h.StartControllerAs(harness.Via(balancer.URL, h.ControllerConfig()))
+	spec := harness.SpecFor(harness.Secrets)
+	spec.Encryption = &svmv1.Encryption{KeyName: "k2"}
+	name := h.Submit(spec)
+	h.WaitFor(name, func(m *harness.Migration) bool {
+		ready := meta.FindStatusCondition(m.Status.Conditions, svmv1.ConditionReady)
+		return ready != nil && strings.Contains(ready.Message, "1 of 2 API servers writes k2")
+	})
+	unexpecting := h.StartPlugin(admin, "migrate", "secrets", "-o", "json")
+	waitForOutput(h, unexpecting, "under different keys")
+	unexpecting.Kill()
+
+	h.Must(h.Servers[1].RotateKeys(t.Context(), harness.EncryptSecrets("k2", "k1")))
+	finished := h.WaitPhase(name, svmv1.PhaseSucceeded).Status
+	h.ExpectStored(harness.SecretsPrefix, map[string]int{"k2": 40})
+	expectAssurance(t, append(migrate(t, h, admin, "secrets", "--key", "k2"), finished), svmv1.AssuranceVerified, "all 2 API servers write aescbc:k2")
+
+	for i, server := range h.Servers { // Before 1.34, only a write shows a server's key.
+		_, err := server.Kube.CoreV1().Secrets("team").Create(t.Context(), harness.NewSecret(fmt.Sprint("new-", i), 16), metav1.CreateOptions{})
+		h.Must(err)
+	}
+	if report := verify(t, h, admin, safe, "secrets", "--key", "k2"); report.APIServers != 2 {
+		t.Errorf("checked %d API servers", report.APIServers)
+	}
+
+	t.Run("a proxy that balances each request gives no proof", func(t *testing.T) {
+		h := h.For(t)
+		config := harness.Via(startRequestBalancer(h).URL, h.Config)
+		verify(t, h, config, unknown, "secrets", "--key", "k2")
+		expectAssurance(t, migrate(t, h, config, "secrets", "--key", "k2"), svmv1.AssuranceAssumed, "")
+	})
+	if h.Servers[0].Hostname != "" { // Servers that share a hostname share a Lease, and so cannot be missed.
+		expectAssurance(t, migrate(t, h, h.Config, "secrets", "--key", "k2"), svmv1.AssuranceAssumed, "1 of 2 live API servers could not be reached")
+		verify(t, h, h.Config, unknown, "secrets", "--key", "k2")
+	}
+}
+
+// startRequestBalancer hands each request to the next server.
+func startRequestBalancer(h *harness.T) *harness.Proxy {
+	authority := x509.NewCertPool()
+	authority.AppendCertsFromPEM(h.CA)
+	second, err := url.Parse(h.Servers[1].URL)
+	h.Must(err)
+	toSecond := httputil.NewSingleHostReverseProxy(second)
+	toSecond.Transport = &http.Transport{TLSClientConfig: &tls.Config{RootCAs: authority}}
+	toSecond.ErrorHandler = func(w http.ResponseWriter, _ *http.Request, _ error) { w.WriteHeader(http.StatusBadGateway) }
+	var requests atomic.Int64
+	return h.StartProxy(func(*http.Request) harness.Fault {
+		if requests.Add(1)%2 == 0 {
+			return nil
+		}
+		return func(w http.ResponseWriter, r *http.Request, _ http.Handler) { toSecond.ServeHTTP(w, r) }
+	})
+}
