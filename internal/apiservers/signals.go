@@ -30,10 +30,9 @@ type Signals struct {
 	Reloads, FailedReloads int
 	// DatabaseBytes is the size of the largest etcd database.
 	DatabaseBytes int64
-	// ObjectBytes is the mean stored size of each resource's objects, from Kubernetes 1.34.
-	ObjectBytes map[schema.GroupResource]int64
 
-	operations map[series]int
+	objects, bytes map[schema.GroupResource]int64
+	operations     map[series]int
 	// keyIDReports holds when a KMS plugin last reported each of its key IDs.
 	keyIDReports map[Key]float64
 }
@@ -56,7 +55,10 @@ func recorders() map[string]recorder {
 			s.DatabaseBytes = max(s.DatabaseBytes, int64(value))
 		},
 		"apiserver_resource_size_estimate_bytes": func(s *Signals, labels map[string]string, value float64) {
-			s.ObjectBytes[schema.GroupResource{Group: labels["group"], Resource: labels["resource"]}] = max(int64(value), 0)
+			s.bytes[resourceOf(labels)] = int64(value)
+		},
+		"apiserver_resource_objects": func(s *Signals, labels map[string]string, value float64) {
+			s.objects[resourceOf(labels)] = int64(value)
 		},
 		"apiserver_encryption_config_controller_last_config_info": func(s *Signals, labels map[string]string, _ float64) {
 			s.ConfigHash = labels["hash"]
@@ -81,6 +83,10 @@ func recorders() map[string]recorder {
 			s.keyIDReports[kmsKey(labels)] = value
 		},
 	}
+}
+
+func resourceOf(labels map[string]string) schema.GroupResource {
+	return schema.GroupResource{Group: labels["group"], Resource: labels["resource"]}
 }
 
 func kmsKey(labels map[string]string) Key {
@@ -108,7 +114,10 @@ func parseSignals(body io.Reader) (Signals, error) {
 	if err != nil {
 		return Signals{}, fmt.Errorf("%w: %w", errUnusableMetrics, err)
 	}
-	s := Signals{ObjectBytes: map[schema.GroupResource]int64{}, operations: map[series]int{}, keyIDReports: map[Key]float64{}}
+	s := Signals{
+		objects: map[schema.GroupResource]int64{}, bytes: map[schema.GroupResource]int64{},
+		operations: map[series]int{}, keyIDReports: map[Key]float64{},
+	}
 	for name, family := range families {
 		for _, metric := range family.GetMetric() {
 			labels := labelsOf(metric)
@@ -130,6 +139,14 @@ func labelsOf(metric *dto.Metric) map[string]string {
 		labels[pair.GetName()] = pair.GetValue()
 	}
 	return labels
+}
+
+// ObjectBytes returns the mean stored size of a resource's objects. It is 0 if unknown, as before Kubernetes 1.34.
+func (s Signals) ObjectBytes(resource schema.GroupResource) int64 {
+	if s.objects[resource] <= 0 {
+		return 0
+	}
+	return max(s.bytes[resource]/s.objects[resource], 0)
 }
 
 // Configured reports whether the server shows any sign of an EncryptionConfiguration.

@@ -61,6 +61,13 @@ func TestEpochShowsAKeyIDThatCameAndWent(t *testing.T) {
 	}
 }
 
+func TestObjectBytesIsAMean(t *testing.T) {
+	signals := parse(t, `apiserver_resource_size_estimate_bytes{group="",resource="secrets"} 3000`, `apiserver_resource_objects{group="",resource="secrets"} 3`)
+	if known, absent := signals.ObjectBytes(schema.GroupResource{Resource: "secrets"}), signals.ObjectBytes(schema.GroupResource{Resource: "pods"}); known != 1000 || absent != 0 {
+		t.Errorf("got %d and %d", known, absent)
+	}
+}
+
 func TestAPageThatIsNotMetrics(t *testing.T) {
 	if _, err := parseSignals(strings.NewReader("<html>Sign in</html>")); !errors.Is(err, errUnusableMetrics) {
 		t.Errorf("got %v", err)

@@ -5,7 +5,9 @@ import (
 	"errors"
 	"slices"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/util/retry"
 
 	"github.com/svm-controller/svm-controller/internal/apiservers"
 )
@@ -26,7 +28,11 @@ func ThroughAPI(ctx context.Context, survey *apiservers.Survey, q Query) (Count,
 	if survey.Blind {
 		return Count{}, errors.New(survey.Gap)
 	}
-	names, err := q.names(ctx, survey.Servers[0].Metadata, false)
+	var names []cache.ObjectName
+	err := retry.OnError(retry.DefaultRetry, apierrors.IsResourceExpired, func() (err error) {
+		names, err = q.names(ctx, survey.Servers[0].Metadata, false)
+		return err
+	})
 	if err != nil || len(names) == 0 {
 		return Count{}, err
 	}

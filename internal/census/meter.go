@@ -10,14 +10,17 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/util/retry"
 
+	"github.com/svm-controller/svm-controller/internal/apierror"
 	"github.com/svm-controller/svm-controller/internal/apiservers"
 	"github.com/svm-controller/svm-controller/internal/catalog"
 )
 
 const readsInFlight = 16
 
-var errTraffic = errors.New("other clients' reads drown out the count: these API servers keep one counter for all resources")
+// ErrTraffic says that no count is possible while other clients keep reading.
+var ErrTraffic = errors.New("other clients' reads drown out the count: these API servers keep one counter for all resources")
 
 // reading is how the counters moved while each of some objects was read a number of times.
 type reading struct {
@@ -88,8 +91,11 @@ func (m *meter) get(ctx context.Context, names []cache.ObjectName, times int) ([
 	for i := range failures {
 		group.Go(func() error {
 			name := names[i/times]
-			_, err := client.Namespace(name.Namespace).Get(ctx, name.Name, metav1.GetOptions{})
-			if err == nil || apierrors.IsInternalError(err) || objectGone(err, name) {
+			err := retry.OnError(retry.DefaultBackoff, apierrors.IsInternalError, func() error {
+				_, err := client.Namespace(name.Namespace).Get(ctx, name.Name, metav1.GetOptions{})
+				return err
+			})
+			if err == nil || apierrors.IsInternalError(err) || apierror.IsGone(err, m.resource.GVR.Resource, name.Name) {
 				failures[i] = err
 				return nil
 			}
@@ -97,13 +103,6 @@ func (m *meter) get(ctx context.Context, names []cache.ObjectName, times int) ([
 		})
 	}
 	return failures, group.Wait()
-}
-
-// objectGone tells a deleted object from a version that is no longer served, which is a 404 too.
-func objectGone(err error, name cache.ObjectName) bool {
-	status, ok := errors.AsType[*apierrors.StatusError](err)
-	return ok && apierrors.IsNotFound(err) && !apierrors.IsUnexpectedServerError(err) &&
-		status.ErrStatus.Details != nil && status.ErrStatus.Details.Name == name.Name
 }
 
 // start takes the first scrape. If the counters may be pooled, it also finds out whether they count this
@@ -133,5 +132,5 @@ func (m *meter) start(ctx context.Context, names []cache.ObjectName) (err error)
 			}
 		}
 	}
-	return errTraffic
+	return ErrTraffic
 }

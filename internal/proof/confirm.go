@@ -3,6 +3,7 @@ package proof
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -45,16 +46,21 @@ type evidence struct {
 	key apiservers.Key
 }
 
+// complete reports whether every object was held against a key.
+func (e evidence) complete() bool {
+	return e.source != "" && e.Undecided == 0 && e.key != apiservers.Key{}
+}
+
 // Confirm runs after the last write. It surveys the servers again, compares them with
 // the mark, and counts what is stored where there is an expectation or etcd.
 func (p *Prover) Confirm(ctx context.Context, s Subject, mark string, notBefore time.Time) (Verdict, error) {
-	f, err := p.gatherAll(ctx, s, notBefore)
+	before, _ := parseMark(mark)
+	f, err := p.gatherAll(ctx, s, notBefore, len(before.Epochs))
 	if err != nil {
 		return Verdict{}, err
 	}
-	before, _ := parseMark(mark)
 	// A restart wipes the counters that would show a change of keys, so the objects have to tell.
-	restarted := f.survey.Encryption().Configured && before.hasNewProcess(newMark(f.survey, Target{}))
+	restarted := f.survey.Encryption().Configured && before.processesChanged(newMark(f.survey, Target{}))
 	if restarted || p.needsWriteKey(f) {
 		if err := p.probe(ctx, f); err != nil {
 			return Verdict{}, err
@@ -65,23 +71,23 @@ func (p *Prover) Confirm(ctx context.Context, s Subject, mark string, notBefore 
 		return Verdict{Redo: redo}, nil
 	}
 	e := evidence{missing: "what is stored is counted only for an expected key, or with access to etcd"}
-	if s.Touch != nil && (restarted || p.etcd != nil || s.Expect != Expectation{}) {
-		if e, err = p.count(ctx, f, now); err != nil {
+	if needed := restarted || s.Expect != (Expectation{}); s.Touch != nil && (needed || p.etcd != nil) {
+		if e, err = p.count(ctx, f, now, needed); err != nil {
 			return Verdict{}, err
 		}
 	}
-	if restarted && e.Stale > 0 {
-		return Verdict{Redo: "an API server restarted, and some objects are not under the key that it writes now"}, nil
+	if restarted && (e.Stale > 0 || !e.complete()) {
+		return Verdict{Redo: "an API server restarted, and not every object could be shown to be under the key that it writes now"}, nil
 	}
-	v := f.verdict(before, now, e, restarted)
+	v := f.verdict(before, now, e)
 	if !v.Encrypted && e.source == "" && f.survey.Encryption().Pooled && !f.survey.Blind {
 		v.Encrypted = census.Encrypted(ctx, f.survey, s.query(e.key, ""))
 	}
 	return v, nil
 }
 
-// count prefers etcd, and falls back to the API.
-func (p *Prover) count(ctx context.Context, f *facts, now Target) (e evidence, err error) {
+// count prefers etcd, and with viaAPI falls back to the API.
+func (p *Prover) count(ctx context.Context, f *facts, now Target, viaAPI bool) (e evidence, err error) {
 	e.key = cmp.Or(now.writeKey, withCurrentID(f.Expect.key(), f.survey))
 	if now.writeKey.Provider == "" && f.Expect.Provider != "" {
 		e.key.Provider = f.Expect.Provider
@@ -93,7 +99,7 @@ func (p *Prover) count(ctx context.Context, f *facts, now Target) (e evidence, e
 			return e, nil
 		}
 		e.Count, e.missing = census.Count{}, fmt.Sprintf("etcd could not be used: %v", err)
-		if f.Expect == (Expectation{}) {
+		if !viaAPI {
 			return e, ctx.Err()
 		}
 	}
@@ -101,15 +107,13 @@ func (p *Prover) count(ctx context.Context, f *facts, now Target) (e evidence, e
 		e.missing = cmp.Or(f.unprobed, "other clients' traffic hid the write key")
 		return e, nil
 	}
-	if e.Count, err = census.ThroughAPI(ctx, f.survey, query); err == nil || e.Stale > 0 {
+	switch e.Count, err = census.ThroughAPI(ctx, f.survey, query); {
+	case err == nil || e.Stale > 0:
 		e.source = "through the API servers' read counters"
-		return e, nil
-	}
-	e.missing = fmt.Sprintf("what is stored could not be counted: %v", err)
-	if !f.survey.Blind && !apierrors.IsForbidden(err) {
-		if _, outage := p.resurvey(ctx, f.survey); outage != nil {
-			return e, outage
-		}
+	case !f.survey.Blind && !errors.Is(err, census.ErrTraffic) && (isOutage(err) || apierrors.IsInternalError(err)):
+		return e, err
+	default:
+		e.missing = fmt.Sprintf("what is stored could not be counted: %v", err)
 	}
 	return e, ctx.Err()
 }
@@ -122,13 +126,13 @@ func withCurrentID(key apiservers.Key, survey *apiservers.Survey) apiservers.Key
 	return key
 }
 
-func (f *facts) verdict(before mark, now Target, e evidence, restarted bool) Verdict {
+func (f *facts) verdict(before mark, now Target, e evidence) Verdict {
 	v := Verdict{Stale: e.Stale, StaleObjects: e.StaleObjects[:min(len(e.StaleObjects), maxStaleObjects)], Encrypted: now.Encrypted}
 	for form := range e.Forms {
 		v.Encrypted = v.Encrypted || form.Key != apiservers.Plaintext()
 	}
 	uncounted := f.uncounted(e)
-	switch doubt := f.serverDoubt(before, now, e, restarted); {
+	switch doubt := f.serverDoubt(before, now, e); {
 	case e.Stale > 0:
 		v.Assurance, v.Reason = assumed, fmt.Sprintf("%d of %d objects are not stored as expected, counted %s", e.Stale, e.Objects, e.source)
 	case doubt != "":
@@ -149,9 +153,8 @@ func (f *facts) verdict(before mark, now Target, e evidence, restarted bool) Ver
 }
 
 // serverDoubt says why not every live server is known to write the target.
-func (f *facts) serverDoubt(before mark, now Target, e evidence, restarted bool) string {
+func (f *facts) serverDoubt(before mark, now Target, e evidence) string {
 	keyKnown := now.writeKey != apiservers.Key{}
-	counted := e.source != "" && e.Undecided == 0 && e.key != apiservers.Key{}
 	hashShown := f.Expect.hash() != "" && !slices.ContainsFunc(f.survey.Servers, func(s apiservers.Server) bool { return s.ConfigHash != f.Expect.hash() })
 	unprobed := cmp.Or(f.unprobed, "other clients' traffic hid the write key")
 	switch {
@@ -161,12 +164,10 @@ func (f *facts) serverDoubt(before mark, now Target, e evidence, restarted bool)
 		return unprobed
 	case !f.Expect.hasKey() && f.Expect.hash() != "" && !hashShown:
 		return "they show no hash of their encryption configuration, as before Kubernetes 1.34"
-	case f.Expect.hasKey() && f.survey.Encryption().Pooled && !counted:
+	case f.Expect.hasKey() && f.survey.Encryption().Pooled && !e.complete():
 		return "their counters add all resources together, and " + f.uncounted(e)
 	case !before.Agreed && f.uncounted(e) != "":
 		return "not all of them were seen when the migration began"
-	case restarted && !counted:
-		return "one of them restarted, and " + f.uncounted(e)
 	}
 	return ""
 }

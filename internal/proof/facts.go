@@ -33,7 +33,7 @@ func (f *facts) target() Target {
 	t.Encrypted = t.writeKey != apiservers.Key{} && t.writeKey != apiservers.Plaintext() ||
 		slices.Contains(f.survey.Encryption().Resources, store.String())
 	for _, server := range f.survey.Servers {
-		t.ObjectBytes = max(t.ObjectBytes, server.ObjectBytes[store])
+		t.ObjectBytes = max(t.ObjectBytes, server.ObjectBytes(store))
 	}
 	return t
 }

@@ -85,9 +85,9 @@ func (m mark) movedTo(now mark) string {
 	return ""
 }
 
-// hasNewProcess reports whether a server has started since the mark. What its predecessor loaded is lost.
-func (m mark) hasNewProcess(now mark) bool {
-	return len(m.Epochs) > 0 && gained(slices.Collect(maps.Keys(m.Epochs)), slices.Collect(maps.Keys(now.Epochs)))
+// processesChanged reports whether a server has started or stopped since the mark. What it loaded in between is lost.
+func (m mark) processesChanged(now mark) bool {
+	return len(m.Epochs) > 0 && !slices.Equal(slices.Sorted(maps.Keys(m.Epochs)), slices.Sorted(maps.Keys(now.Epochs)))
 }
 
 func gained(before, after []string) bool {

@@ -32,7 +32,7 @@ type Target struct {
 // Observe surveys the servers, using no survey begun before notBefore. Concurrent callers share surveys.
 // An error is an outage, and worth retrying. Missing permissions are not an error.
 func (p *Prover) Observe(ctx context.Context, s Subject, notBefore time.Time) (Target, error) {
-	f, err := p.gatherAll(ctx, s, notBefore)
+	f, err := p.gatherAll(ctx, s, notBefore, 0)
 	if err == nil && p.needsWriteKey(f) {
 		err = p.probe(ctx, f)
 	}
@@ -47,11 +47,12 @@ func (p *Prover) needsWriteKey(f *facts) bool {
 	return f.Expect != Expectation{} || !f.survey.SameKeys() || p.etcd != nil
 }
 
-// gatherAll gives a restarting server time to come back, if the user wants proof: without it there can be none.
-func (p *Prover) gatherAll(ctx context.Context, s Subject, notBefore time.Time) (*facts, error) {
+// gatherAll gives a restarting server time to come back, if it is needed: for the proof that
+// the user asked for, or because so many servers were there when the work began.
+func (p *Prover) gatherAll(ctx context.Context, s Subject, notBefore time.Time, servers int) (*facts, error) {
 	for {
 		f, err := p.gather(ctx, s, notBefore)
-		if err != nil || !f.survey.Restarting || s.Expect == (Expectation{}) {
+		if err != nil || !f.survey.Restarting || s.Expect == (Expectation{}) && len(f.survey.Servers) >= servers {
 			return f, err
 		}
 		notBefore = p.clock.Now()

@@ -3,11 +3,12 @@ package proof
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/util/retry"
 
+	"github.com/svm-controller/svm-controller/internal/apierror"
 	"github.com/svm-controller/svm-controller/internal/apiservers"
 )
 
@@ -59,9 +60,12 @@ func (p *Prover) probeRound(ctx context.Context, f *facts, touches int) ([][]api
 	wrote := make([]bool, len(before.Servers))
 	for i, server := range before.Servers {
 		for n := 0; n < touches && !wrote[i]; n++ {
-			var err error
-			if wrote[i], err = f.Touch(ctx, server.HTTP); err != nil {
-				return nil, p.explainUntouchable(ctx, f, err)
+			err := retry.OnError(retry.DefaultBackoff, apierrors.IsInternalError, func() (err error) {
+				wrote[i], err = f.Touch(ctx, server.HTTP)
+				return err
+			})
+			if err != nil {
+				return nil, f.explainUntouchable(err)
 			}
 		}
 	}
@@ -88,17 +92,21 @@ func (p *Prover) probeRound(ctx context.Context, f *facts, touches int) ([][]api
 }
 
 // explainUntouchable returns an error only for an outage. An object that is refused must not hold up the others.
-func (p *Prover) explainUntouchable(ctx context.Context, f *facts, cause error) error {
-	f.unprobed = fmt.Sprintf("the write that shows the key failed: %v", cause)
+func (f *facts) explainUntouchable(cause error) error {
 	switch {
 	case errors.Is(cause, ErrNoObjects):
 		f.unprobed = "there is no object whose write would show the key"
-		return nil
-	case apierrors.IsTooManyRequests(cause) || apierrors.IsServiceUnavailable(cause) || apierrors.IsTimeout(cause):
+	case isOutage(cause):
 		return cause
+	default:
+		f.unprobed = "the write that shows the key failed: " + apierror.Message(cause)
 	}
-	_, err := p.resurvey(ctx, f.survey)
-	return err
+	return nil
+}
+
+func isOutage(err error) bool {
+	class := apierror.Classify(err)
+	return class == apierror.Unreachable || class == apierror.Throttled
 }
 
 // resurvey returns a new survey of the same processes, in the same order.

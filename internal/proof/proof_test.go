@@ -84,18 +84,16 @@ func TestAssurance(t *testing.T) {
 	for name, test := range map[string]struct {
 		facts
 		evidence
-		restarted bool
-		want      string
+		want string
 	}{
-		"counted":             {facts{Subject: k2, survey: one, writeKeys: keys("k2")}, clean, false, verified},
-		"left in doubt":       {facts{Subject: k2, survey: one, writeKeys: keys("k2")}, doubtful, false, agreed},
-		"write key not seen":  {facts{Subject: k2, survey: one}, clean, false, assumed},
-		"no expectation":      {facts{survey: one}, none, false, agreed},
-		"an unseen restart":   {facts{survey: one}, none, true, assumed},
-		"a server is missing": {facts{Subject: k2, survey: &apiservers.Survey{Servers: one.Servers, Gap: "1 of 2"}, writeKeys: keys("k2")}, clean, false, assumed},
-		"no hash is shown":    {facts{Subject: Subject{Expect: Expectation{ConfigHash: "a"}}, survey: survey(server(1, "", 1)), writeKeys: keys("k2")}, clean, false, assumed},
+		"counted":             {facts{Subject: k2, survey: one, writeKeys: keys("k2")}, clean, verified},
+		"left in doubt":       {facts{Subject: k2, survey: one, writeKeys: keys("k2")}, doubtful, agreed},
+		"write key not seen":  {facts{Subject: k2, survey: one}, clean, assumed},
+		"no expectation":      {facts{survey: one}, none, agreed},
+		"a server is missing": {facts{Subject: k2, survey: &apiservers.Survey{Servers: one.Servers, Gap: "1 of 2"}, writeKeys: keys("k2")}, clean, assumed},
+		"no hash is shown":    {facts{Subject: Subject{Expect: Expectation{ConfigHash: "a"}}, survey: survey(server(1, "", 1)), writeKeys: keys("k2")}, clean, assumed},
 	} {
-		if v := test.verdict(mark{Agreed: true}, test.target(), test.evidence, test.restarted); v.Assurance != test.want || v.Reason == "" {
+		if v := test.verdict(mark{Agreed: true}, test.target(), test.evidence); v.Assurance != test.want || v.Reason == "" {
 			t.Errorf("%s: got %s (%s), want %s", name, v.Assurance, v.Reason, test.want)
 		}
 	}

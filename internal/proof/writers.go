@@ -16,7 +16,7 @@ func (r *Report) judgeServers(first, last *apiservers.Survey) {
 		r.objectf(Unknown, "the API servers could not be checked: %s", last.Gap)
 	case moved != "":
 		r.objectf(Unknown, "during the count, %s", moved)
-	case first.Blind || before.hasNewProcess(after) || len(last.Servers) < len(first.Servers):
+	case first.Blind || before.processesChanged(after):
 		r.objectf(Unknown, "during the count, an API server started or stopped")
 	}
 }

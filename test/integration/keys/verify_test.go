@@ -55,6 +55,7 @@ func TestMainPathOneStaleSecret(t *testing.T) {
 		{"is named through the API", namedThroughAPI},
 		{"is not hidden by other readers", notHiddenByReaders},
 		{"is not hidden by a lost connection", notHiddenByLostConnection},
+		{"is migrated and counted through passing errors", countedThroughErrors},
 		{"is the only write with etcd", onlyWriteWithEtcd},
 		{"is migrated without access to the servers", migratedWithoutAccess},
 		{"is not overlooked in the wrong part of etcd", notOverlookedInWrongPlace},
@@ -99,6 +100,18 @@ func notHiddenByLostConnection(t *testing.T, h *harness.T) {
 		return nil
 	})
 	verify(t, h, harness.Via(proxy.URL, h.Config), unknown, "secrets", "--key", "k2")
+}
+
+func countedThroughErrors(t *testing.T, h *harness.T) {
+	var reads atomic.Int64
+	proxy := h.StartProxy(func(r *http.Request) harness.Fault {
+		if r.Method != http.MethodGet || !strings.Contains(r.URL.Path, "/secrets/") {
+			return nil
+		}
+		return map[int64]harness.Fault{5: harness.Fail(http.StatusInternalServerError), 30: harness.Fail(http.StatusServiceUnavailable), 90: harness.Cut()}[reads.Add(1)]
+	})
+	expectAssurance(t, migrate(t, h, harness.Via(proxy.URL, h.Config), "secrets", "--key", "k2"), svmv1.AssuranceVerified, "read counters")
+	h.ExpectStored(harness.SecretsPrefix, map[string]int{"k2": secretCount})
 }
 
 func onlyWriteWithEtcd(t *testing.T, h *harness.T) {
