@@ -41,10 +41,13 @@ func (r *run) newWriter(ctx context.Context, t target) *writer {
 	resource, dryRun := t.resource.GVR.GroupResource(), r.request.DryRun
 	w := &writer{run: r, client: r.client, target: t, refusesMutation: r.request.Mutation.refuses(resource.Group)}
 	predicts := dryRun || w.refusesMutation
-	// A Secret's data is read only where a prediction was asked for, and only if something could change it.
-	if predicts || resource.String() != "secrets" {
-		mutable, known := r.mutators.MayMutate(ctx, resource, r.request.AskedAt)
-		w.comparesWhole = mutable || !known && predicts || dryRun && t.crd != nil
+	mutable, known := r.mutators.MayMutate(ctx, resource, r.request.AskedAt)
+	w.comparesWhole = mutable || !known && predicts || dryRun && t.crd != nil
+	// A Secret's data is read only where a prediction was asked for.
+	if w.comparesWhole && !predicts && resource.String() == "secrets" {
+		w.comparesWhole = false
+		r.status.warn("mutating admission may apply to Secrets. Their data is not read, so only changes to metadata are counted. " +
+			"A dry run, or mutation set to Refuse, compares the data too")
 	}
 	return w
 }

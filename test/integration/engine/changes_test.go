@@ -61,7 +61,9 @@ func TestMutationThatMetadataDoesNotShow(t *testing.T) {
 	request.Mutation = migrator.MutationRefuse
 	f.expectReport(f.run(migrator.ReasonObjectsFailed, request).Failures, harness.SecretName(0), migrator.FailureWouldMutate, "data.injected")
 	request.Mutation = migrator.MutationAuto
-	f.expectReport(f.run(migrator.ReasonMigrated, request).Findings, harness.SecretName(1), migrator.FindingMutated, "labels")
+	status := f.run(migrator.ReasonMigrated, request)
+	f.expectReport(status.Findings, harness.SecretName(1), migrator.FindingMutated, "labels")
+	f.expectText(fmt.Sprint(status.Warnings), "Their data is not read")
 }
 
 func TestDryRunNamesPrunedFields(t *testing.T) {
