@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/time/rate"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
@@ -47,12 +48,13 @@ type Config struct {
 
 // Controller is keyed by the resource to migrate, so requests for one resource take turns.
 type Controller struct {
-	engine   Engine
-	store    store
-	clock    clock.WithDelayedExecution
-	informer cache.SharedIndexInformer
-	queue    workqueue.TypedRateLimitingInterface[schema.GroupResource]
-	running  sync.WaitGroup
+	engine      Engine
+	store       store
+	clock       clock.WithDelayedExecution
+	informer    cache.SharedIndexInformer
+	queue       workqueue.TypedRateLimitingInterface[schema.GroupResource]
+	running     sync.WaitGroup
+	minorWrites *rate.Limiter
 
 	mu   sync.Mutex
 	runs map[schema.GroupResource]*run
@@ -70,8 +72,9 @@ func New(config Config) (*Controller, error) {
 		queue: workqueue.NewTypedRateLimitingQueueWithConfig(
 			workqueue.NewTypedItemExponentialFailureRateLimiter[schema.GroupResource](100*time.Millisecond, 30*time.Second),
 			workqueue.TypedRateLimitingQueueConfig[schema.GroupResource]{Name: "migration"}),
-		runs:  map[schema.GroupResource]*run{},
-		ended: map[schema.GroupResource][]types.UID{},
+		minorWrites: rate.NewLimiter(minorWriteRate, minorWriteBurst),
+		runs:        map[schema.GroupResource]*run{},
+		ended:       map[schema.GroupResource][]types.UID{},
 	}
 	indexErr := c.informer.AddIndexers(cache.Indexers{storeIndex: func(obj any) ([]string, error) {
 		return []string{storeOf(obj.(*svmv1.StorageVersionMigration)).String()}, nil

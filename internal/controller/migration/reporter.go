@@ -7,12 +7,14 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/time/rate"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
 
+	"github.com/svm-controller/svm-controller/internal/pacing"
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 	"github.com/svm-controller/svm-controller/pkg/migrator"
 )
@@ -25,6 +27,9 @@ const (
 	// From this many objects, the first checkpoint is worth a write of its own:
 	// without it, a crash would cost all the work so far.
 	worthCheckpoint = 200
+	// Smaller migrations share this many progress writes a second, or hundreds of them would
+	// load the API server more with their statuses than with their objects.
+	minorWriteRate, minorWriteBurst = 5, 20
 )
 
 var errEnded = errors.New("the migration is finished or gone")
@@ -33,6 +38,7 @@ var errEnded = errors.New("the migration is finished or gone")
 type reporter struct {
 	store           store
 	clock           clock.Clock
+	minorWrites     *rate.Limiter
 	changed, urgent chan struct{}
 
 	mu      sync.Mutex
@@ -43,9 +49,9 @@ type reporter struct {
 	stored *svmv1.StorageVersionMigration
 }
 
-func newReporter(store store, clock clock.Clock, m *svmv1.StorageVersionMigration) *reporter {
+func newReporter(store store, clock clock.Clock, minorWrites *rate.Limiter, m *svmv1.StorageVersionMigration) *reporter {
 	return &reporter{
-		store: store, clock: clock, latest: m.DeepCopy(), stored: m, reasons: sets.New[migrator.Reason](),
+		store: store, clock: clock, minorWrites: minorWrites, latest: m.DeepCopy(), stored: m, reasons: sets.New[migrator.Reason](),
 		changed: make(chan struct{}, 1), urgent: make(chan struct{}, 1),
 	}
 }
@@ -67,6 +73,7 @@ func (r *reporter) follow(m *svmv1.StorageVersionMigration) {
 		if m.Generation > latest.Generation {
 			latest.ObjectMeta, latest.Spec = *m.ObjectMeta.DeepCopy(), *m.Spec.DeepCopy()
 			observe(latest)
+			signal(r.urgent)
 			signal(r.changed)
 		}
 	})
@@ -108,7 +115,11 @@ func (r *reporter) stream(ctx context.Context, done <-chan struct{}) error {
 			return nil
 		}
 		select {
-		case <-r.clock.After(progressDelay - urgentGap):
+		case <-r.clock.After(wait.Jitter(progressDelay-urgentGap, 0.2)):
+			if !worthResuming(r.snapshot().Status) && !r.minorWrites.AllowN(r.clock.Now(), 1) {
+				signal(r.changed)
+				continue
+			}
 		case <-r.urgent:
 		case <-done:
 			return nil
@@ -171,17 +182,14 @@ func (r *reporter) save(ctx context.Context) error {
 
 // persist repeats a step until it works, the migration has ended, or ctx has.
 func (r *reporter) persist(ctx context.Context, step func(context.Context) error) error {
-	backoff := wait.Backoff{Duration: 100 * time.Millisecond, Factor: 2, Jitter: 0.2, Steps: 10, Cap: 5 * time.Second}
-	for ctx.Err() == nil {
+	for failures := 1; ; failures++ {
 		err := step(ctx)
 		if err == nil || errors.Is(err, errEnded) || ctx.Err() != nil {
 			return err
 		}
 		klog.FromContext(ctx).Error(err, "Could not read or update the migration, will retry")
-		select {
-		case <-r.clock.After(backoff.Step()):
-		case <-ctx.Done():
+		if err := pacing.Sleep(ctx, r.clock, pacing.Backoff(failures)); err != nil {
+			return err
 		}
 	}
-	return ctx.Err()
 }

@@ -34,7 +34,7 @@ type run struct {
 
 func (c *Controller) newRun(m *svmv1.StorageVersionMigration) *run {
 	r := &run{
-		name: m.Name, uid: m.UID, engine: c.engine, clock: c.clock, status: newReporter(c.store, c.clock, m),
+		name: m.Name, uid: m.UID, engine: c.engine, clock: c.clock, status: newReporter(c.store, c.clock, c.minorWrites, m),
 		paused: make(chan struct{}), abandoned: make(chan struct{}),
 	}
 	r.pause = sync.OnceFunc(func() { close(r.paused) })
@@ -157,7 +157,7 @@ func (r *run) conclude(result migrator.Status, err error) {
 			reason, message := stateOf(m.Status)
 			markActive(m, reason, message, now)
 		default:
-			mark(m, svmv1.PhaseFailed, string(metav1.StatusReasonInternalError), safetext.Clip(err.Error(), maxEventMessage), now)
+			mark(m, svmv1.PhaseFailed, svmv1.ReasonRequestFailed, safetext.Clip(err.Error(), maxEventMessage), now)
 		}
 	})
 }

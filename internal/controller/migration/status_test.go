@@ -68,7 +68,7 @@ func TestSuspendingResetsTheDeadline(t *testing.T) {
 }
 
 func TestAVoidCheckpointIsDroppedAtOnce(t *testing.T) {
-	r := newReporter(store{}, clock.RealClock{}, newMigration())
+	r := newReporter(store{}, clock.RealClock{}, nil, newMigration())
 	r.progress(migrator.Status{Reason: migrator.ReasonRewriting, Watermark: "7", Checkpoint: "saved", Counts: migrator.Counts{Total: 9}})
 	if len(r.urgent) > 0 {
 		t.Error("the progress of a small migration is urgent")

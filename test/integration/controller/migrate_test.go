@@ -162,8 +162,13 @@ func TestManyMigrationsAtOnce(t *testing.T) {
 	names := map[string][]string{}
 	var all []harness.Widgets
 	for range resources {
-		all = append(all, staleWidgets(h, objects))
+		w := h.InstallWidgets(harness.Widgets{})
+		h.SeedWidgets(w, "default", objects)
+		all = append(all, w)
 	}
+	h.Must(harness.Parallel(t.Context(), resources, resources, func(ctx context.Context, i int) error {
+		return h.Cluster.SetStorageVersion(ctx, all[i], "v2")
+	}))
 	h.StartController(noSettling, "--concurrent-migration-syncs=3")
 	for range each {
 		for _, w := range all {

@@ -45,7 +45,7 @@ func (e endpoint) answers(token, path string, code int, parts ...string) func(co
 		if err != nil {
 			return err
 		}
-		defer response.Body.Close()
+		defer func() { _ = response.Body.Close() }()
 		body, err := io.ReadAll(response.Body)
 		if err != nil || response.StatusCode != code {
 			return fmt.Errorf("%s gave %s, want %d (%w)", path, response.Status, code, err)
