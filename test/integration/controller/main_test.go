@@ -61,7 +61,7 @@ func specOf(w harness.Widgets) svmv1.StorageVersionMigrationSpec { return harnes
 // slowly returns a spec that lasts long enough for a test to step in.
 func slowly(w harness.Widgets) svmv1.StorageVersionMigrationSpec {
 	spec := specOf(w)
-	spec.MaxQPS = 2
+	spec.MaxQPS = 1
 	return spec
 }
 

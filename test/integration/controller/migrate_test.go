@@ -214,7 +214,7 @@ func TestNarrowRole(t *testing.T) {
 
 	// Without `create`, a write to a deleted object can be answered with 403.
 	spec := harness.SpecFor(harness.Secrets, namespace)
-	spec.MaxQPS = 2
+	spec.MaxQPS = 1
 	name := h.Submit(spec)
 	h.WaitFor(name, func(m *harness.Migration) bool { return m.Status.Counts.Current > 0 })
 	h.Must(h.Kube.CoreV1().Secrets(namespace).Delete(t.Context(), harness.SecretName(29), metav1.DeleteOptions{}))
