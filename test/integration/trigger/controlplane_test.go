@@ -22,7 +22,7 @@ func TestMainPathKeyChange(t *testing.T) {
 	c.InstallWidgets(w)
 	c.SeedWidgets(w, "team", 3)
 	c.SeedSecrets("team", 3, 16)
-	c.Apply(`{apiVersion: v1, kind: Event, metadata: {name: e, namespace: team}, involvedObject: {namespace: team}}`)
+	c.Apply("---\n" + `{apiVersion: v1, kind: Event, metadata: {name: e, namespace: team}, involvedObject: {namespace: team}}`)
 	rotate := func(keys ...harness.Key) {
 		c.RotateKeys(encryption(keys...))
 		// Before Kubernetes 1.34, a server reveals its key only by writing with it.
@@ -62,7 +62,7 @@ func TestMainPathKeyChange(t *testing.T) {
 func TestControlPlaneUpgrade(t *testing.T) {
 	const addresses = "/registry/ipaddresses/192.0.2."
 	c := newCluster(t, harness.Options{APIServerFlags: []string{"--emulated-version=1.33"}})
-	c.Apply(`{apiVersion: networking.k8s.io/v1, kind: IPAddress, metadata: {name: 192.0.2.1}, spec: {parentRef: {group: example.com, resource: things, name: a}}}`)
+	c.Apply("---\n" + `{apiVersion: networking.k8s.io/v1, kind: IPAddress, metadata: {name: 192.0.2.1}, spec: {parentRef: {group: example.com, resource: things, name: a}}}`)
 	c.ExpectStored(addresses, map[string]int{"networking.k8s.io/v1beta1": 1})
 	controller := c.start()
 	c.awaitAllHandled()
