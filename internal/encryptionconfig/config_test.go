@@ -46,7 +46,7 @@ func TestWriteKeysHoweverTheFileWasSaved(t *testing.T) {
 	}
 	for name, text := range map[string]string{
 		"clean": sample, "CRLF": strings.ReplaceAll(sample, "\n", "\r\n"), "BOM": "\ufeff" + sample,
-		"UTF-16": utf16, "JSON": string(asJSON), "document marks": "# keys\n---\n" + sample + "---\n",
+		"UTF-16": utf16, "JSON": strings.ReplaceAll(string(asJSON), "/", `\/`), "document marks": "# keys\n---\n" + sample + "---\n",
 	} {
 		config, got := read(t, text), map[string]string{}
 		for resource := range want {

@@ -1,6 +1,7 @@
 package encryptionconfig
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -85,7 +86,7 @@ func Read(in io.Reader) (*Config, error) {
 func decode(data []byte) (file, error) {
 	var parsed file
 	text, _, err := transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), data)
-	if err == nil {
+	if err == nil && !json.Valid(text) { // JSON has escapes that the YAML parser refuses.
 		text, err = yaml.YAMLToJSONStrict(text)
 	}
 	if err != nil {

@@ -19,7 +19,7 @@ func TestMainPathEveryProvider(t *testing.T) {
 		rule("limitranges", harness.AESCBC("same")),
 	)})
 	h.SeedSecrets("team", 5, 16)
-	h.Apply(`
+	h.Apply(`---
 {apiVersion: v1, kind: ServiceAccount, metadata: {name: a, namespace: team}}
 ---
 {apiVersion: v1, kind: LimitRange, metadata: {name: a, namespace: team}}

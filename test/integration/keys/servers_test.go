@@ -1,6 +1,7 @@
 package keys
 
 import (
+	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
@@ -69,6 +70,25 @@ func TestMainPathTwoServers(t *testing.T) {
 		expectAssurance(t, migrate(t, h, h.Config, "secrets", "--key", "k2"), svmv1.AssuranceAssumed, "1 of 2 live API servers could not be reached")
 		verify(t, h, h.Config, unknown, "secrets", "--key", "k2")
 	}
+}
+
+// Kubernetes 1.33 stores ServiceCIDRs as v1beta1, and 1.34 as v1.
+func TestRollingUpgrade(t *testing.T) {
+	t.Parallel()
+	const resource, prefix = "servicecidrs.networking.k8s.io", "/registry/servicecidrs/"
+	h := harness.New(t, harness.Options{APIServers: 2, APIServerFlags: []string{"--emulated-version=1.33"}})
+	h.Eventually(func(ctx context.Context) error {
+		return h.Cluster.ExpectStored(ctx, prefix, map[string]int{"networking.k8s.io/v1beta1": 1})
+	})
+	upgraded, old := h.Servers[0], h.Servers[1]
+	upgraded.Flags = []string{"--emulated-version=1.34"}
+	h.Must(upgraded.Restart(t.Context()))
+
+	run := h.StartPlugin(harness.Via(h.StartBalancer().URL, h.Config), "migrate", resource, "-o", "json")
+	waitForOutput(h, run, "in different versions")
+	old.Stop()
+	succeeded(t, h.Wait(run))
+	h.ExpectStored(prefix, map[string]int{"networking.k8s.io/v1": 1})
 }
 
 // startRequestBalancer hands each request to the next server.

@@ -13,7 +13,7 @@ func TestWildcard(t *testing.T) {
 	t.Parallel()
 	everything := harness.Encrypt([]string{"*.*"}, harness.AESCBC("k1"))
 	h := harness.New(t, harness.Options{Encryption: everything})
-	h.Apply(`
+	h.Apply(`---
 {apiVersion: v1, kind: Node, metadata: {name: a}}
 ---
 {apiVersion: v1, kind: Endpoints, metadata: {name: a, namespace: default}}
