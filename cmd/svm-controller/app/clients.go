@@ -3,6 +3,7 @@ package app
 import (
 	"fmt"
 	"net"
+	"strings"
 	"time"
 
 	"k8s.io/client-go/rest"
@@ -22,7 +23,7 @@ const (
 
 const requestTimeout = 15 * time.Second
 
-func (o *options) restConfig() (*rest.Config, error) {
+func (o *options) restConfig(logger klog.Logger) (*rest.Config, error) {
 	config, err := clientcmd.BuildConfigFromFlags(o.master, o.kubeconfig)
 	if clientcmd.IsEmptyConfig(err) {
 		return nil, fmt.Errorf("not running in a cluster: pass --kubeconfig (%w)", rest.ErrNotInCluster)
@@ -31,8 +32,16 @@ func (o *options) restConfig() (*rest.Config, error) {
 		return nil, fmt.Errorf("loading --kubeconfig: %w", err)
 	}
 	config.UserAgent = version.UserAgent(program)
-	config.WarningHandler = rest.NewWarningWriter(klog.NewStandardLogger("WARNING").Writer(), rest.WarningWriterOptions{Deduplicate: true})
+	config.WarningHandler = rest.NewWarningWriter(warningLog{logger}, rest.WarningWriterOptions{Deduplicate: true})
 	return config, nil
+}
+
+// warningLog takes the API server's warnings, each of which client-go writes once.
+type warningLog struct{ logger klog.Logger }
+
+func (w warningLog) Write(line []byte) (int, error) {
+	w.logger.Info("The API server sent a warning", "text", strings.TrimPrefix(strings.TrimSpace(string(line)), "Warning: "))
+	return len(line), nil
 }
 
 // isolated returns a copy of config with a rate limit and a connection of its own.

@@ -66,7 +66,7 @@ func NewCommand() *cobra.Command {
 
 func (o *options) run(ctx context.Context) error {
 	klog.FromContext(ctx).Info("Starting", "version", version.String())
-	config, err := o.restConfig()
+	config, err := o.restConfig(klog.FromContext(ctx))
 	if err != nil {
 		return err
 	}

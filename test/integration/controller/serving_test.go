@@ -89,6 +89,7 @@ func TestMainPathEndpointsAndMetrics(t *testing.T) {
 		`svm_migration_waiting{group="",reason="WaitingForResource",resource="gadgets"} 1`,
 		"svm_migration_failed"+labels+" 1\n", "svm_migration_last_progress_timestamp_seconds"+labels)
 
+	h.WaitFor(name, func(m *harness.Migration) bool { return m.Status.Counts.Rewritten >= 3 }) // so it has been throttled
 	patchSpec(t, h, name, `{"suspend":true}`)
 	counts := h.WaitPhase(name, svmv1.PhaseSuspended).Status.Counts
 	metrics(fmt.Sprintf("svm_objects_remaining%s %d\n", labels, 50-counts.Rewritten))
