@@ -58,9 +58,9 @@ type Observer struct {
 // DefaultOptions returns the options that the controller and the plugin start from.
 func DefaultOptions() Options {
 	return Options{
-		QPS:                2000,
-		Burst:              200,
-		MaxInFlight:        64,
+		QPS:                10000,
+		Burst:              1000,
+		MaxInFlight:        256,
 		MaxConcurrent:      5,
 		MonitorGracePeriod: time.Minute,
 		MonitorSyncTimeout: 5 * time.Minute,

@@ -15,6 +15,9 @@ import (
 	"github.com/svm-controller/svm-controller/pkg/gcmonitor"
 )
 
+// maxRetrying bounds the objects that wait for a retry.
+const maxRetrying = 256
+
 // work is what a pass over the objects leaves to be confirmed.
 type work struct {
 	// servers marks the keys under which the work began.
@@ -91,7 +94,7 @@ func (p *pass) writeAll(ctx context.Context) error {
 func (p *pass) writeEach(ctx context.Context, indexes iter.Seq[int], last bool) error {
 	group, ctx := errgroup.WithContext(ctx)
 	// Objects that wait for a retry hold no place in flight, so the others go on past them.
-	group.SetLimit(max(4*p.options.MaxInFlight, 256))
+	group.SetLimit(p.options.MaxInFlight + maxRetrying)
 	var err error
 	for i := range indexes {
 		next := &job{object: p.ledger.objects[i]}

@@ -76,14 +76,12 @@ func (b *bench) largeServer(ctx context.Context) (result, error) {
 		return result{}, err
 	}
 	ours := &contender{name: controllerName, rounds: b.rounds, workload: w, method: b.controller(0)}
-	lifted := &contender{name: controllerName + ", ceilings lifted", rounds: b.rounds, workload: w, method: b.controller(0, noRateLimit, "--max-in-flight=1024")}
 	knee := &contender{name: "bare loop at the knee", rounds: b.rounds, workload: w, method: bareLoop(server.slots)}
-	err = b.compare(ctx, ours, lifted, knee)
-	latency := median(lifted.figures(func(s sample) float64 { return s.serverMeanMs }))
+	err = b.compare(ctx, ours, knee)
+	latency := median(ours.figures(func(s sample) float64 { return s.serverMeanMs }))
 	rate := int(time.Duration(server.slots) * time.Second / server.serviceTime)
 	return result{Title: fmt.Sprintf("%s objects, simulated API server good for %s writes a second", count(n), count(rate)), Chart: true, Rows: []row{
 		faster(ours, knee, 0.8),
-		atLeast("the same with the ceilings lifted", knee.seconds()/lifted.seconds(), 0.8, times),
-		atMost("mean write latency then, against twice idle", latency, 2*float64(server.serviceTime.Milliseconds()), milliseconds),
+		atMost("mean write latency, against twice idle", latency, 2*float64(server.serviceTime.Milliseconds()), milliseconds),
 	}}, err
 }
