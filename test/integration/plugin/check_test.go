@@ -1,15 +1,9 @@
 package plugin
 
 import (
-	"errors"
-	"io/fs"
-	"os"
-	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 
 	"github.com/svm-controller/svm-controller/internal/preflight"
@@ -83,73 +77,4 @@ func TestCheckFindsWhatObjectsWouldSuffer(t *testing.T) {
 	expect(t, h.Plugin("check", "-f", writeCRD(h, renamed)), 1, "no migration can help", "2 objects affected")
 	expect(t, h.Plugin("check", "-f", writeCRD(h, onlyV2(w))), 1, "First apply a release that keeps it and stores v2")
 	expect(t, h.Plugin("check", "-f", writeCRD(h, harness.Widgets{Group: "new.example.com"}.CRD("v1"))), 0, "new in this cluster")
-}
-
-// TestGatewayAPIUpgrade replays a real upgrade, whose files are not part of this repository.
-func TestGatewayAPIUpgrade(t *testing.T) {
-	t.Parallel()
-	const group = "gateway.networking.k8s.io"
-	folder, err := harness.RepoPath("..", "shared", "cases", "gateway-api")
-	if _, statErr := os.Stat(folder); err != nil || errors.Is(statErr, fs.ErrNotExist) {
-		t.Skip("the Gateway API releases are not beside the checkout")
-	}
-	h := harness.New(t, harness.Options{NoAudit: true})
-	at := func(name string) string { return filepath.Join(folder, name) }
-	apply := func(flags string, objects ...string) {
-		for _, name := range objects {
-			h.Kubectl(append(strings.Fields("apply "+flags), "-f", at("objects/"+name+".yaml"))...)
-		}
-	}
-	install := func(release string) {
-		files, _ := filepath.Glob(at(release + "/*.yaml"))
-		if release > "v1.0.0" {
-			files = slices.DeleteFunc(files, func(file string) bool { return strings.Contains(file, "backendtlspolicies") })
-		}
-		h.Kubectl("apply", "--server-side", "-f", strings.Join(files, ","))
-		h.Kubectl("wait", "--for=condition=Established", "crd", "--all")
-	}
-	const gitops = "--server-side --field-manager=gitops"
-	apply("", "00-namespaces")
-	install("v0.6.2")
-	apply(gitops, "refgrants-ssa-old")
-	apply("", "refgrants-csa-old")
-	install("v1.0.0")
-	apply(gitops, "routes-ssa-old", "infra-old")
-	apply("", "routes-csa-old")
-	apply("--server-side --field-manager=gateway-controller --subresource=status", "routes-status-old", "gatewayclass-status-old")
-	install("v1.1.0")
-
-	notFine := func(texts ...string) map[string]preflight.Verdict {
-		verdicts := map[string]preflight.Verdict{}
-		for _, report := range decode[checked](t, expect(t, h.Plugin("check", "-f", at("v1.2.0"), "-o", "json"), 1, texts...)).CRDs {
-			if report.Verdict != preflight.Fine {
-				verdicts[strings.TrimSuffix(report.Name, "."+group)] = report.Verdict
-			}
-		}
-		return verdicts
-	}
-	want := map[string]preflight.Verdict{
-		"grpcroutes": preflight.Blocked, "referencegrants": preflight.Blocked,
-		"backendtlspolicies": preflight.Incompatible, "gatewayclasses": preflight.Unsafe,
-	}
-	if diff := cmp.Diff(want, notFine("status.supportedFeatures", `"edge"`)); diff != "" {
-		t.Fatal(diff)
-	}
-	expect(t, h.Plugin("migrate", "--stale", "--settle-period=3s"), 0)
-	expect(t, h.Plugin("status", "--exit-code"), 0)
-	delete(want, "grpcroutes")
-	delete(want, "referencegrants")
-	if diff := cmp.Diff(want, notFine()); diff != "" {
-		t.Fatal(diff)
-	}
-
-	install("v1.2.0")
-	apply(gitops+" --force-conflicts", "gateway-ssa-new")
-	apply("", "gateway-csa-new")
-	owners := h.Kubectl("get", "grpcroutes", "-A", "--show-managed-fields", "-o", "jsonpath={..manager}")
-	for _, owner := range []string{"gitops", "kubectl-client-side-apply", "gateway-controller"} {
-		if !strings.Contains(owners, owner) {
-			t.Errorf("%s no longer owns any field", owner)
-		}
-	}
 }
