@@ -115,7 +115,11 @@ func (a *app) runAll(ctx context.Context, engine *migrator.Migrator, migrations 
 func (m *migration) observe(status migrator.Status) {
 	request.CopyStatus(&m.StorageVersionMigrationStatus, status)
 	m.Phase, m.Reason, m.Message = svmv1.PhaseRunning, string(status.Reason), status.Message
-	m.checkpoint, m.Checkpoint = status.Checkpoint, ""
+	m.Checkpoint = ""
+	// A success has no checkpoint. The one before it spares the work if the run as a whole is resumed.
+	if status.Reason != migrator.ReasonMigrated && status.Reason != migrator.ReasonDryRunPassed {
+		m.checkpoint = status.Checkpoint
+	}
 }
 
 // finish records how the engine returned, and why it was told to stop, if it was.

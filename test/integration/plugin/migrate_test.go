@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"slices"
 	"strings"
@@ -134,9 +135,19 @@ func TestInterruptedRunCarriesOnWithoutRedoingWork(t *testing.T) {
 	expect(t, h.PluginAs(elsewhere, next[2:]...), 2, "is from a run against")
 	expect(t, h.PluginAs(config, append(next[2:], "--max-qps=0")...), 0)
 	h.ExpectStored(large.Prefix(), map[string]int{large.APIVersion("v2"): n})
-	writes := slices.DeleteFunc(h.Audit(user), func(e harness.AuditEntry) bool { return e.Verb != "patch" || e.ObjectRef.Resource != "widgets" })
-	if len(writes) != n+1 {
-		t.Errorf("%d objects took %d writes", n+1, len(writes))
+	written := map[string]harness.AuditEntry{}
+	for _, entry := range h.Audit(user) {
+		path, _, _ := strings.Cut(entry.RequestURI, "?")
+		if entry.Verb != "patch" || entry.ObjectRef.Resource != "widgets" || entry.ResponseStatus.Code != http.StatusOK {
+			continue
+		}
+		if earlier, again := written[path]; again {
+			t.Errorf("written twice: %+v and %+v", earlier, entry)
+		}
+		written[path] = entry
+	}
+	if len(written) < n {
+		t.Errorf("the audit log has writes of only %d objects", len(written))
 	}
 }
 
