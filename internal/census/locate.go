@@ -24,7 +24,7 @@ import (
 // locate finds a resource's directory by finding one of its objects there, so that a wrong
 // place can never look like an empty one. It returns "" if the API lists no objects.
 func (e *Etcd) locate(ctx context.Context, api metadata.Interface, q Query) (string, error) {
-	if err := e.checkCluster(ctx, api, false); err != nil {
+	if err := e.Check(ctx, api); err != nil {
 		return "", err
 	}
 	for _, namespace := range q.scopes() {
@@ -33,6 +33,11 @@ func (e *Etcd) locate(ctx context.Context, api metadata.Interface, q Query) (str
 		}
 	}
 	return "", nil
+}
+
+// Check returns an error if etcd cannot be reached, or is seen not to be this cluster's.
+func (e *Etcd) Check(ctx context.Context, api metadata.Interface) error {
+	return e.checkCluster(ctx, api, false)
 }
 
 // checkCluster refuses another cluster's etcd. A Lease is renewed every few seconds, so it also shows up a restored copy.

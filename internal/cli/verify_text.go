@@ -16,7 +16,9 @@ type verifyResult struct {
 }
 
 func (r verifyResult) writeText(p *page) {
-	p.table([]string{"RESOURCE", "KEY", "VERSION", "OBJECTS", "STATE"}, r.rows())
+	if rows := r.rows(); len(rows) > 0 {
+		p.table([]string{"RESOURCE", "KEY", "VERSION", "OBJECTS", "STATE"}, rows)
+	}
 	for _, finding := range r.Resources {
 		if len(finding.Reasons) > 0 {
 			p.blank()
@@ -70,6 +72,10 @@ func (r verifyResult) rows() [][]string {
 
 func writeStaleNames(p *page, names []string, stale int) {
 	shown := names[:min(len(names), namesShown)]
+	if len(shown) == 0 {
+		return
+	}
+	p.linef("Stale:")
 	for _, name := range shown {
 		p.linef("  %s", name)
 	}

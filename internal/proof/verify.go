@@ -97,12 +97,18 @@ func (p *Prover) EncryptedResources(ctx context.Context) ([]string, error) {
 // Verify says, without writing, whether anything still needs an old key or version.
 // It calls starting before it counts each resource.
 func (p *Prover) Verify(ctx context.Context, scope Scope, starting func(Subject)) (*Report, error) {
-	began := p.clock.Now()
-	first, err := p.fleet.Survey(ctx, began.Add(-maxSurveyAge))
+	first, err := p.fleet.Survey(ctx, p.clock.Now().Add(-maxSurveyAge))
 	if err != nil {
 		return nil, err
 	}
 	r := &Report{Judgement: Judgement{Verdict: Safe}, Method: "api", Resources: []Finding{}}
+	if p.etcd != nil {
+		r.Method = "etcd"
+		if err := p.etcd.Check(ctx, first.Servers[0].Metadata); err != nil {
+			r.objectf(Unknown, "%v", err) // Once, rather than after a timeout for each resource.
+			return r, ctx.Err()
+		}
+	}
 	var dirs []string
 	for _, s := range scope.Subjects {
 		starting(s)
@@ -123,7 +129,6 @@ func (p *Prover) Verify(ctx context.Context, scope Scope, starting func(Subject)
 	if p.etcd == nil {
 		r.judgeUnlisted(scope, last)
 	} else {
-		r.Method = "etcd"
 		p.examineElsewhere(ctx, r, scope, last, dirs)
 	}
 	return r, ctx.Err()

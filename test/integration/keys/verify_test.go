@@ -56,6 +56,7 @@ func TestMainPathOneStaleSecret(t *testing.T) {
 		{"is not hidden by other readers", notHiddenByReaders},
 		{"is not hidden by a lost connection", notHiddenByLostConnection},
 		{"is migrated and counted through passing errors", countedThroughErrors},
+		{"is found in etcd over TLS", foundOverTLS},
 		{"is the only write with etcd", onlyWriteWithEtcd},
 		{"is migrated without access to the servers", migratedWithoutAccess},
 		{"is not overlooked in the wrong part of etcd", notOverlookedInWrongPlace},
