@@ -404,8 +404,8 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
               findings:
-                description: Findings has the first 50 objects for each of the reasons
-                  Mutated, Relabelled and Pruned.
+                description: Findings has the first 50 objects for the reason Mutated
+                  and, in a dry run, for Relabelled and Pruned.
                 items:
                   description: ObjectReport says something about one object.
                   properties:

@@ -8,11 +8,14 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/rest"
 	"k8s.io/utils/clock"
+
+	"github.com/svm-controller/svm-controller/internal/pacing"
 )
 
 const (
@@ -20,7 +23,7 @@ const (
 	searchWidth = 2
 	// A search is repeated this often at most, unless a server comes or goes.
 	minSearchInterval = 10 * time.Second
-	// A survey is followed by a rest of restFactor times its length, in which callers gather.
+	// While several callers ask, a survey is followed by a rest of restFactor times its length, in which more gather.
 	restFactor = 2
 	maxRest    = time.Second
 	// restartPeriod is how long a server that was lost is expected back.
@@ -33,6 +36,8 @@ const (
 type Fleet struct {
 	config *rest.Config
 	clock  clock.Clock
+
+	callers atomic.Int32
 
 	// turn is a lock on the fields below, which a caller can give up waiting for.
 	turn       chan struct{}
@@ -68,6 +73,8 @@ func (f *Fleet) Close() {
 // An error is an outage. Missing permissions give a survey with a Gap instead.
 func (f *Fleet) Survey(ctx context.Context, notBefore time.Time) (*Survey, error) {
 	called := f.clock.Now()
+	f.callers.Add(1)
+	defer f.callers.Add(-1)
 	select {
 	case f.turn <- struct{}{}:
 		defer func() { <-f.turn }()
@@ -80,10 +87,10 @@ func (f *Fleet) Survey(ctx context.Context, notBefore time.Time) (*Survey, error
 	if !f.lastBegan.IsZero() && !f.lastBegan.Before(notBefore) {
 		return f.last, f.lastErr
 	}
-	select {
-	case <-f.clock.After(f.restUntil.Sub(f.clock.Now())):
-	case <-ctx.Done():
-		return nil, ctx.Err()
+	if f.callers.Load() > 1 {
+		if err := pacing.Sleep(ctx, f.clock, f.restUntil.Sub(f.clock.Now())); err != nil {
+			return nil, err
+		}
 	}
 	began := f.clock.Now()
 	survey, err := f.survey(ctx)

@@ -78,7 +78,13 @@ type Reply struct {
 // Do sends a request. A refusal is returned as a *StatusError of apimachinery.
 func (c *Client) Do(ctx context.Context, request Request) (Reply, error) {
 	var body bytes.Buffer
-	header, err := c.stream(ctx, request, &body)
+	// The server parses each choice, several times a request, so the others are offered only if the first is refused.
+	first := request
+	first.Accept, _, _ = strings.Cut(request.Accept, ",")
+	header, err := c.stream(ctx, first, &body)
+	if apierrors.IsNotAcceptable(err) {
+		header, err = c.stream(ctx, request, &body)
+	}
 	date, _ := http.ParseTime(header.Get("Date"))
 	return Reply{Body: body.Bytes(), Date: date}, err
 }

@@ -7,15 +7,21 @@ import (
 	"time"
 
 	"github.com/svm-controller/svm-controller/internal/crd"
+	"github.com/svm-controller/svm-controller/internal/pacing"
 	"github.com/svm-controller/svm-controller/internal/proof"
 	"github.com/svm-controller/svm-controller/internal/safetext"
 )
+
+const confirmPeriod = 5 * time.Second
 
 // confirm returns nil only if the work is a success.
 func (r *run) confirm(ctx context.Context, t target, done work) error {
 	r.status.update(func(s *Status) {
 		s.Reason, s.Message, s.EstimatedCompletion = ReasonConfirming, "checking that the target has not moved", time.Time{}
 	})
+	if err := r.awaitCompany(ctx); err != nil {
+		return err
+	}
 	// This comes first, since a target that moved can be the cause of failures.
 	now, missing, err := r.find(ctx)
 	switch {
@@ -38,6 +44,18 @@ func (r *run) confirm(ctx context.Context, t target, done work) error {
 		return err
 	}
 	return r.accept(verdict)
+}
+
+// awaitCompany lets migrations from a long queue confirm together, since they
+// can share a survey of the API servers, which costs more than a small migration.
+func (r *run) awaitCompany(ctx context.Context) error {
+	clock := r.options.Clock
+	for next := clock.Now().Truncate(confirmPeriod).Add(confirmPeriod); r.queued.Load() > 0 && clock.Now().Before(next); {
+		if err := pacing.Sleep(ctx, clock, min(reportInterval, next.Sub(clock.Now()))); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // unfinished returns the failure of a pass that left objects behind.

@@ -10,7 +10,8 @@ import (
 
 // result is what became of one object.
 type result struct {
-	outcome Outcome
+	outcome    Outcome
+	relabelled bool
 	// reports has the failure, or else the findings.
 	reports []ObjectReport
 }
@@ -30,7 +31,7 @@ func markOf(r result) mark {
 	found := func(reason string) bool {
 		return r.outcome != OutcomeFailed && slices.ContainsFunc(r.reports, func(report ObjectReport) bool { return report.Reason == reason })
 	}
-	return mark{uint8(slices.Index(outcomes(), r.outcome) + 1), found(FindingMutated), found(FindingRelabelled), found(FindingPruned)}
+	return mark{uint8(slices.Index(outcomes(), r.outcome) + 1), found(FindingMutated), r.relabelled, found(FindingPruned)}
 }
 
 func (m mark) pending() bool { return m.outcome == 0 }

@@ -53,36 +53,46 @@ func owners(object gcmonitor.Object, matches func(apiVersion string) bool) []str
 	return names
 }
 
+// relabelsUnread reports whether entries can be moved by their index, which spares reading
+// the object: none can collide, and no webhook can fail and take them with it.
+func (w *writer) relabelsUnread(object gcmonitor.Object) bool {
+	managers := map[string]bool{}
+	for _, owner := range object.Owners() {
+		managers[owner.Manager] = true
+	}
+	return len(managers) == len(object.Owners()) && !w.target.crd.ConvertsByWebhook()
+}
+
 // planRelabel adds to a write the managedFields that it needs, or refuses a write that would erase them.
-func (w *writer) planRelabel(j *job, seen sighting, op *write) (findings []ObjectReport, refusal *ObjectReport) {
-	apiVersion := op.through.GroupVersion().String()
-	if j.erased != nil {
-		op.relabelled = j.erased
-		return []ObjectReport{report(seen.Object, FindingRelabelled, "managedFields restored and moved to %s", apiVersion)}, nil
-	}
-	if !w.needsRelabel(seen.Object) {
+func (w *writer) planRelabel(j *job, seen sighting, op *write) (err error) {
+	switch {
+	case j.erased != nil:
+		op.managedFields = j.erased
+	case !w.needsRelabel(seen.Object):
 		if gone := owners(seen.Object, func(v string) bool { return w.standing(v) == crd.Gone }); len(gone) > 0 {
-			return nil, new(report(seen.Object, FailureManagedFields,
-				"a write would erase managedFields, which name a version that the CRD no longer has: %s. Set managedFields to Auto", listed(gone)))
+			err = fmt.Errorf("a write would erase managedFields, which name a version that the CRD no longer has: %s. Set managedFields to Auto", listed(gone))
 		}
-		return nil, nil
+	case w.relabelsUnread(seen.Object):
+		for i, owner := range seen.Owners() {
+			if w.moves(owner.APIVersion) {
+				op.moved = append(op.moved, i)
+			}
+		}
+	default:
+		op.managedFields, err = crd.Relabel(seen.managedFields, op.through.GroupVersion().String(), w.moves)
 	}
-	var err error
-	if op.relabelled, err = crd.Relabel(seen.managedFields, apiVersion, w.moves); err != nil {
-		return nil, new(report(seen.Object, FailureManagedFields, "%s", err))
-	}
-	return []ObjectReport{report(seen.Object, FindingRelabelled, "managedFields moved to %s: %s", apiVersion, listed(owners(seen.Object, w.moves)))}, nil
+	return err
 }
 
 // checkOwnersKept notices a merge patch that erased managedFields, as older
 // servers do when they cannot convert. The dry run before it nearly always
 // shows that; if the webhook went down in between, the next visit puts them back.
 func (w *writer) checkOwnersKept(j *job, op write, written sighting) error {
-	if op.relabelled == nil || len(written.managedFields) > 0 {
+	if op.managedFields == nil || len(written.managedFields) > 0 {
 		return nil
 	}
 	if !op.dryRun {
-		j.erased = op.relabelled
+		j.erased = op.managedFields
 	}
 	return errOwnersErased
 }

@@ -6,6 +6,7 @@ package migrator
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 
 	"golang.org/x/sync/semaphore"
 	"k8s.io/client-go/rest"
@@ -30,6 +31,7 @@ type Migrator struct {
 	prover   *proof.Prover
 	pacer    *pacing.Pacer
 	slots    *semaphore.Weighted
+	queued   atomic.Int32 // Migrations that wait for a slot.
 	guard    *quota.Guard // Nil without a quota.
 }
 

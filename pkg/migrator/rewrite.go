@@ -69,6 +69,8 @@ func (r *run) takeSlot(ctx context.Context) error {
 	if r.slots.TryAcquire(1) {
 		return nil
 	}
+	r.queued.Add(1)
+	defer r.queued.Add(-1)
 	r.status.set(ReasonQueued, fmt.Sprintf("waiting for one of %d running migrations to finish", r.options.MaxConcurrent))
 	return r.slots.Acquire(ctx, 1)
 }

@@ -22,7 +22,7 @@ type Status struct {
 	Counts    Counts
 	// Failures has the first 50 failed objects.
 	Failures []ObjectReport
-	// Findings has the first 50 objects for each of FindingMutated, FindingRelabelled and FindingPruned.
+	// Findings has the first 50 objects for FindingMutated and, in a dry run, for FindingRelabelled and FindingPruned.
 	Findings []ObjectReport
 	Warnings []string
 	// Assurance is set for a success, but not for a dry run.

@@ -56,7 +56,8 @@ func (r *run) newWriter(ctx context.Context, t target) *writer {
 // says the object is gone or was written: it reads the object to see.
 func (w *writer) visit(ctx context.Context, j *job) (result, error) {
 	seen := sighting{Object: j.object}
-	mustRead := seen.ResourceVersion() == "" || w.comparesWhole || w.needsRelabel(seen.Object) || j.erased != nil
+	mustRead := seen.ResourceVersion() == "" || w.comparesWhole || j.erased != nil ||
+		w.needsRelabel(seen.Object) && !w.relabelsUnread(seen.Object)
 	var writeErr error
 	for range maxChases {
 		if mustRead {
@@ -91,9 +92,8 @@ func (w *writer) visit(ctx context.Context, j *job) (result, error) {
 // rewrite writes an object as it was seen, and says what that did to it.
 func (w *writer) rewrite(ctx context.Context, j *job, seen sighting) (result, error) {
 	op := write{object: seen.Object, through: w.endpoint(seen.Object)}
-	findings, refusal := w.planRelabel(j, seen, &op)
-	if refusal != nil {
-		return result{outcome: OutcomeFailed, reports: []ObjectReport{*refusal}}, nil
+	if err := w.planRelabel(j, seen, &op); err != nil {
+		return failed(seen.Object, FailureManagedFields, "%s", err), nil
 	}
 	var written sighting
 	var changes []string
@@ -113,6 +113,10 @@ func (w *writer) rewrite(ctx context.Context, j *job, seen sighting) (result, er
 			return failed(seen.Object, FailureWouldMutate, "admission would change %s", listed(changes)), nil
 		}
 	}
+	var findings []ObjectReport
+	if op.relabels() && w.request.DryRun {
+		findings = append(findings, report(seen.Object, FindingRelabelled, "managedFields would move to %s: %s", op.through.Version, listed(owners(seen.Object, w.moves))))
+	}
 	if len(changes) > 0 {
 		findings = append(findings, report(seen.Object, FindingMutated, "changed by admission: %s", listed(changes)))
 	}
@@ -121,7 +125,7 @@ func (w *writer) rewrite(ctx context.Context, j *job, seen sighting) (result, er
 	if written.ResourceVersion() == seen.ResourceVersion() || w.request.DryRun {
 		outcome = OutcomeCurrent
 	}
-	return result{outcome: outcome, reports: append(findings, pruned...)}, err
+	return result{outcome: outcome, relabelled: op.relabels(), reports: append(findings, pruned...)}, err
 }
 
 // steps returns, for each request of a write, whether it is a dry run.
@@ -129,7 +133,7 @@ func (w *writer) steps(op write) []bool {
 	switch {
 	case w.request.DryRun:
 		return []bool{true}
-	case w.refusesMutation, op.relabelled != nil && w.target.crd.ConvertsByWebhook():
+	case w.refusesMutation, op.relabels() && w.target.crd.ConvertsByWebhook():
 		return []bool{true, false}
 	default:
 		return []bool{false}

@@ -3,6 +3,7 @@ package migrator
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"net/url"
 	"slices"
 	"time"
@@ -31,41 +32,63 @@ type sighting struct {
 type write struct {
 	object  gcmonitor.Object
 	through schema.GroupVersionResource
-	// relabelled, if set, replaces the object's managedFields.
-	relabelled []metav1.ManagedFieldsEntry
-	dryRun     bool
+	dryRun  bool
+	// A relabel either replaces all managedFields, or moves the entries at some indexes to the version written through.
+	managedFields []metav1.ManagedFieldsEntry
+	moved         []int
 }
 
-// send is the one function that writes objects, so a dry run cannot be bypassed.
+func (op write) relabels() bool { return op.managedFields != nil || op.moved != nil }
+
+// patch returns the request's body, which always holds two preconditions.
 //
 // The uid stops a deleted object from being created again. The resourceVersion
 // makes any write since the listing, a delete-and-recreate too, a conflict.
-func (w *writer) send(ctx context.Context, op write) (sighting, error) {
-	name := op.object.NamespacedName()
-	body := metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{
-		UID: op.object.UID(), ResourceVersion: op.object.ResourceVersion(), ManagedFields: op.relabelled,
-	}}
-	request := metaclient.Request{
-		Path: objectPath(op.through, name), Query: url.Values{"fieldManager": {fieldManager}},
-		Accept: w.accept(), PatchType: types.MergePatchType,
+func (op write) patch(kind string) (types.PatchType, []byte, error) {
+	uid, resourceVersion, apiVersion := op.object.UID(), op.object.ResourceVersion(), op.through.GroupVersion().String()
+	if op.moved != nil {
+		type step struct {
+			Op    string `json:"op"`
+			Path  string `json:"path"`
+			Value string `json:"value"`
+		}
+		steps := []step{{"replace", "/metadata/uid", string(uid)}, {"replace", "/metadata/resourceVersion", resourceVersion}}
+		for _, i := range op.moved {
+			steps = append(steps, step{"replace", fmt.Sprintf("/metadata/managedFields/%d/apiVersion", i), apiVersion})
+		}
+		encoded, err := json.Marshal(steps)
+		return types.JSONPatchType, encoded, err
 	}
+	patchType := types.MergePatchType
+	body := metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{UID: uid, ResourceVersion: resourceVersion, ManagedFields: op.managedFields}}
 	// An apply would add an owner to an object that has none, cannot carry
 	// managedFields, and without a uid could create the object.
-	if len(op.object.Owners()) > 0 && op.relabelled == nil && body.UID != "" {
-		body.APIVersion, body.Kind = op.through.GroupVersion().String(), w.target.resource.Kind
-		body.Namespace, body.Name = name.Namespace, name.Name
-		request.PatchType = types.ApplyYAMLPatchType
+	if len(op.object.Owners()) > 0 && !op.relabels() && uid != "" {
+		name := op.object.NamespacedName()
+		patchType, body.APIVersion, body.Kind, body.Namespace, body.Name = types.ApplyYAMLPatchType, apiVersion, kind, name.Namespace, name.Name
+	}
+	encoded, err := json.Marshal(body)
+	return patchType, encoded, err
+}
+
+// send is the one function that writes objects, so a dry run cannot be bypassed.
+func (w *writer) send(ctx context.Context, op write) (_ sighting, err error) {
+	request := metaclient.Request{
+		Path: objectPath(op.through, op.object.NamespacedName()), Accept: w.accept(),
+		// Checking our own body for unknown fields would have the server parse it twice.
+		Query: url.Values{"fieldManager": {fieldManager}, "fieldValidation": {metav1.FieldValidationIgnore}},
+	}
+	if request.PatchType, request.Patch, err = op.patch(w.target.resource.Kind); err != nil {
+		return sighting{}, err
+	}
+	if request.PatchType == types.ApplyYAMLPatchType {
 		request.Query.Set("force", "true")
 	}
-	if w.request.Subresource != "" && op.relabelled == nil { // A subresource ignores managedFields.
+	if w.request.Subresource != "" && !op.relabels() { // A subresource ignores managedFields.
 		request.Path += "/" + w.request.Subresource
 	}
 	if op.dryRun || w.request.DryRun {
 		request.Query.Set("dryRun", metav1.DryRunAll)
-	}
-	var err error
-	if request.Patch, err = json.Marshal(body); err != nil {
-		return sighting{}, err
 	}
 	began := w.options.Clock.Now()
 	reply, err := w.do(ctx, request)

@@ -167,6 +167,23 @@ func TestErrorsThatLookHarmlessAreNotBelieved(t *testing.T) {
 	f.expectStoredVersions(w, "v1", "v2")
 }
 
+func TestServerThatOffersOnlyJSON(t *testing.T) {
+	f := setUp(t)
+	w := f.staleWidgets(harness.Widgets{}, 3)
+	f.proxy.SetHook(func(r *http.Request) harness.Fault {
+		if !strings.Contains(r.URL.Path, "/widgets") {
+			return nil
+		}
+		if !strings.HasSuffix(r.Header.Get("Accept"), "application/json") {
+			return harness.Fail(http.StatusNotAcceptable)
+		}
+		r.Header.Set("Accept", "application/json")
+		return nil
+	})
+	f.run(migrator.ReasonMigrated, requestFor(w.GVR("")))
+	f.expectForms(w, 0, 3)
+}
+
 func TestObjectThatNoLongerFitsItsSchema(t *testing.T) {
 	f := setUp(t)
 	w := f.InstallWidgets(harness.Widgets{})

@@ -31,7 +31,7 @@ type StorageVersionMigrationStatus struct {
 	// +optional
 	Failures []ObjectReport `json:"failures,omitempty"`
 
-	// Findings has the first 50 objects for each of the reasons Mutated, Relabelled and Pruned.
+	// Findings has the first 50 objects for the reason Mutated and, in a dry run, for Relabelled and Pruned.
 	// +kubebuilder:validation:MaxItems=150
 	// +listType=atomic
 	// +optional
