@@ -31,7 +31,7 @@ type checkpoint struct {
 
 func parseCheckpoint(encoded string) *checkpoint {
 	var saved checkpoint
-	if json.Unmarshal([]byte(encoded), &saved) != nil || saved.Format != checkpointFormat {
+	if json.Unmarshal([]byte(encoded), &saved) != nil || saved.Format != checkpointFormat || saved.Counts.Failed != 0 {
 		return nil
 	}
 	slices.Sort(saved.Retry)
@@ -40,7 +40,7 @@ func parseCheckpoint(encoded string) *checkpoint {
 
 func (c *checkpoint) String() string {
 	encoded, err := json.Marshal(c)
-	if err != nil {
+	if err != nil || c.Watermark == "" {
 		return "" // Without a checkpoint, the work is only done again.
 	}
 	return string(encoded)

@@ -100,7 +100,7 @@ func TestCheckpointFormatStillOpens(t *testing.T) {
 	if saved := parseCheckpoint(stored); saved == nil || saved.String() != stored {
 		t.Errorf("format 1 came back as %v", saved)
 	}
-	for _, unreadable := range []string{"", "{", `{"format":2,"after":"z"}`} {
+	for _, unreadable := range []string{"", "{", `{"format":2,"after":"z"}`, `{"format":1,"counts":{"failed":1}}`} {
 		if parseCheckpoint(unreadable) != nil {
 			t.Errorf("%q was accepted", unreadable)
 		}

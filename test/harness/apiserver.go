@@ -39,7 +39,7 @@ func (c *Cluster) startAPIServer(ctx context.Context, binary, name string) (*API
 		name:           name,
 		command:        []string{binary},
 	}
-	if prefix := withHostname(ctx, name); prefix != nil {
+	if prefix := withHostname(ctx, name); prefix != nil && !c.options.OneHostname {
 		s.Hostname, s.command = name, append(prefix, binary)
 	}
 	if c.options.Encryption != "" {

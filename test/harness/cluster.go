@@ -24,6 +24,8 @@ import (
 type Options struct {
 	// APIServers is how many kube-apiservers share the etcd.
 	APIServers int
+	// OneHostname gives them the same hostname, and so one identity Lease between them.
+	OneHostname bool
 	// APIServerFlags are added to each kube-apiserver's own, and override them.
 	APIServerFlags []string
 	// Encryption is the text of each server's EncryptionConfiguration; see Encrypt.

@@ -73,6 +73,19 @@ func TestMainPathTwoServers(t *testing.T) {
 }
 
 // Kubernetes 1.33 stores ServiceCIDRs as v1beta1, and 1.34 as v1.
+func TestServersThatShareALeaseStillDisagree(t *testing.T) {
+	t.Parallel()
+	h := harness.New(t, harness.Options{APIServers: 2, OneHostname: true, NoAudit: true, Encryption: harness.EncryptSecrets("k1", "k2")})
+	h.SeedSecrets("team", 30, 16)
+	h.Must(h.Servers[0].RotateKeys(t.Context(), harness.EncryptSecrets("k2", "k1")))
+
+	run := h.StartPlugin(harness.Via(h.StartBalancer().URL, h.Config), "migrate", "secrets", "--key", "k2", "-o", "json")
+	waitForOutput(h, run, "1 of 2 API servers writes k2")
+	h.Must(h.Servers[1].RotateKeys(t.Context(), harness.EncryptSecrets("k2", "k1")))
+	succeeded(t, h.Wait(run))
+	h.ExpectStored(harness.SecretsPrefix, map[string]int{"k2": 30})
+}
+
 func TestRollingUpgrade(t *testing.T) {
 	t.Parallel()
 	const resource, prefix = "servicecidrs.networking.k8s.io", "/registry/servicecidrs/"
