@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -15,6 +14,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/utils/clock"
 
+	"github.com/svm-controller/svm-controller/internal/apierror"
 	"github.com/svm-controller/svm-controller/internal/pacing"
 )
 
@@ -49,6 +49,9 @@ type Fleet struct {
 	restUntil  time.Time
 	nextSearch time.Time
 	trustAgain time.Time
+	// sighted means that metrics could once be read.
+	sighted      bool
+	refusedSince time.Time
 	// expected is the most servers known at once, until expectUntil has passed without them.
 	expected    int
 	expectUntil time.Time
@@ -117,9 +120,12 @@ func (f *Fleet) survey(ctx context.Context) (*Survey, error) {
 	switch {
 	case len(f.servers) == 0 || ctx.Err() != nil:
 		return nil, errors.Join(err, ctx.Err())
+	case refusal != nil && f.mayBeStarting():
+		return nil, fmt.Errorf("an API server that may be starting: %s", refusal.Error())
 	case refusal != nil:
 		return &Survey{Servers: slices.Clone(f.servers), Gap: refusal.Error(), Blind: true}, nil
 	}
+	f.sighted, f.refusedSince = true, time.Time{}
 	leases, leaseErr := f.servers[0].liveLeases(ctx)
 	if leaseErr != nil && !refused(leaseErr) {
 		return nil, fmt.Errorf("listing the API servers' Leases: %w", leaseErr)
@@ -134,69 +140,12 @@ func (f *Fleet) survey(ctx context.Context) (*Survey, error) {
 	return f.report(leaseErr), nil
 }
 
-// search opens connections until they stop finding new servers. It goes one round past
-// the number of Leases, because servers with the same hostname share a Lease.
-func (f *Fleet) search(ctx context.Context) {
-	began, known := f.clock.Now(), len(f.servers)
-	for fruitless := 0; ctx.Err() == nil; {
-		before := len(f.servers)
-		_, _ = f.visit(ctx, searchWidth) // A server that cannot be reached shows as a Gap.
-		if len(f.servers) > before {
-			continue
-		}
-		if fruitless += searchWidth; unreached(f.servers, f.leases) == 0 || fruitless >= 4*len(f.leases) {
-			break
-		}
+// mayBeStarting keeps a restarted server, which refuses everything until it has loaded its roles, from passing for one that cannot be checked.
+func (f *Fleet) mayBeStarting() bool {
+	if f.refusedSince.IsZero() {
+		f.refusedSince = f.clock.Now()
 	}
-	if len(f.servers) > known {
-		_, _ = f.visit(ctx, 0) // With a second server known, see whether connections stay with theirs.
-	}
-	if ctx.Err() == nil {
-		f.nextSearch = f.clock.Now().Add(max(minSearchInterval, 20*f.clock.Since(began)))
-	}
-}
-
-// visit scrapes over so many new connections or, with none, over the known ones.
-// It keeps one connection to each process.
-func (f *Fleet) visit(ctx context.Context, connections int) (refusal, failure error) {
-	targets, kept := f.servers, []Server(nil)
-	if connections > 0 {
-		targets, kept = make([]Server, connections), f.servers
-	}
-	found, errs := make([]Server, len(targets)), make([]error, len(targets))
-	var scrapes sync.WaitGroup
-	for i, target := range targets {
-		scrapes.Go(func() { found[i], errs[i] = f.scrape(ctx, target.Conn) })
-	}
-	scrapes.Wait()
-	if connections == 0 && ctx.Err() != nil {
-		return nil, ctx.Err() // The connections are fine, and others are using them.
-	}
-	for i, server := range found {
-		if was := targets[i].Started; errs[i] == nil && was != 0 && was != server.Started {
-			f.trustAgain = f.clock.Now().Add(distrustPeriod)
-		}
-		seen := slices.ContainsFunc(kept, func(s Server) bool { return s.Started == server.Started && s.IDHash == server.IDHash })
-		switch {
-		case errs[i] == nil && !seen:
-			kept = append(kept, server)
-		case refused(errs[i]) && len(kept) == 0:
-			kept, refusal = append(kept, server), errs[i]
-		case server.Conn != nil:
-			server.close()
-		}
-	}
-	f.servers = kept
-	return refusal, errors.Join(errs...)
-}
-
-func (f *Fleet) scrape(ctx context.Context, conn *Conn) (_ Server, err error) {
-	if conn == nil {
-		if conn, err = newConn(f.config); err != nil {
-			return Server{}, err
-		}
-	}
-	return conn.scrape(ctx)
+	return f.sighted && f.clock.Since(f.refusedSince) < apierror.DeniedPatience
 }
 
 func (f *Fleet) report(leaseErr error) *Survey {

@@ -59,6 +59,9 @@ func (p *Prover) Confirm(ctx context.Context, s Subject, mark string, notBefore 
 	if err != nil {
 		return Verdict{}, err
 	}
+	if len(before.Epochs) > 0 && f.survey.Blind {
+		return Verdict{Redo: "the API servers can no longer be checked, so a change of keys would go unseen"}, nil
+	}
 	// A restart wipes the counters that would show a change of keys, so the objects have to tell.
 	restarted := f.survey.Encryption().Configured && before.processesChanged(newMark(f.survey, Target{}))
 	if restarted || p.needsWriteKey(f) {

@@ -86,6 +86,23 @@ func TestServersThatShareALeaseStillDisagree(t *testing.T) {
 	h.ExpectStored(harness.SecretsPrefix, map[string]int{"k2": 30})
 }
 
+func TestRestartBehindAProxyKeepsTheProof(t *testing.T) {
+	t.Parallel()
+	h := harness.New(t, harness.Options{NoAudit: true, Encryption: harness.EncryptSecrets("k1")})
+	h.Install()
+	h.SeedSecrets("team", 5, 16)
+	h.StartControllerAs(harness.Via(h.StartProxy(nil).URL, h.ControllerConfig()))
+	spec := harness.SpecFor(harness.Secrets)
+	h.Migrate(spec)
+
+	h.RotateKeys(harness.EncryptSecrets("k2", "k1"))
+	spec.Encryption = &svmv1.Encryption{KeyName: "k2"}
+	if status := h.Migrate(spec).Status; status.Assurance != svmv1.AssuranceVerified {
+		t.Errorf("%s: %s", status.Assurance, status.AssuranceMessage)
+	}
+	h.ExpectStored(harness.SecretsPrefix, map[string]int{"k2": 5})
+}
+
 func TestRollingUpgrade(t *testing.T) {
 	t.Parallel()
 	const resource, prefix = "servicecidrs.networking.k8s.io", "/registry/servicecidrs/"
