@@ -27,7 +27,7 @@ func TestMainPathResourcesThatCannotBeMigrated(t *testing.T) {
 		reason  migrator.Reason
 		message string
 	}{
-		{requestFor(schema.GroupVersionResource{Resource: "secrest"}), migrator.ReasonResourceNotFound, "did you mean secrets?"},
+		{requestFor(schema.GroupVersionResource{Resource: "secrts"}), migrator.ReasonResourceNotFound, "did you mean secrets?"},
 		{requestFor(schema.GroupVersionResource{Resource: "deployments"}), migrator.ReasonResourceNotFound, "did you mean deployments.apps?"},
 		{migrator.Request{Resource: schema.GroupVersionResource{Version: "v9", Resource: "secrets"}}, migrator.ReasonResourceNotFound, "leave the version out"},
 		{requestFor(schema.GroupVersionResource{Group: "authentication.k8s.io", Resource: "tokenreviews"}), migrator.ReasonNotMigratable, "patch"},
