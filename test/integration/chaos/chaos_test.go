@@ -64,7 +64,7 @@ func runSeed(t *testing.T, h *harness.T, seed uint64, key *string) {
 	spec.MaxQPS = 100
 	name := h.Submit(spec)
 
-	w.storm()
+	w.storm(name)
 	result := w.await(name)
 	stopChurn()
 	t.Logf("%s, %v: %s %s %+v", s.resource.Resource, w.events, result.Status.Phase, result.Status.Assurance, result.Status.Counts)

@@ -20,6 +20,9 @@ import (
 	"github.com/svm-controller/svm-controller/test/harness"
 )
 
+// pastStraggler is a number of objects that reaches beyond the straggler.
+const pastStraggler = churnedObjects + 45
+
 // weather is all that goes wrong during one seed.
 type weather struct {
 	t      *testing.T
@@ -114,7 +117,7 @@ func (w *weather) supervise() {
 }
 
 // storm plays a few events, and leaves everything working and the target at home.
-func (w *weather) storm() {
+func (w *weather) storm(name string) {
 	events := []struct {
 		name string
 		play func()
@@ -125,7 +128,10 @@ func (w *weather) storm() {
 		{"conversion-down", w.blinkConversion},
 		{"restart", func() { w.h.Must(w.h.Servers[w.random.IntN(2)].Restart(w.t.Context())) }},
 	}
-	for range 2 + w.random.IntN(3) {
+	for i := range 2 + w.random.IntN(3) {
+		if i > 0 || w.random.IntN(3) > 0 { // The first event may strike before any work.
+			w.awaitHeadway(name, pastStraggler)
+		}
 		w.pause()
 		event := events[w.random.IntN(len(events))]
 		w.events = append(w.events, event.name)
@@ -135,11 +141,27 @@ func (w *weather) storm() {
 	if w.pause(); w.s.away {
 		w.moveTarget()
 	}
+	w.awaitHeadway(name, stableObjects)
 	close(w.calm)
 	w.pause()
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.faultRate = 0
+}
+
+// awaitHeadway makes the faults fall on real work, however slow the machine is. Faults may also rule headway out, so it gives up.
+func (w *weather) awaitHeadway(name string, objects int64) {
+	_ = harness.Poll(w.t.Context(), 15*time.Second, func(ctx context.Context) error {
+		w.supervise()
+		m, err := w.h.SVM.Get(ctx, name, metav1.GetOptions{})
+		if err != nil || w.s.away && w.s.crd == "" { // Nothing is written while the keys differ.
+			return err
+		}
+		if c := m.Status.Counts; c.Rewritten+c.Current+c.Superseded+c.Deleted+c.Failed < objects {
+			return errors.New("too little headway")
+		}
+		return nil
+	})
 }
 
 func (w *weather) pause() { time.Sleep(time.Duration(300+w.random.IntN(2200)) * time.Millisecond) }
