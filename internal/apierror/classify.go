@@ -34,6 +34,8 @@ const (
 	Unreadable
 	// EtcdFull means that etcd's quota is used up.
 	EtcdFull
+	// Classes is the number of classes.
+	Classes = iota
 )
 
 // DeniedPatience outlasts the time that a restarted server needs to load its roles.

@@ -31,6 +31,14 @@ func (r Resource) MissingVerbs() []string {
 	return slices.DeleteFunc([]string{"get", "list", "patch"}, func(verb string) bool { return slices.Contains(r.Verbs, verb) })
 }
 
+// Scopes returns the namespaces to list for the wanted ones, where "" stands for all.
+func (r Resource) Scopes(wanted []string) []string {
+	if len(wanted) == 0 || !r.Namespaced {
+		return []string{metav1.NamespaceAll}
+	}
+	return wanted
+}
+
 // Path returns the URL path of the collection in a namespace, or in all of them.
 func Path(gvr schema.GroupVersionResource, namespace string) string {
 	path := groupPath(gvr.Group) + "/" + gvr.Version

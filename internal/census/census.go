@@ -64,17 +64,10 @@ func VersionHash(stored schema.GroupVersionKind) string {
 // singleVersion is true of the core group, where even an encrypted value can only be v1.
 func (q Query) singleVersion() bool { return catalog.Store(q.Resource.GVR.GroupResource()).Group == "" }
 
-func (q Query) scopes() []string {
-	if len(q.Namespaces) == 0 || !q.Resource.Namespaced {
-		return []string{metav1.NamespaceAll}
-	}
-	return q.Namespaces
-}
-
 // names lists the objects, or with firstPage only a few of them.
 func (q Query) names(ctx context.Context, client metadata.Interface, firstPage bool) ([]cache.ObjectName, error) {
 	var names []cache.ObjectName
-	for _, namespace := range q.scopes() {
+	for _, namespace := range q.Resource.Scopes(q.Namespaces) {
 		for options := (metav1.ListOptions{Limit: listPageSize}); ; {
 			page, err := client.Resource(q.Resource.GVR).Namespace(namespace).List(ctx, options)
 			if err != nil {

@@ -118,7 +118,7 @@ func (e *Etcd) visit(ctx context.Context, api metadata.Interface, q Query, each 
 	if err != nil || dir == "" {
 		return "", err
 	}
-	for _, namespace := range q.scopes() {
+	for _, namespace := range q.Resource.Scopes(q.Namespaces) {
 		from := path.Join(dir, namespace) + "/"
 		err := e.scan(ctx, from, clientv3.GetPrefixRangeEnd(from), func(kv *mvccpb.KeyValue) {
 			each(string(kv.Key[len(dir):]), kv.ModRevision, formOf(kv.Value))

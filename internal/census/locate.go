@@ -27,7 +27,7 @@ func (e *Etcd) locate(ctx context.Context, api metadata.Interface, q Query) (str
 	if err := e.Check(ctx, api); err != nil {
 		return "", err
 	}
-	for _, namespace := range q.scopes() {
+	for _, namespace := range q.Resource.Scopes(q.Namespaces) {
 		if dir, err := e.find(ctx, api, q.Resource.GVR, namespace, ""); err != nil || dir != "" {
 			return dir, err
 		}

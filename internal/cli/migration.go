@@ -3,10 +3,11 @@ package cli
 import (
 	"slices"
 
-	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/svm-controller/svm-controller/internal/svmclient"
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
+	"github.com/svm-controller/svm-controller/pkg/migrator"
 )
 
 // Reasons that only the plugin gives.
@@ -46,9 +47,7 @@ func fromObject(object *svmv1.StorageVersionMigration) migration {
 		Name: object.Name, Resource: object.Spec.Resource.GroupResource().String(), DryRun: object.Spec.DryRun,
 		StorageVersionMigrationStatus: object.Status, spec: object.Spec,
 	}
-	if ready := meta.FindStatusCondition(m.Conditions, svmv1.ConditionReady); ready != nil {
-		m.Reason, m.Message = ready.Reason, ready.Message
-	}
+	m.Reason, m.Message = svmclient.State(object.Status)
 	if m.Phase == "" {
 		m.Phase, m.Reason, m.Message = svmv1.PhasePending, reasonSubmitted, "svm-controller has not picked it up yet"
 	}
@@ -68,10 +67,7 @@ func (m *migration) label() string {
 }
 
 // done returns the number of objects that have an outcome.
-func (m *migration) done() int64 {
-	c := m.Counts
-	return c.Rewritten + c.Current + c.Superseded + c.Deleted + c.Failed
-}
+func (m *migration) done() int64 { return migrator.Counts(m.Counts).Done() }
 
 // skipped is a resource that was left out.
 type skipped struct {

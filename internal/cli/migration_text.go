@@ -93,35 +93,6 @@ func (r *migrationsResult) writeCounts(p *page) {
 	}
 }
 
-// grouped collects, in order of first appearance, the names that share a text.
-type grouped struct {
-	texts []string
-	names map[string][]string
-}
-
-func (g *grouped) add(text, name string) {
-	if g.names == nil {
-		g.names = map[string][]string{}
-	}
-	if g.names[text] == nil {
-		g.texts = append(g.texts, text)
-	}
-	g.names[text] = append(g.names[text], name)
-}
-
-// write lists no names under a text that all of them share.
-func (g *grouped) write(p *page, c color, all int) {
-	if len(g.texts) > 0 {
-		p.blank()
-	}
-	for _, text := range g.texts {
-		p.coloredf(c, "%s", text)
-		if names := g.names[text]; len(names) != all {
-			p.linef("  %s", strings.Join(names, ", "))
-		}
-	}
-}
-
 // writeReports groups the objects of one reason by their message, which often differs only in the object's name.
 func writeReports(p *page, reports []svmv1.ObjectReport, reason string) {
 	var causes grouped
@@ -194,32 +165,4 @@ func (m *migration) writeTrouble(p *page) {
 		p.linef("  To try again without redoing the finished work, run:")
 		p.command("kubectl svm retry " + m.Name)
 	}
-}
-
-func objectAdvice(reason string) string {
-	const admission = "correct the objects, or exempt them from the policy or webhook, then migrate again. --subresource=status gets past rules that match only the main resource."
-	return map[string]string{
-		"Invalid":                     admission,
-		"Forbidden":                   admission,
-		"BadRequest":                  admission,
-		"InternalError":               "repair the webhook, or make the objects fit their schema, then migrate again.",
-		migrator.FailureNamespaceGone: "create the namespace again, then migrate again. Deleting it afterwards deletes these objects.",
-		migrator.FailureWouldMutate:   "accept the change, which can start a rollout, with --mutation=Allow, or avoid the webhook with --subresource=status.",
-		migrator.FailureManagedFields: "keep the field owners by moving them to the storage version, with --managed-fields=Relabel.",
-		migrator.FailureUnreadable:    "put back the key or the version that they were stored with, then migrate again.",
-		migrator.FailureStale:         "keep the old key and version. Find the API server that still writes them, then migrate again.",
-	}[reason]
-}
-
-func migrationAdvice(reason string) string {
-	return map[string]string{
-		svmv1.ReasonResourceNotFound: "look the name up with kubectl api-resources, or pass --ignore-not-found.",
-		svmv1.ReasonNotMigratable:    "leave this resource out.",
-		svmv1.ReasonForbidden:        "have what is missing granted, or use another identity.",
-		svmv1.ReasonMonitorNotSynced: "repair what keeps the objects from being listed, then migrate again.",
-		svmv1.ReasonEtcdFull:         "compact and defragment etcd, disarm its alarm, then migrate again with --etcd-quota-bytes.",
-		svmv1.ReasonTrimFailed:       "keep the old version in the CRD. Remove the cause, then migrate again.",
-		svmv1.ReasonDeadlineExceeded: "allow more time with --active-deadline-seconds.",
-		reasonDiscoveryFailed:        "find the API service that is down with kubectl get apiservices.",
-	}[reason]
 }

@@ -58,8 +58,3 @@ func escapeUnprintable(data []byte) []byte {
 	}
 	return escaped
 }
-
-func completeWith(cmd *cobra.Command, flag string, values ...string) {
-	// This fails only for a flag that does not exist.
-	_ = cmd.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp))
-}

@@ -6,7 +6,6 @@ import (
 	"os"
 	"runtime"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/mattn/go-runewidth"
@@ -146,14 +145,6 @@ func safeLines(text string) string {
 		lines[i] = safeText(strings.TrimSpace(line))
 	}
 	return strings.Join(lines, "\n  ")
-}
-
-// counted returns "1 object" or "2 objects".
-func counted[N int | int64](n N, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return strconv.FormatInt(int64(n), 10) + " " + noun
 }
 
 // cell returns text if it is known and not empty.

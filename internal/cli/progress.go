@@ -9,6 +9,7 @@ import (
 
 	"github.com/mattn/go-runewidth"
 
+	"github.com/svm-controller/svm-controller/internal/pacing"
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 	"github.com/svm-controller/svm-controller/pkg/migrator"
 )
@@ -17,7 +18,6 @@ const (
 	frameInterval   = 100 * time.Millisecond
 	plainInterval   = 5 * time.Second
 	waitingInterval = 30 * time.Second
-	rateWindow      = 5 * time.Second
 )
 
 // board shows the progress of migrations: as bars that are redrawn on a terminal, and as plain lines elsewhere.
@@ -30,14 +30,9 @@ type board struct {
 
 type row struct {
 	migration
-	samples   []sample // the last rateWindow of them
-	printed   string   // the reason on the last plain line
+	speed     pacing.Speedometer
+	printed   string // the reason on the last plain line
 	printedAt time.Time
-}
-
-type sample struct {
-	at   time.Time
-	done int64
 }
 
 // withProgress shows migrations for as long as work runs. Work reports changes through update.
@@ -67,15 +62,12 @@ func (a *app) withProgress(migrations []migration, work func(update func(int, mi
 func (b *board) update(i int, m migration) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	r, now := &b.rows[i], b.app.Clock.Now()
+	r := &b.rows[i]
 	r.migration = m
-	if m.Reason != svmv1.ReasonRewriting {
-		r.samples = nil
-		return
-	}
-	r.samples = append(r.samples, sample{at: now, done: m.done()})
-	for len(r.samples) > 2 && now.Sub(r.samples[0].at) > rateWindow {
-		r.samples = r.samples[1:]
+	if m.Reason == svmv1.ReasonRewriting {
+		r.speed.Note(b.app.Clock.Now(), m.done())
+	} else {
+		r.speed = pacing.Speedometer{}
 	}
 }
 
@@ -207,9 +199,8 @@ func (r *row) describe(now time.Time) string {
 // pace returns the rate and the time left, as far as they are known.
 func (r *row) pace(now time.Time) []string {
 	var parts []string
-	if len(r.samples) > 1 && now.After(r.samples[0].at) {
-		first := r.samples[0]
-		parts = append(parts, fmt.Sprintf("%.0f/s", float64(max(r.done()-first.done, 0))/now.Sub(first.at).Seconds()))
+	if rate, known := r.speed.Rate(); known {
+		parts = append(parts, fmt.Sprintf("%.0f/s", rate))
 	}
 	if end := r.EstimatedCompletionTime; end != nil {
 		parts = append(parts, max(end.Sub(now), time.Second).Round(time.Second).String()+" left")

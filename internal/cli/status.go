@@ -2,10 +2,7 @@ package cli
 
 import (
 	"context"
-	"fmt"
 	"slices"
-	"strconv"
-	"strings"
 
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -103,75 +100,4 @@ func (r *statusResult) exitCode() int {
 		return exitUnknown
 	}
 	return exitOK
-}
-
-func (r *statusResult) writeText(p *page) {
-	if rows := r.rows(); len(rows) > 0 {
-		p.table([]string{"RESOURCE", "STORAGE", "OLD STORED", "OBJECTS", "MANAGERS ON OLD VERSIONS", "MIGRATION"}, rows)
-		p.blank()
-	}
-	r.APIServers.writeText(p)
-	stale := 0
-	for _, crd := range r.CRDs {
-		if crd.NeedsMigration() {
-			stale++
-		}
-		if crd.Error != "" {
-			p.coloredf(yellow, "Warning: the objects of %s could not be read: %s", crd.Name, crd.Error)
-		}
-	}
-	for _, warning := range r.Warnings {
-		p.coloredf(yellow, "Warning: %s", warning)
-	}
-	for _, m := range r.Migrations {
-		if m.Reason != svmv1.ReasonRewriting {
-			p.linef("%s: %s: %s", m.Name, m.Reason, m.Message)
-		}
-	}
-	if stale == 0 {
-		p.coloredf(green, "No CRD has an old stored version (%d checked).", r.CRDsChecked)
-	} else {
-		p.coloredf(yellow, "%d of %s to migrate. Run:", stale, counted(r.CRDsChecked, "CRD"))
-		p.command("kubectl svm migrate --stale")
-	}
-}
-
-func (r *statusResult) rows() [][]string {
-	var submitted grouped
-	for _, m := range r.Migrations {
-		submitted.add(m.Resource, strings.TrimSpace(fmt.Sprintf("%s %s %s", m.Name, m.Phase, m.Progress)))
-	}
-	list := func(items []string) string { return cell(true, strings.Join(items, ", ")) }
-	var rows [][]string
-	for _, crd := range r.CRDs {
-		rows = append(rows, []string{
-			crd.Name, crd.StorageVersion, list(crd.OldVersions), cell(crd.Error == "", strconv.Itoa(crd.Objects)),
-			describeManagers(crd.OldManagers), list(submitted.names[crd.Name]),
-		})
-		delete(submitted.names, crd.Name)
-	}
-	for _, resource := range submitted.texts {
-		if names := submitted.names[resource]; names != nil {
-			rows = append(rows, []string{resource, none, none, none, none, list(names)})
-		}
-	}
-	return rows
-}
-
-// describeManagers returns, for example, "v1alpha2: flux, helm".
-func describeManagers(managers []preflight.OldManager) string {
-	var byVersion grouped
-	for _, manager := range managers {
-		version := manager.Version
-		if manager.Removed {
-			version += " (removed)"
-		}
-		byVersion.add(version, manager.Manager)
-	}
-	var parts []string
-	for _, version := range byVersion.texts {
-		names := byVersion.names[version]
-		parts = append(parts, version+": "+examples(names, len(names)))
-	}
-	return cell(true, strings.Join(parts, "; "))
 }

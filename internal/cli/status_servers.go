@@ -4,8 +4,6 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"strconv"
-	"strings"
 
 	"github.com/svm-controller/svm-controller/internal/apiservers"
 )
@@ -58,26 +56,4 @@ func (a *app) serversStatus(ctx context.Context) serversStatus {
 		status.Reached = append(status.Reached, reached)
 	}
 	return status
-}
-
-func (s serversStatus) writeText(p *page) {
-	if slices.ContainsFunc(s.Reached, func(server serverStatus) bool { return server.Encrypts }) {
-		var rows [][]string
-		for _, server := range s.Reached {
-			rows = append(rows, []string{
-				server.Name, cell(server.ConfigHash != "", apiservers.ShortHash(server.ConfigHash)),
-				cell(true, strings.Join(server.KeysWritten, ", ")), strconv.Itoa(server.FailedReloads),
-			})
-		}
-		p.table([]string{"API SERVER", "ENCRYPTION CONFIG", "KEYS WRITTEN SINCE START", "FAILED RELOADS"}, rows)
-		p.linef("kubectl svm verify counts the objects under each key.")
-	} else if len(s.Reached) > 0 {
-		p.linef("%s reached, with no sign of encryption at rest.", counted(len(s.Reached), "API server"))
-	}
-	if s.Disagree {
-		p.coloredf(yellow, "Warning: the API servers have different encryption configurations or KMS keys.")
-	}
-	if s.Gap != "" {
-		p.coloredf(yellow, "Not every API server could be checked: %s", s.Gap)
-	}
 }

@@ -3,11 +3,8 @@
 package crd
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
-	"errors"
-	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -16,7 +13,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/svm-controller/svm-controller/internal/apierror"
@@ -24,9 +20,6 @@ import (
 )
 
 const plural = "customresourcedefinitions"
-
-// ErrChanged says that a CRD's spec is no longer the one that was migrated to.
-var ErrChanged = errors.New("the CRD has changed")
 
 // Definition is a CRD without its schemas.
 type Definition struct {
@@ -100,83 +93,10 @@ func (d *Definition) Version(name string) (Version, bool) {
 
 // OldStoredVersions returns the versions that a trim would remove from status.storedVersions.
 func (d *Definition) OldStoredVersions() []string {
-	return slices.DeleteFunc(slices.Clone(d.Status.StoredVersions), func(name string) bool { return name == d.Storage().Name })
+	return without(d.Status.StoredVersions, d.Storage().Name)
 }
 
 // ConvertsByWebhook tells whether field paths may differ between versions.
 func (d *Definition) ConvertsByWebhook() bool {
 	return d.Spec.Conversion.Strategy == apiextensionsv1.WebhookConverter
-}
-
-// SameSpec reports whether other is the same CRD at the same generation. The
-// storage version cannot tell that, since it may have moved away and back.
-func (d *Definition) SameSpec(other *Definition) bool {
-	return d != nil && other != nil && d.Metadata.UID == other.Metadata.UID && d.Metadata.Generation == other.Metadata.Generation
-}
-
-// Unsettled returns how much longer an API server may store objects by an
-// earlier spec. The caller has known this generation for knownFor.
-func (d *Definition) Unsettled(period, knownFor time.Duration) time.Duration {
-	if d.Metadata.Generation == 1 && len(d.OldStoredVersions()) == 0 {
-		return 0 // There was no earlier spec.
-	}
-	return max(period-max(knownFor, d.specAge()), 0)
-}
-
-// specAge returns a lower bound for the age of the spec, which is 0 when managedFields cannot tell.
-func (d *Definition) specAge() time.Duration {
-	changed, versionsOwned := d.Metadata.CreationTimestamp.Time, false
-	for _, entry := range d.Metadata.ManagedFields {
-		if entry.FieldsV1 == nil || !bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:spec"`)) {
-			continue
-		}
-		if entry.Time == nil {
-			return 0
-		}
-		versionsOwned = versionsOwned || bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:versions"`))
-		if entry.Time.After(changed) {
-			changed = entry.Time.Time
-		}
-	}
-	if !versionsOwned || d.ReadAt.IsZero() {
-		return 0
-	}
-	return d.ReadAt.Sub(changed) - time.Second // Both times are rounded down.
-}
-
-// Trim leaves only the storage version in status.storedVersions. The server
-// accepts any value there, so the patch applies only to the very CRD in d.
-// If just its status or metadata has changed since, that is read and tried again.
-func (d *Definition) Trim(ctx context.Context, client *metaclient.Client, resource schema.GroupResource, fieldManager string) error {
-	for current := d; ; {
-		if len(current.OldStoredVersions()) == 0 {
-			return nil
-		}
-		patch, err := json.Marshal(struct {
-			Metadata metav1.ObjectMeta `json:"metadata"`
-			Status   storedVersions    `json:"status"`
-		}{
-			metav1.ObjectMeta{UID: current.Metadata.UID, ResourceVersion: current.Metadata.ResourceVersion},
-			storedVersions{[]string{d.Storage().Name}},
-		})
-		if err != nil {
-			return err
-		}
-		_, patchErr := client.Do(ctx, metaclient.Request{
-			Path: path(d.Metadata.Name) + "/status", Query: url.Values{"fieldManager": {fieldManager}},
-			Accept: metaclient.AcceptMetadata, PatchType: types.MergePatchType, Patch: patch,
-		})
-		if !apierrors.IsConflict(patchErr) && !apierrors.IsNotFound(patchErr) {
-			return patchErr
-		}
-		tried := current.Metadata.ResourceVersion
-		switch current, err = Get(ctx, client, resource); {
-		case err != nil:
-			return err
-		case !d.SameSpec(current):
-			return ErrChanged
-		case current.Metadata.ResourceVersion == tried:
-			return patchErr
-		}
-	}
 }

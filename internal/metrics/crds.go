@@ -1,11 +1,11 @@
 package metrics
 
 import (
-	"slices"
-
 	"github.com/prometheus/client_golang/prometheus"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/client-go/tools/cache"
+
+	"github.com/svm-controller/svm-controller/internal/crd"
 )
 
 // NewCRDs returns a collector that reads an informer's CRDs at each scrape.
@@ -23,13 +23,7 @@ func (c crdCollector) Describe(descriptions chan<- *prometheus.Desc) { descripti
 
 func (c crdCollector) Collect(samples chan<- prometheus.Metric) {
 	for _, obj := range c.crds.List() {
-		crd := obj.(*apiextensionsv1.CustomResourceDefinition)
-		stale := len(crd.Status.StoredVersions)
-		for _, version := range crd.Spec.Versions {
-			if version.Storage && slices.Contains(crd.Status.StoredVersions, version.Name) {
-				stale--
-			}
-		}
-		samples <- prometheus.MustNewConstMetric(c.stale, prometheus.GaugeValue, float64(stale), crd.Name)
+		definition := obj.(*apiextensionsv1.CustomResourceDefinition)
+		samples <- prometheus.MustNewConstMetric(c.stale, prometheus.GaugeValue, float64(len(crd.OldStoredVersions(definition))), definition.Name)
 	}
 }

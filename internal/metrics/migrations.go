@@ -6,13 +6,13 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/utils/clock"
 
+	"github.com/svm-controller/svm-controller/internal/svmclient"
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 	"github.com/svm-controller/svm-controller/pkg/migrator"
 )
@@ -161,8 +161,6 @@ func active(m *svmv1.StorageVersionMigration) bool {
 }
 
 func reasonOf(m *svmv1.StorageVersionMigration) migrator.Reason {
-	if ready := meta.FindStatusCondition(m.Status.Conditions, svmv1.ConditionReady); ready != nil {
-		return migrator.Reason(ready.Reason)
-	}
-	return ""
+	reason, _ := svmclient.State(m.Status)
+	return migrator.Reason(reason)
 }

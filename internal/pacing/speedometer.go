@@ -5,7 +5,7 @@ import "time"
 // speedWindow is short enough for an estimate to follow a changed rate limit.
 const speedWindow = 10 * time.Second
 
-// Speedometer estimates a finish from the recent rate. Its zero value is ready.
+// Speedometer measures the recent rate of progress. Its zero value is ready.
 type Speedometer struct {
 	readings []reading
 }
@@ -15,15 +15,32 @@ type reading struct {
 	done int64
 }
 
-// Estimate notes the progress and returns when it will reach total, or zero if it is not moving.
-func (s *Speedometer) Estimate(now time.Time, done, total int64) time.Time {
+// Note takes a reading.
+func (s *Speedometer) Note(now time.Time, done int64) {
 	for len(s.readings) > 1 && now.Sub(s.readings[1].at) > speedWindow {
 		s.readings = s.readings[1:]
 	}
 	s.readings = append(s.readings, reading{now, done})
-	first := s.readings[0]
-	if done <= first.done || !now.After(first.at) {
+}
+
+// Rate returns the recent progress a second, which takes two readings to know.
+func (s *Speedometer) Rate() (perSecond float64, known bool) {
+	if len(s.readings) == 0 {
+		return 0, false
+	}
+	first, last := s.readings[0], s.readings[len(s.readings)-1]
+	if !last.at.After(first.at) {
+		return 0, false
+	}
+	return float64(max(last.done-first.done, 0)) / last.at.Sub(first.at).Seconds(), true
+}
+
+// Estimate returns when the progress will reach total, or zero if it is not moving.
+func (s *Speedometer) Estimate(total int64) time.Time {
+	rate, _ := s.Rate()
+	if rate == 0 {
 		return time.Time{}
 	}
-	return now.Add(now.Sub(first.at) / time.Duration(done-first.done) * time.Duration(total-done))
+	last := s.readings[len(s.readings)-1]
+	return last.at.Add(time.Duration(float64(total-last.done) / rate * float64(time.Second)))
 }

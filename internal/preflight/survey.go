@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/version"
 
 	"github.com/svm-controller/svm-controller/internal/apierror"
+	"github.com/svm-controller/svm-controller/internal/crd"
 )
 
 // Stored is the state of one CRD's objects.
@@ -81,12 +82,9 @@ func (c *Cluster) Survey(ctx context.Context) ([]Stored, error) {
 		return c.crds.List(ctx, options)
 	}
 	err := each(ctx, list, func(item *apiextensionsv1.CustomResourceDefinition) {
-		crd := definition{item.DeepCopy()}
-		for i := range crd.Spec.Versions {
-			crd.Spec.Versions[i].Schema = nil // Schemas are most of a CRD's size.
-		}
-		old := slices.DeleteFunc(slices.Clone(crd.Status.StoredVersions), func(name string) bool { return name == crd.storage() })
-		all = append(all, Stored{Name: crd.Name, StorageVersion: crd.storage(), OldVersions: old, crd: crd})
+		item = item.DeepCopy()
+		crd.Strip(item)
+		all = append(all, Stored{Name: item.Name, StorageVersion: crd.StorageVersion(item), OldVersions: crd.OldStoredVersions(item), crd: definition{item}})
 	})
 	if err != nil {
 		return nil, err

@@ -8,6 +8,8 @@ import (
 	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/svm-controller/svm-controller/internal/crd"
 )
 
 // definition adds what this package asks of a CRD.
@@ -35,10 +37,7 @@ func (d definition) versions() []string {
 	return names
 }
 
-func (d definition) storage() string {
-	name, _ := apihelpers.GetCRDStorageVersion(d.CustomResourceDefinition) // Every accepted CRD has one.
-	return name
-}
+func (d definition) storage() string { return crd.StorageVersion(d.CustomResourceDefinition) }
 
 // readVersion returns the served version that shows objects most nearly as they are stored, or "".
 func (d definition) readVersion() string {

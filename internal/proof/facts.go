@@ -1,6 +1,7 @@
 package proof
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -74,6 +75,10 @@ func (f *facts) writeKey() apiservers.Key {
 		return apiservers.Key{}
 	}
 	return all[0]
+}
+
+func (f *facts) whyKeyUnknown() string {
+	return cmp.Or(f.unprobed, "other clients' traffic hid the write key")
 }
 
 func (f *facts) keyDispute() string {

@@ -2,6 +2,7 @@
 package safetext
 
 import (
+	"fmt"
 	"strconv"
 	"strings"
 	"unicode"
@@ -37,4 +38,13 @@ func Clip(s string, limit int) string {
 		end--
 	}
 	return s[:end] + mark[:min(limit, len(mark))]
+}
+
+// List joins at most limit names, and says how many of the total it leaves out.
+func List(names []string, total, limit int) string {
+	shown := names[:min(len(names), limit)]
+	if more := total - len(shown); more > 0 {
+		return fmt.Sprintf("%s and %d more", strings.Join(shown, ", "), more)
+	}
+	return strings.Join(shown, ", ")
 }

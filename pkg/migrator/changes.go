@@ -4,14 +4,12 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/svm-controller/svm-controller/internal/admission"
 	"github.com/svm-controller/svm-controller/internal/apierror"
+	"github.com/svm-controller/svm-controller/internal/safetext"
 	"github.com/svm-controller/svm-controller/pkg/gcmonitor"
 )
-
-const maxListed = 8
 
 // changedFields names what a write changed, or would change. It never quotes a value.
 func changedFields(before, after sighting) []string {
@@ -65,9 +63,4 @@ func (w *writer) predictPruning(ctx context.Context, seen sighting, byAdmission 
 }
 
 // listed joins the first few names.
-func listed(names []string) string {
-	if more := len(names) - maxListed; more > 0 {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:maxListed], ", "), more)
-	}
-	return strings.Join(names, ", ")
-}
+func listed(names []string) string { return safetext.List(names, len(names), 8) }

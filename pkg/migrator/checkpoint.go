@@ -6,6 +6,10 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+
+	"k8s.io/apimachinery/pkg/util/resourceversion"
+
+	"github.com/svm-controller/svm-controller/pkg/gcmonitor"
 )
 
 const (
@@ -55,4 +59,34 @@ func (c *checkpoint) covers(key string) bool {
 func scope(request Request, t target) string {
 	digest := sha256.Sum256(fmt.Append(nil, t.form(), request.Namespaces, request.DryRun, request.ManagedFields))
 	return hex.EncodeToString(digest[:12])
+}
+
+// base returns the checkpoint to start from: the saved one if it still counts,
+// or else an empty one whose watermark is the snapshot's resourceVersion.
+func (r *run) base(t target, snapshot gcmonitor.Snapshot) checkpoint {
+	if r.resume != nil && after(r.resume.Watermark, snapshot.ResourceVersion) {
+		r.forget("the checkpoint is ahead of the cluster, which may have been restored from a backup")
+	}
+	if r.resume != nil {
+		return *r.resume
+	}
+	return checkpoint{Format: checkpointFormat, Scope: scope(r.request, t), Servers: t.servers.Mark, Watermark: snapshot.ResourceVersion}
+}
+
+// dropVoidCheckpoint forgets work that was towards another target.
+func (r *run) dropVoidCheckpoint(t target) {
+	if r.resume == nil {
+		return
+	}
+	if r.resume.Scope != scope(r.request, t) {
+		r.forget("the checkpoint is for another storage version, CRD generation or scope")
+	} else if why := r.prover.Moved(r.resume.Servers, t.servers); why != "" {
+		r.forget(why)
+	}
+}
+
+// after reports whether resourceVersion a is known to be later than b.
+func after(a, b string) bool {
+	order, err := resourceversion.CompareResourceVersion(a, b)
+	return err == nil && order > 0
 }

@@ -2,17 +2,12 @@ package migrator
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
-	"github.com/svm-controller/svm-controller/internal/crd"
-	"github.com/svm-controller/svm-controller/internal/pacing"
 	"github.com/svm-controller/svm-controller/internal/proof"
 	"github.com/svm-controller/svm-controller/internal/safetext"
 )
-
-const confirmPeriod = 5 * time.Second
 
 // confirm returns nil only if the work is a success.
 func (r *run) confirm(ctx context.Context, t target, done work) error {
@@ -44,18 +39,6 @@ func (r *run) confirm(ctx context.Context, t target, done work) error {
 		return err
 	}
 	return r.accept(verdict)
-}
-
-// awaitCompany lets migrations from a long queue confirm together, since they
-// can share a survey of the API servers, which costs more than a small migration.
-func (r *run) awaitCompany(ctx context.Context) error {
-	clock := r.options.Clock
-	for next := clock.Now().Truncate(confirmPeriod).Add(confirmPeriod); r.queued.Load() > 0 && clock.Now().Before(next); {
-		if err := pacing.Sleep(ctx, clock, min(reportInterval, next.Sub(clock.Now()))); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // unfinished returns the failure of a pass that left objects behind.
@@ -101,42 +84,4 @@ func (r *run) accept(verdict proof.Verdict) error {
 		s.Assurance, s.AssuranceMessage = Assurance(verdict.Assurance), safetext.Clip(verdict.Reason, maxMessage)
 	})
 	return nil
-}
-
-// finish takes the one step that cannot be undone, and reports success.
-func (r *run) finish(ctx context.Context, t target) error {
-	counts := r.status.get().Counts
-	reason, message := ReasonMigrated, fmt.Sprintf("%d objects: %d rewritten, %d already current, %d superseded, %d deleted",
-		counts.Total, counts.Rewritten, counts.Current, counts.Superseded, counts.Deleted)
-	switch {
-	case r.request.DryRun:
-		reason, message = ReasonDryRunPassed, fmt.Sprintf("dry run: none of %d objects would be refused, and nothing was written", counts.Total)
-	case t.crd == nil || len(t.crd.OldStoredVersions()) == 0:
-	case len(r.request.Namespaces) > 0:
-		r.status.warn("the CRD's storedVersions was not trimmed, since only some namespaces were migrated")
-	default:
-		if err := r.trim(ctx, t); err != nil {
-			return err
-		}
-		message += fmt.Sprintf("; storedVersions is now [%s]", t.crd.Storage().Name)
-	}
-	if counts.Mutated > 0 && !r.request.DryRun {
-		r.status.warn(fmt.Sprintf("%d objects were changed by admission during the write; see the findings", counts.Mutated))
-	}
-	r.status.succeed(reason, message)
-	return nil
-}
-
-func (r *run) trim(ctx context.Context, t target) error {
-	err := r.persist(ctx, "recording the verdict", ReasonTrimFailed, func() error { return r.request.Record(ctx, r.status.get()) })
-	if err != nil {
-		return err
-	}
-	return r.persist(ctx, "every object is migrated, but trimming the CRD's storedVersions failed", ReasonTrimFailed, func() error {
-		err := t.crd.Trim(ctx, r.client, t.resource.GVR.GroupResource(), fieldManager)
-		if errors.Is(err, crd.ErrChanged) {
-			return startOver("the CRD changed before its storedVersions could be trimmed")
-		}
-		return err
-	})
 }

@@ -155,22 +155,3 @@ func (l *ledger) describe(status *Status) {
 	status.Watermark, status.Checkpoint = saved.Watermark, saved.String()
 	status.Counts, status.Failures, status.Findings = l.counts, l.failures, l.findings
 }
-
-// keepFirst returns a copy of reports with one more, sorted by key and holding only the first few of its kind.
-func keepFirst(reports []ObjectReport, report ObjectReport, sameKind func(ObjectReport) bool) []ObjectReport {
-	ofKind, last := 0, -1
-	for i, other := range reports {
-		if sameKind(other) {
-			ofKind, last = ofKind+1, i
-		}
-	}
-	if ofKind >= maxReports && reports[last].key() < report.key() {
-		return reports
-	}
-	reports = slices.Clone(reports)
-	if ofKind >= maxReports {
-		reports = slices.Delete(reports, last, last+1)
-	}
-	at, _ := slices.BinarySearchFunc(reports, report.key(), func(r ObjectReport, key string) int { return cmp.Compare(r.key(), key) })
-	return slices.Insert(reports, at, report)
-}

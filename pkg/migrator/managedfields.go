@@ -39,7 +39,7 @@ func (w *writer) moves(apiVersion string) bool {
 }
 
 func (w *writer) needsRelabel(object gcmonitor.Object) bool {
-	return w.target.crd != nil && len(owners(object, w.moves)) > 0
+	return w.target.crd != nil && slices.ContainsFunc(object.Owners(), func(o gcmonitor.Owner) bool { return w.moves(o.APIVersion) })
 }
 
 // owners names the managers whose version matches.

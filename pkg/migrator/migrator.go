@@ -97,17 +97,3 @@ func (m *Migrator) Migrate(ctx context.Context, request Request) (Status, error)
 	stop()
 	return r.status.end(errors.AsType[*Error](err)), err
 }
-
-// background runs work until stop is called, which waits for it.
-func background(ctx context.Context, work func(context.Context)) (stop func()) {
-	ctx, cancel := context.WithCancel(ctx)
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		work(ctx)
-	}()
-	return func() {
-		cancel()
-		<-done
-	}
-}

@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 
-	"k8s.io/apimachinery/pkg/util/resourceversion"
-
 	"github.com/svm-controller/svm-controller/internal/apierror"
 	"github.com/svm-controller/svm-controller/pkg/gcmonitor"
 )
@@ -44,34 +42,4 @@ func describeMonitor(t target, state gcmonitor.State) (Reason, string) {
 	default:
 		return ReasonListing, fmt.Sprintf("listing %s: %d so far", t.resource, state.Listed)
 	}
-}
-
-// base returns the checkpoint to start from: the saved one if it still counts,
-// or else an empty one whose watermark is the snapshot's resourceVersion.
-func (r *run) base(t target, snapshot gcmonitor.Snapshot) checkpoint {
-	if r.resume != nil && after(r.resume.Watermark, snapshot.ResourceVersion) {
-		r.forget("the checkpoint is ahead of the cluster, which may have been restored from a backup")
-	}
-	if r.resume != nil {
-		return *r.resume
-	}
-	return checkpoint{Format: checkpointFormat, Scope: scope(r.request, t), Servers: t.servers.Mark, Watermark: snapshot.ResourceVersion}
-}
-
-// dropVoidCheckpoint forgets work that was towards another target.
-func (r *run) dropVoidCheckpoint(t target) {
-	if r.resume == nil {
-		return
-	}
-	if r.resume.Scope != scope(r.request, t) {
-		r.forget("the checkpoint is for another storage version, CRD generation or scope")
-	} else if why := r.prover.Moved(r.resume.Servers, t.servers); why != "" {
-		r.forget(why)
-	}
-}
-
-// after reports whether resourceVersion a is known to be later than b.
-func after(a, b string) bool {
-	order, err := resourceversion.CompareResourceVersion(a, b)
-	return err == nil && order > 0
 }

@@ -83,7 +83,7 @@ func (p *probe) touch(ctx context.Context, pinned *http.Client) (rewritten bool,
 }
 
 func (p *probe) list(ctx context.Context) error {
-	for _, namespace := range p.request.scopes() {
+	for _, namespace := range p.target.resource.Scopes(p.request.Namespaces) {
 		page, err := p.client.List(ctx, catalog.Path(p.target.resource.GVR, namespace), probeCandidates, "")
 		if err != nil {
 			return err

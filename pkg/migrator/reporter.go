@@ -1,12 +1,10 @@
 package migrator
 
 import (
-	"context"
 	"slices"
 	"sync"
 	"time"
 
-	"github.com/svm-controller/svm-controller/internal/pacing"
 	"github.com/svm-controller/svm-controller/internal/safetext"
 )
 
@@ -99,15 +97,6 @@ func (p *reporter) end(failure *Error, failed bool) Status {
 		status.Assurance, status.AssuranceMessage = "", ""
 	}
 	return status
-}
-
-// reportEvery calls report at the report interval, until stop is called.
-func (r *run) reportEvery(ctx context.Context, report func()) (stop func()) {
-	return background(ctx, func(ctx context.Context) {
-		for pacing.Sleep(ctx, r.options.Clock, reportInterval) == nil {
-			report()
-		}
-	})
 }
 
 // succeed is not published: success is for the caller of Migrate to announce.

@@ -132,11 +132,3 @@ func (r Request) validate() error {
 	}
 	return nil
 }
-
-// scopes returns the namespaces to list, where "" stands for all.
-func (r Request) scopes() []string {
-	if len(r.Namespaces) == 0 {
-		return []string{""}
-	}
-	return r.Namespaces
-}

@@ -3,9 +3,10 @@ package migrator
 import (
 	"context"
 	"fmt"
-	"sync"
 	"sync/atomic"
 	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/svm-controller/svm-controller/internal/apierror"
 	"github.com/svm-controller/svm-controller/internal/pacing"
@@ -21,7 +22,7 @@ type retries struct {
 	// canary is an object that could be written.
 	canary atomic.Pointer[gcmonitor.Object]
 	// exhausted has the classes that one object has waited out in vain, so that the next does not wait again.
-	exhausted sync.Map
+	exhausted [apierror.Classes]atomic.Bool
 }
 
 func newRetries(options Options) *retries {
@@ -75,12 +76,12 @@ func (p *pass) persevere(ctx context.Context, next *job) (result, error) {
 func (p *pass) worthRetrying(ctx context.Context, object gcmonitor.Object, err error, history *attempts) bool {
 	class, now := apierror.Classify(err), p.options.Clock.Now()
 	limit, unlimited := p.options.patience(class)
-	_, exhausted := p.retries.exhausted.Load(class)
+	exhausted := &p.retries.exhausted[class]
 	switch {
 	case unlimited:
 		history.since = now
-	case exhausted || now.Sub(history.since) >= limit:
-		p.retries.exhausted.Store(class, true)
+	case exhausted.Load() || now.Sub(history.since) >= limit:
+		exhausted.Store(true)
 		p.retries.breaker.Answered()
 		return false
 	case class == apierror.Unexplained && p.serverWorks(ctx):
@@ -97,4 +98,11 @@ func (p *pass) worthRetrying(ctx context.Context, object gcmonitor.Object, err e
 func (p *pass) serverWorks(ctx context.Context) bool {
 	canary := p.retries.canary.Load()
 	return canary != nil && p.writer.answers(ctx, *canary)
+}
+
+// answers reports whether the server can handle a write to an object that was fine before.
+func (w *writer) answers(ctx context.Context, canary gcmonitor.Object) bool {
+	w.lane.Charge()
+	_, err := w.send(ctx, write{object: canary, through: w.endpoint(canary), dryRun: true})
+	return err == nil || apierrors.IsConflict(err) || apierror.Classify(err) == apierror.Refused
 }

@@ -3,7 +3,6 @@ package migrator
 import (
 	"context"
 	"errors"
-	"fmt"
 	"iter"
 	"slices"
 	"time"
@@ -63,16 +62,6 @@ func (r *run) rewrite(ctx context.Context, t target) (work, error) {
 		err = p.writeAll(ctx)
 	}
 	return work{servers: base.Servers, endedAt: r.options.Clock.Now(), gap: gap}, err
-}
-
-func (r *run) takeSlot(ctx context.Context) error {
-	if r.slots.TryAcquire(1) {
-		return nil
-	}
-	r.queued.Add(1)
-	defer r.queued.Add(-1)
-	r.status.set(ReasonQueued, fmt.Sprintf("waiting for one of %d running migrations to finish", r.options.MaxConcurrent))
-	return r.slots.Acquire(ctx, 1)
 }
 
 // writeAll writes every object, and then once more those that failed.
@@ -170,7 +159,8 @@ func (p *pass) progressReport() func() {
 		p.status.update(func(s *Status) {
 			p.ledger.describe(s)
 			s.Reason, s.Message = ReasonRewriting, verb+p.writer.target.resource.String()
-			s.EstimatedCompletion = speed.Estimate(p.options.Clock.Now(), s.Counts.Done(), s.Counts.Total)
+			speed.Note(p.options.Clock.Now(), s.Counts.Done())
+			s.EstimatedCompletion = speed.Estimate(s.Counts.Total)
 			if cause := p.retries.breaker.Outage(); cause != nil {
 				s.Reason, s.Message = ReasonOutage, "backing off: "+apierror.Message(cause)
 			}

@@ -1,13 +1,7 @@
 package migrator
 
 import (
-	"errors"
-	"fmt"
-	"path"
-	"strings"
 	"time"
-
-	"github.com/svm-controller/svm-controller/internal/safetext"
 )
 
 // Status is the progress of a migration, or its result. Its size is bounded,
@@ -65,39 +59,6 @@ const (
 	OutcomeFailed     Outcome = "failed"
 )
 
-// ObjectReport says something about one object.
-type ObjectReport struct {
-	Namespace string `json:"namespace,omitempty"`
-	Name      string `json:"name"`
-	// Reason is one of the constants below or, for a failure, the API server's
-	// own reason, such as Invalid, Forbidden or InternalError.
-	Reason  string `json:"reason"`
-	Message string `json:"message"`
-}
-
-func newReport(key, reason, message string) ObjectReport {
-	namespace, name := path.Split(safetext.Line(key))
-	return ObjectReport{
-		Namespace: strings.TrimSuffix(namespace, "/"), Name: name,
-		Reason: safetext.Clip(reason, maxReason), Message: safetext.Clip(message, maxReportMessage),
-	}
-}
-
-func (r ObjectReport) key() string { return strings.TrimPrefix(r.Namespace+"/"+r.Name, "/") }
-
-// Reasons of an ObjectReport.
-const (
-	FindingMutated    = "Mutated"
-	FindingRelabelled = "Relabelled"
-	FindingPruned     = "Pruned"
-
-	FailureNamespaceGone = "NamespaceGone"
-	FailureWouldMutate   = "WouldMutate"
-	FailureManagedFields = "ManagedFields"
-	FailureUnreadable    = "Unreadable"
-	FailureStale         = "Stale"
-)
-
 // Assurance says how much proof there is for a success.
 type Assurance string
 
@@ -110,71 +71,9 @@ const (
 	Assumed Assurance = "Assumed"
 )
 
-// Reason is one word for what a migration is doing, or for how it ended.
-type Reason string
-
-// Reasons of a migration that has not finished.
-const (
-	ReasonResolving            Reason = "Resolving"
-	ReasonQueued               Reason = "Queued"
-	ReasonWaitingForResource   Reason = "WaitingForResource"
-	ReasonSettling             Reason = "Settling"
-	ReasonServersDisagree      Reason = "ServersDisagree"
-	ReasonListing              Reason = "Listing"
-	ReasonRewriting            Reason = "Rewriting"
-	ReasonOutage               Reason = "Outage"
-	ReasonWaitingForCompaction Reason = "WaitingForCompaction"
-	ReasonConfirming           Reason = "Confirming"
-)
-
-// Reasons of a success.
-const (
-	ReasonMigrated     Reason = "Migrated"
-	ReasonDryRunPassed Reason = "DryRunPassed"
-)
-
-// Reasons of a failure.
-const (
-	ReasonResourceNotFound Reason = "ResourceNotFound"
-	ReasonNotMigratable    Reason = "NotMigratable"
-	ReasonInvalidRequest   Reason = "InvalidRequest"
-	ReasonForbidden        Reason = "Forbidden"
-	ReasonMonitorNotSynced Reason = "MonitorNotSynced"
-	ReasonObjectsFailed    Reason = "ObjectsFailed"
-	ReasonStaleObjects     Reason = "StaleObjects"
-	ReasonEtcdFull         Reason = "EtcdFull"
-	ReasonRequestFailed    Reason = "RequestFailed"
-	ReasonTrimFailed       Reason = "TrimFailed"
-)
-
-// Waiting reports whether a migration with this reason is held up by something outside itself.
-func (r Reason) Waiting() bool {
-	switch r {
-	case ReasonQueued, ReasonWaitingForResource, ReasonSettling, ReasonServersDisagree, ReasonOutage, ReasonWaitingForCompaction:
-		return true
-	default:
-		return false
-	}
-}
-
-// ErrPaused is returned by Migrate after Request.Pause was closed.
-var ErrPaused = errors.New("the migration was paused")
-
-// Error is the final failure of a migration.
-type Error struct {
-	Reason  Reason
-	Message string
-}
-
-func (e *Error) Error() string { return e.Message }
-
 const (
 	maxReports       = 50
 	maxReason        = 64
 	maxReportMessage = 1024
 	maxMessage       = 4096
 )
-
-func failf(reason Reason, format string, args ...any) *Error {
-	return &Error{Reason: reason, Message: safetext.Clip(fmt.Sprintf(format, args...), maxMessage)}
-}

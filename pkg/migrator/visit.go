@@ -3,30 +3,16 @@ package migrator
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/svm-controller/svm-controller/internal/apierror"
-	"github.com/svm-controller/svm-controller/internal/metaclient"
 	"github.com/svm-controller/svm-controller/pkg/gcmonitor"
 )
 
 // maxChases is how often one visit follows an object that others keep writing.
 const maxChases = 10
-
-// writer visits the objects of one target.
-type writer struct {
-	*run
-	client *metaclient.Client
-	target target
-	// refusesMutation dry-runs each write first.
-	refusesMutation bool
-	// comparesWhole reads whole objects, since a change need not show in metadata.
-	comparesWhole bool
-}
 
 // job is one object's task, kept between visits.
 type job struct {
@@ -35,21 +21,6 @@ type job struct {
 	known Outcome
 	// erased has the managedFields that the server dropped during our write, until they are back.
 	erased []metav1.ManagedFieldsEntry
-}
-
-func (r *run) newWriter(ctx context.Context, t target) *writer {
-	resource, dryRun := t.resource.GVR.GroupResource(), r.request.DryRun
-	w := &writer{run: r, client: r.client, target: t, refusesMutation: r.request.Mutation.refuses(resource.Group)}
-	predicts := dryRun || w.refusesMutation
-	mutable, known := r.mutators.MayMutate(ctx, resource, r.request.AskedAt)
-	w.comparesWhole = mutable || !known && predicts || dryRun && t.crd != nil
-	// A Secret's data is read only where a prediction was asked for.
-	if w.comparesWhole && !predicts && resource.String() == "secrets" {
-		w.comparesWhole = false
-		r.status.warn("mutating admission may apply to Secrets. Their data is not read, so only changes to metadata are counted. " +
-			"A dry run, or mutation set to Refuse, compares the data too")
-	}
-	return w
 }
 
 // visit tries once to give an object an outcome. It believes no error that
@@ -140,13 +111,6 @@ func (w *writer) steps(op write) []bool {
 	}
 }
 
-// answers reports whether the server can handle a write to an object that was fine before.
-func (w *writer) answers(ctx context.Context, canary gcmonitor.Object) bool {
-	w.lane.Charge()
-	_, err := w.send(ctx, write{object: canary, through: w.endpoint(canary), dryRun: true})
-	return err == nil || apierrors.IsConflict(err) || apierror.Classify(err) == apierror.Refused
-}
-
 // mayBeOutdated holds for refusals that a deleted, replaced or updated object
 // can cause. Some servers answer 403 for a deleted one, unless the caller may create.
 func mayBeOutdated(err error) bool {
@@ -160,28 +124,4 @@ func worse(writeErr, readErr error) error {
 		return cmp.Or(writeErr, readErr)
 	}
 	return readErr
-}
-
-// failure explains an error that retrying did not cure.
-func failure(object gcmonitor.Object, err error) result {
-	namespace := object.NamespacedName().Namespace
-	switch class := apierror.Classify(err); {
-	case apierror.IsGone(err, "namespaces", namespace):
-		return failed(object, FailureNamespaceGone, "the object is still stored, but its namespace is gone. "+
-			"Recreating namespace %s allows the rewrite; deleting it again deletes the object", namespace)
-	case errors.Is(err, errOwnersErased):
-		return failed(object, FailureManagedFields, "%s", apierror.Message(err))
-	case class == apierror.Unreadable:
-		return failed(object, FailureUnreadable, "the API server cannot read the stored object: %s", apierror.Message(err))
-	default:
-		return failed(object, apierror.Reason(err), "%s", apierror.Message(err))
-	}
-}
-
-func failed(object gcmonitor.Object, reason, format string, args ...any) result {
-	return result{outcome: OutcomeFailed, reports: []ObjectReport{report(object, reason, format, args...)}}
-}
-
-func report(object gcmonitor.Object, reason, format string, args ...any) ObjectReport {
-	return newReport(object.Key(), reason, fmt.Sprintf(format, args...))
 }

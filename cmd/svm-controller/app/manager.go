@@ -24,6 +24,7 @@ import (
 	"github.com/svm-controller/svm-controller/internal/controller/migration"
 	"github.com/svm-controller/svm-controller/internal/controller/mirror"
 	"github.com/svm-controller/svm-controller/internal/controller/trigger"
+	"github.com/svm-controller/svm-controller/internal/crd"
 	"github.com/svm-controller/svm-controller/internal/metrics"
 	"github.com/svm-controller/svm-controller/internal/svmclient"
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
@@ -166,14 +167,9 @@ func named(ctx context.Context, name string) context.Context {
 	return klog.NewContext(ctx, klog.FromContext(ctx).WithName(name))
 }
 
-// stripCRD drops what can make a CRD megabytes long.
 func stripCRD(obj any) (any, error) {
-	if crd, ok := obj.(*apiextensionsv1.CustomResourceDefinition); ok {
-		crd.ManagedFields = nil
-		delete(crd.Annotations, corev1.LastAppliedConfigAnnotation)
-		for i := range crd.Spec.Versions {
-			crd.Spec.Versions[i].Schema = nil
-		}
+	if definition, ok := obj.(*apiextensionsv1.CustomResourceDefinition); ok {
+		crd.Strip(definition)
 	}
 	return obj, nil
 }

@@ -73,25 +73,3 @@ func CreatedBy(migrations cache.Store, controller string) []*svmv1.StorageVersio
 	}
 	return found
 }
-
-// Watch calls changed with every object of type T that an informer adds, updates or deletes, until stop is called.
-func Watch[T metav1.Object](informer cache.SharedInformer, changed func(T)) (stop func(), err error) {
-	handle := func(object any) {
-		if tombstone, ok := object.(cache.DeletedFinalStateUnknown); ok {
-			object = tombstone.Obj
-		}
-		if typed, ok := object.(T); ok {
-			changed(typed)
-		}
-	}
-	registration, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
-		AddFunc:    handle,
-		UpdateFunc: func(before, after any) { handle(before); handle(after) },
-		DeleteFunc: handle,
-	})
-	if err != nil {
-		return nil, err
-	}
-	// Removal fails only for a registration that belongs to another informer.
-	return func() { _ = informer.RemoveEventHandler(registration) }, nil
-}

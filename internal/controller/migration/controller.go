@@ -18,6 +18,7 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/svm-controller/svm-controller/internal/catalog"
+	"github.com/svm-controller/svm-controller/internal/controller/informer"
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 	"github.com/svm-controller/svm-controller/pkg/migrator"
 )
@@ -79,12 +80,7 @@ func New(config Config) (*Controller, error) {
 	indexErr := c.informer.AddIndexers(cache.Indexers{storeIndex: func(obj any) ([]string, error) {
 		return []string{storeOf(obj.(*svmv1.StorageVersionMigration)).String()}, nil
 	}})
-	_, handlerErr := c.informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
-		AddFunc: c.enqueue,
-		// After a relist, the old object can be another one of the same name.
-		UpdateFunc: func(old, obj any) { c.enqueue(old); c.enqueue(obj) },
-		DeleteFunc: c.enqueue,
-	})
+	_, handlerErr := informer.Watch(c.informer, func(m *svmv1.StorageVersionMigration) { c.queue.Add(storeOf(m)) })
 	if err := errors.Join(indexErr, handlerErr); err != nil {
 		return nil, fmt.Errorf("watching migrations: %w", err)
 	}
@@ -93,15 +89,6 @@ func New(config Config) (*Controller, error) {
 
 func storeOf(m *svmv1.StorageVersionMigration) schema.GroupResource {
 	return catalog.Store(m.Spec.Resource.GroupResource())
-}
-
-func (c *Controller) enqueue(obj any) {
-	if tombstone, ok := obj.(cache.DeletedFinalStateUnknown); ok {
-		obj = tombstone.Obj
-	}
-	if m, ok := obj.(*svmv1.StorageVersionMigration); ok {
-		c.queue.Add(storeOf(m))
-	}
 }
 
 // Run works until drain is closed, then lets the writes in flight finish and saves

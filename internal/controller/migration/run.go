@@ -12,6 +12,7 @@ import (
 
 	"github.com/svm-controller/svm-controller/internal/request"
 	"github.com/svm-controller/svm-controller/internal/safetext"
+	"github.com/svm-controller/svm-controller/internal/svmclient"
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 	"github.com/svm-controller/svm-controller/pkg/migrator"
 )
@@ -154,7 +155,7 @@ func (r *run) conclude(result migrator.Status, err error) {
 			markDeadlineExceeded(m, now)
 		case errors.Is(err, migrator.ErrPaused), errors.Is(err, context.Canceled), errors.Is(err, errEnded):
 			// The next turn carries on from the checkpoint.
-			reason, message := stateOf(m.Status)
+			reason, message := svmclient.State(m.Status)
 			markActive(m, reason, message, now)
 		default:
 			mark(m, svmv1.PhaseFailed, svmv1.ReasonRequestFailed, safetext.Clip(err.Error(), maxEventMessage), now)

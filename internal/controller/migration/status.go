@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/svm-controller/svm-controller/internal/request"
+	"github.com/svm-controller/svm-controller/internal/svmclient"
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 	"github.com/svm-controller/svm-controller/pkg/migrator"
 )
@@ -77,18 +78,10 @@ func markSuspended(m *svmv1.StorageVersionMigration, now time.Time) {
 }
 
 func markDeadlineExceeded(m *svmv1.StorageVersionMigration, now time.Time) {
-	reason, message := stateOf(m.Status)
+	reason, message := svmclient.State(m.Status)
 	message = fmt.Sprintf("not finished within activeDeadlineSeconds (%d); the last state was %s: %s",
 		*m.Spec.ActiveDeadlineSeconds, reason, message)
 	mark(m, svmv1.PhaseFailed, svmv1.ReasonDeadlineExceeded, message, now)
-}
-
-// stateOf returns the reason and the message that mark was given.
-func stateOf(status svmv1.StorageVersionMigrationStatus) (reason, message string) {
-	if ready := meta.FindStatusCondition(status.Conditions, svmv1.ConditionReady); ready != nil {
-		return ready.Reason, ready.Message
-	}
-	return "", ""
 }
 
 // deadlineOf counts from when the migration last became active. As with a Job, suspending it resets the time.

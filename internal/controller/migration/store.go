@@ -13,6 +13,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/svm-controller/svm-controller/internal/safetext"
+	"github.com/svm-controller/svm-controller/internal/svmclient"
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 	"github.com/svm-controller/svm-controller/pkg/migrator"
 )
@@ -85,8 +86,8 @@ func ignoreOutdated(err error) error {
 // announce logs a stored transition and records an Event. Only what was stored
 // is announced, so a short migration costs one Event.
 func (s store) announce(ctx context.Context, before svmv1.StorageVersionMigrationStatus, m *svmv1.StorageVersionMigration) {
-	previous, _ := stateOf(before)
-	reason, message := stateOf(m.Status)
+	previous, _ := svmclient.State(before)
+	reason, message := svmclient.State(m.Status)
 	phase := m.Status.Phase
 	if phase == before.Phase && reason == previous {
 		return

@@ -15,7 +15,7 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/svm-controller/svm-controller/internal/catalog"
-	"github.com/svm-controller/svm-controller/internal/controller/derived"
+	"github.com/svm-controller/svm-controller/internal/controller/informer"
 	"github.com/svm-controller/svm-controller/internal/svmclient"
 )
 
@@ -54,7 +54,7 @@ func New(api API, options *Options, config *rest.Config, migrations cache.Shared
 // Run serves the API whenever the cluster has it, until ctx ends.
 func (c *Controller) Run(ctx context.Context) error {
 	crdChanged := make(chan struct{}, 1)
-	stop, err := derived.Watch(c.crds.Informer(), func(crd *apiextensionsv1.CustomResourceDefinition) {
+	stop, err := informer.Watch(c.crds.Informer(), func(crd *apiextensionsv1.CustomResourceDefinition) {
 		if crd.Name == c.api.resource().String() {
 			select {
 			case crdChanged <- struct{}{}:

@@ -21,6 +21,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/svm-controller/svm-controller/internal/controller/derived"
+	"github.com/svm-controller/svm-controller/internal/controller/informer"
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 )
 
@@ -53,10 +54,10 @@ func (c *Controller) serve(ctx context.Context, served schema.GroupVersionResour
 	}); err != nil {
 		return err
 	}
-	if _, err := derived.Watch(requests, func(r *unstructured.Unstructured) { queue.Add(r.GetName()) }); err != nil {
+	if _, err := informer.Watch(requests, func(r *unstructured.Unstructured) { queue.Add(r.GetName()) }); err != nil {
 		return err
 	}
-	stop, err := derived.Watch(c.migrations, func(migration *svmv1.StorageVersionMigration) {
+	stop, err := informer.Watch(c.migrations, func(migration *svmv1.StorageVersionMigration) {
 		if name, ok := c.api.servedBy(migration); ok {
 			queue.Add(name)
 		}

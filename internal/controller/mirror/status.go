@@ -7,10 +7,10 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/svm-controller/svm-controller/internal/safetext"
+	"github.com/svm-controller/svm-controller/internal/svmclient"
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 )
 
@@ -26,8 +26,8 @@ type report struct {
 // reportOn sums a migration up. The foreign APIs have room for counts and failures only in a message.
 func reportOn(migration *svmv1.StorageVersionMigration) report {
 	observed := migration.Status
-	ready := cmp.Or(meta.FindStatusCondition(observed.Conditions, svmv1.ConditionReady), &metav1.Condition{})
-	parts := []string{ready.Message}
+	reason, message := svmclient.State(observed)
+	parts := []string{message}
 	if c := observed.Counts; observed.ResourceVersion != "" {
 		parts = append(parts, fmt.Sprintf("Counts: total=%d rewritten=%d current=%d superseded=%d deleted=%d failed=%d mutated=%d",
 			c.Total, c.Rewritten, c.Current, c.Superseded, c.Deleted, c.Failed, c.Mutated))
@@ -47,7 +47,7 @@ func reportOn(migration *svmv1.StorageVersionMigration) report {
 	}
 	return report{
 		phase:     observed.Phase,
-		reason:    cmp.Or(ready.Reason, string(observed.Phase)),
+		reason:    cmp.Or(reason, string(observed.Phase)),
 		message:   strings.TrimPrefix(strings.Join(parts, ". "), ". "),
 		watermark: observed.ResourceVersion,
 	}

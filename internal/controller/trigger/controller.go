@@ -22,6 +22,7 @@ import (
 	"github.com/svm-controller/svm-controller/internal/apiservers"
 	"github.com/svm-controller/svm-controller/internal/catalog"
 	"github.com/svm-controller/svm-controller/internal/controller/derived"
+	"github.com/svm-controller/svm-controller/internal/controller/informer"
 	"github.com/svm-controller/svm-controller/internal/svmclient"
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 )
@@ -73,12 +74,12 @@ func (c *Controller) Run(ctx context.Context) error {
 	context.AfterFunc(ctx, queue.ShutDown)
 	wake := func() { queue.AddAfter(recordName, batchPeriod) }
 
-	stopCRDs, err := derived.Watch(c.crds.Informer(), func(*apiextensionsv1.CustomResourceDefinition) { wake() })
+	stopCRDs, err := informer.Watch(c.crds.Informer(), func(*apiextensionsv1.CustomResourceDefinition) { wake() })
 	if err != nil {
 		return err
 	}
 	defer stopCRDs()
-	stopMigrations, err := derived.Watch(c.migrations, func(migration *svmv1.StorageVersionMigration) {
+	stopMigrations, err := informer.Watch(c.migrations, func(migration *svmv1.StorageVersionMigration) {
 		if isOwn(migration) {
 			wake()
 		}

@@ -68,13 +68,13 @@ func finish(phase svmv1.Phase) event {
 	}
 }
 
-func wait(d time.Duration) event { return func(w *world) { w.now = w.now.Add(d) } }
-func key(hash string) event      { return func(w *world) { w.encryption = &encryption{ConfigHash: hash} } }
-func apps(hash string) event     { return func(w *world) { w.builtins["deployments.apps"] = hash } }
-func crd(state crdFacts) event   { return func(w *world) { w.crds[widgets] = state } }
+func wait(d time.Duration) event   { return func(w *world) { w.now = w.now.Add(d) } }
+func key(hash string) event        { return func(w *world) { w.encryption = &encryption{ConfigHash: hash} } }
+func apps(hash string) event       { return func(w *world) { w.builtins["deployments.apps"] = hash } }
+func becomes(state crdFacts) event { return func(w *world) { w.crds[widgets] = state } }
 
 func stores(version string) event {
-	return crd(crdFacts{storageVersion: version, stale: true, served: true})
+	return becomes(crdFacts{storageVersion: version, stale: true, served: true})
 }
 
 func only(patterns ...string) event { return func(w *world) { w.options.Include = patterns } }
@@ -93,8 +93,8 @@ func TestDecide(t *testing.T) {
 		nothing      = both()
 		succeed      = finish(svmv1.PhaseSucceeded)
 		fail         = finish(svmv1.PhaseFailed)
-		trimmed      = crd(crdFacts{storageVersion: "v2", served: true})
-		optOut       = crd(crdFacts{storageVersion: "v2", served: true, stale: true, optedOut: true})
+		trimmed      = becomes(crdFacts{storageVersion: "v2", served: true})
+		optOut       = becomes(crdFacts{storageVersion: "v2", served: true, stale: true, optedOut: true})
 		unreadable   = func(w *world) { w.encryption = nil }
 		appsDown     = func(w *world) { delete(w.builtins, "deployments.apps") }
 		crdDeleted   = func(w *world) { delete(w.crds, widgets) }

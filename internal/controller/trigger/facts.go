@@ -9,6 +9,7 @@ import (
 	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 
+	"github.com/svm-controller/svm-controller/internal/crd"
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 )
 
@@ -43,16 +44,15 @@ type crdFacts struct {
 	served bool
 }
 
-func factsOf(crd *apiextensionsv1.CustomResourceDefinition) crdFacts {
-	storageVersion, _ := apihelpers.GetCRDStorageVersion(crd) // The server accepts no CRD without one.
+func factsOf(definition *apiextensionsv1.CustomResourceDefinition) crdFacts {
 	// Converting can lose data, so a value that is not clearly a yes is a no.
-	value, annotated := crd.Annotations[OptOutAnnotation]
+	value, annotated := definition.Annotations[OptOutAnnotation]
 	allowed, _ := strconv.ParseBool(strings.TrimSpace(value))
 	return crdFacts{
-		storageVersion: storageVersion,
-		stale:          slices.ContainsFunc(crd.Status.StoredVersions, func(stored string) bool { return stored != storageVersion }),
+		storageVersion: crd.StorageVersion(definition),
+		stale:          len(crd.OldStoredVersions(definition)) > 0,
 		optedOut:       annotated && !allowed,
-		served: crd.DeletionTimestamp == nil && apihelpers.IsCRDConditionTrue(crd, apiextensionsv1.Established) &&
-			slices.ContainsFunc(crd.Spec.Versions, func(v apiextensionsv1.CustomResourceDefinitionVersion) bool { return v.Served }),
+		served: definition.DeletionTimestamp == nil && apihelpers.IsCRDConditionTrue(definition, apiextensionsv1.Established) &&
+			slices.ContainsFunc(definition.Spec.Versions, func(v apiextensionsv1.CustomResourceDefinitionVersion) bool { return v.Served }),
 	}
 }

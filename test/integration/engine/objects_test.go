@@ -94,20 +94,7 @@ func (f *fixture) awaitRefusal(resource schema.GroupVersionResource, namespace, 
 func TestMainPathRefusedObjectsDoNotStopTheRest(t *testing.T) {
 	f := setUp(t)
 	w := f.staleWidgets(harness.Widgets{}, 30)
-	f.Apply(fmt.Sprintf(`
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicy
-metadata: {name: %[1]s}
-spec:
-  matchConstraints:
-    resourceRules: [{apiGroups: [%[1]s], apiVersions: ["*"], operations: [UPDATE], resources: [widgets]}]
-  validations: [{expression: "object.metadata.name != '%[2]s'", message: frozen by policy}]
----
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicyBinding
-metadata: {name: %[1]s}
-spec: {policyName: %[1]s, validationActions: [Deny]}`, w.Group, harness.WidgetName(3)))
-	f.awaitRefusal(w.GVR("v2"), "default", harness.WidgetName(3))
+	f.Freeze(w.GVR("v2"), "default", harness.WidgetName(3))
 	var objection atomic.Bool
 	objection.Store(true)
 	f.StartAdmissionWebhook(harness.Admission{Resource: w.GVR("").GroupResource(), Validate: func(r *admissionv1.AdmissionRequest) error {
@@ -119,7 +106,7 @@ spec: {policyName: %[1]s, validationActions: [Deny]}`, w.Group, harness.WidgetNa
 
 	status := f.run(migrator.ReasonObjectsFailed, requestFor(w.GVR("")))
 	f.expectCounts(status, migrator.Counts{Total: 30, Rewritten: 28, Failed: 2, Relabelled: 28})
-	f.expectReport(status.Failures, harness.WidgetName(3), "Invalid", "frozen by policy")
+	f.expectReport(status.Failures, harness.WidgetName(3), "Invalid", harness.FrozenMessage)
 	f.expectText(status.Failures[1].Message, `not this \x1b[31mone`)
 	f.expectForms(w, 2, 28)
 	f.expectStoredVersions(w, "v1", "v2")

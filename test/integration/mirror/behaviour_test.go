@@ -57,31 +57,10 @@ func migratesTwice(u user) {
 
 func reportsRefusal(u user) {
 	w := u.staleWidgets(3)
-	u.Apply(fmt.Sprintf(`
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicy
-metadata: {name: %[1]s}
-spec:
-  matchConstraints:
-    resourceRules: [{apiGroups: [%[1]s], apiVersions: ["*"], operations: [UPDATE], resources: [widgets]}]
-  validations: [{expression: "object.metadata.name != '%[2]s'", message: this one is frozen}]
----
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicyBinding
-metadata: {name: %[1]s}
-spec: {policyName: %[1]s, validationActions: [Deny]}
-`, w.Group, harness.WidgetName(1)))
-	u.Eventually(func(ctx context.Context) error {
-		_, err := u.Dynamic.Resource(w.GVR("v2")).Namespace("default").
-			Patch(ctx, harness.WidgetName(1), types.MergePatchType, []byte("{}"), metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}})
-		if err == nil {
-			return fmt.Errorf("policy %s is not in force", w.Group)
-		}
-		return nil
-	})
+	u.Freeze(w.GVR("v2"), "default", harness.WidgetName(1))
 
 	u.create("refused", w.GVR("v2"))
-	for _, text := range []string{"failed=1", "default/" + harness.WidgetName(1), "this one is frozen"} {
+	for _, text := range []string{"failed=1", "default/" + harness.WidgetName(1), harness.FrozenMessage} {
 		u.await("refused", "Failed", metav1.ConditionTrue, text)
 	}
 	u.ExpectStored(w.Prefix(), map[string]int{w.APIVersion("v1"): 1, w.APIVersion("v2"): 2})

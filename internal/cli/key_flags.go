@@ -1,15 +1,20 @@
 package cli
 
 import (
+	"cmp"
+	"errors"
 	"io"
 	"os"
+	"regexp"
 
+	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/svm-controller/svm-controller/internal/apiservers"
 	"github.com/svm-controller/svm-controller/internal/encryptionconfig"
 	"github.com/svm-controller/svm-controller/internal/proof"
+	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 )
 
 // keyFlags say which key the API servers are expected to write.
@@ -75,4 +80,38 @@ func (k *keyFlags) expectation(resource schema.GroupResource) proof.Expectation 
 		expect.KMSKeyID = k.kmsKeyID
 	}
 	return expect
+}
+
+// encryptionFlags fill in spec.encryption.
+type encryptionFlags struct {
+	keys                 keyFlags
+	provider, configHash string
+}
+
+var sha256Text = regexp.MustCompile(`^(sha256:)?[0-9a-fA-F]{64}$`)
+
+func (f *encryptionFlags) addFlags(cmd *cobra.Command) {
+	f.keys.addFlags(cmd.Flags())
+	cmd.Flags().StringVar(&f.configHash, "config-hash", "", "The SHA-256 of the EncryptionConfiguration file that the API servers should have loaded.")
+	addChoice(cmd, &f.provider, "provider", "The provider of --key, where several have a key of that name", "aescbc", "aesgcm", "secretbox", "kms", "identity")
+}
+
+func (f *encryptionFlags) validate(given func(flag string) bool) error {
+	switch {
+	case f.keys.path != "" && f.provider+f.configHash != "":
+		return errors.New("--encryption-config gives the provider and the hash, so leave out --provider and --config-hash")
+	case given("config-hash") && !sha256Text.MatchString(f.configHash):
+		return errors.New("--config-hash must be 64 hexadecimal digits")
+	}
+	return nil
+}
+
+// expectation returns what the API servers should write for a resource, or nil if the user has not said.
+func (f *encryptionFlags) expectation(resource schema.GroupResource) *svmv1.Encryption {
+	expect := svmv1.Encryption(f.keys.expectation(resource))
+	expect.Provider, expect.ConfigHash = cmp.Or(expect.Provider, f.provider), cmp.Or(expect.ConfigHash, f.configHash)
+	if expect == (svmv1.Encryption{}) {
+		return nil
+	}
+	return &expect
 }

@@ -3,7 +3,6 @@ package migrator
 import (
 	"context"
 	"encoding/json"
-	"fmt"
 	"net/url"
 	"slices"
 	"time"
@@ -17,58 +16,30 @@ import (
 	"github.com/svm-controller/svm-controller/pkg/gcmonitor"
 )
 
-// fieldManager owns no field, so it never appears in an object.
-const fieldManager = "svm-controller"
-
-// sighting is an object as it was listed, read or written.
-type sighting struct {
-	gcmonitor.Object
-	managedFields []metav1.ManagedFieldsEntry
-	// content is set only where whole objects are compared.
-	content json.RawMessage
+// writer visits the objects of one target.
+type writer struct {
+	*run
+	client *metaclient.Client
+	target target
+	// refusesMutation dry-runs each write first.
+	refusesMutation bool
+	// comparesWhole reads whole objects, since a change need not show in metadata.
+	comparesWhole bool
 }
 
-// write is one no-op request.
-type write struct {
-	object  gcmonitor.Object
-	through schema.GroupVersionResource
-	dryRun  bool
-	// A relabel either replaces all managedFields, or moves the entries at some indexes to the version written through.
-	managedFields []metav1.ManagedFieldsEntry
-	moved         []int
-}
-
-func (op write) relabels() bool { return op.managedFields != nil || op.moved != nil }
-
-// patch returns the request's body, which always holds two preconditions.
-//
-// The uid stops a deleted object from being created again. The resourceVersion
-// makes any write since the listing, a delete-and-recreate too, a conflict.
-func (op write) patch(kind string) (types.PatchType, []byte, error) {
-	uid, resourceVersion, apiVersion := op.object.UID(), op.object.ResourceVersion(), op.through.GroupVersion().String()
-	if op.moved != nil {
-		type step struct {
-			Op    string `json:"op"`
-			Path  string `json:"path"`
-			Value string `json:"value"`
-		}
-		steps := []step{{"replace", "/metadata/uid", string(uid)}, {"replace", "/metadata/resourceVersion", resourceVersion}}
-		for _, i := range op.moved {
-			steps = append(steps, step{"replace", fmt.Sprintf("/metadata/managedFields/%d/apiVersion", i), apiVersion})
-		}
-		encoded, err := json.Marshal(steps)
-		return types.JSONPatchType, encoded, err
+func (r *run) newWriter(ctx context.Context, t target) *writer {
+	resource, dryRun := t.resource.GVR.GroupResource(), r.request.DryRun
+	w := &writer{run: r, client: r.client, target: t, refusesMutation: r.request.Mutation.refuses(resource.Group)}
+	predicts := dryRun || w.refusesMutation
+	mutable, known := r.mutators.MayMutate(ctx, resource, r.request.AskedAt)
+	w.comparesWhole = mutable || !known && predicts || dryRun && t.crd != nil
+	// A Secret's data is read only where a prediction was asked for.
+	if w.comparesWhole && !predicts && resource.String() == "secrets" {
+		w.comparesWhole = false
+		r.status.warn("mutating admission may apply to Secrets. Their data is not read, so only changes to metadata are counted. " +
+			"A dry run, or mutation set to Refuse, compares the data too")
 	}
-	patchType := types.MergePatchType
-	body := metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{UID: uid, ResourceVersion: resourceVersion, ManagedFields: op.managedFields}}
-	// An apply would add an owner to an object that has none, cannot carry
-	// managedFields, and without a uid could create the object.
-	if len(op.object.Owners()) > 0 && !op.relabels() && uid != "" {
-		name := op.object.NamespacedName()
-		patchType, body.APIVersion, body.Kind, body.Namespace, body.Name = types.ApplyYAMLPatchType, apiVersion, kind, name.Namespace, name.Name
-	}
-	encoded, err := json.Marshal(body)
-	return patchType, encoded, err
+	return w
 }
 
 // send is the one function that writes objects, so a dry run cannot be bypassed.
@@ -147,4 +118,12 @@ func (w *writer) endpoint(object gcmonitor.Object) schema.GroupVersionResource {
 
 func objectPath(resource schema.GroupVersionResource, name types.NamespacedName) string {
 	return catalog.Path(resource, name.Namespace) + "/" + name.Name
+}
+
+// sighting is an object as it was listed, read or written.
+type sighting struct {
+	gcmonitor.Object
+	managedFields []metav1.ManagedFieldsEntry
+	// content is set only where whole objects are compared.
+	content json.RawMessage
 }

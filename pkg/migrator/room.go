@@ -3,7 +3,6 @@ package migrator
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/svm-controller/svm-controller/internal/apierror"
@@ -13,50 +12,7 @@ import (
 	"github.com/svm-controller/svm-controller/pkg/gcmonitor"
 )
 
-const (
-	sizeSamples            = 50
-	compactionPollInterval = 2 * time.Second
-)
-
-// forecast puts into the status what can be known before the first write.
-func (p *pass) forecast(ctx context.Context) {
-	t := p.writer.target
-	p.writer.warnOfRetiringOwners(p.ledger.objects)
-	if p.request.DryRun && t.crd != nil {
-		for _, name := range t.crd.OldStoredVersions() {
-			if version, _ := t.crd.Version(name); !version.Served {
-				p.status.warn(fmt.Sprintf("stored version %s is not served, so the fields that conversion from it prunes cannot be seen", name))
-			}
-		}
-	}
-	var toWrite int64
-	for _, object := range p.ledger.objects {
-		if p.knownOutcome(object) == "" {
-			toWrite++
-		}
-	}
-	size := t.servers.ObjectBytes
-	if size == 0 && p.request.DryRun {
-		size = p.sampleSize(ctx)
-	}
-	p.status.update(func(s *Status) { s.ExpectedGrowthBytes = toWrite * size })
-}
-
-// sampleSize returns the mean size of some objects, for a server that publishes no estimate.
-func (p *pass) sampleSize(ctx context.Context) int64 {
-	var total, weighed int64
-	for i, objects := 0, p.ledger.objects; i < len(objects); i += 1 + len(objects)/sizeSamples {
-		if size, err := p.weigh(ctx, objects[i]); err == nil {
-			total, weighed = total+size, weighed+1
-		}
-	}
-	return total / max(weighed, 1)
-}
-
-func (p *pass) weigh(ctx context.Context, object gcmonitor.Object) (int64, error) {
-	p.lane.Charge()
-	return p.client.Weigh(ctx, objectPath(p.writer.target.resource.GVR, object.NamespacedName()))
-}
+const compactionPollInterval = 2 * time.Second
 
 // reserveRoom waits until etcd has room for another copy of an object.
 func (p *pass) reserveRoom(ctx context.Context, object gcmonitor.Object) (written func(), err error) {
@@ -90,7 +46,8 @@ func (p *pass) reserveRoom(ctx context.Context, object gcmonitor.Object) (writte
 }
 
 func (p *pass) awaitCompaction(ctx context.Context) error {
-	path := catalog.Path(p.writer.target.resource.GVR, p.request.scopes()[0])
+	resource := p.writer.target.resource
+	path := catalog.Path(resource.GVR, resource.Scopes(p.request.Namespaces)[0])
 	now, err := p.client.List(ctx, path, 1, "")
 	for compacted := false; err == nil && !compacted; {
 		if err = pacing.Sleep(ctx, p.options.Clock, compactionPollInterval); err == nil {

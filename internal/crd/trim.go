@@ -1,0 +1,61 @@
+package crd
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"net/url"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/svm-controller/svm-controller/internal/metaclient"
+)
+
+// ErrChanged says that a CRD's spec is no longer the one that was migrated to.
+var ErrChanged = errors.New("the CRD has changed")
+
+// Trim leaves only the storage version in status.storedVersions. The server
+// accepts any value there, so the patch applies only to the very CRD in d.
+// If just its status or metadata has changed since, that is read and tried again.
+func (d *Definition) Trim(ctx context.Context, client *metaclient.Client, resource schema.GroupResource, fieldManager string) error {
+	for current := d; ; {
+		if len(current.OldStoredVersions()) == 0 {
+			return nil
+		}
+		patch, err := json.Marshal(struct {
+			Metadata metav1.ObjectMeta `json:"metadata"`
+			Status   storedVersions    `json:"status"`
+		}{
+			metav1.ObjectMeta{UID: current.Metadata.UID, ResourceVersion: current.Metadata.ResourceVersion},
+			storedVersions{[]string{d.Storage().Name}},
+		})
+		if err != nil {
+			return err
+		}
+		_, patchErr := client.Do(ctx, metaclient.Request{
+			Path: path(d.Metadata.Name) + "/status", Query: url.Values{"fieldManager": {fieldManager}},
+			Accept: metaclient.AcceptMetadata, PatchType: types.MergePatchType, Patch: patch,
+		})
+		if !apierrors.IsConflict(patchErr) && !apierrors.IsNotFound(patchErr) {
+			return patchErr
+		}
+		tried := current.Metadata.ResourceVersion
+		switch current, err = Get(ctx, client, resource); {
+		case err != nil:
+			return err
+		case !d.SameSpec(current):
+			return ErrChanged
+		case current.Metadata.ResourceVersion == tried:
+			return patchErr
+		}
+	}
+}
+
+// SameSpec reports whether other is the same CRD at the same generation. The
+// storage version cannot tell that, since it may have moved away and back.
+func (d *Definition) SameSpec(other *Definition) bool {
+	return d != nil && other != nil && d.Metadata.UID == other.Metadata.UID && d.Metadata.Generation == other.Metadata.Generation
+}
