@@ -129,6 +129,10 @@ func (c *Client) stream(ctx context.Context, request Request, to io.Writer) (htt
 	if response.StatusCode != http.StatusOK {
 		return nil, refusal(response)
 	}
+	// net/http follows a 301, 302 or 303 with a GET, whose answer would pass for that of a write that was not needed.
+	if response.Request.Method != method {
+		return nil, apierrors.NewBadRequest("a redirect turned the write into a read: connect to the address that it leads to")
+	}
 	size, err := io.Copy(to, io.LimitReader(response.Body, maxReplyBytes+1))
 	if size > maxReplyBytes {
 		err = ErrTooLarge

@@ -154,6 +154,25 @@ func TestErrorsThatLookHarmlessAreNotBelieved(t *testing.T) {
 	f.expectStoredVersions(w, "v1", "v2")
 }
 
+func TestRedirectedWriteIsNoSuccess(t *testing.T) {
+	f := setUp(t)
+	w := f.staleWidgets(harness.Widgets{}, 4)
+	f.proxy.SetHook(func(r *http.Request) harness.Fault {
+		for i, code := range []int{http.StatusMovedPermanently, http.StatusFound, http.StatusTemporaryRedirect} {
+			if isWriteOf(r, harness.WidgetName(i)) && !r.URL.Query().Has("moved") {
+				return func(w http.ResponseWriter, r *http.Request, _ http.Handler) {
+					http.Redirect(w, r, r.URL.RequestURI()+"&moved", code)
+				}
+			}
+		}
+		return nil
+	})
+	status := f.run(migrator.ReasonObjectsFailed, requestFor(w.GVR("")))
+	f.expectReport(status.Failures, harness.WidgetName(0), "BadRequest", "a redirect turned the write into a read")
+	f.expectForms(w, 2, 2) // A 307 keeps the method.
+	f.expectStoredVersions(w, "v1", "v2")
+}
+
 func TestServerThatOffersOnlyJSON(t *testing.T) {
 	f := setUp(t)
 	w := f.staleWidgets(harness.Widgets{}, 3)
