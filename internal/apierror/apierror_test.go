@@ -35,6 +35,9 @@ func TestClassify(t *testing.T) {
 		statusError(500, "request to convert CR to an invalid group/version: a/v1"):      Refused,
 		statusError(500, "etcdserver: mvcc: database space exceeded"):                    EtcdFull,
 		statusError(500, `unable to transform key "/r/s/a/b": no matching prefix found`): Unreadable,
+		statusError(500, "the stored data is not a multiple of the block size"):          Unreadable,
+		statusError(500, "invalid PKCS7 data (empty or not padded)"):                     Unreadable,
+		apierrors.NewServerTimeout(schema.GroupResource{Resource: "secrets"}, "get", 2):  Unreachable,
 		statusError(500, "something else"):                                               Unexplained,
 	} {
 		if got := Classify(fmt.Errorf("wrapped: %w", err)); got != want {

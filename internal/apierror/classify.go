@@ -71,13 +71,13 @@ func Classify(err error) Class {
 		return EtcdFull
 	case says("request is too large", "larger than max", "failed to create typed", "invalid group/version", "failed to decode managed fields"):
 		return Refused
-	case says("etcdserver: "):
+	case says("etcdserver: "), status.Reason == metav1.StatusReasonServerTimeout:
 		return Unreachable
 	case code == http.StatusGatewayTimeout, says("webhook", "rpc error"):
 		return DependencyDown
 	case status.Reason == metav1.StatusReasonStoreReadError,
 		says("unable to transform", "no matching prefix found", "no matching key was found", "tried to read encrypted data",
-			"invalid padding", "message authentication failed", "not large enough for encryption"):
+			"the stored data ", "invalid padding", "invalid PKCS7 data", "message authentication failed", "not large enough for encryption"):
 		return Unreadable
 	default:
 		return Unexplained
