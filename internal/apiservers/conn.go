@@ -3,7 +3,6 @@ package apiservers
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net"
 	"net/http"
 	"sync"
@@ -103,16 +102,4 @@ func (c *Conn) close() {
 	if c.socket != nil {
 		_ = c.socket.Close()
 	}
-}
-
-func (c *Conn) scrape(ctx context.Context) (Server, error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	body, err := c.coordination.RESTClient().Get().AbsPath("/metrics").SetHeader("Accept", "text/plain").Stream(ctx)
-	if err != nil {
-		return Server{Conn: c}, fmt.Errorf("reading /metrics: %w", err)
-	}
-	defer func() { _ = body.Close() }()
-	signals, err := parseSignals(body)
-	return Server{Conn: c, Signals: signals}, err
 }

@@ -1,22 +1,13 @@
 package apiservers
 
 import (
-	"bufio"
-	"bytes"
-	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"slices"
 	"strings"
 
-	dto "github.com/prometheus/client_model/go"
-	"github.com/prometheus/common/expfmt"
-	"github.com/prometheus/common/model"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
-
-var errUnusableMetrics = errors.New("/metrics is not that of an API server")
 
 // Signals is what one API server's /metrics says about its storage.
 type Signals struct {
@@ -91,54 +82,6 @@ func resourceOf(labels map[string]string) schema.GroupResource {
 
 func kmsKey(labels map[string]string) Key {
 	return Key{Provider: KMS, Name: labels["provider_name"], IDHash: labels["key_id_hash"]}
-}
-
-// parseSignals hands the parser only the wanted samples, a few dozen lines out of tens of thousands.
-func parseSignals(body io.Reader) (Signals, error) {
-	record := recorders()
-	var wanted bytes.Buffer
-	lines := bufio.NewScanner(body)
-	lines.Buffer(nil, 1<<20)
-	for lines.Scan() {
-		line := lines.Bytes()
-		if end := bytes.IndexAny(line, "{ "); end > 0 && record[string(line[:end])] != nil {
-			wanted.Write(line)
-			wanted.WriteByte('\n')
-		}
-	}
-	if err := lines.Err(); err != nil {
-		return Signals{}, fmt.Errorf("reading /metrics: %w", err)
-	}
-	parser := expfmt.NewTextParser(model.UTF8Validation)
-	families, err := parser.TextToMetricFamilies(&wanted)
-	if err != nil {
-		return Signals{}, fmt.Errorf("%w: %w", errUnusableMetrics, err)
-	}
-	s := Signals{
-		objects: map[schema.GroupResource]int64{}, bytes: map[schema.GroupResource]int64{},
-		operations: map[series]int{}, keyIDReports: map[Key]float64{},
-	}
-	for name, family := range families {
-		for _, metric := range family.GetMetric() {
-			labels := labelsOf(metric)
-			record[name](&s, labels, metric.GetUntyped().GetValue())
-			if id := labels["apiserver_id_hash"]; id != "" {
-				s.IDHash = id
-			}
-		}
-	}
-	if s.Started == 0 {
-		return Signals{}, errUnusableMetrics
-	}
-	return s, nil
-}
-
-func labelsOf(metric *dto.Metric) map[string]string {
-	labels := make(map[string]string, len(metric.GetLabel()))
-	for _, pair := range metric.GetLabel() {
-		labels[pair.GetName()] = pair.GetValue()
-	}
-	return labels
 }
 
 // ObjectBytes returns the mean stored size of a resource's objects. It is 0 if unknown, as before Kubernetes 1.34.

@@ -1,14 +1,18 @@
 package apiservers
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/prometheus/common/expfmt"
+	"github.com/prometheus/common/model"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -16,13 +20,26 @@ import (
 	"github.com/svm-controller/svm-controller/internal/catalog"
 )
 
+// parse reads the samples in both of a server's formats, which must say the same.
 func parse(t *testing.T, lines ...string) Signals {
 	t.Helper()
-	signals, err := parseSignals(strings.NewReader("# HELP x\nother{broken\nprocess_start_time_seconds 1.7e+09\n" + strings.Join(lines, "\n")))
-	if err != nil {
-		t.Fatal(err)
+	text := "# TYPE unwanted_total counter\nunwanted_total 1\n# TYPE process_start_time_seconds gauge\nprocess_start_time_seconds 1.7e+09\n" +
+		"# TYPE apiserver_storage_transformation_operations_total counter\n" + strings.Join(lines, "\n")
+	parser := expfmt.NewTextParser(model.UTF8Validation)
+	families, err := parser.TextToMetricFamilies(strings.NewReader(text + "\n"))
+	var encoded bytes.Buffer
+	for _, family := range families {
+		err = errors.Join(err, expfmt.NewEncoder(&encoded, expfmt.NewFormat(expfmt.TypeProtoDelim)).Encode(family))
 	}
-	return signals
+	fromText, textErr := parseSignals("text/plain", []byte("other{broken\n"+text))
+	fromProtobuf, protobufErr := parseSignals(expfmt.ProtoFmt, encoded.Bytes())
+	if err := errors.Join(err, textErr, protobufErr); err != nil || !reflect.DeepEqual(fromText, fromProtobuf) {
+		t.Fatalf("text gives %+v and protobuf %+v: %v", fromText, fromProtobuf, err)
+	}
+	if _, err := parseSignals(expfmt.ProtoFmt, encoded.Bytes()[:encoded.Len()-1]); !errors.Is(err, errUnusableMetrics) {
+		t.Errorf("a page that was cut short gives %v", err)
+	}
+	return fromText
 }
 
 func read(resource, prefix, status string, n int) string {
@@ -69,7 +86,7 @@ func TestObjectBytesIsAMean(t *testing.T) {
 }
 
 func TestAPageThatIsNotMetrics(t *testing.T) {
-	if _, err := parseSignals(strings.NewReader("<html>Sign in</html>")); !errors.Is(err, errUnusableMetrics) {
+	if _, err := parseSignals("text/html", []byte("<html>Sign in</html>")); !errors.Is(err, errUnusableMetrics) {
 		t.Errorf("got %v", err)
 	}
 }

@@ -1,0 +1,110 @@
+package apiservers
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	dto "github.com/prometheus/client_model/go"
+	"github.com/prometheus/common/expfmt"
+	"github.com/prometheus/common/model"
+	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/proto"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+var errUnusableMetrics = errors.New("/metrics is not that of an API server")
+
+// acceptMetrics prefers protobuf, which a server with many CRDs writes in well under half the time.
+const acceptMetrics = expfmt.ProtoFmt + " encoding=delimited,text/plain;q=0.5"
+
+func (c *Conn) scrape(ctx context.Context) (Server, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	var contentType string
+	result := c.coordination.RESTClient().Get().AbsPath("/metrics").SetHeader("Accept", acceptMetrics).Do(ctx).ContentType(&contentType)
+	if err := result.Error(); err != nil {
+		return Server{Conn: c}, fmt.Errorf("reading /metrics: %w", err)
+	}
+	body, _ := result.Raw()
+	signals, err := parseSignals(contentType, body)
+	return Server{Conn: c, Signals: signals}, err
+}
+
+// parseSignals decodes only the wanted families, a few dozen samples out of tens of thousands.
+func parseSignals(contentType string, body []byte) (Signals, error) {
+	record, decode := recorders(), decodeText
+	if strings.HasPrefix(contentType, expfmt.ProtoType) {
+		decode = decodeProtobuf
+	}
+	families, err := decode(body, func(name []byte) bool { return record[string(name)] != nil })
+	if err != nil {
+		return Signals{}, fmt.Errorf("%w: %w", errUnusableMetrics, err)
+	}
+	s := Signals{
+		objects: map[schema.GroupResource]int64{}, bytes: map[schema.GroupResource]int64{},
+		operations: map[series]int{}, keyIDReports: map[Key]float64{},
+	}
+	for _, family := range families {
+		for _, metric := range family.GetMetric() {
+			labels := labelsOf(metric)
+			record[family.GetName()](&s, labels, cmp.Or(metric.GetCounter().GetValue(), metric.GetGauge().GetValue(), metric.GetUntyped().GetValue()))
+			s.IDHash = cmp.Or(labels["apiserver_id_hash"], s.IDHash)
+		}
+	}
+	if s.Started == 0 {
+		return Signals{}, errUnusableMetrics
+	}
+	return s, nil
+}
+
+func decodeProtobuf(body []byte, wanted func(name []byte) bool) ([]*dto.MetricFamily, error) {
+	const nameField = 1
+	var families []*dto.MetricFamily
+	for len(body) > 0 {
+		message, size := protowire.ConsumeBytes(body)
+		if size < 0 {
+			return nil, protowire.ParseError(size)
+		}
+		body = body[size:]
+		if field, _, tagSize := protowire.ConsumeTag(message); field == nameField {
+			if name, _ := protowire.ConsumeBytes(message[tagSize:]); !wanted(name) {
+				continue
+			}
+		}
+		family := &dto.MetricFamily{}
+		if err := proto.Unmarshal(message, family); err != nil {
+			return nil, err
+		}
+		if wanted([]byte(family.GetName())) {
+			families = append(families, family)
+		}
+	}
+	return families, nil
+}
+
+func decodeText(body []byte, wanted func(name []byte) bool) ([]*dto.MetricFamily, error) {
+	var samples bytes.Buffer
+	for line := range bytes.Lines(body) {
+		if end := bytes.IndexAny(line, "{ "); end > 0 && wanted(line[:end]) {
+			samples.Write(line)
+		}
+	}
+	samples.WriteByte('\n')
+	parser := expfmt.NewTextParser(model.UTF8Validation)
+	families, err := parser.TextToMetricFamilies(&samples)
+	return slices.Collect(maps.Values(families)), err
+}
+
+func labelsOf(metric *dto.Metric) map[string]string {
+	labels := make(map[string]string, len(metric.GetLabel()))
+	for _, pair := range metric.GetLabel() {
+		labels[pair.GetName()] = pair.GetValue()
+	}
+	return labels
+}
