@@ -83,7 +83,7 @@ func (a *app) runAll(ctx context.Context, engine *migrator.Migrator, migrations 
 			abandon()
 		}
 	}()
-	asked, takeTurns := a.Clock.Now(), a.mustTakeTurns(ctx, migrations)
+	asked := a.Clock.Now()
 	a.withProgress(migrations, func(update func(int, migration)) {
 		var all sync.WaitGroup
 		for i := range migrations {
@@ -104,9 +104,6 @@ func (a *app) runAll(ctx context.Context, engine *migrator.Migrator, migrations 
 				m.finish(err, context.Cause(ctx), a.Clock.Now())
 				update(i, *m)
 			})
-			if takeTurns {
-				all.Wait()
-			}
 		}
 		all.Wait()
 	})

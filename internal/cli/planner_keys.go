@@ -36,13 +36,3 @@ func (p *planner) isEncrypted(ctx context.Context, resource schema.GroupResource
 	survey, err := p.app.surveyServers(ctx)
 	return p.encryption.keys.given() || err == nil && slices.Contains(survey.Encryption().Resources, resource.String())
 }
-
-// mustTakeTurns reports whether the migrations would drown each other's proof, as they do
-// on servers whose key counters add all resources together.
-func (a *app) mustTakeTurns(ctx context.Context, migrations []migration) bool {
-	if len(migrations) < 2 || !slices.ContainsFunc(migrations, func(m migration) bool { return m.spec.Encryption != nil }) {
-		return false
-	}
-	survey, err := a.surveyServers(ctx)
-	return err == nil && survey.Encryption().Pooled
-}

@@ -42,6 +42,12 @@ func (p *Prover) Observe(ctx context.Context, s Subject, notBefore time.Time) (T
 	return f.target(), nil
 }
 
+// Pooled reports whether some server's counters add all resources together.
+func (p *Prover) Pooled(ctx context.Context, notBefore time.Time) (bool, error) {
+	survey, err := p.survey(ctx, notBefore)
+	return err == nil && survey.Encryption().Pooled, err
+}
+
 // needsWriteKey keeps the probe, which writes, to the cases that nothing else can decide.
 func (p *Prover) needsWriteKey(f *facts) bool {
 	return f.Expect != Expectation{} || !f.survey.SameKeys() || p.etcd != nil
@@ -63,9 +69,6 @@ func (p *Prover) gatherAll(ctx context.Context, s Subject, notBefore time.Time, 
 }
 
 func (p *Prover) gather(ctx context.Context, s Subject, notBefore time.Time) (*facts, error) {
-	if oldest := p.clock.Now().Add(-maxSurveyAge); notBefore.Before(oldest) {
-		notBefore = oldest
-	}
 	f, err := p.gatherOnce(ctx, s, notBefore)
 	if err != nil && ctx.Err() == nil {
 		return p.gatherOnce(ctx, s, p.clock.Now()) // A shared survey's connection may have closed since.
@@ -74,7 +77,7 @@ func (p *Prover) gather(ctx context.Context, s Subject, notBefore time.Time) (*f
 }
 
 func (p *Prover) gatherOnce(ctx context.Context, s Subject, notBefore time.Time) (*facts, error) {
-	survey, err := p.fleet.Survey(ctx, notBefore)
+	survey, err := p.survey(ctx, notBefore)
 	if err != nil {
 		return nil, err
 	}
@@ -89,4 +92,12 @@ func (p *Prover) gatherOnce(ctx context.Context, s Subject, notBefore time.Time)
 		f.versions = append(f.versions, resource.StorageVersionHash)
 	}
 	return f, nil
+}
+
+// survey returns one that began at notBefore or later, and in any case lately.
+func (p *Prover) survey(ctx context.Context, notBefore time.Time) (*apiservers.Survey, error) {
+	if oldest := p.clock.Now().Add(-maxSurveyAge); notBefore.Before(oldest) {
+		notBefore = oldest
+	}
+	return p.fleet.Survey(ctx, notBefore)
 }

@@ -32,9 +32,13 @@ func (p *Prover) probe(ctx context.Context, f *facts) error {
 		f.unprobed = "a dry run cannot show which key is written"
 		return nil
 	}
-	var err error
-	if f.survey, err = p.resurvey(ctx, f.survey); err != nil {
-		return err
+	// Traffic since the survey can only cost a round, but pooled counters have none to spare.
+	if f.survey.Encryption().Pooled {
+		fresh, err := p.resurvey(ctx, f.survey)
+		if err != nil {
+			return err
+		}
+		f.survey = fresh
 	}
 	var previous [][]apiservers.Key
 	for touches := firstTouches; touches <= mostTouches; touches *= 4 {

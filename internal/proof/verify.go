@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/svm-controller/svm-controller/internal/apiservers"
 	"github.com/svm-controller/svm-controller/internal/census"
@@ -23,7 +24,7 @@ type Scope struct {
 
 // EncryptedResources returns the resources that the API servers have been seen to encrypt.
 func (p *Prover) EncryptedResources(ctx context.Context) ([]string, error) {
-	survey, err := p.fleet.Survey(ctx, p.clock.Now().Add(-maxSurveyAge))
+	survey, err := p.survey(ctx, time.Time{})
 	if err != nil {
 		return nil, err
 	}
@@ -33,7 +34,7 @@ func (p *Prover) EncryptedResources(ctx context.Context) ([]string, error) {
 // Verify says, without writing, whether anything still needs an old key or version.
 // It calls starting before it counts each resource.
 func (p *Prover) Verify(ctx context.Context, scope Scope, starting func(Subject)) (*Report, error) {
-	first, err := p.fleet.Survey(ctx, p.clock.Now().Add(-maxSurveyAge))
+	first, err := p.survey(ctx, time.Time{})
 	if err != nil {
 		return nil, err
 	}
@@ -73,7 +74,7 @@ func (p *Prover) Verify(ctx context.Context, scope Scope, starting func(Subject)
 // examine counts one resource. With etcd it also returns the directory that it read.
 func (p *Prover) examine(ctx context.Context, s Subject, r *Report) (finding Finding, dir string) {
 	finding = Finding{Resource: s.Resource.String(), Judgement: Judgement{Verdict: Safe}, Stored: []Stored{}}
-	f, err := p.gather(ctx, s, p.clock.Now().Add(-maxSurveyAge))
+	f, err := p.gather(ctx, s, time.Time{})
 	if err != nil {
 		finding.objectf(Unknown, "%v", err)
 		return finding, ""

@@ -31,7 +31,7 @@ func (r *run) confirm(ctx context.Context, t target, done work) error {
 		return err
 	}
 	var verdict proof.Verdict
-	err = r.persist(ctx, "checking the API servers", ReasonRequestFailed, func() (err error) {
+	err = r.persist(ctx, checkingServers, ReasonRequestFailed, func() (err error) {
 		verdict, err = r.prover.Confirm(ctx, r.subject(t), done.servers, done.endedAt)
 		return err
 	})

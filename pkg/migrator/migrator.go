@@ -31,8 +31,9 @@ type Migrator struct {
 	prover   *proof.Prover
 	pacer    *pacing.Pacer
 	slots    *semaphore.Weighted
-	queued   atomic.Int32 // Migrations that wait for a slot.
-	guard    *quota.Guard // Nil without a quota.
+	queued   atomic.Int32        // Migrations that wait for a slot.
+	counters *semaphore.Weighted // See takeCounters.
+	guard    *quota.Guard        // Nil without a quota.
 }
 
 // New returns a Migrator for the cluster at config. The limits in options replace config's own.
@@ -42,9 +43,10 @@ func New(config *rest.Config, options Options) (*Migrator, error) {
 	}
 	options = options.withHooks()
 	m := &Migrator{
-		options: options,
-		pacer:   pacing.New(options.QPS, options.Burst, options.MaxInFlight, options.Clock),
-		slots:   semaphore.NewWeighted(int64(options.MaxConcurrent)),
+		options:  options,
+		pacer:    pacing.New(options.QPS, options.Burst, options.MaxInFlight, options.Clock),
+		slots:    semaphore.NewWeighted(int64(options.MaxConcurrent)),
+		counters: semaphore.NewWeighted(1),
 	}
 	if options.EtcdQuotaBytes > 0 {
 		m.guard = quota.NewGuard(options.EtcdQuotaBytes, options.Clock)

@@ -19,8 +19,8 @@ type run struct {
 	// resume is the checkpoint to carry on from, if any.
 	resume *checkpoint
 	// probed has the objects that were written while the API servers were being checked.
-	probed     probeLog
-	foundStale bool
+	probed                  probeLog
+	foundStale, hasCounters bool
 }
 
 // startOver says why the work so far does not count.
@@ -46,6 +46,7 @@ func (r *run) migrate(ctx context.Context) error {
 	}
 	for {
 		err := r.attempt(ctx)
+		r.yieldCounters()
 		why, again := errors.AsType[startOver](err)
 		if !again {
 			return err

@@ -9,6 +9,8 @@ import (
 	"github.com/svm-controller/svm-controller/internal/proof"
 )
 
+const checkingServers = "checking the API servers"
+
 // settle returns once every write goes to the target version and key. Usually nothing waits.
 func (r *run) settle(ctx context.Context) (target, error) {
 	clock := r.options.Clock
@@ -27,6 +29,7 @@ func (r *run) settle(ctx context.Context) (target, error) {
 			if found.servers, err = r.observe(ctx, found, notBefore); err != nil || found.servers.Waiting == "" {
 				return found, err
 			}
+			r.yieldCounters()
 			if r.resume != nil { // A write past the watermark may be in the old form.
 				r.forget(found.servers.Waiting)
 			}
@@ -53,7 +56,14 @@ func (r *run) unsettled(t target, knownFor time.Duration) time.Duration {
 }
 
 func (r *run) observe(ctx context.Context, t target, notBefore time.Time) (servers proof.Target, err error) {
-	err = r.persist(ctx, "checking the API servers", ReasonRequestFailed, func() (err error) {
+	// Behind a backlog any survey is old by the first write, and confirm notices what has changed since.
+	if r.backlogged() {
+		notBefore = time.Time{}
+	}
+	if err := r.takeCounters(ctx, notBefore); err != nil {
+		return proof.Target{}, err
+	}
+	err = r.persist(ctx, checkingServers, ReasonRequestFailed, func() (err error) {
 		servers, err = r.prover.Observe(ctx, r.subject(t), notBefore)
 		return err
 	})
