@@ -100,17 +100,33 @@ func (b *bench) secrets(ctx context.Context, n int, build func(int) *corev1.Secr
 	})
 }
 
-// waitForCache keeps the API server's own start-up out of the timings.
+// waitForCache keeps the API server's own catching up with etcd out of the timings.
 func (w *workload) waitForCache(ctx context.Context) error {
 	for _, resource := range w.resources {
 		if err := harness.Poll(ctx, 10*time.Minute, func(ctx context.Context) error {
-			_, err := w.cluster.Dynamic.Resource(resource).List(ctx, metav1.ListOptions{ResourceVersion: "1", LabelSelector: "matches=nothing"})
+			// The first list fails until the cache is filled, and the second waits until it is as fresh as etcd.
+			client, nothing := w.cluster.Dynamic.Resource(resource), "matches=nothing"
+			if _, err := client.List(ctx, metav1.ListOptions{ResourceVersion: "1", LabelSelector: nothing}); err != nil {
+				return err
+			}
+			_, err := client.List(ctx, metav1.ListOptions{LabelSelector: nothing})
 			return err
 		}); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// saveBytes returns a function that puts back what etcd holds under a prefix now.
+func saveBytes(ctx context.Context, c *harness.Cluster, prefix string) (restore func(context.Context) error, err error) {
+	old, err := c.Etcd.Get(ctx, prefix, clientv3.WithPrefix())
+	return func(ctx context.Context) error {
+		return harness.Parallel(ctx, len(old.Kvs), seedInFlight, func(ctx context.Context, i int) error {
+			_, err := c.Etcd.Put(ctx, string(old.Kvs[i].Key), string(old.Kvs[i].Value))
+			return err
+		})
+	}, err
 }
 
 // fewStaleSecrets makes every hundredth of n Secrets stale, by putting its old bytes back into etcd.
@@ -121,21 +137,14 @@ func (b *bench) fewStaleSecrets(ctx context.Context, n int) (*workload, error) {
 		return nil, err
 	}
 	c := w.cluster
-	old, err := c.Etcd.Get(ctx, harness.SecretsPrefix, clientv3.WithPrefix())
+	restore, err := saveBytes(ctx, c, harness.SecretsPrefix)
 	if err != nil {
 		return nil, err
 	}
 	if err := w.makeStale(ctx); err != nil {
 		return nil, err
 	}
-	w.makeStale = func(ctx context.Context) error {
-		for _, kv := range old.Kvs {
-			if _, err := c.Etcd.Put(ctx, string(kv.Key), string(kv.Value)); err != nil {
-				return err
-			}
-		}
-		return nil
-	}
+	w.makeStale = restore
 	w.check = func(ctx context.Context) error {
 		return c.ExpectStored(ctx, harness.SecretsPrefix, map[string]int{"k2": n})
 	}
