@@ -28,7 +28,8 @@ func reportOn(migration *svmv1.StorageVersionMigration) report {
 	observed := migration.Status
 	reason, message := svmclient.State(observed)
 	parts := []string{message}
-	if c := observed.Counts; observed.ResourceVersion != "" {
+	// The message of a success has the counts already.
+	if c := observed.Counts; observed.ResourceVersion != "" && observed.Phase != svmv1.PhaseSucceeded {
 		parts = append(parts, fmt.Sprintf("Counts: total=%d rewritten=%d current=%d superseded=%d deleted=%d failed=%d mutated=%d",
 			c.Total, c.Rewritten, c.Current, c.Superseded, c.Deleted, c.Failed, c.Mutated))
 	}

@@ -38,7 +38,7 @@ func migratesTwice(u user) {
 	name := strings.Repeat("long-name.", 25) + "end"
 	w := u.staleWidgets(5)
 	first := u.create(name, w.GVR("v2"))
-	status := u.await(name, "Succeeded", metav1.ConditionTrue, "total=5 rewritten=5 ")
+	status := u.await(name, "Succeeded", metav1.ConditionTrue, "5 objects: 5 rewritten,")
 	u.ExpectStored(w.Prefix(), map[string]int{w.APIVersion("v2"): 5})
 	if status.Conditions[0].Type != "Succeeded" || meta.IsStatusConditionTrue(status.Conditions, "Running") {
 		u.t.Errorf("want Succeeded first, and Running not true: %+v", status.Conditions)
@@ -50,7 +50,7 @@ func migratesTwice(u user) {
 	u.SetStorageVersion(w, "v1")
 	u.delete(name)
 	u.create(name, w.GVR("v1"))
-	u.await(name, "Succeeded", metav1.ConditionTrue, "total=5 rewritten=5 ")
+	u.await(name, "Succeeded", metav1.ConditionTrue, "5 objects: 5 rewritten,")
 	u.ExpectStored(w.Prefix(), map[string]int{w.APIVersion("v1"): 5})
 	u.awaitMigrations(first, 0)
 }

@@ -43,7 +43,7 @@ func TestMainPathBuiltinAPI(t *testing.T) {
 	h.RotateKeys(harness.EncryptSecrets("k2", "k1"))
 	u := newUser(t, h.Cluster, gvr(builtinGroup, "v1alpha1"))
 	request := u.create("rotate", harness.Secrets)
-	status := u.await("rotate", "Succeeded", metav1.ConditionTrue, "total=10 rewritten=10 ")
+	status := u.await("rotate", "Succeeded", metav1.ConditionTrue, "10 objects: 10 rewritten,")
 	h.ExpectStored(harness.SecretsPrefix, map[string]int{"k2": 10})
 	if watermark := u.awaitMigrations(request, 1)[0].Status.ResourceVersion; status.ResourceVersion != watermark {
 		t.Errorf("status.resourceVersion is %q, want the watermark %q", status.ResourceVersion, watermark)
@@ -103,7 +103,7 @@ func TestLegacyAPI(t *testing.T) {
 	}
 
 	startController(h, "*,legacy-api-controller")
-	u.await("replaced", "Succeeded", metav1.ConditionTrue, "rewritten=2 ")
+	u.await("replaced", "Succeeded", metav1.ConditionTrue, ": 2 rewritten,")
 	u.awaitMigrations(replaced, 0)
 	u.await("half-done", "Succeeded", metav1.ConditionTrue, "")
 	shown := h.Kubectl("get", u.api.GroupResource().String(), "half-done", "-o=jsonpath={.status.conditions[*].type} {.status.conditions[0].lastUpdateTime}")
