@@ -1,6 +1,10 @@
 package trigger
 
-import "testing"
+import (
+	"testing"
+
+	"github.com/svm-controller/svm-controller/internal/apiservers"
+)
 
 func TestEncryptionChanges(t *testing.T) {
 	kms := func(id string) encryption {
@@ -28,6 +32,27 @@ func TestEncryptionChanges(t *testing.T) {
 			if last = &next; changed != (test.want[i] == 'x') {
 				t.Errorf("%s: observation %d: changed is %t", name, i+1, changed)
 			}
+		}
+	}
+}
+
+// Before Kubernetes 1.34, a new secret under the old name shows only as a reload.
+func TestReloadOfAnOlderServerIsAChange(t *testing.T) {
+	var last *encryption
+	for i, step := range []struct {
+		signals apiservers.Signals
+		changed bool
+	}{
+		{apiservers.Signals{Started: 1}, false},
+		{apiservers.Signals{Started: 1, FailedReloads: 1}, false},
+		{apiservers.Signals{Started: 1, Reloads: 1}, true},
+		{apiservers.Signals{Started: 1, Reloads: 1}, false},
+		{apiservers.Signals{Started: 2}, false},
+		{apiservers.Signals{Started: 2, Reloads: 1}, true},
+	} {
+		next, changed := encryptionIn(&apiservers.Survey{Servers: []apiservers.Server{{Signals: step.signals}}}).after(last)
+		if last = &next; changed != step.changed {
+			t.Errorf("observation %d: changed is %t", i+1, changed)
 		}
 	}
 }

@@ -51,6 +51,7 @@ func testMonitoring(t *testing.T, h *harness.T, replicas []replica) {
 	h.Submit(svmv1.StorageVersionMigrationSpec{Resource: svmv1.Resource{Group: "example.org", Resource: "absent"}})
 	seen(`ALERTS{alertname="SVMMigrationFailed",alertstate="firing",group="example.org",resource="absent"}`)
 	seen(`ALERTS{alertname="SVMAPIServersDisagree",resource="secrets"}`)
+	seen(fmt.Sprintf(`(%s) and on (group) svm_objects_remaining{group=%q}`, stuckAtOnce(t), w.Group))
 	h.WaitPhase(slow, svmv1.PhaseSucceeded)
 	h.Kubectl("delete", "svm", waiting)
 
@@ -76,6 +77,13 @@ func testMonitoring(t *testing.T, h *harness.T, replicas []replica) {
 		h.Must(replica.Stop())
 	}
 	seen(`ALERTS{alertname="SVMNoLeader"}`)
+}
+
+// stuckAtOnce returns the query of SVMMigrationStuck without its quarter of an hour.
+func stuckAtOnce(t *testing.T) string {
+	_, rule, _ := strings.Cut(repoFile(t, "deploy/monitoring/alerts.yaml"), "alert: SVMMigrationStuck\n        expr: |")
+	query, _, _ := strings.Cut(rule, "for:")
+	return strings.Replace(query, "> 15 * 60", "> 0", 1)
 }
 
 // startPrometheus scrapes the replicas as the ServiceMonitor says to, and evaluates the alerts.
