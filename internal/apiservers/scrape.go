@@ -20,14 +20,13 @@ import (
 
 var errUnusableMetrics = errors.New("/metrics is not that of an API server")
 
-// acceptMetrics prefers protobuf, which a server with many CRDs writes in well under half the time.
-const acceptMetrics = expfmt.ProtoFmt + " encoding=delimited,text/plain;q=0.5"
-
 func (c *Conn) scrape(ctx context.Context) (Server, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
+	// A server with many CRDs writes protobuf in about half the time of text.
+	accept := string(expfmt.NewFormat(expfmt.TypeProtoDelim)) + ",text/plain;q=0.5"
 	var contentType string
-	result := c.coordination.RESTClient().Get().AbsPath("/metrics").SetHeader("Accept", acceptMetrics).Do(ctx).ContentType(&contentType)
+	result := c.coordination.RESTClient().Get().AbsPath("/metrics").SetHeader("Accept", accept).Do(ctx).ContentType(&contentType)
 	if err := result.Error(); err != nil {
 		return Server{Conn: c}, fmt.Errorf("reading /metrics: %w", err)
 	}

@@ -32,11 +32,11 @@ func parse(t *testing.T, lines ...string) Signals {
 		err = errors.Join(err, expfmt.NewEncoder(&encoded, expfmt.NewFormat(expfmt.TypeProtoDelim)).Encode(family))
 	}
 	fromText, textErr := parseSignals("text/plain", []byte("other{broken\n"+text))
-	fromProtobuf, protobufErr := parseSignals(expfmt.ProtoFmt, encoded.Bytes())
+	fromProtobuf, protobufErr := parseSignals(expfmt.ProtoType, encoded.Bytes())
 	if err := errors.Join(err, textErr, protobufErr); err != nil || !reflect.DeepEqual(fromText, fromProtobuf) {
 		t.Fatalf("text gives %+v and protobuf %+v: %v", fromText, fromProtobuf, err)
 	}
-	if _, err := parseSignals(expfmt.ProtoFmt, encoded.Bytes()[:encoded.Len()-1]); !errors.Is(err, errUnusableMetrics) {
+	if _, err := parseSignals(expfmt.ProtoType, encoded.Bytes()[:encoded.Len()-1]); !errors.Is(err, errUnusableMetrics) {
 		t.Errorf("a page that was cut short gives %v", err)
 	}
 	return fromText
