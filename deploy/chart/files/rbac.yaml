@@ -81,7 +81,7 @@ rules:
     verbs: [patch]
   # Whether admission could change an object during a write.
   - apiGroups: [admissionregistration.k8s.io]
-    resources: [mutatingwebhookconfigurations, mutatingadmissionpolicies, mutatingadmissionpolicybindings]
+    resources: [mutatingwebhookconfigurations, mutatingadmissionpolicies]
     verbs: [list]
   # Listing one namespace at a time gets past an unreadable object.
   - apiGroups: [""]
