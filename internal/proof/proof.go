@@ -107,7 +107,8 @@ func (p *Prover) DatabaseBytes(ctx context.Context) (int64, error) {
 // Current reads etcd and reports which objects need no write; key is "namespace/name" or "name".
 // The function is nil without etcd, or when the stored form cannot be told. Confirm reports an unusable etcd.
 func (p *Prover) Current(ctx context.Context, s Subject, t Target) (func(key, resourceVersion string) bool, error) {
-	if p.etcd == nil || t.writeKey == (apiservers.Key{}) {
+	// A key's name alone is not enough, since an old provider may have a key of the same name.
+	if p.etcd == nil || t.writeKey.Provider == "" {
 		return nil, nil
 	}
 	survey, err := p.fleet.Survey(ctx, time.Time{})

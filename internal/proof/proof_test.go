@@ -98,3 +98,11 @@ func TestAssurance(t *testing.T) {
 		}
 	}
 }
+
+func TestNothingIsSkippedForAKeyWhoseProviderIsUnknown(t *testing.T) {
+	// Without a fleet, any attempt to read etcd panics.
+	prover := &Prover{etcd: &census.Etcd{}}
+	if current, err := prover.Current(t.Context(), Subject{}, Target{writeKey: apiservers.Key{Name: "k"}}); current != nil || err != nil {
+		t.Errorf("got a test for current objects, or the error %v", err)
+	}
+}
