@@ -68,9 +68,6 @@ func (m *Monitor) State() State {
 	return m.state
 }
 
-// Done is closed when the monitor has synced or given up.
-func (m *Monitor) Done() <-chan struct{} { return m.done }
-
 // Wait returns the snapshot. With a *SyncError, it holds the objects that could be listed.
 func (m *Monitor) Wait(ctx context.Context) (Snapshot, error) {
 	select {

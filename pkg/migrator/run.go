@@ -19,8 +19,11 @@ type run struct {
 	// resume is the checkpoint to carry on from, if any.
 	resume *checkpoint
 	// probed has the objects that were written while the API servers were being checked.
-	probed                  probeLog
-	foundStale, hasCounters bool
+	probed probeLog
+	// foundStale means that a count has found stale objects once already.
+	foundStale bool
+	// hasCounters is set between takeCounters and yieldCounters.
+	hasCounters bool
 }
 
 // startOver says why the work so far does not count.

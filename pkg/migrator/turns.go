@@ -11,7 +11,9 @@ import (
 const (
 	// surveyPeriod is the longest that a migration waits for company.
 	surveyPeriod = 10 * time.Second
-	quietWait    = 3 * time.Second
+	// quietWait is how long a wait for the counters goes unreported. Without it, migrations
+	// that all wait for a rollout would keep changing their reason.
+	quietWait = 3 * time.Second
 )
 
 // takeSlot waits for a turn to list and write.
@@ -54,7 +56,6 @@ func (r *run) takeCounters(ctx context.Context, notBefore time.Time) error {
 	if err != nil || !pooled {
 		return err
 	}
-	// A short wait is not shown, or migrations that all wait for a rollout would keep changing their reason.
 	defer background(ctx, func(ctx context.Context) {
 		if pacing.Sleep(ctx, r.options.Clock, quietWait) == nil {
 			r.status.set(ReasonQueued, "waiting for another migration to a key, since these API servers count all resources together")
