@@ -7,8 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/api/meta"
-
+	"github.com/svm-controller/svm-controller/internal/svmclient"
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 	"github.com/svm-controller/svm-controller/test/harness"
 )
@@ -142,9 +141,9 @@ func (d *demo) migrate(ctx context.Context, name, spec string) error {
 	ctx, cancel := d.controller.WhileRunning(ctx)
 	defer cancel()
 	migration, err := d.cluster.WaitFor(ctx, name, func(m *harness.Migration) bool {
-		if ready := meta.FindStatusCondition(m.Status.Conditions, svmv1.ConditionReady); ready != nil {
+		if reason, _ := svmclient.State(m.Status); reason != "" {
 			counts := m.Status.Counts
-			d.screen.progress(harness.Done(counts), counts.Total, ready.Reason)
+			d.screen.progress(harness.Done(counts), counts.Total, reason)
 		}
 		return m.Status.Phase == svmv1.PhaseSucceeded
 	})

@@ -29,11 +29,20 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata: {name: %[1]s}
 spec: {policyName: %[1]s, validationActions: [Deny]}`, UniqueName("freeze"), resource.Group, resource.Resource, name, FrozenMessage))
+	h.AwaitRefusal(resource, namespace, name, FrozenMessage)
+}
+
+// AwaitRefusal waits until admission has caught up with a change, and refuses an object with these words, if any.
+func (h *T) AwaitRefusal(resource schema.GroupVersionResource, namespace, name, words string) {
+	h.tb.Helper()
 	h.Eventually(func(ctx context.Context) error {
 		_, err := h.Dynamic.Resource(resource).Namespace(namespace).
 			Patch(ctx, name, types.MergePatchType, []byte("{}"), metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}})
-		if err == nil || !strings.Contains(err.Error(), FrozenMessage) {
-			return fmt.Errorf("%s is not frozen yet: %w", name, err)
+		if err == nil {
+			return fmt.Errorf("%s is still accepted", name)
+		}
+		if !strings.Contains(err.Error(), words) {
+			return err
 		}
 		return nil
 	})

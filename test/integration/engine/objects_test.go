@@ -67,7 +67,7 @@ func TestMainPathObjectOutlivesItsNamespace(t *testing.T) {
 	terminating.Spec.Finalizers = nil
 	_, err = namespaces.Finalize(t.Context(), terminating, metav1.UpdateOptions{})
 	f.Must(err)
-	f.awaitRefusal(w.GVR("v2"), namespace, harness.WidgetName(0))
+	f.AwaitRefusal(w.GVR("v2"), namespace, harness.WidgetName(0), "")
 
 	status := f.run(migrator.ReasonObjectsFailed, requestFor(w.GVR("")))
 	f.expectReport(status.Failures, harness.WidgetName(0), migrator.FailureNamespaceGone, "Recreating namespace "+namespace, "deletes the object")
@@ -77,18 +77,6 @@ func TestMainPathObjectOutlivesItsNamespace(t *testing.T) {
 	f.EnsureNamespace(namespace)
 	f.run(migrator.ReasonMigrated, requestFor(w.GVR("")))
 	f.expectForms(w, 0, 3)
-}
-
-// awaitRefusal waits until admission has caught up with a change.
-func (f *fixture) awaitRefusal(resource schema.GroupVersionResource, namespace, name string) {
-	f.t.Helper()
-	f.Eventually(func(ctx context.Context) error {
-		objects := f.Dynamic.Resource(resource).Namespace(namespace)
-		if _, err := objects.Patch(ctx, name, types.MergePatchType, []byte("{}"), metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}}); err == nil {
-			return errors.New("still accepted")
-		}
-		return nil
-	})
 }
 
 func TestMainPathRefusedObjectsDoNotStopTheRest(t *testing.T) {
@@ -269,7 +257,7 @@ apiVersion: v1
 kind: LimitRange
 metadata: {name: small, namespace: %[1]s}
 spec: {limits: [{type: PersistentVolumeClaim, max: {storage: 1Gi}}]}`, namespace))
-	f.awaitRefusal(claims, namespace, "large")
+	f.AwaitRefusal(claims, namespace, "large", "")
 	f.expectReport(f.run(migrator.ReasonObjectsFailed, requestFor(claims, namespace)).Failures, "large", "Forbidden", "maximum storage")
 }
 
