@@ -68,7 +68,7 @@ type contender struct {
 	samples []sample
 }
 
-// compare runs the contenders in turn, in reverse order every other round so that drift favours
+// compare runs the contenders one by one, in reverse order every other round so that drift favours
 // none. Each run starts from stale objects and must leave none.
 func (b *bench) compare(ctx context.Context, contenders ...*contender) error {
 	order := slices.Clone(contenders)

@@ -16,7 +16,7 @@ type Balancer struct {
 
 	backends  []string
 	roundTrip time.Duration
-	turn      atomic.Int64
+	accepted  atomic.Int64
 }
 
 // StartBalancer balances over these servers, or over all if none is named.
@@ -49,16 +49,16 @@ func (c *Cluster) StartSlowLink(roundTrip time.Duration, servers ...*APIServer) 
 			if err != nil {
 				return
 			}
-			go b.connect(ctx, client, int(b.turn.Add(1)-1))
+			go b.connect(ctx, client, int(b.accepted.Add(1)-1))
 		}
 	}()
 	return b, nil
 }
 
-func (b *Balancer) connect(ctx context.Context, client net.Conn, turn int) {
+func (b *Balancer) connect(ctx context.Context, client net.Conn, first int) {
 	defer client.Close()
 	for i := range b.backends {
-		backend, err := new(net.Dialer).DialContext(ctx, "tcp", b.backends[(turn+i)%len(b.backends)])
+		backend, err := new(net.Dialer).DialContext(ctx, "tcp", b.backends[(first+i)%len(b.backends)])
 		if err != nil {
 			continue
 		}

@@ -14,7 +14,7 @@ const pollInterval = 100 * time.Millisecond
 
 type permanentError struct{ error }
 
-// Permanent marks an error that ends a Poll at once.
+// Permanent wraps an error so that it ends a Poll at once.
 func Permanent(err error) error { return permanentError{err} }
 
 // Poll calls check until it returns nil. When time runs out, the error says what check last saw.

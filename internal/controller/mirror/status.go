@@ -23,7 +23,7 @@ type report struct {
 	watermark       string
 }
 
-// reportOn sums a migration up. The foreign APIs have room for counts and failures only in a message.
+// reportOn sums a migration up. The foreign APIs can carry counts and failures only in a message.
 func reportOn(migration *svmv1.StorageVersionMigration) report {
 	observed := migration.Status
 	reason, message := svmclient.State(observed)

@@ -58,24 +58,24 @@ func runSeed(t *testing.T, h *harness.T, seed uint64, key *string) {
 		s = staleWidgets(t, h, random)
 	}
 	before := s.stable(h)
-	w := newWeather(t, h, s, random)
+	in := newInjector(t, h, s, random)
 	stopChurn := churn(t, h, s, rand.New(rand.NewPCG(seed, 1)))
 	spec := s.spec
 	spec.MaxQPS = 100
 	name := h.Submit(spec)
 
-	w.storm(name)
-	result := w.await(name)
+	in.playEvents(name)
+	result := in.await(name)
 	stopChurn()
-	t.Logf("%s, %v: %s %s %+v", s.resource.Resource, w.events, result.Status.Phase, result.Status.Assurance, result.Status.Counts)
+	t.Logf("%s, %v: %s %s %+v", s.resource.Resource, in.events, result.Status.Phase, result.Status.Assurance, result.Status.Counts)
 	s.expectReadable(t, h)
-	if w.poisoned && result.Status.Phase != svmv1.PhaseFailed {
+	if in.refusing && result.Status.Phase != svmv1.PhaseFailed {
 		t.Errorf("an object was refused throughout, but the migration is %s", result.Status.Phase)
 	}
 	if result.Status.Phase == svmv1.PhaseFailed {
-		w.cure()
+		in.stopRefusing()
 		spec.RetryOf, spec.MaxQPS = name, 0
-		if result = w.await(h.Submit(spec)); result.Status.Phase != svmv1.PhaseSucceeded {
+		if result = in.await(h.Submit(spec)); result.Status.Phase != svmv1.PhaseSucceeded {
 			t.Fatalf("the retry failed without any fault: %+v", result.Status)
 		}
 	}

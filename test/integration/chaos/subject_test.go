@@ -37,10 +37,10 @@ type subject struct {
 	crd    string
 	name   func(i int) string
 	object func(name string) *unstructured.Unstructured
-	// wander moves the target away from form, and home brings it back. It may be away at the start.
-	wander, home func()
-	away         bool
-	conversion   *harness.ConversionWebhook
+	// switchAway moves the target away from form, and switchBack brings it back. It may be away at the start.
+	switchAway, switchBack func()
+	away                   bool
+	conversion             *harness.ConversionWebhook
 }
 
 func staleWidgets(t *testing.T, h *harness.T, random *rand.Rand) subject {
@@ -61,8 +61,8 @@ func staleWidgets(t *testing.T, h *harness.T, random *rand.Rand) subject {
 	s.resource, s.spec, s.prefix, s.form, s.crd = w.GVR("v2"), harness.SpecFor(w.GVR("")), w.Prefix(), w.APIVersion("v2"), w.Name()
 	s.name = harness.WidgetName
 	s.object = func(name string) *unstructured.Unstructured { return w.Object("v2", churnNamespace, name) }
-	s.wander = func() { h.UpdateCRD(w.Name(), harness.StoreAs("v1")) }
-	s.home = func() { h.UpdateCRD(w.Name(), harness.StoreAs("v2")) }
+	s.switchAway = func() { h.UpdateCRD(w.Name(), harness.StoreAs("v1")) }
+	s.switchBack = func() { h.UpdateCRD(w.Name(), harness.StoreAs("v2")) }
 	return s
 }
 
@@ -85,9 +85,9 @@ func staleSecrets(t *testing.T, h *harness.T, random *rand.Rand, key *string) su
 				"apiVersion": "v1", "kind": "Secret", "metadata": map[string]any{"name": name}, "stringData": map[string]any{"a": "b"},
 			}}
 		},
-		wander: func() { h.Must(h.Servers[1].RotateKeys(t.Context(), harness.EncryptSecrets(old, fresh))) },
-		home:   func() { h.Must(h.Servers[1].RotateKeys(t.Context(), harness.EncryptSecrets(fresh, old))) },
-		away:   random.IntN(2) == 0,
+		switchAway: func() { h.Must(h.Servers[1].RotateKeys(t.Context(), harness.EncryptSecrets(old, fresh))) },
+		switchBack: func() { h.Must(h.Servers[1].RotateKeys(t.Context(), harness.EncryptSecrets(fresh, old))) },
+		away:       random.IntN(2) == 0,
 	}
 	if random.IntN(3) > 0 {
 		s.spec.Encryption = &svmv1.Encryption{KeyName: fresh}
@@ -98,7 +98,7 @@ func staleSecrets(t *testing.T, h *harness.T, random *rand.Rand, key *string) su
 			t.Error(err)
 		}
 	})
-	map[bool]func(){true: s.wander, false: s.home}[s.away]()
+	map[bool]func(){true: s.switchAway, false: s.switchBack}[s.away]()
 	both.Wait()
 	return s
 }
@@ -159,7 +159,7 @@ func churn(t *testing.T, h *harness.T, s subject, random *rand.Rand) (stop func(
 		for ctx.Err() == nil {
 			objects := h.Servers[random.IntN(len(h.Servers))].Dynamic.Resource(s.resource).Namespace(churnNamespace)
 			name := s.name(random.IntN(churnedObjects + 5))
-			// Errors are part of the weather: the object may be gone, or the server down.
+			// Errors are expected: the object may be gone, or the server down.
 			switch random.IntN(3) {
 			case 0:
 				_, _ = objects.Create(ctx, s.object(name), metav1.CreateOptions{})
