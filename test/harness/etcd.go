@@ -142,6 +142,21 @@ func (c *Cluster) Revision(ctx context.Context) (int64, error) {
 	return response.Header.Revision, nil
 }
 
+// Compact drops all of etcd's history, and tells the API servers so in the way that they tell one another.
+func (c *Cluster) Compact(ctx context.Context) error {
+	revision, err := c.Revision(ctx)
+	if err != nil {
+		return err
+	}
+	// Only revisions before the named one are dropped, so it must be later than the present one.
+	put, err := c.Etcd.Put(ctx, "compact_rev_key", fmt.Sprint(revision+1))
+	if err != nil {
+		return err
+	}
+	_, err = c.Etcd.Compact(ctx, put.Header.Revision, clientv3.WithCompactPhysical())
+	return err
+}
+
 // Alarms returns etcd's raised alarms, such as "NOSPACE".
 func (c *Cluster) Alarms(ctx context.Context) ([]string, error) {
 	response, err := c.Etcd.AlarmList(ctx)

@@ -23,6 +23,10 @@ import (
 // Migration is short for the API's one type.
 type Migration = svmv1.StorageVersionMigration
 
+// SlowObjects is a number of objects that, at a maxQPS of 1, holds a migration in the phase Running for
+// longer than Timeout. A test that acts on a running migration lifts the limit when it is done.
+const SlowObjects = 200
+
 // SpecFor returns a spec that migrates a resource, in these namespaces or else in all.
 func SpecFor(resource schema.GroupVersionResource, namespaces ...string) svmv1.StorageVersionMigrationSpec {
 	return svmv1.StorageVersionMigrationSpec{

@@ -2,6 +2,7 @@ package harness
 
 import (
 	"context"
+	"fmt"
 	"strings"
 	"sync"
 	"testing"
@@ -105,6 +106,30 @@ func (h *T) Must(err error) {
 func (h *T) Eventually(check func(context.Context) error) {
 	h.tb.Helper()
 	h.Must(Poll(h.tb.Context(), Timeout, check))
+}
+
+// EventuallyWhile is Eventually for something that a program brings about. It fails at once if the program exits without it.
+func (h *T) EventuallyWhile(p *Process, check func(context.Context) error) {
+	h.tb.Helper()
+	h.Eventually(func(ctx context.Context) error {
+		exited := p.Exited()
+		err := check(ctx)
+		if err != nil && exited {
+			return Permanent(fmt.Errorf("%w, and %s has exited: %s", err, p.Name, p.Stdout()))
+		}
+		return err
+	})
+}
+
+// WaitForLog waits until a program has written text to its standard error.
+func (h *T) WaitForLog(p *Process, text string) {
+	h.tb.Helper()
+	h.EventuallyWhile(p, func(context.Context) error {
+		if !strings.Contains(p.Logs(), text) {
+			return fmt.Errorf("the log lacks %q", text)
+		}
+		return nil
+	})
 }
 
 // Consistently ends the test if check returns an error at any time during period.

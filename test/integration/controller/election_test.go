@@ -40,7 +40,7 @@ func isLeaseRequest(r *http.Request) bool { return strings.HasSuffix(r.URL.Path,
 
 func TestMainPathShutdownSavesAndHandsOver(t *testing.T) {
 	h := exclusive(t)
-	const n = 100
+	const n = harness.SlowObjects
 	w := staleWidgets(h, n)
 	leader := h.StartController(patient()...)
 	name := h.Submit(slowly(w))
@@ -53,7 +53,7 @@ func TestMainPathShutdownSavesAndHandsOver(t *testing.T) {
 	saved := h.WaitPhase(name, svmv1.PhaseRunning)
 	h.Must(migratedStays(h, w, int(saved.Status.Counts.Rewritten))(t.Context()))
 
-	patchSpec(t, h, name, `{"maxQPS":0}`)
+	h.SetMaxQPS(name, 0)
 	h.StartController(patient()...)
 	if counts := h.WaitPhase(name, svmv1.PhaseSucceeded).Status.Counts; counts.Rewritten != n {
 		t.Errorf("counts are %+v, want all %d rewritten", counts, n)
@@ -63,11 +63,10 @@ func TestMainPathShutdownSavesAndHandsOver(t *testing.T) {
 
 func TestStandbyTakesOverWhenRenewalHangs(t *testing.T) {
 	h := exclusive(t)
-	const n = 100
+	const n = harness.SlowObjects
 	w := staleWidgets(h, n)
 	var leaderWrites, standbyWrites, writesAtTakeover, standbyTries atomic.Int64
 	var hanging atomic.Bool
-	flags := electing("4s", "6s")
 	leader := startBehind(h, h.StartProxy(func(r *http.Request) harness.Fault {
 		if isWidgetWrite(r) {
 			leaderWrites.Add(1)
@@ -75,7 +74,7 @@ func TestStandbyTakesOverWhenRenewalHangs(t *testing.T) {
 			return harness.Block(nil)
 		}
 		return nil
-	}), flags...)
+	}), electing("8s", "10s")...)
 	name := h.Submit(slowly(w))
 	h.WaitFor(name, underWay)
 	startBehind(h, h.StartProxy(func(r *http.Request) harness.Fault {
@@ -88,15 +87,15 @@ func TestStandbyTakesOverWhenRenewalHangs(t *testing.T) {
 			standbyTries.Add(1)
 		}
 		return nil
-	}), flags...)
-	h.Eventually(reaches(&standbyTries, 3))
+	}), patient()...)
+	h.EventuallyDuring(name, reaches(&standbyTries, 3))
 	if standbyWrites.Load() > 0 {
 		t.Error("the standby wrote objects")
 	}
 
 	hanging.Store(true)
-	h.Eventually(reaches(&standbyWrites, 1))
-	patchSpec(t, h, name, `{"maxQPS":0}`)
+	h.EventuallyDuring(name, reaches(&standbyWrites, 1))
+	h.SetMaxQPS(name, 0)
 	counts := h.WaitPhase(name, svmv1.PhaseSucceeded).Status.Counts
 	expectMigrated(h, w, n)
 	if counts.Rewritten+counts.Superseded != n {
@@ -117,7 +116,7 @@ func expectLeaseLost(t *testing.T, h *harness.T, replica *harness.Process) {
 
 func TestLeaderStopsWhenItsLeaseIsTaken(t *testing.T) {
 	h := exclusive(t)
-	w := staleWidgets(h, 100)
+	w := staleWidgets(h, harness.SlowObjects)
 	leader := h.StartController(patient()...)
 	h.WaitFor(h.Submit(slowly(w)), underWay)
 
@@ -132,7 +131,7 @@ func TestLeaderStopsWhenItsLeaseIsTaken(t *testing.T) {
 
 func TestBulkWritesStarveNeitherLeaseNorStatus(t *testing.T) {
 	h := exclusive(t)
-	w := staleWidgets(h, 100)
+	w := staleWidgets(h, harness.SlowObjects)
 	var bulkConnections, otherConnections sync.Map
 	var renewals, writes atomic.Int64
 	release := make(chan struct{})
@@ -153,10 +152,10 @@ func TestBulkWritesStarveNeitherLeaseNorStatus(t *testing.T) {
 	}), append(patient(), "--max-in-flight=1", "--kube-api-qps=0.01", "--kube-api-burst=1")...)
 	defer close(release)
 	name := h.Submit(specOf(w))
-	h.Eventually(reaches(&writes, 1))
+	h.EventuallyDuring(name, reaches(&writes, 1))
 
-	h.Eventually(reaches(&renewals, renewals.Load()+5))
-	patchSpec(t, h, name, `{"maxQPS":7}`)
+	h.EventuallyDuring(name, reaches(&renewals, renewals.Load()+5))
+	h.SetMaxQPS(name, 7)
 	h.WaitFor(name, func(m *harness.Migration) bool { return m.Status.ObservedGeneration == 2 })
 	for connection, use := range otherConnections.Range {
 		if _, shared := bulkConnections.Load(connection); shared {

@@ -26,7 +26,7 @@ var (
 		if err := c.Install(ctx); err != nil {
 			return err
 		}
-		_, err := c.StartController(ctx, noSettling, "--monitor-grace-period=3s", "--concurrent-migration-syncs=20")
+		_, err := c.StartController(ctx, noSettling, "--concurrent-migration-syncs=20")
 		return err
 	})
 	// bare is for tests that start controllers of their own, and so cannot be parallel.
@@ -58,7 +58,7 @@ func staleWidgets(h *harness.T, n int) harness.Widgets {
 
 func specOf(w harness.Widgets) svmv1.StorageVersionMigrationSpec { return harness.SpecFor(w.GVR("v2")) }
 
-// slowly returns a spec that lasts long enough for a test to step in.
+// slowly returns a spec that stays Running, given harness.SlowObjects, until the test lifts its limit.
 func slowly(w harness.Widgets) svmv1.StorageVersionMigrationSpec {
 	spec := specOf(w)
 	spec.MaxQPS = 1

@@ -108,7 +108,7 @@ func expectEvent(h *harness.T, name, eventType, reason string) {
 func TestMainPathChurn(t *testing.T) {
 	t.Parallel()
 	h := served.For(t)
-	const n = 120
+	const n = harness.SlowObjects
 	w := staleWidgets(h, n)
 	name := h.Submit(slowly(w))
 	h.WaitFor(name, underWay)
@@ -122,7 +122,7 @@ func TestMainPathChurn(t *testing.T) {
 	}
 	for i := n - 1; i >= 0; i-- {
 		if i == n/2 {
-			patchSpec(t, h, name, `{"maxQPS":100}`)
+			h.SetMaxQPS(name, 100)
 		}
 		widget := harness.WidgetName(i)
 		switch i % 5 {
@@ -208,8 +208,9 @@ func TestNarrowRole(t *testing.T) {
 		}
 		return nil
 	})
+	const n = harness.SlowObjects
 	namespace := harness.UniqueName("narrow")
-	h.SeedSecrets(namespace, 30, 16)
+	h.SeedSecrets(namespace, n, 16)
 	h.StartController(noSettling)
 
 	// Without `create`, a write to a deleted object can be answered with 403.
@@ -217,9 +218,9 @@ func TestNarrowRole(t *testing.T) {
 	spec.MaxQPS = 1
 	name := h.Submit(spec)
 	h.WaitFor(name, func(m *harness.Migration) bool { return m.Status.Counts.Current > 0 })
-	h.Must(h.Kube.CoreV1().Secrets(namespace).Delete(t.Context(), harness.SecretName(29), metav1.DeleteOptions{}))
-	patchSpec(t, h, name, `{"maxQPS":0}`)
-	if got, want := h.WaitPhase(name, svmv1.PhaseSucceeded).Status.Counts, (svmv1.Counts{Total: 30, Current: 29, Deleted: 1}); got != want {
+	h.Must(h.Kube.CoreV1().Secrets(namespace).Delete(t.Context(), harness.SecretName(n-1), metav1.DeleteOptions{}))
+	h.SetMaxQPS(name, 0)
+	if got, want := h.WaitPhase(name, svmv1.PhaseSucceeded).Status.Counts, (svmv1.Counts{Total: n, Current: n - 1, Deleted: 1}); got != want {
 		t.Errorf("counts are %+v, want %+v", got, want)
 	}
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"net/http"
 	"strings"
 	"sync/atomic"
@@ -29,22 +30,30 @@ func TestThreeKillsCostFewWrites(t *testing.T) {
 	const n = 3000
 	w := staleWidgets(h, n)
 	var writes atomic.Int64
-	proxy := h.StartProxy(func(r *http.Request) harness.Fault {
-		if isWidgetWrite(r) {
+	// A controller's writes hang from some point on, so that it cannot finish before it is killed.
+	startUntil := func(limit int64) *harness.Process {
+		return startBehind(h, h.StartProxy(func(r *http.Request) harness.Fault {
+			if !isWidgetWrite(r) {
+				return nil
+			}
+			if writes.Load() >= limit {
+				return harness.Block(nil)
+			}
 			writes.Add(1)
-		}
-		return nil
-	})
+			return nil
+		}))
+	}
 	name := h.Submit(specOf(w))
 	for _, killAt := range []int64{400, 1200, 2000} {
-		controller := startBehind(h, proxy)
-		h.Eventually(reaches(&writes, killAt))
+		controller := startUntil(killAt + 500)
+		h.WaitFor(name, func(m *harness.Migration) bool { return m.Status.Checkpoint != "" })
+		h.EventuallyDuring(name, reaches(&writes, killAt))
 		controller.Kill()
 		if h.Forms(w.Prefix())[w.APIVersion("v1")] == 0 {
 			t.Fatal("the kill came after the last write")
 		}
 	}
-	startBehind(h, proxy)
+	startUntil(math.MaxInt64)
 	counts := h.WaitPhase(name, svmv1.PhaseSucceeded).Status.Counts
 	expectMigrated(h, w, n)
 	// What was written after the last checkpoint counts as superseded.

@@ -61,7 +61,8 @@ func (e endpoint) answers(token, path string, code int, parts ...string) func(co
 
 func TestMainPathEndpointsAndMetrics(t *testing.T) {
 	h := exclusive(t)
-	w := staleWidgets(h, 50)
+	const n = harness.SlowObjects
+	w := staleWidgets(h, n)
 	scraper := h.ControllerConfig().BearerToken // it may get /metrics
 	stranger := h.ServiceAccountConfig("default", "stranger").BearerToken
 	leader, standby := newEndpoint(h), newEndpoint(h)
@@ -85,19 +86,23 @@ func TestMainPathEndpointsAndMetrics(t *testing.T) {
 	h.WaitPhase(h.Submit(invalid), svmv1.PhaseFailed)
 	h.Submit(svmv1.StorageVersionMigrationSpec{Resource: svmv1.Resource{Resource: "gadgets"}})
 	name := h.Submit(slowly(w))
-	metrics(`svm_migrations{phase="Running"} 1`, `svm_migrations{phase="Pending"} 1`, `svm_migrations{phase="Failed"} 1`,
+	metricsDuring := func(parts ...string) {
+		h.EventuallyDuring(name, leader.answers(scraper, "/metrics", http.StatusOK, parts...))
+	}
+	metricsDuring(`svm_migrations{phase="Running"} 1`, `svm_migrations{phase="Pending"} 1`, `svm_migrations{phase="Failed"} 1`,
 		`svm_migration_waiting{group="",reason="WaitingForResource",resource="gadgets"} 1`,
 		"svm_migration_failed"+labels+" 1\n", "svm_migration_last_progress_timestamp_seconds"+labels)
 
 	h.WaitFor(name, func(m *harness.Migration) bool { return m.Status.Counts.Rewritten >= 3 }) // so it has been throttled
 	patchSpec(t, h, name, `{"suspend":true}`)
 	counts := h.WaitPhase(name, svmv1.PhaseSuspended).Status.Counts
-	metrics(fmt.Sprintf("svm_objects_remaining%s %d\n", labels, 50-counts.Rewritten))
+	metricsDuring(fmt.Sprintf("svm_objects_remaining%s %d\n", labels, n-counts.Rewritten))
 
 	patchSpec(t, h, name, `{"suspend":false,"maxQPS":0}`)
+	h.WaitPhase(name, svmv1.PhaseSucceeded)
 	metrics(`svm_migrations{phase="Succeeded"} 1`, "svm_migration_failed"+labels+" 0\n", "svm_objects_remaining"+labels+" 0\n",
-		fmt.Sprintf(`svm_objects_total{group=%q,outcome="rewritten",resource="widgets"} 50`, w.Group),
-		fmt.Sprintf("svm_crd_stale_stored_versions{crd=%q} 0\n", w.Name()), "svm_write_duration_seconds_count 50\n")
+		fmt.Sprintf(`svm_objects_total{group=%q,outcome="rewritten",resource="widgets"} %d`, w.Group, n),
+		fmt.Sprintf("svm_crd_stale_stored_versions{crd=%q} 0\n", w.Name()), fmt.Sprintf("svm_write_duration_seconds_count %d\n", n))
 	if leader.answers(scraper, "/metrics", http.StatusOK, "svm_throttled_seconds_total 0\n")(t.Context()) == nil {
 		t.Error("maxQPS held the migration back, but no time counts as throttled")
 	}
@@ -115,12 +120,7 @@ func TestNotReadyWithoutTheCRD(t *testing.T) {
 	}), replica.flags("--logging-format=json")...)
 	h.Eventually(replica.answers("", "/livez", http.StatusOK))
 	h.Eventually(replica.answers("", "/readyz", http.StatusInternalServerError))
-	h.Eventually(func(context.Context) error {
-		if want := `"msg":"Waiting for the svm.dev CRD`; !strings.Contains(controller.Logs(), want) {
-			return fmt.Errorf("the log lacks %s", want)
-		}
-		return nil
-	})
+	h.WaitForLog(controller, `"msg":"Waiting for the svm.dev CRD`)
 	installed.Store(true)
 	h.Eventually(replica.answers("", "/readyz", http.StatusOK))
 	h.Must(controller.Stop())

@@ -56,12 +56,14 @@ func TestMainPathValidation(t *testing.T) {
 }
 
 func TestMisspeltResourceWaitsAndThenFails(t *testing.T) {
-	t.Parallel()
-	h := served.For(t)
+	h := exclusive(t)
+	waiting := h.StartController("--monitor-grace-period=1h")
 	name := h.Submit(svmv1.StorageVersionMigrationSpec{Resource: svmv1.Resource{Resource: "secrts"}})
 	if m := h.WaitFor(name, hasReason(svmv1.ReasonWaitingForResource)); m.Status.Phase != svmv1.PhasePending {
 		t.Errorf("the phase is %s, want Pending", m.Status.Phase)
 	}
+	h.Must(waiting.Stop())
+	h.StartController("--monitor-grace-period=1s")
 	expectFailure(t, h, name, svmv1.ReasonResourceNotFound, "secrets")
 	expectEvent(h, name, "Warning", svmv1.ReasonResourceNotFound)
 }
@@ -69,7 +71,7 @@ func TestMisspeltResourceWaitsAndThenFails(t *testing.T) {
 func TestSuspendAndLiveMaxQPS(t *testing.T) {
 	t.Parallel()
 	h := served.For(t)
-	const n = 100
+	const n = harness.SlowObjects
 	w := staleWidgets(h, n)
 	name := h.Submit(slowly(w))
 	h.WaitFor(name, func(m *harness.Migration) bool { return underWay(m) && m.Status.EstimatedCompletionTime != nil })
@@ -81,7 +83,7 @@ func TestSuspendAndLiveMaxQPS(t *testing.T) {
 
 	patchSpec(t, h, name, `{"suspend":false}`)
 	h.WaitFor(name, func(m *harness.Migration) bool { return m.Status.Counts.Rewritten > paused.Status.Counts.Rewritten })
-	patchSpec(t, h, name, `{"maxQPS":0}`)
+	h.SetMaxQPS(name, 0)
 	done := h.WaitPhase(name, svmv1.PhaseSucceeded)
 	expectMigrated(h, w, n)
 	if done.Status.Counts.Rewritten != n || !done.Status.StartTime.Equal(paused.Status.StartTime) {
@@ -102,10 +104,10 @@ func TestSuspendAndLiveMaxQPS(t *testing.T) {
 	})
 }
 
-func TestMigrationsOfOneResourceTakeTurns(t *testing.T) {
+func TestMigrationsOfOneResourceQueue(t *testing.T) {
 	t.Parallel()
 	h := served.For(t)
-	w := staleWidgets(h, 100)
+	w := staleWidgets(h, harness.SlowObjects)
 	// The names sort against the ages, which are in whole seconds.
 	var names []string
 	for _, prefix := range []string{"c", "b", "a"} {
@@ -130,23 +132,23 @@ func TestMigrationsOfOneResourceTakeTurns(t *testing.T) {
 	patchSpec(t, h, names[0], `{"suspend":false,"maxQPS":0}`)
 	queuedBehind(names[0], names[1])
 	for _, name := range names[1:] {
-		patchSpec(t, h, name, `{"maxQPS":0}`)
+		h.SetMaxQPS(name, 0)
 	}
 	for _, name := range names {
 		h.WaitPhase(name, svmv1.PhaseSucceeded)
 	}
-	expectMigrated(h, w, 100)
+	expectMigrated(h, w, harness.SlowObjects)
 }
 
 func TestDeletionStopsTheWork(t *testing.T) {
 	t.Parallel()
 	h := served.For(t)
-	w := staleWidgets(h, 100)
+	w := staleWidgets(h, harness.SlowObjects)
 	name := h.Submit(slowly(w))
 	h.WaitFor(name, underWay)
 	h.Must(h.SVM.Delete(t.Context(), name, metav1.DeleteOptions{}))
 
-	// A dry run gets its turn only after the deleted migration has stopped.
+	// A dry run starts only after the deleted migration has stopped.
 	dryRun := specOf(w)
 	dryRun.DryRun = true
 	h.Migrate(dryRun)
@@ -203,7 +205,7 @@ func TestRetryOf(t *testing.T) {
 func TestActiveDeadline(t *testing.T) {
 	t.Parallel()
 	h := served.For(t)
-	w := staleWidgets(h, 100)
+	w := staleWidgets(h, harness.SlowObjects)
 	limited := slowly(w)
 	limited.ActiveDeadlineSeconds = new(int64(2))
 	limited.Suspend = true
@@ -225,14 +227,22 @@ func TestTTLAfterFinished(t *testing.T) {
 	spec := harness.SpecFor(harness.Secrets.GroupVersion().WithResource("limitranges"))
 	kept := h.Migrate(spec)
 	spec.TTLSecondsAfterFinished = new(int32(3))
-	m := h.Migrate(spec)
-	h.Eventually(func(ctx context.Context) error {
-		if _, err := h.SVM.Get(ctx, m.Name, metav1.GetOptions{}); !apierrors.IsNotFound(err) {
-			return errors.Join(err, errors.New("it is not deleted"))
+	// The finalizer keeps the result in view, however late the test looks.
+	m, err := h.SVM.Create(t.Context(), &harness.Migration{
+		ObjectMeta: metav1.ObjectMeta{GenerateName: "expiring-", Finalizers: []string{"example.com/hold"}}, Spec: spec,
+	}, metav1.CreateOptions{})
+	h.Must(err)
+	m = h.WaitPhase(m.Name, svmv1.PhaseSucceeded)
+	h.Eventually(func(ctx context.Context) (err error) {
+		if m, err = h.SVM.Get(ctx, m.Name, metav1.GetOptions{}); err != nil {
+			return harness.Permanent(err)
+		}
+		if m.DeletionTimestamp == nil {
+			return errors.New("it is not deleted")
 		}
 		return nil
 	})
-	if age := time.Since(m.Status.CompletionTime.Time); age < 3*time.Second {
+	if age := m.DeletionTimestamp.Sub(m.Status.CompletionTime.Time); age < 3*time.Second {
 		t.Errorf("it was deleted after %s", age)
 	}
 	h.WaitPhase(kept.Name, svmv1.PhaseSucceeded)

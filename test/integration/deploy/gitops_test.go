@@ -32,8 +32,7 @@ func testGitOps(t *testing.T, h *harness.T) {
 	}
 
 	const name = "gitops"
-	slowly := harness.SpecFor(staleWidgets(h, "").GVR("v2"))
-	slowly.MaxQPS = 1
+	slowly := slowSpec(h)
 	created := must(h.SVM.Create(t.Context(), &harness.Migration{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: slowly}, metav1.CreateOptions{}))(t)
 	expect("just created", created, status.InProgressStatus, "Progressing")
 	expect("running", h.WaitPhase(name, svmv1.PhaseRunning), status.InProgressStatus, "Progressing")

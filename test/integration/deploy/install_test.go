@@ -24,6 +24,16 @@ func staleWidgets(h *harness.T, group string) harness.Widgets {
 	return w
 }
 
+// slowSpec returns a migration that stays Running until the test lifts its limit.
+func slowSpec(h *harness.T) svmv1.StorageVersionMigrationSpec {
+	w := h.InstallWidgets(harness.Widgets{})
+	h.SeedWidgets(w, "default", harness.SlowObjects)
+	h.SetStorageVersion(w, "v2")
+	spec := harness.SpecFor(w.GVR("v2"))
+	spec.MaxQPS = 1
+	return spec
+}
+
 func expectMigrated(t *testing.T, h *harness.T, w harness.Widgets) {
 	t.Helper()
 	h.ExpectStored(w.Prefix(), map[string]int{w.APIVersion("v2"): widgetCount})

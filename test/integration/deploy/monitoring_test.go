@@ -24,9 +24,8 @@ import (
 func testMonitoring(t *testing.T, h *harness.T, replicas []replica) {
 	start := time.Now()
 	prometheus := startPrometheus(t, h, replicas)
-	seen := func(query string) {
-		t.Helper()
-		h.Eventually(func(ctx context.Context) error {
+	wasAboveZero := func(query string) func(context.Context) error {
+		return func(ctx context.Context) error {
 			value, _, err := prometheus.QueryRange(ctx, query, promv1.Range{Start: start, End: time.Now(), Step: time.Second / 4})
 			if err != nil {
 				return fmt.Errorf("%s: %w", query, err)
@@ -37,21 +36,24 @@ func testMonitoring(t *testing.T, h *harness.T, replicas []replica) {
 				}
 			}
 			return fmt.Errorf("%s was never above zero: %v", query, value)
-		})
+		}
+	}
+	seen := func(query string) {
+		t.Helper()
+		h.Eventually(wasAboveZero(query))
 	}
 	seen("sum(svm_leader) == 1 and count(svm_leader) == 2")
 
-	w := staleWidgets(h, "")
-	seen(fmt.Sprintf(`ALERTS{alertname="SVMStaleStoredVersions",crd=%q}`, w.Name()))
-	slowly, withMissingKey := harness.SpecFor(w.GVR("v2")), harness.SpecFor(harness.Secrets)
-	slowly.MaxQPS = 3
+	slowly, withMissingKey := slowSpec(h), harness.SpecFor(harness.Secrets)
+	seen(fmt.Sprintf(`ALERTS{alertname="SVMStaleStoredVersions",crd=%q}`, slowly.Resource.GroupResource()))
 	withMissingKey.Encryption = &svmv1.Encryption{KeyName: "k2"}
 	h.SeedSecrets("default", 1, 16)
 	slow, waiting := h.Submit(slowly), h.Submit(withMissingKey)
 	h.Submit(svmv1.StorageVersionMigrationSpec{Resource: svmv1.Resource{Group: "example.org", Resource: "absent"}})
 	seen(`ALERTS{alertname="SVMMigrationFailed",alertstate="firing",group="example.org",resource="absent"}`)
-	seen(`ALERTS{alertname="SVMAPIServersDisagree",resource="secrets"}`)
-	seen(fmt.Sprintf(`(%s) and on (group) svm_objects_remaining{group=%q}`, stuckAtOnce(t), w.Group))
+	h.EventuallyDuring(waiting, wasAboveZero(`ALERTS{alertname="SVMAPIServersDisagree",resource="secrets"}`))
+	h.EventuallyDuring(slow, wasAboveZero(fmt.Sprintf(`(%s) and on (group) svm_objects_remaining{group=%q}`, stuckAtOnce(t), slowly.Resource.Group)))
+	h.SetMaxQPS(slow, 0)
 	h.WaitPhase(slow, svmv1.PhaseSucceeded)
 	h.Kubectl("delete", "svm", waiting)
 

@@ -4,13 +4,13 @@ package engine_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"os"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
@@ -40,7 +40,12 @@ type fixture struct {
 	config  *rest.Config
 	options migrator.Options
 
-	mu   sync.Mutex
+	// ended is closed when the latest migration has, and result then returns at once.
+	ended  <-chan struct{}
+	result func() (migrator.Status, error)
+
+	mu sync.Mutex
+	// seen holds every status of the latest migration.
 	seen []migrator.Status
 }
 
@@ -92,6 +97,7 @@ func (f *fixture) start(request migrator.Request) (wait func() (migrator.Status,
 	f.t.Helper()
 	engine, err := migrator.New(f.config, f.options)
 	f.Must(err)
+	f.seen = nil
 	request.Progress = func(status migrator.Status) {
 		f.mu.Lock()
 		defer f.mu.Unlock()
@@ -103,7 +109,12 @@ func (f *fixture) start(request migrator.Request) (wait func() (migrator.Status,
 		status, err := engine.Migrate(ctx, request)
 		return status, errors.Join(err, engine.Close())
 	})
-	go func() { _, _ = wait() }()
+	ended := make(chan struct{})
+	f.ended, f.result = ended, wait
+	go func() {
+		defer close(ended)
+		_, _ = wait()
+	}()
 	f.t.Cleanup(func() { _, _ = wait() })
 	return wait
 }
@@ -126,17 +137,36 @@ func (f *fixture) run(want migrator.Reason, request migrator.Request) migrator.S
 	return f.expect(want, f.start(request))
 }
 
-// await returns once some status has had this reason, and this text in its message.
+// await returns once some status has had this reason, and this text in its message. It fails at once if the migration ends first.
 func (f *fixture) await(reason migrator.Reason, text string) {
 	f.t.Helper()
 	f.Eventually(func(context.Context) error {
-		f.mu.Lock()
-		defer f.mu.Unlock()
-		if slices.ContainsFunc(f.seen, func(s migrator.Status) bool { return s.Reason == reason && strings.Contains(s.Message, text) }) {
+		ended := f.hasEnded()
+		if slices.ContainsFunc(f.statuses(), func(s migrator.Status) bool { return s.Reason == reason && strings.Contains(s.Message, text) }) {
 			return nil
 		}
-		return errors.New("no status with reason " + string(reason) + " and message " + text)
+		missing := fmt.Errorf("no status with reason %s and message %q", reason, text)
+		if ended {
+			status, err := f.result()
+			return harness.Permanent(errors.Join(missing, fmt.Errorf("the migration ended as %+v", status), err))
+		}
+		return missing
 	})
+}
+
+func (f *fixture) hasEnded() bool {
+	select {
+	case <-f.ended:
+		return true
+	default:
+		return false
+	}
+}
+
+func (f *fixture) statuses() []migrator.Status {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return slices.Clone(f.seen)
 }
 
 // holdWrites blocks the engine's writes. reached is closed at the first, and release lets all through.
@@ -161,8 +191,9 @@ func (f *fixture) during(request migrator.Request, change func()) (wait func() (
 	wait = f.start(request)
 	select {
 	case <-reached:
-	case <-time.After(harness.Timeout):
-		f.t.Fatal("the migration never wrote")
+	case <-f.ended:
+		status, err := wait()
+		f.t.Fatalf("the migration ended without a write, with error %v and status %+v", err, status)
 	}
 	change()
 	return wait

@@ -89,7 +89,7 @@ func TestWebhookOutage(t *testing.T) {
 	f.expectReport(status.Failures, harness.WidgetName(9), "InternalError", "failed calling webhook")
 	f.expectForms(w, 10, 10)
 
-	f.options.RetryTimeout, f.seen = time.Hour, nil
+	f.options.RetryTimeout = time.Hour
 	wait := f.start(requestFor(w.GVR("")))
 	f.await(migrator.ReasonOutage, "failed calling webhook")
 	f.Must(webhook.Up())

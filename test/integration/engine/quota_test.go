@@ -1,7 +1,10 @@
 package engine_test
 
 import (
+	"context"
+	"fmt"
 	"testing"
+	"time"
 
 	"github.com/svm-controller/svm-controller/pkg/migrator"
 	"github.com/svm-controller/svm-controller/test/harness"
@@ -13,11 +16,12 @@ const (
 	secretBytes = 40 << 20 / secretCount
 )
 
-func nearlyFullEtcd(t *testing.T, compactionInterval string) *fixture {
+// nearlyFullEtcd cannot hold a second copy of its Secrets, and is compacted only by the test.
+func nearlyFullEtcd(t *testing.T) *fixture {
 	t.Helper()
 	f := setUpAlone(t, harness.Options{
 		Encryption: harness.EncryptSecrets("k1"), EtcdQuotaBytes: etcdQuota, NoAudit: true,
-		APIServerFlags: []string{"--etcd-compaction-interval=" + compactionInterval},
+		APIServerFlags: []string{"--etcd-compaction-interval=0"},
 	})
 	f.SeedSecrets("default", secretCount, secretBytes)
 	f.RotateKeys(harness.EncryptSecrets("k2", "k1"))
@@ -25,11 +29,25 @@ func nearlyFullEtcd(t *testing.T, compactionInterval string) *fixture {
 }
 
 func TestQuotaIsRespected(t *testing.T) {
-	f := nearlyFullEtcd(t, "3s")
+	f := nearlyFullEtcd(t)
 	f.options.EtcdQuotaBytes = etcdQuota
-	status := f.run(migrator.ReasonMigrated, requestFor(harness.Secrets))
+	wait := f.start(requestFor(harness.Secrets))
 	f.await(migrator.ReasonWaitingForCompaction, "of 64 MiB")
-	f.expectCounts(status, migrator.Counts{Total: secretCount, Rewritten: secretCount})
+	f.Consistently(3*time.Second, func(ctx context.Context) error {
+		forms, err := f.Cluster.Forms(ctx, harness.SecretsPrefix)
+		if err == nil && (forms["k1"] == 0 || f.hasEnded()) {
+			return fmt.Errorf("the migration did not wait for a compaction: etcd holds %v", forms)
+		}
+		return err
+	})
+
+	// etcd is compacted only while the migration asks for it, so writing on without asking would fill it.
+	for ; !f.hasEnded(); time.Sleep(time.Second) {
+		if seen := f.statuses(); seen[len(seen)-1].Reason == migrator.ReasonWaitingForCompaction {
+			f.Must(f.Compact(t.Context()))
+		}
+	}
+	f.expectCounts(f.expect(migrator.ReasonMigrated, wait), migrator.Counts{Total: secretCount, Rewritten: secretCount})
 	f.ExpectStored(harness.SecretsPrefix, map[string]int{"k2": secretCount})
 	if alarms := f.Alarms(); len(alarms) > 0 {
 		t.Errorf("etcd raised %v", alarms)
@@ -37,7 +55,7 @@ func TestQuotaIsRespected(t *testing.T) {
 }
 
 func TestFullEtcdStopsTheWrites(t *testing.T) {
-	f := nearlyFullEtcd(t, "0")
+	f := nearlyFullEtcd(t)
 	dryRun := requestFor(harness.Secrets)
 	dryRun.DryRun = true
 	if growth := f.run(migrator.ReasonDryRunPassed, dryRun).ExpectedGrowthBytes; growth < 39<<20 || growth > 42<<20 {

@@ -38,7 +38,7 @@ func TestMainPathResourcesThatCannotBeMigrated(t *testing.T) {
 	} {
 		f.expectText(f.run(c.reason, c.request).Message, c.message)
 	}
-	f.options.RetryTimeout, f.options.MonitorSyncTimeout = time.Second, time.Second
+	f.options.RetryTimeout = time.Second
 	f.config = f.UserConfig("nobody")
 	f.expectText(f.run(migrator.ReasonForbidden, requestFor(harness.Secrets)).Message, `cannot list resource "secrets"`)
 }
@@ -135,22 +135,28 @@ func TestMainPathSlowCreateIsWaitedFor(t *testing.T) {
 		_, err := f.Dynamic.Resource(w.GVR("v1")).Namespace("default").Create(t.Context(), w.Object("v1", "default", "slow"), metav1.CreateOptions{})
 		created <- err
 	}()
-	<-held
+	select {
+	case <-held:
+	case err := <-created:
+		t.Fatalf("the create was not held: %v", err)
+	}
 	f.UpdateCRD(w.Name(), harness.StoreAs("v2"))
 	f.options.SettlePeriod = 20 * time.Second
+	_, releaseWrites := f.holdWrites() // So that the old form is still there to be seen.
 	wait := f.start(requestFor(w.GVR("")))
 	f.await(migrator.ReasonSettling, "stored as v2")
 	close(letGo)
 	f.Must(<-created)
 	f.expectForms(w, 1, 0)
+	releaseWrites()
 
 	f.expect(migrator.ReasonMigrated, wait)
 	f.expectForms(w, 0, 1)
 
 	// The spec is old enough now, which its managedFields show without any waiting.
-	f.seen, f.options.SettlePeriod = nil, 15*time.Second
+	f.options.SettlePeriod = 15 * time.Second
 	f.run(migrator.ReasonMigrated, requestFor(w.GVR("")))
-	for _, status := range f.seen {
+	for _, status := range f.statuses() {
 		if status.Reason == migrator.ReasonSettling {
 			t.Fatal("waited for a spec that had settled")
 		}

@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/svm-controller/svm-controller/internal/svmclient"
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 	"github.com/svm-controller/svm-controller/test/harness"
 )
@@ -14,7 +15,7 @@ import (
 // On servers with one counter for all resources, a migration's count ends while the other still reads old values.
 func TestMainPathMigrationsDoNotDrownEachOthersProof(t *testing.T) {
 	t.Parallel()
-	const objects = 300
+	const objects = harness.SlowObjects
 	resources, old := []string{"secrets", "serviceaccounts"}, harness.AESCBC("k1")
 	h := harness.New(t, harness.Options{Encryption: harness.Encrypt(resources, old), NoAudit: true})
 	h.Install()
@@ -32,9 +33,17 @@ func TestMainPathMigrationsDoNotDrownEachOthersProof(t *testing.T) {
 		spec.Encryption, spec.MaxQPS = &svmv1.Encryption{KeyName: "k2"}, maxQPS
 		return h.Submit(spec)
 	}
-	slow := submit("serviceaccounts", 100)
-	h.WaitPhase(slow, svmv1.PhaseRunning, svmv1.PhaseSucceeded)
-	for _, name := range []string{submit("secrets", 0), slow} {
+	slow := submit("serviceaccounts", 1)
+	h.WaitPhase(slow, svmv1.PhaseRunning)
+	// The second either ends beside the first, or waits for it.
+	fast := submit("secrets", 0)
+	h.WaitFor(fast, func(m *harness.Migration) bool {
+		reason, _ := svmclient.State(m.Status)
+		return m.Status.Phase == svmv1.PhaseSucceeded || reason == svmv1.ReasonQueued
+	})
+	h.WaitPhase(slow, svmv1.PhaseRunning)
+	h.SetMaxQPS(slow, 0)
+	for _, name := range []string{fast, slow} {
 		status := h.WaitPhase(name, svmv1.PhaseSucceeded).Status
 		expectAssurance(t, []svmv1.StorageVersionMigrationStatus{status}, svmv1.AssuranceVerified, "")
 	}

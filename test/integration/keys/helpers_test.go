@@ -2,9 +2,7 @@
 package keys
 
 import (
-	"context"
 	"encoding/json"
-	"fmt"
 	"strings"
 	"sync"
 	"testing"
@@ -75,19 +73,6 @@ func expectMention(t *testing.T, report proof.Report, text string) {
 	if encoded, err := json.Marshal(report); err != nil || !strings.Contains(string(encoded), text) {
 		t.Errorf("the report does not mention %q: %s", text, encoded)
 	}
-}
-
-func waitForOutput(h *harness.T, process *harness.Process, text string) {
-	h.Eventually(func(context.Context) error {
-		switch logs := process.Logs(); {
-		case strings.Contains(logs, text):
-			return nil
-		case process.Exited():
-			return harness.Permanent(fmt.Errorf("ended without saying %q: %s%s", text, logs, process.Stdout()))
-		default:
-			return fmt.Errorf("has not said %q: %s", text, logs)
-		}
-	})
 }
 
 // keepReading is another client, which reads a Secret over and over until the test ends.

@@ -6,9 +6,8 @@ import (
 	"errors"
 	"net/http"
 	"strings"
-	"sync"
+	"sync/atomic"
 	"testing"
-	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
@@ -25,24 +24,25 @@ func TestMainPathHotReload(t *testing.T) {
 	h.SeedSecrets("zone", 30, 16)
 
 	// A run that names no key is held at its last object, with the others already passed over.
-	held, release := make(chan struct{}), make(chan struct{})
-	hold := sync.OnceFunc(func() { close(held) })
+	var held atomic.Bool
+	release := make(chan struct{})
 	proxy := h.StartProxy(func(r *http.Request) harness.Fault {
 		if r.Method == http.MethodPatch && strings.HasSuffix(r.URL.Path, harness.SecretName(29)) {
-			hold()
+			held.Store(true)
 			return harness.Block(release)
 		}
 		return nil
 	})
 	overtaken := h.StartPlugin(harness.Via(proxy.URL, h.Config), "migrate", "secrets", "-n", "zone", "-o", "json")
-	select {
-	case <-held:
-	case <-time.After(harness.Timeout):
-		t.Fatal("the run did not reach its last object")
-	}
+	h.EventuallyWhile(overtaken, func(context.Context) error {
+		if !held.Load() {
+			return errors.New("the run has not reached its last object")
+		}
+		return nil
+	})
 
 	early := h.StartPlugin(h.Config, "migrate", "secrets", "-n", "team", "--key", "k2", "-o", "json")
-	waitForOutput(h, early, "0 of 1 API servers write k2")
+	h.WaitForLog(early, "0 of 1 API servers write k2")
 	h.Must(h.Servers[0].WriteEncryption(harness.EncryptSecrets("k2", "k1")))
 	expectAssurance(t, succeeded(t, h.Wait(early)), svmv1.AssuranceVerified, "aescbc:k2")
 	h.ExpectStored(harness.SecretsPrefix+"team/", map[string]int{"k2": 30})
@@ -62,7 +62,7 @@ func TestMainPathKMS(t *testing.T) {
 
 	h.SeedSecrets("zone", 10, 16)
 	early := h.StartPlugin(h.Config, "migrate", "secrets", "-n", "team", "--kms-key-id", "id-2", "-o", "json")
-	waitForOutput(h, early, "0 of 1 API servers write KMS key ID id-2")
+	h.WaitForLog(early, "0 of 1 API servers write KMS key ID id-2")
 	plugin.Rotate("id-2")
 	h.Eventually(func(ctx context.Context) error {
 		// A health check makes the server ask the plugin sooner than its own poll would.

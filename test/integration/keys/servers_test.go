@@ -1,7 +1,6 @@
 package keys
 
 import (
-	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
@@ -44,7 +43,7 @@ func TestMainPathTwoServers(t *testing.T) {
 		return ready != nil && strings.Contains(ready.Message, "1 of 2 API servers writes k2")
 	})
 	unexpecting := h.StartPlugin(admin, "migrate", "secrets", "-o", "json")
-	waitForOutput(h, unexpecting, "under different keys")
+	h.WaitForLog(unexpecting, "under different keys")
 	unexpecting.Kill()
 
 	h.Must(h.Servers[1].RotateKeys(t.Context(), harness.EncryptSecrets("k2", "k1")))
@@ -72,7 +71,6 @@ func TestMainPathTwoServers(t *testing.T) {
 	}
 }
 
-// Kubernetes 1.33 stores ServiceCIDRs as v1beta1, and 1.34 as v1.
 func TestServersThatShareALeaseStillDisagree(t *testing.T) {
 	t.Parallel()
 	h := harness.New(t, harness.Options{APIServers: 2, OneHostname: true, NoAudit: true, Encryption: harness.EncryptSecrets("k1", "k2")})
@@ -80,7 +78,7 @@ func TestServersThatShareALeaseStillDisagree(t *testing.T) {
 	h.Must(h.Servers[0].RotateKeys(t.Context(), harness.EncryptSecrets("k2", "k1")))
 
 	run := h.StartPlugin(harness.Via(h.StartBalancer().URL, h.Config), "migrate", "secrets", "--key", "k2", "-o", "json")
-	waitForOutput(h, run, "1 of 2 API servers writes k2")
+	h.WaitForLog(run, "1 of 2 API servers writes k2")
 	h.Must(h.Servers[1].RotateKeys(t.Context(), harness.EncryptSecrets("k2", "k1")))
 	succeeded(t, h.Wait(run))
 	h.ExpectStored(harness.SecretsPrefix, map[string]int{"k2": 30})
@@ -105,20 +103,19 @@ func TestRestartBehindAProxyKeepsTheProof(t *testing.T) {
 
 func TestRollingUpgrade(t *testing.T) {
 	t.Parallel()
-	const resource, prefix = "servicecidrs.networking.k8s.io", "/registry/servicecidrs/"
-	h := harness.New(t, harness.Options{APIServers: 2, APIServerFlags: []string{"--emulated-version=1.33"}})
-	h.Eventually(func(ctx context.Context) error {
-		return h.Cluster.ExpectStored(ctx, prefix, map[string]int{"networking.k8s.io/v1beta1": 1})
-	})
+	upgrade := harness.EmulatedUpgrade(t)
+	h := harness.New(t, harness.Options{APIServers: 2, APIServerFlags: upgrade.FlagsBefore})
+	h.Apply(upgrade.Manifest)
+	h.ExpectStored(upgrade.Key, map[string]int{upgrade.Group + "/v1beta1": 1})
 	upgraded, old := h.Servers[0], h.Servers[1]
-	upgraded.Flags = []string{"--emulated-version=1.34"}
+	upgraded.Flags = upgrade.FlagsAfter
 	h.Must(upgraded.Restart(t.Context()))
 
-	run := h.StartPlugin(harness.Via(h.StartBalancer().URL, h.Config), "migrate", resource, "-o", "json")
-	waitForOutput(h, run, "in different versions")
+	run := h.StartPlugin(harness.Via(h.StartBalancer().URL, h.Config), "migrate", upgrade.Name(), "-o", "json")
+	h.WaitForLog(run, "in different versions")
 	old.Stop()
 	succeeded(t, h.Wait(run))
-	h.ExpectStored(prefix, map[string]int{"networking.k8s.io/v1": 1})
+	h.ExpectStored(upgrade.Key, map[string]int{upgrade.Group + "/v1": 1})
 }
 
 // startRequestBalancer hands each request to the next server.

@@ -1,6 +1,7 @@
 package keys
 
 import (
+	"context"
 	"net/http"
 	"os"
 	"os/exec"
@@ -44,7 +45,7 @@ func newHaystack(t *testing.T) haystack {
 	return haystack{Cluster: h.Cluster, oldValue: string(old.Kvs[0].Value)}
 }
 
-// The subtests share the servers' counters, so they take turns.
+// The subtests share the servers' counters, so they run one at a time.
 func TestMainPathOneStaleSecret(t *testing.T) {
 	t.Parallel()
 	s := newHaystack(t)
@@ -146,6 +147,10 @@ func migratedWithoutAccess(t *testing.T, h *harness.T) {
 	expectMention(t, verify(t, h, limited, unknown, "secrets", "--key", "k2"), "/metrics")
 
 	h.Kubectl("create", "clusterrolebinding", "metrics", "--clusterrole=system:monitoring", "--user=limited")
+	h.Eventually(func(ctx context.Context) error {
+		_, err := h.Cluster.Kubectl(ctx, "auth", "can-i", "get", "/metrics", "--as=limited")
+		return err
+	})
 	expectMention(t, verify(t, h, limited, unknown, "secrets", "--key", "k2"), "Leases")
 }
 

@@ -111,14 +111,14 @@ func TestMissingPermissionsAreNamedBeforeAnyWrite(t *testing.T) {
 
 func TestInterruptedRunCarriesOnWithoutRedoingWork(t *testing.T) {
 	t.Parallel()
-	const n = 40
+	const n = harness.SlowObjects
 	h := shared.For(t)
 	small, large := staleWidgets(h, harness.Widgets{}, 1), staleWidgets(h, harness.Widgets{}, n)
 	user := harness.UniqueName("user")
 	config := h.UserConfig(user, "system:masters")
 
-	running := h.StartPlugin(config, "migrate", small.Name(), large.Name(), "--max-qps=10", "--max-in-flight=1", noSettling, "-o", "json")
-	h.Eventually(func(ctx context.Context) error {
+	running := h.StartPlugin(config, "migrate", small.Name(), large.Name(), "--max-qps=1", "--max-in-flight=1", noSettling, "-o", "json")
+	h.EventuallyWhile(running, func(ctx context.Context) error {
 		forms, err := h.Cluster.Forms(ctx, large.Prefix())
 		if forms[large.APIVersion("v2")] < 5 || !strings.Contains(running.Logs(), "Succeeded") {
 			return errors.Join(err, fmt.Errorf("stored: %v", forms))

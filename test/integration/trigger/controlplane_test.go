@@ -58,23 +58,22 @@ func TestMainPathKeyChange(t *testing.T) {
 	c.expectMigrations("", 8)
 }
 
-// Kubernetes stores IPAddresses as v1beta1 in 1.33, and as v1 from 1.34.
 func TestControlPlaneUpgrade(t *testing.T) {
-	const addresses = "/registry/ipaddresses/192.0.2."
-	c := newCluster(t, harness.Options{APIServerFlags: []string{"--emulated-version=1.33"}})
-	c.Apply("---\n" + `{apiVersion: networking.k8s.io/v1, kind: IPAddress, metadata: {name: 192.0.2.1}, spec: {parentRef: {group: example.com, resource: things, name: a}}}`)
-	c.ExpectStored(addresses, map[string]int{"networking.k8s.io/v1beta1": 1})
+	upgrade := harness.EmulatedUpgrade(t)
+	c := newCluster(t, harness.Options{APIServerFlags: upgrade.FlagsBefore})
+	c.Apply(upgrade.Manifest)
+	c.ExpectStored(upgrade.Key, map[string]int{upgrade.Group + "/v1beta1": 1})
 	controller := c.start()
 	c.awaitAllHandled()
 	c.expectMigrations("", 0)
 
 	controller.Kill()
-	c.Servers[0].Flags = []string{"--emulated-version=1.34"}
+	c.Servers[0].Flags = upgrade.FlagsAfter
 	c.Must(c.Servers[0].Restart(t.Context()))
 	c.start()
-	c.awaitStored(addresses, "networking.k8s.io/v1", 1)
+	c.awaitStored(upgrade.Key, upgrade.Group+"/v1", 1)
 	c.awaitAllHandled()
-	c.expectMigrations("ipaddresses.networking.k8s.io", 1)
+	c.expectMigrations(upgrade.Name(), 1)
 	c.expectMigrations("secrets", 0)
 }
 

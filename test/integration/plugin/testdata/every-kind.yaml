@@ -194,6 +194,24 @@ kind: ValidatingAdmissionPolicyBinding
 metadata: {name: sample}
 spec: {policyName: sample, validationActions: [Deny]}
 ---
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingAdmissionPolicy
+metadata: {name: sample}
+spec:
+  matchConstraints: {resourceRules: [{apiGroups: [example.org], apiVersions: [v1], operations: [CREATE], resources: [things]}]}
+  reinvocationPolicy: Never
+  mutations: [{patchType: JSONPatch, jsonPatch: {expression: "[]"}}]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingAdmissionPolicyBinding
+metadata: {name: sample}
+spec: {policyName: sample}
+---
+apiVersion: storagemigration.k8s.io/v1
+kind: StorageVersionMigration
+metadata: {name: sample}
+spec: {resource: {group: "", resource: secrets}}
+---
 apiVersion: certificates.k8s.io/v1
 kind: CertificateSigningRequest
 metadata: {name: sample}
@@ -201,6 +219,39 @@ spec:
   signerName: example.com/sample
   usages: [client auth]
   request: LS0tLS1CRUdJTiBDRVJUSUZJQ0FURSBSRVFVRVNULS0tLS0KTUlHUU1FUUNBUUF3RVRFUE1BMEdBMVVFQXd3R2MyRnRjR3hsTUNvd0JRWURLMlZ3QXlFQVN5eUIxQ09EUmZXaApHcERxc2l0djRHb0RodWtkRy9LTldhTzRXeWlwOWNLZ0FEQUZCZ01yWlhBRFFRQ0k3Q1h2TjhxdDVzWCtGQVR0CklId3kxMnZUYzNMN3d1RGlYZGI1NjFHNEFVU25GOXI2dFNIVjI2TnpBKzRrUEpjUzZkWHA4MGtTYXZmMFdPWEcKdXRrTQotLS0tLUVORCBDRVJUSUZJQ0FURSBSRVFVRVNULS0tLS0K
+---
+apiVersion: certificates.k8s.io/v1
+kind: ClusterTrustBundle
+metadata: {name: sample}
+spec:
+  trustBundle: |
+    -----BEGIN CERTIFICATE-----
+    MIIBODCB66ADAgECAhQ9IFMoSc7qQa+5ML3JeW2ESmbjZzAFBgMrZXAwETEPMA0G
+    A1UEAwwGc2FtcGxlMCAXDTI2MTIyNjA5NTMxNVoYDzIxMjYxMjAyMDk1MzE1WjAR
+    MQ8wDQYDVQQDDAZzYW1wbGUwKjAFBgMrZXADIQDowSgw13kRjqgfuuPnFquJ2Y+b
+    Qds8rWx+Xlu7+WKx2qNTMFEwHQYDVR0OBBYEFMUb1Sx3HuNmdKYgLU8C4MIccX3S
+    MB8GA1UdIwQYMBaAFMUb1Sx3HuNmdKYgLU8C4MIccX3SMA8GA1UdEwEB/wQFMAMB
+    Af8wBQYDK2VwA0EAbni/06lhaMvdP+E3G9Cv7fJKvEevJvwESzVIemuiWVolzYV3
+    SYvorhvLD72Crqp+Jv3A2JiIoczgjSKX9vBpBg==
+    -----END CERTIFICATE-----
+---
+apiVersion: certificates.k8s.io/v1
+kind: PodCertificateRequest
+metadata: {name: sample, namespace: kinds}
+spec:
+  signerName: example.com/sample
+  podName: sample
+  podUID: a
+  serviceAccountName: sample
+  serviceAccountUID: b
+  nodeName: sample
+  nodeUID: c
+  stubPKCS10Request: MIGQMEQCAQAwETEPMA0GA1UEAwwGc2FtcGxlMCowBQYDK2VwAyEA6MEoMNd5EY6oH7rj5xaridmPm0HbPK1sfl5bu/lisdqgADAFBgMrZXADQQAQGpM0z3lUGRqnG1vHepZ9PqiK1owRlG+kSvOCsZzRKr2PymkHGxykFhHQr8SAs5g+SxbtgVlkg9C1KjB67TkH
+---
+apiVersion: resource.k8s.io/v1
+kind: DeviceTaintRule
+metadata: {name: sample}
+spec: {taint: {key: example.com/sample, effect: NoSchedule}}
 ---
 apiVersion: networking.k8s.io/v1
 kind: IngressClass
