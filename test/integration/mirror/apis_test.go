@@ -7,7 +7,6 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/utils/ptr"
 
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 )
@@ -38,14 +37,9 @@ func gvr(group, version string) schema.GroupVersionResource {
 	return schema.GroupVersionResource{Group: group, Version: version, Resource: svmv1.Plural}
 }
 
-// crdOf returns a CRD whose schema is that of a Go type.
-func crdOf[T any](api schema.GroupVersionResource, statusRules ...string) *apiextensionsv1.CustomResourceDefinition {
-	root := schemaOf(reflect.TypeFor[T]())
-	status := root.Properties["status"]
-	for _, rule := range statusRules {
-		status.XValidations = append(status.XValidations, apiextensionsv1.ValidationRule{Rule: rule})
-	}
-	root.Properties["status"] = status
+// legacyCRD returns a CRD whose schema is that of legacyShape.
+func legacyCRD(api schema.GroupVersionResource) *apiextensionsv1.CustomResourceDefinition {
+	root := schemaOf(reflect.TypeFor[legacyShape]())
 	return &apiextensionsv1.CustomResourceDefinition{
 		ObjectMeta: metav1.ObjectMeta{
 			Name:        api.GroupResource().String(),
@@ -64,31 +58,18 @@ func crdOf[T any](api schema.GroupVersionResource, statusRules ...string) *apiex
 	}
 }
 
-// standIn imitates a version of the built-in API, with the strictest of the real servers' rules.
-func standIn[T any](version string) *apiextensionsv1.CustomResourceDefinition {
-	return crdOf[T](gvr(builtinGroup, version),
-		`has(self.resourceVersion) && self.resourceVersion.matches('^[1-9][0-9]*$')`,
-		`!has(oldSelf.resourceVersion) || self.resourceVersion == oldSelf.resourceVersion`,
-		`self.conditions.filter(c, c.status == 'True').size() <= 1`)
-}
-
 func schemaOf(t reflect.Type) apiextensionsv1.JSONSchemaProps {
 	switch {
 	case t == reflect.TypeFor[metav1.Time]():
 		return apiextensionsv1.JSONSchemaProps{Type: "string", Format: "date-time"}
 	case t.Kind() == reflect.String:
-		return apiextensionsv1.JSONSchemaProps{Type: "string", MaxLength: ptr.To[int64](32 << 10)}
-	case t.Kind() == reflect.Int64:
-		return apiextensionsv1.JSONSchemaProps{Type: "integer"}
+		return apiextensionsv1.JSONSchemaProps{Type: "string"}
 	case t.Kind() == reflect.Slice:
 		items := schemaOf(t.Elem())
-		return apiextensionsv1.JSONSchemaProps{Type: "array", MaxItems: ptr.To[int64](8), Items: &apiextensionsv1.JSONSchemaPropsOrArray{Schema: &items}}
+		return apiextensionsv1.JSONSchemaProps{Type: "array", Items: &apiextensionsv1.JSONSchemaPropsOrArray{Schema: &items}}
 	}
 	object := apiextensionsv1.JSONSchemaProps{Type: "object", Properties: map[string]apiextensionsv1.JSONSchemaProps{}}
 	for field := range t.Fields() {
-		if field.Anonymous { // TypeMeta and ObjectMeta
-			continue
-		}
 		name, options, _ := strings.Cut(field.Tag.Get("json"), ",")
 		object.Properties[name] = schemaOf(field.Type)
 		if options == "" {

@@ -10,7 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/types"
 
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 	"github.com/svm-controller/svm-controller/test/harness"
@@ -68,13 +67,15 @@ func reportsRefusal(u user) {
 
 func failsEarly(u user) {
 	u.create("misspelt", schema.GroupVersionResource{Version: "v1", Resource: "secrts"})
-	u.create("malformed", schema.GroupVersionResource{Version: "v1", Resource: "pods/status"})
 	u.await("misspelt", "Failed", metav1.ConditionTrue, "secrets")
-	u.await("malformed", "Failed", metav1.ConditionTrue, "spec.resource.resource")
+	if u.api.Version == "v1alpha1" { // In later versions the server refuses such a request.
+		u.create("malformed", schema.GroupVersionResource{Version: "v1", Resource: "pods/status"})
+		u.await("malformed", "Failed", metav1.ConditionTrue, "spec.resource.resource")
+	}
 }
 
 func stopsWhenDeleted(u user) {
-	const objects = 60
+	const objects = harness.SlowObjects
 	ctx := u.t.Context()
 	w := u.staleWidgets(objects)
 	// A slow dry run holds the resource until the request's own migration has been slowed down too.
@@ -83,11 +84,10 @@ func stopsWhenDeleted(u user) {
 		Spec:       svmv1.StorageVersionMigrationSpec{Resource: svmv1.Resource{Group: w.Group, Resource: "widgets"}, DryRun: true, MaxQPS: 1},
 	}, metav1.CreateOptions{})
 	u.Must(err)
-	u.Kubectl("wait", "svm/"+blocker.Name, "--for=condition=Running", "--timeout="+harness.Timeout.String())
+	u.WaitPhase(blocker.Name, svmv1.PhaseRunning)
 	request := u.create("slow", w.GVR("v2"))
 	u.await("slow", "Running", metav1.ConditionFalse, svmv1.ReasonQueued)
-	_, err = u.ours.Patch(ctx, u.awaitMigrations(request, 1)[0].Name, types.MergePatchType, []byte(`{"spec":{"maxQPS":1}}`), metav1.PatchOptions{})
-	u.Must(err)
+	u.SetMaxQPS(u.awaitMigrations(request, 1)[0].Name, 1)
 	u.Must(u.ours.Delete(ctx, blocker.Name, metav1.DeleteOptions{}))
 	u.await("slow", "Running", metav1.ConditionTrue, fmt.Sprintf("total=%d ", objects))
 

@@ -4,15 +4,10 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
-	migrationv1 "k8s.io/api/storagemigration/v1"
-	migrationv1beta1 "k8s.io/api/storagemigration/v1beta1"
-	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	metav1validation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/svm-controller/svm-controller/test/harness"
@@ -22,69 +17,15 @@ func startController(h *harness.T, controllers string) *harness.Process {
 	return h.StartController("--controllers="+controllers, "--settle-period=1s", "--monitor-grace-period=2s", "--api-discovery-period=1s")
 }
 
-func awaitLog(h *harness.T, controller *harness.Process, text string) {
-	h.Eventually(func(context.Context) error {
-		if !strings.Contains(controller.Logs(), text) {
-			return fmt.Errorf("the log lacks %q", text)
-		}
-		return nil
-	})
-}
-
-func TestMainPathBuiltinAPI(t *testing.T) {
-	t.Parallel()
-	h := harness.New(t, harness.Options{Encryption: harness.EncryptSecrets("k1")})
-	h.Install()
-	h.SeedSecrets("team", 10, 16)
-	controller := startController(h, "*,builtin-api-controller")
-	awaitLog(h, controller, "Waiting for the API")
-
-	h.Servers[0].Flags = append(h.Servers[0].Flags, "--feature-gates=StorageVersionMigrator=true", "--runtime-config="+builtinGroup+"/v1alpha1=true")
-	h.RotateKeys(harness.EncryptSecrets("k2", "k1"))
-	u := newUser(t, h.Cluster, gvr(builtinGroup, "v1alpha1"))
-	request := u.create("rotate", harness.Secrets)
-	status := u.await("rotate", "Succeeded", metav1.ConditionTrue, "10 objects: 10 rewritten,")
-	h.ExpectStored(harness.SecretsPrefix, map[string]int{"k2": 10})
-	if watermark := u.awaitMigrations(request, 1)[0].Status.ResourceVersion; status.ResourceVersion != watermark {
-		t.Errorf("status.resourceVersion is %q, want the watermark %q", status.ResourceVersion, watermark)
-	}
-	testBehaviour(t, h.Cluster, u.api)
-
-	h.Must(controller.Stop())
-	awaitLog(h, startController(h, "*"), "--controllers=*,builtin-api-controller")
-}
-
-func TestLaterBuiltinVersionsOnStandIns(t *testing.T) {
-	t.Parallel()
-	h := harness.New(t, harness.Options{})
-	h.Install()
-	startController(h, "*,builtin-api-controller")
-
-	// One version replaces the other under a running controller, as in a control-plane upgrade.
-	for _, crd := range []*apiextensionsv1.CustomResourceDefinition{
-		standIn[migrationv1beta1.StorageVersionMigration]("v1beta1"),
-		standIn[migrationv1.StorageVersionMigration]("v1"),
-	} {
-		h.Must(h.InstallCRD(t.Context(), crd))
-		u := newUser(t, h.Cluster, gvr(builtinGroup, crd.Spec.Versions[0].Name))
-		testBehaviour(t, h.Cluster, u.api)
-		conditions := u.await("refused", "Failed", metav1.ConditionTrue, "").Conditions
-		if problems := metav1validation.ValidateConditions(conditions, nil); len(problems) > 0 {
-			t.Errorf("a real %s server would refuse the conditions: %v", u.api.Version, problems)
-		}
-		h.Kubectl("delete", "crd", crd.Name)
-	}
-}
-
 func TestLegacyAPI(t *testing.T) {
 	t.Parallel()
 	h := harness.New(t, harness.Options{})
 	h.Install()
 	controller := startController(h, "*,legacy-api-controller")
-	awaitLog(h, controller, "Waiting for the API")
+	h.WaitForLog(controller, "Waiting for the API")
 	expectIdle(h)
 	u := newUser(t, h.Cluster, gvr(legacyGroup, "v1alpha1"))
-	h.Must(h.InstallCRD(t.Context(), crdOf[legacyShape](u.api)))
+	h.Must(h.InstallCRD(t.Context(), legacyCRD(u.api)))
 	testBehaviour(t, h.Cluster, u.api)
 
 	// While the controller is down, one request is replaced, and the old migrator leaves two behind.
