@@ -113,7 +113,7 @@ func (r *reader) yamlToJSON(doc document) (document, error) {
 		return document{}, err
 	}
 	r.measure(top, map[*yamlv3.Node]int{})
-	if r.room < 0 {
+	if r.bytesLeft < 0 {
 		return document{}, ErrTooLarge
 	}
 	data, err := yaml.YAMLToJSON([]byte(doc.text))
@@ -133,14 +133,14 @@ func refuseRepeatedKeys(top *yamlv3.Node) error {
 	return nil
 }
 
-// measure returns the expanded size of node, and takes what its aliases add from the room that is left.
+// measure returns the expanded size of node, and takes what its aliases add from the bytes that are left.
 func (r *reader) measure(node *yamlv3.Node, anchors map[*yamlv3.Node]int) int {
 	const costOfNode = 8
-	if r.room < 0 {
+	if r.bytesLeft < 0 {
 		return 0
 	}
 	if node.Kind == yamlv3.AliasNode {
-		r.room -= anchors[node.Alias]
+		r.bytesLeft -= anchors[node.Alias]
 		return anchors[node.Alias]
 	}
 	size := costOfNode + len(node.Value)

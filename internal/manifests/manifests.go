@@ -35,16 +35,16 @@ type file struct {
 }
 
 type reader struct {
-	room    int // what is left of MaxBytes
-	folders []os.FileInfo
-	objects int
-	crds    map[string]CRD
+	bytesLeft int // what is left of MaxBytes
+	folders   []os.FileInfo
+	objects   int
+	crds      map[string]CRD
 }
 
 // Read returns the CRDs in paths, sorted by name. A path is a file, a folder with all below it, or "-" for stdin.
 // Other kinds are skipped. It is an error to find no CRD, or a path without any Kubernetes object.
 func Read(paths []string, stdin io.Reader) ([]CRD, error) {
-	r := &reader{room: MaxBytes, crds: map[string]CRD{}}
+	r := &reader{bytesLeft: MaxBytes, crds: map[string]CRD{}}
 	// Everything is loaded before anything is parsed, so that too much is refused quickly.
 	inputs := make([][]file, len(paths))
 	for i, path := range paths {
@@ -136,10 +136,10 @@ func isManifestOrFolder(path string) bool {
 func (r *reader) loadStream(name string, stream io.Reader) ([]file, error) {
 	decoded := transform.NewReader(stream, unicode.BOMOverride(unicode.UTF8.NewDecoder()))
 	var text strings.Builder
-	if _, err := io.Copy(&text, io.LimitReader(decoded, int64(r.room)+1)); err != nil {
+	if _, err := io.Copy(&text, io.LimitReader(decoded, int64(r.bytesLeft)+1)); err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
-	if r.room -= text.Len(); r.room < 0 {
+	if r.bytesLeft -= text.Len(); r.bytesLeft < 0 {
 		return nil, fmt.Errorf("%s: %w", name, ErrTooLarge)
 	}
 	return []file{{name: name, text: text.String()}}, nil

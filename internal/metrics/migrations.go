@@ -155,7 +155,7 @@ func finishedLater(a, b *svmv1.StorageVersionMigration) bool {
 	return err == nil && order > 0
 }
 
-// active reports whether a migration should be getting further: it is its turn, and it is not suspended.
+// active reports whether a migration should be getting further: it is neither queued nor suspended.
 func active(m *svmv1.StorageVersionMigration) bool {
 	return !m.Status.Phase.Finished() && m.Status.Phase != svmv1.PhaseSuspended && reasonOf(m) != migrator.ReasonQueued
 }

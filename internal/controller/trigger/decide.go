@@ -116,7 +116,7 @@ func (p *planner) review(resource string) {
 	}
 }
 
-// admit starts waiting work as far as there is room, and forgets that of deleted CRDs.
+// admit starts waiting work up to the limits, and forgets that of deleted CRDs.
 func (p *planner) admit() {
 	unfinished := 0
 	for _, current := range p.record.Started {
