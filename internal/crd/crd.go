@@ -1,32 +1,24 @@
-// Package crd does the bookkeeping of a custom resource's migration: when its
-// definition has settled, which managedFields must move, and trimming storedVersions.
+// Package crd is the one model of a CustomResourceDefinition. It compares two, and does the bookkeeping
+// of a migration: when a definition has settled, which managedFields must move, and trimming storedVersions.
 package crd
 
 import (
-	"context"
-	"encoding/json"
 	"slices"
-	"strings"
 	"time"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/kubernetes/scheme"
-
-	"github.com/svm-controller/svm-controller/internal/apierror"
-	"github.com/svm-controller/svm-controller/internal/metaclient"
 )
 
-const plural = "customresourcedefinitions"
-
-// Definition is a CRD without its schemas.
+// Definition is the part of a CRD that decides how its objects are served and stored.
 type Definition struct {
 	Metadata metav1.ObjectMeta `json:"metadata"`
 	Spec     struct {
-		Group      string    `json:"group"`
-		Versions   []Version `json:"versions"`
+		Group      string                                        `json:"group"`
+		Names      apiextensionsv1.CustomResourceDefinitionNames `json:"names"`
+		Scope      apiextensionsv1.ResourceScope                 `json:"scope"`
+		Versions   []Version                                     `json:"versions"`
 		Conversion struct {
 			Strategy apiextensionsv1.ConversionStrategyType `json:"strategy"`
 		} `json:"conversion"`
@@ -42,61 +34,65 @@ type Version struct {
 	Name    string `json:"name"`
 	Served  bool   `json:"served"`
 	Storage bool   `json:"storage"`
+	// Schema can take megabytes, so only WithSchemas sets it.
+	Schema *apiextensionsv1.JSONSchemaProps `json:"-"`
 }
 
 type storedVersions struct {
 	StoredVersions []string `json:"storedVersions"`
 }
 
-// Get returns a resource's CRD, or nil if it has none.
-func Get(ctx context.Context, client *metaclient.Client, resource schema.GroupResource) (*Definition, error) {
-	if !strings.Contains(resource.Group, ".") {
-		return nil, nil // A CRD's group has a dot.
-	}
-	name := resource.String()
-	reply, err := client.Do(ctx, metaclient.Request{Path: path(name), Accept: metaclient.AcceptJSON})
-	if apierror.IsGone(err, plural, name) || apierrors.IsForbidden(err) && isBuiltIn(resource.Group) {
-		return nil, nil
-	}
-	if err != nil {
-		return nil, err
-	}
-	definition := &Definition{ReadAt: reply.Date}
-	if err := json.Unmarshal(reply.Body, definition); err != nil {
-		return nil, err
-	}
-	definition.Metadata.Annotations = nil // One of them can hold all the schemas again.
-	return definition, nil
-}
-
-func isBuiltIn(group string) bool {
-	return scheme.Scheme.IsGroupRegistered(group) || group == apiextensionsv1.GroupName || group == "apiregistration.k8s.io"
-}
-
-func path(name string) string { return "/apis/apiextensions.k8s.io/v1/" + plural + "/" + name }
-
-// Storage returns the version in which objects are written to etcd.
-func (d *Definition) Storage() Version {
-	if i := slices.IndexFunc(d.Spec.Versions, func(v Version) bool { return v.Storage }); i >= 0 {
+func (d *Definition) find(matches func(Version) bool) Version {
+	if i := slices.IndexFunc(d.Spec.Versions, matches); i >= 0 {
 		return d.Spec.Versions[i]
 	}
 	return Version{}
 }
 
+// Storage returns the version in which objects are written to etcd.
+func (d *Definition) Storage() Version { return d.find(func(v Version) bool { return v.Storage }) }
+
 // Version returns the version of that name, if the CRD still has it.
 func (d *Definition) Version(name string) (Version, bool) {
-	if i := slices.IndexFunc(d.Spec.Versions, func(v Version) bool { return v.Name == name }); i >= 0 {
-		return d.Spec.Versions[i], true
+	version := d.find(func(v Version) bool { return v.Name == name })
+	return version, version.Name != ""
+}
+
+// Has tells whether a version is in the spec, served or not.
+func (d *Definition) Has(version string) bool { return slices.Contains(d.VersionNames(), version) }
+
+// Serves tells whether clients can use a version.
+func (d *Definition) Serves(version string) bool {
+	return d.find(func(v Version) bool { return v.Name == version }).Served
+}
+
+// VersionNames returns the names of all versions, in the spec's order.
+func (d *Definition) VersionNames() (names []string) {
+	for _, version := range d.Spec.Versions {
+		names = append(names, version.Name)
 	}
-	return Version{}, false
+	return names
+}
+
+// ReadVersion returns the served version that shows objects most nearly as they are stored, or "".
+func (d *Definition) ReadVersion() string {
+	if storage := d.Storage(); storage.Served {
+		return storage.Name
+	}
+	return d.find(func(v Version) bool { return v.Served }).Name
 }
 
 // OldStoredVersions returns the versions that a trim would remove from status.storedVersions.
 func (d *Definition) OldStoredVersions() []string {
-	return without(d.Status.StoredVersions, d.Storage().Name)
+	return slices.DeleteFunc(slices.Clone(d.Status.StoredVersions), func(name string) bool { return name == d.Storage().Name })
 }
 
 // ConvertsByWebhook tells whether field paths may differ between versions.
 func (d *Definition) ConvertsByWebhook() bool {
 	return d.Spec.Conversion.Strategy == apiextensionsv1.WebhookConverter
+}
+
+// Resource returns the CRD's resource in a version.
+func (d *Definition) Resource(version string) schema.GroupVersionResource {
+	return schema.GroupVersionResource{Group: d.Spec.Group, Version: version, Resource: d.Spec.Names.Plural}
 }

@@ -23,7 +23,7 @@ func (c crdCollector) Describe(descriptions chan<- *prometheus.Desc) { descripti
 
 func (c crdCollector) Collect(samples chan<- prometheus.Metric) {
 	for _, obj := range c.crds.List() {
-		definition := obj.(*apiextensionsv1.CustomResourceDefinition)
-		samples <- prometheus.MustNewConstMetric(c.stale, prometheus.GaugeValue, float64(len(crd.OldStoredVersions(definition))), definition.Name)
+		definition := crd.From(obj.(*apiextensionsv1.CustomResourceDefinition))
+		samples <- prometheus.MustNewConstMetric(c.stale, prometheus.GaugeValue, float64(len(definition.OldStoredVersions())), definition.Metadata.Name)
 	}
 }

@@ -1,25 +1,35 @@
 package preflight
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
+	"strings"
 
+	"golang.org/x/sync/errgroup"
+	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apiextensionsclient "k8s.io/apiextensions-apiserver/pkg/client/clientset/clientset/typed/apiextensions/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/pager"
-)
 
-// concurrentLists is how many CRDs are read at once.
-const concurrentLists = 8
+	"github.com/svm-controller/svm-controller/internal/apierror"
+	"github.com/svm-controller/svm-controller/internal/crd"
+)
 
 var errNotServed = errors.New("the CRD serves no version")
 
-// Cluster reads CRDs and their objects.
+// Cluster reads CRDs and their objects. It makes all of this package's requests, and judges nothing.
 type Cluster struct {
 	crds     apiextensionsclient.CustomResourceDefinitionInterface
 	objects  dynamic.Interface
@@ -40,12 +50,109 @@ func New(config *rest.Config) (*Cluster, error) {
 	return &Cluster{crds: crds.CustomResourceDefinitions(), objects: objects, metadata: meta}, err
 }
 
+// Check returns, for each CRD, what would go wrong if it were applied.
+func (c *Cluster) Check(ctx context.Context, crds []*apiextensionsv1.CustomResourceDefinition) ([]Report, error) {
+	return concurrently(ctx, crds, func(manifest *apiextensionsv1.CustomResourceDefinition) (Report, error) {
+		live, err := c.crds.Get(ctx, manifest.Name, metav1.GetOptions{})
+		if err != nil && !apierrors.IsNotFound(err) {
+			return Report{}, err
+		}
+		next := crd.WithSchemas(manifest)
+		report := Report{Name: manifest.Name, Verdict: Fine, Installed: err == nil}
+		report.add(judgeSchemas(next)...)
+		if report.Installed && report.Verdict == Fine {
+			change := crd.Compare(crd.WithSchemas(live), next)
+			report.add(judgeVersions(change)...)
+			report = judgeObjects(report, c.inspect(ctx, change, report.Verdict == Incompatible))
+		}
+		return report, nil
+	})
+}
+
+// inspect reads the objects in each version that it takes to see what a change does to them.
+func (c *Cluster) inspect(ctx context.Context, change crd.Comparison, countOnly bool) *inspection {
+	in := newInspection(change, countOnly)
+	for _, version := range slices.Sorted(maps.Keys(in.schemas)) {
+		if in.err == nil {
+			in.err = each(ctx, c.objects.Resource(change.Live.Resource(version)).List, func(object *unstructured.Unstructured) { in.add(ctx, version, object) })
+		}
+	}
+	return in
+}
+
+// Status returns the state of every CRD, by name. Of the objects, it reads only metadata.
+func (c *Cluster) Status(ctx context.Context) ([]Stored, error) {
+	var all []*crd.Definition
+	if err := each(ctx, c.crds.List, func(item *apiextensionsv1.CustomResourceDefinition) {
+		crd.Strip(item)
+		all = append(all, crd.From(item))
+	}); err != nil {
+		return nil, err
+	}
+	return concurrently(ctx, all, func(d *crd.Definition) (Stored, error) {
+		objects, managers, err := 0, objectsByManager{}, errNotServed
+		if d.ReadVersion() != "" {
+			err = each(ctx, c.metadata.Resource(d.Resource(d.ReadVersion())).List, func(object *metav1.PartialObjectMetadata) {
+				objects++
+				managers.add(object.ManagedFields)
+			})
+		}
+		stored := judgeStored(d, objects, managers)
+		if err != nil {
+			stored.Error = apierror.Message(err)
+		}
+		return stored, nil
+	})
+}
+
+// Survey is Status.
+func (c *Cluster) Survey(ctx context.Context) ([]Stored, error) { return c.Status(ctx) }
+
+// Definition reports whether a CRD defines the resource, and whether it lists old stored versions.
+// Where CRDs cannot be read, it goes by the name of the group.
+func (c *Cluster) Definition(ctx context.Context, resource schema.GroupResource) (exists, untrimmed bool) {
+	if !strings.Contains(resource.Group, ".") {
+		return false, false
+	}
+	found, err := c.crds.Get(ctx, resource.String(), metav1.GetOptions{})
+	if err != nil {
+		return !apierrors.IsNotFound(err) && !apihelpers.IsProtectedCommunityGroup(resource.Group), false
+	}
+	return true, len(found.Status.StoredVersions) > 1
+}
+
+// Resources returns the resource of every CRD, including those that serve no version and so are not in discovery.
+func (c *Cluster) Resources(ctx context.Context) (resources []schema.GroupResource, err error) {
+	crds := c.metadata.Resource(apiextensionsv1.SchemeGroupVersion.WithResource("customresourcedefinitions"))
+	err = each(ctx, crds.List, func(item *metav1.PartialObjectMetadata) {
+		resources = append(resources, schema.ParseGroupResource(item.Name))
+	})
+	return resources, err
+}
+
+// concurrently returns what read makes of each item, in the items' order.
+func concurrently[Item, Result any](ctx context.Context, items []Item, read func(Item) (Result, error)) ([]Result, error) {
+	const atOnce = 8
+	results := make([]Result, len(items))
+	var group errgroup.Group
+	group.SetLimit(atOnce)
+	for i, item := range items {
+		group.Go(func() (err error) {
+			results[i], err = read(item)
+			return cmp.Or(err, ctx.Err())
+		})
+	}
+	return results, group.Wait()
+}
+
 // each visits every item of a list, read in pages.
-func each[T runtime.Object](ctx context.Context, list pager.ListPageFunc, visit func(T)) error {
-	pages := pager.New(list)
+func each[List, Item runtime.Object](ctx context.Context, list func(context.Context, metav1.ListOptions) (List, error), visit func(Item)) error {
+	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+		return list(ctx, options)
+	})
 	pages.PageSize, pages.PageBufferSize = 250, 1
 	return pages.EachListItem(ctx, metav1.ListOptions{}, func(object runtime.Object) error {
-		item, ok := object.(T)
+		item, ok := object.(Item)
 		if !ok {
 			return fmt.Errorf("the list holds an unexpected %T", object)
 		}

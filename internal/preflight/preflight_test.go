@@ -1,36 +1,41 @@
 package preflight
 
 import (
+	"errors"
+	"fmt"
 	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
+
+	"github.com/svm-controller/svm-controller/internal/crd"
 )
 
 // define takes words such as "v1:stored v2:storage v3:unserved webhook".
-func define(words string) definition {
-	crd := &apiextensionsv1.CustomResourceDefinition{}
+func define(words string) *crd.Definition {
+	typed := &apiextensionsv1.CustomResourceDefinition{}
 	for word := range strings.FieldsSeq(words) {
 		name, role, _ := strings.Cut(word, ":")
 		switch name {
 		case "webhook":
-			crd.Spec.Conversion = &apiextensionsv1.CustomResourceConversion{Strategy: apiextensionsv1.WebhookConverter}
+			typed.Spec.Conversion = &apiextensionsv1.CustomResourceConversion{Strategy: apiextensionsv1.WebhookConverter}
 		case "cluster":
-			crd.Spec.Scope = apiextensionsv1.ClusterScoped
+			typed.Spec.Scope = apiextensionsv1.ClusterScoped
 		default:
-			crd.Spec.Versions = append(crd.Spec.Versions, apiextensionsv1.CustomResourceDefinitionVersion{Name: name, Served: role != "unserved", Storage: role == "storage"})
+			typed.Spec.Versions = append(typed.Spec.Versions, apiextensionsv1.CustomResourceDefinitionVersion{Name: name, Served: role != "unserved", Storage: role == "storage"})
 		}
 		if strings.HasPrefix(role, "stor") {
-			crd.Status.StoredVersions = append(crd.Status.StoredVersions, name)
+			typed.Status.StoredVersions = append(typed.Status.StoredVersions, name)
 		}
 	}
-	return definition{crd}
+	return crd.WithSchemas(typed)
 }
 
-func TestVersionFindings(t *testing.T) {
+func TestJudgeVersions(t *testing.T) {
 	for _, c := range []struct{ live, next, want string }{
 		{"v1:storage", "v1 v2:storage", ""},
 		{"v1 v2:storage", "v2:storage", ""},
@@ -42,7 +47,7 @@ func TestVersionFindings(t *testing.T) {
 		{"v1:storage", "v1:storage cluster", "Incompatible ImmutableField"},
 	} {
 		got := ""
-		for _, finding := range (upgrade{live: define(c.live), next: define(c.next)}).versionFindings() {
+		for _, finding := range judgeVersions(crd.Compare(define(c.live), define(c.next))) {
 			got += string(finding.Verdict) + " " + finding.Reason
 		}
 		if got != c.want {
@@ -59,20 +64,82 @@ func TestRelabelledByDefault(t *testing.T) {
 		"v1 v2:storage":                false,
 		"v1:stored v2:storage webhook": false,
 	} {
-		if got := (upgrade{live: define(live)}).relabelledByDefault("v1"); got != want {
+		if got := relabelledByDefault(define(live), "v1"); got != want {
 			t.Errorf("%s: got %v", live, got)
+		}
+	}
+}
+
+// managedBy takes words such as "helm@v1".
+func managedBy(words string) (entries []metav1.ManagedFieldsEntry) {
+	for word := range strings.FieldsSeq(words) {
+		manager, version, _ := strings.Cut(word, "@")
+		entries = append(entries, metav1.ManagedFieldsEntry{Manager: manager, APIVersion: "example.com/" + version})
+	}
+	return entries
+}
+
+func TestJudgeObjects(t *testing.T) {
+	const migrate = "kubectl svm migrate widgets"
+	for name, c := range map[string]struct {
+		live, next, managers string
+		listErr              error
+		want                 string
+	}{
+		"nothing against it":   {"v1 v2:storage", "v2:storage", "helm@v2", nil, "Fine:"},
+		"a manager that moves": {"v1:stored v2:storage", "v2:storage", "helm@v1", nil, "Blocked: StoredVersionRemoved(0) ManagedFields(1) " + migrate},
+		"a manager that stays": {"v1 v2:storage", "v2:storage", "helm@v1", nil, "Blocked: ManagedFields(1) " + migrate + " --managed-fields=Relabel"},
+		"no migration helps":   {"v1:storage", "v2:storage", "helm@v1", nil, "Incompatible: NoSharedVersion(1)"},
+		"only a webhook knows": {"v1:storage", "v1 v2:storage webhook", "helm@v1", nil, "Fine: NotChecked(0)"},
+		"the list broke off":   {"v1:storage", "v1:storage", "helm@v1", errors.New("cut"), "Unknown: NotChecked(0)"},
+	} {
+		change, report := crd.Compare(define(c.live), define(c.next)), Report{Name: "widgets", Verdict: Fine}
+		report.add(judgeVersions(change)...)
+		in, object := newInspection(change, report.Verdict == Incompatible), &unstructured.Unstructured{}
+		object.SetManagedFields(managedBy(c.managers))
+		in.add(t.Context(), change.Live.ReadVersion(), object)
+		in.err = c.listErr
+		report = judgeObjects(report, in)
+		got := string(report.Verdict) + ": "
+		for _, finding := range report.Findings {
+			got += fmt.Sprintf("%s(%d) ", finding.Reason, finding.Objects)
+		}
+		if got = strings.TrimSpace(got + report.Command); got != c.want || report.Objects != 1 {
+			t.Errorf("%s: got %q of %d objects, want %q", name, got, report.Objects, c.want)
+		}
+	}
+}
+
+func TestJudgeStored(t *testing.T) {
+	for _, c := range []struct {
+		live, managers string
+		needsMigration bool
+		want           []OldManager
+	}{
+		{"v1:storage v2", "helm@v1 argo@v2", false, nil},
+		{"v1:stored v2:storage", "helm@v2", true, nil},
+		{"v1 v2:storage", "helm@v1 helm@v1 argo@v1", false, []OldManager{{"argo", "v1", 2, false}, {"helm", "v1", 2, false}}},
+		{"v1:storage v2:unserved", "helm@v2", false, []OldManager{{"helm", "v2", 2, false}}},
+		{"v2:storage", "helm@v1", true, []OldManager{{"helm", "v1", 2, true}}},
+	} {
+		managers := objectsByManager{}
+		managers.add(managedBy(c.managers))
+		managers.add(managedBy(c.managers))
+		got := judgeStored(define(c.live), 2, managers)
+		if diff := cmp.Diff(c.want, got.OldManagers); diff != "" || got.NeedsMigration() != c.needsMigration {
+			t.Errorf("%s, written by %s: needs migration is %t\n%s", c.live, c.managers, got.NeedsMigration(), diff)
 		}
 	}
 }
 
 func compileSpec(t *testing.T, spec string) *versionSchema {
 	t.Helper()
-	crd := define("v1:storage")
-	crd.Spec.Versions[0].Schema = &apiextensionsv1.CustomResourceValidation{}
-	if err := yaml.Unmarshal([]byte("openAPIV3Schema: {type: object, properties: {spec: {type: object, "+spec+"}}}"), crd.Spec.Versions[0].Schema); err != nil {
+	d := define("v1:storage")
+	d.Spec.Versions[0].Schema = &apiextensionsv1.JSONSchemaProps{}
+	if err := yaml.Unmarshal([]byte("{type: object, properties: {spec: {type: object, "+spec+"}}}"), d.Spec.Versions[0].Schema); err != nil {
 		t.Fatal(err)
 	}
-	compiled, err := crd.compile("v1")
+	compiled, err := compile(d, "v1")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -85,19 +85,19 @@ type problem struct {
 	message string
 }
 
-// tally holds the names of the objects that have each problem.
-type tally map[problem]map[string]bool
+// objectsByProblem holds the names of the objects that have each problem.
+type objectsByProblem map[problem]map[string]bool
 
-func (t tally) add(p problem, object string) {
-	if t[p] == nil {
-		t[p] = map[string]bool{}
+func (o objectsByProblem) add(p problem, object string) {
+	if o[p] == nil {
+		o[p] = map[string]bool{}
 	}
-	t[p][object] = true
+	o[p][object] = true
 }
 
-func (t tally) findings() []Finding {
+func (o objectsByProblem) findings() []Finding {
 	var findings []Finding
-	for p, objects := range t {
+	for p, objects := range o {
 		names := slices.Sorted(maps.Keys(objects))
 		findings = append(findings, Finding{
 			Verdict: p.verdict, Reason: p.reason, Message: p.message,

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
 	"k8s.io/apiextensions-apiserver/pkg/apis/apiextensions"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	structuralschema "k8s.io/apiextensions-apiserver/pkg/apiserver/schema"
@@ -20,6 +19,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	celconfig "k8s.io/apiserver/pkg/apis/cel"
+
+	"github.com/svm-controller/svm-controller/internal/crd"
 )
 
 // versionSchema prunes, defaults and validates objects with the API server's own code, in the server's order.
@@ -30,18 +31,9 @@ type versionSchema struct {
 	rules      *cel.Validator
 }
 
-func (d definition) schemaOf(version string) *apiextensionsv1.JSONSchemaProps {
-	found, err := apihelpers.GetSchemaForVersion(d.CustomResourceDefinition, version)
-	if err != nil || found == nil || found.OpenAPIV3Schema == nil {
-		// A CRD from before schemas were required accepts and keeps everything.
-		return &apiextensionsv1.JSONSchemaProps{Type: "object", XPreserveUnknownFields: new(true)}
-	}
-	return found.OpenAPIV3Schema
-}
-
-func (d definition) structuralOf(version string) (*apiextensions.JSONSchemaProps, *structuralschema.Structural, error) {
+func structuralOf(version crd.Version) (*apiextensions.JSONSchemaProps, *structuralschema.Structural, error) {
 	props := &apiextensions.JSONSchemaProps{}
-	if err := apiextensionsv1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps(d.schemaOf(version), props, nil); err != nil {
+	if err := apiextensionsv1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps(version.Schema, props, nil); err != nil {
 		return nil, nil, err
 	}
 	structural, err := structuralschema.NewStructural(props)
@@ -58,8 +50,9 @@ func (d definition) structuralOf(version string) (*apiextensions.JSONSchemaProps
 	return props, structural, errs.ToAggregate()
 }
 
-func (d definition) compile(version string) (*versionSchema, error) {
-	props, structural, err := d.structuralOf(version)
+func compile(d *crd.Definition, name string) (*versionSchema, error) {
+	version, _ := d.Version(name)
+	props, structural, err := structuralOf(version)
 	if err != nil {
 		return nil, err
 	}
@@ -70,7 +63,7 @@ func (d definition) compile(version string) (*versionSchema, error) {
 	(&structuralschema.Visitor{Structural: dropComputedMessages}).Visit(structural)
 	openAPI, _, err := validation.NewSchemaValidator(props)
 	return &versionSchema{
-		apiVersion: d.Spec.Group + "/" + version, structural: structural, openAPI: openAPI,
+		apiVersion: d.Spec.Group + "/" + name, structural: structural, openAPI: openAPI,
 		rules: cel.NewValidator(structural, true, celconfig.PerCallLimit),
 	}, err
 }

@@ -1,7 +1,6 @@
 package trigger
 
 import (
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -44,15 +43,15 @@ type crdFacts struct {
 	served bool
 }
 
-func factsOf(definition *apiextensionsv1.CustomResourceDefinition) crdFacts {
+func factsOf(object *apiextensionsv1.CustomResourceDefinition) crdFacts {
+	definition := crd.From(object)
 	// Converting can lose data, so a value that is not clearly a yes is a no.
-	value, annotated := definition.Annotations[OptOutAnnotation]
+	value, annotated := object.Annotations[OptOutAnnotation]
 	allowed, _ := strconv.ParseBool(strings.TrimSpace(value))
 	return crdFacts{
-		storageVersion: crd.StorageVersion(definition),
-		stale:          len(crd.OldStoredVersions(definition)) > 0,
+		storageVersion: definition.Storage().Name,
+		stale:          len(definition.OldStoredVersions()) > 0,
 		optedOut:       annotated && !allowed,
-		served: definition.DeletionTimestamp == nil && apihelpers.IsCRDConditionTrue(definition, apiextensionsv1.Established) &&
-			slices.ContainsFunc(definition.Spec.Versions, func(v apiextensionsv1.CustomResourceDefinitionVersion) bool { return v.Served }),
+		served:         object.DeletionTimestamp == nil && apihelpers.IsCRDConditionTrue(object, apiextensionsv1.Established) && definition.ReadVersion() != "",
 	}
 }
