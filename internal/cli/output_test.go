@@ -1,0 +1,127 @@
+package cli
+
+import (
+	"testing"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/svm-controller/svm-controller/internal/apiservers"
+	"github.com/svm-controller/svm-controller/internal/census"
+	"github.com/svm-controller/svm-controller/internal/preflight"
+	"github.com/svm-controller/svm-controller/internal/proof"
+	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
+)
+
+const escapes = "frozen\x1b]0;x\a\u009b2J\nSucceeded"
+
+// fullStatus gives each field a value of its own, so that two cannot be swapped unnoticed.
+func fullStatus() svmv1.StorageVersionMigrationStatus {
+	at := func(minute int) *metav1.Time { return new(metav1.Date(2026, 1, 2, 3, minute, 0, 0, time.UTC)) }
+	return svmv1.StorageVersionMigrationStatus{
+		Phase: svmv1.PhaseFailed, ResourceVersion: "4711", Progress: "65/70",
+		Counts:    svmv1.Counts{Total: 70, Rewritten: 40, Current: 12, Superseded: 7, Deleted: 5, Failed: 1, Mutated: 2, Relabelled: 3, Pruned: 4},
+		Failures:  []svmv1.ObjectReport{{Namespace: "a", Name: "one", Reason: "Invalid", Message: escapes}},
+		Findings:  []svmv1.ObjectReport{{Namespace: "b", Name: "two", Reason: "Mutated", Message: "spec.size"}},
+		Warnings:  []string{"a webhook matches"},
+		Assurance: svmv1.AssuranceAgreed, AssuranceMessage: "2 API servers agree", ExpectedGrowthBytes: 5 << 20,
+		StartTime: at(1), CompletionTime: at(2), EstimatedCompletionTime: at(3),
+	}
+}
+
+// fullObject also has what the output leaves out: the generation, the checkpoint and the conditions.
+func fullObject() svmv1.StorageVersionMigration {
+	object := svmv1.StorageVersionMigration{ObjectMeta: metav1.ObjectMeta{Name: "widgets-x7k2p"}, Status: fullStatus()}
+	object.Spec = svmv1.StorageVersionMigrationSpec{Resource: svmv1.Resource{Group: "example.com", Version: "v2", Resource: "widgets"}, DryRun: true}
+	object.Status.ObservedGeneration, object.Status.Checkpoint = 3, "opaque"
+	object.Status.Conditions = []metav1.Condition{{Type: svmv1.ConditionReady, Reason: svmv1.ReasonObjectsFailed, Message: "1 object could not be written"}}
+	return object
+}
+
+func newObject() svmv1.StorageVersionMigration {
+	return svmv1.StorageVersionMigration{
+		ObjectMeta: metav1.ObjectMeta{Name: "secrets-9qd4m"}, Spec: svmv1.StorageVersionMigrationSpec{Resource: svmv1.Resource{Resource: "secrets"}},
+	}
+}
+
+func fullCRDs() []preflight.Stored {
+	return []preflight.Stored{
+		{
+			Name: "widgets.example.com", StorageVersion: "v2", OldVersions: []string{"v1"}, Objects: 70, Error: "the second page is forbidden",
+			OldManagers: []preflight.OldManager{{Manager: "helm", Version: "v0", Objects: 60, Removed: true}, {}},
+		},
+		{Name: "gadgets.example.com", Error: "the CRD serves no version"},
+	}
+}
+
+func fullReports() []preflight.Report {
+	return []preflight.Report{
+		{
+			Name: "widgets.example.com", Source: "crds.yaml:40", Verdict: preflight.Blocked, Installed: true, Objects: 70, Command: "kubectl svm migrate widgets.example.com",
+			Findings: []preflight.Finding{
+				{Verdict: preflight.Blocked, Reason: preflight.ReasonManagedFields, Message: "managedFields name v1", Objects: 60, Examples: []string{"a/one"}},
+				{Verdict: preflight.Unsafe, Reason: preflight.ReasonPruned, Message: "spec.color would be dropped"},
+				{Verdict: preflight.Unknown, Reason: preflight.ReasonNotChecked},
+			},
+		},
+		{Name: "gizmos.example.com", Verdict: preflight.Incompatible},
+		{Name: "gadgets.example.com", Verdict: preflight.Fine},
+	}
+}
+
+func fullVerification() *proof.Report {
+	old := census.Form{Key: apiservers.Key{Provider: "kms", Name: "vault", IDHash: "sha256:0123456789abcdef"}, APIVersion: "v1"}
+	return &proof.Report{
+		Judgement: proof.Judgement{Verdict: proof.Unsafe, Reasons: []string{"1 value outside the resources is stale"}},
+		Method:    "etcd", APIServers: 2, StalePaths: []string{"/registry/masterleases/a"}, Warnings: []string{escapes},
+		Resources: []proof.Finding{
+			{
+				Resource: "secrets", Judgement: proof.Judgement{Verdict: proof.Unsafe, Reasons: []string{"stale objects: 3 of 9"}},
+				Objects: 9, Stale: 3, StaleObjects: []string{"a/one"}, Undecided: 4, Stored: []proof.Stored{{Form: old, Objects: 5, Stale: true}, {}},
+			},
+			{Resource: "configmaps", Judgement: proof.Judgement{Verdict: proof.Safe}, Stored: []proof.Stored{}},
+			{Resource: "pods", Judgement: proof.Judgement{Verdict: proof.Unknown}, Stored: []proof.Stored{}},
+		},
+	}
+}
+
+// releasedOutputs has each command's output with every field filled, and with as few as can be.
+func releasedOutputs() map[string]result {
+	local := newMigration(schema.GroupVersionResource{Group: "example.com", Resource: "widgets"}, svmv1.StorageVersionMigrationSpec{DryRun: true})
+	local.StorageVersionMigrationStatus, local.Reason, local.Message = fullStatus(), svmv1.ReasonObjectsFailed, "1 object could not be written"
+	submitted := []migration{fromObject(new(fullObject())), fromObject(new(newObject()))}
+	return map[string]result{
+		"migrate": &migrationsResult{
+			Migrations: []migration{local}, Skipped: []skipped{{Resource: "bindings", Why: "not stored"}},
+			Warnings: []string{"the file also covers *.*"}, NextCommand: "kubectl svm migrate --all --resume=saved.json",
+		},
+		"migrate-empty": &migrationsResult{Migrations: []migration{}},
+		"wait":          &migrationsResult{Migrations: submitted, NextCommand: "kubectl svm wait secrets-9qd4m"},
+		"retry":         &migrationsResult{Migrations: submitted[1:], NextCommand: "kubectl svm wait secrets-9qd4m"},
+		"status": &statusResult{
+			NeedsMigration: true, CRDsChecked: 9, CRDs: fullCRDs(), Migrations: submitted, Warnings: []string{"something could not be read"},
+			APIServers: serversStatus{Live: 3, Disagree: true, Gap: "reached 2 of 3", Reached: []serverStatus{
+				{Name: "apiserver-a", Encrypts: true, ConfigHash: "sha256:fedcba9876543210", KeysWritten: []string{"aescbc:k1"}, KMSKeyIDs: []string{"sha256:0123"}, FailedReloads: 4},
+				{Name: "apiserver-b"},
+			}},
+		},
+		"status-empty": &statusResult{CRDs: []preflight.Stored{}, Migrations: []migration{}},
+		"check":        checkResult{Verdict: preflight.Incompatible, CRDs: fullReports()},
+		"verify":       verifyResult{Report: fullVerification(), aboutKeys: true, wholeFile: true},
+		"verify-empty": verifyResult{Report: &proof.Report{Judgement: proof.Judgement{Verdict: proof.Safe}, Method: "api", Resources: []proof.Finding{}}, wholeFile: true},
+	}
+}
+
+// A field may be added to these files. One that goes, or changes its name, breaks somebody's script.
+func TestReleasedOutputIsUnchanged(t *testing.T) {
+	for name, r := range releasedOutputs() {
+		for format, extension := range map[outputFormat]string{"": ".txt", "json": ".json", "yaml": ".yaml"} {
+			a, _, out := fakeApp()
+			if err := a.print(format, r); err != nil {
+				t.Fatal(err)
+			}
+			expectGolden(t, "output/"+name+extension, out.String())
+		}
+	}
+}
