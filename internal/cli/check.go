@@ -54,14 +54,14 @@ func (a *app) check(ctx context.Context, o checkOptions) error {
 	for _, crd := range found {
 		crds = append(crds, crd.CustomResourceDefinition)
 	}
-	result := checkResult{Verdict: preflight.Fine}
-	if result.CRDs, err = cluster.Check(ctx, crds); err != nil {
+	reports, err := cluster.Check(ctx, crds)
+	if err != nil {
 		return err
 	}
-	for i := range result.CRDs {
-		result.CRDs[i].Source = found[i].Source
-		result.Verdict = preflight.Worse(result.Verdict, result.CRDs[i].Verdict)
+	for i := range reports {
+		reports[i].Source = found[i].Source
 	}
+	result := newCheckResult(reports)
 	if err := a.print(o.format, result); err != nil {
 		return err
 	}
@@ -89,8 +89,38 @@ func (a *app) readManifests(ctx context.Context, paths []string) ([]manifests.CR
 }
 
 type checkResult struct {
-	Verdict preflight.Verdict  `json:"verdict"`
-	CRDs    []preflight.Report `json:"crds"`
+	Verdict preflight.Verdict `json:"verdict"`
+	CRDs    []checkedCRD      `json:"crds"`
+}
+
+type checkedCRD struct {
+	Name      string            `json:"name"`
+	Source    string            `json:"source,omitempty"`
+	Verdict   preflight.Verdict `json:"verdict"`
+	Installed bool              `json:"installed"`
+	Objects   int               `json:"objects"`
+	Command   string            `json:"command,omitempty"`
+	Findings  []checkFinding    `json:"findings,omitempty"`
+}
+
+type checkFinding struct {
+	Verdict  preflight.Verdict `json:"verdict"`
+	Reason   string            `json:"reason"`
+	Message  string            `json:"message"`
+	Objects  int               `json:"objects,omitempty"`
+	Examples []string          `json:"examples,omitempty"`
+}
+
+func newCheckResult(reports []preflight.Report) checkResult {
+	out := checkResult{Verdict: preflight.Fine}
+	for _, r := range reports {
+		crd := checkedCRD{Name: r.Name, Source: r.Source, Verdict: r.Verdict, Installed: r.Installed, Objects: r.Objects, Command: r.Command}
+		for _, f := range r.Findings {
+			crd.Findings = append(crd.Findings, checkFinding{Verdict: f.Verdict, Reason: f.Reason, Message: f.Message, Objects: f.Objects, Examples: f.Examples})
+		}
+		out.Verdict, out.CRDs = preflight.Worse(out.Verdict, r.Verdict), append(out.CRDs, crd)
+	}
+	return out
 }
 
 func (r checkResult) exitCode(allowUnsafe bool) int {

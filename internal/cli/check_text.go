@@ -19,7 +19,7 @@ func (r checkResult) writeText(p *page) {
 	}
 }
 
-func checkSummary(crd preflight.Report) string {
+func checkSummary(crd checkedCRD) string {
 	if crd.Verdict == preflight.Fine && !crd.Installed {
 		return "new in this cluster"
 	}
@@ -32,7 +32,7 @@ func checkSummary(crd preflight.Report) string {
 	}[crd.Verdict]
 }
 
-func writeCheckFindings(p *page, crd preflight.Report) {
+func writeCheckFindings(p *page, crd checkedCRD) {
 	const maxShown = 20
 	shade := red
 	if crd.Verdict == preflight.Fine || crd.Verdict == preflight.Unknown {

@@ -81,19 +81,19 @@ func sampleResults() map[string]result {
 		"wait":    &migrationsResult{Migrations: []migration{submitted}},
 		"status": &statusResult{
 			NeedsMigration: true, CRDsChecked: 9, Migrations: []migration{submitted},
-			CRDs: []preflight.Stored{{
+			CRDs: []crdStatus{newCRDStatus(preflight.Stored{
 				Name: "widgets.example.com", StorageVersion: "v2", OldVersions: []string{"v1"}, Objects: 70,
 				OldManagers: []preflight.OldManager{{Manager: "helm", Version: "v1", Objects: 70}, {Manager: "old", Version: "v0", Objects: 1, Removed: true}},
-			}},
+			})},
 			APIServers: serversStatus{Live: 2, Gap: "reached 1 of 2", Reached: []serverStatus{{Name: "apiserver-a", Encrypts: true, KeysWritten: []string{"k1", "k2"}}}},
 		},
-		"check": checkResult{Verdict: preflight.Blocked, CRDs: []preflight.Report{
+		"check": newCheckResult([]preflight.Report{
 			{Name: "gadgets.example.com", Source: "crds.yaml:1", Verdict: preflight.Fine},
 			{
 				Name: "widgets.example.com", Source: "crds.yaml:40", Verdict: preflight.Blocked, Installed: true, Objects: 70, Command: "kubectl svm migrate widgets.example.com",
 				Findings: []preflight.Finding{{Verdict: preflight.Blocked, Reason: preflight.ReasonManagedFields, Message: hostile, Objects: 70, Examples: []string{"a/one"}}},
 			},
-		}},
+		}),
 	}
 }
 

@@ -100,16 +100,16 @@ func releasedOutputs() map[string]result {
 		"wait":          &migrationsResult{Migrations: submitted, NextCommand: "kubectl svm wait secrets-9qd4m"},
 		"retry":         &migrationsResult{Migrations: submitted[1:], NextCommand: "kubectl svm wait secrets-9qd4m"},
 		"status": &statusResult{
-			NeedsMigration: true, CRDsChecked: 9, CRDs: fullCRDs(), Migrations: submitted, Warnings: []string{"something could not be read"},
+			NeedsMigration: true, CRDsChecked: 9, CRDs: []crdStatus{newCRDStatus(fullCRDs()[0]), newCRDStatus(fullCRDs()[1])}, Migrations: submitted, Warnings: []string{"something could not be read"},
 			APIServers: serversStatus{Live: 3, Disagree: true, Gap: "reached 2 of 3", Reached: []serverStatus{
 				{Name: "apiserver-a", Encrypts: true, ConfigHash: "sha256:fedcba9876543210", KeysWritten: []string{"aescbc:k1"}, KMSKeyIDs: []string{"sha256:0123"}, FailedReloads: 4},
 				{Name: "apiserver-b"},
 			}},
 		},
-		"status-empty": &statusResult{CRDs: []preflight.Stored{}, Migrations: []migration{}},
-		"check":        checkResult{Verdict: preflight.Incompatible, CRDs: fullReports()},
-		"verify":       verifyResult{Report: fullVerification(), aboutKeys: true, wholeFile: true},
-		"verify-empty": verifyResult{Report: &proof.Report{Judgement: proof.Judgement{Verdict: proof.Safe}, Method: "api", Resources: []proof.Finding{}}, wholeFile: true},
+		"status-empty": &statusResult{CRDs: []crdStatus{}, Migrations: []migration{}},
+		"check":        newCheckResult(fullReports()),
+		"verify":       newVerifyResult(fullVerification(), true, true),
+		"verify-empty": newVerifyResult(&proof.Report{Judgement: proof.Judgement{Verdict: proof.Safe}, Method: "api", Resources: []proof.Finding{}}, false, true),
 	}
 }
 

@@ -38,12 +38,38 @@ func newStatusCommand(a *app) *cobra.Command {
 }
 
 type statusResult struct {
-	NeedsMigration bool               `json:"needsMigration"`
-	CRDsChecked    int                `json:"crdsChecked"`
-	CRDs           []preflight.Stored `json:"crds"`       // Only those with something to say.
-	Migrations     []migration        `json:"migrations"` // Unfinished, or failed with no success since.
-	APIServers     serversStatus      `json:"apiServers"`
-	Warnings       []string           `json:"warnings,omitempty"`
+	NeedsMigration bool          `json:"needsMigration"`
+	CRDsChecked    int           `json:"crdsChecked"`
+	CRDs           []crdStatus   `json:"crds"`       // Only those with something to say.
+	Migrations     []migration   `json:"migrations"` // Unfinished, or failed with no success since.
+	APIServers     serversStatus `json:"apiServers"`
+	Warnings       []string      `json:"warnings,omitempty"`
+}
+
+type crdStatus struct {
+	Name           string       `json:"name"`
+	StorageVersion string       `json:"storageVersion"`
+	OldVersions    []string     `json:"oldStoredVersions,omitempty"`
+	Objects        int          `json:"objects"`
+	OldManagers    []oldManager `json:"oldManagers,omitempty"`
+	Error          string       `json:"error,omitempty"`
+
+	needsMigration bool
+}
+
+type oldManager struct {
+	Manager string `json:"manager"`
+	Version string `json:"version"`
+	Objects int    `json:"objects"`
+	Removed bool   `json:"removed,omitempty"`
+}
+
+func newCRDStatus(crd preflight.Stored) crdStatus {
+	out := crdStatus{Name: crd.Name, StorageVersion: crd.StorageVersion, OldVersions: crd.OldVersions, Objects: crd.Objects, Error: crd.Error, needsMigration: crd.NeedsMigration()}
+	for _, m := range crd.OldManagers {
+		out.OldManagers = append(out.OldManagers, oldManager{Manager: m.Manager, Version: m.Version, Objects: m.Objects, Removed: m.Removed})
+	}
+	return out
 }
 
 func (a *app) status(ctx context.Context) (*statusResult, error) {
@@ -55,11 +81,11 @@ func (a *app) status(ctx context.Context) (*statusResult, error) {
 	if err != nil {
 		return nil, err
 	}
-	result := &statusResult{CRDsChecked: len(survey), CRDs: []preflight.Stored{}, Migrations: []migration{}}
+	result := &statusResult{CRDsChecked: len(survey), CRDs: []crdStatus{}, Migrations: []migration{}}
 	for _, crd := range survey {
 		result.NeedsMigration = result.NeedsMigration || crd.NeedsMigration()
 		if crd.NeedsMigration() || len(crd.OldManagers) > 0 || crd.Error != "" {
-			result.CRDs = append(result.CRDs, crd)
+			result.CRDs = append(result.CRDs, newCRDStatus(crd))
 		}
 	}
 	client, err := connect(a, svmclient.New)
@@ -96,7 +122,7 @@ func (r *statusResult) exitCode() int {
 	switch {
 	case r.NeedsMigration:
 		return exitFailed
-	case slices.ContainsFunc(r.CRDs, func(crd preflight.Stored) bool { return crd.Error != "" }):
+	case slices.ContainsFunc(r.CRDs, func(crd crdStatus) bool { return crd.Error != "" }):
 		return exitUnknown
 	}
 	return exitOK

@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/svm-controller/svm-controller/internal/apiservers"
-	"github.com/svm-controller/svm-controller/internal/preflight"
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 )
 
@@ -19,7 +18,7 @@ func (r *statusResult) writeText(p *page) {
 	r.APIServers.writeText(p)
 	stale := 0
 	for _, crd := range r.CRDs {
-		if crd.NeedsMigration() {
+		if crd.needsMigration {
 			stale++
 		}
 		if crd.Error != "" {
@@ -65,7 +64,7 @@ func (r *statusResult) rows() [][]string {
 }
 
 // describeManagers returns, for example, "v1alpha2: flux, helm".
-func describeManagers(managers []preflight.OldManager) string {
+func describeManagers(managers []oldManager) string {
 	var byVersion grouped
 	for _, manager := range managers {
 		version := manager.Version

@@ -95,7 +95,7 @@ func (v *verifyCommand) run(ctx context.Context, names []string) error {
 	if err != nil {
 		return err
 	}
-	if err := v.print(v.format, verifyResult{Report: report, aboutKeys: v.keys.given(), wholeFile: scope.File != nil}); err != nil {
+	if err := v.print(v.format, newVerifyResult(report, v.keys.given(), scope.File != nil)); err != nil {
 		return err
 	}
 	return exitWith(map[proof.Safety]int{proof.Safe: exitOK, proof.Unsafe: exitFailed, proof.Unknown: exitUnknown}[report.Verdict])

@@ -10,9 +10,54 @@ import (
 const namesShown = 20
 
 type verifyResult struct {
-	*proof.Report `json:",inline"`
+	Verdict    proof.Safety       `json:"verdict"`
+	Reasons    []string           `json:"reasons,omitempty"`
+	Method     string             `json:"method"`
+	APIServers int                `json:"apiServers"`
+	Resources  []verifiedResource `json:"resources"`
+	StalePaths []string           `json:"stalePaths,omitempty"`
+	Warnings   []string           `json:"warnings,omitempty"`
 
 	aboutKeys, wholeFile bool
+}
+
+type verifiedResource struct {
+	Resource     string       `json:"resource"`
+	Verdict      proof.Safety `json:"verdict"`
+	Reasons      []string     `json:"reasons,omitempty"`
+	Objects      int          `json:"objects"`
+	Stored       []storedForm `json:"stored"`
+	Stale        int          `json:"stale"`
+	StaleObjects []string     `json:"staleObjects,omitempty"`
+	Undecided    int          `json:"undecided,omitempty"`
+}
+
+type storedForm struct {
+	Provider   string `json:"provider,omitempty"`
+	Name       string `json:"name,omitempty"`
+	KeyIDHash  string `json:"keyIDHash,omitempty"`
+	APIVersion string `json:"apiVersion,omitempty"`
+	Objects    int    `json:"objects"`
+	Stale      bool   `json:"stale"`
+
+	key string
+}
+
+func newVerifyResult(r *proof.Report, aboutKeys, wholeFile bool) verifyResult {
+	out := verifyResult{
+		Verdict: r.Verdict, Reasons: r.Reasons, Method: r.Method, APIServers: r.APIServers, Resources: []verifiedResource{},
+		StalePaths: r.StalePaths, Warnings: r.Warnings, aboutKeys: aboutKeys, wholeFile: wholeFile,
+	}
+	for _, f := range r.Resources {
+		forms := []storedForm{}
+		for _, s := range f.Stored {
+			forms = append(forms, storedForm{Provider: s.Provider, Name: s.Name, KeyIDHash: s.IDHash, APIVersion: s.APIVersion, Objects: s.Objects, Stale: s.Stale, key: s.String()})
+		}
+		out.Resources = append(out.Resources, verifiedResource{
+			Resource: f.Resource, Verdict: f.Verdict, Reasons: f.Reasons, Objects: f.Objects, Stored: forms, Stale: f.Stale, StaleObjects: f.StaleObjects, Undecided: f.Undecided,
+		})
+	}
+	return out
 }
 
 func (r verifyResult) writeText(p *page) {
@@ -53,7 +98,7 @@ func (r verifyResult) rows() [][]string {
 				state = "stale"
 			}
 			rest -= stored.Objects
-			rows = append(rows, []string{finding.Resource, stored.String(), cell(true, stored.APIVersion), strconv.Itoa(stored.Objects), state})
+			rows = append(rows, []string{finding.Resource, stored.key, cell(true, stored.APIVersion), strconv.Itoa(stored.Objects), state})
 		}
 		switch {
 		case rest > 0:
