@@ -1,18 +1,53 @@
 package cli
 
 import (
+	"flag"
+	"os"
+	"path/filepath"
+	"reflect"
+	"regexp"
+	"strings"
 	"testing"
 	"time"
 
+	"github.com/google/go-cmp/cmp"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/svm-controller/svm-controller/internal/apiservers"
 	"github.com/svm-controller/svm-controller/internal/census"
+	"github.com/svm-controller/svm-controller/internal/cli/check"
+	"github.com/svm-controller/svm-controller/internal/cli/printer"
+	statuscmd "github.com/svm-controller/svm-controller/internal/cli/status"
+	"github.com/svm-controller/svm-controller/internal/cli/verify"
+	"github.com/svm-controller/svm-controller/internal/migrate"
 	"github.com/svm-controller/svm-controller/internal/preflight"
 	"github.com/svm-controller/svm-controller/internal/proof"
+	"github.com/svm-controller/svm-controller/internal/selection"
+	"github.com/svm-controller/svm-controller/internal/status"
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 )
+
+var updateGolden = flag.Bool("update", false, "Write the golden files instead of comparing with them.")
+
+func expectGolden(t *testing.T, name, got string) {
+	t.Helper()
+	path := filepath.Join("testdata", name+".golden")
+	if *updateGolden {
+		if err := os.WriteFile(path, []byte(got), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	want, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if diff := cmp.Diff(string(want), got); diff != "" {
+		t.Errorf("%s differs (go test -update rewrites it):\n%s", path, diff)
+	}
+	if strings.ContainsAny(got, "\x1b\a\u009b\u202e") {
+		t.Errorf("%s has a control character", path)
+	}
+}
 
 const escapes = "frozen\x1b]0;x\a\u009b2J\nSucceeded"
 
@@ -87,41 +122,62 @@ func fullVerification() *proof.Report {
 }
 
 // releasedOutputs has each command's output with every field filled, and with as few as can be.
-func releasedOutputs() map[string]result {
-	local := newMigration(schema.GroupVersionResource{Group: "example.com", Resource: "widgets"}, svmv1.StorageVersionMigrationSpec{DryRun: true})
-	local.StorageVersionMigrationStatus, local.Reason, local.Message = fullStatus(), svmv1.ReasonObjectsFailed, "1 object could not be written"
-	submitted := []migration{fromObject(new(fullObject())), fromObject(new(newObject()))}
-	return map[string]result{
-		"migrate": &migrationsResult{
-			Migrations: []migration{local}, Skipped: []skipped{{Resource: "bindings", Why: "not stored"}},
-			Warnings: []string{"the file also covers *.*"}, NextCommand: "kubectl svm migrate --all --resume=saved.json",
-		},
-		"migrate-empty": &migrationsResult{Migrations: []migration{}},
-		"wait":          &migrationsResult{Migrations: submitted, NextCommand: "kubectl svm wait secrets-9qd4m"},
-		"retry":         &migrationsResult{Migrations: submitted[1:], NextCommand: "kubectl svm wait secrets-9qd4m"},
-		"status": &statusResult{
-			NeedsMigration: true, CRDsChecked: 9, CRDs: []crdStatus{newCRDStatus(fullCRDs()[0]), newCRDStatus(fullCRDs()[1])}, Migrations: submitted, Warnings: []string{"something could not be read"},
-			APIServers: serversStatus{Live: 3, Disagree: true, Gap: "reached 2 of 3", Reached: []serverStatus{
-				{Name: "apiserver-a", Encrypts: true, ConfigHash: "sha256:fedcba9876543210", KeysWritten: []string{"aescbc:k1"}, KMSKeyIDs: []string{"sha256:0123"}, FailedReloads: 4},
+func releasedOutputs() map[string]printer.Result {
+	local := migrate.FromObject(new(fullObject()))
+	local.Name = ""
+	submitted := migrate.Migrations{migrate.FromObject(new(fullObject())), migrate.FromObject(new(newObject()))}
+	selected := selection.Result{Skipped: []selection.Skipped{{Resource: "bindings", Why: "not stored"}}, Warnings: []string{"the file also covers *.*"}}
+	return map[string]printer.Result{
+		"migrate":       printer.NewMigrations(selected).With(migrate.Migrations{local}, "kubectl svm migrate --all --resume=saved.json"),
+		"migrate-empty": printer.Migrations{}.With(nil, ""),
+		"wait":          printer.Migrations{}.With(submitted, "kubectl svm wait secrets-9qd4m"),
+		"retry":         printer.Migrations{}.With(submitted[1:], "kubectl svm wait secrets-9qd4m"),
+		"status": statuscmd.NewOutput(status.Result{
+			CRDs: append(fullCRDs(), make([]preflight.Stored, 7)...), Migrations: []svmv1.StorageVersionMigration{fullObject(), newObject()},
+			Warnings: []string{"something could not be read"},
+			Servers: status.Servers{Live: 3, Disagree: true, Gap: "reached 2 of 3", Reached: []status.Server{
+				{Name: "apiserver-a", Encrypts: true, ConfigHash: "sha256:fedcba9876543210", KeysWritten: []string{"aescbc:k1"}, KMSKeyIDHashes: []string{"sha256:0123"}, FailedReloads: 4},
 				{Name: "apiserver-b"},
 			}},
-		},
-		"status-empty": &statusResult{CRDs: []crdStatus{}, Migrations: []migration{}},
-		"check":        newCheckResult(fullReports()),
-		"verify":       newVerifyResult(fullVerification(), true, true),
-		"verify-empty": newVerifyResult(&proof.Report{Judgement: proof.Judgement{Verdict: proof.Safe}, Method: "api", Resources: []proof.Finding{}}, false, true),
+		}),
+		"status-empty": statuscmd.NewOutput(status.Result{}),
+		"check":        check.NewOutput(fullReports()),
+		"verify":       verify.NewOutput(fullVerification(), true, true),
+		"verify-empty": verify.NewOutput(&proof.Report{Judgement: proof.Judgement{Verdict: proof.Safe}, Method: "api"}, false, true),
 	}
 }
 
 // A field may be added to these files. One that goes, or changes its name, breaks somebody's script.
 func TestReleasedOutputIsUnchanged(t *testing.T) {
 	for name, r := range releasedOutputs() {
-		for format, extension := range map[outputFormat]string{"": ".txt", "json": ".json", "yaml": ".yaml"} {
-			a, _, out := fakeApp()
-			if err := a.print(format, r); err != nil {
+		for format, extension := range map[string]string{"": ".txt", "json": ".json", "yaml": ".yaml"} {
+			env, out, _ := fakeEnvironment()
+			if err := env.Print(format, r); err != nil {
 				t.Fatal(err)
 			}
 			expectGolden(t, "output/"+name+extension, out.String())
 		}
+	}
+}
+
+func TestOutputHoldsNoStructOfAnOperation(t *testing.T) {
+	allowed := regexp.MustCompile(`/internal/cli/|/pkg/apis/`)
+	var visit func(reflect.Type)
+	visit = func(kind reflect.Type) {
+		switch kind.Kind() {
+		case reflect.Pointer, reflect.Slice, reflect.Map:
+			visit(kind.Elem())
+		case reflect.Struct:
+			if !allowed.MatchString(kind.PkgPath()) {
+				t.Errorf("the output holds %s", kind)
+			} else if strings.Contains(kind.PkgPath(), "/internal/") {
+				for field := range kind.Fields() {
+					visit(field.Type)
+				}
+			}
+		}
+	}
+	for _, r := range releasedOutputs() {
+		visit(reflect.TypeOf(r))
 	}
 }

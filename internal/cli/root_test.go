@@ -1,12 +1,20 @@
 package cli
 
 import (
+	"bytes"
 	"path/filepath"
 	"strings"
 	"testing"
 
 	"k8s.io/cli-runtime/pkg/genericiooptions"
+
+	"github.com/svm-controller/svm-controller/internal/cli/command"
 )
+
+func fakeEnvironment() (env Environment, out, errOut *bytes.Buffer) {
+	streams, _, out, errOut := genericiooptions.NewTestIOStreams()
+	return Environment{IOStreams: streams, Getenv: func(string) string { return "" }}, out, errOut
+}
 
 func TestWrongUsageExitsWithTwoBeforeConnecting(t *testing.T) {
 	absent := "--kubeconfig=" + filepath.Join(t.TempDir(), "absent")
@@ -29,24 +37,24 @@ func TestWrongUsageExitsWithTwoBeforeConnecting(t *testing.T) {
 		"check -f -":                             "stdin: found no CustomResourceDefinition",
 		"check -f nothing.yaml":                  "nothing.yaml",
 	} {
-		a, _, _ := fakeApp()
-		streams, _, out, errOut := genericiooptions.NewTestIOStreams()
-		a.IOStreams = streams
-		code := Run(t.Context(), append([]string{"kubectl-svm", absent}, strings.Fields(line)...), a.Environment)
-		if code != exitUsage || out.Len() > 0 || !strings.Contains(errOut.String(), want) {
+		env, out, errOut := fakeEnvironment()
+		code := Run(t.Context(), append([]string{"kubectl-svm", absent}, strings.Fields(line)...), env)
+		if code != command.ExitUsage || out.Len() > 0 || !strings.Contains(errOut.String(), want) {
 			t.Errorf("%s: exit code %d, stdout %q, stderr %q, want %q", line, code, out, errOut, want)
 		}
 	}
 }
 
 func TestRepeatedCommandIsQuotedAndHoldsNoToken(t *testing.T) {
-	cmd := newMigrateCommand(&app{})
-	cmd.Flags().String("token", "", "")
+	cmd, _, err := newRootCommand(Environment{}).Find([]string{"migrate"})
+	if err != nil {
+		t.Fatal(err)
+	}
 	if err := cmd.ParseFlags([]string{"-n", "a,b", "--dry-run", "--key", "it's $new", "--token", "private"}); err != nil {
 		t.Fatal(err)
 	}
 	const want = `kubectl svm migrate secrets --dry-run --key='it'\''s $new' --namespace=a --namespace=b --token="$TOKEN"`
-	if got := commandFor("migrate", []string{"secrets"}, cmd.Flags()); got != want {
+	if got := command.Line("migrate", []string{"secrets"}, cmd.Flags()); got != want {
 		t.Errorf("got %s", got)
 	}
 }

@@ -1,0 +1,92 @@
+package check
+
+import (
+	"github.com/svm-controller/svm-controller/internal/cli/printer"
+	"github.com/svm-controller/svm-controller/internal/preflight"
+)
+
+// Output is what the command prints.
+type Output struct {
+	Verdict preflight.Verdict `json:"verdict"`
+	CRDs    []checkedCRD      `json:"crds"`
+}
+
+type checkedCRD struct {
+	Name      string            `json:"name"`
+	Source    string            `json:"source,omitempty"`
+	Verdict   preflight.Verdict `json:"verdict"`
+	Installed bool              `json:"installed"`
+	Objects   int               `json:"objects"`
+	Command   string            `json:"command,omitempty"`
+	Findings  []finding         `json:"findings,omitempty"`
+}
+
+type finding struct {
+	Verdict  preflight.Verdict `json:"verdict"`
+	Reason   string            `json:"reason"`
+	Message  string            `json:"message"`
+	Objects  int               `json:"objects,omitempty"`
+	Examples []string          `json:"examples,omitempty"`
+}
+
+// NewOutput returns the output for the reports of a check.
+func NewOutput(reports []preflight.Report) Output {
+	out := Output{Verdict: preflight.Fine}
+	for _, r := range reports {
+		crd := checkedCRD{Name: r.Name, Source: r.Source, Verdict: r.Verdict, Installed: r.Installed, Objects: r.Objects, Command: r.Command}
+		for _, f := range r.Findings {
+			crd.Findings = append(crd.Findings, finding{Verdict: f.Verdict, Reason: f.Reason, Message: f.Message, Objects: f.Objects, Examples: f.Examples})
+		}
+		out.Verdict, out.CRDs = preflight.Worse(out.Verdict, r.Verdict), append(out.CRDs, crd)
+	}
+	return out
+}
+
+func (o Output) WriteText(p *printer.Page) {
+	var rows [][]string
+	for _, crd := range o.CRDs {
+		rows = append(rows, []string{crd.Name, string(crd.Verdict), printer.Number(crd.Installed, crd.Objects), summary(crd)})
+	}
+	p.Table([]string{"CRD", "VERDICT", "OBJECTS", "MEANING"}, rows)
+	for _, crd := range o.CRDs {
+		if len(crd.Findings) > 0 {
+			writeFindings(p, crd)
+		}
+	}
+}
+
+func summary(crd checkedCRD) string {
+	if crd.Verdict == preflight.Fine && !crd.Installed {
+		return "new in this cluster"
+	}
+	return map[preflight.Verdict]string{
+		preflight.Fine:         "can be applied",
+		preflight.Unknown:      "could not be checked",
+		preflight.Unsafe:       "objects would become invalid or lose fields",
+		preflight.Blocked:      "blocked until migrated",
+		preflight.Incompatible: "no migration can help",
+	}[crd.Verdict]
+}
+
+func writeFindings(p *printer.Page, crd checkedCRD) {
+	const maxShown = 20
+	shade := printer.Red
+	if crd.Verdict == preflight.Fine || crd.Verdict == preflight.Unknown {
+		shade = printer.Yellow
+	}
+	p.Blank()
+	p.Coloredf(shade, "%s: %s", crd.Name, crd.Verdict)
+	for _, finding := range crd.Findings[:min(len(crd.Findings), maxShown)] {
+		p.Linef("  %s", finding.Message)
+		if finding.Objects > 0 {
+			p.Linef("    %s affected: %s", printer.Counted(finding.Objects, "object"), printer.Examples(finding.Examples, finding.Objects))
+		}
+	}
+	if more := len(crd.Findings) - maxShown; more > 0 {
+		p.Linef("  and %d more, which -o yaml shows", more)
+	}
+	if crd.Command != "" {
+		p.Linef("  To migrate, run:")
+		p.Command(crd.Command)
+	}
+}

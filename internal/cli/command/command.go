@@ -1,0 +1,134 @@
+// Package command has what the commands share: the connection, the steps of a run, exit codes and common flags.
+package command
+
+import (
+	"cmp"
+	"context"
+	"errors"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
+	"k8s.io/client-go/rest"
+
+	"github.com/svm-controller/svm-controller/internal/cli/printer"
+	"github.com/svm-controller/svm-controller/internal/migrate"
+	"github.com/svm-controller/svm-controller/internal/selection"
+	"github.com/svm-controller/svm-controller/internal/version"
+)
+
+// Exit codes are part of the public surface.
+const (
+	ExitOK          = 0   // done, or safe
+	ExitFailed      = 1   // failed, blocked or unsafe
+	ExitUsage       = 2   // wrong usage or unreadable input
+	ExitUnknown     = 3   // could not be determined
+	ExitInterrupted = 130 // stopped by a signal
+)
+
+// Exit is an error that chooses the exit code. Cause is nil when the printed result has said it all.
+type Exit struct {
+	Code  int
+	Cause error
+}
+
+func (e Exit) Error() string {
+	if e.Cause == nil {
+		return ""
+	}
+	return e.Cause.Error()
+}
+
+// Env is handed to every command.
+type Env struct {
+	printer.Printer
+	kubeconfig *genericclioptions.ConfigFlags
+}
+
+// NewEnv adds kubectl's connection flags to flags.
+func NewEnv(p printer.Printer, flags *pflag.FlagSet) Env {
+	kubeconfig := genericclioptions.NewConfigFlags(false)
+	// The kubeconfig's namespace must never narrow a migration, and cached discovery would hide a new version.
+	kubeconfig.Namespace, kubeconfig.CacheDir = nil, nil
+	kubeconfig.AddFlags(flags)
+	return Env{Printer: p, kubeconfig: kubeconfig}
+}
+
+func (e Env) restConfig() (*rest.Config, error) {
+	config, err := e.kubeconfig.ToRESTConfig()
+	if err != nil {
+		return nil, Exit{ExitUsage, err}
+	}
+	config.UserAgent = version.UserAgent("kubectl-svm")
+	config.QPS = -1 // The engine paces itself, and the other commands make few requests.
+	config.WarningHandler = rest.NoWarnings{}
+	return config, nil
+}
+
+// Steps are what a command does, in order.
+type Steps struct {
+	// Complete, which may be nil, reads and validates the input before anything connects. Its error is wrong usage.
+	Complete func(cmd *cobra.Command, args []string) error
+	// Run works on one cluster. Its result is printed even beside an error, such as the Exit that goes with a verdict.
+	Run func(cmd *cobra.Command, config *rest.Config) (printer.Result, error)
+}
+
+// Bind gives cmd its steps and the -o flag, and returns it. Whatever fails after cobra has started it is an Exit.
+func (e Env) Bind(cmd *cobra.Command, steps Steps) *cobra.Command {
+	var format string
+	addChoice(cmd, &format, "output", "o", "Print the result as json or yaml.", "json", "yaml")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if exit := exitFor(e.run(cmd, args, steps, format), cmd.Context().Err() != nil); exit.Code != ExitOK {
+			return exit
+		}
+		return nil
+	}
+	return cmd
+}
+
+func (e Env) run(cmd *cobra.Command, args []string, steps Steps, format string) error {
+	if steps.Complete != nil {
+		if err := steps.Complete(cmd, args); err != nil && errors.Is(err, context.Cause(cmd.Context())) {
+			return err
+		} else if err != nil {
+			return Exit{ExitUsage, err}
+		}
+	}
+	config, err := e.restConfig()
+	if err != nil {
+		return err
+	}
+	result, err := steps.Run(cmd, config)
+	if result == nil {
+		return err
+	}
+	return cmp.Or(e.Print(format, result), err)
+}
+
+func exitFor(err error, interrupted bool) Exit {
+	var exit Exit
+	switch {
+	case err == nil, errors.As(err, &exit):
+		return exit
+	case errors.As(err, new(selection.InputError)):
+		return Exit{ExitUsage, err}
+	case errors.As(err, new(migrate.RefusedError)):
+		return Exit{ExitFailed, err}
+	case interrupted:
+		return Exit{ExitInterrupted, err}
+	}
+	return Exit{ExitUnknown, err}
+}
+
+// MigrationsExitCode is for a command that meant to see every migration to its end.
+func MigrationsExitCode(migrations migrate.Migrations, interrupted bool) int {
+	switch {
+	case interrupted && !migrations.AllFinished():
+		return ExitInterrupted
+	case migrations.AnyFailed():
+		return ExitFailed
+	case !migrations.AllFinished():
+		return ExitUnknown
+	}
+	return ExitOK
+}

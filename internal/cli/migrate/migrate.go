@@ -1,0 +1,163 @@
+// Package migrate is kubectl svm migrate.
+package migrate
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/client-go/rest"
+
+	"github.com/svm-controller/svm-controller/internal/cli/command"
+	"github.com/svm-controller/svm-controller/internal/cli/printer"
+	"github.com/svm-controller/svm-controller/internal/migrate"
+	"github.com/svm-controller/svm-controller/internal/selection"
+	"github.com/svm-controller/svm-controller/internal/svmclient"
+	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
+)
+
+type options struct {
+	env         command.Env
+	selection   selection.Options
+	spec        svmv1.StorageVersionMigrationSpec // for every resource
+	specFlags   command.SpecFlags
+	keys        command.KeyFlags
+	submit      bool
+	submitFlags command.SubmitFlags
+	localFlags  *pflag.FlagSet // those below, which mean nothing to the controller
+	engine      command.EngineFlags
+	etcd        command.EtcdFlags
+	resume      string
+}
+
+// New returns the command.
+func New(env command.Env) *cobra.Command {
+	o := &options{env: env, localFlags: pflag.NewFlagSet("local", pflag.ContinueOnError)}
+	cmd := &cobra.Command{
+		Use:   "migrate (RESOURCE... | --group GROUP | --stale | --all | --encryption-config FILE)",
+		Short: "Write every object again, in the current storage version and under the current key",
+		Long: `Write every object again, in the current storage version and under the current key.
+
+The migration runs in this process, so nothing needs to be installed. With
+--submit it is handed to svm-controller instead.`,
+		Example: `  kubectl svm migrate widgets.example.com --dry-run
+  kubectl svm migrate --stale
+  kubectl svm migrate secrets --key k2
+  kubectl svm migrate --group gateway.networking.k8s.io --submit --wait`,
+		ValidArgsFunction: env.CompleteResources(),
+	}
+	flags := cmd.Flags()
+	flags.StringSliceVar(&o.selection.Groups, "group", nil, "Migrate every resource of these API groups, where core is the one without a name. With --stale, only the stale ones.")
+	flags.BoolVar(&o.selection.Stale, "stale", false, "Migrate the CRDs that kubectl svm status says need it.")
+	flags.BoolVar(&o.selection.All, "all", false, "Migrate everything that is stored.")
+	flags.BoolVar(&o.selection.IgnoreNotFound, "ignore-not-found", false, "Leave out resources and groups that the cluster does not have.")
+	flags.StringVar(&o.keys.ConfigHash, "config-hash", "", "The SHA-256 of the EncryptionConfiguration file that the API servers should have loaded.")
+	command.AddChoice(cmd, &o.keys.Provider, "provider", "The provider of --key, where several have a key of that name", "aescbc", "aesgcm", "secretbox", "kms", "identity")
+	flags.BoolVar(&o.submit, "submit", false, "Hand the work to svm-controller instead of doing it here.")
+	flags.BoolVar(&o.spec.DryRun, "dry-run", false, "Write nothing, and report what a migration would do.")
+	flags.StringSliceVarP(&o.spec.Namespaces, "namespace", "n", nil, "Migrate only these namespaces, which leaves a CRD's storedVersions as it is. By default, all.")
+	flags.StringVar(&o.spec.RetryOf, "retry-of", "", "A failed submitted migration whose finished work is not done again.")
+	flags.SetNormalizeFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
+		if name == "namespaces" { // as the spec spells it
+			return "namespace"
+		}
+		return pflag.NormalizedName(name)
+	})
+	o.keys.AddFlags(flags)
+	o.submitFlags.AddFlags(flags)
+	o.specFlags.AddFlags(cmd)
+	o.localFlags.StringVar(&o.resume, "resume", "", "Carry on from the file that an interrupted run has named.")
+	o.engine.AddFlags(o.localFlags)
+	o.etcd.AddFlags(o.localFlags)
+	flags.AddFlagSet(o.localFlags)
+	return env.Bind(cmd, command.Steps{Complete: o.Complete, Run: o.Run})
+}
+
+// Complete reports every problem at once.
+func (o *options) Complete(cmd *cobra.Command, args []string) error {
+	o.selection.Names, o.selection.NamespacedOnly, o.selection.Warn = args, len(o.spec.Namespaces) > 0, o.env.Warn
+	err := errors.Join(
+		o.validateScope(), o.specFlags.ApplyTo(&o.spec, cmd.Flags().Changed), o.validateKeys(cmd), o.keys.Load(cmd),
+		o.etcd.Validate(), o.validateGivenFlags(cmd), o.engine.Complete(o.env, o.etcd),
+	)
+	o.selection.Keys = o.keys.Keys
+	return err
+}
+
+func (o *options) validateScope() (err error) {
+	s := o.selection
+	ways := slices.DeleteFunc([]bool{len(s.Names) > 0, len(s.Groups) > 0 || s.Stale, s.All}, func(used bool) bool { return !used })
+	if len(ways) > 1 || len(ways) == 0 && o.keys.Path == "" {
+		err = errors.New("say what to migrate in one way: RESOURCE..., --group, --stale, --all or --encryption-config")
+	}
+	for _, namespace := range o.spec.Namespaces {
+		if len(validation.IsDNS1123Label(namespace)) > 0 {
+			err = errors.Join(err, fmt.Errorf("%q is not the name of a namespace", namespace))
+		}
+	}
+	return err
+}
+
+var sha256Text = regexp.MustCompile(`^(sha256:)?[0-9a-fA-F]{64}$`)
+
+func (o *options) validateKeys(cmd *cobra.Command) error {
+	switch {
+	case o.keys.Path != "" && o.keys.Provider+o.keys.ConfigHash != "":
+		return errors.New("--encryption-config gives the provider and the hash, so leave out --provider and --config-hash")
+	case cmd.Flags().Changed("config-hash") && !sha256Text.MatchString(o.keys.ConfigHash):
+		return errors.New("--config-hash must be 64 hexadecimal digits")
+	}
+	return nil
+}
+
+func (o *options) validateGivenFlags(cmd *cobra.Command) (err error) {
+	for _, name := range []string{"name", "suspend", "retry-of", "ttl-seconds-after-finished"} {
+		if cmd.Flags().Changed(name) && !o.submit {
+			err = errors.Join(err, fmt.Errorf("--%s needs --submit", name))
+		}
+	}
+	o.localFlags.VisitAll(func(flag *pflag.Flag) {
+		if flag.Changed && o.submit {
+			err = errors.Join(err, fmt.Errorf("--%s has no effect on the controller: leave out it or --submit", flag.Name))
+		}
+	})
+	// An unset shell variable must not turn into a run of another scope.
+	for _, name := range []string{"namespace", "group", "etcd-servers"} {
+		if cmd.Flags().Changed(name) && slices.Contains([]string{"", "[]"}, cmd.Flag(name).Value.String()) {
+			err = errors.Join(err, fmt.Errorf("--%s is empty", name))
+		}
+	}
+	return err
+}
+
+func (o *options) Run(cmd *cobra.Command, config *rest.Config) (printer.Result, error) {
+	ctx := cmd.Context()
+	selected, err := selection.Run(ctx, config, o.selection)
+	if err != nil {
+		return nil, err
+	}
+	planned, out := migrate.Plan(selected.Resources, o.keys.Keys, o.spec), printer.NewMigrations(selected)
+	if o.submit {
+		client, err := svmclient.New(config)
+		if err != nil {
+			return nil, err
+		}
+		return o.env.Submit(cmd, client, planned, o.submitFlags, out)
+	}
+	result, err := migrate.Run(ctx, config, migrate.Options{Migrations: planned, Template: o.spec, Engine: o.engine.Options, ResumeFile: o.resume, Progress: o.env.Progress})
+	var next string
+	switch {
+	case err != nil:
+		return nil, err
+	case result.SaveError != nil:
+		o.env.Warn("the progress could not be saved, so another run will visit these objects again: " + result.SaveError.Error())
+	case result.ResumeFile != "":
+		o.resume, cmd.Flag("resume").Changed = result.ResumeFile, true
+		next = command.Line("migrate", o.selection.Names, cmd.Flags())
+	}
+	return out.With(result.Migrations, next), command.Exit{Code: command.MigrationsExitCode(result.Migrations, ctx.Err() != nil)}
+}

@@ -1,0 +1,89 @@
+// Package printer writes results as text, JSON or YAML, and shows progress. Text from the cluster cannot act on the terminal.
+package printer
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"runtime"
+	"strings"
+	"unicode"
+
+	"golang.org/x/term"
+	"k8s.io/cli-runtime/pkg/genericiooptions"
+	"k8s.io/utils/clock"
+	"sigs.k8s.io/yaml"
+
+	"github.com/svm-controller/svm-controller/internal/safetext"
+)
+
+// Printer sends results to Out, and all else to ErrOut.
+type Printer struct {
+	genericiooptions.IOStreams
+	Clock  clock.WithTicker
+	Getenv func(name string) string
+}
+
+// Result is what a command found. Its JSON form is released output, so it holds no struct of an operation.
+type Result interface{ WriteText(p *Page) }
+
+// Print writes a result as "json" or "yaml", or without a format as text for people.
+func (pr Printer) Print(format string, r Result) error {
+	if format == "" {
+		p := pr.newPage(pr.Out)
+		r.WriteText(p)
+		_, err := io.WriteString(pr.Out, p.text.String())
+		return err
+	}
+	data, err := json.MarshalIndent(r, "", "  ")
+	if data = append(escapeUnprintable(data), '\n'); err == nil && format == "yaml" {
+		data, err = yaml.JSONToYAML(data)
+	}
+	if err == nil {
+		_, err = pr.Out.Write(data)
+	}
+	return err
+}
+
+// escapeUnprintable escapes the controls that JSON allows in a string and a terminal would obey.
+func escapeUnprintable(data []byte) []byte {
+	escaped := make([]byte, 0, len(data))
+	for _, r := range string(data) {
+		if r > '~' && r <= 0xFFFF && !unicode.IsPrint(r) {
+			escaped = fmt.Appendf(escaped, `\u%04x`, r)
+		} else {
+			escaped = append(escaped, string(r)...)
+		}
+	}
+	return escaped
+}
+
+// Note writes a line of progress.
+func (pr Printer) Note(text string) { fmt.Fprintln(pr.ErrOut, safetext.Line(text)) }
+
+// Warn writes a warning that is no part of the result.
+func (pr Printer) Warn(text string) { pr.Note("warning: " + text) }
+
+// Error keeps the line breaks of a message, indented so that no line can pass for one of ours.
+func (pr Printer) Error(err error) {
+	lines := strings.Split(strings.TrimSpace(err.Error()), "\n")
+	for i, line := range lines {
+		lines[i] = safetext.Line(strings.TrimSpace(line))
+	}
+	if err.Error() != "" {
+		fmt.Fprintf(pr.ErrOut, "error: %s\n", strings.Join(lines, "\n  "))
+	}
+}
+
+// newPage gives the page a size only if w is a terminal that can move its cursor.
+func (pr Printer) newPage(w io.Writer) *Page {
+	file, ok := w.(*os.File)
+	oldWindowsConsole := runtime.GOOS == "windows" && pr.Getenv("WT_SESSION") == "" && pr.Getenv("TERM") == ""
+	if ok && !oldWindowsConsole && pr.Getenv("TERM") != "dumb" {
+		if width, height, err := term.GetSize(int(file.Fd())); err == nil {
+			return &Page{width: width, height: height, colored: width > 0 && pr.Getenv("NO_COLOR") == ""}
+		}
+	}
+	return &Page{}
+}

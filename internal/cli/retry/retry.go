@@ -1,0 +1,44 @@
+// Package retry is kubectl svm retry.
+package retry
+
+import (
+	"cmp"
+
+	"github.com/spf13/cobra"
+	"k8s.io/client-go/rest"
+
+	"github.com/svm-controller/svm-controller/internal/cli/command"
+	"github.com/svm-controller/svm-controller/internal/cli/printer"
+	"github.com/svm-controller/svm-controller/internal/migrate"
+	"github.com/svm-controller/svm-controller/internal/svmclient"
+)
+
+// New returns the command.
+func New(env command.Env) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:               "retry NAME",
+		Short:             "Submit a failed migration again, without redoing its finished work",
+		Example:           "  kubectl svm retry deployments-x7k2p --mutation=Allow --wait",
+		Args:              cobra.ExactArgs(1),
+		ValidArgsFunction: env.CompleteMigrations(),
+	}
+	var submit command.SubmitFlags
+	var changes command.SpecFlags
+	submit.AddFlags(cmd.Flags())
+	changes.AddFlags(cmd)
+	return env.Bind(cmd, command.Steps{Run: func(cmd *cobra.Command, config *rest.Config) (printer.Result, error) {
+		client, err := svmclient.New(config)
+		if err != nil {
+			return nil, err
+		}
+		failed, err := migrate.Get(cmd.Context(), client, cmd.Flags().Args())
+		if err != nil {
+			return nil, err
+		}
+		next, err := failed[0].Retry()
+		if err := cmp.Or(err, changes.ApplyTo(&next.Spec, cmd.Flags().Changed)); err != nil {
+			return nil, err
+		}
+		return env.Submit(cmd, client, migrate.Migrations{next}, submit, printer.Migrations{})
+	}})
+}

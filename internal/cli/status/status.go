@@ -1,0 +1,38 @@
+// Package status is kubectl svm status.
+package status
+
+import (
+	"slices"
+
+	"github.com/spf13/cobra"
+	"k8s.io/client-go/rest"
+
+	"github.com/svm-controller/svm-controller/internal/cli/command"
+	"github.com/svm-controller/svm-controller/internal/cli/printer"
+	"github.com/svm-controller/svm-controller/internal/status"
+)
+
+// New returns the command.
+func New(env command.Env) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:               "status",
+		Short:             "Show what needs migrating, what is running, and what the API servers say",
+		Args:              cobra.NoArgs,
+		ValidArgsFunction: cobra.NoFileCompletions,
+	}
+	gate := cmd.Flags().Bool("exit-code", false, "Exit with 1 if a CRD needs migrating, and with 3 if some could not be read.")
+	return env.Bind(cmd, command.Steps{Run: func(cmd *cobra.Command, config *rest.Config) (printer.Result, error) {
+		result, err := status.Run(cmd.Context(), config)
+		if err != nil {
+			return nil, err
+		}
+		out := NewOutput(result)
+		switch {
+		case *gate && out.NeedsMigration:
+			err = command.Exit{Code: command.ExitFailed}
+		case *gate && slices.ContainsFunc(out.CRDs, func(crd crdStatus) bool { return crd.Error != "" }):
+			err = command.Exit{Code: command.ExitUnknown}
+		}
+		return out, err
+	}})
+}

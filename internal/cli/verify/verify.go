@@ -1,0 +1,77 @@
+// Package verify is kubectl svm verify.
+package verify
+
+import (
+	"errors"
+
+	"github.com/spf13/cobra"
+	"k8s.io/client-go/rest"
+
+	"github.com/svm-controller/svm-controller/internal/catalog"
+	"github.com/svm-controller/svm-controller/internal/cli/command"
+	"github.com/svm-controller/svm-controller/internal/cli/printer"
+	"github.com/svm-controller/svm-controller/internal/selection"
+)
+
+type options struct {
+	env   command.Env
+	names []string
+	keys  command.KeyFlags
+	etcd  command.EtcdFlags
+}
+
+// New returns the command.
+func New(env command.Env) *cobra.Command {
+	o := &options{env: env}
+	cmd := &cobra.Command{
+		Use:   "verify [RESOURCE...]",
+		Short: "Say whether the old key or version is safe to drop, without writing anything",
+		Long: `Count the objects under each key, and say whether the old one is safe to drop.
+With --etcd-servers, count storage versions too. Nothing is written.
+
+Exit codes: 0 safe; 1 not safe; 2 wrong usage; 3 unknown.`,
+		Example: `  kubectl svm verify secrets --key k2
+  kubectl svm verify --encryption-config encryption.yaml
+  kubectl svm verify widgets.example.com --etcd-servers https://127.0.0.1:2379 \
+    --etcd-cafile ca.crt --etcd-certfile client.crt --etcd-keyfile client.key`,
+		ValidArgsFunction: env.CompleteResources(),
+	}
+	o.keys.AddFlags(cmd.Flags())
+	o.etcd.AddFlags(cmd.Flags())
+	return env.Bind(cmd, command.Steps{Complete: o.Complete, Run: o.Run})
+}
+
+func (o *options) Complete(cmd *cobra.Command, args []string) error {
+	o.names = args
+	if err := o.keys.Load(cmd); err != nil {
+		return err
+	}
+	return o.Validate()
+}
+
+func (o *options) Validate() error {
+	switch {
+	case len(o.names) == 0 && o.keys.File == nil:
+		return errors.New("say what to verify: RESOURCE... or --encryption-config")
+	case !o.keys.Given() && len(o.etcd.Servers) == 0:
+		return errors.New("name the new key with --key, --kms-key-id or --encryption-config, or give --etcd-servers to verify storage versions")
+	}
+	return o.etcd.Validate()
+}
+
+func (o *options) Run(cmd *cobra.Command, config *rest.Config) (printer.Result, error) {
+	resolver, err := selection.NewResolver(config, o.env.Warn)
+	if err != nil {
+		return nil, err
+	}
+	resources, err := resolver.Stored(cmd.Context(), o.names)
+	if err != nil {
+		return nil, err
+	}
+	report, err := o.verify(cmd.Context(), config, resolver.Catalog, resources, func(r catalog.Resource) { o.env.Note("Counting " + r.String()) })
+	if err != nil {
+		return nil, err
+	}
+	out := NewOutput(report, o.keys.Given(), len(o.names) == 0)
+	return out, command.Exit{Code: map[string]int{safe: command.ExitOK, notSafe: command.ExitFailed, unknown: command.ExitUnknown}[out.Verdict]}
+}

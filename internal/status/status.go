@@ -1,0 +1,104 @@
+// Package status finds what needs migrating, what is running, and what the API servers say.
+package status
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
+
+	"github.com/svm-controller/svm-controller/internal/apiservers"
+	"github.com/svm-controller/svm-controller/internal/preflight"
+	"github.com/svm-controller/svm-controller/internal/svmclient"
+	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
+)
+
+// Result is the state of one cluster.
+type Result struct {
+	CRDs       []preflight.Stored
+	Migrations []svmv1.StorageVersionMigration // unfinished, or failed with no success since
+	Servers    Servers
+	Warnings   []string // what could not be read
+}
+
+// Servers is what the API servers say of their encryption.
+type Servers struct {
+	Live      int
+	Reached   []Server
+	Encrypted []string // the resources that they have been seen to encrypt
+	Disagree  bool     // on the EncryptionConfiguration or a KMS key ID
+	Gap       string   // Why some may not have been reached.
+}
+
+// Server is one API server. It has written KeysWritten since it started.
+type Server struct {
+	Name, ConfigHash            string
+	Encrypts                    bool
+	KeysWritten, KMSKeyIDHashes []string
+	FailedReloads               int
+}
+
+// Run reads a cluster's state, and writes nothing.
+func Run(ctx context.Context, config *rest.Config) (result Result, err error) {
+	cluster, err := preflight.New(config)
+	if err != nil {
+		return result, err
+	}
+	if result.CRDs, err = cluster.Status(ctx); err != nil {
+		return result, err
+	}
+	client, err := svmclient.New(config)
+	if err != nil {
+		return result, err
+	}
+	if list, err := client.List(ctx, metav1.ListOptions{}); err == nil {
+		result.Migrations = openMigrations(list.Items)
+	} else if !apierrors.IsNotFound(err) {
+		result.Warnings = append(result.Warnings, "submitted migrations could not be read: "+err.Error())
+	}
+	result.Servers = ReadServers(ctx, config)
+	return result, ctx.Err()
+}
+
+// openMigrations leaves out successes, and failures that a later success has made good.
+func openMigrations(objects []svmv1.StorageVersionMigration) []svmv1.StorageVersionMigration {
+	return slices.DeleteFunc(slices.Clone(objects), func(object svmv1.StorageVersionMigration) bool {
+		madeGood := slices.ContainsFunc(objects, func(other svmv1.StorageVersionMigration) bool {
+			whole := len(other.Spec.Namespaces) == 0 || slices.Equal(other.Spec.Namespaces, object.Spec.Namespaces)
+			return other.Status.Phase == svmv1.PhaseSucceeded && whole && (!other.Spec.DryRun || object.Spec.DryRun) &&
+				other.Spec.Resource.GroupResource() == object.Spec.Resource.GroupResource() &&
+				(other.Spec.RetryOf == object.Name || object.CreationTimestamp.Before(&other.CreationTimestamp))
+		})
+		return object.Status.Phase == svmv1.PhaseSucceeded || object.Status.Phase == svmv1.PhaseFailed && madeGood
+	})
+}
+
+// ReadServers asks every API server. What goes wrong is told in Gap.
+func ReadServers(ctx context.Context, config *rest.Config) Servers {
+	connections := apiservers.New(config)
+	defer connections.Close()
+	state, err := connections.Survey(ctx, time.Now())
+	if err != nil {
+		return Servers{Gap: err.Error()}
+	}
+	servers := Servers{Live: len(state.Leases), Encrypted: state.Encryption().Resources, Gap: state.Gap}
+	if state.Blind {
+		return servers
+	}
+	servers.Disagree = !state.Encryption().Agreed
+	for _, server := range state.Servers {
+		reached := Server{
+			Name: server.Name(), Encrypts: server.Configured(), ConfigHash: server.ConfigHash,
+			KMSKeyIDHashes: slices.Sorted(maps.Values(server.KeyIDs())), FailedReloads: server.FailedReloads,
+		}
+		for _, key := range server.KeysWritten() {
+			reached.KeysWritten = append(reached.KeysWritten, key.String())
+		}
+		servers.Reached = append(servers.Reached, reached)
+	}
+	return servers
+}
