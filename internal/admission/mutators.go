@@ -19,7 +19,7 @@ import (
 
 const groupPath = "/apis/" + registrationv1.GroupName + "/"
 
-// maxAge bounds how long one look at the configuration serves migrations that were asked for before it.
+// maxAge bounds how long one reading of the configuration serves migrations that were asked for before it.
 const maxAge = 10 * time.Second
 
 // Mutators tells which resources admission may change. It is safe for concurrent use.

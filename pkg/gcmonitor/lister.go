@@ -20,29 +20,31 @@ import (
 )
 
 const (
-	firstPageSize   = 250
-	maxPageSize     = 5000
-	targetPageBytes = 2 << 20
-	maxNamedGaps    = 5
+	firstPageSize    = 250
+	maxPageSize      = 5000
+	targetPageBytes  = 2 << 20
+	maxNamedFailures = 5
 )
 
 // lister fills one monitor.
 type lister struct {
-	*Monitors
+	client   *metaclient.Client
+	catalog  *catalog.Catalog
+	options  Options
 	monitor  *Monitor
 	resource schema.GroupVersionResource
 	snapshot Snapshot
 	pageSize int
-	// mostListed and headwayAt keep a list that starts over from passing for headway.
+	// mostListed and progressAt keep a list that starts over from passing for progress.
 	mostListed int
-	headwayAt  time.Time
-	gaps       []*SyncError
+	progressAt time.Time
+	failures   []*SyncError
 }
 
 func newLister(monitors *Monitors, monitor *Monitor) *lister {
 	return &lister{
-		Monitors: monitors, monitor: monitor, resource: monitor.query.Resource,
-		pageSize: firstPageSize, headwayAt: monitors.options.Clock.Now(),
+		client: monitors.client, catalog: monitors.catalog, options: monitors.options, monitor: monitor, resource: monitor.query.Resource,
+		pageSize: firstPageSize, progressAt: monitors.options.Clock.Now(),
 	}
 }
 
@@ -50,33 +52,33 @@ func (l *lister) run(ctx context.Context) (Snapshot, error) {
 	namespaces := l.monitor.query.Namespaces
 	if len(namespaces) > 0 {
 		l.listEach(ctx, namespaces)
-	} else if gap := l.list(ctx, metav1.NamespaceAll); gap != nil {
-		l.gaps = append(l.gaps, gap)
-		l.listEach(ctx, l.namespacesBeyond(ctx, gap))
+	} else if failure := l.list(ctx, metav1.NamespaceAll); failure != nil {
+		l.failures = append(l.failures, failure)
+		l.listEach(ctx, l.remainingNamespaces(ctx, failure))
 	}
 	byKey := func(a, b Object) int { return cmp.Compare(a.Key(), b.Key()) }
 	slices.SortFunc(l.snapshot.Objects, byKey)
 	l.snapshot.Objects = slices.CompactFunc(l.snapshot.Objects, func(a, b Object) bool { return byKey(a, b) == 0 })
-	if len(l.gaps) == 0 {
+	if len(l.failures) == 0 {
 		l.report(Synced, nil)
 		return l.snapshot, nil
 	}
 	var messages []string
-	for _, gap := range l.gaps[:min(len(l.gaps), maxNamedGaps)] {
-		messages = append(messages, gap.Message)
+	for _, failure := range l.failures[:min(len(l.failures), maxNamedFailures)] {
+		messages = append(messages, failure.Message)
 	}
-	if more := len(l.gaps) - maxNamedGaps; more > 0 {
+	if more := len(l.failures) - maxNamedFailures; more > 0 {
 		messages = append(messages, fmt.Sprintf("and %d more", more))
 	}
-	err := &SyncError{Phase: l.gaps[0].Phase, Cause: l.gaps[0].Cause, Message: strings.Join(messages, "; ")}
+	err := &SyncError{Phase: l.failures[0].Phase, Cause: l.failures[0].Cause, Message: strings.Join(messages, "; ")}
 	l.report(err.Phase, err)
 	return l.snapshot, err
 }
 
 func (l *lister) listEach(ctx context.Context, namespaces []string) {
 	for _, namespace := range namespaces {
-		if gap := l.list(ctx, namespace); gap != nil {
-			l.gaps = append(l.gaps, gap)
+		if failure := l.list(ctx, namespace); failure != nil {
+			l.failures = append(l.failures, failure)
 		}
 	}
 }
@@ -84,11 +86,11 @@ func (l *lister) listEach(ctx context.Context, namespaces []string) {
 // list reads one namespace, or all, to the end. An error is never taken for the end.
 func (l *lister) list(ctx context.Context, namespace string) *SyncError {
 	start, token := len(l.snapshot.Objects), ""
-	for failures := 0; ; {
+	for retries := 0; ; {
 		page, err := l.page(ctx, namespace, token)
 		if err == nil {
 			l.add(page)
-			if token, failures = page.Continue, 0; token == "" {
+			if token, retries = page.Continue, 0; token == "" {
 				return nil
 			}
 			continue
@@ -97,25 +99,25 @@ func (l *lister) list(ctx context.Context, namespace string) *SyncError {
 			l.pageSize = max(l.pageSize/4, 1)
 			continue
 		}
-		if next, ok := l.stepOver(ctx, namespace, err); ok && next != token {
+		if next, ok := l.skipUnreadable(ctx, namespace, err); ok && next != token {
 			token = next
 			continue
 		}
-		if gap := l.giveUp(ctx, namespace, start, err); gap != nil {
-			return gap
+		if failure := l.giveUp(ctx, namespace, start, err); failure != nil {
+			return failure
 		}
 		if fresh, expired := freshToken(err); expired {
 			if token = fresh; token == "" {
 				l.snapshot.Objects = l.snapshot.Objects[:start]
 			}
 		}
-		failures++
-		_ = pacing.Sleep(ctx, l.options.Clock, max(pacing.Backoff(failures), apierror.RetryAfter(err))) // giveUp notices a cancellation.
+		retries++
+		_ = pacing.Sleep(ctx, l.options.Clock, max(pacing.Backoff(retries), apierror.RetryAfter(err))) // giveUp notices a cancellation.
 	}
 }
 
 func (l *lister) page(ctx context.Context, namespace, token string) (*metaclient.Page, error) {
-	// A request that hangs is no headway either.
+	// A request that hangs is no progress either.
 	ctx, cancel := context.WithTimeout(ctx, max(l.options.SyncTimeout, time.Second))
 	defer cancel()
 	if l.resource.Version == "" {
@@ -137,21 +139,21 @@ func (l *lister) add(page *metaclient.Page) {
 		l.pageSize = max(min(l.pageSize*4, targetPageBytes*len(page.Items)/page.Bytes, maxPageSize), 1)
 	}
 	if len(l.snapshot.Objects) > l.mostListed || page.Continue == "" {
-		l.mostListed, l.headwayAt = len(l.snapshot.Objects), l.options.Clock.Now()
+		l.mostListed, l.progressAt = len(l.snapshot.Objects), l.options.Clock.Now()
 	}
 	l.report(NotSynced, nil)
 }
 
-// giveUp returns the gap that is left, once err has lasted too long.
+// giveUp returns the failure to record, once err has lasted too long.
 func (l *lister) giveUp(ctx context.Context, namespace string, start int, err error) *SyncError {
-	phase, patience := NotSynced, l.options.SyncTimeout
+	phase, timeout := NotSynced, l.options.SyncTimeout
 	if _, notFound := errors.AsType[*catalog.NotFoundError](err); notFound || apierrors.IsNotFound(err) {
-		phase, patience = Missing, l.options.GracePeriod
+		phase, timeout = Missing, l.options.GracePeriod
 	} else if apierror.Classify(err) == apierror.Denied {
-		patience = min(patience, apierror.DeniedPatience)
+		timeout = min(timeout, apierror.DeniedPatience)
 	}
 	l.report(phase, err)
-	if ctx.Err() == nil && l.options.Clock.Since(l.headwayAt) < patience {
+	if ctx.Err() == nil && l.options.Clock.Since(l.progressAt) < timeout {
 		return nil
 	}
 	what := l.resource.GroupResource().String()
@@ -161,7 +163,7 @@ func (l *lister) giveUp(ctx context.Context, namespace string, start int, err er
 	if objects := l.snapshot.Objects[start:]; len(objects) > 0 {
 		what += " after " + objects[len(objects)-1].Key()
 	}
-	return &SyncError{Phase: phase, Cause: err, Message: fmt.Sprintf("%s could not be listed for %s: %s", what, patience, apierror.Message(err))}
+	return &SyncError{Phase: phase, Cause: err, Message: fmt.Sprintf("%s could not be listed for %s: %s", what, timeout, apierror.Message(err))}
 }
 
 func (l *lister) report(phase Phase, cause error) {

@@ -24,7 +24,7 @@ type State struct {
 	ResourceVersion string
 	// Listed is the number of objects so far.
 	Listed int
-	// Cause is the last error, until there is headway again.
+	// Cause is the last error, until there is progress again.
 	Cause error
 }
 

@@ -25,7 +25,7 @@ import (
 type Options struct {
 	// GracePeriod is how long a resource may be missing, since discovery lags.
 	GracePeriod time.Duration
-	// SyncTimeout is how long listing may make no headway.
+	// SyncTimeout is how long listing may make no progress.
 	SyncTimeout time.Duration
 	// Clock defaults to the real one.
 	Clock clock.Clock

@@ -47,15 +47,15 @@ type Config struct {
 	Clock    clock.WithDelayedExecution
 }
 
-// Controller is keyed by the resource to migrate, so requests for one resource take turns.
+// Controller is keyed by the resource to migrate, so requests for one resource run one at a time.
 type Controller struct {
-	engine      Engine
-	store       store
-	clock       clock.WithDelayedExecution
-	informer    cache.SharedIndexInformer
-	queue       workqueue.TypedRateLimitingInterface[schema.GroupResource]
-	running     sync.WaitGroup
-	minorWrites *rate.Limiter
+	engine         Engine
+	store          store
+	clock          clock.WithDelayedExecution
+	informer       cache.SharedIndexInformer
+	queue          workqueue.TypedRateLimitingInterface[schema.GroupResource]
+	running        sync.WaitGroup
+	smallRunWrites *rate.Limiter
 
 	mu   sync.Mutex
 	runs map[schema.GroupResource]*run
@@ -73,9 +73,9 @@ func New(config Config) (*Controller, error) {
 		queue: workqueue.NewTypedRateLimitingQueueWithConfig(
 			workqueue.NewTypedItemExponentialFailureRateLimiter[schema.GroupResource](100*time.Millisecond, 30*time.Second),
 			workqueue.TypedRateLimitingQueueConfig[schema.GroupResource]{Name: "migration"}),
-		minorWrites: rate.NewLimiter(minorWriteRate, minorWriteBurst),
-		runs:        map[schema.GroupResource]*run{},
-		ended:       map[schema.GroupResource][]types.UID{},
+		smallRunWrites: rate.NewLimiter(smallRunWriteRate, smallRunWriteBurst),
+		runs:           map[schema.GroupResource]*run{},
+		ended:          map[schema.GroupResource][]types.UID{},
 	}
 	indexErr := c.informer.AddIndexers(cache.Indexers{storeIndex: func(obj any) ([]string, error) {
 		return []string{storeOf(obj.(*svmv1.StorageVersionMigration)).String()}, nil

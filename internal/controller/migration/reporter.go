@@ -29,7 +29,7 @@ const (
 	worthCheckpoint = 200
 	// Smaller migrations share this many progress writes a second, or hundreds of them would
 	// load the API server more with their statuses than with their objects.
-	minorWriteRate, minorWriteBurst = 5, 20
+	smallRunWriteRate, smallRunWriteBurst = 5, 20
 )
 
 var errEnded = errors.New("the migration is finished or gone")
@@ -38,7 +38,7 @@ var errEnded = errors.New("the migration is finished or gone")
 type reporter struct {
 	store           store
 	clock           clock.Clock
-	minorWrites     *rate.Limiter
+	smallRunWrites  *rate.Limiter
 	changed, urgent chan struct{}
 
 	mu      sync.Mutex
@@ -49,9 +49,9 @@ type reporter struct {
 	stored *svmv1.StorageVersionMigration
 }
 
-func newReporter(store store, clock clock.Clock, minorWrites *rate.Limiter, m *svmv1.StorageVersionMigration) *reporter {
+func newReporter(store store, clock clock.Clock, smallRunWrites *rate.Limiter, m *svmv1.StorageVersionMigration) *reporter {
 	return &reporter{
-		store: store, clock: clock, minorWrites: minorWrites, latest: m.DeepCopy(), stored: m, reasons: sets.New[migrator.Reason](),
+		store: store, clock: clock, smallRunWrites: smallRunWrites, latest: m.DeepCopy(), stored: m, reasons: sets.New[migrator.Reason](),
 		changed: make(chan struct{}, 1), urgent: make(chan struct{}, 1),
 	}
 }
@@ -67,27 +67,27 @@ func (r *reporter) snapshot() (m *svmv1.StorageVersionMigration) {
 	return m
 }
 
-// follow takes up a newer spec.
-func (r *reporter) follow(m *svmv1.StorageVersionMigration) {
+// applySpec takes up a newer spec.
+func (r *reporter) applySpec(m *svmv1.StorageVersionMigration) {
 	r.edit(func(latest *svmv1.StorageVersionMigration) {
 		if m.Generation > latest.Generation {
 			latest.ObjectMeta, latest.Spec = *m.ObjectMeta.DeepCopy(), *m.Spec.DeepCopy()
-			observe(latest)
+			setObservedGeneration(latest)
 			signal(r.urgent)
 			signal(r.changed)
 		}
 	})
 }
 
-// progress takes the engine's word, and returns at once.
+// progress takes the engine's status, and returns at once.
 func (r *reporter) progress(progress migrator.Status) {
 	r.edit(func(m *svmv1.StorageVersionMigration) {
 		before := m.Status
-		markProgress(m, progress, r.clock.Now())
-		newWait := heldUp(progress.Reason) && !r.reasons.Has(progress.Reason)
+		setProgress(m, progress, r.clock.Now())
+		newWait := blocked(progress.Reason) && !r.reasons.Has(progress.Reason)
 		r.reasons.Insert(progress.Reason)
-		voided := before.Checkpoint != "" && m.Status.Checkpoint == ""
-		if newWait || voided || worthResuming(m.Status) && !worthResuming(before) {
+		discarded := before.Checkpoint != "" && m.Status.Checkpoint == ""
+		if newWait || discarded || worthResuming(m.Status) && !worthResuming(before) {
 			signal(r.urgent)
 		}
 	})
@@ -116,7 +116,7 @@ func (r *reporter) stream(ctx context.Context, done <-chan struct{}) error {
 		}
 		select {
 		case <-r.clock.After(wait.Jitter(progressDelay-urgentGap, 0.2)):
-			if !worthResuming(r.snapshot().Status) && !r.minorWrites.AllowN(r.clock.Now(), 1) {
+			if !worthResuming(r.snapshot().Status) && !r.smallRunWrites.AllowN(r.clock.Now(), 1) {
 				signal(r.changed)
 				continue
 			}
@@ -156,7 +156,7 @@ func (r *reporter) refresh(ctx context.Context) error {
 		return errEnded
 	}
 	r.stored = live
-	r.follow(live)
+	r.applySpec(live)
 	return nil
 }
 
@@ -180,8 +180,8 @@ func (r *reporter) save(ctx context.Context) error {
 	}
 }
 
-// persist repeats a step until it works, the migration has ended, or ctx has.
-func (r *reporter) persist(ctx context.Context, step func(context.Context) error) error {
+// retry repeats a step until it works, the migration has ended, or ctx has.
+func (r *reporter) retry(ctx context.Context, step func(context.Context) error) error {
 	for failures := 1; ; failures++ {
 		err := step(ctx)
 		if err == nil || errors.Is(err, errEnded) || ctx.Err() != nil {

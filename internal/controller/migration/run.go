@@ -19,7 +19,7 @@ import (
 
 var errDeadline = errors.New("activeDeadlineSeconds has passed")
 
-// run is one turn of one migration. While it lasts, nothing else writes that migration's status.
+// run is one migration from its start or resumption until it stops. While it lasts, nothing else writes that migration's status.
 type run struct {
 	name   string
 	uid    types.UID
@@ -35,48 +35,48 @@ type run struct {
 
 func (c *Controller) newRun(m *svmv1.StorageVersionMigration) *run {
 	r := &run{
-		name: m.Name, uid: m.UID, engine: c.engine, clock: c.clock, status: newReporter(c.store, c.clock, c.minorWrites, m),
+		name: m.Name, uid: m.UID, engine: c.engine, clock: c.clock, status: newReporter(c.store, c.clock, c.smallRunWrites, m),
 		paused: make(chan struct{}), abandoned: make(chan struct{}),
 	}
 	r.pause = sync.OnceFunc(func() { close(r.paused) })
 	r.abandon = sync.OnceFunc(func() { close(r.abandoned) })
-	r.follow(m)
+	r.applySpec(m)
 	return r
 }
 
-// follow applies the parts of the spec that can change during a run.
-func (r *run) follow(m *svmv1.StorageVersionMigration) {
-	r.status.follow(m)
+// applySpec applies the parts of the spec that can change during a run.
+func (r *run) applySpec(m *svmv1.StorageVersionMigration) {
+	r.status.applySpec(m)
 	r.status.edit(func(latest *svmv1.StorageVersionMigration) {
 		r.maxQPS.Store(latest.Spec.MaxQPS)
-		if held(latest) {
+		if suspended(latest) {
 			r.pause()
 		}
 	})
 }
 
-// execute does the turn, and reports whether the migration is now finished or gone.
+// execute does the work, and reports whether the migration is now finished or gone.
 func (r *run) execute(ctx context.Context) (ended bool) {
 	// The informer's copy may be outdated, and the migration long finished.
-	if err := r.status.persist(ctx, r.status.load); err != nil {
+	if err := r.status.retry(ctx, r.status.load); err != nil {
 		return errors.Is(err, errEnded)
 	}
 	loaded := r.status.snapshot()
-	if held(loaded) {
+	if suspended(loaded) {
 		return false
 	}
-	r.follow(loaded)
-	if err := r.status.persist(ctx, r.begin); err != nil {
+	r.applySpec(loaded)
+	if err := r.status.retry(ctx, r.begin); err != nil {
 		return errors.Is(err, errEnded)
 	}
 	if m := r.status.snapshot(); !m.Status.Phase.Finished() {
-		r.conclude(r.migrate(ctx, m))
+		r.recordResult(r.migrate(ctx, m))
 	}
-	err := r.status.persist(ctx, r.status.save)
+	err := r.status.retry(ctx, r.status.save)
 	return errors.Is(err, errEnded) || err == nil && r.status.snapshot().Status.Phase.Finished()
 }
 
-// begin notes the start of the first turn, and takes over the work of spec.retryOf.
+// begin notes the start of the first run, and takes over the work of spec.retryOf.
 func (r *run) begin(ctx context.Context) error {
 	var refusal error
 	m, now := r.status.snapshot(), r.clock.Now()
@@ -94,11 +94,11 @@ func (r *run) begin(ctx context.Context) error {
 		}
 		switch {
 		case refusal != nil:
-			mark(next, svmv1.PhaseFailed, svmv1.ReasonInvalidRequest, safetext.Line(refusal.Error()), now)
+			setPhase(next, svmv1.PhaseFailed, svmv1.ReasonInvalidRequest, safetext.Line(refusal.Error()), now)
 		case overdue(next, now):
-			markDeadlineExceeded(next, now)
+			setDeadlineExceeded(next, now)
 		default:
-			markActive(next, svmv1.ReasonResolving, "looking up the resource", now)
+			setActive(next, svmv1.ReasonResolving, "looking up the resource", now)
 		}
 	})
 	return nil
@@ -138,27 +138,27 @@ func (r *run) migrate(ctx context.Context, m *svmv1.StorageVersionMigration) (mi
 	return result, err
 }
 
-// conclude turns the way in which the engine returned into a phase.
-func (r *run) conclude(result migrator.Status, err error) {
+// recordResult sets the phase from the way in which the engine returned.
+func (r *run) recordResult(result migrator.Status, err error) {
 	now := r.clock.Now()
 	r.status.edit(func(m *svmv1.StorageVersionMigration) {
 		request.CopyStatus(&m.Status, result)
 		failure, failed := errors.AsType[*migrator.Error](err)
 		switch {
 		case err == nil:
-			mark(m, svmv1.PhaseSucceeded, string(result.Reason), result.Message, now)
+			setPhase(m, svmv1.PhaseSucceeded, string(result.Reason), result.Message, now)
 		case failed:
-			mark(m, svmv1.PhaseFailed, string(failure.Reason), failure.Message, now)
-		case held(m):
-			markSuspended(m, now)
+			setPhase(m, svmv1.PhaseFailed, string(failure.Reason), failure.Message, now)
+		case suspended(m):
+			setSuspended(m, now)
 		case errors.Is(err, errDeadline):
-			markDeadlineExceeded(m, now)
+			setDeadlineExceeded(m, now)
 		case errors.Is(err, migrator.ErrPaused), errors.Is(err, context.Canceled), errors.Is(err, errEnded):
-			// The next turn carries on from the checkpoint.
+			// The next run carries on from the checkpoint.
 			reason, message := svmclient.State(m.Status)
-			markActive(m, reason, message, now)
+			setActive(m, reason, message, now)
 		default:
-			mark(m, svmv1.PhaseFailed, svmv1.ReasonRequestFailed, safetext.Clip(err.Error(), maxEventMessage), now)
+			setPhase(m, svmv1.PhaseFailed, svmv1.ReasonRequestFailed, safetext.Clip(err.Error(), maxEventMessage), now)
 		}
 	})
 }

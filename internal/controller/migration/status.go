@@ -13,9 +13,9 @@ import (
 	"github.com/svm-controller/svm-controller/pkg/migrator"
 )
 
-// mark is the only way to set a phase or a condition. All conditions follow
+// setPhase is the only way to set a phase or a condition. All conditions follow
 // from the phase, so they cannot contradict it or each other.
-func mark(m *svmv1.StorageVersionMigration, phase svmv1.Phase, reason, message string, now time.Time) {
+func setPhase(m *svmv1.StorageVersionMigration, phase svmv1.Phase, reason, message string, now time.Time) {
 	at := metav1.NewTime(now).Rfc3339Copy()
 	set := func(conditionType string, holds bool) {
 		condition := metav1.Condition{Type: conditionType, Status: metav1.ConditionFalse, Reason: reason, LastTransitionTime: at}
@@ -33,7 +33,7 @@ func mark(m *svmv1.StorageVersionMigration, phase svmv1.Phase, reason, message s
 	set(svmv1.ConditionReady, phase == svmv1.PhaseSucceeded)
 	set(svmv1.ConditionReconciling, phase == svmv1.PhasePending || phase == svmv1.PhaseRunning)
 	set(svmv1.ConditionStalled, phase == svmv1.PhaseFailed)
-	observe(m)
+	setObservedGeneration(m)
 
 	m.Status.Phase = phase
 	if phase != svmv1.PhaseRunning {
@@ -46,42 +46,42 @@ func mark(m *svmv1.StorageVersionMigration, phase svmv1.Phase, reason, message s
 	}
 }
 
-// observe says that the status answers the current spec.
-func observe(m *svmv1.StorageVersionMigration) {
+// setObservedGeneration says that the status answers the current spec.
+func setObservedGeneration(m *svmv1.StorageVersionMigration) {
 	m.Status.ObservedGeneration = m.Generation
 	for i := range m.Status.Conditions {
 		m.Status.Conditions[i].ObservedGeneration = m.Generation
 	}
 }
 
-// markProgress shows what the engine is doing.
-func markProgress(m *svmv1.StorageVersionMigration, progress migrator.Status, now time.Time) {
+// setProgress shows what the engine is doing.
+func setProgress(m *svmv1.StorageVersionMigration, progress migrator.Status, now time.Time) {
 	request.CopyStatus(&m.Status, progress)
-	markActive(m, string(progress.Reason), progress.Message, now)
+	setActive(m, string(progress.Reason), progress.Message, now)
 }
 
-// markActive counts a migration as running once it has a watermark.
-func markActive(m *svmv1.StorageVersionMigration, reason, message string, now time.Time) {
+// setActive counts a migration as running once it has a watermark.
+func setActive(m *svmv1.StorageVersionMigration, reason, message string, now time.Time) {
 	phase := svmv1.PhaseRunning
 	if m.Status.ResourceVersion == "" || reason == svmv1.ReasonQueued {
 		phase = svmv1.PhasePending
 	}
-	mark(m, phase, reason, message, now)
+	setPhase(m, phase, reason, message, now)
 }
 
-func markSuspended(m *svmv1.StorageVersionMigration, now time.Time) {
+func setSuspended(m *svmv1.StorageVersionMigration, now time.Time) {
 	message := "set spec.suspend to false to carry on"
 	if m.DeletionTimestamp != nil {
 		message = "the migration is being deleted"
 	}
-	mark(m, svmv1.PhaseSuspended, svmv1.ReasonSuspended, message, now)
+	setPhase(m, svmv1.PhaseSuspended, svmv1.ReasonSuspended, message, now)
 }
 
-func markDeadlineExceeded(m *svmv1.StorageVersionMigration, now time.Time) {
+func setDeadlineExceeded(m *svmv1.StorageVersionMigration, now time.Time) {
 	reason, message := svmclient.State(m.Status)
 	message = fmt.Sprintf("not finished within activeDeadlineSeconds (%d); the last state was %s: %s",
 		*m.Spec.ActiveDeadlineSeconds, reason, message)
-	mark(m, svmv1.PhaseFailed, svmv1.ReasonDeadlineExceeded, message, now)
+	setPhase(m, svmv1.PhaseFailed, svmv1.ReasonDeadlineExceeded, message, now)
 }
 
 // deadlineOf counts from when the migration last became active. As with a Job, suspending it resets the time.

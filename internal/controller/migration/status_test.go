@@ -31,9 +31,9 @@ func TestKstatusFollowsThePhaseAfterAnyOther(t *testing.T) {
 	for earlier := range verdicts {
 		for phase, want := range verdicts {
 			m := newMigration()
-			mark(m, earlier, "Earlier", "", at(0))
+			setPhase(m, earlier, "Earlier", "", at(0))
 			m.Generation++
-			mark(m, phase, "Later", "", at(1))
+			setPhase(m, phase, "Later", "", at(1))
 			object, err := runtime.DefaultUnstructuredConverter.ToUnstructured(m)
 			if err != nil {
 				t.Fatal(err)

@@ -65,7 +65,7 @@ func (s store) update(ctx context.Context, m *svmv1.StorageVersionMigration, sta
 	if err != nil {
 		return nil, err
 	}
-	s.announce(ctx, m.Status, stored)
+	s.recordTransition(ctx, m.Status, stored)
 	return stored, nil
 }
 
@@ -83,9 +83,9 @@ func ignoreOutdated(err error) error {
 	return err
 }
 
-// announce logs a stored transition and records an Event. Only what was stored
-// is announced, so a short migration costs one Event.
-func (s store) announce(ctx context.Context, before svmv1.StorageVersionMigrationStatus, m *svmv1.StorageVersionMigration) {
+// recordTransition logs a transition and records an Event. Only what was stored
+// is recorded, so a short migration costs one Event.
+func (s store) recordTransition(ctx context.Context, before svmv1.StorageVersionMigrationStatus, m *svmv1.StorageVersionMigration) {
 	previous, _ := svmclient.State(before)
 	reason, message := svmclient.State(m.Status)
 	phase := m.Status.Phase
@@ -99,7 +99,7 @@ func (s store) announce(ctx context.Context, before svmv1.StorageVersionMigratio
 	switch {
 	case phase == svmv1.PhaseFailed, reason == svmv1.ReasonOutage:
 		eventType = corev1.EventTypeWarning
-	case heldUp(migrator.Reason(reason)), phase == svmv1.PhaseSucceeded, phase == svmv1.PhaseSuspended:
+	case blocked(migrator.Reason(reason)), phase == svmv1.PhaseSucceeded, phase == svmv1.PhaseSuspended:
 	case phase == svmv1.PhaseRunning && before.Phase != phase && reason != svmv1.ReasonConfirming:
 	default:
 		return
@@ -107,7 +107,7 @@ func (s store) announce(ctx context.Context, before svmv1.StorageVersionMigratio
 	s.events.Event(m, eventType, reason, safetext.Clip(message, maxEventMessage))
 }
 
-// heldUp reports whether a migration waits for something that its user may need to act on.
-func heldUp(reason migrator.Reason) bool {
+// blocked reports whether a migration waits for something that its user may need to act on.
+func blocked(reason migrator.Reason) bool {
 	return reason.Waiting() && reason != migrator.ReasonQueued
 }

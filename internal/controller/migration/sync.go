@@ -15,26 +15,26 @@ import (
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 )
 
-// sync gives one of a resource's migrations its turn, and looks after the others.
+// sync runs one of a resource's migrations, and updates the others.
 func (c *Controller) sync(ctx context.Context, resource schema.GroupResource) error {
-	others, ahead, err := c.assignTurn(ctx, resource)
+	others, ahead, err := c.ensureRun(ctx, resource)
 	if err != nil {
 		return err
 	}
 	var errs []error
 	for _, m := range others {
 		next := idle(m, ahead, c.clock.Now())
-		if wantsTurn(next) {
+		if runnable(next) {
 			ahead = m.Name
 		}
-		errs = append(errs, c.tend(ctx, m, next))
+		errs = append(errs, c.syncIdle(ctx, m, next))
 	}
 	return errors.Join(errs...)
 }
 
-// assignTurn steers the resource's run, or starts one. It returns the other
-// migrations in the order of their turns, and the name of the one that runs.
-func (c *Controller) assignTurn(ctx context.Context, resource schema.GroupResource) ([]*svmv1.StorageVersionMigration, string, error) {
+// ensureRun steers the resource's run, or starts one. It returns the other
+// migrations in queue order, and the name of the one that runs.
+func (c *Controller) ensureRun(ctx context.Context, resource schema.GroupResource) ([]*svmv1.StorageVersionMigration, string, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	migrations, err := c.cached(resource)
@@ -43,7 +43,7 @@ func (c *Controller) assignTurn(ctx context.Context, resource schema.GroupResour
 	}
 	r := c.runs[resource]
 	if r == nil {
-		first := slices.IndexFunc(migrations, wantsTurn)
+		first := slices.IndexFunc(migrations, runnable)
 		if first < 0 {
 			return migrations, "", nil
 		}
@@ -54,11 +54,11 @@ func (c *Controller) assignTurn(ctx context.Context, resource schema.GroupResour
 		r.abandon()
 		return migrations, r.name, nil
 	}
-	r.follow(migrations[own])
+	r.applySpec(migrations[own])
 	return slices.Delete(migrations, own, own+1), r.name, nil
 }
 
-// cached returns a resource's migrations in the order of their turns, without
+// cached returns a resource's migrations in queue order, without
 // those whose end the informer has yet to see.
 func (c *Controller) cached(resource schema.GroupResource) ([]*svmv1.StorageVersionMigration, error) {
 	objects, err := c.informer.GetIndexer().ByIndex(storeIndex, resource.String())
@@ -78,7 +78,7 @@ func (c *Controller) cached(resource schema.GroupResource) ([]*svmv1.StorageVers
 	if c.ended[resource] = stale; stale == nil {
 		delete(c.ended, resource)
 	}
-	slices.SortFunc(migrations, byTurn)
+	slices.SortFunc(migrations, queueOrder)
 	return migrations, nil
 }
 
@@ -100,8 +100,8 @@ func (c *Controller) start(ctx context.Context, m *svmv1.StorageVersionMigration
 	return r
 }
 
-// tend stores the status of a migration that is not running, and sees to its deadline and TTL.
-func (c *Controller) tend(ctx context.Context, m, next *svmv1.StorageVersionMigration) error {
+// syncIdle stores the status of a migration that is not running, and sees to its deadline and TTL.
+func (c *Controller) syncIdle(ctx context.Context, m, next *svmv1.StorageVersionMigration) error {
 	if expiry, ok := expiresAt(m); ok && !c.clock.Now().Before(expiry) {
 		return c.store.delete(ctx, m)
 	} else if ok {
@@ -126,28 +126,28 @@ func idle(m *svmv1.StorageVersionMigration, ahead string, now time.Time) *svmv1.
 	m = m.DeepCopy()
 	switch {
 	case m.Status.Phase.Finished():
-		observe(m) // or kstatus would see an edit as work in progress
-	case held(m):
-		markSuspended(m, now)
+		setObservedGeneration(m) // or kstatus would see an edit as work in progress
+	case suspended(m):
+		setSuspended(m, now)
 	case overdue(m, now):
-		markDeadlineExceeded(m, now)
+		setDeadlineExceeded(m, now)
 	default:
-		mark(m, svmv1.PhasePending, svmv1.ReasonQueued, fmt.Sprintf("waiting for migration %s of the same resource", ahead), now)
+		setPhase(m, svmv1.PhasePending, svmv1.ReasonQueued, fmt.Sprintf("waiting for migration %s of the same resource", ahead), now)
 	}
 	return m
 }
 
-// held reports whether the user has stopped a migration. A finalizer can keep a deleted one around.
-func held(m *svmv1.StorageVersionMigration) bool {
+// suspended reports whether the user has stopped a migration. A finalizer can keep a deleted one around.
+func suspended(m *svmv1.StorageVersionMigration) bool {
 	return m.Spec.Suspend || m.DeletionTimestamp != nil
 }
 
-func wantsTurn(m *svmv1.StorageVersionMigration) bool {
-	return !m.Status.Phase.Finished() && !held(m)
+func runnable(m *svmv1.StorageVersionMigration) bool {
+	return !m.Status.Phase.Finished() && !suspended(m)
 }
 
-// byTurn puts the oldest first, but lets a run that a restart interrupted keep its turn.
-func byTurn(a, b *svmv1.StorageVersionMigration) int {
+// queueOrder puts the oldest first, but lets a run that a restart interrupted stay first.
+func queueOrder(a, b *svmv1.StorageVersionMigration) int {
 	rank := func(m *svmv1.StorageVersionMigration) int {
 		if m.Status.Phase == svmv1.PhaseRunning {
 			return 0

@@ -16,8 +16,8 @@ import (
 	"github.com/svm-controller/svm-controller/internal/apierror"
 )
 
-// One bad object fails every page that holds it. The detours here reach the
-// objects behind it. Each leaves a gap, so none can lead to a synced monitor.
+// One bad object fails every page that holds it. The functions here reach the
+// objects behind it. Each records a failure, so none can lead to a synced monitor.
 
 var unreadableKey = regexp.MustCompile(`unable to transform key "([^"]+)"`)
 
@@ -28,8 +28,8 @@ type continueToken struct {
 	StartKey        string `json:"start"`
 }
 
-// stepOver records the object that a page of one could not read, and returns a token that starts after it.
-func (l *lister) stepOver(ctx context.Context, namespace string, err error) (token string, ok bool) {
+// skipUnreadable records the object that a page of one could not read, and returns a token that starts after it.
+func (l *lister) skipUnreadable(ctx context.Context, namespace string, err error) (token string, ok bool) {
 	path := strings.Split(etcdKeyIn(err), "/")
 	if len(path) < 3 || apierror.Classify(err) != apierror.Unreadable {
 		return "", false
@@ -47,10 +47,10 @@ func (l *lister) stepOver(ctx context.Context, namespace string, err error) (tok
 		return "", false
 	}
 	l.snapshot.Objects = append(l.snapshot.Objects, object)
-	l.gaps = append(l.gaps, &SyncError{
+	l.failures = append(l.failures, &SyncError{
 		Phase: NotSynced, Cause: err, Message: fmt.Sprintf("%s could not be listed: %s", object.Key(), apierror.Message(err)),
 	})
-	l.headwayAt = l.options.Clock.Now()
+	l.progressAt = l.options.Clock.Now()
 	start := strings.TrimPrefix(object.Key(), namespace+"/") + "\x00"
 	encoded, encodeErr := json.Marshal(continueToken{APIVersion: "meta.k8s.io/v1", ResourceVersion: -1, StartKey: start})
 	return base64.RawURLEncoding.EncodeToString(encoded), encodeErr == nil
@@ -68,9 +68,9 @@ func etcdKeyIn(err error) string {
 	return ""
 }
 
-// namespacesBeyond returns the namespaces that a list of all did not get through.
-func (l *lister) namespacesBeyond(ctx context.Context, gap *SyncError) []string {
-	if !smallerMayHelp(gap.Cause) || errors.Is(gap.Cause, context.DeadlineExceeded) {
+// remainingNamespaces returns the namespaces that a list of all did not get through.
+func (l *lister) remainingNamespaces(ctx context.Context, failure *SyncError) []string {
+	if !smallerMayHelp(failure.Cause) || errors.Is(failure.Cause, context.DeadlineExceeded) {
 		return nil
 	}
 	if resource, err := l.catalog.Lookup(ctx, l.resource); err != nil || !resource.Namespaced {
@@ -80,7 +80,7 @@ func (l *lister) namespacesBeyond(ctx context.Context, gap *SyncError) []string 
 	for token := ""; ; {
 		page, err := l.client.List(ctx, "/api/v1/namespaces", maxPageSize, token)
 		if err != nil {
-			break // The gap already says that the rest was not listed.
+			break // The failure already says that the rest was not listed.
 		}
 		for _, item := range page.Items {
 			namespaces = append(namespaces, item.Name)
