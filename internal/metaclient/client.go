@@ -89,8 +89,8 @@ func (c *Client) Do(ctx context.Context, request Request) (Reply, error) {
 	return Reply{Body: body.Bytes(), Date: date}, err
 }
 
-// Weigh returns the size of an object. Its bytes are counted and dropped, never decoded.
-func (c *Client) Weigh(ctx context.Context, path string) (int64, error) {
+// Size returns the size of an object. Its bytes are counted and dropped, never decoded.
+func (c *Client) Size(ctx context.Context, path string) (int64, error) {
 	var size byteCounter
 	_, err := c.stream(ctx, Request{Path: path, Accept: AcceptProtobuf}, &size)
 	return int64(size), err

@@ -6,11 +6,11 @@ import (
 	"k8s.io/client-go/util/flowcontrol"
 )
 
-type laneKey struct{}
+type flowKey struct{}
 
-// WithLane makes a ClientLimiter charge the requests under ctx to a lane.
-func WithLane(ctx context.Context, lane *Lane) context.Context {
-	return context.WithValue(ctx, laneKey{}, lane)
+// WithFlow makes a ClientLimiter charge the requests under ctx to a flow.
+func WithFlow(ctx context.Context, flow *Flow) context.Context {
+	return context.WithValue(ctx, flowKey{}, flow)
 }
 
 // ClientLimiter returns a limiter for a client-go client that several migrations share.
@@ -22,8 +22,8 @@ func ClientLimiter() flowcontrol.RateLimiter {
 type clientLimiter struct{ flowcontrol.RateLimiter }
 
 func (clientLimiter) Wait(ctx context.Context) error {
-	if lane, ok := ctx.Value(laneKey{}).(*Lane); ok {
-		return lane.awaitRate(ctx)
+	if flow, ok := ctx.Value(flowKey{}).(*Flow); ok {
+		return flow.awaitRate(ctx)
 	}
 	return nil
 }

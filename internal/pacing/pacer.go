@@ -21,7 +21,7 @@ type Pacer struct {
 	mu       sync.Mutex
 	window   window
 	inFlight int
-	waiting  []*Lane
+	waiting  []*Flow
 }
 
 // New returns a pacer with these limits.
@@ -29,122 +29,122 @@ func New(qps float64, burst, maxInFlight int, clock clock.Clock) *Pacer {
 	return &Pacer{clock: clock, limiter: rate.NewLimiter(rate.Limit(qps), burst), window: newWindow(maxInFlight)}
 }
 
-// Lane is one migration's share.
-type Lane struct {
+// Flow is one migration's share.
+type Flow struct {
 	pacer     *Pacer
 	maxQPS    func() float64
 	throttled func(time.Duration)
 	limiter   *rate.Limiter
-	// turn lets one caller per lane wait for the shared budget, so that a lane
-	// with many objects gets no more of it than a lane with few.
-	turn    chan struct{}
-	granted chan struct{}
+	// acquiring lets one caller per flow wait for the shared budget, so that a flow
+	// with many objects gets no more of it than a flow with few.
+	acquiring chan struct{}
+	granted   chan struct{}
 
 	// Guarded by the pacer's mutex.
 	inFlight int
 	fastest  time.Duration
 }
 
-// NewLane returns a lane. maxQPS gives its own limit, or 0 for none, and
+// NewFlow returns a flow. maxQPS gives its own limit, or 0 for none, and
 // throttled is told of time spent waiting for a rate limit.
-func (p *Pacer) NewLane(maxQPS func() float64, throttled func(time.Duration)) *Lane {
-	return &Lane{
+func (p *Pacer) NewFlow(maxQPS func() float64, throttled func(time.Duration)) *Flow {
+	return &Flow{
 		pacer: p, maxQPS: maxQPS, throttled: throttled, limiter: rate.NewLimiter(rate.Inf, 1),
-		turn: make(chan struct{}, 1), granted: make(chan struct{}, 1),
+		acquiring: make(chan struct{}, 1), granted: make(chan struct{}, 1),
 	}
 }
 
-// Acquire waits for leave to send one request. Release must follow, unless there is an error.
-func (l *Lane) Acquire(ctx context.Context) error {
+// Acquire waits until one request may be sent. Release must follow, unless there is an error.
+func (f *Flow) Acquire(ctx context.Context) error {
 	select {
-	case l.turn <- struct{}{}:
-		defer func() { <-l.turn }()
+	case f.acquiring <- struct{}{}:
+		defer func() { <-f.acquiring }()
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
-	if err := l.awaitRate(ctx); err != nil {
+	if err := f.awaitRate(ctx); err != nil {
 		return err
 	}
-	l.update(func(p *Pacer) { p.waiting = append(p.waiting, l) })
+	f.update(func(p *Pacer) { p.waiting = append(p.waiting, f) })
 	select {
-	case <-l.granted:
+	case <-f.granted:
 		return nil
 	case <-ctx.Done():
 	}
-	l.update(func(p *Pacer) { p.waiting = slices.DeleteFunc(p.waiting, func(other *Lane) bool { return other == l }) })
+	f.update(func(p *Pacer) { p.waiting = slices.DeleteFunc(p.waiting, func(other *Flow) bool { return other == f }) })
 	select {
-	case <-l.granted:
-		l.Release()
+	case <-f.granted:
+		f.Release()
 	default:
 	}
 	return context.Cause(ctx)
 }
 
-func (l *Lane) awaitRate(ctx context.Context) error {
-	l.followMaxQPS()
-	for _, limiter := range []*rate.Limiter{l.limiter, l.pacer.limiter} {
-		now := l.pacer.clock.Now()
+func (f *Flow) awaitRate(ctx context.Context) error {
+	f.followMaxQPS()
+	for _, limiter := range []*rate.Limiter{f.limiter, f.pacer.limiter} {
+		now := f.pacer.clock.Now()
 		delay := limiter.ReserveN(now, 1).DelayFrom(now)
-		if err := Sleep(ctx, l.pacer.clock, delay); err != nil {
+		if err := Sleep(ctx, f.pacer.clock, delay); err != nil {
 			return err
 		}
 		if delay > 0 {
-			l.throttled(delay)
+			f.throttled(delay)
 		}
 	}
 	return nil
 }
 
 // Release ends what Acquire began.
-func (l *Lane) Release() {
-	l.update(func(p *Pacer) { p.inFlight--; l.inFlight-- })
+func (f *Flow) Release() {
+	f.update(func(p *Pacer) { p.inFlight--; f.inFlight-- })
 }
 
 // Charge pays for a further request between Acquire and Release. The next Acquire waits for it.
-func (l *Lane) Charge() {
-	now := l.pacer.clock.Now()
-	l.limiter.ReserveN(now, 1)
-	l.pacer.limiter.ReserveN(now, 1)
+func (f *Flow) Charge() {
+	now := f.pacer.clock.Now()
+	f.limiter.ReserveN(now, 1)
+	f.pacer.limiter.ReserveN(now, 1)
 }
 
 // Succeeded reports the latency of a write.
-func (l *Lane) Succeeded(latency time.Duration) {
-	l.update(func(p *Pacer) {
+func (f *Flow) Succeeded(latency time.Duration) {
+	f.update(func(p *Pacer) {
 		// At the smallest window we cause no queue, so a slower server is simply slower.
-		if l.fastest == 0 || latency < l.fastest || p.window.size <= minWindow {
-			l.fastest = latency
+		if f.fastest == 0 || latency < f.fastest || p.window.size <= minWindow {
+			f.fastest = latency
 		}
-		p.window.reply(latency, l.fastest)
+		p.window.reply(latency, f.fastest)
 	})
 }
 
 // Overloaded reports a 429 or a server error.
-func (l *Lane) Overloaded() {
-	l.update(func(p *Pacer) { p.window.overload() })
+func (f *Flow) Overloaded() {
+	f.update(func(p *Pacer) { p.window.overload() })
 }
 
-func (l *Lane) followMaxQPS() {
+func (f *Flow) followMaxQPS() {
 	limit, burst := rate.Inf, 1
-	if qps := l.maxQPS(); qps > 0 {
+	if qps := f.maxQPS(); qps > 0 {
 		// A burst of 50 ms makes up for late timers.
 		limit, burst = rate.Limit(qps), max(int(qps/20), 1)
 	}
-	if limit != l.limiter.Limit() {
-		now := l.pacer.clock.Now()
-		l.limiter.SetLimitAt(now, limit)
-		l.limiter.SetBurstAt(now, burst)
+	if limit != f.limiter.Limit() {
+		now := f.pacer.clock.Now()
+		f.limiter.SetLimitAt(now, limit)
+		f.limiter.SetBurstAt(now, burst)
 	}
 }
 
-// update makes a change, then hands free places to the lanes that have fewest.
-func (l *Lane) update(change func(*Pacer)) {
-	p := l.pacer
+// update makes a change, then hands free places to the flows that have fewest.
+func (f *Flow) update(change func(*Pacer)) {
+	p := f.pacer
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	change(p)
 	for len(p.waiting) > 0 && p.inFlight < p.window.size {
-		next := slices.MinFunc(p.waiting, func(a, b *Lane) int { return cmp.Compare(a.inFlight, b.inFlight) })
-		p.waiting = slices.DeleteFunc(p.waiting, func(other *Lane) bool { return other == next })
+		next := slices.MinFunc(p.waiting, func(a, b *Flow) int { return cmp.Compare(a.inFlight, b.inFlight) })
+		p.waiting = slices.DeleteFunc(p.waiting, func(other *Flow) bool { return other == next })
 		p.inFlight++
 		next.inFlight++
 		next.granted <- struct{}{}

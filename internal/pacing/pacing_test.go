@@ -53,30 +53,30 @@ func TestWindowBacksOffOnceForOneBurstAndRecovers(t *testing.T) {
 	}
 }
 
-// drive keeps a lane busy with requests of 10 ms from many callers, and counts them.
-func drive(ctx context.Context, running *sync.WaitGroup, lane *Lane, callers int) *atomic.Int64 {
+// drive keeps a flow busy with requests of 10 ms from many callers, and counts them.
+func drive(ctx context.Context, running *sync.WaitGroup, flow *Flow, callers int) *atomic.Int64 {
 	var done atomic.Int64
 	for range callers {
 		running.Go(func() {
-			for lane.Acquire(ctx) == nil {
+			for flow.Acquire(ctx) == nil {
 				time.Sleep(10 * time.Millisecond)
 				done.Add(1)
-				lane.Release()
+				flow.Release()
 			}
 		})
 	}
 	return &done
 }
 
-func TestLanesShareFairly(t *testing.T) {
+func TestFlowsShareFairly(t *testing.T) {
 	for name, qps := range map[string]float64{"rate is the limit": 100, "window is the limit": 1e6} {
 		synctest.Test(t, func(t *testing.T) {
 			ctx, cancel := context.WithTimeout(t.Context(), 5*time.Second)
 			defer cancel()
 			pacer, unlimited := New(qps, 1, 8, clock.RealClock{}), func() float64 { return 0 }
 			var running sync.WaitGroup
-			huge := drive(ctx, &running, pacer.NewLane(unlimited, func(time.Duration) {}), 200)
-			small := drive(ctx, &running, pacer.NewLane(unlimited, func(time.Duration) {}), 8)
+			huge := drive(ctx, &running, pacer.NewFlow(unlimited, func(time.Duration) {}), 200)
+			small := drive(ctx, &running, pacer.NewFlow(unlimited, func(time.Duration) {}), 8)
 			running.Wait()
 			if huge.Load() < 200 || small.Load()*10 < huge.Load()*8 || pacer.inFlight != 0 {
 				t.Errorf("%s: huge %d, small %d, %d left in flight", name, huge.Load(), small.Load(), pacer.inFlight)
@@ -85,14 +85,14 @@ func TestLanesShareFairly(t *testing.T) {
 	}
 }
 
-func TestLaneFollowsItsLimit(t *testing.T) {
+func TestFlowFollowsItsLimit(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		ctx, cancel := context.WithCancel(t.Context())
 		var qps atomic.Int64
 		var running sync.WaitGroup
 		qps.Store(10)
-		lane := New(2000, 200, 64, clock.RealClock{}).NewLane(func() float64 { return float64(qps.Load()) }, func(time.Duration) {})
-		done := drive(ctx, &running, lane, 8)
+		flow := New(2000, 200, 64, clock.RealClock{}).NewFlow(func() float64 { return float64(qps.Load()) }, func(time.Duration) {})
+		done := drive(ctx, &running, flow, 8)
 		for _, want := range []int64{10, 200, 20} {
 			qps.Store(want)
 			before := done.Load()

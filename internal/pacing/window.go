@@ -17,8 +17,8 @@ const (
 // spent queueing. So a distant or large server gets more than a small one.
 type window struct {
 	size, ceiling int
-	// cautiousAbove is the size at the last overload, past which growth is slow.
-	cautiousAbove int
+	// slowStartLimit is the size at the last overload, past which growth is slow.
+	slowStartLimit int
 	// stale counts replies to requests that were sent before the last cut.
 	stale int
 
@@ -28,7 +28,7 @@ type window struct {
 }
 
 func newWindow(ceiling int) window {
-	return window{size: min(initialWindow, ceiling), ceiling: ceiling, cautiousAbove: ceiling}
+	return window{size: min(initialWindow, ceiling), ceiling: ceiling, slowStartLimit: ceiling}
 }
 
 // reply notes a success, and how long it would have taken on an idle server.
@@ -49,10 +49,10 @@ func (w *window) reply(latency, unloaded time.Duration) {
 		w.cut(w.size * 3 / 4)
 	case spare < 0:
 		w.resize(w.size + spare/2)
-	case !w.filled: // Something else is the limit, so nothing was learnt about a larger window.
+	case !w.filled: // Something else is the limit, so nothing was learned about a larger window.
 		w.resize(w.size)
-	case w.size < w.cautiousAbove:
-		w.resize(min(w.size+min(w.size, spare), w.cautiousAbove))
+	case w.size < w.slowStartLimit:
+		w.resize(min(w.size+min(w.size, spare), w.slowStartLimit))
 	default:
 		w.resize(w.size + min(1+w.size/16, spare))
 	}
@@ -70,7 +70,7 @@ func (w *window) overload() {
 func (w *window) cut(size int) {
 	w.stale = w.size - 1
 	w.resize(size)
-	w.cautiousAbove = w.size
+	w.slowStartLimit = w.size
 }
 
 func (w *window) resize(size int) {

@@ -2,7 +2,7 @@
 //
 // Each write adds a copy of the object until compaction frees the old one. The
 // API server shows only the size of etcd's file, which never shrinks, and not
-// how much of it is free. So the guard hands out room in small grants and looks
+// how much of it is free. So the guard hands out space in small grants and looks
 // at the file after each: near the quota it waits for a compaction, and then
 // goes on for as long as the file does not grow.
 package quota
@@ -23,16 +23,16 @@ import (
 const (
 	// largestObject is above etcd's default limit on a request.
 	largestObject = 2 << 20
-	// tightRoom is the room below which objects are weighed instead of taken to be the largest.
-	tightRoom = 256 << 20
+	// lowHeadroom is the headroom below which objects are measured instead of taken to be the largest.
+	lowHeadroom = 256 << 20
 	// commitDelay outlasts the 100 ms for which etcd keeps writes out of its file.
 	commitDelay = 150 * time.Millisecond
 	// grantLifetime bounds how long other clients' writes go unnoticed.
 	grantLifetime = 10 * time.Second
 )
 
-// ErrNoRoom says that no compaction can make a write safe.
-var ErrNoRoom = errors.New("etcd is too close to its quota")
+// ErrNoSpace says that no compaction can make a write safe.
+var ErrNoSpace = errors.New("etcd is too close to its quota")
 
 // Probes look at the cluster on behalf of one write.
 type Probes struct {
@@ -53,9 +53,9 @@ type Guard struct {
 	inFlight atomic.Int64
 	waitsFor atomic.Pointer[string]
 
-	turn      chan struct{} // Guards the fields below.
+	lock      chan struct{} // Guards the fields below.
 	size      int64
-	tight     bool
+	nearQuota bool
 	grant     int64
 	grantedAt time.Time
 	// written counts since the last compaction, and mostWritten is its record.
@@ -66,26 +66,26 @@ type Guard struct {
 
 // NewGuard returns a guard for a quota in bytes.
 func NewGuard(quota int64, clock clock.Clock) *Guard {
-	return &Guard{quota: quota, clock: clock, turn: make(chan struct{}, 1)}
+	return &Guard{quota: quota, clock: clock, lock: make(chan struct{}, 1)}
 }
 
 // Reserve waits until one more write is safe. Call done after that write.
 func (g *Guard) Reserve(ctx context.Context, probes Probes) (done func(), err error) {
-	if err := g.takeTurn(ctx, probes); err != nil {
+	if err := g.acquireLock(ctx, probes); err != nil {
 		return nil, err
 	}
-	defer func() { <-g.turn }()
-	for cost, weighed := int64(largestObject), false; ; {
-		if g.tight && !weighed {
+	defer func() { <-g.lock }()
+	for cost, measured := int64(largestObject), false; ; {
+		if g.nearQuota && !measured {
 			size, err := probes.ObjectBytes(ctx)
 			if err != nil {
 				return nil, err
 			}
-			cost, weighed = size+size/4+1024, true // etcd's pages are not packed full.
+			cost, measured = size+size/4+1024, true // etcd's pages are not packed full.
 		}
 		if g.grant >= cost && g.clock.Since(g.grantedAt) < grantLifetime {
 			g.grant -= cost
-			if weighed {
+			if measured {
 				g.written += cost
 			}
 			g.inFlight.Add(cost)
@@ -97,10 +97,10 @@ func (g *Guard) Reserve(ctx context.Context, probes Probes) (done func(), err er
 	}
 }
 
-func (g *Guard) takeTurn(ctx context.Context, probes Probes) error {
+func (g *Guard) acquireLock(ctx context.Context, probes Probes) error {
 	for {
 		select {
-		case g.turn <- struct{}{}:
+		case g.lock <- struct{}{}:
 			return nil
 		case <-ctx.Done():
 			return context.Cause(ctx)
@@ -113,24 +113,24 @@ func (g *Guard) takeTurn(ctx context.Context, probes Probes) error {
 }
 
 func (g *Guard) renewGrant(ctx context.Context, probes Probes, cost int64) error {
-	unseen, wasTight := g.inFlight.Load(), g.tight
+	unseen, wasNearQuota := g.inFlight.Load(), g.nearQuota
 	if err := g.measure(ctx, probes); err != nil {
 		return err
 	}
 	// The last tenth of the quota is left to the rest of the cluster.
-	room := g.quota/10*9 - g.size - unseen
+	headroom := g.quota/10*9 - g.size - unseen
 	margin := (g.quota - g.size - unseen) / 3
-	g.tight = room < tightRoom
+	g.nearQuota = headroom < lowHeadroom
 	g.grant, g.grantedAt = 0, g.clock.Now()
 	switch {
-	case g.tight && !wasTight: // The caller weighs the object first.
-	case room/2 >= max(cost, min(g.quota/128, tightRoom/2)):
-		g.grant = room / 2
+	case g.nearQuota && !wasNearQuota: // The caller measures the object first.
+	case headroom/2 >= max(cost, min(g.quota/128, lowHeadroom/2)):
+		g.grant = headroom / 2
 	case min(g.reusable, margin) >= cost:
 		g.grant = min(g.reusable, margin)
 		g.reusable -= g.grant
 	case (g.quota-g.size)/3 < cost:
-		return fmt.Errorf("%w: %s. Defragment etcd, or raise the quota", ErrNoRoom, g.usage())
+		return fmt.Errorf("%w: %s. Defragment etcd, or raise the quota", ErrNoSpace, g.usage())
 	case g.reusable >= cost: // Only the writes in flight are in the way.
 	default:
 		return g.awaitCompaction(ctx, probes)
@@ -166,7 +166,7 @@ func (g *Guard) measure(ctx context.Context, probes Probes) error {
 		g.written, g.mostWritten, g.reusable = 0, 0, 0
 	case size > g.size:
 		g.reusable = 0
-		if !g.tight && g.size > 0 {
+		if !g.nearQuota && g.size > 0 {
 			g.written += size - g.size
 		}
 	}

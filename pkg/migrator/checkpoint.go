@@ -6,10 +6,10 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"time"
 
 	"k8s.io/apimachinery/pkg/util/resourceversion"
-
-	"github.com/svm-controller/svm-controller/pkg/gcmonitor"
+	"k8s.io/utils/clock"
 )
 
 const (
@@ -21,7 +21,7 @@ const (
 // checkpoint is stored in users' objects and files: later releases must still read this format.
 type checkpoint struct {
 	Format int `json:"format"`
-	// Scope is a digest of what was asked for and of the stored form. Servers marks the keys.
+	// Scope is a digest of what was asked for and of the stored form. Servers is the API servers' fingerprint.
 	Scope     string `json:"scope"`
 	Servers   string `json:"servers,omitempty"`
 	Watermark string `json:"watermark"`
@@ -61,28 +61,48 @@ func scope(request Request, t target) string {
 	return hex.EncodeToString(digest[:12])
 }
 
-// base returns the checkpoint to start from: the saved one if it still counts,
-// or else an empty one whose watermark is the snapshot's resourceVersion.
-func (r *run) base(t target, snapshot gcmonitor.Snapshot) checkpoint {
-	if r.resume != nil && after(r.resume.Watermark, snapshot.ResourceVersion) {
-		r.forget("the checkpoint is ahead of the cluster, which may have been restored from a backup")
-	}
-	if r.resume != nil {
-		return *r.resume
-	}
-	return checkpoint{Format: checkpointFormat, Scope: scope(r.request, t), Servers: t.servers.Mark, Watermark: snapshot.ResourceVersion}
+// resumePoint is the earlier work that a run may carry on from, and the rules for when it counts.
+type resumePoint struct {
+	saved *checkpoint // Nil if there is none.
+	// notBefore is when the user asked, or the run last started over. Older readings of the cluster are not used.
+	notBefore      time.Time
+	request        Request
+	serversChanged func(fingerprint string, now serverState) string
+	clock          clock.PassiveClock
+	status         *reporter
 }
 
-// dropVoidCheckpoint forgets work that was towards another target.
-func (r *run) dropVoidCheckpoint(t target) {
-	if r.resume == nil {
-		return
+// check discards work that was towards another target. It returns the watermark of work that still counts.
+func (r *resumePoint) check(t target) (watermark string) {
+	if r.saved == nil {
+		return ""
 	}
-	if r.resume.Scope != scope(r.request, t) {
-		r.forget("the checkpoint is for another storage version, CRD generation or scope")
-	} else if why := r.prover.Moved(r.resume.Servers, t.servers); why != "" {
-		r.forget(why)
+	why := "the checkpoint is for another storage version, CRD generation or scope"
+	if r.saved.Scope == scope(r.request, t) {
+		if why = r.serversChanged(r.saved.Servers, t.servers); why == "" {
+			return r.saved.Watermark
+		}
 	}
+	r.discard(why)
+	return ""
+}
+
+// base returns the checkpoint to start from: the saved one if it still counts,
+// or else an empty one whose watermark is the resourceVersion of the list.
+func (r *resumePoint) base(t target, listedAt string) checkpoint {
+	if r.saved != nil && after(r.saved.Watermark, listedAt) {
+		r.discard("the checkpoint is ahead of the cluster, which may have been restored from a backup")
+	}
+	if r.saved != nil {
+		return *r.saved
+	}
+	return checkpoint{Format: checkpointFormat, Scope: scope(r.request, t), Servers: t.servers.fingerprint, Watermark: listedAt}
+}
+
+// discard drops all progress.
+func (r *resumePoint) discard(why string) {
+	r.saved, r.notBefore = nil, r.clock.Now()
+	r.status.reset("started over: " + why)
 }
 
 // after reports whether resourceVersion a is known to be later than b.

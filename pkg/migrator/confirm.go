@@ -5,20 +5,39 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/svm-controller/svm-controller/internal/proof"
 	"github.com/svm-controller/svm-controller/internal/safetext"
 )
 
+// confirmer decides whether the work of a pass counts.
+type confirmer struct {
+	request    Request
+	find       func(context.Context) (found target, missing string, err error)
+	judge      func(context.Context, target, passResult) (verdict, error)
+	awaitBatch func(context.Context) error
+	status     *reporter
+	foundStale bool // Stale objects have been found once already.
+}
+
+// verdict is what the API servers and etcd show after the last write.
+type verdict struct {
+	redo      string // Why the work must start over, or "".
+	stale     int    // Objects that are certainly not in the target form. staleKeys may name fewer.
+	staleKeys []string
+	assurance Assurance
+	basis     string // What the assurance rests on, and what was missing.
+	encrypted bool
+}
+
 // confirm returns nil only if the work is a success.
-func (r *run) confirm(ctx context.Context, t target, done work) error {
-	r.status.update(func(s *Status) {
+func (c *confirmer) confirm(ctx context.Context, t target, done passResult) error {
+	c.status.update(func(s *Status) {
 		s.Reason, s.Message, s.EstimatedCompletion = ReasonConfirming, "checking that the target has not moved", time.Time{}
 	})
-	if err := r.awaitCompany(ctx); err != nil {
+	if err := c.awaitBatch(ctx); err != nil {
 		return err
 	}
 	// This comes first, since a target that moved can be the cause of failures.
-	now, missing, err := r.find(ctx)
+	now, missing, err := c.find(ctx)
 	switch {
 	case err != nil:
 		return err
@@ -27,26 +46,22 @@ func (r *run) confirm(ctx context.Context, t target, done work) error {
 	case now.form() != t.form():
 		return startOver("the storage version or the CRD changed during the migration")
 	}
-	if err := unfinished(r.status.get(), done.gap, r.request.DryRun); err != nil || r.request.DryRun {
+	if err := unfinished(c.status.get(), done.unlisted, c.request.DryRun); err != nil || c.request.DryRun {
 		return err
 	}
-	var verdict proof.Verdict
-	err = r.persist(ctx, checkingServers, ReasonRequestFailed, func() (err error) {
-		verdict, err = r.prover.Confirm(ctx, r.subject(t), done.servers, done.endedAt)
-		return err
-	})
+	v, err := c.judge(ctx, t, done)
 	if err != nil {
 		return err
 	}
-	return r.accept(verdict)
+	return c.accept(v)
 }
 
 // unfinished returns the failure of a pass that left objects behind.
-func unfinished(status Status, gap *Error, dryRun bool) error {
+func unfinished(status Status, unlisted *Error, dryRun bool) error {
 	counts := status.Counts
 	switch {
-	case gap != nil:
-		return failf(gap.Reason, "%s. Of the %d objects that were found, %d failed", gap.Message, counts.Total, counts.Failed)
+	case unlisted != nil:
+		return failf(unlisted.Reason, "%s. Of the %d objects that were found, %d failed", unlisted.Message, counts.Total, counts.Failed)
 	case counts.Failed > 0:
 		verb, first := "could", status.Failures[0]
 		if dryRun {
@@ -59,29 +74,27 @@ func unfinished(status Status, gap *Error, dryRun bool) error {
 	}
 }
 
-func (r *run) accept(verdict proof.Verdict) error {
+func (c *confirmer) accept(v verdict) error {
 	switch {
-	case verdict.Redo != "":
-		return startOver(verdict.Redo)
-	case verdict.Stale > 0 && !r.foundStale:
-		r.foundStale = true
-		return startOver(fmt.Sprintf("%d objects were still stale afterwards", verdict.Stale))
-	case verdict.Stale > 0:
-		r.status.update(func(s *Status) {
+	case v.redo != "":
+		return startOver(v.redo)
+	case v.stale > 0 && !c.foundStale:
+		c.foundStale = true
+		return startOver(fmt.Sprintf("%d objects were still stale afterwards", v.stale))
+	case v.stale > 0:
+		c.status.update(func(s *Status) {
 			s.Checkpoint = "" // A retry must not skip them.
-			for _, key := range verdict.StaleObjects[:min(len(verdict.StaleObjects), maxReports)] {
+			for _, key := range v.staleKeys[:min(len(v.staleKeys), maxReports)] {
 				s.Failures = append(s.Failures, newReport(key, FailureStale, "still stored in the old form after it was written twice"))
 			}
 		})
-		return failf(ReasonStaleObjects, "%d objects are still stale after two passes: %s", verdict.Stale, verdict.Reason)
+		return failf(ReasonStaleObjects, "%d objects are still stale after two passes: %s", v.stale, v.basis)
 	}
-	counts := r.status.get().Counts
-	if verdict.Encrypted && r.request.Encryption == (Encryption{}) && counts.Rewritten == 0 && counts.Current > 0 {
-		r.status.warn("nothing needed rewriting. If the encryption configuration was just edited, the API servers may not have loaded it: " +
+	counts := c.status.get().Counts
+	if v.encrypted && c.request.Encryption == (Encryption{}) && counts.Rewritten == 0 && counts.Current > 0 {
+		c.status.warn("nothing needed rewriting. If the encryption configuration was just edited, the API servers may not have loaded it: " +
 			"a reload takes up to a minute, and an invalid file never loads. Name the expected key, and the migration waits for it")
 	}
-	r.status.update(func(s *Status) {
-		s.Assurance, s.AssuranceMessage = Assurance(verdict.Assurance), safetext.Clip(verdict.Reason, maxMessage)
-	})
+	c.status.update(func(s *Status) { s.Assurance, s.AssuranceMessage = v.assurance, safetext.Clip(v.basis, maxMessage) })
 	return nil
 }

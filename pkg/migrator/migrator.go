@@ -6,17 +6,15 @@ package migrator
 import (
 	"context"
 	"errors"
-	"sync/atomic"
+	"sync"
 
 	"golang.org/x/sync/semaphore"
 	"k8s.io/client-go/rest"
 
 	"github.com/svm-controller/svm-controller/internal/admission"
 	"github.com/svm-controller/svm-controller/internal/catalog"
-	"github.com/svm-controller/svm-controller/internal/census"
 	"github.com/svm-controller/svm-controller/internal/metaclient"
 	"github.com/svm-controller/svm-controller/internal/pacing"
-	"github.com/svm-controller/svm-controller/internal/proof"
 	"github.com/svm-controller/svm-controller/internal/quota"
 	"github.com/svm-controller/svm-controller/pkg/gcmonitor"
 )
@@ -28,12 +26,10 @@ type Migrator struct {
 	catalog  *catalog.Catalog
 	monitors *gcmonitor.Monitors
 	mutators *admission.Mutators
-	prover   *proof.Prover
+	servers  apiServers
 	pacer    *pacing.Pacer
-	slots    *semaphore.Weighted
-	queued   atomic.Int32        // Migrations that wait for a slot.
-	counters *semaphore.Weighted // See takeCounters.
-	guard    *quota.Guard        // Nil without a quota.
+	queue    *queue
+	guard    *quota.Guard // Nil without a quota.
 }
 
 // New returns a Migrator for the cluster at config. The limits in options replace config's own.
@@ -43,10 +39,9 @@ func New(config *rest.Config, options Options) (*Migrator, error) {
 	}
 	options = options.withHooks()
 	m := &Migrator{
-		options:  options,
-		pacer:    pacing.New(options.QPS, options.Burst, options.MaxInFlight, options.Clock),
-		slots:    semaphore.NewWeighted(int64(options.MaxConcurrent)),
-		counters: semaphore.NewWeighted(1),
+		options: options,
+		pacer:   pacing.New(options.QPS, options.Burst, options.MaxInFlight, options.Clock),
+		queue:   &queue{size: options.MaxConcurrent, slots: semaphore.NewWeighted(int64(options.MaxConcurrent)), counters: semaphore.NewWeighted(1), clock: options.Clock},
 	}
 	if options.EtcdQuotaBytes > 0 {
 		m.guard = quota.NewGuard(options.EtcdQuotaBytes, options.Clock)
@@ -65,16 +60,14 @@ func New(config *rest.Config, options Options) (*Migrator, error) {
 	if err != nil {
 		return nil, err
 	}
-	config = rest.CopyConfig(config)
-	config.RateLimiter = pacing.ClientLimiter()
-	if m.prover, err = proof.New(config, census.EtcdConfig(options.Etcd)); err != nil {
+	if m.servers, err = newAPIServers(config, options.Etcd); err != nil {
 		return nil, err
 	}
 	return m, nil
 }
 
 // Close releases the Migrator's connections. No migration may be running.
-func (m *Migrator) Close() error { return m.prover.Close() }
+func (m *Migrator) Close() error { return m.servers.close() }
 
 // Migrate runs one migration to its end. The error is nil for a success, an
 // *Error for a failure, ErrPaused, or the context's. The Status is valid in every case.
@@ -88,8 +81,10 @@ func (m *Migrator) Migrate(ctx context.Context, request Request) (Status, error)
 			pause(context.Cause(ctx))
 		}
 	})
-	r := newRun(ctx, m, request)
-	err := r.migrate(pacing.WithLane(pausable, r.lane))
+	request = request.withDefaults(m.options.Clock.Now())
+	status := &reporter{publish: request.Progress, clock: m.options.Clock, retryTimeout: m.options.RetryTimeout}
+	flow := m.pacer.NewFlow(request.MaxQPS, m.options.Observer.Throttled)
+	err := m.newRun(ctx, request, status, flow).migrate(pacing.WithFlow(pausable, flow))
 	// What fails while the run is being stopped may have failed for that reason.
 	if err != nil && ctx.Err() != nil {
 		err = ctx.Err()
@@ -97,5 +92,13 @@ func (m *Migrator) Migrate(ctx context.Context, request Request) (Status, error)
 		err = ErrPaused
 	}
 	stop()
-	return r.status.end(errors.AsType[*Error](err)), err
+	return status.end(errors.AsType[*Error](err)), err
+}
+
+// background runs work until stop is called, which waits for it.
+func background(ctx context.Context, work func(context.Context)) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	var running sync.WaitGroup
+	running.Go(func() { work(ctx) })
+	return func() { cancel(); running.Wait() }
 }

@@ -20,9 +20,9 @@ type Options struct {
 	MaxConcurrent int
 	// MonitorGracePeriod is how long a resource may be missing from discovery.
 	MonitorGracePeriod time.Duration
-	// MonitorSyncTimeout is how long listing may make no headway.
+	// MonitorSyncTimeout is how long listing may make no progress.
 	MonitorSyncTimeout time.Duration
-	// RetryTimeout is how long writes may make no headway on a server that
+	// RetryTimeout is how long writes may make no progress on a server that
 	// answers, as when a webhook is down, before the objects count as failed.
 	// A server that cannot be reached is waited for without limit.
 	RetryTimeout time.Duration

@@ -3,57 +3,40 @@ package migrator
 import (
 	"context"
 	"net/http"
-	"sync"
 
 	"github.com/svm-controller/svm-controller/internal/apierror"
 	"github.com/svm-controller/svm-controller/internal/catalog"
-	"github.com/svm-controller/svm-controller/internal/proof"
+	"github.com/svm-controller/svm-controller/internal/metaclient"
+	"github.com/svm-controller/svm-controller/internal/writer"
 	"github.com/svm-controller/svm-controller/pkg/gcmonitor"
 )
 
 // probeCandidates is how many objects are tried, since some may be refused.
 const probeCandidates = 20
 
-// probeLog remembers the objects that a probe rewrote, so that they are not reported as already current.
-type probeLog struct {
-	mu      sync.Mutex
-	results map[string]result
-}
-
-func (p *probeLog) add(key string, probed result) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.results == nil {
-		p.results = map[string]result{}
-	}
-	p.results[key] = probed
-}
-
-func (p *probeLog) credit(key string, now result) result {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if probed, ok := p.results[key]; ok && now.outcome == OutcomeCurrent {
-		return probed
-	}
-	return now
-}
+// probeResults has the objects that a probe rewrote, by key, so that they are not reported
+// as already current. It needs no lock: probes write one at a time, and never during a pass.
+type probeResults map[string]writer.Result
 
 // probe writes single objects through single API servers, whose counters then show which key they write.
 type probe struct {
-	*run
-	target target
-	writer *writer
+	target     target
+	namespaces []string
+	client     *metaclient.Client
+	newWriter  func(context.Context, target) *writer.Writer
+	results    probeResults
+	writer     *writer.Writer // Made on first use.
 	// candidates are listed once, since a list can move the counters that are being watched.
 	candidates []gcmonitor.Object
 }
 
-// touch takes a different object each time, so that each server gets a stale one and really uses its key.
-func (p *probe) touch(ctx context.Context, pinned *http.Client) (rewritten bool, err error) {
+// write takes a different object each time, so that each server gets a stale one and really uses its key.
+func (p *probe) write(ctx context.Context, server *http.Client) (rewritten bool, err error) {
 	if p.writer == nil {
 		p.writer = p.newWriter(ctx, p.target)
 	}
-	p.writer.client = p.client.Through(pinned)
-	failure := proof.ErrNoObjects
+	p.writer.Client = p.client.Through(server)
+	failure := errNoObjects
 	for listed := false; ; {
 		if len(p.candidates) == 0 && !listed {
 			listed = true
@@ -66,16 +49,16 @@ func (p *probe) touch(ctx context.Context, pinned *http.Client) (rewritten bool,
 		}
 		object := p.candidates[0]
 		p.candidates = p.candidates[1:]
-		probed, err := p.writer.visit(ctx, &job{object: object})
+		probed, err := p.writer.Try(ctx, &writer.Task{Object: object})
 		switch {
 		case err != nil && apierror.Classify(err) != apierror.Refused:
 			return false, err
 		case err != nil:
 			failure = err
-		case probed.outcome == OutcomeRewritten:
-			p.probed.add(object.Key(), probed)
+		case probed.Outcome == writer.Rewritten:
+			p.results[object.Key()] = probed
 			return true, nil
-		case probed.outcome == OutcomeCurrent:
+		case probed.Outcome == writer.Current:
 			p.candidates = append(p.candidates, object)
 			return false, nil
 		}
@@ -83,7 +66,7 @@ func (p *probe) touch(ctx context.Context, pinned *http.Client) (rewritten bool,
 }
 
 func (p *probe) list(ctx context.Context) error {
-	for _, namespace := range p.target.resource.Scopes(p.request.Namespaces) {
+	for _, namespace := range p.target.resource.Scopes(p.namespaces) {
 		page, err := p.client.List(ctx, catalog.Path(p.target.resource.GVR, namespace), probeCandidates, "")
 		if err != nil {
 			return err

@@ -1,10 +1,14 @@
 package migrator
 
 import (
+	"context"
 	"slices"
 	"sync"
 	"time"
 
+	"k8s.io/utils/clock"
+
+	"github.com/svm-controller/svm-controller/internal/pacing"
 	"github.com/svm-controller/svm-controller/internal/safetext"
 )
 
@@ -15,82 +19,86 @@ const (
 
 // reporter owns a run's Status. The slices in it are replaced and never changed, so copies can be handed out.
 type reporter struct {
-	publish func(Status)
+	publish      func(Status)
+	clock        clock.Clock
+	retryTimeout time.Duration
 
 	mu     sync.Mutex
 	status Status
-	// holdUp, if set, is shown in place of the stage's own reason and message.
-	holdUp *Error
+	// waiting, if set, is shown in place of the step's own reason and message.
+	waiting *Error
 }
 
-func (p *reporter) update(change func(*Status)) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	change(&p.status)
-	p.status.Message = safetext.Clip(p.status.Message, maxMessage)
-	shown := p.status
-	if p.holdUp != nil {
-		shown.Reason, shown.Message = p.holdUp.Reason, p.holdUp.Message
+func (r *reporter) update(change func(*Status)) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	change(&r.status)
+	r.status.Message = safetext.Clip(r.status.Message, maxMessage)
+	shown := r.status
+	if r.waiting != nil {
+		shown.Reason, shown.Message = r.waiting.Reason, r.waiting.Message
 	}
 	if shown.Reason.Waiting() {
 		shown.EstimatedCompletion = time.Time{}
 	}
-	p.publish(shown)
+	r.publish(shown)
 }
 
-func (p *reporter) get() Status {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.status
+func (r *reporter) get() Status {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.status
 }
 
-func (p *reporter) set(reason Reason, message string) {
-	if old := p.get(); reason != old.Reason || message != old.Message {
-		p.update(func(s *Status) { s.Reason, s.Message = reason, message })
+func (r *reporter) set(reason Reason, message string) {
+	if old := r.get(); reason != old.Reason || message != old.Message {
+		r.update(func(s *Status) { s.Reason, s.Message = reason, message })
 	}
 }
 
-// hold shows what the present stage is waiting for, until release.
-func (p *reporter) hold(reason Reason, message string) {
-	p.update(func(*Status) { p.holdUp = failf(reason, "%s", message) })
+// showWait shows what the present step is waiting for, until clearWait.
+func (r *reporter) showWait(reason Reason, message string) {
+	r.update(func(*Status) { r.waiting = failf(reason, "%s", message) })
 }
 
-func (p *reporter) release() {
-	p.mu.Lock()
-	held := p.holdUp != nil
-	p.mu.Unlock()
-	if held {
-		p.update(func(*Status) { p.holdUp = nil })
+func (r *reporter) clearWait() {
+	r.mu.Lock()
+	shown := r.waiting != nil
+	r.mu.Unlock()
+	if shown {
+		r.update(func(*Status) { r.waiting = nil })
 	}
 }
 
 // warn adds a warning, which goes out with the next update.
-func (p *reporter) warn(warning string) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
+func (r *reporter) warn(warning string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	warning = safetext.Clip(warning, maxReportMessage)
-	if warnings := p.status.Warnings; !slices.Contains(warnings, warning) {
-		p.status.Warnings = append(slices.Clone(warnings[max(len(warnings)+1-maxWarnings, 0):]), warning)
+	if warnings := r.status.Warnings; !slices.Contains(warnings, warning) {
+		r.status.Warnings = append(slices.Clone(warnings[max(len(warnings)+1-maxWarnings, 0):]), warning)
 	}
 }
 
 // resume shows a checkpoint's progress from the start, so that an early status does not lose it.
-func (p *reporter) resume(encoded string) {
-	if saved := parseCheckpoint(encoded); saved != nil {
-		p.status = Status{Checkpoint: encoded, Watermark: saved.Watermark, Counts: saved.Counts, Findings: saved.Findings}
+func (r *reporter) resume(encoded string) *checkpoint {
+	saved := parseCheckpoint(encoded)
+	if saved != nil {
+		r.status = Status{Checkpoint: encoded, Watermark: saved.Watermark, Counts: saved.Counts, Findings: saved.Findings}
 	} else if encoded != "" {
-		p.warn("started over: the checkpoint could not be read")
+		r.warn("started over: the checkpoint could not be read")
 	}
+	return saved
 }
 
-func (p *reporter) reset(warning string) {
-	p.warn(warning)
-	p.update(func(s *Status) { *s = Status{Reason: ReasonResolving, Message: warning, Warnings: s.Warnings} })
+func (r *reporter) reset(warning string) {
+	r.warn(warning)
+	r.update(func(s *Status) { *s = Status{Reason: ReasonResolving, Message: warning, Warnings: s.Warnings} })
 }
 
 // end returns the last status, which is not published.
-func (p *reporter) end(failure *Error, failed bool) Status {
-	status := p.get()
+func (r *reporter) end(failure *Error, failed bool) Status {
+	status := r.get()
 	status.EstimatedCompletion = time.Time{}
 	if failed {
 		status.Reason, status.Message = failure.Reason, failure.Message
@@ -100,8 +108,17 @@ func (p *reporter) end(failure *Error, failed bool) Status {
 }
 
 // succeed is not published: success is for the caller of Migrate to announce.
-func (p *reporter) succeed(reason Reason, message string) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.status.Reason, p.status.Message, p.status.Checkpoint = reason, message, ""
+func (r *reporter) succeed(reason Reason, message string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.status.Reason, r.status.Message, r.status.Checkpoint = reason, message, ""
+}
+
+// every calls report at the report interval, until stop is called.
+func (r *reporter) every(ctx context.Context, report func()) (stop func()) {
+	return background(ctx, func(ctx context.Context) {
+		for pacing.Sleep(ctx, r.clock, reportInterval) == nil {
+			report()
+		}
+	})
 }

@@ -33,7 +33,7 @@ type Request struct {
 	// and failed objects are. It is ignored if the target has moved since.
 	Checkpoint string
 	// AskedAt is when the user asked, and defaults to now. Requests made
-	// together share one look at the API servers.
+	// together share one reading of the API servers.
 	AskedAt time.Time
 	// MaxQPS returns this migration's own limit on requests a second, or 0 for
 	// none. It is called for each object, so the limit can change.

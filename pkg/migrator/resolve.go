@@ -9,12 +9,13 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/utils/clock"
 
 	"github.com/svm-controller/svm-controller/internal/apierror"
 	"github.com/svm-controller/svm-controller/internal/catalog"
 	"github.com/svm-controller/svm-controller/internal/crd"
+	"github.com/svm-controller/svm-controller/internal/metaclient"
 	"github.com/svm-controller/svm-controller/internal/pacing"
-	"github.com/svm-controller/svm-controller/internal/proof"
 )
 
 const pollInterval = time.Second
@@ -24,7 +25,7 @@ type target struct {
 	// resource is in the version through which objects are written.
 	resource catalog.Resource
 	crd      *crd.Definition // Nil for other resources.
-	servers  proof.Target
+	servers  serverState
 }
 
 // form identifies the stored form, apart from its encryption.
@@ -35,9 +36,19 @@ func (t target) form() string {
 	return fmt.Sprintf("%s %s", t.resource, t.resource.StorageVersionHash)
 }
 
+// resolver looks up the resource in discovery.
+type resolver struct {
+	request Request
+	catalog *catalog.Catalog
+	client  *metaclient.Client
+	grace   time.Duration
+	clock   clock.Clock
+	status  *reporter
+}
+
 // resolve finds the resource. A missing one gets the grace period, since discovery lags.
-func (r *run) resolve(ctx context.Context) (target, error) {
-	for began := r.options.Clock.Now(); ; {
+func (r resolver) resolve(ctx context.Context) (target, error) {
+	for began := r.clock.Now(); ; {
 		found, missing, err := r.find(ctx)
 		if err != nil {
 			return target{}, err
@@ -45,21 +56,20 @@ func (r *run) resolve(ctx context.Context) (target, error) {
 		if missing == "" {
 			return found, r.checkMigratable(found.resource)
 		}
-		grace := r.options.MonitorGracePeriod
-		left := grace - r.options.Clock.Since(began)
+		left := r.grace - r.clock.Since(began)
 		if left <= 0 {
 			return target{}, failf(ReasonResourceNotFound, "%s%s", missing, r.hint(ctx))
 		}
-		r.status.set(ReasonWaitingForResource, fmt.Sprintf("%s; waiting up to %s for it to appear", missing, grace))
-		if err := pacing.Sleep(ctx, r.options.Clock, min(left, pollInterval)); err != nil {
+		r.status.set(ReasonWaitingForResource, fmt.Sprintf("%s; waiting up to %s for it to appear", missing, r.grace))
+		if err := pacing.Sleep(ctx, r.clock, min(left, pollInterval)); err != nil {
 			return target{}, err
 		}
 	}
 }
 
 // find waits out outages. If the resource is not served, missing says so.
-func (r *run) find(ctx context.Context) (found target, missing string, err error) {
-	err = r.persist(ctx, "looking up "+r.request.Resource.GroupResource().String(), ReasonResourceNotFound, func() (err error) {
+func (r resolver) find(ctx context.Context) (found target, missing string, err error) {
+	err = r.status.retry(ctx, "looking up "+r.request.Resource.GroupResource().String(), ReasonResourceNotFound, func() (err error) {
 		found, err = r.lookup(ctx)
 		if _, notFound := errors.AsType[*catalog.NotFoundError](err); notFound || r.groupIsDown(ctx, err) {
 			missing, err = apierror.Message(err), nil
@@ -69,7 +79,7 @@ func (r *run) find(ctx context.Context) (found target, missing string, err error
 	return found, missing, err
 }
 
-func (r *run) lookup(ctx context.Context) (found target, err error) {
+func (r resolver) lookup(ctx context.Context) (found target, err error) {
 	asked := r.request.Resource
 	if asked.Version != "" {
 		if _, err := r.catalog.Lookup(ctx, asked); err != nil {
@@ -89,7 +99,7 @@ func (r *run) lookup(ctx context.Context) (found target, err error) {
 }
 
 // groupIsDown tells an aggregated API that is down from an outage of the API server.
-func (r *run) groupIsDown(ctx context.Context, err error) bool {
+func (r resolver) groupIsDown(ctx context.Context, err error) bool {
 	if !apierrors.IsServiceUnavailable(err) || r.request.Resource.Group == "" {
 		return false
 	}
@@ -98,7 +108,7 @@ func (r *run) groupIsDown(ctx context.Context, err error) bool {
 	return coreErr == nil && apierrors.IsServiceUnavailable(err)
 }
 
-func (r *run) hint(ctx context.Context) string {
+func (r resolver) hint(ctx context.Context) string {
 	asked := r.request.Resource.GroupResource()
 	switch nearest := r.catalog.Nearest(ctx, asked); nearest {
 	case "":
@@ -110,7 +120,7 @@ func (r *run) hint(ctx context.Context) string {
 	}
 }
 
-func (r *run) checkMigratable(resource catalog.Resource) error {
+func (r resolver) checkMigratable(resource catalog.Resource) error {
 	switch missing := resource.MissingVerbs(); {
 	case len(missing) > 0:
 		return failf(ReasonNotMigratable, "%s cannot be migrated: the API server does not offer %s for it, so it is probably not stored",

@@ -3,167 +3,90 @@ package migrator
 import (
 	"context"
 	"errors"
-	"iter"
-	"slices"
+	"fmt"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/svm-controller/svm-controller/internal/apierror"
 	"github.com/svm-controller/svm-controller/internal/pacing"
+	"github.com/svm-controller/svm-controller/internal/writer"
 	"github.com/svm-controller/svm-controller/pkg/gcmonitor"
 )
 
-// maxRetrying bounds the objects that wait for a retry.
-const maxRetrying = 256
-
-// work is what a pass over the objects leaves to be confirmed.
-type work struct {
-	// servers marks the keys under which the work began.
-	servers string
-	endedAt time.Time
-	// gap is set if some objects could not be listed.
-	gap *Error
+// rewriter lists the objects, and sets up a pass over them.
+type rewriter struct {
+	options       Options
+	inFlight      context.Context
+	namespaces    []string
+	monitors      *gcmonitor.Monitors
+	newWriter     func(context.Context, target) *writer.Writer
+	currentInEtcd func(context.Context, target) (isCurrent, error)
+	reserve       reserveFunc
+	probed        probeResults
+	queue         *queue
+	resume        *resumePoint
+	status        *reporter
 }
 
-// pass writes the objects of one snapshot.
-type pass struct {
-	*run
-	writer    *writer
-	ledger    *ledger
-	watermark string
-	// storedCurrent, if etcd can be read, tells which objects need no write.
-	storedCurrent func(key, resourceVersion string) bool
-	retries       *retries
+// passResult is what a pass over the objects leaves to be confirmed.
+type passResult struct {
+	fingerprint string // The API servers' when the work began.
+	endedAt     time.Time
+	unlisted    *Error // Set if some objects could not be listed.
 }
 
-func (r *run) rewrite(ctx context.Context, t target) (work, error) {
-	r.dropVoidCheckpoint(t)
-	if err := r.takeSlot(ctx); err != nil {
-		return work{}, err
+func (r rewriter) rewrite(ctx context.Context, t target) (passResult, error) {
+	watermark := r.resume.check(t)
+	if err := r.queue.acquireSlot(ctx, r.status); err != nil {
+		return passResult{}, err
 	}
-	defer r.slots.Release(1)
+	defer r.queue.slots.Release(1)
 
-	snapshot, gap, err := r.list(ctx, t)
+	snapshot, unlisted, err := r.list(ctx, t, watermark)
 	if err != nil {
-		return work{}, err
+		return passResult{}, err
 	}
-	base := r.base(t, snapshot)
+	base, o := r.resume.base(t, snapshot.ResourceVersion), r.options
+	w := r.newWriter(ctx, t)
 	p := &pass{
-		run: r, writer: r.newWriter(ctx, t), ledger: newLedger(base, snapshot.Objects, gap == nil),
-		watermark: base.Watermark, retries: newRetries(r.options),
+		writer: w, retrier: &writer.Retrier{Writer: w, Breaker: pacing.NewBreaker(o.Clock), Timeout: o.RetryTimeout, Throttled: o.Observer.Throttled},
+		tracker: newTracker(base, snapshot.Objects, unlisted == nil), watermark: base.Watermark, maxInFlight: o.MaxInFlight,
+		inFlight: r.inFlight, reserve: r.reserve, probed: r.probed, onOutcome: o.Observer.Object, status: r.status,
 	}
-	err = r.persist(ctx, "reading etcd", ReasonRequestFailed, func() (err error) {
-		p.storedCurrent, err = r.prover.Current(ctx, r.subject(t), t.servers)
-		return err
-	})
-	if err == nil {
-		p.forecast(ctx)
+	if p.current, err = r.currentInEtcd(ctx, t); err == nil {
+		w.WarnOfOldVersions(p.tracker.objects)
+		p.estimateGrowth(ctx, t.servers.objectBytes)
 		err = p.writeAll(ctx)
 	}
-	return work{servers: base.Servers, endedAt: r.options.Clock.Now(), gap: gap}, err
+	return passResult{fingerprint: base.Servers, endedAt: o.Clock.Now(), unlisted: unlisted}, err
 }
 
-// writeAll writes every object, and then once more those that failed.
-func (p *pass) writeAll(ctx context.Context) error {
-	report := p.progressReport()
-	report()
-	defer report()
-	defer p.reportEvery(ctx, report)()
+// list gets the metadata of every object. If some could not be listed, the
+// snapshot has the rest, and unlisted is the failure that the migration ends in.
+func (r rewriter) list(ctx context.Context, t target, notOlderThan string) (snapshot gcmonitor.Snapshot, unlisted *Error, err error) {
+	monitor, release := r.monitors.Acquire(ctx, gcmonitor.Query{Resource: t.resource.GVR, Namespaces: r.namespaces, NotOlderThan: notOlderThan})
+	defer release()
+	r.status.set(ReasonListing, "listing "+t.resource.String())
+	defer r.status.every(ctx, func() { r.status.set(describeMonitor(t, monitor.State())) })()
 
-	everything := func(yield func(int) bool) {
-		for i := 0; i < len(p.ledger.objects) && yield(i); i++ {
-		}
-	}
-	if err := p.writeEach(ctx, everything, false); err != nil {
-		return err
-	}
-	return p.writeEach(ctx, slices.Values(p.ledger.reopen()), true)
-}
-
-// writeEach starts the writes in key order, so that the checkpoint follows closely.
-func (p *pass) writeEach(ctx context.Context, indexes iter.Seq[int], last bool) error {
-	group, ctx := errgroup.WithContext(ctx)
-	// Objects that wait for a retry hold no place in flight, so the others go on past them.
-	group.SetLimit(p.options.MaxInFlight + maxRetrying)
-	var err error
-	for i := range indexes {
-		next := &job{object: p.ledger.objects[i]}
-		if next.known = p.knownOutcome(next.object); next.known != "" && !p.writer.needsRelabel(next.object) {
-			p.record(i, result{outcome: next.known}, last)
-			continue
-		}
-		var written func()
-		if written, err = p.reserveRoom(ctx, next.object); err != nil {
-			break
-		}
-		if err = p.admit(ctx); err != nil {
-			written()
-			break
-		}
-		group.Go(func() error {
-			defer written()
-			outcome, err := p.persevere(ctx, next)
-			if err == nil {
-				p.record(i, outcome, last)
-			}
-			return err
-		})
-	}
-	groupErr := group.Wait()
-	if _, failed := errors.AsType[*Error](groupErr); failed || err == nil {
-		return groupErr
-	}
-	return err
-}
-
-// knownOutcome returns the outcome of an object that is known to be in the new form, or "".
-func (p *pass) knownOutcome(object gcmonitor.Object) Outcome {
-	t := p.writer.target
-	// An aggregated API with no stored form of its own need not order its resourceVersions.
-	ordered := t.crd != nil || t.resource.StorageVersionHash != ""
+	snapshot, err = monitor.Wait(ctx)
+	failure, failed := errors.AsType[*gcmonitor.SyncError](err)
 	switch {
-	case ordered && after(object.ResourceVersion(), p.watermark):
-		return OutcomeSuperseded
-	case p.storedCurrent != nil && object.ResourceVersion() != "" && p.storedCurrent(object.Key(), object.ResourceVersion()):
-		return OutcomeCurrent
+	case !failed:
+		return snapshot, nil, err
+	case failure.Phase == gcmonitor.Missing:
+		return snapshot, failf(ReasonResourceNotFound, "%s", failure), nil
 	default:
-		return ""
+		return snapshot, failf(failureReason(apierror.Classify(failure.Cause), ReasonMonitorNotSynced), "%s", failure), nil
 	}
 }
 
-func (p *pass) record(i int, outcome result, last bool) {
-	outcome = p.probed.credit(p.ledger.objects[i].Key(), outcome)
-	p.ledger.record(i, outcome)
-	if !p.request.DryRun && (last || outcome.outcome != OutcomeFailed) {
-		p.options.Observer.Object(p.writer.target.resource.GVR.GroupResource(), outcome.outcome)
-	}
-}
-
-// admit waits for a place in flight, which persevere gives back.
-func (p *pass) admit(ctx context.Context) error {
-	if err := p.retries.breaker.Wait(ctx); err != nil {
-		return err
-	}
-	return p.lane.Acquire(ctx)
-}
-
-// progressReport returns a function that publishes the pass's progress.
-func (p *pass) progressReport() func() {
-	verb := "rewriting "
-	if p.request.DryRun {
-		verb = "dry-running "
-	}
-	var speed pacing.Speedometer
-	return func() {
-		p.status.update(func(s *Status) {
-			p.ledger.describe(s)
-			s.Reason, s.Message = ReasonRewriting, verb+p.writer.target.resource.String()
-			speed.Note(p.options.Clock.Now(), s.Counts.Done())
-			s.EstimatedCompletion = speed.Estimate(s.Counts.Total)
-			if cause := p.retries.breaker.Outage(); cause != nil {
-				s.Reason, s.Message = ReasonOutage, "backing off: "+apierror.Message(cause)
-			}
-		})
+func describeMonitor(t target, state gcmonitor.State) (Reason, string) {
+	switch {
+	case state.Phase == gcmonitor.Missing:
+		return ReasonWaitingForResource, fmt.Sprintf("listing %s: %s", t.resource, apierror.Message(state.Cause))
+	case state.Cause != nil:
+		return ReasonOutage, fmt.Sprintf("listing %s: %s", t.resource, apierror.Message(state.Cause))
+	default:
+		return ReasonListing, fmt.Sprintf("listing %s: %d so far", t.resource, state.Listed)
 	}
 }

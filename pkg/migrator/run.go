@@ -5,25 +5,21 @@ import (
 	"errors"
 	"time"
 
+	"k8s.io/utils/clock"
+
 	"github.com/svm-controller/svm-controller/internal/pacing"
+	"github.com/svm-controller/svm-controller/internal/writer"
 )
 
-// run is one call of Migrate.
+// run is one call of Migrate: its steps, and what they carry from one attempt to the next.
 type run struct {
-	*Migrator
-	request Request
-	status  *reporter
-	lane    *pacing.Lane
-	// unpaused outlives a pause, so that the writes in flight can finish.
-	unpaused context.Context
-	// resume is the checkpoint to carry on from, if any.
-	resume *checkpoint
-	// probed has the objects that were written while the API servers were being checked.
-	probed probeLog
-	// foundStale means that a count has found stale objects once already.
-	foundStale bool
-	// hasCounters is set between takeCounters and yieldCounters.
-	hasCounters bool
+	request   Request
+	settler   settler
+	rewriter  rewriter
+	confirmer confirmer
+	finisher  finisher
+	resume    *resumePoint
+	clock     clock.Clock
 }
 
 // startOver says why the work so far does not count.
@@ -31,31 +27,18 @@ type startOver string
 
 func (s startOver) Error() string { return string(s) }
 
-func newRun(ctx context.Context, m *Migrator, request Request) *run {
-	request = request.withDefaults(m.options.Clock.Now())
-	r := &run{
-		Migrator: m, request: request, unpaused: ctx,
-		status: &reporter{publish: request.Progress},
-		lane:   m.pacer.NewLane(request.MaxQPS, m.options.Observer.Throttled),
-	}
-	r.status.resume(request.Checkpoint)
-	r.resume = parseCheckpoint(request.Checkpoint)
-	return r
-}
-
 func (r *run) migrate(ctx context.Context) error {
 	if err := r.request.validate(); err != nil {
 		return err
 	}
 	for {
 		err := r.attempt(ctx)
-		r.yieldCounters()
 		why, again := errors.AsType[startOver](err)
 		if !again {
 			return err
 		}
-		r.forget(string(why))
-		if err := pacing.Sleep(ctx, r.options.Clock, time.Second); err != nil {
+		r.resume.discard(string(why))
+		if err := pacing.Sleep(ctx, r.clock, time.Second); err != nil {
 			return err
 		}
 	}
@@ -63,27 +46,50 @@ func (r *run) migrate(ctx context.Context) error {
 
 // attempt is the whole sequence of a migration.
 func (r *run) attempt(ctx context.Context) error {
+	defer r.settler.unlockCounters()
 	// Find the resource, and wait until every write goes to the target version and key.
-	target, err := r.settle(ctx)
+	target, err := r.settler.settle(ctx)
 	if err != nil {
 		return err
 	}
 	// Take the watermark, list every object, write each, and retry those that failed.
-	work, err := r.rewrite(ctx, target)
+	done, err := r.rewriter.rewrite(ctx, target)
 	if err != nil {
 		return err
 	}
 	// Make sure that the target has not moved, and gather what proof there is.
-	if err := r.confirm(ctx, target, work); err != nil {
+	if err := r.confirmer.confirm(ctx, target, done); err != nil {
 		return err
 	}
 	// Record the verdict, and only then trim a CRD's storedVersions.
-	return r.finish(ctx, target)
+	return r.finisher.finish(ctx, target)
 }
 
-// forget drops all progress, since it was towards another target.
-func (r *run) forget(why string) {
-	r.resume = nil
-	r.request.AskedAt = r.options.Clock.Now()
-	r.status.reset("started over: " + why)
+// newRun hands each step what it needs. inFlight outlives a pause, so that the writes in flight can finish.
+func (m *Migrator) newRun(inFlight context.Context, request Request, status *reporter, flow *pacing.Flow) *run {
+	clock, probed := m.options.Clock, probeResults{}
+	resume := &resumePoint{status.resume(request.Checkpoint), request.AskedAt, request, m.servers.changedSince, clock, status}
+	newWriter := func(ctx context.Context, t target) *writer.Writer {
+		w := &writer.Writer{
+			Client: m.client, Flow: flow, Clock: clock, OnWrite: m.options.Observer.Write, Warn: status.warn,
+			Resource: t.resource, CRD: t.crd, Subresource: request.Subresource, DryRun: request.DryRun, Trimming: len(request.Namespaces) == 0,
+			RelabelAll: request.ManagedFields == ManagedFieldsRelabel, RelabelOld: request.ManagedFields == ManagedFieldsAuto,
+			RefuseMutation: request.Mutation.refuses(t.resource.GVR.Group),
+		}
+		w.SetComparison(m.mutators.MayMutate(ctx, t.resource.GVR.GroupResource(), resume.notBefore))
+		return w
+	}
+	servers := serverChecks{m.servers, request, status, probe{namespaces: request.Namespaces, client: m.client, newWriter: newWriter, results: probed}}
+	resolver := resolver{request, m.catalog, m.client, m.options.MonitorGracePeriod, clock, status}
+	gate := &quotaGate{request.Namespaces, m.guard, m.client, m.servers.etcdBytes, clock, status}
+	return &run{
+		request: request, resume: resume, clock: clock,
+		settler: settler{
+			request: request, period: m.options.SettlePeriod, resolve: resolver.resolve, observe: servers.observe, countersShared: servers.countersShared,
+			queue: m.queue, resume: resume, clock: clock, status: status,
+		},
+		rewriter:  rewriter{m.options, inFlight, request.Namespaces, m.monitors, newWriter, servers.currentInEtcd, gate.reserve, probed, m.queue, resume, status},
+		confirmer: confirmer{request: request, find: resolver.find, judge: servers.confirm, awaitBatch: m.queue.awaitBatch, status: status},
+		finisher:  finisher{request, m.client, status},
+	}
 }

@@ -5,78 +5,81 @@ import (
 	"fmt"
 	"time"
 
+	"k8s.io/utils/clock"
+
 	"github.com/svm-controller/svm-controller/internal/pacing"
-	"github.com/svm-controller/svm-controller/internal/proof"
 )
 
-const checkingServers = "checking the API servers"
+// settler waits until it is safe to write.
+type settler struct {
+	request        Request
+	period         time.Duration
+	resolve        func(context.Context) (target, error)
+	observe        func(ctx context.Context, t target, notBefore time.Time) (serverState, error)
+	countersShared func(ctx context.Context, notBefore time.Time) (bool, error)
+	queue          *queue
+	resume         *resumePoint
+	clock          clock.Clock
+	status         *reporter
+	holdsCounters  bool
+}
 
 // settle returns once every write goes to the target version and key. Usually nothing waits.
-func (r *run) settle(ctx context.Context) (target, error) {
-	clock := r.options.Clock
-	r.status.set(ReasonResolving, "looking up the resource and the API servers")
-	form, knownSince, notBefore := "", clock.Now(), r.request.AskedAt
+func (s *settler) settle(ctx context.Context) (target, error) {
+	s.status.set(ReasonResolving, "looking up the resource and the API servers")
+	form, knownSince, notBefore := "", s.clock.Now(), s.resume.notBefore
 	for {
-		found, err := r.resolve(ctx)
+		found, err := s.resolve(ctx)
 		if err != nil {
 			return target{}, err
 		}
 		if found.form() != form {
-			form, knownSince = found.form(), clock.Now()
+			form, knownSince = found.form(), s.clock.Now()
 		}
-		wait := r.unsettled(found, clock.Since(knownSince))
-		if wait == 0 {
-			if found.servers, err = r.observe(ctx, found, notBefore); err != nil || found.servers.Waiting == "" {
+		var wait time.Duration
+		if found.crd != nil && !s.request.DryRun {
+			wait = found.crd.Unsettled(s.period, s.clock.Since(knownSince))
+		}
+		if wait > 0 {
+			s.status.set(ReasonSettling, fmt.Sprintf("waiting until the CRD's spec is %s old, so that every write is stored as %s", s.period, found.crd.Storage().Name))
+		} else {
+			if found.servers, err = s.checkServers(ctx, found, notBefore); err != nil || found.servers.disagreement == "" {
 				return found, err
 			}
-			r.yieldCounters()
-			if r.resume != nil { // A write past the watermark may be in the old form.
-				r.forget(found.servers.Waiting)
+			s.unlockCounters()
+			if s.resume.saved != nil { // A write past the watermark may be in the old form.
+				s.resume.discard(found.servers.disagreement)
 			}
-			r.status.set(ReasonServersDisagree, found.servers.Waiting)
-			wait, notBefore = pollInterval, clock.Now()
+			s.status.set(ReasonServersDisagree, found.servers.disagreement)
+			wait, notBefore = pollInterval, s.clock.Now()
 		}
-		if err := pacing.Sleep(ctx, clock, wait); err != nil {
+		if err := pacing.Sleep(ctx, s.clock, wait); err != nil {
 			return target{}, err
 		}
 	}
 }
 
-// unsettled returns how long a write may still be stored by an earlier spec of the CRD.
-func (r *run) unsettled(t target, knownFor time.Duration) time.Duration {
-	if t.crd == nil || r.request.DryRun {
-		return 0
-	}
-	wait := t.crd.Unsettled(r.options.SettlePeriod, knownFor)
-	if wait > 0 {
-		r.status.set(ReasonSettling, fmt.Sprintf("waiting until the CRD's spec is %s old, so that every write is stored as %s",
-			r.options.SettlePeriod, t.crd.Storage().Name))
-	}
-	return wait
-}
-
-func (r *run) observe(ctx context.Context, t target, notBefore time.Time) (servers proof.Target, err error) {
-	// Behind a backlog any survey is old by the first write, and confirm notices what has changed since.
-	if r.backlogged() {
+func (s *settler) checkServers(ctx context.Context, t target, notBefore time.Time) (serverState, error) {
+	// Behind a backlog any reading is old by the first write, and confirm notices what has changed since.
+	if s.queue.backlogged() {
 		notBefore = time.Time{}
 	}
-	if err := r.takeCounters(ctx, notBefore); err != nil {
-		return proof.Target{}, err
+	if s.request.Encryption != (Encryption{}) && !s.request.DryRun {
+		shared, err := s.countersShared(ctx, notBefore)
+		if err == nil && shared {
+			err = s.queue.lockCounters(ctx, s.status)
+			s.holdsCounters = err == nil
+		}
+		if err != nil {
+			return serverState{}, err
+		}
 	}
-	err = r.persist(ctx, checkingServers, ReasonRequestFailed, func() (err error) {
-		servers, err = r.prover.Observe(ctx, r.subject(t), notBefore)
-		return err
-	})
-	return servers, err
+	return s.observe(ctx, t, notBefore)
 }
 
-func (r *run) subject(t target) proof.Subject {
-	subject := proof.Subject{Resource: t.resource, Namespaces: r.request.Namespaces, Expect: proof.Expectation(r.request.Encryption)}
-	if t.crd != nil {
-		subject.StorageVersion = t.crd.Storage().Name
+func (s *settler) unlockCounters() {
+	if s.holdsCounters {
+		s.holdsCounters = false
+		s.queue.counters.Release(1)
 	}
-	if !r.request.DryRun {
-		subject.Touch = (&probe{run: r, target: t}).touch
-	}
-	return subject
 }

@@ -1,7 +1,11 @@
 package migrator
 
 import (
+	"path"
+	"strings"
 	"time"
+
+	"github.com/svm-controller/svm-controller/internal/safetext"
 )
 
 // Status is the progress of a migration, or its result. Its size is bounded,
@@ -58,6 +62,39 @@ const (
 	OutcomeDeleted    Outcome = "deleted"
 	OutcomeFailed     Outcome = "failed"
 )
+
+// ObjectReport says something about one object.
+type ObjectReport struct {
+	Namespace string `json:"namespace,omitempty"`
+	Name      string `json:"name"`
+	// Reason is one of the constants below or, for a failure, the API server's
+	// own reason, such as Invalid, Forbidden or InternalError.
+	Reason  string `json:"reason"`
+	Message string `json:"message"`
+}
+
+// Reasons of an ObjectReport.
+const (
+	FindingMutated    = "Mutated"
+	FindingRelabelled = "Relabelled"
+	FindingPruned     = "Pruned"
+
+	FailureNamespaceGone = "NamespaceGone"
+	FailureWouldMutate   = "WouldMutate"
+	FailureManagedFields = "ManagedFields"
+	FailureUnreadable    = "Unreadable"
+	FailureStale         = "Stale"
+)
+
+func newReport(key, reason, message string) ObjectReport {
+	namespace, name := path.Split(safetext.Line(key))
+	return ObjectReport{
+		Namespace: strings.TrimSuffix(namespace, "/"), Name: name,
+		Reason: safetext.Clip(reason, maxReason), Message: safetext.Clip(message, maxReportMessage),
+	}
+}
+
+func (r ObjectReport) key() string { return strings.TrimPrefix(r.Namespace+"/"+r.Name, "/") }
 
 // Assurance says how much proof there is for a success.
 type Assurance string

@@ -1,4 +1,4 @@
-package migrator
+package writer
 
 import (
 	"context"
@@ -11,8 +11,20 @@ import (
 	"github.com/svm-controller/svm-controller/pkg/gcmonitor"
 )
 
+// SetComparison decides whether whole objects are read, given whether admission may change them, and whether that is known.
+func (w *Writer) SetComparison(mutable, known bool) {
+	predicts := w.DryRun || w.RefuseMutation
+	w.compareWhole = mutable || !known && predicts || w.DryRun && w.CRD != nil
+	// A Secret's data is read only where a prediction was asked for.
+	if w.compareWhole && !predicts && w.Resource.String() == "secrets" {
+		w.compareWhole = false
+		w.Warn("mutating admission may apply to Secrets. Their data is not read, so only changes to metadata are counted. " +
+			"A dry run, or mutation set to Refuse, compares the data too")
+	}
+}
+
 // changedFields names what a write changed, or would change. It never quotes a value.
-func changedFields(before, after sighting) []string {
+func changedFields(before, after observed) []string {
 	var changes []string
 	if before.content != nil {
 		removed, altered := admission.Diff(before.content, after.content)
@@ -29,23 +41,23 @@ func changedFields(before, after sighting) []string {
 }
 
 // predictPruning names, in a dry run, the fields that an old stored version has and the storage version drops.
-func (w *writer) predictPruning(ctx context.Context, seen sighting, byAdmission []string) ([]ObjectReport, error) {
-	if !w.request.DryRun || w.target.crd == nil {
+func (w *Writer) predictPruning(ctx context.Context, seen observed, byAdmission []string) ([]Note, error) {
+	if !w.DryRun || w.CRD == nil {
 		return nil, nil
 	}
 	var pruned []string
-	for _, name := range w.target.crd.OldStoredVersions() {
-		if version, _ := w.target.crd.Version(name); !version.Served {
+	for _, name := range w.CRD.OldStoredVersions() {
+		if version, _ := w.CRD.Version(name); !version.Served {
 			continue
 		}
-		through := w.target.resource.GVR.GroupResource().WithVersion(name)
+		through := w.Resource.GVR.GroupResource().WithVersion(name)
 		old, err := w.read(ctx, through, seen.Object)
 		converted := seen
-		if err == nil && w.target.crd.ConvertsByWebhook() {
+		if err == nil && w.CRD.ConvertsByWebhook() {
 			// A webhook may move a field. Only what does not come back from the storage version is lost.
-			w.lane.Charge()
+			w.Flow.Charge()
 			if converted, err = w.send(ctx, write{object: old.Object, through: through, dryRun: true}); apierror.Classify(err) == apierror.Refused {
-				w.status.warn(fmt.Sprintf("pruning could not be predicted for objects that %s refuses", name))
+				w.Warn(fmt.Sprintf("pruning could not be predicted for objects that %s refuses", name))
 				continue
 			}
 		}
@@ -59,8 +71,8 @@ func (w *writer) predictPruning(ctx context.Context, seen sighting, byAdmission 
 		return nil, nil
 	}
 	slices.Sort(pruned)
-	return []ObjectReport{report(seen.Object, FindingPruned, "conversion to %s drops %s", w.target.crd.Storage().Name, listed(slices.Compact(pruned)))}, nil
+	return []Note{note(ReasonPruned, "conversion to %s drops %s", w.CRD.Storage().Name, joinNames(slices.Compact(pruned)))}, nil
 }
 
-// listed joins the first few names.
-func listed(names []string) string { return safetext.List(names, len(names), 8) }
+// joinNames joins the first few names.
+func joinNames(names []string) string { return safetext.List(names, len(names), 8) }

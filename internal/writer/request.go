@@ -1,0 +1,148 @@
+package writer
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/url"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/svm-controller/svm-controller/internal/catalog"
+	"github.com/svm-controller/svm-controller/internal/metaclient"
+	"github.com/svm-controller/svm-controller/pkg/gcmonitor"
+)
+
+// FieldManager owns no field, so it never appears in an object.
+const FieldManager = "svm-controller"
+
+// write is one no-op request.
+type write struct {
+	object  gcmonitor.Object
+	through schema.GroupVersionResource
+	dryRun  bool
+	// A relabel either replaces all managedFields, or moves the entries at some indexes to the version written through.
+	managedFields []metav1.ManagedFieldsEntry
+	moved         []int
+}
+
+func (op write) relabels() bool { return op.managedFields != nil || op.moved != nil }
+
+// patch returns the request's body, which always holds two preconditions.
+//
+// The uid stops a deleted object from being created again. The resourceVersion
+// makes any write since the listing, a delete-and-recreate too, a conflict.
+func (op write) patch(kind string) (types.PatchType, []byte, error) {
+	uid, resourceVersion, apiVersion := op.object.UID(), op.object.ResourceVersion(), op.through.GroupVersion().String()
+	if op.moved != nil {
+		type step struct {
+			Op    string `json:"op"`
+			Path  string `json:"path"`
+			Value string `json:"value"`
+		}
+		steps := []step{{"replace", "/metadata/uid", string(uid)}, {"replace", "/metadata/resourceVersion", resourceVersion}}
+		for _, i := range op.moved {
+			steps = append(steps, step{"replace", fmt.Sprintf("/metadata/managedFields/%d/apiVersion", i), apiVersion})
+		}
+		encoded, err := json.Marshal(steps)
+		return types.JSONPatchType, encoded, err
+	}
+	patchType := types.MergePatchType
+	body := metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{UID: uid, ResourceVersion: resourceVersion, ManagedFields: op.managedFields}}
+	// An apply would add an owner to an object that has none, cannot carry
+	// managedFields, and without a uid could create the object.
+	if len(op.object.Owners()) > 0 && !op.relabels() && uid != "" {
+		name := op.object.NamespacedName()
+		patchType, body.APIVersion, body.Kind, body.Namespace, body.Name = types.ApplyYAMLPatchType, apiVersion, kind, name.Namespace, name.Name
+	}
+	encoded, err := json.Marshal(body)
+	return patchType, encoded, err
+}
+
+// send is the one function that writes objects, so a dry run cannot be bypassed.
+func (w *Writer) send(ctx context.Context, op write) (_ observed, err error) {
+	request := metaclient.Request{
+		Path: objectPath(op.through, op.object.NamespacedName()),
+		// Checking our own body for unknown fields would have the server parse it twice.
+		Query: url.Values{"fieldManager": {FieldManager}, "fieldValidation": {metav1.FieldValidationIgnore}},
+	}
+	if request.PatchType, request.Patch, err = op.patch(w.Resource.Kind); err != nil {
+		return observed{}, err
+	}
+	if request.PatchType == types.ApplyYAMLPatchType {
+		request.Query.Set("force", "true")
+	}
+	if w.Subresource != "" && !op.relabels() { // A subresource ignores managedFields.
+		request.Path += "/" + w.Subresource
+	}
+	if op.dryRun || w.DryRun {
+		request.Query.Set("dryRun", metav1.DryRunAll)
+	}
+	began := w.Clock.Now()
+	reply, err := w.do(ctx, request)
+	if err == nil && op.dryRun == w.DryRun {
+		latency := w.Clock.Since(began)
+		w.Flow.Succeeded(latency)
+		if !w.DryRun {
+			w.OnWrite(latency)
+		}
+	}
+	return reply, err
+}
+
+// read gets an object from etcd, not from the server's cache.
+func (w *Writer) read(ctx context.Context, through schema.GroupVersionResource, object gcmonitor.Object) (observed, error) {
+	w.Flow.Charge()
+	return w.do(ctx, metaclient.Request{Path: objectPath(through, object.NamespacedName())})
+}
+
+// Size returns the size of an object, whose bytes are counted and never decoded.
+func (w *Writer) Size(ctx context.Context, object gcmonitor.Object) (int64, error) {
+	w.Flow.Charge()
+	return w.Client.Size(ctx, objectPath(w.Resource.GVR, object.NamespacedName()))
+}
+
+func (w *Writer) do(ctx context.Context, request metaclient.Request) (observed, error) {
+	if request.Accept = metaclient.AcceptMetadata; w.compareWhole {
+		request.Accept = metaclient.AcceptJSON
+	}
+	reply, err := w.Client.Do(ctx, request)
+	if err != nil {
+		return observed{}, err
+	}
+	meta, err := reply.Metadata()
+	if err != nil {
+		return observed{}, err
+	}
+	seen := observed{Object: gcmonitor.NewObject(meta), managedFields: meta.ManagedFields}
+	if w.compareWhole {
+		seen.content = reply.Body
+	}
+	return seen, nil
+}
+
+// endpoint returns the group through which an object is written. A patch to
+// an Event through the group that did not write it would erase its managedFields.
+func (w *Writer) endpoint(object gcmonitor.Object) schema.GroupVersionResource {
+	for _, alias := range w.Resource.Aliases {
+		if slices.ContainsFunc(object.Owners(), func(o gcmonitor.Owner) bool { return o.APIVersion == alias.GroupVersion().String() }) {
+			return alias
+		}
+	}
+	return w.Resource.GVR
+}
+
+func objectPath(resource schema.GroupVersionResource, name types.NamespacedName) string {
+	return catalog.Path(resource, name.Namespace) + "/" + name.Name
+}
+
+// observed is an object as it was listed, read or written.
+type observed struct {
+	gcmonitor.Object
+	managedFields []metav1.ManagedFieldsEntry
+	// content is set only where whole objects are compared.
+	content json.RawMessage
+}

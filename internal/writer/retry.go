@@ -1,0 +1,115 @@
+package writer
+
+import (
+	"context"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/svm-controller/svm-controller/internal/apierror"
+	"github.com/svm-controller/svm-controller/internal/pacing"
+	"github.com/svm-controller/svm-controller/pkg/gcmonitor"
+)
+
+// maxUnexplained is how often an object may fail, unexplained, on a server that works for others.
+const maxUnexplained = 7
+
+// Retrier repeats the failed writes of one pass, with what all its objects show about the server.
+type Retrier struct {
+	Writer    *Writer
+	Breaker   *pacing.Breaker
+	Timeout   time.Duration // See pacing.RetryLimit.
+	Throttled func(time.Duration)
+
+	// canary is an object that could be written.
+	canary atomic.Pointer[gcmonitor.Object]
+	// exhausted has the classes that one object has waited out in vain, so that the next does not wait again.
+	exhausted [apierror.Classes]atomic.Bool
+}
+
+// attempts is the history of one object.
+type attempts struct {
+	failures, unexplained int
+	// since is when the present run of failures began on a server that answers.
+	since time.Time
+}
+
+// Admit waits for a place in flight, which Write gives back.
+func (r *Retrier) Admit(ctx context.Context) error {
+	if err := r.Breaker.Wait(ctx); err != nil {
+		return err
+	}
+	return r.Writer.Flow.Acquire(ctx)
+}
+
+// Write tries an admitted object until it has an outcome. The end of ctx stops the retries, and only that of
+// inFlight abandons an attempt. An error, which is ctx's cause or says that etcd is full, must stop all writing.
+func (r *Retrier) Write(ctx, inFlight context.Context, task *Task) (Result, error) {
+	w := r.Writer
+	for history := (attempts{since: w.Clock.Now()}); ; history.failures++ {
+		result, err := w.Try(inFlight, task)
+		if err == nil {
+			w.Flow.Release()
+			r.Breaker.Answered()
+			if result.Outcome == Rewritten || result.Outcome == Current {
+				r.canary.Store(&task.Object)
+			}
+			return result, nil
+		}
+		again := ctx.Err() == nil && r.shouldRetry(ctx, task.Object, err, &history)
+		w.Flow.Release()
+		class, delay := apierror.Classify(err), max(pacing.Backoff(history.failures+1), apierror.RetryAfter(err))
+		switch {
+		case ctx.Err() != nil:
+			return Result{}, context.Cause(ctx)
+		case class == apierror.EtcdFull:
+			return Result{}, err
+		case !again:
+			return failure(task.Object, err), nil
+		case class == apierror.Throttled:
+			r.Throttled(delay)
+		}
+		if err := pacing.Sleep(ctx, w.Clock, delay); err != nil {
+			return Result{}, err
+		}
+		if err := r.Admit(ctx); err != nil {
+			return Result{}, err
+		}
+	}
+}
+
+// shouldRetry judges a failure, and tells the pacing about it. Only failures
+// on a server that works count against the object, so an outage uses up no retries.
+func (r *Retrier) shouldRetry(ctx context.Context, object gcmonitor.Object, err error, history *attempts) bool {
+	class, now := apierror.Classify(err), r.Writer.Clock.Now()
+	limit, unlimited := pacing.RetryLimit(class, r.Timeout)
+	switch {
+	case unlimited:
+		history.since = now
+	case r.exhausted[class].Load() || now.Sub(history.since) >= limit:
+		r.exhausted[class].Store(true)
+		r.Breaker.Answered()
+		return false
+	case class == apierror.Unexplained && r.serverWorks(ctx):
+		r.Writer.Flow.Overloaded()
+		r.Breaker.Answered()
+		history.unexplained++
+		return history.unexplained < maxUnexplained
+	}
+	r.Writer.Flow.Overloaded()
+	r.Breaker.Failed(fmt.Errorf("%s: %w", object.Key(), err), apierror.RetryAfter(err))
+	return true
+}
+
+// serverWorks reports whether the server can handle a write to an object that was fine before.
+func (r *Retrier) serverWorks(ctx context.Context) bool {
+	canary := r.canary.Load()
+	if canary == nil {
+		return false
+	}
+	r.Writer.Flow.Charge()
+	_, err := r.Writer.send(ctx, write{object: *canary, through: r.Writer.endpoint(*canary), dryRun: true})
+	return err == nil || apierrors.IsConflict(err) || apierror.Classify(err) == apierror.Refused
+}

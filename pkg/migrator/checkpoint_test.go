@@ -1,0 +1,85 @@
+package migrator
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	testingclock "k8s.io/utils/clock/testing"
+
+	"github.com/svm-controller/svm-controller/internal/catalog"
+)
+
+func TestCheckpointFormatStillOpens(t *testing.T) {
+	const stored = `{"format":1,"scope":"abc","servers":"{}","watermark":"42","after":"ns/c","retry":["ns/b"],` +
+		`"counts":{"total":9,"rewritten":2,"current":0,"superseded":0,"deleted":0,"failed":0,"mutated":1,"relabelled":0,"pruned":0},` +
+		`"findings":[{"namespace":"ns","name":"a","reason":"Mutated","message":"m"}]}`
+	if saved := parseCheckpoint(stored); saved == nil || saved.String() != stored {
+		t.Errorf("format 1 came back as %v", saved)
+	}
+	for _, unreadable := range []string{"", "{", `{"format":2,"after":"z"}`, `{"format":1,"counts":{"failed":1}}`} {
+		if parseCheckpoint(unreadable) != nil {
+			t.Errorf("%q was accepted", unreadable)
+		}
+	}
+}
+
+func secrets(hash string) target {
+	resource := catalog.Resource{GVR: schema.GroupVersionResource{Version: "v1", Resource: "secrets"}, StorageVersionHash: hash}
+	return target{resource: resource, servers: serverState{fingerprint: "keys"}}
+}
+
+// A changed digest would void every stored checkpoint.
+func TestScopeDigestIsStable(t *testing.T) {
+	for want, request := range map[string]Request{
+		"6ebebcb2b09fce996ac26f14": {},
+		"e3596533e553aa0d006596c1": {Namespaces: []string{"b", "a", "b"}, DryRun: true, ManagedFields: ManagedFieldsKeep, Mutation: MutationRefuse},
+	} {
+		if got := scope(request.withDefaults(time.Time{}), secrets("h1")); got != want {
+			t.Errorf("%+v: %s, want %s", request, got, want)
+		}
+	}
+}
+
+func TestWhenACheckpointCounts(t *testing.T) {
+	const otherScope = "the checkpoint is for another storage version, CRD generation or scope"
+	saved := checkpoint{Format: checkpointFormat, Scope: scope(Request{}, secrets("h1")), Servers: "keys", Watermark: "50", After: "ns/a", Counts: Counts{Rewritten: 1}}
+	otherKeys := secrets("h1")
+	otherKeys.servers.fingerprint = "other keys"
+	for name, c := range map[string]struct {
+		request  Request
+		target   target
+		listedAt string
+		why      string
+	}{
+		"nothing changed":       {Request{}, secrets("h1"), "100", ""},
+		"nothing written":       {Request{}, secrets("h1"), "50", ""},
+		"another mutation":      {Request{Mutation: MutationAllow}, secrets("h1"), "100", ""},
+		"another version":       {Request{}, secrets("h2"), "100", otherScope},
+		"other namespaces":      {Request{Namespaces: []string{"a"}}, secrets("h1"), "100", otherScope},
+		"a dry run":             {Request{DryRun: true}, secrets("h1"), "100", otherScope},
+		"other managedFields":   {Request{ManagedFields: ManagedFieldsKeep}, secrets("h1"), "100", otherScope},
+		"other keys":            {Request{}, otherKeys, "100", "the keys changed"},
+		"the cluster is behind": {Request{}, secrets("h1"), "9", "the checkpoint is ahead of the cluster, which may have been restored from a backup"},
+	} {
+		now, status := testingclock.NewFakeClock(time.Unix(1e9, 0)), &reporter{publish: func(Status) {}}
+		resume := &resumePoint{saved: status.resume(saved.String()), request: c.request, clock: now, status: status}
+		resume.serversChanged = func(fingerprint string, now serverState) string {
+			if fingerprint != now.fingerprint {
+				return "the keys changed"
+			}
+			return ""
+		}
+		resume.check(c.target)
+		got, want, wantShown, warnings := resume.base(c.target, c.listedAt), saved, saved.String(), []string(nil)
+		if c.why != "" {
+			want = checkpoint{Format: checkpointFormat, Scope: scope(c.request, c.target), Servers: c.target.servers.fingerprint, Watermark: c.listedAt}
+			wantShown, warnings = "", []string{"started over: " + c.why}
+		}
+		shown := status.get()
+		if got.String() != want.String() || shown.Checkpoint != wantShown || !slices.Equal(shown.Warnings, warnings) || resume.notBefore.IsZero() != (c.why == "") {
+			t.Errorf("%s: starts from %s with the status %+v", name, &got, shown)
+		}
+	}
+}

@@ -1,0 +1,151 @@
+package migrator
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"iter"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/svm-controller/svm-controller/internal/apierror"
+	"github.com/svm-controller/svm-controller/internal/pacing"
+	"github.com/svm-controller/svm-controller/internal/writer"
+	"github.com/svm-controller/svm-controller/pkg/gcmonitor"
+)
+
+const (
+	maxRetrying = 256 // Bounds the objects that wait for a retry.
+	sizeSamples = 50
+)
+
+// reserveFunc waits until etcd has space for an object. Call written after the write.
+type reserveFunc func(context.Context, *writer.Writer, gcmonitor.Object) (written func(), err error)
+
+// pass writes the objects of one snapshot.
+type pass struct {
+	writer      *writer.Writer
+	retrier     *writer.Retrier
+	tracker     *tracker
+	watermark   string
+	current     isCurrent // Nil without etcd.
+	maxInFlight int
+	inFlight    context.Context
+	reserve     reserveFunc
+	probed      probeResults
+	onOutcome   func(schema.GroupResource, Outcome)
+	status      *reporter
+}
+
+// writeAll writes every object, and then once more those that failed.
+func (p *pass) writeAll(ctx context.Context) error {
+	var throughput pacing.Throughput
+	report := func() { p.status.update(func(s *Status) { p.describe(s, &throughput) }) }
+	report()
+	defer report()
+	defer p.status.every(ctx, report)()
+
+	everything := func(yield func(int) bool) {
+		for i := 0; i < len(p.tracker.objects) && yield(i); i++ {
+		}
+	}
+	if err := p.writeEach(ctx, everything, false); err != nil {
+		return err
+	}
+	return p.writeEach(ctx, slices.Values(p.tracker.reopen()), true)
+}
+
+// writeEach starts the writes in key order, so that the checkpoint follows closely.
+func (p *pass) writeEach(ctx context.Context, indexes iter.Seq[int], last bool) error {
+	group, ctx := errgroup.WithContext(ctx)
+	// Objects that wait for a retry hold no place in flight, so the others go on past them.
+	group.SetLimit(p.maxInFlight + maxRetrying)
+	var err error
+	for i := range indexes {
+		object := p.tracker.objects[i]
+		known := p.knownOutcome(object)
+		if known != writer.Pending && !p.writer.NeedsRelabel(object) {
+			p.record(i, writer.Result{Outcome: known}, last)
+			continue
+		}
+		var written func()
+		if written, err = p.reserve(ctx, p.writer, object); err != nil {
+			break
+		}
+		if err = p.retrier.Admit(ctx); err != nil {
+			written()
+			break
+		}
+		task := &writer.Task{Object: object, Known: known}
+		group.Go(func() error {
+			defer written()
+			result, err := p.retrier.Write(ctx, p.inFlight, task)
+			if err == nil {
+				p.record(i, result, last)
+			} else if apierror.Classify(err) == apierror.EtcdFull {
+				return failf(ReasonEtcdFull, "stopped writing at %s: %s", task.Object.Key(), apierror.Message(err))
+			}
+			return err
+		})
+	}
+	groupErr := group.Wait()
+	if _, failed := errors.AsType[*Error](groupErr); failed || err == nil {
+		return groupErr
+	}
+	return err
+}
+
+// knownOutcome returns the outcome of an object that is known to be in the new form, or else Pending.
+func (p *pass) knownOutcome(object gcmonitor.Object) writer.Outcome {
+	// An aggregated API with no stored form of its own need not order its resourceVersions.
+	ordered := p.writer.CRD != nil || p.writer.Resource.StorageVersionHash != ""
+	switch {
+	case ordered && after(object.ResourceVersion(), p.watermark):
+		return writer.Superseded
+	case p.current != nil && object.ResourceVersion() != "" && p.current(object.Key(), object.ResourceVersion()):
+		return writer.Current
+	default:
+		return writer.Pending
+	}
+}
+
+func (p *pass) record(i int, result writer.Result, last bool) {
+	if probed, ok := p.probed[p.tracker.objects[i].Key()]; ok && result.Outcome == writer.Current {
+		result = probed
+	}
+	p.tracker.record(i, result)
+	if !p.writer.DryRun && (last || result.Outcome != writer.Failed) {
+		p.onOutcome(p.writer.Resource.GVR.GroupResource(), [...]Outcome{
+			writer.Rewritten: OutcomeRewritten, writer.Current: OutcomeCurrent, writer.Superseded: OutcomeSuperseded, writer.Deleted: OutcomeDeleted, writer.Failed: OutcomeFailed,
+		}[result.Outcome])
+	}
+}
+
+func (p *pass) describe(s *Status, throughput *pacing.Throughput) {
+	p.tracker.describe(s)
+	throughput.Note(p.writer.Clock.Now(), s.Counts.Done())
+	s.Reason, s.Message, s.EstimatedCompletion = ReasonRewriting, "rewriting "+p.writer.Resource.String(), throughput.Estimate(s.Counts.Total)
+	if cause := p.retrier.Breaker.Outage(); cause != nil {
+		s.Reason, s.Message = ReasonOutage, "backing off: "+apierror.Message(cause)
+	} else if p.writer.DryRun {
+		s.Message = "dry-running " + p.writer.Resource.String()
+	}
+}
+
+// estimateGrowth says how much etcd will grow. Where the server has no mean size to give, a dry run takes a sample.
+func (p *pass) estimateGrowth(ctx context.Context, meanSize int64) {
+	var toWrite, sampledBytes, sampled int64
+	for i, object := range p.tracker.objects {
+		if p.knownOutcome(object) == writer.Pending {
+			toWrite++
+		}
+		if meanSize == 0 && p.writer.DryRun && i%(1+len(p.tracker.objects)/sizeSamples) == 0 {
+			if size, err := p.writer.Size(ctx, object); err == nil {
+				sampledBytes, sampled = sampledBytes+size, sampled+1
+			}
+		}
+	}
+	p.status.update(func(s *Status) { s.ExpectedGrowthBytes = toWrite * cmp.Or(meanSize, sampledBytes/max(sampled, 1)) })
+}

@@ -1,0 +1,73 @@
+package migrator
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"k8s.io/utils/clock"
+
+	"github.com/svm-controller/svm-controller/internal/apierror"
+	"github.com/svm-controller/svm-controller/internal/catalog"
+	"github.com/svm-controller/svm-controller/internal/metaclient"
+	"github.com/svm-controller/svm-controller/internal/pacing"
+	"github.com/svm-controller/svm-controller/internal/quota"
+	"github.com/svm-controller/svm-controller/internal/writer"
+	"github.com/svm-controller/svm-controller/pkg/gcmonitor"
+)
+
+const compactionPollInterval = 2 * time.Second
+
+// quotaGate holds writes back while etcd is close to its quota.
+type quotaGate struct {
+	namespaces []string
+	guard      *quota.Guard // Nil without a quota.
+	client     *metaclient.Client
+	etcdBytes  func(context.Context) (int64, error)
+	clock      clock.Clock
+	status     *reporter
+}
+
+// reserve waits until etcd has space for another copy of an object.
+func (g *quotaGate) reserve(ctx context.Context, w *writer.Writer, object gcmonitor.Object) (written func(), err error) {
+	if g.guard == nil || w.DryRun {
+		return func() {}, nil
+	}
+	showWait := func(why string) {
+		g.status.showWait(ReasonWaitingForCompaction, "waiting for etcd to be compacted: "+why)
+	}
+	probes := quota.Probes{
+		DatabaseBytes: g.etcdBytes,
+		ObjectBytes: func(ctx context.Context) (int64, error) {
+			size, err := w.Size(ctx, object)
+			if class := apierror.Classify(err); class == apierror.Refused || class == apierror.Unreadable {
+				return 0, nil // It cannot be written either.
+			}
+			return size, err
+		},
+		AwaitCompaction: func(ctx context.Context, why string) error {
+			showWait(why)
+			return g.awaitCompaction(ctx, w.Resource)
+		},
+		Queued: showWait,
+	}
+	err = g.status.retry(ctx, "watching etcd's size", ReasonRequestFailed, func() (err error) {
+		written, err = g.guard.Reserve(ctx, probes)
+		if errors.Is(err, quota.ErrNoSpace) {
+			return failf(ReasonEtcdFull, "%s", err)
+		}
+		return err
+	})
+	return written, err
+}
+
+func (g *quotaGate) awaitCompaction(ctx context.Context, resource catalog.Resource) error {
+	path := catalog.Path(resource.GVR, resource.Scopes(g.namespaces)[0])
+	now, err := g.client.List(ctx, path, 1, "")
+	for compacted := false; err == nil && !compacted; {
+		if err = pacing.Sleep(ctx, g.clock, compactionPollInterval); err == nil {
+			compacted, err = g.client.Compacted(ctx, path, now.ResourceVersion)
+		}
+	}
+	return err
+}

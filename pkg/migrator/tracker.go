@@ -1,0 +1,161 @@
+package migrator
+
+import (
+	"cmp"
+	"slices"
+	"sync"
+
+	"github.com/svm-controller/svm-controller/internal/writer"
+	"github.com/svm-controller/svm-controller/pkg/gcmonitor"
+)
+
+// compactResult is a result in little space, since there is one for each object.
+type compactResult struct {
+	outcome                     writer.Outcome
+	mutated, relabelled, pruned bool
+}
+
+func compact(r writer.Result) compactResult {
+	found := func(reason string) bool {
+		return r.Outcome != writer.Failed && slices.ContainsFunc(r.Notes, func(note writer.Note) bool { return note.Reason == reason })
+	}
+	return compactResult{r.Outcome, found(FindingMutated), r.Relabelled, found(FindingPruned)}
+}
+
+func (c *Counts) add(r compactResult, n int64) {
+	count := func(counter *int64, applies bool) {
+		if applies {
+			*counter += n
+		}
+	}
+	count(&c.Rewritten, r.outcome == writer.Rewritten)
+	count(&c.Current, r.outcome == writer.Current)
+	count(&c.Superseded, r.outcome == writer.Superseded)
+	count(&c.Deleted, r.outcome == writer.Deleted)
+	count(&c.Failed, r.outcome == writer.Failed)
+	count(&c.Mutated, r.mutated)
+	count(&c.Relabelled, r.relabelled)
+	count(&c.Pruned, r.pruned)
+}
+
+// tracker keeps the results of one pass over a snapshot, which finish in any order.
+type tracker struct {
+	// objects is what is left to do after base, in key order.
+	objects []gcmonitor.Object
+	// complete is false if some objects could not be listed, so that no key has all before it done.
+	complete bool
+
+	mu       sync.Mutex
+	results  []compactResult
+	counts   Counts
+	failures []ObjectReport
+	findings []ObjectReport
+	// saved is the checkpoint, which accounts for objects[:frontier].
+	saved    checkpoint
+	frontier int
+}
+
+func newTracker(base checkpoint, snapshot []gcmonitor.Object, complete bool) *tracker {
+	t := &tracker{objects: snapshot, complete: complete, findings: base.Findings}
+	if base.After != "" {
+		t.objects = slices.DeleteFunc(slices.Clone(snapshot), func(o gcmonitor.Object) bool { return base.covers(o.Key()) })
+	}
+	if complete {
+		failedBefore := len(base.Retry)
+		base.Retry = slices.DeleteFunc(slices.Clone(base.Retry), func(key string) bool { _, found := t.find(key); return !found })
+		base.Counts.Deleted += int64(failedBefore - len(base.Retry))
+	}
+	base.Counts.Total = base.Counts.Done() + int64(len(t.objects))
+	t.results, t.counts, t.saved = make([]compactResult, len(t.objects)), base.Counts, base
+	return t
+}
+
+func (t *tracker) find(key string) (int, bool) {
+	return slices.BinarySearchFunc(t.objects, key, func(o gcmonitor.Object, key string) int { return cmp.Compare(o.Key(), key) })
+}
+
+// record notes an object's result, in place of an earlier failure if there was one.
+func (t *tracker) record(i int, result writer.Result) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.counts.add(t.results[i], -1)
+	t.results[i] = compact(result)
+	t.counts.add(t.results[i], 1)
+	for _, note := range result.Notes {
+		report := newReport(t.objects[i].Key(), note.Reason, note.Message)
+		if result.Outcome == writer.Failed {
+			t.failures = keepFirst(t.failures, report, func(ObjectReport) bool { return true })
+		} else {
+			t.findings = keepFirst(t.findings, report, func(other ObjectReport) bool { return other.Reason == report.Reason })
+		}
+	}
+	if i < t.frontier {
+		t.save(i)
+	}
+	for t.complete && t.frontier < len(t.results) && t.save(t.frontier) {
+		t.frontier++
+	}
+}
+
+// save enters an object in the checkpoint, unless it is unfinished or there is no space for its failure.
+func (t *tracker) save(i int) bool {
+	key := t.objects[i].Key()
+	at, listed := slices.BinarySearch(t.saved.Retry, key)
+	r := t.results[i]
+	switch failed := r.outcome == writer.Failed; {
+	case r.outcome == writer.Pending, failed && !listed && len(t.saved.Retry) >= maxRetries:
+		return false
+	case failed && !listed:
+		t.saved.Retry = slices.Insert(t.saved.Retry, at, key)
+	case !failed:
+		t.saved.Counts.add(r, 1)
+		if listed {
+			t.saved.Retry = slices.Delete(t.saved.Retry, at, at+1)
+		}
+	}
+	t.saved.After = max(t.saved.After, key)
+	return true
+}
+
+// reopen returns the failed objects for another try. Those that fail again are reported again.
+func (t *tracker) reopen() []int {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	var failed []int
+	for i, r := range t.results {
+		if r.outcome == writer.Failed {
+			failed = append(failed, i)
+		}
+	}
+	t.failures = nil
+	return failed
+}
+
+// describe puts the counts, the reports and the checkpoint into a status.
+func (t *tracker) describe(status *Status) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	saved := t.saved
+	saved.Findings = slices.DeleteFunc(slices.Clone(t.findings), func(r ObjectReport) bool { return !saved.covers(r.key()) })
+	status.Watermark, status.Checkpoint = saved.Watermark, saved.String()
+	status.Counts, status.Failures, status.Findings = t.counts, t.failures, t.findings
+}
+
+// keepFirst returns a copy of reports with one more, sorted by key and holding only the first few of its kind.
+func keepFirst(reports []ObjectReport, report ObjectReport, sameKind func(ObjectReport) bool) []ObjectReport {
+	ofKind, last := 0, -1
+	for i, other := range reports {
+		if sameKind(other) {
+			ofKind, last = ofKind+1, i
+		}
+	}
+	if ofKind >= maxReports && reports[last].key() < report.key() {
+		return reports
+	}
+	reports = slices.Clone(reports)
+	if ofKind >= maxReports {
+		reports = slices.Delete(reports, last, last+1)
+	}
+	at, _ := slices.BinarySearchFunc(reports, report.key(), func(r ObjectReport, key string) int { return cmp.Compare(r.key(), key) })
+	return slices.Insert(reports, at, report)
+}
