@@ -1,7 +1,7 @@
 .DEFAULT_GOAL := help
 
-# The Kubernetes version of the tests, the demo and the benchmark, unless KUBEBUILDER_ASSETS is set.
-export K8S_VERSION ?= 1.34
+# K8S_VERSION chooses the Kubernetes release, unless KUBEBUILDER_ASSETS is set. By default it is the one
+# that hack/kubernetes/go.mod pins.
 CHAOS_SEEDS ?= 100
 # Passed on to go test, the demo and the benchmark.
 ARGS ?=
@@ -19,7 +19,7 @@ include $(wildcard hack/*.mk)
 
 # Some generators read what an earlier one wrote.
 .NOTPARALLEL:
-.PHONY: help build test test-race test-main-paths chaos demo bench lint generate generate-api generate-go verify clean
+.PHONY: help build servers test test-race test-main-paths chaos demo bench lint generate generate-api generate-go verify clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -27,16 +27,19 @@ help: ## List the targets
 build: ## Build svm-controller and kubectl-svm into bin/
 	go build -o bin/ ./cmd/svm-controller ./cmd/kubectl-svm
 
-test: ## Run all tests, against real servers (K8S_VERSION)
+servers: ## Download or build Kubernetes and etcd for the tests (K8S_VERSION)
+	@go run ./test/servers
+
+test: servers ## Run all tests, against real servers (K8S_VERSION)
 	$(foreach module,$(MODULES),(cd $(module) && $(GO_TEST) ./... $(ARGS)) &&) true
 
-test-race: ## Run all tests three times, with the race detector in the binaries too
+test-race: servers ## Run all tests three times, with the race detector in the binaries too
 	$(GO_TEST) -race -count=3 -timeout=3h ./... $(ARGS)
 
-test-main-paths: ## Run the integration tests of the main paths (K8S_VERSION)
+test-main-paths: servers ## Run the integration tests of the main paths (K8S_VERSION)
 	$(GO_TEST) -run MainPath ./test/integration/... $(ARGS)
 
-chaos: ## Run the chaos test (CHAOS_SEEDS)
+chaos: servers ## Run the chaos test (CHAOS_SEEDS)
 	CHAOS_SEEDS=$(CHAOS_SEEDS) $(GO_TEST) -timeout=6h ./test/integration/chaos $(ARGS)
 
 demo: ## Watch a key rotation and a CRD upgrade on a throwaway cluster (KEEP=1 leaves it running)
@@ -44,6 +47,8 @@ demo: ## Watch a key rotation and a CRD upgrade on a throwaway cluster (KEEP=1 l
 	@go build -o bin/ ./test/demo
 	@bin/demo $(if $(filter-out 0 false no,$(KEEP)),--keep) $(ARGS)
 
+# The published figures are of this release.
+bench: export K8S_VERSION ?= 1.34
 bench: ## Run the benchmark (ARGS=--help lists its options)
 	@go build -o bin/ ./test/bench
 	@bin/bench $(ARGS)
@@ -69,7 +74,7 @@ verify: ## Fail if generated files or go.mod are out of date
 	@mkdir -p bin && $(CHECKSUMS) > bin/checksums
 	@$(MAKE) --no-print-directory generate
 	@$(CHECKSUMS) | diff bin/checksums - || { echo 'These files were out of date and are now regenerated: commit them.' >&2; exit 1; }
-	$(foreach module,$(MODULES) hack/tools,go -C $(module) mod tidy -diff &&) true
+	$(foreach module,$(MODULES) hack/tools hack/kubernetes,go -C $(module) mod tidy -diff &&) true
 
 clean: ## Remove bin/ and dist/
 	rm -rf bin dist

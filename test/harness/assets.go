@@ -16,49 +16,9 @@ import (
 	"github.com/gofrs/flock"
 )
 
-// setupEnvtest is not in the tools module, where it would raise the versions of shared libraries.
-const setupEnvtest = "sigs.k8s.io/controller-runtime/tools/setup-envtest@v0.25.3"
-
-// KubernetesVersion is the version that is fetched when KUBEBUILDER_ASSETS is not set.
-func KubernetesVersion() string {
-	return strings.TrimPrefix(cmp.Or(os.Getenv("K8S_VERSION"), "1.34"), "v")
-}
-
-// KubernetesBinary returns the path of kube-apiserver, kubectl or kube-controller-manager,
-// fetching them on first use.
-func KubernetesBinary(ctx context.Context, name string) (string, error) {
-	dir, err := kubernetesDir(ctx)
-	if err != nil {
-		return "", err
-	}
-	path := filepath.Join(dir, name)
-	if !exists(path) {
-		return "", fmt.Errorf("%s holds no %s: point KUBEBUILDER_ASSETS at a folder that does", dir, name)
-	}
-	return path, nil
-}
-
-func kubernetesDir(ctx context.Context) (string, error) {
-	if dir := os.Getenv("KUBEBUILDER_ASSETS"); dir != "" {
-		return filepath.Abs(dir)
-	}
-	version := KubernetesVersion()
-	dir, err := cached(ctx, "kubernetes-"+version, func(dir string) error {
-		condaErr := condaCreate(ctx, dir, "kubernetes-server="+version, "kubernetes-client="+version)
-		if condaErr == nil {
-			return nil
-		}
-		if err := envtestCreate(ctx, dir, version); err != nil {
-			return fmt.Errorf("cannot get Kubernetes %s. Install micromamba, mamba or conda, or point "+
-				"KUBEBUILDER_ASSETS at a folder with kube-apiserver and kubectl.\nconda-forge: %w\nsetup-envtest: %w",
-				version, condaErr, err)
-		}
-		return nil
-	})
-	return filepath.Join(dir, "bin"), err
-}
-
 func condaCreate(ctx context.Context, dir string, packages ...string) error {
+	ctx, cancel := context.WithTimeout(ctx, downloadTimeout)
+	defer cancel()
 	var failures []error
 	for _, client := range []string{"micromamba", "mamba", "conda"} {
 		if _, err := exec.LookPath(client); err != nil {
@@ -72,17 +32,6 @@ func condaCreate(ctx context.Context, dir string, packages ...string) error {
 		failures = append(failures, err, os.RemoveAll(dir))
 	}
 	return cmp.Or(errors.Join(failures...), errors.New("none of micromamba, mamba and conda is on PATH"))
-}
-
-func envtestCreate(ctx context.Context, dir, version string) error {
-	if strings.Count(version, ".") == 1 {
-		version += ".x"
-	}
-	path, err := output(ctx, "", "go", "run", setupEnvtest, "use", version, "--bin-dir", dir, "-p", "path")
-	if err != nil {
-		return err
-	}
-	return os.Symlink(strings.TrimSpace(path), filepath.Join(dir, "bin"))
 }
 
 // FindTool returns a program from PATH, or else from a conda-forge package such as
@@ -114,6 +63,7 @@ func etcdBinary(ctx context.Context) (string, error) {
 		return "", err
 	}
 	dir, err := cached(ctx, fmt.Sprintf("etcd-%.6x", sha256.Sum256(pins)), func(dir string) error {
+		announce("Building etcd from source, once, into %s.", dir)
 		_, err := output(ctx, tools, "go", "build", "-o", filepath.Join(dir, "etcd"), "go.etcd.io/etcd/server/v3")
 		return err
 	})
