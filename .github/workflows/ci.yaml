@@ -21,8 +21,9 @@ jobs:
       fail-fast: false
       matrix:
         targets:
-          - lint verify test-alerts
-          - test K8S_VERSION=1.34
+          - lint verify verify-api test-alerts
+          - test K8S_VERSION=1.37
+          - test-main-paths K8S_VERSION=1.34
           - test-main-paths K8S_VERSION=1.30
           - demo
           - dist
@@ -36,6 +37,11 @@ jobs:
           cache-dependency-path: "**/go.sum"
       # The tests get Kubernetes, Helm and Prometheus with it.
       - uses: mamba-org/setup-micromamba@v2
+      # Where no download has the release, Kubernetes is built from source.
+      - uses: actions/cache@v4
+        with:
+          path: ~/.cache/svm-controller
+          key: servers-${{ matrix.targets }}-${{ hashFiles('hack/kubernetes/go.mod', 'hack/tools/go.mod', 'test/harness/kubernetes.go') }}
       - name: Install promtool
         if: contains(matrix.targets, 'test-alerts')
         run: sudo apt-get update && sudo apt-get install --yes --no-install-recommends prometheus
