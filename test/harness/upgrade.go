@@ -19,7 +19,7 @@ func KubernetesMinor(tb testing.TB) uint {
 	if err != nil {
 		tb.Fatal(err)
 	}
-	parsed, err := version.ParseGeneric(strings.TrimPrefix(printed, "Kubernetes "))
+	parsed, err := version.ParseGeneric(strings.TrimPrefix(strings.TrimSpace(printed), "Kubernetes "))
 	if err != nil {
 		tb.Fatal(err)
 	}

@@ -67,16 +67,21 @@ func TestMainPathObjectOutlivesItsNamespace(t *testing.T) {
 	terminating.Spec.Finalizers = nil
 	_, err = namespaces.Finalize(t.Context(), terminating, metav1.UpdateOptions{})
 	f.Must(err)
-	f.AwaitRefusal(w.GVR("v2"), namespace, harness.WidgetName(0), "")
+	if _, err := namespaces.Get(t.Context(), namespace, metav1.GetOptions{}); !apierrors.IsNotFound(err) {
+		t.Fatalf("the namespace is not gone: %v", err)
+	}
 
-	status := f.run(migrator.ReasonObjectsFailed, requestFor(w.GVR("")))
-	f.expectReport(status.Failures, harness.WidgetName(0), migrator.FailureNamespaceGone, "Recreating namespace "+namespace, "deletes the object")
-	f.expectForms(w, 1, 2)
-	f.expectStoredVersions(w, "v1", "v2")
-
-	f.EnsureNamespace(namespace)
+	if harness.KubernetesMinor(t) < 37 { // Later servers allow updates in a namespace that is gone.
+		f.AwaitRefusal(w.GVR("v2"), namespace, harness.WidgetName(0), "")
+		status := f.run(migrator.ReasonObjectsFailed, requestFor(w.GVR("")))
+		f.expectReport(status.Failures, harness.WidgetName(0), migrator.FailureNamespaceGone, "Recreating namespace "+namespace, "deletes the object")
+		f.expectForms(w, 1, 2)
+		f.expectStoredVersions(w, "v1", "v2")
+		f.EnsureNamespace(namespace)
+	}
 	f.run(migrator.ReasonMigrated, requestFor(w.GVR("")))
 	f.expectForms(w, 0, 3)
+	f.expectStoredVersions(w, "v2")
 }
 
 func TestMainPathRefusedObjectsDoNotStopTheRest(t *testing.T) {

@@ -21,7 +21,8 @@ func nearlyFullEtcd(t *testing.T) *fixture {
 	t.Helper()
 	f := setUpAlone(t, harness.Options{
 		Encryption: harness.EncryptSecrets("k1"), EtcdQuotaBytes: etcdQuota, NoAudit: true,
-		APIServerFlags: []string{"--etcd-compaction-interval=0"},
+		// With 0, the watch cache would never learn of a compaction.
+		APIServerFlags: []string{"--etcd-compaction-interval=24h"},
 	})
 	f.SeedSecrets("default", secretCount, secretBytes)
 	f.RotateKeys(harness.EncryptSecrets("k2", "k1"))

@@ -75,7 +75,7 @@ func TestAllChangesNothingButResourceVersions(t *testing.T) {
 		}
 	}
 	for _, object := range h.Stored("/registry/") {
-		inNoAPI := strings.HasPrefix(object.Key, "/registry/ranges/") || strings.HasPrefix(object.Key, "/registry/masterleases/")
+		inNoAPI := slices.Contains([]string{"ranges", "masterleases", "peerserverleases"}, strings.Split(object.Key, "/")[2])
 		if object.KeyName != "k1" && !inNoAPI {
 			t.Errorf("%s is still stored as %s", object.Key, object.Form())
 		}

@@ -2,11 +2,14 @@ package trigger_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"testing"
 	"time"
+
+	admissionv1 "k8s.io/api/admission/v1"
 
 	"github.com/svm-controller/svm-controller/test/harness"
 )
@@ -62,11 +65,12 @@ func TestMainPathCRDs(t *testing.T) {
 func TestFailuresBackOffAcrossRestarts(t *testing.T) {
 	c := newCluster(t, harness.Options{})
 	w := c.staleWidgets(harness.Widgets{})
-	// An object in a namespace that is gone cannot be written.
-	c.SeedWidgets(w, "gone", 1)
+	c.SeedWidgets(w, "frozen", 1)
 	c.SetStorageVersion(w, "v1")
-	_, err := c.Etcd.Delete(t.Context(), "/registry/namespaces/gone")
-	c.Must(err)
+	refusal := c.StartAdmissionWebhook(harness.Admission{
+		Resource: w.GVR("").GroupResource(), Namespace: "frozen",
+		Validate: func(*admissionv1.AdmissionRequest) error { return errors.New("frozen") },
+	})
 
 	const backoff = "--auto-trigger-backoff=2s"
 	controller := c.start(backoff)
@@ -74,7 +78,7 @@ func TestFailuresBackOffAcrossRestarts(t *testing.T) {
 	controller.Kill()
 	controller = c.start(backoff)
 	c.awaitRecord(func(r record) bool { return r.Started[w.Name()].Failures >= 2 })
-	c.EnsureNamespace("gone")
+	c.Must(refusal.Remove(t.Context()))
 	c.awaitAllHandled()
 	c.ExpectStored(w.Prefix(), map[string]int{w.APIVersion("v1"): 4})
 
