@@ -105,9 +105,6 @@ func (c *Cluster) Status(ctx context.Context) ([]Stored, error) {
 	})
 }
 
-// Survey is Status.
-func (c *Cluster) Survey(ctx context.Context) ([]Stored, error) { return c.Status(ctx) }
-
 // Definition reports whether a CRD defines the resource, and whether it lists old stored versions.
 // Where CRDs cannot be read, it goes by the name of the group.
 func (c *Cluster) Definition(ctx context.Context, resource schema.GroupResource) (exists, untrimmed bool) {

@@ -51,22 +51,22 @@ const (
 
 // Report is the answer for one CRD.
 type Report struct {
-	Name      string    `json:"name"`
-	Source    string    `json:"source,omitempty"`
-	Verdict   Verdict   `json:"verdict"`
-	Installed bool      `json:"installed"`
-	Objects   int       `json:"objects"`
-	Command   string    `json:"command,omitempty"` // The migration that lifts a Blocked verdict.
-	Findings  []Finding `json:"findings,omitempty"`
+	Name      string
+	Source    string
+	Verdict   Verdict
+	Installed bool
+	Objects   int
+	Command   string // The migration that lifts a Blocked verdict.
+	Findings  []Finding
 }
 
 // Finding is one thing that would go wrong. It never holds an object's contents.
 type Finding struct {
-	Verdict  Verdict  `json:"verdict"`
-	Reason   string   `json:"reason"`
-	Message  string   `json:"message"`
-	Objects  int      `json:"objects,omitempty"`
-	Examples []string `json:"examples,omitempty"` // The first objects, as namespace/name.
+	Verdict  Verdict
+	Reason   string
+	Message  string
+	Objects  int
+	Examples []string // The first objects, as namespace/name.
 }
 
 const maxExamples = 50

@@ -14,22 +14,22 @@ import (
 
 // Stored is the state of one CRD's objects.
 type Stored struct {
-	Name           string       `json:"name"`
-	StorageVersion string       `json:"storageVersion"`
-	OldVersions    []string     `json:"oldStoredVersions,omitempty"`
-	Objects        int          `json:"objects"`
-	OldManagers    []OldManager `json:"oldManagers,omitempty"`
-	Error          string       `json:"error,omitempty"` // Why the objects could not be listed.
+	Name           string
+	StorageVersion string
+	OldVersions    []string
+	Objects        int
+	OldManagers    []OldManager
+	Error          string // Why the objects could not be listed.
 
 	definition *crd.Definition
 }
 
 // OldManager is a field manager whose last write used a version older than the storage version, or no longer served.
 type OldManager struct {
-	Manager string `json:"manager"`
-	Version string `json:"version"`
-	Objects int    `json:"objects"`
-	Removed bool   `json:"removed,omitempty"` // The CRD no longer has the version, so applies to these objects fail.
+	Manager string
+	Version string
+	Objects int
+	Removed bool // The CRD no longer has the version, so applies to these objects fail.
 }
 
 // Resource returns the CRD's resource, without a version.
