@@ -18,13 +18,13 @@ var (
 	PluginBinary     = sync.OnceValues(func() (string, error) { return build("kubectl-svm") })
 )
 
-// build uses the race detector if this process does.
+// build uses the race detector if this process does. It leaves out debug information, which is slow to link.
 func build(command string) (string, error) {
 	root, err := RepoPath()
 	if err != nil {
 		return "", err
 	}
-	dir, args := filepath.Join(root, "bin"), []string{"build"}
+	dir, args := filepath.Join(root, "bin"), []string{"build", "-ldflags=-w"}
 	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		dir, args = filepath.Join(dir, "race"), append(args, "-race")
 	}
