@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
@@ -39,6 +40,7 @@ type fixture struct {
 	proxy   *harness.Proxy
 	config  *rest.Config
 	options migrator.Options
+	timeout time.Duration
 
 	// ended is closed when the latest migration has, and result then returns at once.
 	ended  <-chan struct{}
@@ -73,7 +75,7 @@ func setUpAlone(t *testing.T, options harness.Options) *fixture {
 
 func newFixture(t *testing.T, h *harness.T) *fixture {
 	t.Helper()
-	f := &fixture{T: h, t: t, proxy: h.StartProxy(nil), options: migrator.DefaultOptions()}
+	f := &fixture{T: h, t: t, proxy: h.StartProxy(nil), options: migrator.DefaultOptions(), timeout: harness.Timeout}
 	f.config = harness.Via(f.proxy.URL, h.ControllerConfig())
 	f.options.SettlePeriod = 0 // The harness waits until a new storage version is really in use.
 	return f
@@ -103,7 +105,7 @@ func (f *fixture) start(request migrator.Request) (wait func() (migrator.Status,
 		defer f.mu.Unlock()
 		f.seen = append(f.seen, status)
 	}
-	ctx, cancel := context.WithTimeout(f.t.Context(), harness.Timeout)
+	ctx, cancel := context.WithTimeout(f.t.Context(), f.timeout)
 	wait = sync.OnceValues(func() (migrator.Status, error) {
 		defer cancel()
 		status, err := engine.Migrate(ctx, request)

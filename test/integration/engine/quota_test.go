@@ -32,6 +32,7 @@ func nearlyFullEtcd(t *testing.T) *fixture {
 func TestQuotaIsRespected(t *testing.T) {
 	f := nearlyFullEtcd(t)
 	f.options.EtcdQuotaBytes = etcdQuota
+	f.timeout *= 3 // It needs several compactions, and the watch cache looks for one every 15 s.
 	wait := f.start(requestFor(harness.Secrets))
 	f.await(migrator.ReasonWaitingForCompaction, "of 64 MiB")
 	f.Consistently(3*time.Second, func(ctx context.Context) error {
