@@ -61,7 +61,7 @@ func newConn(config *rest.Config) (*Conn, error) {
 	}
 	c.HTTP = &http.Client{Transport: authenticated, Timeout: 2 * requestTimeout}
 
-	// A census counts against the caller's limit. A survey's few requests must not queue behind it.
+	// Reads of objects count against the caller's limit. A scrape's few requests must not queue behind it.
 	config = rest.CopyConfig(config)
 	config.QPS = -1
 	if c.Metadata, err = metadata.NewForConfigAndClient(config, c.HTTP); err != nil {

@@ -7,6 +7,8 @@ import (
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/svm-controller/svm-controller/internal/encryption"
 )
 
 // IdentityLabel selects the API servers' Leases in kube-system.
@@ -42,10 +44,10 @@ func live(leases []coordinationv1.Lease) []string {
 }
 
 // unreached counts the live Leases that no server answers for. A server that shows no ID stands for any one.
-func unreached(servers []Server, leases []string) int {
+func unreached(servers []endpoint, leases []string) int {
 	missing := len(leases)
 	for _, lease := range leases {
-		if slices.ContainsFunc(servers, func(s Server) bool { return s.IDHash == Hash(lease) }) {
+		if slices.ContainsFunc(servers, func(s endpoint) bool { return s.IDHash == encryption.Hash(lease) }) {
 			missing--
 		}
 	}

@@ -13,14 +13,42 @@ import (
 	dto "github.com/prometheus/client_model/go"
 	"github.com/prometheus/common/expfmt"
 	"github.com/prometheus/common/model"
+	"golang.org/x/sync/errgroup"
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/svm-controller/svm-controller/internal/encryption"
 )
+
+// ErrServersChanged says that two scrapes cannot be compared.
+var ErrServersChanged = errors.New("an API server restarted, or the load balancer moved a connection")
 
 var errUnusableMetrics = errors.New("/metrics is not that of an API server")
 
-func (c *Conn) scrape(ctx context.Context) (Server, error) {
+// Scrape is the servers' state, and the connection to each of its Servers.
+type Scrape struct {
+	State
+	Conns []*Conn
+}
+
+// Again scrapes the same processes over the same connections, at once.
+func (s *Scrape) Again(ctx context.Context) (*Scrape, error) {
+	next := *s
+	next.Servers = slices.Clone(s.Servers)
+	var group errgroup.Group
+	for i, conn := range s.Conns {
+		group.Go(func() (err error) {
+			if next.Servers[i].Metrics, err = conn.scrape(ctx); err == nil && next.Servers[i].Started != s.Servers[i].Started {
+				return ErrServersChanged
+			}
+			return err
+		})
+	}
+	return &next, group.Wait()
+}
+
+func (c *Conn) scrape(ctx context.Context) (Metrics, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	// A server with many CRDs writes protobuf in about half the time of text.
@@ -28,26 +56,25 @@ func (c *Conn) scrape(ctx context.Context) (Server, error) {
 	var contentType string
 	result := c.coordination.RESTClient().Get().AbsPath("/metrics").SetHeader("Accept", accept).Do(ctx).ContentType(&contentType)
 	if err := result.Error(); err != nil {
-		return Server{Conn: c}, fmt.Errorf("reading /metrics: %w", err)
+		return Metrics{}, fmt.Errorf("reading /metrics: %w", err)
 	}
 	body, _ := result.Raw()
-	signals, err := parseSignals(contentType, body)
-	return Server{Conn: c, Signals: signals}, err
+	return parseMetrics(contentType, body)
 }
 
-// parseSignals decodes only the wanted families, a few dozen samples out of tens of thousands.
-func parseSignals(contentType string, body []byte) (Signals, error) {
+// parseMetrics decodes only the wanted families, a few dozen samples out of tens of thousands.
+func parseMetrics(contentType string, body []byte) (Metrics, error) {
 	record, decode := recorders(), decodeText
 	if strings.HasPrefix(contentType, expfmt.ProtoType) {
 		decode = decodeProtobuf
 	}
 	families, err := decode(body, func(name []byte) bool { return record[string(name)] != nil })
 	if err != nil {
-		return Signals{}, fmt.Errorf("%w: %w", errUnusableMetrics, err)
+		return Metrics{}, fmt.Errorf("%w: %w", errUnusableMetrics, err)
 	}
-	s := Signals{
+	s := Metrics{
 		objects: map[schema.GroupResource]int64{}, bytes: map[schema.GroupResource]int64{},
-		operations: map[series]int{}, keyIDReports: map[Key]float64{},
+		Operations: map[Series]int{}, KeyIDReports: map[encryption.Key]float64{},
 	}
 	for _, family := range families {
 		for _, metric := range family.GetMetric() {
@@ -57,7 +84,7 @@ func parseSignals(contentType string, body []byte) (Signals, error) {
 		}
 	}
 	if s.Started == 0 {
-		return Signals{}, errUnusableMetrics
+		return Metrics{}, errUnusableMetrics
 	}
 	return s, nil
 }

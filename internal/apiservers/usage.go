@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/svm-controller/svm-controller/internal/catalog"
+	"github.com/svm-controller/svm-controller/internal/encryption"
 )
 
 // Direction tells reads from writes.
@@ -20,14 +21,14 @@ const (
 
 // Usage counts the values that were read or written under each key, by any client.
 // A count may be too high, but never too low.
-type Usage map[Key]int
+type Usage map[encryption.Key]int
 
 // Usage returns what the server did with a resource's objects since an earlier scrape,
 // or since it started if that is the zero value.
-func (s Signals) Usage(direction Direction, resource catalog.Resource, since Signals) Usage {
-	labels, pooled := Labels(resource), s.Pooled()
-	return s.usage(since, func(one series) bool {
-		return one.direction == direction && (pooled || one.kmsKey != Key{} || slices.Contains(labels, one.resource))
+func (m Metrics) Usage(direction Direction, resource catalog.Resource, since Metrics) Usage {
+	labels, shared := Labels(resource), m.SharedCounters()
+	return m.usage(since, func(one Series) bool {
+		return one.Direction == direction && (shared || one.KMSKey != encryption.Key{} || slices.Contains(labels, one.Resource))
 	})
 }
 
@@ -41,37 +42,37 @@ func Labels(resource catalog.Resource) []string {
 }
 
 // KeysWritten returns the keys that the server has written since it started, for any resource.
-func (s Signals) KeysWritten() []Key {
-	return s.usage(Signals{}, func(one series) bool { return one.direction == Writes }).Keys(1)
+func (m Metrics) KeysWritten() []encryption.Key {
+	return m.usage(Metrics{}, func(one Series) bool { return one.Direction == Writes }).Keys(1)
 }
 
 // usage joins the counters that one operation raises: its provider's, and its key's or KMS key ID's.
-func (s Signals) usage(since Signals, wanted func(series) bool) Usage {
+func (m Metrics) usage(since Metrics, wanted func(Series) bool) Usage {
 	usage, kmsProviders, keyIDs := Usage{}, Usage{}, Usage{}
 	providers, names := map[string]int{}, map[string]int{}
-	for one, total := range s.operations {
-		rise := total - since.operations[one]
+	for one, total := range m.Operations {
+		rise := total - since.Operations[one]
 		if rise <= 0 || !wanted(one) {
 			continue
 		}
-		provider, isProvider := strings.CutPrefix(one.prefix, EncryptedPrefix)
-		name, isName := strings.CutSuffix(one.prefix, ":")
+		provider, isProvider := strings.CutPrefix(one.Prefix, encryption.Prefix)
+		name, isName := strings.CutSuffix(one.Prefix, ":")
 		switch parts := strings.Split(provider, ":"); {
-		case one.failed:
-			if isName && !isProvider && one.direction == Reads {
+		case one.Failed:
+			if isName && !isProvider && one.Direction == Reads {
 				// Another key of the same name may have decrypted the value afterwards.
-				usage[Key{Provider: "undecryptable by " + name}] += rise
+				usage[encryption.Key{Provider: "undecryptable by " + name}] += rise
 			}
-		case one.kmsKey != Key{}:
-			keyIDs[one.kmsKey] += rise
-		case isProvider && parts[0] == KMS && len(parts) > 2:
-			kmsProviders[Key{Provider: KMS, Name: parts[2]}] += rise
+		case one.KMSKey != encryption.Key{}:
+			keyIDs[one.KMSKey] += rise
+		case isProvider && parts[0] == encryption.KMS && len(parts) > 2:
+			kmsProviders[encryption.Key{Provider: encryption.KMS, Name: parts[2]}] += rise
 		case isProvider:
 			providers[parts[0]] += rise
 		case isName:
 			names[name] += rise
 		default:
-			usage[Plaintext()] += rise
+			usage[encryption.Plaintext()] += rise
 		}
 	}
 	usage.addLocalKeys(providers, names)
@@ -82,11 +83,11 @@ func (s Signals) usage(since Signals, wanted func(series) bool) Usage {
 func (u Usage) addLocalKeys(providers, names map[string]int) {
 	for name, count := range names {
 		if len(providers) > 1 && len(names) > 1 {
-			u[Key{Name: name}] = count // The counters do not say which provider goes with which name.
+			u[encryption.Key{Name: name}] = count // The counters do not say which provider goes with which name.
 			continue
 		}
 		for provider, limit := range providers {
-			u[Key{Provider: provider, Name: name}] = min(count, limit)
+			u[encryption.Key{Provider: provider, Name: name}] = min(count, limit)
 		}
 	}
 }
@@ -107,20 +108,20 @@ func (u Usage) addKMSKeys(providers, keyIDs Usage) {
 }
 
 // Keys returns the keys that were used at least so many times, sorted.
-func (u Usage) Keys(atLeast int) []Key {
-	keys := slices.DeleteFunc(slices.Collect(maps.Keys(u)), func(key Key) bool { return u[key] < atLeast })
-	slices.SortFunc(keys, func(a, b Key) int { return cmp.Compare(a.String(), b.String()) })
+func (u Usage) Keys(atLeast int) []encryption.Key {
+	keys := slices.DeleteFunc(slices.Collect(maps.Keys(u)), func(key encryption.Key) bool { return u[key] < atLeast })
+	slices.SortFunc(keys, func(a, b encryption.Key) int { return cmp.Compare(a.String(), b.String()) })
 	return keys
 }
 
 // Total counts the operations under all keys.
 func (u Usage) Total() int {
-	total, _ := u.Split(Key{})
+	total, _ := u.Split(encryption.Key{})
 	return total
 }
 
 // Split returns at most how many operations were under the wanted key, and at most how many under others.
-func (u Usage) Split(want Key) (under, outside int) {
+func (u Usage) Split(want encryption.Key) (under, outside int) {
 	for key, count := range u {
 		if key.MayBe(want) {
 			under += count

@@ -13,17 +13,17 @@ import (
 	"github.com/google/go-cmp/cmp"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/svm-controller/svm-controller/internal/apiservers"
-	"github.com/svm-controller/svm-controller/internal/census"
+	"github.com/svm-controller/svm-controller/internal/assurance"
 	"github.com/svm-controller/svm-controller/internal/cli/check"
 	"github.com/svm-controller/svm-controller/internal/cli/printer"
 	statuscmd "github.com/svm-controller/svm-controller/internal/cli/status"
 	"github.com/svm-controller/svm-controller/internal/cli/verify"
+	"github.com/svm-controller/svm-controller/internal/encryption"
 	"github.com/svm-controller/svm-controller/internal/migrate"
 	"github.com/svm-controller/svm-controller/internal/preflight"
-	"github.com/svm-controller/svm-controller/internal/proof"
 	"github.com/svm-controller/svm-controller/internal/selection"
 	"github.com/svm-controller/svm-controller/internal/status"
+	"github.com/svm-controller/svm-controller/internal/storage"
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 )
 
@@ -105,18 +105,18 @@ func fullReports() []preflight.Report {
 	}
 }
 
-func fullVerification() *proof.Report {
-	old := census.Form{Key: apiservers.Key{Provider: "kms", Name: "vault", IDHash: "sha256:0123456789abcdef"}, APIVersion: "v1"}
-	return &proof.Report{
-		Judgement: proof.Judgement{Verdict: proof.Unsafe, Reasons: []string{"1 value outside the resources is stale"}},
-		Method:    "etcd", APIServers: 2, StalePaths: []string{"/registry/masterleases/a"}, Warnings: []string{escapes},
-		Resources: []proof.Finding{
+func fullVerification() assurance.Report {
+	old := storage.Form{Key: encryption.Key{Provider: "kms", Name: "vault", IDHash: "sha256:0123456789abcdef"}, APIVersion: "v1"}
+	return assurance.Report{
+		Judgement: assurance.Judgement{Verdict: assurance.Unsafe, Reasons: []string{"1 value outside the resources is stale"}},
+		FromEtcd:  true, APIServers: 2, StalePaths: []string{"/registry/masterleases/a"}, Warnings: []string{escapes},
+		Resources: []assurance.Finding{
 			{
-				Resource: "secrets", Judgement: proof.Judgement{Verdict: proof.Unsafe, Reasons: []string{"stale objects: 3 of 9"}},
-				Objects: 9, Stale: 3, StaleObjects: []string{"a/one"}, Undecided: 4, Stored: []proof.Stored{{Form: old, Objects: 5, Stale: true}, {}},
+				Resource: "secrets", Judgement: assurance.Judgement{Verdict: assurance.Unsafe, Reasons: []string{"stale objects: 3 of 9"}},
+				Count: storage.Count{Objects: 9, Stale: 3, StaleObjects: []string{"a/one"}, Undecided: 4}, Stored: []assurance.Stored{{Form: old, Objects: 5, Stale: true}, {}},
 			},
-			{Resource: "configmaps", Judgement: proof.Judgement{Verdict: proof.Safe}, Stored: []proof.Stored{}},
-			{Resource: "pods", Judgement: proof.Judgement{Verdict: proof.Unknown}, Stored: []proof.Stored{}},
+			{Resource: "configmaps", Judgement: assurance.Judgement{Verdict: assurance.Safe}, Stored: []assurance.Stored{}},
+			{Resource: "pods", Judgement: assurance.Judgement{Verdict: assurance.Unknown}, Stored: []assurance.Stored{}},
 		},
 	}
 }
@@ -143,7 +143,7 @@ func releasedOutputs() map[string]printer.Result {
 		"status-empty": statuscmd.NewOutput(status.Result{}),
 		"check":        check.NewOutput(fullReports()),
 		"verify":       verify.NewOutput(fullVerification(), true, true),
-		"verify-empty": verify.NewOutput(&proof.Report{Judgement: proof.Judgement{Verdict: proof.Safe}, Method: "api"}, false, true),
+		"verify-empty": verify.NewOutput(assurance.Report{Judgement: assurance.Judgement{Verdict: assurance.Safe}}, false, true),
 	}
 }
 

@@ -10,9 +10,6 @@ type Throughput struct {
 	samples []sample
 }
 
-// Speedometer is another name for Throughput.
-type Speedometer = Throughput
-
 type sample struct {
 	at   time.Time
 	done int64

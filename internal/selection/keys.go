@@ -3,16 +3,14 @@ package selection
 import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/svm-controller/svm-controller/internal/apiservers"
-	"github.com/svm-controller/svm-controller/internal/catalog"
-	"github.com/svm-controller/svm-controller/internal/encryptionconfig"
+	"github.com/svm-controller/svm-controller/internal/encryption"
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 )
 
 // Keys say which key the API servers are expected to write: one for all resources, or each one's in a file.
 type Keys struct {
 	svmv1.Encryption
-	File *encryptionconfig.Config
+	File *encryption.Config
 	Path string // of File, for messages
 }
 
@@ -21,16 +19,5 @@ func (k Keys) Given() bool { return k.KeyName != "" || k.KMSKeyID != "" || k.Fil
 
 // For returns what is expected of one resource.
 func (k Keys) For(resource schema.GroupResource) svmv1.Encryption {
-	if k.File == nil {
-		return k.Encryption
-	}
-	key, _ := k.File.WriteKey(catalog.Store(resource))
-	expect := svmv1.Encryption{KeyName: key.Name, Provider: key.Provider, ConfigHash: k.File.Hash}
-	switch key.Provider {
-	case apiservers.Identity:
-		expect.KeyName = apiservers.Identity
-	case apiservers.KMS:
-		expect.KMSKeyID = k.KMSKeyID
-	}
-	return expect
+	return svmv1.Encryption(encryption.Expectation(k.Encryption).For(resource, k.File))
 }

@@ -6,12 +6,12 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/svm-controller/svm-controller/internal/encryptionconfig"
+	"github.com/svm-controller/svm-controller/internal/encryption"
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 )
 
 func TestKeysFor(t *testing.T) {
-	file, err := encryptionconfig.Read(strings.NewReader(`
+	file, err := encryption.Read(strings.NewReader(`
 apiVersion: apiserver.config.k8s.io/v1
 kind: EncryptionConfiguration
 resources:

@@ -10,6 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
+	"k8s.io/utils/clock"
 
 	"github.com/svm-controller/svm-controller/internal/apiservers"
 	"github.com/svm-controller/svm-controller/internal/preflight"
@@ -79,14 +80,14 @@ func openMigrations(objects []svmv1.StorageVersionMigration) []svmv1.StorageVers
 
 // ReadServers asks every API server. What goes wrong is told in Gap.
 func ReadServers(ctx context.Context, config *rest.Config) Servers {
-	connections := apiservers.New(config)
+	connections := apiservers.NewPool(config, clock.RealClock{})
 	defer connections.Close()
-	state, err := connections.Survey(ctx, time.Now())
+	state, err := connections.Scrape(ctx, time.Now())
 	if err != nil {
 		return Servers{Gap: err.Error()}
 	}
 	servers := Servers{Live: len(state.Leases), Encrypted: state.Encryption().Resources, Gap: state.Gap}
-	if state.Blind {
+	if state.NoMetrics {
 		return servers
 	}
 	servers.Disagree = !state.Encryption().Agreed

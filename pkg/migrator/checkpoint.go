@@ -10,6 +10,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"k8s.io/utils/clock"
+
+	"github.com/svm-controller/svm-controller/internal/assurance"
 )
 
 const (
@@ -65,11 +67,10 @@ func scope(request Request, t target) string {
 type resumePoint struct {
 	saved *checkpoint // Nil if there is none.
 	// notBefore is when the user asked, or the run last started over. Older readings of the cluster are not used.
-	notBefore      time.Time
-	request        Request
-	serversChanged func(fingerprint string, now serverState) string
-	clock          clock.PassiveClock
-	status         *reporter
+	notBefore time.Time
+	request   Request
+	clock     clock.PassiveClock
+	status    *reporter
 }
 
 // check discards work that was towards another target. It returns the watermark of work that still counts.
@@ -77,13 +78,18 @@ func (r *resumePoint) check(t target) (watermark string) {
 	if r.saved == nil {
 		return ""
 	}
-	why := "the checkpoint is for another storage version, CRD generation or scope"
-	if r.saved.Scope == scope(r.request, t) {
-		if why = r.serversChanged(r.saved.Servers, t.servers); why == "" {
+	switch before, err := assurance.ParseFingerprint(r.saved.Servers); {
+	case r.saved.Scope != scope(r.request, t):
+		r.discard("the checkpoint is for another storage version, CRD generation or scope")
+	case err != nil:
+		r.discard(err.Error())
+	default:
+		why := before.MovedTo(t.servers.Fingerprint())
+		if why == "" {
 			return r.saved.Watermark
 		}
+		r.discard(why)
 	}
-	r.discard(why)
 	return ""
 }
 
@@ -96,7 +102,7 @@ func (r *resumePoint) base(t target, listedAt string) checkpoint {
 	if r.saved != nil {
 		return *r.saved
 	}
-	return checkpoint{Format: checkpointFormat, Scope: scope(r.request, t), Servers: t.servers.fingerprint, Watermark: listedAt}
+	return checkpoint{Format: checkpointFormat, Scope: scope(r.request, t), Servers: t.servers.Fingerprint().String(), Watermark: listedAt}
 }
 
 // discard drops all progress.

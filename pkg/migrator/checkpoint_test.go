@@ -8,7 +8,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	testingclock "k8s.io/utils/clock/testing"
 
+	"github.com/svm-controller/svm-controller/internal/assurance"
 	"github.com/svm-controller/svm-controller/internal/catalog"
+	"github.com/svm-controller/svm-controller/internal/encryption"
 )
 
 func TestCheckpointFormatStillOpens(t *testing.T) {
@@ -27,7 +29,7 @@ func TestCheckpointFormatStillOpens(t *testing.T) {
 
 func secrets(hash string) target {
 	resource := catalog.Resource{GVR: schema.GroupVersionResource{Version: "v1", Resource: "secrets"}, StorageVersionHash: hash}
-	return target{resource: resource, servers: serverState{fingerprint: "keys"}}
+	return target{resource: resource, servers: assurance.Observation{State: apiservers.State{NoMetrics: true}, WriteKeys: [][]encryption.Key{{{Name: "k1"}}}}}
 }
 
 // A changed digest would void every stored checkpoint.
@@ -44,9 +46,9 @@ func TestScopeDigestIsStable(t *testing.T) {
 
 func TestWhenACheckpointCounts(t *testing.T) {
 	const otherScope = "the checkpoint is for another storage version, CRD generation or scope"
-	saved := checkpoint{Format: checkpointFormat, Scope: scope(Request{}, secrets("h1")), Servers: "keys", Watermark: "50", After: "ns/a", Counts: Counts{Rewritten: 1}}
+	saved := checkpoint{Format: checkpointFormat, Scope: scope(Request{}, secrets("h1")), Servers: `{"k":{"name":"k1"}}`, Watermark: "50", After: "ns/a", Counts: Counts{Rewritten: 1}}
 	otherKeys := secrets("h1")
-	otherKeys.servers.fingerprint = "other keys"
+	otherKeys.servers.WriteKeys[0][0].Name = "k2"
 	for name, c := range map[string]struct {
 		request  Request
 		target   target
@@ -60,21 +62,15 @@ func TestWhenACheckpointCounts(t *testing.T) {
 		"other namespaces":      {Request{Namespaces: []string{"a"}}, secrets("h1"), "100", otherScope},
 		"a dry run":             {Request{DryRun: true}, secrets("h1"), "100", otherScope},
 		"other managedFields":   {Request{ManagedFields: ManagedFieldsKeep}, secrets("h1"), "100", otherScope},
-		"other keys":            {Request{}, otherKeys, "100", "the keys changed"},
+		"other keys":            {Request{}, otherKeys, "100", "the write key changed from k1 to k2"},
 		"the cluster is behind": {Request{}, secrets("h1"), "9", "the checkpoint is ahead of the cluster, which may have been restored from a backup"},
 	} {
 		now, status := testingclock.NewFakeClock(time.Unix(1e9, 0)), &reporter{publish: func(Status) {}}
 		resume := &resumePoint{saved: status.resume(saved.String()), request: c.request, clock: now, status: status}
-		resume.serversChanged = func(fingerprint string, now serverState) string {
-			if fingerprint != now.fingerprint {
-				return "the keys changed"
-			}
-			return ""
-		}
 		resume.check(c.target)
 		got, want, wantShown, warnings := resume.base(c.target, c.listedAt), saved, saved.String(), []string(nil)
 		if c.why != "" {
-			want = checkpoint{Format: checkpointFormat, Scope: scope(c.request, c.target), Servers: c.target.servers.fingerprint, Watermark: c.listedAt}
+			want = checkpoint{Format: checkpointFormat, Scope: scope(c.request, c.target), Servers: c.target.servers.Fingerprint().String(), Watermark: c.listedAt}
 			wantShown, warnings = "", []string{"started over: " + c.why}
 		}
 		shown := status.get()

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/svm-controller/svm-controller/internal/assurance"
 	"github.com/svm-controller/svm-controller/internal/safetext"
 )
 
@@ -12,20 +13,10 @@ import (
 type confirmer struct {
 	request    Request
 	find       func(context.Context) (found target, missing string, err error)
-	judge      func(context.Context, target, passResult) (verdict, error)
+	judge      func(context.Context, target, passResult) (assurance.Verdict, error)
 	awaitBatch func(context.Context) error
 	status     *reporter
 	foundStale bool // Stale objects have been found once already.
-}
-
-// verdict is what the API servers and etcd show after the last write.
-type verdict struct {
-	redo      string // Why the work must start over, or "".
-	stale     int    // Objects that are certainly not in the target form. staleKeys may name fewer.
-	staleKeys []string
-	assurance Assurance
-	basis     string // What the assurance rests on, and what was missing.
-	encrypted bool
 }
 
 // confirm returns nil only if the work is a success.
@@ -74,27 +65,29 @@ func unfinished(status Status, unlisted *Error, dryRun bool) error {
 	}
 }
 
-func (c *confirmer) accept(v verdict) error {
+func (c *confirmer) accept(v assurance.Verdict) error {
 	switch {
-	case v.redo != "":
-		return startOver(v.redo)
-	case v.stale > 0 && !c.foundStale:
+	case v.Redo != "":
+		return startOver(v.Redo)
+	case v.Stale > 0 && !c.foundStale:
 		c.foundStale = true
-		return startOver(fmt.Sprintf("%d objects were still stale afterwards", v.stale))
-	case v.stale > 0:
+		return startOver(fmt.Sprintf("%d objects were still stale afterwards", v.Stale))
+	case v.Stale > 0:
 		c.status.update(func(s *Status) {
 			s.Checkpoint = "" // A retry must not skip them.
-			for _, key := range v.staleKeys[:min(len(v.staleKeys), maxReports)] {
+			for _, key := range v.StaleObjects[:min(len(v.StaleObjects), maxReports)] {
 				s.Failures = append(s.Failures, newReport(key, FailureStale, "still stored in the old form after it was written twice"))
 			}
 		})
-		return failf(ReasonStaleObjects, "%d objects are still stale after two passes: %s", v.stale, v.basis)
+		return failf(ReasonStaleObjects, "%d objects are still stale after two passes: %s", v.Stale, v.Reason)
 	}
 	counts := c.status.get().Counts
-	if v.encrypted && c.request.Encryption == (Encryption{}) && counts.Rewritten == 0 && counts.Current > 0 {
+	if v.Encrypted && c.request.Encryption == (Encryption{}) && counts.Rewritten == 0 && counts.Current > 0 {
 		c.status.warn("nothing needed rewriting. If the encryption configuration was just edited, the API servers may not have loaded it: " +
 			"a reload takes up to a minute, and an invalid file never loads. Name the expected key, and the migration waits for it")
 	}
-	c.status.update(func(s *Status) { s.Assurance, s.AssuranceMessage = v.assurance, safetext.Clip(v.basis, maxMessage) })
+	c.status.update(func(s *Status) {
+		s.Assurance, s.AssuranceMessage = Assurance(v.Level), safetext.Clip(v.Reason, maxMessage)
+	})
 	return nil
 }

@@ -13,9 +13,11 @@ import (
 
 	"github.com/svm-controller/svm-controller/internal/admission"
 	"github.com/svm-controller/svm-controller/internal/catalog"
+	"github.com/svm-controller/svm-controller/internal/evidence"
 	"github.com/svm-controller/svm-controller/internal/metaclient"
 	"github.com/svm-controller/svm-controller/internal/pacing"
 	"github.com/svm-controller/svm-controller/internal/quota"
+	"github.com/svm-controller/svm-controller/internal/storage"
 	"github.com/svm-controller/svm-controller/pkg/gcmonitor"
 )
 
@@ -26,7 +28,7 @@ type Migrator struct {
 	catalog  *catalog.Catalog
 	monitors *gcmonitor.Monitors
 	mutators *admission.Mutators
-	servers  apiServers
+	gatherer *evidence.Gatherer
 	pacer    *pacing.Pacer
 	queue    *queue
 	guard    *quota.Guard // Nil without a quota.
@@ -60,14 +62,16 @@ func New(config *rest.Config, options Options) (*Migrator, error) {
 	if err != nil {
 		return nil, err
 	}
-	if m.servers, err = newAPIServers(config, options.Etcd); err != nil {
+	config = rest.CopyConfig(config)
+	config.RateLimiter = pacing.ClientLimiter()
+	if m.gatherer, err = evidence.New(config, storage.EtcdConfig(options.Etcd), options.Clock); err != nil {
 		return nil, err
 	}
 	return m, nil
 }
 
 // Close releases the Migrator's connections. No migration may be running.
-func (m *Migrator) Close() error { return m.servers.close() }
+func (m *Migrator) Close() error { return m.gatherer.Close() }
 
 // Migrate runs one migration to its end. The error is nil for a success, an
 // *Error for a failure, ErrPaused, or the context's. The Status is valid in every case.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"iter"
 	"slices"
+	"strconv"
 
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -30,7 +31,7 @@ type pass struct {
 	retrier     *writer.Retrier
 	tracker     *tracker
 	watermark   string
-	current     isCurrent // Nil without etcd.
+	current     map[string]int64 // By key, the revision that etcd holds in the target form.
 	maxInFlight int
 	inFlight    context.Context
 	reserve     reserveFunc
@@ -101,10 +102,10 @@ func (p *pass) writeEach(ctx context.Context, indexes iter.Seq[int], last bool) 
 func (p *pass) knownOutcome(object gcmonitor.Object) writer.Outcome {
 	// An aggregated API with no stored form of its own need not order its resourceVersions.
 	ordered := p.writer.CRD != nil || p.writer.Resource.StorageVersionHash != ""
-	switch {
+	switch revision, inEtcd := p.current[object.Key()]; {
 	case ordered && after(object.ResourceVersion(), p.watermark):
 		return writer.Superseded
-	case p.current != nil && object.ResourceVersion() != "" && p.current(object.Key(), object.ResourceVersion()):
+	case inEtcd && strconv.FormatInt(revision, 10) == object.ResourceVersion():
 		return writer.Current
 	default:
 		return writer.Pending

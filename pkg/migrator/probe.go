@@ -6,6 +6,7 @@ import (
 
 	"github.com/svm-controller/svm-controller/internal/apierror"
 	"github.com/svm-controller/svm-controller/internal/catalog"
+	"github.com/svm-controller/svm-controller/internal/evidence"
 	"github.com/svm-controller/svm-controller/internal/metaclient"
 	"github.com/svm-controller/svm-controller/internal/writer"
 	"github.com/svm-controller/svm-controller/pkg/gcmonitor"
@@ -36,7 +37,7 @@ func (p *probe) write(ctx context.Context, server *http.Client) (rewritten bool,
 		p.writer = p.newWriter(ctx, p.target)
 	}
 	p.writer.Client = p.client.Through(server)
-	failure := errNoObjects
+	failure := evidence.ErrNoObjects
 	for listed := false; ; {
 		if len(p.candidates) == 0 && !listed {
 			listed = true

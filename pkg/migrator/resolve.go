@@ -12,6 +12,7 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/svm-controller/svm-controller/internal/apierror"
+	"github.com/svm-controller/svm-controller/internal/assurance"
 	"github.com/svm-controller/svm-controller/internal/catalog"
 	"github.com/svm-controller/svm-controller/internal/crd"
 	"github.com/svm-controller/svm-controller/internal/metaclient"
@@ -25,7 +26,7 @@ type target struct {
 	// resource is in the version through which objects are written.
 	resource catalog.Resource
 	crd      *crd.Definition // Nil for other resources.
-	servers  serverState
+	servers  assurance.Observation
 }
 
 // form identifies the stored form, apart from its encryption.

@@ -19,7 +19,7 @@ type rewriter struct {
 	namespaces    []string
 	monitors      *gcmonitor.Monitors
 	newWriter     func(context.Context, target) *writer.Writer
-	currentInEtcd func(context.Context, target) (isCurrent, error)
+	currentInEtcd func(context.Context, target) (map[string]int64, error)
 	reserve       reserveFunc
 	probed        probeResults
 	queue         *queue
@@ -54,7 +54,7 @@ func (r rewriter) rewrite(ctx context.Context, t target) (passResult, error) {
 	}
 	if p.current, err = r.currentInEtcd(ctx, t); err == nil {
 		w.WarnOfOldVersions(p.tracker.objects)
-		p.estimateGrowth(ctx, t.servers.objectBytes)
+		p.estimateGrowth(ctx, t.servers.ObjectBytes())
 		err = p.writeAll(ctx)
 	}
 	return passResult{fingerprint: base.Servers, endedAt: o.Clock.Now(), unlisted: unlisted}, err

@@ -68,7 +68,7 @@ func (r *run) attempt(ctx context.Context) error {
 // newRun hands each step what it needs. inFlight outlives a pause, so that the writes in flight can finish.
 func (m *Migrator) newRun(inFlight context.Context, request Request, status *reporter, flow *pacing.Flow) *run {
 	clock, probed := m.options.Clock, probeResults{}
-	resume := &resumePoint{status.resume(request.Checkpoint), request.AskedAt, request, m.servers.changedSince, clock, status}
+	resume := &resumePoint{status.resume(request.Checkpoint), request.AskedAt, request, clock, status}
 	newWriter := func(ctx context.Context, t target) *writer.Writer {
 		w := &writer.Writer{
 			Client: m.client, Flow: flow, Clock: clock, OnWrite: m.options.Observer.Write, Warn: status.warn,
@@ -79,9 +79,9 @@ func (m *Migrator) newRun(inFlight context.Context, request Request, status *rep
 		w.SetComparison(m.mutators.MayMutate(ctx, t.resource.GVR.GroupResource(), resume.notBefore))
 		return w
 	}
-	servers := serverChecks{m.servers, request, status, probe{namespaces: request.Namespaces, client: m.client, newWriter: newWriter, results: probed}}
+	servers := serverChecks{m.gatherer, request, status, probe{namespaces: request.Namespaces, client: m.client, newWriter: newWriter, results: probed}}
 	resolver := resolver{request, m.catalog, m.client, m.options.MonitorGracePeriod, clock, status}
-	gate := &quotaGate{request.Namespaces, m.guard, m.client, m.servers.etcdBytes, clock, status}
+	gate := &quotaGate{request.Namespaces, m.guard, m.client, m.gatherer.DatabaseBytes, clock, status}
 	return &run{
 		request: request, resume: resume, clock: clock,
 		settler: settler{

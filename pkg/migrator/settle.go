@@ -7,6 +7,7 @@ import (
 
 	"k8s.io/utils/clock"
 
+	"github.com/svm-controller/svm-controller/internal/assurance"
 	"github.com/svm-controller/svm-controller/internal/pacing"
 )
 
@@ -15,7 +16,7 @@ type settler struct {
 	request        Request
 	period         time.Duration
 	resolve        func(context.Context) (target, error)
-	observe        func(ctx context.Context, t target, notBefore time.Time) (serverState, error)
+	observe        func(ctx context.Context, t target, notBefore time.Time) (assurance.Observation, error)
 	countersShared func(ctx context.Context, notBefore time.Time) (bool, error)
 	queue          *queue
 	resume         *resumePoint
@@ -43,14 +44,14 @@ func (s *settler) settle(ctx context.Context) (target, error) {
 		if wait > 0 {
 			s.status.set(ReasonSettling, fmt.Sprintf("waiting until the CRD's spec is %s old, so that every write is stored as %s", s.period, found.crd.Storage().Name))
 		} else {
-			if found.servers, err = s.checkServers(ctx, found, notBefore); err != nil || found.servers.disagreement == "" {
+			if found.servers, err = s.checkServers(ctx, found, notBefore); err != nil || found.servers.Disagreement() == "" {
 				return found, err
 			}
 			s.unlockCounters()
 			if s.resume.saved != nil { // A write past the watermark may be in the old form.
-				s.resume.discard(found.servers.disagreement)
+				s.resume.discard(found.servers.Disagreement())
 			}
-			s.status.set(ReasonServersDisagree, found.servers.disagreement)
+			s.status.set(ReasonServersDisagree, found.servers.Disagreement())
 			wait, notBefore = pollInterval, s.clock.Now()
 		}
 		if err := pacing.Sleep(ctx, s.clock, wait); err != nil {
@@ -59,7 +60,7 @@ func (s *settler) settle(ctx context.Context) (target, error) {
 	}
 }
 
-func (s *settler) checkServers(ctx context.Context, t target, notBefore time.Time) (serverState, error) {
+func (s *settler) checkServers(ctx context.Context, t target, notBefore time.Time) (assurance.Observation, error) {
 	// Behind a backlog any reading is old by the first write, and confirm notices what has changed since.
 	if s.queue.backlogged() {
 		notBefore = time.Time{}
@@ -71,7 +72,7 @@ func (s *settler) checkServers(ctx context.Context, t target, notBefore time.Tim
 			s.holdsCounters = err == nil
 		}
 		if err != nil {
-			return serverState{}, err
+			return assurance.Observation{}, err
 		}
 	}
 	return s.observe(ctx, t, notBefore)

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"text/tabwriter"
 
@@ -44,13 +45,17 @@ func (r results) targets() table {
 	return t
 }
 
-func (r results) timings() table {
-	t := table{{"Case", "Run", "Median", "Each round"}}
+// timings shows each round's time, or only how many there were.
+func (r results) timings(eachRound bool) table {
+	t := table{{"Case", "Run", "Median", "Rounds"}}
 	for _, result := range r.inOrder() {
 		for i, timing := range result.Timings {
 			var rounds []string
 			for _, s := range timing.Seconds {
 				rounds = append(rounds, fmt.Sprintf("%.1f", s))
+			}
+			if !eachRound {
+				rounds = []string{strconv.Itoa(len(rounds))}
 			}
 			t.add(i, result.Title, timing.Name, fmt.Sprintf("%.1f s", median(timing.Seconds)), strings.Join(rounds, ", "))
 		}
@@ -73,7 +78,7 @@ func (r results) print(out io.Writer) error {
 		return errors.New("there are no results")
 	}
 	columns := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	for _, t := range []table{r.timings(), r.targets()} {
+	for _, t := range []table{r.timings(true), r.targets()} {
 		fmt.Fprintln(columns)
 		for _, cells := range t {
 			fmt.Fprintln(columns, strings.Join(cells, "\t"))
@@ -102,7 +107,7 @@ func (r results) intoPage(page string) (string, error) {
 		return "", fmt.Errorf("the page lacks the line %q or a later %q", strings.TrimSpace(beginMarker), endMarker)
 	}
 	return fmt.Sprintf("%s%s![Median time of each way to migrate](%s)\n\n%s\n%s\n%s\n%s%s",
-		before, beginMarker, chartFile, r.targets().markdown(), r.timings().markdown(), r.settings(), endMarker, after), nil
+		before, beginMarker, chartFile, r.targets().markdown(), r.timings(false).markdown(), r.settings(), endMarker, after), nil
 }
 
 func (r results) publish() error {

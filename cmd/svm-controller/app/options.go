@@ -16,9 +16,9 @@ import (
 	logsapi "k8s.io/component-base/logs/api/v1"
 	controllermanager "k8s.io/controller-manager/app"
 
-	"github.com/svm-controller/svm-controller/internal/census"
 	"github.com/svm-controller/svm-controller/internal/controller/mirror"
 	"github.com/svm-controller/svm-controller/internal/controller/trigger"
+	"github.com/svm-controller/svm-controller/internal/storage"
 	"github.com/svm-controller/svm-controller/pkg/migrator"
 )
 
@@ -115,7 +115,7 @@ func (o *options) addEngineFlags(flags *pflag.FlagSet) {
 		"How old a CRD's spec must be before its objects are migrated. Below the API server's 34 s limit on a write, a slow write can still store the old version.")
 }
 
-func (o *options) etcd() *census.EtcdConfig { return (*census.EtcdConfig)(&o.engine.Etcd) }
+func (o *options) etcd() *storage.EtcdConfig { return (*storage.EtcdConfig)(&o.engine.Etcd) }
 
 func (o *options) addEtcdFlags(flags *pflag.FlagSet) {
 	o.etcd().AddFlags(flags)

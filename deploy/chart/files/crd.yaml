@@ -338,7 +338,7 @@ spec:
                     format: int64
                     type: integer
                   deleted:
-                    description: Deleted objects were gone before their turn.
+                    description: Deleted objects were gone before their write.
                     format: int64
                     type: integer
                   failed:

@@ -11,9 +11,9 @@ import (
 	"github.com/spf13/pflag"
 	apiresource "k8s.io/apimachinery/pkg/api/resource"
 
-	"github.com/svm-controller/svm-controller/internal/census"
-	"github.com/svm-controller/svm-controller/internal/encryptionconfig"
+	"github.com/svm-controller/svm-controller/internal/encryption"
 	"github.com/svm-controller/svm-controller/internal/selection"
+	"github.com/svm-controller/svm-controller/internal/storage"
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 	"github.com/svm-controller/svm-controller/pkg/migrator"
 )
@@ -50,7 +50,7 @@ func (c choice) Set(typed string) error {
 }
 
 // EtcdFlags are kube-apiserver's flags for etcd.
-type EtcdFlags = census.EtcdConfig
+type EtcdFlags = storage.EtcdConfig
 
 // KeyFlags say which key the API servers are expected to write.
 type KeyFlags struct{ selection.Keys }
@@ -85,7 +85,7 @@ func (k *KeyFlags) Load(cmd *cobra.Command) (err error) {
 		defer file.Close()
 		in = file
 	}
-	if k.File, err = encryptionconfig.Read(in); err != nil {
+	if k.File, err = encryption.Read(in); err != nil {
 		return fmt.Errorf("%s: %w", k.Path, err)
 	}
 	return nil

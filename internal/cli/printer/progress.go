@@ -32,7 +32,7 @@ type display struct {
 
 type row struct {
 	Migration
-	speed     pacing.Speedometer
+	speed     pacing.Throughput
 	printed   string // the reason on the last plain line
 	printedAt time.Time
 }
@@ -69,7 +69,7 @@ func (d *display) update(i int, m migrate.Migration) {
 	if m.Reason == svmv1.ReasonRewriting {
 		r.speed.Note(d.Clock.Now(), r.done())
 	} else {
-		r.speed = pacing.Speedometer{}
+		r.speed = pacing.Throughput{}
 	}
 }
 

@@ -6,8 +6,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/svm-controller/svm-controller/internal/apiservers"
 	"github.com/svm-controller/svm-controller/internal/cli/printer"
+	"github.com/svm-controller/svm-controller/internal/encryption"
 	"github.com/svm-controller/svm-controller/internal/migrate"
 	"github.com/svm-controller/svm-controller/internal/status"
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
@@ -154,7 +154,7 @@ func (s serversStatus) writeText(p *printer.Page) {
 		var rows [][]string
 		for _, server := range s.Reached {
 			rows = append(rows, []string{
-				server.Name, printer.OrNone(apiservers.ShortHash(server.ConfigHash)),
+				server.Name, printer.OrNone(encryption.ShortHash(server.ConfigHash)),
 				printer.OrNone(strings.Join(server.KeysWritten, ", ")), strconv.Itoa(server.FailedReloads),
 			})
 		}

@@ -4,8 +4,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/svm-controller/svm-controller/internal/assurance"
 	"github.com/svm-controller/svm-controller/internal/cli/printer"
-	"github.com/svm-controller/svm-controller/internal/proof"
 )
 
 const namesShown = 20
@@ -48,18 +48,22 @@ type storedForm struct {
 }
 
 // NewOutput returns the output for a report, which is about keys or else versions, and about a whole file or else named resources.
-func NewOutput(r *proof.Report, aboutKeys, wholeFile bool) Output {
+func NewOutput(r assurance.Report, aboutKeys, wholeFile bool) Output {
 	out := Output{
-		Verdict: string(r.Verdict), Reasons: r.Reasons, Method: r.Method, APIServers: r.APIServers, Resources: []verifiedResource{},
+		Verdict: string(r.Verdict), Reasons: r.Reasons, Method: "api", APIServers: r.APIServers, Resources: []verifiedResource{},
 		StalePaths: r.StalePaths, Warnings: r.Warnings, aboutKeys: aboutKeys, wholeFile: wholeFile,
+	}
+	if r.FromEtcd {
+		out.Method = "etcd"
 	}
 	for _, f := range r.Resources {
 		forms := []storedForm{}
 		for _, s := range f.Stored {
-			forms = append(forms, storedForm{Provider: s.Provider, Name: s.Name, KeyIDHash: s.IDHash, APIVersion: s.APIVersion, Objects: s.Objects, Stale: s.Stale, key: s.String()})
+			forms = append(forms, storedForm{Provider: s.Key.Provider, Name: s.Key.Name, KeyIDHash: s.Key.IDHash, APIVersion: s.APIVersion, Objects: s.Objects, Stale: s.Stale, key: s.Key.String()})
 		}
 		out.Resources = append(out.Resources, verifiedResource{
-			Resource: f.Resource, Verdict: string(f.Verdict), Reasons: f.Reasons, Objects: f.Objects, Stored: forms, Stale: f.Stale, StaleObjects: f.StaleObjects, Undecided: f.Undecided,
+			Resource: f.Resource, Verdict: string(f.Verdict), Reasons: f.Reasons, Stored: forms,
+			Objects: f.Count.Objects, Stale: f.Count.Stale, StaleObjects: f.Count.StaleObjects, Undecided: f.Count.Undecided,
 		})
 	}
 	return out

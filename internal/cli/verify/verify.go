@@ -10,7 +10,9 @@ import (
 	"github.com/svm-controller/svm-controller/internal/catalog"
 	"github.com/svm-controller/svm-controller/internal/cli/command"
 	"github.com/svm-controller/svm-controller/internal/cli/printer"
+	"github.com/svm-controller/svm-controller/internal/encryption"
 	"github.com/svm-controller/svm-controller/internal/selection"
+	"github.com/svm-controller/svm-controller/internal/verify"
 )
 
 type options struct {
@@ -68,7 +70,10 @@ func (o *options) Run(cmd *cobra.Command, config *rest.Config) (printer.Result, 
 	if err != nil {
 		return nil, err
 	}
-	report, err := o.verify(cmd.Context(), config, resolver.Catalog, resources, func(r catalog.Resource) { o.env.Note("Counting " + r.String()) })
+	report, err := verify.Run(cmd.Context(), config, verify.Options{
+		Resources: resources, Expect: encryption.Expectation(o.keys.Encryption), File: o.keys.File, Etcd: o.etcd, Clock: o.env.Clock,
+		Starting: func(r catalog.Resource) { o.env.Note("Counting " + r.String()) },
+	})
 	if err != nil {
 		return nil, err
 	}

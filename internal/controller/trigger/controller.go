@@ -37,7 +37,7 @@ const batchPeriod = 500 * time.Millisecond
 type Controller struct {
 	options    Options
 	catalog    *catalog.Catalog
-	fleet      *apiservers.Fleet
+	servers    *apiservers.Pool
 	configMaps corev1client.ConfigMapInterface
 	client     *svmclient.Client
 	migrations cache.SharedIndexInformer
@@ -59,7 +59,7 @@ func New(options *Options, namespace string, config *rest.Config, migrations cac
 	}
 	crds.Informer() // A factory starts only the informers that were asked for.
 	return &Controller{
-		options: *options, catalog: discovery, fleet: apiservers.New(config), configMaps: core.ConfigMaps(namespace),
+		options: *options, catalog: discovery, servers: apiservers.NewPool(config, clock), configMaps: core.ConfigMaps(namespace),
 		client: client, migrations: migrations, crds: crds, clock: clock,
 	}, nil
 }

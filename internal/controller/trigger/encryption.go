@@ -21,11 +21,11 @@ type encryption struct {
 	Disagreed bool `json:"disagreed,omitempty"`
 }
 
-func encryptionIn(survey *apiservers.Survey) *encryption {
-	state := survey.Encryption()
+func encryptionIn(servers apiservers.State) *encryption {
+	state := servers.Encryption()
 	seen := &encryption{ConfigHash: state.ConfigHash, KMSKeyIDs: state.KeyIDs, Disagreed: !state.Agreed}
 	if state.Agreed && state.ConfigHash == "" {
-		seen.Signs = signsOf(survey.Servers)
+		seen.Signs = signsOf(servers.Servers)
 	}
 	return seen
 }

@@ -40,17 +40,17 @@ func TestEncryptionChanges(t *testing.T) {
 func TestReloadOfAnOlderServerIsAChange(t *testing.T) {
 	var last *encryption
 	for i, step := range []struct {
-		signals apiservers.Signals
+		metrics apiservers.Metrics
 		changed bool
 	}{
-		{apiservers.Signals{Started: 1}, false},
-		{apiservers.Signals{Started: 1, FailedReloads: 1}, false},
-		{apiservers.Signals{Started: 1, Reloads: 1}, true},
-		{apiservers.Signals{Started: 1, Reloads: 1}, false},
-		{apiservers.Signals{Started: 2}, false},
-		{apiservers.Signals{Started: 2, Reloads: 1}, true},
+		{apiservers.Metrics{Started: 1}, false},
+		{apiservers.Metrics{Started: 1, FailedReloads: 1}, false},
+		{apiservers.Metrics{Started: 1, Reloads: 1}, true},
+		{apiservers.Metrics{Started: 1, Reloads: 1}, false},
+		{apiservers.Metrics{Started: 2}, false},
+		{apiservers.Metrics{Started: 2, Reloads: 1}, true},
 	} {
-		next, changed := encryptionIn(&apiservers.Survey{Servers: []apiservers.Server{{Signals: step.signals}}}).after(last)
+		next, changed := encryptionIn(apiservers.State{Servers: []apiservers.Server{{Metrics: step.metrics}}}).after(last)
 		if last = &next; changed != step.changed {
 			t.Errorf("observation %d: changed is %t", i+1, changed)
 		}

@@ -15,7 +15,7 @@ const pollRetryPeriod = 5 * time.Second
 // keepPolling runs beside the passes, so that a slow API server does not delay the reaction to a CRD.
 func (c *Controller) keepPolling(ctx context.Context, wake func()) {
 	logger := klog.FromContext(ctx)
-	defer c.fleet.Close()
+	defer c.servers.Close()
 	for lastGap := ""; ctx.Err() == nil; {
 		wait := c.options.PollPeriod
 		seen, gap, err := c.poll(ctx)
@@ -52,12 +52,12 @@ func (c *Controller) poll(ctx context.Context) (seen *polled, gap string, err er
 			seen.builtins[store.String()] = store.StorageVersionHash
 		}
 	}
-	survey, err := c.fleet.Survey(ctx, c.clock.Now())
+	scrape, err := c.servers.Scrape(ctx, c.clock.Now())
 	if err != nil {
 		return seen, "", err
 	}
-	if !survey.Blind {
-		seen.encryption = encryptionIn(survey)
+	if !scrape.NoMetrics {
+		seen.encryption = encryptionIn(scrape.State)
 	}
-	return seen, survey.Gap, nil
+	return seen, scrape.Gap, nil
 }

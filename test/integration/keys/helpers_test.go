@@ -11,7 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 
-	"github.com/svm-controller/svm-controller/internal/proof"
+	verifycmd "github.com/svm-controller/svm-controller/internal/cli/verify"
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 	"github.com/svm-controller/svm-controller/test/harness"
 )
@@ -21,10 +21,10 @@ const (
 )
 
 // verify runs kubectl svm verify, and ends the test unless it exits with the wanted code.
-func verify(t *testing.T, h *harness.T, config *rest.Config, want int, args ...string) proof.Report {
+func verify(t *testing.T, h *harness.T, config *rest.Config, want int, args ...string) verifycmd.Output {
 	t.Helper()
 	result := h.PluginAs(config, append([]string{"verify", "-o", "json"}, args...)...)
-	var report proof.Report
+	var report verifycmd.Output
 	if err := json.Unmarshal([]byte(result.Stdout), &report); err != nil || result.ExitCode != want {
 		t.Fatalf("verify %v: want exit code %d and a report, got %s", args, want, result)
 	}
@@ -58,17 +58,17 @@ func expectAssurance(t *testing.T, migrations []svmv1.StorageVersionMigrationSta
 }
 
 // stored returns a report's counts by resource and form, such as "secrets aescbc:k1".
-func stored(report proof.Report) map[string]int {
+func stored(report verifycmd.Output) map[string]int {
 	counts := map[string]int{}
 	for _, finding := range report.Resources {
 		for _, form := range finding.Stored {
-			counts[strings.TrimSpace(finding.Resource+" "+form.String()+" "+form.APIVersion)] = form.Objects
+			counts[strings.TrimSpace(finding.Resource+" "+strings.TrimSuffix(form.Provider+":"+form.Name, ":")+" "+form.APIVersion)] = form.Objects
 		}
 	}
 	return counts
 }
 
-func expectMention(t *testing.T, report proof.Report, text string) {
+func expectMention(t *testing.T, report verifycmd.Output, text string) {
 	t.Helper()
 	if encoded, err := json.Marshal(report); err != nil || !strings.Contains(string(encoded), text) {
 		t.Errorf("the report does not mention %q: %s", text, encoded)

@@ -92,7 +92,7 @@ type Counts struct {
 	// Superseded objects were written after the watermark by someone else, or by a write whose reply was lost.
 	// +optional
 	Superseded int64 `json:"superseded"`
-	// Deleted objects were gone before their turn.
+	// Deleted objects were gone before their write.
 	// +optional
 	Deleted int64 `json:"deleted"`
 	// Failed objects may still be stale.

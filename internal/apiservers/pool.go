@@ -1,0 +1,190 @@
+// Package apiservers finds a cluster's live API servers, holds a connection to
+// each, and reads what their metrics say about encryption and storage.
+package apiservers
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/rest"
+	"k8s.io/utils/clock"
+
+	"github.com/svm-controller/svm-controller/internal/apierror"
+	"github.com/svm-controller/svm-controller/internal/encryption"
+	"github.com/svm-controller/svm-controller/internal/pacing"
+)
+
+const (
+	// searchWidth connections are opened together, so that a round-robin balancer spreads them.
+	searchWidth = 2
+	// A search is repeated this often at most, unless a server comes or goes.
+	minSearchInterval = 10 * time.Second
+	// While several callers ask, a scrape is followed by a pause of pauseFactor times its length, in which more gather.
+	pauseFactor = 2
+	maxPause    = time.Second
+	// restartPeriod is how long a server that was lost is expected back.
+	restartPeriod = time.Minute
+	// distrustPeriod is how long connections are not relied on after one has changed servers.
+	distrustPeriod = 5 * time.Minute
+)
+
+// Pool scrapes the API servers behind one address. It is safe for concurrent use.
+type Pool struct {
+	config *rest.Config
+	clock  clock.Clock
+
+	callers atomic.Int32
+
+	// lock guards the fields below. It is a channel so that a caller can give up waiting.
+	lock       chan struct{}
+	servers    []endpoint
+	leases     []string
+	last       *Scrape
+	lastErr    error
+	lastBegan  time.Time
+	pauseUntil time.Time
+	nextSearch time.Time
+	trustAgain time.Time
+	// everScraped means that metrics could once be read.
+	everScraped  bool
+	refusedSince time.Time
+	// expected is the most servers known at once, until expectUntil has passed without them.
+	expected    int
+	expectUntil time.Time
+}
+
+// endpoint is a connection, with the last metrics that came over it.
+type endpoint struct {
+	*Conn
+	Metrics
+}
+
+// NewPool returns a pool that connects on first use.
+func NewPool(config *rest.Config, clock clock.Clock) *Pool {
+	return &Pool{config: config, clock: clock, lock: make(chan struct{}, 1)}
+}
+
+// Close ends the connections.
+func (p *Pool) Close() {
+	p.lock <- struct{}{}
+	defer func() { <-p.lock }()
+	for _, server := range p.servers {
+		server.close()
+	}
+	p.servers, p.lastBegan = nil, time.Time{}
+}
+
+// Scrape returns a scrape that began at notBefore or later; concurrent callers share one.
+// An error is an outage. Missing permissions give a scrape with a Gap instead.
+func (p *Pool) Scrape(ctx context.Context, notBefore time.Time) (*Scrape, error) {
+	called := p.clock.Now()
+	p.callers.Add(1)
+	defer p.callers.Add(-1)
+	select {
+	case p.lock <- struct{}{}:
+		defer func() { <-p.lock }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	if p.lastErr != nil {
+		notBefore = called // A failure is news only to those who waited for it.
+	}
+	if !p.lastBegan.IsZero() && !p.lastBegan.Before(notBefore) {
+		return p.last, p.lastErr
+	}
+	if p.callers.Load() > 1 {
+		if err := pacing.Sleep(ctx, p.clock, p.pauseUntil.Sub(p.clock.Now())); err != nil {
+			return nil, err
+		}
+	}
+	began := p.clock.Now()
+	scrape, err := p.scrape(ctx)
+	if ctx.Err() != nil {
+		return nil, ctx.Err()
+	}
+	p.last, p.lastErr, p.lastBegan = scrape, err, began
+	return scrape, err
+}
+
+func (p *Pool) scrape(ctx context.Context) (*Scrape, error) {
+	began, known := p.clock.Now(), len(p.servers)
+	refusal, err := p.refresh(ctx, 0)
+	p.pauseUntil = p.clock.Now().Add(min(pauseFactor*p.clock.Since(began), maxPause))
+	if len(p.servers) < known {
+		p.expected, p.expectUntil = max(p.expected, known), began.Add(restartPeriod)
+	} else if began.After(p.expectUntil) {
+		p.expected = 0
+	}
+	lost := len(p.servers) < p.expected || known == 0
+	if len(p.servers) == 0 && ctx.Err() == nil {
+		refusal, err = p.refresh(ctx, 1)
+	}
+	switch {
+	case len(p.servers) == 0 || ctx.Err() != nil:
+		return nil, errors.Join(err, ctx.Err())
+	case refusal != nil && p.mayBeStarting():
+		return nil, fmt.Errorf("an API server that may be starting: %s", refusal.Error())
+	case refusal != nil:
+		return p.describe(State{Gap: refusal.Error(), NoMetrics: true}), nil
+	}
+	p.everScraped, p.refusedSince = true, time.Time{}
+	leases, leaseErr := p.servers[0].liveLeases(ctx)
+	if leaseErr != nil && !refused(leaseErr) {
+		return nil, fmt.Errorf("listing the API servers' Leases: %w", leaseErr)
+	}
+	if lost || !slices.Equal(leases, p.leases) || p.clock.Now().After(p.nextSearch) {
+		p.leases = leases
+		p.search(ctx)
+	}
+	if len(p.servers) == 0 {
+		return nil, errConnectionLost
+	}
+	return p.report(leaseErr), nil
+}
+
+// mayBeStarting keeps a restarted server, which refuses everything until it has loaded its roles, from passing for one that cannot be checked.
+func (p *Pool) mayBeStarting() bool {
+	if p.refusedSince.IsZero() {
+		p.refusedSince = p.clock.Now()
+	}
+	return p.everScraped && p.clock.Since(p.refusedSince) < apierror.DeniedPatience
+}
+
+func (p *Pool) report(leaseErr error) *Scrape {
+	s := p.describe(State{Leases: p.leases, Restarting: len(p.servers) < p.expected})
+	switch missing := unreached(p.servers, s.Leases); {
+	case p.clock.Now().Before(p.trustAgain):
+		s.Gap, s.NoMetrics, s.Restarting = "a proxy spreads the requests of one connection over several API servers", true, false
+	case leaseErr != nil:
+		s.Gap = fmt.Sprintf("listing the API servers' Leases: %v", leaseErr)
+	case len(s.Leases) == 0:
+		s.Gap = "kube-system has no API server identity Leases"
+	case missing > 0:
+		s.Gap = fmt.Sprintf("%d of %d live API servers could not be reached", missing, len(s.Leases))
+	}
+	return s
+}
+
+// describe adds the servers to a state.
+func (p *Pool) describe(state State) *Scrape {
+	s := &Scrape{State: state}
+	for _, reached := range p.servers {
+		server := Server{Metrics: reached.Metrics}
+		if at := slices.IndexFunc(s.Leases, func(lease string) bool { return encryption.Hash(lease) == server.IDHash }); at >= 0 {
+			server.Lease = s.Leases[at]
+		}
+		s.Servers, s.Conns = append(s.Servers, server), append(s.Conns, reached.Conn)
+	}
+	return s
+}
+
+// refused tells an answer that will not change by itself from an outage.
+func refused(err error) bool {
+	return apierrors.IsForbidden(err) || apierrors.IsNotFound(err) || apierrors.IsMethodNotSupported(err) ||
+		apierrors.IsNotAcceptable(err) || apierrors.IsBadRequest(err) || errors.Is(err, errUnusableMetrics)
+}

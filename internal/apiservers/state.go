@@ -1,0 +1,83 @@
+package apiservers
+
+import (
+	"maps"
+	"slices"
+	"time"
+)
+
+// Server is an API server that was reached.
+type Server struct {
+	Metrics
+	// Lease names its identity Lease, if the metrics allow the two to be matched.
+	Lease string
+}
+
+// Name identifies the server in messages.
+func (s Server) Name() string {
+	if s.Lease != "" {
+		return s.Lease
+	}
+	return "the API server started at " + time.Unix(int64(s.Started), 0).UTC().Format(time.RFC3339)
+}
+
+// State is what the API servers said at one time, as plain data. It is shared, so it must not be changed.
+type State struct {
+	// Servers has an entry for each process reached, and at least one.
+	Servers []Server
+	// Leases names the identity Leases of the live servers.
+	Leases []string
+	// Gap says why Servers may not be all of the live ones. It is empty if they are.
+	Gap string
+	// NoMetrics means that the Metrics are empty, or cannot be tied to a connection. Gap says why.
+	NoMetrics bool
+	// Restarting means that a server was lost in the last minute, and none has taken its place yet.
+	Restarting bool
+}
+
+// Encryption is the encryption state of the servers that were reached.
+type Encryption struct {
+	// Configured means that some server shows signs of an EncryptionConfiguration.
+	Configured bool
+	// SharedCounters means that some server's counters add all resources together.
+	SharedCounters bool
+	// Agreed means that no two servers show different config hashes or KMS key IDs.
+	// Servers older than 1.34 show no config hash, and so may differ unseen.
+	Agreed bool
+	// ConfigHash, and each KMS v2 provider's current key ID hash, are set if Agreed.
+	ConfigHash string
+	KeyIDs     map[string]string
+	// Resources were seen encrypted by some server since it started. SharedCounters counters name none.
+	Resources []string
+}
+
+// Encryption sums up the servers' metrics.
+func (s State) Encryption() Encryption {
+	first := s.Servers[0]
+	e := Encryption{Agreed: true, ConfigHash: first.ConfigHash, KeyIDs: map[string]string{}}
+	for _, server := range s.Servers {
+		e.Configured = e.Configured || server.Configured()
+		e.SharedCounters = e.SharedCounters || server.SharedCounters()
+		e.Agreed = e.Agreed && server.ConfigHash == first.ConfigHash
+		e.Resources = append(e.Resources, server.EncryptedResources()...)
+		ids := server.KeyIDs()
+		for provider, id := range ids {
+			// A provider that a reload removed lingers in the metrics until that server restarts.
+			other, shared := e.KeyIDs[provider]
+			e.Agreed = e.Agreed && (!shared || other == id)
+		}
+		maps.Copy(e.KeyIDs, ids)
+	}
+	if !e.Agreed {
+		e.ConfigHash, e.KeyIDs = "", nil
+	}
+	slices.Sort(e.Resources)
+	e.Resources = slices.Compact(e.Resources)
+	return e
+}
+
+// SameKeys reports whether the metrics alone show that all servers reached write the same keys.
+func (s State) SameKeys() bool {
+	e := s.Encryption()
+	return len(s.Servers) == 1 || !e.Configured || e.Agreed && e.ConfigHash != ""
+}

@@ -1,0 +1,91 @@
+package assurance
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strconv"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/svm-controller/svm-controller/internal/apiservers"
+	"github.com/svm-controller/svm-controller/internal/encryption"
+)
+
+// Fingerprint is what must stay the same from the watermark to the end of a migration.
+// Its JSON is part of checkpoint format 1, and holds no key material.
+type Fingerprint struct {
+	Version string         `json:"v,omitempty"`
+	Key     encryption.Key `json:"k,omitzero"`
+	// Configs and KeyIDs hold the short hashes of the loaded files, and of the current KMS key IDs.
+	Configs []string `json:"c,omitempty"`
+	KeyIDs  []string `json:"i,omitempty"`
+	// Processes has each server's KeyGeneration, by its start time. It is empty if the servers could not be read.
+	Processes map[string]string `json:"e,omitempty"`
+	// Agreed means that all live servers were seen on one target.
+	Agreed bool `json:"a,omitempty"`
+}
+
+// Fingerprint sums up the observation.
+func (o Observation) Fingerprint() Fingerprint {
+	f := fingerprintOf(o.State)
+	f.Version, f.Key = o.versionHash(), o.WriteKey()
+	f.Agreed = !o.State.NoMetrics && o.State.Gap == "" && o.Disagreement() == "" && (o.State.SameKeys() || f.Key != encryption.Key{})
+	return f
+}
+
+func fingerprintOf(state apiservers.State) Fingerprint {
+	if state.NoMetrics {
+		return Fingerprint{}
+	}
+	processes, configs, ids := map[string]string{}, sets.New[string](), sets.New[string]()
+	for _, server := range state.Servers {
+		processes[strconv.FormatFloat(server.Started, 'f', -1, 64)] = server.KeyGeneration()
+		configs.Insert(encryption.ShortHash(server.ConfigHash))
+		for _, id := range server.KeyIDs() {
+			ids.Insert(encryption.ShortHash(id))
+		}
+	}
+	return Fingerprint{Processes: processes, Configs: sets.List(configs.Delete("")), KeyIDs: sets.List(ids)}
+}
+
+func (f Fingerprint) String() string {
+	text, _ := json.Marshal(f) // Strings and maps of them always encode.
+	return string(text)
+}
+
+// ParseFingerprint reads what String returned.
+func ParseFingerprint(text string) (f Fingerprint, err error) {
+	if json.Unmarshal([]byte(text), &f) != nil {
+		return Fingerprint{}, errors.New("the checkpoint's record of the target cannot be read")
+	}
+	return f, nil
+}
+
+// MovedTo says why work begun under f no longer counts, or returns "". A restart with the same keys is no move.
+func (f Fingerprint) MovedTo(now Fingerprint) string {
+	var unknown encryption.Key
+	switch {
+	case f.Version != "" && now.Version != "" && f.Version != now.Version:
+		return "the storage version changed"
+	case f.Key != unknown && now.Key != unknown && !f.Key.MayBe(now.Key) && !now.Key.MayBe(f.Key):
+		return fmt.Sprintf("the write key changed from %s to %s", f.Key, now.Key)
+	case len(f.Processes) == 0 || len(now.Processes) == 0:
+		return ""
+	case !sets.New(f.KeyIDs...).HasAll(now.KeyIDs...):
+		return "the KMS key ID changed"
+	case !sets.New(f.Configs...).HasAll(now.Configs...) || len(f.Configs) > 0 && len(now.Configs) == 0:
+		return "the encryption configuration changed"
+	}
+	for process, generation := range now.Processes {
+		if earlier, ok := f.Processes[process]; ok && earlier != generation {
+			return "an API server reloaded its keys"
+		}
+	}
+	return ""
+}
+
+// processesChanged reports whether a server has started or stopped since f. What it loaded in between is lost.
+func (f Fingerprint) processesChanged(now apiservers.State) bool {
+	return len(f.Processes) > 0 && !sets.KeySet(f.Processes).Equal(sets.KeySet(fingerprintOf(now).Processes))
+}

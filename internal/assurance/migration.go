@@ -1,0 +1,145 @@
+package assurance
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/svm-controller/svm-controller/internal/encryption"
+	"github.com/svm-controller/svm-controller/internal/storage"
+)
+
+// Level says how much a migration proved.
+type Level string
+
+// The levels, from the weakest.
+const (
+	Assumed  Level = "Assumed"
+	Agreed   Level = "Agreed"
+	Verified Level = "Verified"
+)
+
+// Migration is the evidence about a migration, gathered after its last write.
+type Migration struct {
+	Before Fingerprint
+	After  Observation
+	// Count is against After.Target(). CountedBy says how it was made, and is empty if it was not.
+	Count     storage.Count
+	CountedBy string
+	// NotCounted says what stood in the way of a count, or of a better one.
+	NotCounted string
+	// SampleEncrypted means that one object was seen to be encrypted.
+	SampleEncrypted bool
+}
+
+// Verdict is what can be said about a migration.
+type Verdict struct {
+	// Redo says why the work must start over. The other fields are then zero.
+	Redo string
+	// Stale counts the objects that are certainly not on the target. StaleObjects names those that could be singled out.
+	Stale        int
+	StaleObjects []string
+	// Reason says what the Level rests on, and what was missing.
+	Level     Level
+	Reason    string
+	Encrypted bool
+}
+
+// Verdict judges a migration. Each level needs all that the one before it does.
+func (m Migration) Verdict() Verdict {
+	if redo := cmp.Or(m.TargetMoved(), m.restartUnaccountedFor()); redo != "" {
+		return Verdict{Redo: redo}
+	}
+	v := Verdict{Level: Assumed, Stale: m.Count.Stale, StaleObjects: m.Count.StaleObjects, Encrypted: m.After.Encrypted() || m.SampleEncrypted}
+	for form := range m.Count.Forms {
+		v.Encrypted = v.Encrypted || form.Key != encryption.Plaintext()
+	}
+	switch {
+	case v.Stale > 0:
+		v.Reason = fmt.Sprintf("%d of %d objects are not stored as expected, counted %s", v.Stale, m.Count.Objects, m.CountedBy)
+	case m.whyNotAgreed() != "":
+		v.Reason = "the API servers could not be checked: " + m.whyNotAgreed()
+	case m.whyNotVerified() != "":
+		v.Level, v.Reason = Agreed, fmt.Sprintf("%s on one target before and after; %s", m.everyServer("was", "were"), m.whyNotVerified())
+	default:
+		v.Level, v.Reason = Verified, m.describeVerified()
+	}
+	return v
+}
+
+// TargetMoved says why the work must start over, whatever a count would show.
+func (m Migration) TargetMoved() string {
+	if len(m.Before.Processes) > 0 && m.After.State.NoMetrics {
+		return "the API servers can no longer be checked, so a change of keys would go unseen"
+	}
+	return cmp.Or(m.Before.MovedTo(m.After.Fingerprint()), m.After.Disagreement())
+}
+
+// Restarted reports whether a restart has wiped the counters that would show a change of keys, so that the objects have to tell.
+func (m Migration) Restarted() bool {
+	return m.After.State.Encryption().Configured && m.Before.processesChanged(m.After.State)
+}
+
+func (m Migration) restartUnaccountedFor() string {
+	if m.Restarted() && (m.Count.Stale > 0 || !m.everyKeySeen()) {
+		return "an API server restarted, and not every object could be shown to be under the key that it writes now"
+	}
+	return ""
+}
+
+// whyNotAgreed says why not every live server is known to have written the target throughout.
+func (m Migration) whyNotAgreed() string {
+	o, expect := m.After, m.After.Expect
+	keyKnown := o.WriteKey() != encryption.Key{}
+	configLoaded := expect.Hash() != "" && o.serversWithConfig(expect.Hash()) == len(o.State.Servers)
+	switch {
+	case o.State.Gap != "":
+		return o.State.Gap
+	case !keyKnown && (!o.State.SameKeys() || expect.HasKey() && !configLoaded):
+		return o.WhyWriteKeyUnknown()
+	case !expect.HasKey() && expect.Hash() != "" && !configLoaded:
+		return "they show no hash of their encryption configuration, as before Kubernetes 1.34"
+	case expect.HasKey() && o.State.Encryption().SharedCounters && !m.everyKeySeen():
+		return "their counters add all resources together, and " + m.whyNotVerified()
+	case !m.Before.Agreed && m.whyNotVerified() != "":
+		return "not all of them were seen when the migration began"
+	}
+	return ""
+}
+
+// whyNotVerified says why the count does not show that nothing is stale.
+func (m Migration) whyNotVerified() string {
+	switch count := m.Count; {
+	case m.CountedBy == "":
+		return cmp.Or(m.NotCounted, "what is stored is counted only for an expected key, or with access to etcd")
+	case count.Undecided > 0:
+		return fmt.Sprintf("the count left %d objects undecided: %s", count.Undecided, count.Doubt)
+	case m.After.Target().Key == encryption.Key{} && count.Objects > 0:
+		return "the write key is not known"
+	case count.VersionUnseen > 0 && m.After.Expect == encryption.Expectation{}:
+		return fmt.Sprintf("the stored version of %d objects could not be seen", count.VersionUnseen)
+	}
+	return ""
+}
+
+// everyKeySeen reports whether every object was held against a key.
+func (m Migration) everyKeySeen() bool {
+	return m.CountedBy != "" && m.Count.Undecided == 0 && m.After.Target().Key != encryption.Key{}
+}
+
+func (m Migration) describeVerified() string {
+	text := fmt.Sprintf("%s %s, and nothing is stale, counted %s", m.everyServer("writes", "write"), cmp.Or(m.After.Target().Key.String(), "the target"), m.CountedBy)
+	if m.Count.VersionUnseen > 0 {
+		text += "; the count shows keys, not storage versions"
+	}
+	if m.NotCounted != "" {
+		text += "; " + m.NotCounted
+	}
+	return text
+}
+
+func (m Migration) everyServer(singular, plural string) string {
+	if n := len(m.After.State.Servers); n > 1 {
+		return fmt.Sprintf("all %d API servers %s", n, plural)
+	}
+	return "the one API server " + singular
+}

@@ -1,0 +1,103 @@
+// Package assurance has every rule that makes a migration Agreed or Verified, or a key or
+// version safe to drop. The rules are pure functions of plain data, which package evidence gathers.
+//
+//   - agreement.go: may a migration begin?
+//   - fingerprint.go: does the work done so far still count?
+//   - migration.go: what does a finished migration prove?
+//   - safety.go and writers.go: what does verify say?
+package assurance
+
+import (
+	"cmp"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/svm-controller/svm-controller/internal/apiservers"
+	"github.com/svm-controller/svm-controller/internal/catalog"
+	"github.com/svm-controller/svm-controller/internal/encryption"
+	"github.com/svm-controller/svm-controller/internal/storage"
+)
+
+// NotServed stands in Observation.VersionHashes for a server that lacks the resource.
+const NotServed = "not served"
+
+// Subject is what is being migrated or verified.
+type Subject struct {
+	Resource catalog.Resource
+	// StorageVersion is a CRD's storage version, and empty for built-in resources.
+	StorageVersion string
+	Namespaces     []string
+	Expect         encryption.Expectation
+}
+
+// Observation is what the API servers showed about one resource at one time.
+type Observation struct {
+	Subject
+	State apiservers.State
+	// VersionHashes has each server's storageVersionHash.
+	VersionHashes []string
+	// WriteKeys has, for each server, the keys that it may be writing. It is nil
+	// if they were not probed, and WriteKeysUnknown may say why.
+	WriteKeys        [][]encryption.Key
+	WriteKeysUnknown string
+}
+
+// WriteKey returns the key that all servers were seen to write, or zero.
+func (o Observation) WriteKey() encryption.Key {
+	all := slices.Concat(o.WriteKeys...)
+	if len(all) == 0 || len(all) != len(o.WriteKeys) || len(slices.Compact(all)) > 1 {
+		return encryption.Key{}
+	}
+	return all[0]
+}
+
+// WhyWriteKeyUnknown explains a zero WriteKey.
+func (o Observation) WhyWriteKeyUnknown() string {
+	return cmp.Or(o.WriteKeysUnknown, "other clients' traffic hid the write key")
+}
+
+// Target returns the form that objects should be in: under the key that is written, or else the expected one.
+func (o Observation) Target() storage.Target {
+	key := cmp.Or(o.WriteKey(), withCurrentID(o.Expect.Key(), o.State))
+	if o.WriteKey().Provider == "" && o.WriteKey() != (encryption.Key{}) {
+		key.Provider = o.Expect.Provider
+	}
+	return storage.Target{Key: key, VersionHash: o.versionHash(), SingleVersion: o.store().Group == ""}
+}
+
+// Encrypted reports whether the resource is known to be written encrypted.
+func (o Observation) Encrypted() bool {
+	key := o.WriteKey()
+	return key != encryption.Key{} && key != encryption.Plaintext() || slices.Contains(o.State.Encryption().Resources, o.store().String())
+}
+
+// ObjectBytes estimates the mean stored size. It is 0 if unknown.
+func (o Observation) ObjectBytes() (size int64) {
+	for _, server := range o.State.Servers {
+		size = max(size, server.ObjectBytes(o.store()))
+	}
+	return size
+}
+
+func (s Subject) store() schema.GroupResource { return catalog.Store(s.Resource.GVR.GroupResource()) }
+
+func (o Observation) versionHash() string {
+	if o.StorageVersion != "" {
+		return storage.VersionHash(schema.GroupVersionKind{Group: o.Resource.GVR.Group, Version: o.StorageVersion, Kind: o.Resource.Kind})
+	}
+	for _, hash := range o.VersionHashes {
+		if hash != NotServed {
+			return hash
+		}
+	}
+	return ""
+}
+
+// withCurrentID narrows a KMS provider down to its current key ID, since its older IDs have the same name.
+func withCurrentID(key encryption.Key, state apiservers.State) encryption.Key {
+	if id, ok := state.Servers[0].KeyIDs()[key.Name]; ok && key.IDHash == "" && cmp.Or(key.Provider, encryption.KMS) == encryption.KMS {
+		key.Provider, key.IDHash = encryption.KMS, id
+	}
+	return key
+}

@@ -1,0 +1,107 @@
+package encryption
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"golang.org/x/text/encoding/unicode"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/yaml"
+
+	"github.com/svm-controller/svm-controller/internal/catalog"
+)
+
+const (
+	secret = "c2VjcmV0IGlzIHNlY3VyZQ=="
+	header = "apiVersion: apiserver.config.k8s.io/v1\nkind: EncryptionConfiguration\nresources:\n"
+	sample = header + `- resources: [events]
+  providers: [{identity: {}}]
+- resources: [secrets, gone.example.com]
+  providers:
+  - aesgcm: {keys: [{name: k2, secret: ` + secret + `}, {name: k1, secret: b2xk}]}
+  - identity: {}
+- resources: [secrets, "*.apps"]
+  providers: [{kms: {apiVersion: v2, name: vault, endpoint: "unix:///kms.sock"}}]
+`
+)
+
+func read(t *testing.T, text string) *Config {
+	t.Helper()
+	config, err := Read(strings.NewReader(text))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return config
+}
+
+func TestWriteKeysHoweverTheFileWasSaved(t *testing.T) {
+	utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(sample)
+	asJSON, _ := yaml.YAMLToJSON([]byte(sample))
+	want := map[string]string{
+		"secrets": "aesgcm:k2 true", "deployments.apps": "kms:vault true",
+		"events.events.k8s.io": "identity true", "configmaps": "identity false",
+	}
+	for name, text := range map[string]string{
+		"clean": sample, "CRLF": strings.ReplaceAll(sample, "\n", "\r\n"), "BOM": "\ufeff" + sample,
+		"UTF-16": utf16, "JSON": strings.ReplaceAll(string(asJSON), "/", `\/`), "document marks": "# keys\n---\n" + sample + "---\n",
+	} {
+		config, got := read(t, text), map[string]string{}
+		for resource := range want {
+			key, covered := config.WriteKey(schema.ParseGroupResource(resource))
+			got[resource] = fmt.Sprint(key, covered)
+		}
+		if diff := cmp.Diff(want, got); diff != "" {
+			t.Errorf("%s: %s", name, diff)
+		}
+		if strings.Contains(fmt.Sprintf("%#v", config), secret) {
+			t.Errorf("%s: the config keeps key material", name)
+		}
+	}
+}
+
+func TestSelectNamesWhatCannotBeReached(t *testing.T) {
+	var stores []catalog.Resource
+	for _, name := range []string{"secrets", "configmaps", "deployments.apps"} {
+		stores = append(stores, catalog.Resource{GVR: schema.ParseGroupResource(name).WithVersion("v1"), Verbs: []string{"get", "list", "patch"}})
+	}
+	down := errors.New("unavailable")
+	covered, unreachable := read(t, sample).Select(stores, map[schema.GroupVersion]error{{Group: "apps", Version: "v2"}: down, {Group: "metrics.k8s.io", Version: "v1"}: down})
+	if got := fmt.Sprint(covered); got != "[secrets deployments.apps]" {
+		t.Errorf("covered %s", got)
+	}
+	want := []string{"apps/v2 (its discovery failed)", "events (not served by the API)", "gone.example.com (not served by the API)"}
+	if diff := cmp.Diff(want, unreachable); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestErrorsNameTheCauseAndNeverASecret(t *testing.T) {
+	rule := func(resources, providers string) string {
+		return header + "- resources: [" + resources + "]\n  providers: [" + providers + "]\n"
+	}
+	for _, test := range []struct{ text, want string }{
+		{"", "not an EncryptionConfiguration"},
+		{"kind: Secret\ndata: " + secret, "not an EncryptionConfiguration"},
+		{header + "\t- " + secret, "line 4"},
+		{header + "- !!int " + secret, "not valid YAML"},
+		{header, "no resources"},
+		{strings.Repeat("#", maxBytes+1), "1 MiB"},
+		{rule("secrets", ""), "needs both"},
+		{rule("secrets", "{identity: }"), "exactly one"},
+		{rule("secrets", "{aescbc: {keys: []}}"), "no keys"},
+		{rule("secrets", "{aescbc: {keys: [{secret: "+secret+"}]}}"), "without a name"},
+		{rule("secrets", "{aescbc: {keys: ["+secret+"]}}"), "wrong type"},
+		{rule("secrets", "{aescbc: {keys: [{name: k, secret: "+secret+"}, {name: k, secret: b2xk}]}}"), "a new name"},
+		{rule(secret, "{identity: {}}"), "lowercase"},
+		{rule(`"*"`, "{identity: {}}"), `"*.*"`},
+		{rule(`"*.*", secrets`, "{identity: {}}"), "masked"},
+	} {
+		_, err := Read(strings.NewReader(test.text))
+		if err == nil || !strings.Contains(err.Error(), test.want) || strings.Contains(err.Error(), secret[:6]) {
+			t.Errorf("got %v, want an error with %q", err, test.want)
+		}
+	}
+}

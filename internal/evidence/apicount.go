@@ -1,0 +1,181 @@
+package evidence
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/util/retry"
+
+	"github.com/svm-controller/svm-controller/internal/apiservers"
+	"github.com/svm-controller/svm-controller/internal/assurance"
+	"github.com/svm-controller/svm-controller/internal/encryption"
+	"github.com/svm-controller/svm-controller/internal/storage"
+)
+
+const (
+	// Pages are small because metadata has annotations, which can hold a copy of the object.
+	listPageSize = 100
+	batchSize    = 500
+	// Each further sample costs a scrape. Only so many go to naming stale objects, and to resolving doubt.
+	namingSamples = 40
+	doubtSamples  = 120
+	// Under other clients' traffic a few objects are read many times each, until they stand out.
+	repeatedReads     = 32
+	mostRepeatedReads = 512
+)
+
+// countThroughAPI counts the objects under each key from the servers' read counters. Other clients'
+// reads can leave objects undecided, but never make a stale one look current.
+func countThroughAPI(ctx context.Context, scrape *apiservers.Scrape, s assurance.Subject, target storage.Target) (storage.Count, error) {
+	if scrape.NoMetrics {
+		return storage.Count{}, errors.New(scrape.Gap)
+	}
+	var names []cache.ObjectName
+	err := retry.OnError(retry.DefaultRetry, apierrors.IsResourceExpired, func() (err error) {
+		names, err = listNames(ctx, scrape.Conns[0].Metadata, s, false)
+		return err
+	})
+	if err != nil || len(names) == 0 {
+		return storage.Count{}, err
+	}
+	counters := &counterReader{scrape: scrape, resource: s.Resource}
+	if err := counters.start(ctx, names); err != nil {
+		return storage.Count{}, err
+	}
+	count, err := bisect(ctx, names, target.Key, counters.measure)
+	if !target.SingleVersion {
+		count.VersionUnseen = count.Objects - count.Stale
+	}
+	return count, err
+}
+
+// firstIsEncrypted reports whether a first object is seen to be stored under a key.
+func firstIsEncrypted(ctx context.Context, scrape *apiservers.Scrape, s assurance.Subject) bool {
+	names, err := listNames(ctx, scrape.Conns[0].Metadata, s, true)
+	counters := &counterReader{scrape: scrape, resource: s.Resource}
+	if err != nil || len(names) == 0 || counters.start(ctx, names) != nil || counters.uncovered {
+		return false
+	}
+	r, err := counters.measure(ctx, names[:1], repeatedReads)
+	least, _ := r.bounds(encryption.Plaintext())
+	return err == nil && least > 0
+}
+
+// listNames lists the objects, or with firstPage only a few of them.
+func listNames(ctx context.Context, client metadata.Interface, s assurance.Subject, firstPage bool) ([]cache.ObjectName, error) {
+	var names []cache.ObjectName
+	for _, namespace := range s.Resource.Scopes(s.Namespaces) {
+		for options := (metav1.ListOptions{Limit: listPageSize}); ; {
+			page, err := client.Resource(s.Resource.GVR).Namespace(namespace).List(ctx, options)
+			if err != nil {
+				return nil, fmt.Errorf("listing %s: %w", s.Resource, err)
+			}
+			for _, item := range page.Items {
+				names = append(names, cache.NewObjectName(item.Namespace, item.Name))
+			}
+			if firstPage && len(names) > 0 {
+				return names, nil
+			}
+			if options.Continue = page.Continue; options.Continue == "" {
+				break
+			}
+		}
+	}
+	return names, nil
+}
+
+type measureFunc func(ctx context.Context, names []cache.ObjectName, times int) (sample, error)
+
+// bisection halves each batch until its samples leave no doubt.
+type bisection struct {
+	storage.Count
+	want    encryption.Key
+	measure measureFunc
+	samples int
+}
+
+func bisect(ctx context.Context, names []cache.ObjectName, want encryption.Key, measure measureFunc) (storage.Count, error) {
+	b := &bisection{Count: storage.Count{Forms: map[storage.Form]int{}}, want: want, measure: measure}
+	for batch := range slices.Chunk(names, batchSize) {
+		if err := b.resolve(ctx, batch, 1); err != nil {
+			return b.Count, err
+		}
+	}
+	return b.Count, nil
+}
+
+// bounds returns how many of the objects are stale, at least and at most. Traffic only adds
+// to the counters, so it can widen the bounds but not move them past the truth.
+func (r sample) bounds(want encryption.Key) (least, most int) {
+	under, outside := r.usage.Split(want)
+	return max(len(r.read)-under/r.times, 0), min(outside/r.times, len(r.read))
+}
+
+func (r sample) quiet() bool { return r.usage.Total() == len(r.read)*r.times }
+
+func (b *bisection) resolve(ctx context.Context, names []cache.ObjectName, times int) error {
+	r, err := b.measure(ctx, names, times)
+	if err != nil {
+		return err
+	}
+	for _, err := range r.unreadable {
+		b.Objects, b.Undecided, b.Doubt = b.Objects+1, b.Undecided+1, err.Error()
+	}
+	least, most := r.bounds(b.want)
+	settled := most == 0 || least == len(r.read) || least == most && b.samples >= namingSamples
+	if settled || b.samples >= doubtSamples || len(r.read) == 1 && times >= mostRepeatedReads {
+		b.record(r, least, most)
+		return nil
+	}
+	if len(r.read) == 1 {
+		b.samples++
+		return b.resolve(ctx, r.read, max(4*times, repeatedReads))
+	}
+	for half := range slices.Chunk(r.read, (len(r.read)+1)/2) {
+		times := 1
+		if !r.quiet() {
+			times = max(repeatedReads/len(half), 1)
+		}
+		b.samples++
+		if err := b.resolve(ctx, half, times); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (b *bisection) record(r sample, least, most int) {
+	b.Objects += len(r.read)
+	b.Stale += least
+	if b.Undecided += max(most-least, 0); most > least && b.Doubt == "" {
+		b.Doubt = "other keys were used for reading during the count, by these objects or by other clients"
+	}
+	if least == len(r.read) {
+		for _, name := range r.read {
+			b.StaleObjects = append(b.StaleObjects, name.String())
+		}
+	}
+	var current, stale []encryption.Key
+	for _, key := range r.usage.Keys(r.times) {
+		switch {
+		case r.quiet():
+			b.Forms[storage.Form{Key: key}] += r.usage[key] / r.times
+		case key.Is(b.want):
+			current = append(current, key)
+		default:
+			stale = append(stale, key)
+		}
+	}
+	if len(current) == 1 && most < len(r.read) {
+		b.Forms[storage.Form{Key: current[0]}] += len(r.read) - most
+	}
+	if len(stale) == 1 && least > 0 {
+		b.Forms[storage.Form{Key: stale[0]}] += least
+	}
+}

@@ -1,0 +1,103 @@
+// Package evidence gathers, from the API servers and etcd, the plain data that package assurance judges.
+package evidence
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	"k8s.io/client-go/rest"
+	"k8s.io/utils/clock"
+
+	"github.com/svm-controller/svm-controller/internal/apiservers"
+	"github.com/svm-controller/svm-controller/internal/assurance"
+	"github.com/svm-controller/svm-controller/internal/catalog"
+	"github.com/svm-controller/svm-controller/internal/storage"
+)
+
+// maxScrapeAge limits how old a scrape can be, whatever the caller would accept.
+const maxScrapeAge = 10 * time.Second
+
+// Gatherer holds the connections to one cluster. It is safe for concurrent use, and concurrent callers share
+// scrapes. An error from it is an outage, and worth retrying: missing permissions are part of the evidence.
+type Gatherer struct {
+	pool  *apiservers.Pool
+	etcd  *storage.Etcd // nil without etcd
+	clock clock.Clock
+}
+
+// New returns a gatherer that connects on first use.
+func New(config *rest.Config, etcd storage.EtcdConfig, clock clock.Clock) (*Gatherer, error) {
+	source, err := storage.OpenEtcd(etcd)
+	if err != nil {
+		return nil, err
+	}
+	return &Gatherer{pool: apiservers.NewPool(config, clock), etcd: source, clock: clock}, nil
+}
+
+// Close ends all connections.
+func (g *Gatherer) Close() error {
+	g.pool.Close()
+	if g.etcd == nil {
+		return nil
+	}
+	return g.etcd.Close()
+}
+
+// Scrape returns one that began at notBefore or later, and in any case lately.
+func (g *Gatherer) Scrape(ctx context.Context, notBefore time.Time) (*apiservers.Scrape, error) {
+	if oldest := g.clock.Now().Add(-maxScrapeAge); notBefore.Before(oldest) {
+		notBefore = oldest
+	}
+	return g.pool.Scrape(ctx, notBefore)
+}
+
+// DatabaseBytes returns the present size of the largest etcd database.
+func (g *Gatherer) DatabaseBytes(ctx context.Context) (size int64, err error) {
+	scrape, err := g.pool.Scrape(ctx, g.clock.Now())
+	if err != nil {
+		return 0, err
+	}
+	for _, server := range scrape.Servers {
+		size = max(size, server.DatabaseBytes)
+	}
+	if size == 0 {
+		return 0, errors.New(strings.TrimSuffix("the API servers do not show the size of etcd: "+scrape.Gap, ": "))
+	}
+	return size, nil
+}
+
+// observed is an observation, with the connections that it was made over.
+type observed struct {
+	assurance.Observation
+	scrape *apiservers.Scrape
+}
+
+func (o *observed) update(scrape *apiservers.Scrape) { o.scrape, o.State = scrape, scrape.State }
+
+func (g *Gatherer) observe(ctx context.Context, s assurance.Subject, notBefore time.Time) (*observed, error) {
+	o, err := g.observeOnce(ctx, s, notBefore)
+	if err != nil && ctx.Err() == nil {
+		return g.observeOnce(ctx, s, g.clock.Now()) // A shared scrape's connection may have closed since.
+	}
+	return o, err
+}
+
+func (g *Gatherer) observeOnce(ctx context.Context, s assurance.Subject, notBefore time.Time) (*observed, error) {
+	scrape, err := g.Scrape(ctx, notBefore)
+	if err != nil {
+		return nil, err
+	}
+	o := &observed{assurance.Observation{Subject: s, State: scrape.State}, scrape}
+	for _, conn := range scrape.Conns {
+		resource, err := conn.Catalog.Lookup(ctx, s.Resource.GVR)
+		if _, missing := errors.AsType[*catalog.NotFoundError](err); missing {
+			resource.StorageVersionHash = assurance.NotServed
+		} else if err != nil {
+			return nil, err
+		}
+		o.VersionHashes = append(o.VersionHashes, resource.StorageVersionHash)
+	}
+	return o, nil
+}

@@ -1,0 +1,137 @@
+package evidence
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/util/retry"
+
+	"github.com/svm-controller/svm-controller/internal/apierror"
+	"github.com/svm-controller/svm-controller/internal/apiservers"
+	"github.com/svm-controller/svm-controller/internal/encryption"
+)
+
+// Write makes a no-op write to one existing object through the given client.
+type Write func(ctx context.Context, client *http.Client) (rewritten bool, err error)
+
+// ErrNoObjects is what a Write returns when there is nothing to write.
+var ErrNoObjects = errors.New("the resource has no objects")
+
+// A round that other clients' traffic leaves in doubt is repeated with four times the writes.
+const (
+	firstWrites = 4
+	mostWrites  = 64
+)
+
+// probe finds each server's write key. No metric names it, but a no-op write shows it either
+// way: a stale object is written under that key, and a current one is only read under it.
+func (g *Gatherer) probe(ctx context.Context, o *observed, write Write) error {
+	switch {
+	case o.State.NoMetrics:
+		o.WriteKeysUnknown = o.State.Gap
+		return nil
+	case !o.State.Encryption().Configured && !o.Expect.HasKey():
+		o.WriteKeys = slices.Repeat([][]encryption.Key{{encryption.Plaintext()}}, len(o.State.Servers))
+		return nil
+	case write == nil:
+		o.WriteKeysUnknown = "a dry run cannot show which key is written"
+		return nil
+	}
+	// Traffic since the scrape can only cost a round, but shared counters have none to spare.
+	if o.State.Encryption().SharedCounters {
+		fresh, err := g.rescrape(ctx, o.scrape)
+		if err != nil {
+			return err
+		}
+		o.update(fresh)
+	}
+	var previous [][]encryption.Key
+	for writes := firstWrites; writes <= mostWrites; writes *= 4 {
+		keys, err := g.probeRound(ctx, o, write, writes)
+		if err != nil || keys == nil {
+			return err
+		}
+		// Shared counters can show another resource's key, but hardly twice at different strengths.
+		distinct := len(slices.Concat(keys...)) == len(keys)
+		repeated := slices.EqualFunc(keys, previous, slices.Equal)
+		plain := !slices.ContainsFunc(slices.Concat(keys...), func(key encryption.Key) bool { return key != encryption.Plaintext() })
+		if previous = keys; distinct && (repeated || plain || !o.State.Encryption().SharedCounters) {
+			break
+		}
+	}
+	o.WriteKeys = previous
+	return nil
+}
+
+// probeRound returns nil, with the reason in o, if no object can be written.
+func (g *Gatherer) probeRound(ctx context.Context, o *observed, write Write, writes int) ([][]encryption.Key, error) {
+	before := o.scrape
+	wrote := make([]bool, len(before.Servers))
+	for i, conn := range before.Conns {
+		for n := 0; n < writes && !wrote[i]; n++ {
+			err := retry.OnError(retry.DefaultBackoff, apierrors.IsInternalError, func() (err error) {
+				wrote[i], err = write(ctx, conn.HTTP)
+				return err
+			})
+			if err != nil {
+				return nil, o.explainFailedWrite(err)
+			}
+		}
+	}
+	after, err := g.rescrape(ctx, before)
+	if err != nil {
+		return nil, err
+	}
+	o.update(after)
+	keys := make([][]encryption.Key, len(wrote))
+	for i, server := range o.State.Servers {
+		earlier := before.Servers[i].Metrics
+		if server.KeyGeneration() != earlier.KeyGeneration() {
+			return nil, errors.New("an API server changed its keys while they were being checked")
+		}
+		if wrote[i] {
+			keys[i] = server.Usage(apiservers.Writes, o.Resource, earlier).Keys(1)
+		} else {
+			keys[i] = server.Usage(apiservers.Reads, o.Resource, earlier).Keys(writes)
+		}
+		if len(keys[i]) == 0 {
+			keys[i] = []encryption.Key{encryption.Plaintext()} // What the configuration does not cover has no counters.
+		}
+	}
+	return keys, nil
+}
+
+// explainFailedWrite returns an error only for an outage. An object that is refused must not hold up the others.
+func (o *observed) explainFailedWrite(cause error) error {
+	switch {
+	case errors.Is(cause, ErrNoObjects):
+		o.WriteKeysUnknown = "there is no object whose write would show the key"
+	case isOutage(cause):
+		return cause
+	default:
+		o.WriteKeysUnknown = "the write that shows the key failed: " + apierror.Message(cause)
+	}
+	return nil
+}
+
+func isOutage(err error) bool {
+	class := apierror.Classify(err)
+	return class == apierror.Unreachable || class == apierror.Throttled
+}
+
+// rescrape returns a new scrape of the same processes, in the same order.
+func (g *Gatherer) rescrape(ctx context.Context, before *apiservers.Scrape) (*apiservers.Scrape, error) {
+	after, err := g.pool.Scrape(ctx, g.clock.Now())
+	if err != nil {
+		return nil, err
+	}
+	same := slices.Equal(before.Conns, after.Conns) &&
+		slices.EqualFunc(before.Servers, after.Servers, func(a, b apiservers.Server) bool { return a.Started == b.Started })
+	if !same || after.NoMetrics {
+		return nil, apiservers.ErrServersChanged
+	}
+	return after, nil
+}

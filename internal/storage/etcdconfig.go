@@ -1,0 +1,61 @@
+package storage
+
+import (
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net/url"
+	"slices"
+
+	"github.com/spf13/pflag"
+	"go.etcd.io/etcd/client/pkg/v3/transport"
+)
+
+const defaultPrefix = "/registry"
+
+// EtcdConfig says how to read the cluster's etcd. The zero value is no etcd.
+type EtcdConfig struct {
+	Servers                           []string
+	Prefix, CAFile, CertFile, KeyFile string
+}
+
+// AddFlags adds kube-apiserver's flags for etcd.
+func (c *EtcdConfig) AddFlags(flags *pflag.FlagSet) {
+	flags.StringSliceVar(&c.Servers, "etcd-servers", nil, "The cluster's etcd servers (scheme://host:port), comma separated. They are only read, to find the stale objects.")
+	flags.StringVar(&c.Prefix, "etcd-prefix", defaultPrefix, "The prefix of the API server's keys in etcd.")
+	flags.StringVar(&c.CAFile, "etcd-cafile", "", "The certificate authority file for etcd.")
+	flags.StringVar(&c.CertFile, "etcd-certfile", "", "The client certificate file for etcd.")
+	flags.StringVar(&c.KeyFile, "etcd-keyfile", "", "The client key file for etcd.")
+}
+
+// Validate returns every problem with the settings.
+func (c *EtcdConfig) Validate() error {
+	var problems []error
+	for _, server := range c.Servers {
+		parsed, err := url.Parse(server)
+		if err != nil || !slices.Contains([]string{"http", "https", "unix", "unixs"}, parsed.Scheme) || parsed.Host+parsed.Path == "" {
+			problems = append(problems, fmt.Errorf("--etcd-servers: %q is not a URL such as https://127.0.0.1:2379", server))
+		}
+	}
+	switch {
+	case len(c.Servers) == 0 && c.CAFile+c.CertFile+c.KeyFile != "":
+		problems = append(problems, errors.New("the etcd TLS flags need --etcd-servers"))
+	case (c.CertFile == "") != (c.KeyFile == ""):
+		problems = append(problems, errors.New("--etcd-certfile and --etcd-keyfile go together"))
+	default:
+		_, err := c.tls()
+		problems = append(problems, err)
+	}
+	return errors.Join(problems...)
+}
+
+func (c *EtcdConfig) tls() (*tls.Config, error) {
+	if c.CAFile+c.CertFile == "" {
+		return nil, nil
+	}
+	config, err := transport.TLSInfo{TrustedCAFile: c.CAFile, CertFile: c.CertFile, KeyFile: c.KeyFile}.ClientConfig()
+	if err != nil {
+		return nil, fmt.Errorf("the etcd TLS files: %w", err)
+	}
+	return config, nil
+}
