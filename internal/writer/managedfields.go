@@ -13,7 +13,7 @@ import (
 )
 
 // errOwnersErased is retried like any other outage of a webhook.
-var errOwnersErased = apierrors.NewInternalError(errors.New("the API server drops managedFields while the conversion webhook is down"))
+var errOwnersErased = apierrors.NewInternalError(errors.New("the API server does not store new managedFields while the conversion webhook is down"))
 
 func (w *Writer) standing(apiVersion string) crd.Standing {
 	return w.CRD.Standing(apiVersion, w.Trimming)
@@ -81,10 +81,12 @@ func (w *Writer) planRelabel(task *Task, seen observed, op *write) (err error) {
 // servers do when they cannot convert. The dry run before it nearly always
 // shows that; if the webhook went down in between, the next attempt puts them back.
 func (w *Writer) checkOwnersKept(task *Task, op write, written observed) error {
-	if op.managedFields == nil || len(written.managedFields) > 0 {
+	erased := len(written.managedFields) == 0
+	// Newer servers put the old entries back in place of erasing them.
+	if op.managedFields == nil || !erased && !w.NeedsRelabel(written.Object) {
 		return nil
 	}
-	if !op.dryRun {
+	if erased && !op.dryRun {
 		task.erased = op.managedFields
 	}
 	return errOwnersErased
