@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	testingclock "k8s.io/utils/clock/testing"
 
+	"github.com/svm-controller/svm-controller/internal/apiservers"
 	"github.com/svm-controller/svm-controller/internal/assurance"
 	"github.com/svm-controller/svm-controller/internal/catalog"
 	"github.com/svm-controller/svm-controller/internal/encryption"
