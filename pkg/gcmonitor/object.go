@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// No name, uid or field manager can hold this byte.
+// No uid, resourceVersion or field manager can hold this byte. Some names can, so a key is found from the end.
 const separator = "\x00"
 
 // Object is what a monitor keeps of one object: 32 bytes, and its key, uid and
@@ -48,7 +48,9 @@ func NewObject(meta *metav1.ObjectMeta) Object {
 }
 
 // Key returns "namespace/name", or the name alone. Snapshots are sorted by it.
-func (o Object) Key() string { return o.identity[:strings.Index(o.identity, separator)] }
+func (o Object) Key() string {
+	return o.identity[:strings.LastIndex(o.identity[:strings.LastIndex(o.identity, separator)], separator)]
+}
 
 // NamespacedName returns the object's namespace, if it has one, and its name.
 func (o Object) NamespacedName() types.NamespacedName {
