@@ -41,7 +41,11 @@ const (
 // DeniedPatience outlasts the time that a restarted server needs to load its roles.
 const DeniedPatience = 10 * time.Second
 
-var notAuthorized = regexp.MustCompile(`cannot \w+ (resource|path) "`)
+var (
+	notAuthorized = regexp.MustCompile(`cannot \w+ (resource|path) "`)
+	// Users choose the names in a message, so those never decide its class.
+	names = regexp.MustCompile(`"(?:\\.|[^"\\])*"|Key: .*?, ResourceVersion`)
+)
 
 // Classify returns the class of a failed request.
 func Classify(err error) Class {
@@ -49,8 +53,9 @@ func Classify(err error) Class {
 	if !ok {
 		return Unreachable
 	}
+	words := names.ReplaceAllString(status.Message, `""`)
 	says := func(phrases ...string) bool {
-		return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(status.Message, phrase) })
+		return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(words, phrase) })
 	}
 	switch code := status.Code; {
 	case says("denied the request", "denied request"): // Admission chooses its own code and words.
@@ -61,7 +66,7 @@ func Classify(err error) Class {
 		return Unreachable
 	case code == http.StatusForbidden && says("not yet ready to handle request"):
 		return Unreachable
-	case code == http.StatusForbidden && notAuthorized.MatchString(status.Message):
+	case code == http.StatusForbidden && notAuthorized.MatchString(words):
 		return Denied
 	case code == http.StatusConflict, code == http.StatusGone, code == http.StatusRequestTimeout:
 		return Unexplained
@@ -73,7 +78,7 @@ func Classify(err error) Class {
 		return Refused
 	case says("etcdserver: "), status.Reason == metav1.StatusReasonServerTimeout:
 		return Unreachable
-	case code == http.StatusGatewayTimeout, says("webhook", "rpc error"):
+	case code == http.StatusGatewayTimeout, says("calling webhook", "conversion webhook", "rpc error"):
 		return DependencyDown
 	case status.Reason == metav1.StatusReasonStoreReadError,
 		says("unable to transform", "no matching prefix found", "no matching key was found", "tried to read encrypted data",
