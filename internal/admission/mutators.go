@@ -44,8 +44,8 @@ func NewMutators(client *metaclient.Client, clock clock.PassiveClock) *Mutators 
 }
 
 // MayMutate reports whether a mutating webhook matches updates of a resource, or any
-// mutating admission policy exists, as of notBefore. known is false if that could not be read.
-func (m *Mutators) MayMutate(ctx context.Context, resource schema.GroupResource, notBefore time.Time) (may, known bool) {
+// mutating admission policy exists, as of notBefore. What cannot be read is left out.
+func (m *Mutators) MayMutate(ctx context.Context, resource schema.GroupResource, notBefore time.Time) bool {
 	m.mu.Lock()
 	c := m.latest
 	m.mu.Unlock()
@@ -56,7 +56,7 @@ func (m *Mutators) MayMutate(ctx context.Context, resource schema.GroupResource,
 		m.mu.Unlock()
 	}
 	matched := slices.ContainsFunc(c.rules, func(rule registrationv1.RuleWithOperations) bool { return matches(rule, resource) })
-	return matched || c.hasPolicies, c.complete
+	return matched || c.hasPolicies
 }
 
 func (m *Mutators) read(ctx context.Context) configuration {

@@ -11,10 +11,11 @@ import (
 	"github.com/svm-controller/svm-controller/pkg/gcmonitor"
 )
 
-// SetComparison decides whether whole objects are read, given whether admission may change them, and whether that is known.
-func (w *Writer) SetComparison(mutable, known bool) {
+// SetComparison decides whether whole objects are read, given whether listed admission may change them.
+// A prediction always reads them, since admission that is loaded from files is in no list.
+func (w *Writer) SetComparison(mutable bool) {
 	predicts := w.DryRun || w.RefuseMutation
-	w.compareWhole = mutable || !known && predicts || w.DryRun && w.CRD != nil
+	w.compareWhole = mutable || predicts
 	// A Secret's data is read only where a prediction was asked for.
 	if w.compareWhole && !predicts && w.Resource.String() == "secrets" {
 		w.compareWhole = false

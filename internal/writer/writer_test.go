@@ -64,13 +64,13 @@ func TestOutcomes(t *testing.T) {
 		"spec mutated": {mutable: true, listed: owned("5"), answers: []answer{owned("5"), owned("6").withSpec(`{"x":"private"}`)},
 			requests: "get apply", want: "rewritten; Mutated: changed by admission: spec.x"},
 		"updated before the read": {mutable: true, listed: owned("5"), answers: []answer{owned("7")}, requests: "get", want: "superseded"},
-		"mutation refused": {set: refuse, listed: owned("5"), answers: []answer{owned("5").withLabel()},
-			requests: "apply?", want: "failed; WouldMutate: admission would change " + metadataChanged},
-		"nothing to refuse": {set: refuse, listed: owned("5"), answers: []answer{owned("5"), owned("6")}, requests: "apply? apply", want: "rewritten"},
-		"mutated only for real": {set: refuse, listed: owned("5"), answers: []answer{owned("5"), owned("6").withLabel()},
-			requests: "apply? apply", want: "rewritten; Mutated: changed by admission: " + metadataChanged},
+		"mutation by unlisted admission refused": {set: refuse, listed: owned("5"), answers: []answer{owned("5"), owned("5").withSpec(`{"x":"private"}`)},
+			requests: "get apply?", want: "failed; WouldMutate: admission would change spec.x"},
+		"nothing to refuse": {set: refuse, listed: owned("5"), answers: []answer{owned("5"), owned("5"), owned("6")}, requests: "get apply? apply", want: "rewritten"},
+		"mutated only for real": {set: refuse, listed: owned("5"), answers: []answer{owned("5"), owned("5"), owned("6").withLabel()},
+			requests: "get apply? apply", want: "rewritten; Mutated: changed by admission: metadata.labels"},
 
-		"dry run": {set: dryRun, listed: owned("5"), answers: []answer{owned("6")}, requests: "apply?", want: "current"},
+		"dry run": {set: dryRun, listed: owned("5"), answers: []answer{owned("5"), owned("6")}, requests: "get apply?", want: "current"},
 		"dry run finds pruning": {conversion: "None", set: dryRun, listed: owned("5"), answers: []answer{owned("5"), owned("5"), owned("5").withSpec(`{"old":1}`)},
 			requests: "get apply? get", want: "current; Pruned: conversion to v2 drops spec.old"},
 		"a field that a webhook moves is not pruned": {conversion: "Webhook", set: dryRun, listed: owned("5"),
@@ -108,7 +108,7 @@ func TestOutcomes(t *testing.T) {
 			if c.set != nil {
 				c.set(w)
 			}
-			w.SetComparison(c.mutable, true)
+			w.SetComparison(c.mutable)
 			writes := 0
 			w.OnWrite = func(time.Duration) { writes++ }
 			task := c.listed.task()
@@ -181,15 +181,13 @@ func TestErasedManagedFieldsArePutBackOnTheSameObjectOnly(t *testing.T) {
 }
 
 func TestWholeObjectsAreReadOnlyWhereNeeded(t *testing.T) {
-	for name, c := range map[string]struct{ secrets, dryRun, refuse, mutable, unknown, whole, warns bool }{
-		"plain":                      {},
-		"plain dry run":              {dryRun: true},
-		"mutable":                    {mutable: true, whole: true},
-		"admission unknown":          {unknown: true},
-		"admission unknown, dry run": {unknown: true, dryRun: true, whole: true},
-		"admission unknown, refuse":  {unknown: true, refuse: true, whole: true},
-		"mutable Secrets":            {secrets: true, mutable: true, warns: true},
-		"mutable Secrets, refuse":    {secrets: true, mutable: true, refuse: true, whole: true},
+	for name, c := range map[string]struct{ secrets, dryRun, refuse, mutable, whole, warns bool }{
+		"plain":                   {},
+		"dry run":                 {dryRun: true, whole: true},
+		"refuse":                  {refuse: true, whole: true},
+		"mutable":                 {mutable: true, whole: true},
+		"mutable Secrets":         {secrets: true, mutable: true, warns: true},
+		"mutable Secrets, refuse": {secrets: true, mutable: true, refuse: true, whole: true},
 	} {
 		w, client := newWriter(object("5"))
 		warned := false
@@ -197,7 +195,7 @@ func TestWholeObjectsAreReadOnlyWhereNeeded(t *testing.T) {
 		if c.secrets {
 			w.Resource.GVR = schema.GroupVersionResource{Version: "v1", Resource: "secrets"}
 		}
-		w.SetComparison(c.mutable, !c.unknown)
+		w.SetComparison(c.mutable)
 		_, err := w.Try(t.Context(), object("5").task())
 		whole := slices.ContainsFunc(client.requests, func(r metaclient.Request) bool { return r.Accept != metaclient.AcceptMetadata })
 		if err != nil || whole != c.whole || warned != c.warns {
