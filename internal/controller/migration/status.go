@@ -41,7 +41,9 @@ func setPhase(m *svmv1.StorageVersionMigration, phase svmv1.Phase, reason, messa
 	}
 	if phase.Finished() {
 		m.Status.CompletionTime = &at
-	} else {
+	}
+	// A running migration has an assurance once its verdict is recorded, just before the trim.
+	if phase != svmv1.PhaseSucceeded && phase != svmv1.PhaseRunning {
 		m.Status.Assurance, m.Status.AssuranceMessage = "", ""
 	}
 }

@@ -95,3 +95,12 @@ func TestRetryWithOtherDemandsStartsOver(t *testing.T) {
 		}
 	}
 }
+
+func TestAssuranceStaysWhileTheTrimIsPending(t *testing.T) {
+	for phase, kept := range map[svmv1.Phase]bool{svmv1.PhaseRunning: true, svmv1.PhaseSucceeded: true, svmv1.PhaseSuspended: false, svmv1.PhaseFailed: false} {
+		m := &svmv1.StorageVersionMigration{Status: svmv1.StorageVersionMigrationStatus{Assurance: svmv1.AssuranceAgreed}}
+		if setPhase(m, phase, "Reason", "", time.Time{}); (m.Status.Assurance != "") != kept {
+			t.Errorf("%s: the assurance is %q", phase, m.Status.Assurance)
+		}
+	}
+}
