@@ -105,6 +105,17 @@ func (m Metrics) Configured() bool {
 	return m.ConfigHash != "" || m.Reloads > 0 || len(m.Operations) > 0 || len(m.KeyIDReports) > 0
 }
 
+// CountersMissing reports whether a read that moves no counter may still have been of an encrypted value.
+func (m Metrics) CountersMissing() bool {
+	for one := range m.Operations {
+		// This is what --allow-metric-labels puts in place of other values.
+		if slices.Contains([]string{one.Resource, one.Prefix, string(one.Direction)}, "unexpected") {
+			return true
+		}
+	}
+	return len(m.Operations) == 0 && m.Configured()
+}
+
 // SharedCounters reports whether the counters add all resources together, as those of older servers do.
 func (m Metrics) SharedCounters() bool { return len(m.Operations) > 0 && !m.PerResource() }
 

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -93,16 +92,37 @@ func TestAPageThatIsNotMetrics(t *testing.T) {
 	}
 }
 
-func TestLeases(t *testing.T) {
-	lease := func(name string, age time.Duration) coordinationv1.Lease {
-		return coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: coordinationv1.LeaseSpec{RenewTime: new(metav1.NewMicroTime(time.Unix(1e9, 0).Add(-age)))}}
-	}
-	names := live([]coordinationv1.Lease{lease("a", 0), lease("dead", time.Minute), {}, lease("b", 11*time.Second)})
-	if !slices.Equal(names, []string{"a", "b"}) {
-		t.Fatalf("live: %v", names)
-	}
+func TestUnreached(t *testing.T) {
+	names := []string{"a", "b"}
 	a := endpoint{Metrics: Metrics{IDHash: encryption.Hash("a")}}
 	if twins, withNameless := unreached([]endpoint{a, a}, names), unreached([]endpoint{a, {}}, names); twins != 1 || withNameless != 0 {
 		t.Errorf("unreached: %d with two servers on one Lease, %d with a server that shows no ID", twins, withNameless)
+	}
+}
+
+func TestALeaseThatIsRenewedIsLiveWhateverTimeItShows(t *testing.T) {
+	start := time.Unix(1e9, 0)
+	lease := func(name string, renewed time.Duration) coordinationv1.Lease {
+		return coordinationv1.Lease{
+			ObjectMeta: metav1.ObjectMeta{Name: name, ResourceVersion: renewed.String()},
+			Spec:       coordinationv1.LeaseSpec{RenewTime: new(metav1.NewMicroTime(start.Add(renewed)))},
+		}
+	}
+	var seen renewals
+	for _, step := range []struct {
+		at, behind time.Duration
+		want       string
+	}{
+		{0, -50, "[a] true"},
+		{9, -40, "[a behind] true"},
+		{12, -40, "[a behind] false"},
+		{600, 550, "[a behind] false"},
+		{640, 550, "[a] false"},
+	} {
+		leases := []coordinationv1.Lease{lease("a", step.at*time.Second), lease("behind", step.behind*time.Second), lease("dead", -time.Minute), {}}
+		next, live, undecided := seen.after(leases, start.Add(step.at*time.Second))
+		if seen = next; fmt.Sprint(live, undecided) != step.want {
+			t.Errorf("after %d s: live %v, undecided %t", step.at, live, undecided)
+		}
 	}
 }

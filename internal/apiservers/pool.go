@@ -22,6 +22,8 @@ import (
 const (
 	// searchWidth connections are opened together, so that a round-robin balancer spreads them.
 	searchWidth = 2
+	// pinningScrapes over one connection must all reach one server.
+	pinningScrapes = 4
 	// A search is repeated this often at most, unless a server comes or goes.
 	minSearchInterval = 10 * time.Second
 	// While several callers ask, a scrape is followed by a pause of pauseFactor times its length, in which more gather.
@@ -44,6 +46,7 @@ type Pool struct {
 	lock       chan struct{}
 	servers    []endpoint
 	leases     []string
+	renewals   renewals
 	last       *Scrape
 	lastErr    error
 	lastBegan  time.Time
@@ -133,7 +136,7 @@ func (p *Pool) scrape(ctx context.Context) (*Scrape, error) {
 		return p.describe(State{Gap: refusal.Error(), NoMetrics: true}), nil
 	}
 	p.everScraped, p.refusedSince = true, time.Time{}
-	leases, leaseErr := p.servers[0].liveLeases(ctx)
+	leases, leaseErr := p.liveLeases(ctx, p.servers[0].Conn)
 	if leaseErr != nil && !refused(leaseErr) {
 		return nil, fmt.Errorf("listing the API servers' Leases: %w", leaseErr)
 	}

@@ -21,12 +21,33 @@ func (p *Pool) search(ctx context.Context) {
 			break
 		}
 	}
-	if len(p.servers) > known {
-		_, _ = p.refresh(ctx, 0) // With a second server known, see whether connections stay with theirs.
+	if len(p.servers) > max(known, 1) {
+		p.checkPinned(ctx)
 	}
 	if ctx.Err() == nil {
 		p.nextSearch = p.clock.Now().Add(max(minSearchInterval, 20*p.clock.Since(began)))
 	}
+}
+
+// checkPinned sees whether a connection stays with its server. Its requests go one
+// after another, since concurrent ones can fall in step with a round-robin proxy.
+func (p *Pool) checkPinned(ctx context.Context) {
+	first := p.servers[0]
+	for range pinningScrapes {
+		if metrics, err := first.scrape(ctx); err != nil || p.noteMove(first.Started, metrics.Started) {
+			return
+		}
+	}
+}
+
+// noteMove tells a restart behind a proxy, which keeps the connection, from a proxy that
+// spreads requests: only that one leads back to an older process, or to one already seen.
+func (p *Pool) noteMove(was, now float64) (moved bool) {
+	moved = now < was || now != was && slices.ContainsFunc(p.servers, func(known endpoint) bool { return known.Started == now })
+	if moved {
+		p.trustAgain = p.clock.Now().Add(distrustPeriod)
+	}
+	return moved
 }
 
 // refresh scrapes over so many new connections or, with none, over the known ones.
@@ -46,8 +67,8 @@ func (p *Pool) refresh(ctx context.Context, connections int) (refusal, failure e
 		return nil, ctx.Err() // The connections are fine, and others are using them.
 	}
 	for i, server := range found {
-		if was := targets[i].Started; errs[i] == nil && was != 0 && was != server.Started && !p.isSuccessor(server, was) {
-			p.trustAgain = p.clock.Now().Add(distrustPeriod)
+		if was := targets[i].Started; errs[i] == nil && was != 0 {
+			p.noteMove(was, server.Started)
 		}
 		seen := slices.ContainsFunc(kept, func(s endpoint) bool { return s.SameProcess(server.Metrics) })
 		switch {
@@ -61,12 +82,6 @@ func (p *Pool) refresh(ctx context.Context, connections int) (refusal, failure e
 	}
 	p.servers = kept
 	return refusal, errors.Join(errs...)
-}
-
-// isSuccessor tells a restart behind a proxy, which keeps the connection, from a
-// proxy that spreads requests: only that one leads back to a process already seen.
-func (p *Pool) isSuccessor(server endpoint, predecessor float64) bool {
-	return server.Started > predecessor && !slices.ContainsFunc(p.servers, func(known endpoint) bool { return known.Started == server.Started })
 }
 
 func (p *Pool) scrapeOver(ctx context.Context, conn *Conn) (_ endpoint, err error) {

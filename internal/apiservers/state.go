@@ -4,6 +4,8 @@ import (
 	"maps"
 	"slices"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 // Server is an API server that was reached.
@@ -74,6 +76,22 @@ func (s State) Encryption() Encryption {
 	slices.Sort(e.Resources)
 	e.Resources = slices.Compact(e.Resources)
 	return e
+}
+
+// KeyNames returns the names of the keys that some server has used since it started.
+func (s State) KeyNames() []string {
+	names := sets.New[string]()
+	for _, server := range s.Servers {
+		for key := range server.usage(Metrics{}, func(Series) bool { return true }) {
+			names.Insert(key.Name)
+		}
+	}
+	return sets.List(names.Delete(""))
+}
+
+// ConfigsDiffer reports whether the servers are seen not to have loaded one file.
+func (s State) ConfigsDiffer() bool {
+	return !s.NoMetrics && slices.ContainsFunc(s.Servers, func(server Server) bool { return server.ConfigHash != s.Servers[0].ConfigHash })
 }
 
 // SameKeys reports whether the metrics alone show that all servers reached write the same keys.

@@ -46,6 +46,17 @@ func (m Metrics) KeysWritten() []encryption.Key {
 	return m.usage(Metrics{}, func(one Series) bool { return one.Direction == Writes }).Keys(1)
 }
 
+// FailedReads counts the values that a key of this name could not decrypt, in any resource.
+// Where a server reads such a value all the same, it has a second secret under the name.
+func (m Metrics) FailedReads(name string) (n int) {
+	for one, total := range m.Operations {
+		if one.Failed && one.Direction == Reads && one.Prefix == name+":" {
+			n += total
+		}
+	}
+	return n
+}
+
 // usage joins the counters that one operation raises: its provider's, and its key's or KMS key ID's.
 func (m Metrics) usage(since Metrics, wanted func(Series) bool) Usage {
 	usage, kmsProviders, keyIDs := Usage{}, Usage{}, Usage{}
@@ -65,8 +76,8 @@ func (m Metrics) usage(since Metrics, wanted func(Series) bool) Usage {
 			}
 		case one.KMSKey != encryption.Key{}:
 			keyIDs[one.KMSKey] += rise
-		case isProvider && parts[0] == encryption.KMS && len(parts) > 2:
-			kmsProviders[encryption.Key{Provider: encryption.KMS, Name: parts[2]}] += rise
+		case isProvider && parts[0] == encryption.KMS && len(parts) > 3:
+			kmsProviders[encryption.Key{Provider: encryption.KMS, Name: strings.Join(parts[2:len(parts)-1], ":")}] += rise
 		case isProvider:
 			providers[parts[0]] += rise
 		case isName:

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/svm-controller/svm-controller/internal/apiservers"
 	"github.com/svm-controller/svm-controller/internal/encryption"
 )
@@ -13,12 +15,78 @@ import (
 // Disagreement says why a write could still be stored in an old form, such as
 // "1 of 2 API servers writes k2". A migration begins only when it is empty.
 func (o Observation) Disagreement() string {
-	return cmp.Or(o.versionsDiffer(), o.expectedKeyNotWritten(), o.expectedConfigNotLoaded(), o.writeKeysDiffer())
+	return cmp.Or(o.versionsDiffer(), o.ConfigMismatch(), o.expectedKeyNotWritten(), o.expectedConfigNotLoaded(), o.writeKeysDiffer(), o.keyIDNotInUse())
 }
 
-// MayTrustStoredKey reports whether an object that is stored under the write key's name needs no write.
-// A name alone is not enough, since an old provider may have a key of the same name.
-func (o Observation) MayTrustStoredKey() bool { return o.WriteKey().Provider != "" }
+// MayProbe reports whether a write can be risked to find out each server's write key.
+func (o Observation) MayProbe() bool { return o.versionsDiffer() == "" && o.ConfigMismatch() == "" }
+
+// ConfigMismatch says why one server may be unable to read what another writes. Where
+// their files differ, reads alone must show that all write one key and can read it.
+func (o Observation) ConfigMismatch() string {
+	key := o.ShownWriteKey()
+	shownByReads := o.Reads.Failure == "" && o.Reads.Objects > 0 && (key == encryption.Plaintext() || o.Reads.UnderWriteKey)
+	if !o.State.ConfigsDiffer() || o.AllowConfigMismatch || o.Reads.NoObjects || shownByReads {
+		return ""
+	}
+	hashes := sets.New[string]()
+	for _, server := range o.State.Servers {
+		hashes.Insert(cmp.Or(encryption.ShortHash(server.ConfigHash), "none shown"))
+	}
+	text := fmt.Sprintf("the API servers have loaded different encryption configurations (%s), so they may write %s under different keys",
+		strings.Join(sets.List(hashes), ", "), o.Resource)
+	if o.Expect.HasKey() {
+		writing := countFunc(o.State.Servers, func(s apiservers.Server) bool { return o.shownWriteKey(s).MayBe(o.Expect.Key()) })
+		text = fmt.Sprintf("%s %s, as far as reads show; %s", o.someServers(writing, "writes", "write"), o.Expect, text)
+	}
+	if o.Reads.Failure != "" {
+		return fmt.Sprintf("%s, and %s. Nothing is written until they have one file%s", text, o.Reads.Failure, o.reloadHint())
+	}
+	return text + ". Nothing is written until they have one file. If the files differ on purpose, set allowConfigMismatch (--allow-config-mismatch)" + o.reloadHint()
+}
+
+// ShownWriteKey returns the key that every server is seen to write, with no write of ours, or zero.
+func (o Observation) ShownWriteKey() encryption.Key {
+	key := o.shownWriteKey(o.State.Servers[0])
+	if slices.ContainsFunc(o.State.Servers, func(s apiservers.Server) bool { return o.shownWriteKey(s) != key }) {
+		return encryption.Key{}
+	}
+	return key
+}
+
+func (o Observation) shownWriteKey(server apiservers.Server) encryption.Key {
+	written := withoutIDs(server.Usage(apiservers.Writes, o.Resource, apiservers.Metrics{}).Keys(1))
+	switch {
+	case o.Expect.HasKey() && server.ConfigHash != "" && server.ConfigHash == o.Expect.Hash():
+		return withoutIDs([]encryption.Key{o.Expect.Key()})[0]
+	case o.Reads.Objects > 0 && leavesUncovered(server, o.Subject):
+		return encryption.Plaintext()
+	case len(written) == 1 && server.Reloads == 0 && !server.SharedCounters():
+		return written[0]
+	}
+	return encryption.Key{}
+}
+
+// leavesUncovered reports whether a server that has read a resource's objects has no rule for them.
+func leavesUncovered(server apiservers.Server, s Subject) bool {
+	return !server.CountersMissing() && !server.SharedCounters() &&
+		len(server.Usage(apiservers.Reads, s.Resource, apiservers.Metrics{}))+len(server.Usage(apiservers.Writes, s.Resource, apiservers.Metrics{})) == 0
+}
+
+// withoutIDs is for sorted keys that were written some time ago. A KMS key ID changes without a reload.
+func withoutIDs(keys []encryption.Key) []encryption.Key {
+	for i := range keys {
+		keys[i].IDHash = ""
+	}
+	return slices.Compact(keys)
+}
+
+// MayTrustStoredKey reports whether an object that is stored under the write key's name may need no write.
+// An old provider can have a key of the same name, and one provider can have two secrets for it.
+func (o Observation) MayTrustStoredKey() bool {
+	key := o.WriteKey()
+	return key.Provider != "" && !slices.ContainsFunc(o.State.Servers, func(s apiservers.Server) bool { return key.Local() && s.FailedReads(key.Name) > 0 })
+}
 
 func (o Observation) versionsDiffer() string {
 	want, servers := o.versionHash(), len(o.VersionHashes)
@@ -63,6 +131,20 @@ func (o Observation) writeKeysDiffer() string {
 		return ""
 	}
 	return fmt.Sprintf("the API servers write %s under different keys: %s%s", o.Resource, keyList(certain), o.reloadHint())
+}
+
+// A server learns of a new KMS key ID before it writes with it.
+func (o Observation) keyIDNotInUse() string {
+	for i, keys := range o.WriteKeys {
+		server := o.State.Servers[i]
+		behind := func(key encryption.Key) bool {
+			return key.IDHash != "" && key.IDHash != cmp.Or(server.KeyIDs()[key.Name], key.IDHash)
+		}
+		if o.Expect.KMSKeyID == "" && len(keys) > 0 && countFunc(keys, behind) == len(keys) {
+			return fmt.Sprintf("the KMS plugin %s has a new key ID, which %s does not write with yet", keys[0].Name, server.Name())
+		}
+	}
+	return ""
 }
 
 func (o Observation) serversWithConfig(hash string) int {

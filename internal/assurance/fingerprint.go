@@ -40,13 +40,17 @@ func fingerprintOf(state apiservers.State) Fingerprint {
 	}
 	processes, configs, ids := map[string]string{}, sets.New[string](), sets.New[string]()
 	for _, server := range state.Servers {
-		processes[strconv.FormatFloat(server.Started, 'f', -1, 64)] = server.KeyGeneration()
+		processes[processID(server)] = server.KeyGeneration()
 		configs.Insert(encryption.ShortHash(server.ConfigHash))
 		for _, id := range server.KeyIDs() {
 			ids.Insert(encryption.ShortHash(id))
 		}
 	}
 	return Fingerprint{Processes: processes, Configs: sets.List(configs.Delete("")), KeyIDs: sets.List(ids)}
+}
+
+func processID(server apiservers.Server) string {
+	return strconv.FormatFloat(server.Started, 'f', -1, 64)
 }
 
 func (f Fingerprint) String() string {

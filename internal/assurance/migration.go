@@ -3,6 +3,7 @@ package assurance
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
 	"github.com/svm-controller/svm-controller/internal/encryption"
 	"github.com/svm-controller/svm-controller/internal/storage"
@@ -17,6 +18,12 @@ const (
 	Agreed   Level = "Agreed"
 	Verified Level = "Verified"
 )
+
+// Reaches reports whether a level is at least another. One that is not listed reaches none.
+func (l Level) Reaches(least Level) bool {
+	levels := []Level{Assumed, Agreed, Verified}
+	return slices.Index(levels, l) >= max(slices.Index(levels, least), 0)
+}
 
 // Migration is the evidence about a migration, gathered after its last write.
 type Migration struct {
@@ -42,6 +49,8 @@ type Verdict struct {
 	Level     Level
 	Reason    string
 	Encrypted bool
+	// WriteKeyProof lets a later verify know the write key without a write.
+	WriteKeyProof string
 }
 
 // Verdict judges a migration. Each level needs all that the one before it does.
@@ -50,6 +59,7 @@ func (m Migration) Verdict() Verdict {
 		return Verdict{Redo: redo}
 	}
 	v := Verdict{Level: Assumed, Stale: m.Count.Stale, StaleObjects: m.Count.StaleObjects, Encrypted: m.After.Encrypted() || m.SampleEncrypted}
+	v.WriteKeyProof = m.After.WriteKeyProof()
 	for form := range m.Count.Forms {
 		v.Encrypted = v.Encrypted || form.Key != encryption.Plaintext()
 	}

@@ -4,7 +4,7 @@
 //   - agreement.go: may a migration begin?
 //   - fingerprint.go: does the work done so far still count?
 //   - migration.go: what does a finished migration prove?
-//   - safety.go and writers.go: what does verify say?
+//   - safety.go, writers.go and keys.go: what does verify say?
 package assurance
 
 import (
@@ -29,6 +29,10 @@ type Subject struct {
 	StorageVersion string
 	Namespaces     []string
 	Expect         encryption.Expectation
+	// AllowConfigMismatch lets a migration write although the servers' files differ.
+	AllowConfigMismatch bool
+	// MustCount asks for a count of what is stored even where nothing is expected.
+	MustCount bool
 }
 
 // Observation is what the API servers showed about one resource at one time.
@@ -41,6 +45,20 @@ type Observation struct {
 	// if they were not probed, and WriteKeysUnknown may say why.
 	WriteKeys        [][]encryption.Key
 	WriteKeysUnknown string
+	// Reads is what reading objects through every server showed.
+	Reads Reads
+}
+
+// Reads is the result of reading the same objects through every server. It is zero if that was not done.
+type Reads struct {
+	// Objects counts those that every server read. NoObjects means that the resource has none.
+	Objects   int
+	NoObjects bool
+	// UnderWriteKey means that one of them is stored under ShownWriteKey, and that no server needed a second secret for it.
+	UnderWriteKey bool
+	// Failure names an object that a server cannot read. ReadByOthers means that another server can.
+	Failure      string
+	ReadByOthers bool
 }
 
 // WriteKey returns the key that all servers were seen to write, or zero.

@@ -26,6 +26,8 @@ type Report struct {
 	FromEtcd   bool
 	APIServers int
 	Resources  []Finding
+	// Keys is nil if the question was about versions.
+	Keys *Keys
 	// StalePaths are the etcd keys of values under an old key that belong to none of the Resources.
 	StalePaths []string
 	Warnings   []string
@@ -35,6 +37,34 @@ type Report struct {
 type Judgement struct {
 	Verdict Safety
 	Reasons []string
+}
+
+// objection is what a requirement returns when it is not met.
+type objection struct {
+	verdict Safety
+	reason  string
+}
+
+func unsafef(format string, args ...any) []objection {
+	return []objection{{Unsafe, fmt.Sprintf(format, args...)}}
+}
+
+func unknownf(format string, args ...any) []objection {
+	return []objection{{Unknown, fmt.Sprintf(format, args...)}}
+}
+
+// judge starts at Unknown. Safe takes evidence, and no objection.
+func judge(evidence bool, objections []objection) Judgement {
+	j := Judgement{Verdict: Unknown}
+	if evidence && len(objections) == 0 {
+		j.Verdict = Safe
+	}
+	for _, o := range objections {
+		if j.Reasons = append(j.Reasons, o.reason); o.verdict == Unsafe {
+			j.Verdict = Unsafe
+		}
+	}
+	return j
 }
 
 // Finding is about one resource.
@@ -52,29 +82,12 @@ type Stored struct {
 	Stale   bool
 }
 
-func (j *Judgement) lower(to Safety) {
-	if to == Unsafe || j.Verdict == Safe {
-		j.Verdict = to
-	}
-}
-
-func (j *Judgement) lowerf(to Safety, format string, args ...any) {
-	j.lower(to)
-	j.Reasons = append(j.Reasons, fmt.Sprintf(format, args...))
-}
-
-func (r *Report) warnf(format string, args ...any) {
-	if warning := fmt.Sprintf(format, args...); !slices.Contains(r.Warnings, warning) {
-		r.Warnings = append(r.Warnings, warning)
-	}
-}
-
 func storedForms(count storage.Count, target storage.Target) (stored []Stored) {
 	for form, objects := range count.Forms {
 		stored = append(stored, Stored{Form: form, Objects: objects, Stale: target.Excludes(form)})
 	}
 	slices.SortFunc(stored, func(a, b Stored) int {
-		return cmp.Or(encryption.Compare(a.Key, b.Key), cmp.Compare(a.APIVersion, b.APIVersion))
+		return cmp.Or(encryption.Compare(a.Key, b.Key), cmp.Compare(a.APIVersion, b.APIVersion), cmp.Compare(a.Proof, b.Proof))
 	})
 	return stored
 }

@@ -1,151 +1,206 @@
 package assurance
 
 import (
-	"maps"
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
 	"github.com/svm-controller/svm-controller/internal/apiservers"
 	"github.com/svm-controller/svm-controller/internal/encryption"
+	"github.com/svm-controller/svm-controller/internal/safetext"
 	"github.com/svm-controller/svm-controller/internal/storage"
 )
 
-const checkEverything = "Use --encryption-config to check all that a key covers."
-
-// Scope is what verify is asked about.
-type Scope struct {
-	Subjects []Subject
-	// File is set when the question is about a whole EncryptionConfiguration.
-	// Unreachable then describes what it covers beyond the Subjects.
-	File        *encryption.Config
-	Unreachable []string
-}
-
-// AboutKeys reports whether a key is to be dropped, and not only a version.
-func (s Scope) AboutKeys() bool {
-	return s.File != nil || slices.ContainsFunc(s.Subjects, func(s Subject) bool { return s.Expect.HasKey() })
-}
-
-// Inventory is the evidence for verify: what is stored, and the servers' state before and after it was counted.
-type Inventory struct {
-	Scope
-	Before, After apiservers.State
-	Resources     []Counted
-	// FromEtcd means that etcd was given. If it is not usable, EtcdErr says why and nothing was counted.
-	FromEtcd bool
-	EtcdErr  error
-	// Elsewhere has the etcd keys of the encrypted values outside the Resources, as far as ElsewhereErr let them be read.
-	Elsewhere    map[encryption.Key][]string
-	ElsewhereErr error
-}
-
-// Counted is one resource's count against its Target, as far as Err let it get.
-type Counted struct {
-	Observation
-	Count storage.Count
-	Err   error
-}
-
-// Report says whether anything still needs an old key or version.
+// Report says whether anything still needs an old key or version. Safe has to meet every requirement listed here.
 func (in Inventory) Report() Report {
-	r := Report{Judgement: Judgement{Verdict: Safe}, FromEtcd: in.FromEtcd}
+	r := Report{FromEtcd: in.FromEtcd}
 	if in.EtcdErr != nil {
-		r.lowerf(Unknown, "%v", in.EtcdErr)
+		r.Judgement = judge(false, unknownf("%v", in.EtcdErr))
+		r.Keys = in.keys(false)
 		return r
 	}
-	for _, counted := range in.Resources {
-		r.Resources = append(r.Resources, in.judgeCount(&r, counted))
-	}
-	for i, counted := range in.Resources {
-		if counted.Expect.HasKey() && !in.After.NoMetrics {
-			in.judgeWriters(&r, &r.Resources[i].Judgement, counted.Subject)
+	allSafe, anyUnsafe := len(in.Resources) > 0, false
+	for _, c := range in.Resources {
+		judgement := judge(c.Err == nil, slices.Concat(
+			in.serversStoreOneVersion(c),
+			in.everyObjectIsCurrent(c),
+			in.nameFitsOneKey(c),
+			everyServerReadsIt(c),
+			in.everyServerWritesTheKey(c),
+		))
+		allSafe, anyUnsafe = allSafe && judgement.Verdict == Safe, anyUnsafe || judgement.Verdict == Unsafe
+		if !in.LeftOut(c.Subject) || judgement.Verdict != Safe {
+			r.Resources = append(r.Resources, Finding{judgement, c.Resource.String(), c.Count, storedForms(c.Count, c.Target())})
 		}
-		r.lower(r.Resources[i].Verdict)
 	}
-	in.judgeServers(&r)
-	if in.FromEtcd {
-		in.judgeRestOfEtcd(&r)
-	} else {
-		in.judgeUnlisted(&r)
+	objections := slices.Concat(
+		in.everyServerWasSeenThroughout(),
+		in.nothingIsOutOfSight(),
+		in.nothingElseIsStale(),
+		in.everyEntryMeansSomething(),
+		in.somethingWasCounted(),
+	)
+	// A key that one rule still writes with must stay, but does not keep the others from going.
+	r.Keys = in.keys(allSafe && len(objections) == 0)
+	r.Judgement = judge(allSafe, append(objections, in.everyRuleWasRotated()...))
+	if anyUnsafe {
+		r.Verdict = Unsafe
+	}
+	r.APIServers, r.Warnings = len(in.After.Servers), in.warnings()
+	for _, group := range in.staleElsewhere() {
+		r.StalePaths = append(r.StalePaths, group.Keys...)
 	}
 	return r
 }
 
-// judgeCount wants every object of a resource to be seen on the target.
-func (in Inventory) judgeCount(r *Report, c Counted) Finding {
-	count := c.Count
-	f := Finding{Resource: c.Resource.String(), Judgement: Judgement{Verdict: Safe}, Count: count, Stored: storedForms(count, c.Target())}
-	if differ := c.versionsDiffer(); differ != "" && in.FromEtcd {
-		f.lowerf(Unsafe, "%s", differ)
+func (in Inventory) serversStoreOneVersion(c Counted) []objection {
+	if differ := c.versionsDiffer(); differ != "" && in.FromEtcd && !in.LeftOut(c.Subject) {
+		return unsafef("%s", differ)
 	}
-	if c.Err != nil {
-		f.lowerf(Unknown, "%v", c.Err)
-	}
-	if count.Stale > 0 {
-		f.lowerf(Unsafe, "stale objects: %d of %d", count.Stale, count.Objects)
-	}
-	if count.Undecided > 0 {
-		f.lowerf(Unknown, "undecided objects: %d of %d: %s", count.Undecided, count.Objects, count.Doubt)
-	}
-	switch {
-	case count.VersionUnseen > 0 && !c.Expect.HasKey():
-		f.lowerf(Unknown, "the stored version of %d objects cannot be seen: they are encrypted, or the storage version is not served", count.VersionUnseen)
-	case count.VersionUnseen > 0 && in.FromEtcd:
-		r.warnf("Encryption hides storage versions, so for encrypted objects this verdict is about keys only.")
-	}
-	return f
+	return nil
 }
 
-// judgeServers wants all live servers to be seen, unchanged, from before the count to after it.
-func (in Inventory) judgeServers(r *Report) {
-	r.APIServers = len(in.After.Servers)
+func (in Inventory) everyObjectIsCurrent(c Counted) (found []objection) {
+	count := c.Count
+	if c.Err != nil {
+		found = unknownf("%v", c.Err)
+	}
+	if count.Stale > 0 {
+		found = append(found, unsafef("stale objects: %d of %d", count.Stale, count.Objects)...)
+		if in.LeftOut(c.Subject) {
+			found = append(found, unsafef("they are encrypted, and the file has no rule for them")...)
+		}
+	}
+	for _, stored := range storedForms(count, c.Target()) {
+		if stored.Proof == storage.WrongSecret {
+			found = append(found, unsafef("the file's secret for %s does not decrypt %d objects that are stored under that name", stored.Key, stored.Objects)...)
+		}
+	}
+	if count.Undecided > 0 {
+		found = append(found, unknownf("undecided objects: %d of %d: %s", count.Undecided, count.Objects, count.Doubt)...)
+	}
+	if count.VersionUnseen > 0 && !c.Expect.HasKey() {
+		found = append(found, unknownf("the stored version of %d objects cannot be seen: they are encrypted, or the storage version is not served", count.VersionUnseen)...)
+	}
+	return found
+}
+
+func (in Inventory) nameFitsOneKey(c Counted) []objection {
+	const remedy = "Rotate to a key with a new name"
+	key, providers := c.key()
+	secondSecret := func(s apiservers.Server) bool { return s.FailedReads(key.Name) > in.earlier(s).FailedReads(key.Name) }
+	switch {
+	case !key.Local():
+		return nil
+	case len(providers) > 1:
+		return unknownf("objects are stored under keys named %s of %s: say which is the new one with --provider", key.Name, strings.Join(providers, " and "))
+	case key.Provider == "" && c.Count.Objects > c.Count.Stale+c.Count.Undecided:
+		return unknownf("the provider of %s could not be told: name it with --provider", key.Name)
+	case in.File != nil && in.File.WriteKeyIsAmbiguous(c.store()):
+		return unknownf("the file gives the name %s to two keys, so it cannot be said which of them can go. %s", key, remedy)
+	case slices.ContainsFunc(in.After.Servers, secondSecret):
+		return unknownf("an API server's first secret for %s failed to decrypt a value under that name, so the name stands for two keys. %s", key, remedy)
+	}
+	return nil
+}
+
+func everyServerReadsIt(c Counted) []objection {
+	switch {
+	case c.Reads.ReadByOthers:
+		return unsafef("%s. Another server can, so their keys differ", c.Reads.Failure)
+	case c.Reads.Failure != "":
+		return unknownf("%s", c.Reads.Failure)
+	}
+	return nil
+}
+
+func (in Inventory) everyServerWasSeenThroughout() []objection {
 	before := fingerprintOf(in.Before)
 	switch moved := before.MovedTo(fingerprintOf(in.After)); {
 	case in.After.Gap != "":
-		r.lowerf(Unknown, "the API servers could not be checked: %s", in.After.Gap)
+		return unknownf("the API servers could not be checked: %s", in.After.Gap)
 	case moved != "":
-		r.lowerf(Unknown, "during the count, %s", moved)
+		return unknownf("during the count, %s", moved)
 	case in.Before.NoMetrics || before.processesChanged(in.After):
-		r.lowerf(Unknown, "during the count, an API server started or stopped")
+		return unknownf("during the count, an API server started or stopped")
 	}
+	return nil
 }
 
-// judgeRestOfEtcd wants no value outside the counted resources to be under an old key.
-func (in Inventory) judgeRestOfEtcd(r *Report) {
-	if in.ElsewhereErr != nil {
-		r.lowerf(Unknown, "the rest of etcd could not be searched: %v", in.ElsewhereErr)
+func (in Inventory) nothingIsOutOfSight() []objection {
+	switch {
+	case in.ElsewhereErr != nil:
+		return unknownf("the rest of etcd could not be searched: %v", in.ElsewhereErr)
+	case !in.FromEtcd && len(in.Unreachable) > 0:
+		return unknownf("only --etcd-servers can check %s", strings.Join(in.Unreachable, "; "))
 	}
-	var allowed []encryption.Key
-	if in.File == nil {
-		for _, subject := range in.Subjects {
-			allowed = append(allowed, subject.Expect.Key())
-		}
-	} else if len(in.Unreachable) > 0 {
-		allowed = in.File.WriteKeys()
-	}
-	for _, key := range slices.SortedFunc(maps.Keys(in.Elsewhere), encryption.Compare) {
-		switch paths := in.Elsewhere[key]; {
-		case slices.ContainsFunc(allowed, func(want encryption.Key) bool { return key.Is(withCurrentID(want, in.After)) }):
-		case in.File != nil:
-			r.lowerf(Unsafe, "other values in etcd are under %s: %d", key, len(paths))
-			r.StalePaths = append(r.StalePaths, paths...)
+	return nil
+}
+
+func (in Inventory) nothingElseIsStale() (found []objection) {
+	for _, g := range in.staleElsewhere() {
+		switch key := g.Form.Key; {
+		case g.Form.Proof == storage.WrongSecret:
+			found = append(found, unsafef("the file's secret for %s does not decrypt %d values of %s in etcd", key, len(g.Keys), g.Resource)...)
+		case key == encryption.Plaintext():
+			found = append(found, unsafef("%d values of %s in etcd are not encrypted, and their rule has no identity provider to read them", len(g.Keys), g.Resource)...)
 		default:
-			r.warnf("Not covered by this verdict: %d other values in etcd are under %s, such as %s. %s", len(paths), key, paths[0], checkEverything)
+			found = append(found, unsafef("other values in etcd are under %s: %d, such as %s", key, len(g.Keys), g.Keys[0])...)
 		}
 	}
+	return found
 }
 
-// judgeUnlisted names what a count through the API has left out.
-func (in Inventory) judgeUnlisted(r *Report) {
-	if len(in.Unreachable) > 0 {
-		r.lowerf(Unknown, "only --etcd-servers can check %s", strings.Join(in.Unreachable, "; "))
-	}
-	others := slices.DeleteFunc(in.After.Encryption().Resources, func(name string) bool {
-		return slices.ContainsFunc(in.Subjects, func(s Subject) bool { return slices.Contains(apiservers.Labels(s.Resource), name) })
+// staleElsewhere judges each value by the rule of its own resource.
+func (in Inventory) staleElsewhere() []storage.Group {
+	return slices.DeleteFunc(slices.Clone(in.Elsewhere), func(g storage.Group) bool {
+		switch {
+		case !in.WholeFile, g.Form.Proof == storage.Unrecognised: // What is not an object needs no key.
+			return true
+		case g.Form.Key == encryption.Plaintext():
+			return slices.Contains(in.File.Keys(g.Resource), encryption.Plaintext())
+		}
+		want, _ := in.File.WriteKey(g.Resource)
+		sure := g.Form.Proof == storage.Decrypted || g.Form.Proof == storage.ByName
+		return sure && g.Form.Key.Is(withCurrentID(want, in.After)) && !in.File.WriteKeyIsAmbiguous(g.Resource)
 	})
-	if len(others) > 0 && in.File == nil {
-		r.warnf("Not covered by this verdict: the API servers also encrypt %s. %s", strings.Join(others, ", "), checkEverything)
-	} else if len(others) > 0 && len(in.Unreachable) == 0 {
-		r.warnf("The API servers have also encrypted %s, which the API does not serve now. Only --etcd-servers can check what is left.", strings.Join(others, ", "))
-	}
 }
+
+func (in Inventory) everyEntryMeansSomething() (found []objection) {
+	for _, unserved := range in.Unserved {
+		if unserved.Nearest != "" && !in.storedElsewhere(unserved.Entry) {
+			found = append(found, unknownf("the file names %s, which the API does not serve. Did you mean %s?", encryption.EntryName(unserved.Entry), unserved.Nearest)...)
+		}
+	}
+	return found
+}
+
+func (in Inventory) storedElsewhere(entry schema.GroupResource) bool {
+	return slices.ContainsFunc(in.Elsewhere, func(g storage.Group) bool {
+		return g.Resource == entry || entry.Resource == "*" && g.Resource.Group == entry.Group
+	})
+}
+
+func (in Inventory) somethingWasCounted() []objection {
+	counted := func(c Counted) bool { return !in.LeftOut(c.Subject) && (c.Count.Objects > 0 || c.Err != nil) }
+	if in.AboutKeys() && !slices.ContainsFunc(in.Resources, counted) {
+		return unknownf("no object was found, so nothing shows which key is in use")
+	}
+	return nil
+}
+
+func (in Inventory) everyRuleWasRotated() (found []objection) {
+	if !in.WholeFile {
+		return nil
+	}
+	for _, use := range keyUses(in.File) {
+		if use.Key != encryption.Plaintext() && len(use.writes) > 0 && len(use.onlyReads) > 0 {
+			found = append(found, unsafef("%s only reads %s, but still writes %s. Put the new key first in every rule, or take this one out of the rules that no longer need it",
+				use.Key, list(use.onlyReads), list(use.writes))...)
+		}
+	}
+	return found
+}
+
+func list(names []string) string { return safetext.List(names, len(names), 8) }

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
 	"github.com/svm-controller/svm-controller/internal/apiservers"
 	"github.com/svm-controller/svm-controller/internal/encryption"
 	"github.com/svm-controller/svm-controller/internal/storage"
@@ -17,7 +19,14 @@ func TestVerifyReport(t *testing.T) {
 	servers := func(servers ...apiservers.Server) func(*Inventory) {
 		return func(in *Inventory) { in.Before, in.After = state(servers...), state(servers...) }
 	}
-	oldValues := map[encryption.Key][]string{aescbc("k1"): {"/registry/configmaps/a/b"}}
+	oldValues := []storage.Group{{Resource: schema.GroupResource{Resource: "configmaps"}, Form: storage.Form{Key: aescbc("k1")}, Keys: []string{"/registry/configmaps/a/b"}}}
+	reloaded := wrote(server(1, "sha256:a", 1), "secrets", "k1", "k2")
+	proved := func(on apiservers.Server, key string) func(*Inventory) {
+		return func(in *Inventory) {
+			servers(reloaded)(in)
+			in.Proofs = ParseWriteKeyProofs([]string{"damaged", Observation{Subject: in.Subjects[0], State: state(on), WriteKeys: writing(key)}.WriteKeyProof()})
+		}
+	}
 	failure := errors.New("it is down")
 	for name, test := range map[string]struct {
 		change func(*Inventory)
@@ -32,28 +41,44 @@ func TestVerifyReport(t *testing.T) {
 		"hidden versions": {func(in *Inventory) {
 			in.Resources[0].Count.VersionUnseen, in.Resources[0].Expect = 3, encryption.Expectation{}
 		}, Unknown, "cannot be seen"},
-		"an upgrade":       {func(in *Inventory) { in.FromEtcd, in.Resources[0].VersionHashes = true, []string{"a", "b"} }, Unsafe, "different versions"},
-		"unusable etcd":    {func(in *Inventory) { in.FromEtcd, in.EtcdErr = true, failure }, Unknown, "it is down"},
-		"a failed search":  {func(in *Inventory) { in.FromEtcd, in.ElsewhereErr = true, failure }, Unknown, "rest of etcd"},
-		"out of scope":     {func(in *Inventory) { in.FromEtcd, in.Elsewhere = true, oldValues }, Safe, "Not covered by this verdict"},
-		"left out of file": {func(in *Inventory) { in.FromEtcd, in.Elsewhere, in.File = true, oldValues, &encryption.Config{} }, Unsafe, "under aescbc:k1"},
-		"not in the API":   {func(in *Inventory) { in.Unreachable = []string{"ranges"} }, Unknown, "only --etcd-servers"},
+		"an upgrade":      {func(in *Inventory) { in.FromEtcd, in.Resources[0].VersionHashes = true, []string{"a", "b"} }, Unsafe, "different versions"},
+		"unusable etcd":   {func(in *Inventory) { in.FromEtcd, in.EtcdErr = true, failure }, Unknown, "it is down"},
+		"a failed search": {func(in *Inventory) { in.FromEtcd, in.ElsewhereErr = true, failure }, Unknown, "rest of etcd"},
+		"out of scope":    {func(in *Inventory) { in.FromEtcd, in.Elsewhere = true, oldValues }, Safe, "Not covered by this verdict"},
+		"no objects":      {func(in *Inventory) { in.Resources[0].Count = storage.Count{} }, Unknown, "no object was found"},
+		"two providers": {func(in *Inventory) {
+			in.Resources[0].Count.Forms = map[storage.Form]int{{Key: aescbc("k2")}: 2, {Key: encryption.Key{Provider: "aesgcm", Name: "k2"}}: 1}
+		}, Unknown, "--provider"},
+		"another provider writes": {func(in *Inventory) {
+			in.Resources[0].Count.Forms = map[storage.Form]int{{Key: encryption.Key{Provider: "aesgcm", Name: "k2"}}: 3}
+		}, Unsafe, "but aescbc:k2"},
+		"a second secret": {func(in *Inventory) {
+			in.After.Servers[0] = wrote(in.After.Servers[0], "secrets")
+			in.After.Servers[0].Operations[apiservers.Series{Direction: apiservers.Reads, Prefix: "k2:", Failed: true}] = 1
+		}, Unknown, "stands for two keys"},
+		"one server cannot read": {func(in *Inventory) { in.Resources[0].Reads = Reads{Failure: "b cannot read", ReadByOthers: true} }, Unsafe, "their keys differ"},
+		"not in the API":         {func(in *Inventory) { in.Unreachable = []string{"ranges"} }, Unknown, "only --etcd-servers"},
 
-		"a missing server":           {func(in *Inventory) { in.After.Gap = "1 of 2" }, Unknown, "1 of 2"},
-		"a reload meanwhile":         {func(in *Inventory) { in.After.Servers[0].Reloads++ }, Unknown, "reloaded"},
-		"a restart meanwhile":        {func(in *Inventory) { in.After.Servers[0].Started++ }, Unknown, "started or stopped"},
-		"the old key is written":     {servers(wrote(fresh, "secrets", "k1")), Unsafe, "does not write k2"},
-		"the old key, then a reload": {servers(wrote(server(1, "sha256:a", 1), "secrets", "k1")), Unknown, "only 0 of 1"},
-		"a peer with the same file":  {servers(wrote(fresh, "secrets", "k2"), server(2, "sha256:a", 0)), Safe, ""},
-		"a peer with another file":   {servers(wrote(fresh, "secrets", "k2"), server(2, "sha256:b", 0)), Unknown, "only 1 of 2"},
-		"nothing written yet":        {servers(fresh), Safe, "No write under k2"},
-		"the exact file is loaded":   {func(in *Inventory) { servers(fresh)(in); in.Resources[0].Expect.ConfigHash = "a" }, Safe, ""},
+		"a missing server":              {func(in *Inventory) { in.After.Gap = "1 of 2" }, Unknown, "1 of 2"},
+		"a reload meanwhile":            {func(in *Inventory) { in.After.Servers[0].Reloads++ }, Unknown, "reloaded"},
+		"a restart meanwhile":           {func(in *Inventory) { in.After.Servers[0].Started++ }, Unknown, "started or stopped"},
+		"the old key is written":        {servers(wrote(fresh, "secrets", "k1")), Unsafe, "does not write k2"},
+		"the old key, then a reload":    {servers(wrote(server(1, "sha256:a", 1), "secrets", "k1")), Unknown, "only 0 of 1"},
+		"a peer with the same file":     {servers(wrote(fresh, "secrets", "k2"), server(2, "sha256:a", 0)), Safe, ""},
+		"a peer with another file":      {servers(wrote(fresh, "secrets", "k2"), server(2, "sha256:b", 0)), Unknown, "only 1 of 2"},
+		"nothing written yet":           {servers(fresh), Unknown, "only 0 of 1"},
+		"writes from before a reload":   {servers(reloaded), Unknown, "only 0 of 1"},
+		"a migration's proof":           {proved(reloaded, "k2"), Safe, ""},
+		"a proof of the old key":        {proved(reloaded, "k1"), Unsafe, "but aescbc:k1"},
+		"a proof from before a reload":  {proved(fresh, "k2"), Unknown, "only 0 of 1"},
+		"a proof about another process": {proved(server(2, "sha256:a", 1), "k2"), Unknown, "only 0 of 1"},
+		"the exact file is loaded":      {func(in *Inventory) { servers(fresh)(in); in.Resources[0].Expect.ConfigHash = "a" }, Safe, ""},
 	} {
 		subject := secrets(encryption.Expectation{KeyName: "k2"})
 		in := Inventory{Scope: Scope{Subjects: []Subject{subject}}}
 		servers(wrote(fresh, "secrets", "k2"))(&in)
 		in.Before.Servers = slices.Clone(in.Before.Servers)
-		in.Resources = []Counted{{Observation: Observation{Subject: subject, State: in.Before}, Count: storage.Count{Objects: 3}}}
+		in.Resources = []Counted{{Observation: Observation{Subject: subject, State: in.Before}, Count: storage.Count{Objects: 3, Forms: map[storage.Form]int{{Key: aescbc("k2")}: 3}}}}
 		test.change(&in)
 		r := in.Report()
 		said := slices.Concat(r.Reasons, r.Warnings)

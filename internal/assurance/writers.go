@@ -1,6 +1,7 @@
 package assurance
 
 import (
+	"encoding/json"
 	"maps"
 	"slices"
 
@@ -8,80 +9,120 @@ import (
 	"github.com/svm-controller/svm-controller/internal/encryption"
 )
 
-// judgeWriters wants each server's next write to be under the expected key. It cannot
-// write to find out, so it goes by the loaded file and by what each server has written.
-func (in Inventory) judgeWriters(r *Report, j *Judgement, s Subject) {
-	var shown, contrary int
+// WriteKeyProof is what a migration found out by writing: which key these processes write a resource with.
+// It holds until one of them restarts or loads other keys. It is stored, so its JSON has a version.
+type WriteKeyProof struct {
+	Format   int         `json:"format"`
+	Resource string      `json:"resource"`
+	Servers  Fingerprint `json:"servers"`
+}
+
+const writeKeyProofFormat = 1
+
+// WriteKeyProof returns the encoded proof, or "" if the write key was not seen.
+func (o Observation) WriteKeyProof() string {
+	if o.WriteKey().Provider == "" || o.State.NoMetrics {
+		return ""
+	}
+	text, _ := json.Marshal(WriteKeyProof{writeKeyProofFormat, o.store().String(), o.Fingerprint()}) // It has nothing that cannot be encoded.
+	return string(text)
+}
+
+// ParseWriteKeyProofs leaves out those that it cannot read, which then prove nothing.
+func ParseWriteKeyProofs(encoded []string) (proofs []WriteKeyProof) {
+	for _, text := range encoded {
+		var proof WriteKeyProof
+		if json.Unmarshal([]byte(text), &proof) == nil && proof.Format == writeKeyProofFormat {
+			proofs = append(proofs, proof)
+		}
+	}
+	return proofs
+}
+
+// everyServerWritesTheKey guards the time between the verdict and the change. Verify
+// never writes, so it goes by the loaded file, the counters, and migrations' proofs.
+func (in Inventory) everyServerWritesTheKey(c Counted) []objection {
+	if !c.Expect.HasKey() || in.After.NoMetrics {
+		return nil
+	}
+	want, _ := c.key()
 	for _, server := range in.After.Servers {
-		switch in.writerOf(server, s) {
-		case writesOther:
-			j.lowerf(Unsafe, "%s does not write %s", server.Name(), s.Expect)
-			return
-		case writesExpected:
-			shown++
-		case wroteOther:
-			contrary++
-		case wroteNothing:
+		if other := in.writesAnotherKey(server, c, want); other != "" {
+			return unsafef("%s does not write %s, but %s", server.Name(), c.Expect, other)
 		}
 	}
-	switch servers := len(in.After.Servers); {
-	case shown == servers || shown > 0 && in.After.SameKeys():
-	case in.After.SameKeys() && contrary == 0:
-		if in.After.Encryption().Configured {
-			r.warnf("No write under %s has been seen since the API servers started, so make sure that it is first in their configuration.", s.Expect)
+	shown := in.serversShownToWrite(c, want)
+	if c.Count.Objects == 0 {
+		// Nothing can show the key of an empty resource, so the others that should have its key stand in.
+		for _, other := range in.Resources {
+			if key, _ := other.key(); key.Is(want) {
+				shown = max(shown, in.serversShownToWrite(other, key))
+			}
 		}
-	default:
-		j.lowerf(Unknown, "only %d of %d API servers can be shown to write %s without a write; kubectl svm migrate checks each of them", shown, servers, s.Expect)
 	}
+	if servers := len(in.After.Servers); shown < servers && !in.LeftOut(c.Subject) && (c.Count.Objects > 0 || want != encryption.Plaintext()) {
+		return unknownf("only %d of %d API servers can be shown to write %s since they last loaded their keys. "+
+			"Run kubectl svm migrate with the same key, which checks each of them, and then verify again", shown, servers, c.Expect)
+	}
+	return nil
 }
 
-// writer is what one server's metrics say about its write key.
-type writer int
-
-const (
-	wroteNothing   writer = iota
-	writesExpected        // it has loaded the expected file, or written the key
-	wroteOther            // it has written only other keys, but may have reloaded since
-	writesOther
-)
-
-func (in Inventory) writerOf(server apiservers.Server, s Subject) writer {
-	want := withCurrentID(s.Expect.Key(), in.After)
+// writesAnotherKey returns the other key that a server is seen to write a resource with, or "".
+func (in Inventory) writesAnotherKey(server apiservers.Server, c Counted, want encryption.Key) string {
 	if want.IDHash != "" && !slices.Contains(slices.Collect(maps.Values(server.KeyIDs())), want.IDHash) {
-		return writesOther
+		return "another KMS key ID"
 	}
-	want.IDHash = "" // An ID changes without a reload, so earlier writes say nothing about it.
-	if server.ConfigHash != "" && server.ConfigHash == s.Expect.Hash() {
-		return writesExpected
+	if hasLoaded(server, c.Expect) {
+		return ""
 	}
-	since := server.Metrics
-	if i := slices.IndexFunc(in.Before.Servers, func(earlier apiservers.Server) bool { return earlier.SameProcess(server.Metrics) }); i >= 0 {
-		since = in.Before.Servers[i].Metrics
+	keys := in.provedKeys(server, c)
+	if !server.SharedCounters() {
+		keys = append(keys, in.writtenSinceReload(server, c)...)
 	}
-	underLately, otherLately := writes(server, s, want, since)
-	under, other := writes(server, s, want, apiservers.Metrics{})
-	switch {
-	case !server.SharedCounters() && (otherLately || other && server.Reloads == 0):
-		return writesOther
-	case underLately || under && reloadedAlike(server, in.After):
-		return writesExpected
-	case !server.Configured() && want == encryption.Plaintext():
-		return writesExpected
-	case other:
-		return wroteOther
-	}
-	return wroteNothing
+	want.IDHash = ""
+	return keyList(slices.DeleteFunc(keys, func(key encryption.Key) bool { return key.MayBe(want) }))
 }
 
-func writes(server apiservers.Server, s Subject, want encryption.Key, since apiservers.Metrics) (under, other bool) {
-	for key := range server.Usage(apiservers.Writes, s.Resource, since) {
-		under, other = under || key.MayBe(want), other || !key.MayBe(want)
+// serversShownToWrite lets servers that have loaded one file vouch for each other.
+func (in Inventory) serversShownToWrite(c Counted, want encryption.Key) int {
+	want.IDHash = ""
+	isWanted := func(key encryption.Key) bool { return key.MayBe(want) }
+	isForeign := func(key encryption.Key) bool {
+		return !slices.ContainsFunc(in.Resources, func(c Counted) bool { return key.MayBe(withoutIDs([]encryption.Key{c.Expect.Key()})[0]) })
 	}
-	return under, other
+	shown := func(server apiservers.Server) bool {
+		written := in.writtenSinceReload(server, c)
+		return hasLoaded(server, c.Expect) ||
+			slices.ContainsFunc(in.provedKeys(server, c), isWanted) ||
+			// Shared counters do not say which resource another key was for.
+			slices.ContainsFunc(written, isWanted) && !slices.ContainsFunc(written, isForeign) ||
+			want == encryption.Plaintext() && c.Reads.Objects > 0 && leavesUncovered(server, c.Subject)
+	}
+	return countFunc(in.After.Servers, func(server apiservers.Server) bool {
+		return shown(server) || server.ConfigHash != "" &&
+			slices.ContainsFunc(in.After.Servers, func(peer apiservers.Server) bool { return peer.ConfigHash == server.ConfigHash && shown(peer) })
+	})
 }
 
-// reloadedAlike is false if a reload may have taken this server away from the others since it wrote.
-func reloadedAlike(server apiservers.Server, state apiservers.State) bool {
-	return server.Reloads == 0 || state.SameKeys() ||
-		!slices.ContainsFunc(state.Servers, func(peer apiservers.Server) bool { return peer.ConfigHash != "" || peer.Reloads != server.Reloads })
+func hasLoaded(server apiservers.Server, expect encryption.Expectation) bool {
+	return server.ConfigHash != "" && server.ConfigHash == expect.Hash()
+}
+
+// writtenSinceReload leaves out what may have been written under an earlier configuration.
+func (in Inventory) writtenSinceReload(server apiservers.Server, c Counted) []encryption.Key {
+	var since apiservers.Metrics
+	if server.Reloads > 0 {
+		since = in.earlier(server)
+	}
+	return withoutIDs(server.Usage(apiservers.Writes, c.Resource, since).Keys(1))
+}
+
+func (in Inventory) provedKeys(server apiservers.Server, c Counted) (keys []encryption.Key) {
+	for _, proof := range in.Proofs {
+		sameFile := server.ConfigHash == "" || slices.Contains(proof.Servers.Configs, encryption.ShortHash(server.ConfigHash))
+		if proof.Resource == c.store().String() && proof.Servers.Processes[processID(server)] == server.KeyGeneration() && sameFile {
+			keys = append(keys, proof.Servers.Key)
+		}
+	}
+	return withoutIDs(keys)
 }

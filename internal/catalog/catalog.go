@@ -112,6 +112,11 @@ func (c *Catalog) Stores(ctx context.Context) (stores []Resource, unreadable map
 // Nearest returns the served resource whose name is most like want, or "" when none is close.
 func (c *Catalog) Nearest(ctx context.Context, want schema.GroupResource) string {
 	stores, _, _ := c.Stores(ctx) // A hint is optional, and partial discovery still gives one.
+	return NearestIn(stores, want)
+}
+
+// NearestIn is Nearest among the given stores.
+func NearestIn(stores []Resource, want schema.GroupResource) string {
 	name, plural := strings.ToLower(want.String()), strings.ToLower(want.Resource)
 	nearest, best := "", max(len(plural)/2, 2)+1
 	for _, store := range stores {

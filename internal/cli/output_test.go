@@ -109,6 +109,7 @@ func fullVerification() assurance.Report {
 	old := storage.Form{Key: encryption.Key{Provider: "kms", Name: "vault", IDHash: "sha256:0123456789abcdef"}, APIVersion: "v1"}
 	return assurance.Report{
 		Judgement: assurance.Judgement{Verdict: assurance.Unsafe, Reasons: []string{"1 value outside the resources is stale"}},
+		Keys:      &assurance.Keys{CanGo: []encryption.Key{{Provider: "aescbc", Name: "k0"}}, MustStay: []assurance.KeptKey{{Key: old.Key, Reason: "values are stored under it: 5"}}},
 		FromEtcd:  true, APIServers: 2, StalePaths: []string{"/registry/masterleases/a"}, Warnings: []string{escapes},
 		Resources: []assurance.Finding{
 			{
@@ -142,8 +143,8 @@ func releasedOutputs() map[string]printer.Result {
 		}),
 		"status-empty": statuscmd.NewOutput(status.Result{}),
 		"check":        check.NewOutput(fullReports()),
-		"verify":       verify.NewOutput(fullVerification(), true, true),
-		"verify-empty": verify.NewOutput(assurance.Report{Judgement: assurance.Judgement{Verdict: assurance.Safe}}, false, true),
+		"verify":       verify.NewOutput(fullVerification(), true),
+		"verify-empty": verify.NewOutput(assurance.Report{Judgement: assurance.Judgement{Verdict: assurance.Safe}}, true),
 	}
 }
 

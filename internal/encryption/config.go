@@ -3,10 +3,12 @@
 package encryption
 
 import (
+	"fmt"
+	"iter"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	apiserverv1 "k8s.io/apiserver/pkg/apis/apiserver/v1"
+	"k8s.io/apiserver/pkg/apis/apiserver"
 
 	"github.com/svm-controller/svm-controller/internal/catalog"
 )
@@ -16,112 +18,113 @@ const wildcard = "*"
 // Config is a whole EncryptionConfiguration: every rule, provider and key, in the file's order.
 type Config struct {
 	// Hash is what an API server that has loaded these exact bytes reports.
-	Hash  string
-	rules []apiserverv1.ResourceConfiguration
+	Hash string
+	// Entries are the resources and wildcards that the rules name, each once.
+	Entries []schema.GroupResource
+	// rules has the rules that name each entry. kube-apiserver joins them.
+	rules map[schema.GroupResource][]*rule
 }
+
+type rule struct{ keys []configuredKey }
 
 type configuredKey struct {
 	Key
+	// secret is empty if it was blanked, and for identity and KMS.
 	secret string
 }
 
-func keysOf(provider apiserverv1.ProviderConfiguration) (keys []configuredKey) {
-	add := func(kind string, list ...apiserverv1.Key) {
-		for _, key := range list {
-			keys = append(keys, configuredKey{Key{Provider: kind, Name: key.Name}, key.Secret})
+func newConfig(hash string, rules []apiserver.ResourceConfiguration) (*Config, error) {
+	c := &Config{Hash: hash, rules: map[schema.GroupResource][]*rule{}}
+	for i, given := range rules {
+		added := &rule{}
+		for _, provider := range given.Providers {
+			kind, keys := keyList(provider)
+			for _, key := range keys {
+				added.keys = append(added.keys, configuredKey{Key{Provider: kind, Name: key.Name}, blanked.ReplaceAllString(key.Secret, "")})
+			}
+		}
+		for j, name := range given.Resources {
+			entry := schema.ParseGroupResource(name)
+			if c.Covers(schema.GroupResource{Group: entry.Group, Resource: wildcard}) {
+				return nil, fmt.Errorf("kube-apiserver would refuse it: resources[%d].resources[%d] is masked by an earlier wildcard", i, j)
+			}
+			if c.rules[entry] == nil {
+				c.Entries = append(c.Entries, entry)
+			}
+			c.rules[entry] = append(c.rules[entry], added)
 		}
 	}
+	return c, nil
+}
+
+func keyList(provider apiserver.ProviderConfiguration) (kind string, keys []apiserver.Key) {
 	switch {
 	case provider.AESCBC != nil:
-		add("aescbc", provider.AESCBC.Keys...)
+		return AESCBC, provider.AESCBC.Keys
 	case provider.AESGCM != nil:
-		add("aesgcm", provider.AESGCM.Keys...)
+		return AESGCM, provider.AESGCM.Keys
 	case provider.Secretbox != nil:
-		add("secretbox", provider.Secretbox.Keys...)
+		return Secretbox, provider.Secretbox.Keys
 	case provider.KMS != nil:
-		add(KMS, apiserverv1.Key{Name: provider.KMS.Name})
-	case provider.Identity != nil:
-		add(Identity, apiserverv1.Key{})
+		return KMS, []apiserver.Key{{Name: provider.KMS.Name}}
 	}
-	return keys
+	return Identity, []apiserver.Key{{}}
 }
 
-// keysFor returns the keys that read a resource, of which the first writes it. As in
-// kube-apiserver, the closest entry wins, and rules that share that entry are joined.
-func (c *Config) keysFor(resource schema.GroupResource) (keys []configuredKey) {
+// keysFor yields the keys that read a resource, of which the first writes it. The closest entry wins.
+func (c *Config) keysFor(resource schema.GroupResource) iter.Seq[configuredKey] {
 	resource = catalog.Store(resource)
-	for _, entry := range []schema.GroupResource{resource, {Group: resource.Group, Resource: wildcard}, {Group: wildcard, Resource: wildcard}} {
-		for _, rule := range c.rules {
-			if slices.ContainsFunc(rule.Resources, func(name string) bool { return schema.ParseGroupResource(name) == entry }) {
-				for _, provider := range rule.Providers {
-					keys = append(keys, keysOf(provider)...)
-				}
-			}
-		}
-		if len(keys) > 0 {
-			break
+	rules := c.rules[resource]
+	for _, group := range []string{resource.Group, wildcard} {
+		if rules == nil {
+			rules = c.rules[schema.GroupResource{Group: group, Resource: wildcard}]
 		}
 	}
-	return keys
+	return func(yield func(configuredKey) bool) {
+		for _, rule := range rules {
+			if slices.ContainsFunc(rule.keys, func(key configuredKey) bool { return !yield(key) }) {
+				return
+			}
+		}
+	}
 }
 
-// entries returns the resources and wildcards that the rules name, each once.
-func (c *Config) entries() (entries []schema.GroupResource) {
-	for _, rule := range c.rules {
-		for _, name := range rule.Resources {
-			if entry := schema.ParseGroupResource(name); !slices.Contains(entries, entry) {
-				entries = append(entries, entry)
-			}
-		}
+// Keys returns the keys that read a resource, or an entry. The first writes it.
+func (c *Config) Keys(resource schema.GroupResource) (keys []Key) {
+	for key := range c.keysFor(resource) {
+		keys = append(keys, key.Key)
 	}
-	return entries
+	return keys
 }
 
 // WriteKey returns the key that writes a resource, and whether the file covers the resource.
 // One that it does not cover is written in plaintext.
 func (c *Config) WriteKey(resource schema.GroupResource) (Key, bool) {
-	if keys := c.keysFor(resource); len(keys) > 0 {
-		return keys[0].Key, true
+	for key := range c.keysFor(resource) {
+		return key.Key, true
 	}
 	return Plaintext(), false
 }
 
-// WriteKeys returns the write keys of all rules.
-func (c *Config) WriteKeys() (keys []Key) {
-	for _, entry := range c.entries() {
-		keys = append(keys, c.keysFor(entry)[0].Key)
-	}
-	return keys
+// Covers reports whether a rule applies to a resource.
+func (c *Config) Covers(resource schema.GroupResource) bool {
+	_, covered := c.WriteKey(resource)
+	return covered
 }
 
-// HasWildcard reports whether the file covers resources that it does not name.
-func (c *Config) HasWildcard() bool {
-	return slices.ContainsFunc(c.entries(), func(entry schema.GroupResource) bool { return entry.Resource == wildcard })
+// WriteKeyIsAmbiguous reports whether a second key of a resource has the write key's provider
+// and name, and is not seen to have its secret too.
+func (c *Config) WriteKeyIsAmbiguous(resource schema.GroupResource) bool {
+	keys := slices.Collect(c.keysFor(resource))
+	return len(keys) > 1 && keys[0].Local() && slices.ContainsFunc(keys[1:], func(other configuredKey) bool {
+		return other.Key == keys[0].Key && (other.secret == "" || other.secret != keys[0].secret)
+	})
 }
 
-// Select returns the stores that the file covers, and describes what it covers but the API cannot reach.
-// Its arguments are the results of catalog.Stores.
-func (c *Config) Select(stores []catalog.Resource, unreadable map[schema.GroupVersion]error) (covered []catalog.Resource, unreachable []string) {
-	served := map[schema.GroupResource]bool{}
-	for _, store := range stores {
-		resource := catalog.Store(store.GVR.GroupResource())
-		if _, ok := c.WriteKey(resource); ok && len(store.MissingVerbs()) == 0 {
-			covered, served[resource] = append(covered, store), true
-		}
+// EntryName returns an entry as the file spells it.
+func EntryName(entry schema.GroupResource) string {
+	if entry == (schema.GroupResource{Resource: wildcard}) {
+		return "*."
 	}
-	for _, rule := range c.entries() {
-		if rule.Resource != wildcard && !served[rule] {
-			unreachable = append(unreachable, rule.String()+" (not served by the API)")
-		}
-	}
-	for version := range unreadable {
-		if _, ok := c.WriteKey(schema.GroupResource{Group: version.Group, Resource: wildcard}); ok {
-			unreachable = append(unreachable, version.String()+" (its discovery failed)")
-		}
-	}
-	if _, ok := c.WriteKey(schema.GroupResource{Resource: wildcard}); ok {
-		unreachable = append(unreachable, "the API server's own records, such as ranges/servicenodeports (in no discovery document)")
-	}
-	slices.Sort(unreachable)
-	return covered, unreachable
+	return entry.String()
 }

@@ -3,6 +3,7 @@ package encryption
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -21,7 +22,7 @@ const (
   providers: [{identity: {}}]
 - resources: [secrets, gone.example.com]
   providers:
-  - aesgcm: {keys: [{name: k2, secret: ` + secret + `}, {name: k1, secret: b2xk}]}
+  - aesgcm: {keys: [{name: k2, secret: ` + secret + `}, {name: k1, secret: REDACTED}]}
   - identity: {}
 - resources: [secrets, "*.apps"]
   providers: [{kms: {apiVersion: v2, name: vault, endpoint: "unix:///kms.sock"}}]
@@ -46,7 +47,7 @@ func TestWriteKeysHoweverTheFileWasSaved(t *testing.T) {
 	}
 	for name, text := range map[string]string{
 		"clean": sample, "CRLF": strings.ReplaceAll(sample, "\n", "\r\n"), "BOM": "\ufeff" + sample,
-		"UTF-16": utf16, "JSON": strings.ReplaceAll(string(asJSON), "/", `\/`), "document marks": "# keys\n---\n" + sample + "---\n",
+		"UTF-16": utf16, "JSON": strings.ReplaceAll(string(asJSON), "/", `\/`), "the first header": strings.Replace(sample, header, "apiVersion: v1\nkind: EncryptionConfig\nresources:\n", 1), "document separators": "# keys\n---\n" + sample + "---\n",
 	} {
 		config, got := read(t, text), map[string]string{}
 		for resource := range want {
@@ -65,14 +66,16 @@ func TestWriteKeysHoweverTheFileWasSaved(t *testing.T) {
 func TestSelectNamesWhatCannotBeReached(t *testing.T) {
 	var stores []catalog.Resource
 	for _, name := range []string{"secrets", "configmaps", "deployments.apps"} {
-		stores = append(stores, catalog.Resource{GVR: schema.ParseGroupResource(name).WithVersion("v1"), Verbs: []string{"get", "list", "patch"}})
+		stores = append(stores, catalog.Resource{GVR: schema.ParseGroupResource(name).WithVersion("v1"), Kind: "Deployment", Verbs: []string{"get", "list", "patch"}})
 	}
 	down := errors.New("unavailable")
 	covered, unreachable := read(t, sample).Select(stores, map[schema.GroupVersion]error{{Group: "apps", Version: "v2"}: down, {Group: "metrics.k8s.io", Version: "v1"}: down})
 	if got := fmt.Sprint(covered); got != "[secrets deployments.apps]" {
 		t.Errorf("covered %s", got)
 	}
-	want := []string{"apps/v2 (its discovery failed)", "events (not served by the API)", "gone.example.com (not served by the API)"}
+	want := []string{"apps/v2 (its discovery failed)", "events (not served by the API)", "gone.example.com (not served by the API)",
+		"ControllerRevision.apps (not served by the API)", "DaemonSet.apps (not served by the API)", "ReplicaSet.apps (not served by the API)", "StatefulSet.apps (not served by the API)"}
+	slices.Sort(want)
 	if diff := cmp.Diff(want, unreachable); diff != "" {
 		t.Error(diff)
 	}
@@ -87,21 +90,40 @@ func TestErrorsNameTheCauseAndNeverASecret(t *testing.T) {
 		{"kind: Secret\ndata: " + secret, "not an EncryptionConfiguration"},
 		{header + "\t- " + secret, "line 4"},
 		{header + "- !!int " + secret, "not valid YAML"},
-		{header, "no resources"},
+		{header, "at least one"},
 		{strings.Repeat("#", maxBytes+1), "1 MiB"},
-		{rule("secrets", ""), "needs both"},
-		{rule("secrets", "{identity: }"), "exactly one"},
-		{rule("secrets", "{aescbc: {keys: []}}"), "no keys"},
-		{rule("secrets", "{aescbc: {keys: [{secret: "+secret+"}]}}"), "without a name"},
+		{header + "- &a " + strings.Repeat("x", 1<<17) + "\n" + strings.Repeat("- *a\n", 100), "aliases"},
+		{header + "- &a [*a]", "aliases"},
+		{rule("secrets", ""), "resources[0].providers: at least one"},
+		{rule("secrets", "{identity: }"), "providers[0]: provider does not contain"},
+		{rule("secrets", "{identity: {}, aescbc: {keys: [{name: k, secret: "+secret+"}]}}"), "more than one provider"},
+		{rule("secrets", "{aescbc: {keys: []}}"), "aescbc.keys: at least one"},
+		{rule("secrets", "{aescbc: {keys: [{secret: "+secret+"}]}}"), "keys[0].name"},
 		{rule("secrets", "{aescbc: {keys: ["+secret+"]}}"), "wrong type"},
-		{rule("secrets", "{aescbc: {keys: [{name: k, secret: "+secret+"}, {name: k, secret: b2xk}]}}"), "a new name"},
-		{rule(secret, "{identity: {}}"), "lowercase"},
-		{rule(`"*"`, "{identity: {}}"), `"*.*"`},
+		{rule("secrets", "{aescbc: {keys: [{name: k, secret: azIgICAgICA=}]}}"), "keys[0].secret: secret is not of the expected length, got 8"},
+		{rule("secrets", "{secretbox: {keys: [{name: k, secret: "+secret+"}]}}"), "expected length, got 16"},
+		{rule("secrets", "{aescbc: {keys: [{name: k, secret: not base64}]}}"), "base64"},
+		{rule("secrets", "{aescbc: {keys: [{name: k, secrte: "+secret+"}]}}"), "keys[0].secrte"},
+		{rule("secrets", "{aescbc: {keys: [{name: k, \"secret:"+secret+"\"}]}}"), "unknown field"},
+		{rule("secrets", "{kms: {name: a, endpoint: \"unix:///a\", timeout: "+secret+"}}"), "timeout"},
+		{rule(secret, "{identity: {}}"), "capital letters"},
+		{rule(`"*"`, "{identity: {}}"), "*.*"},
 		{rule(`"*.*", secrets`, "{identity: {}}"), "masked"},
+		{rule(`"*."`, "{identity: {}}") + "- {resources: [secrets], providers: [{identity: {}}]}", "resources[1].resources[0] is masked"},
 	} {
 		_, err := Read(strings.NewReader(test.text))
 		if err == nil || !strings.Contains(err.Error(), test.want) || strings.Contains(err.Error(), secret[:6]) {
 			t.Errorf("got %v, want an error with %q", err, test.want)
+		}
+	}
+}
+
+func TestOneNameForTwoKeys(t *testing.T) {
+	const other = "b3RoZXIgaXMgc2VjdXJlIQ=="
+	for secrets, want := range map[[2]string]bool{{secret, other}: true, {secret, secret}: false, {`""`, `""`}: true, {secret, "REDACTED"}: true} {
+		config := read(t, header+fmt.Sprintf("- {resources: [secrets], providers: [{aescbc: {keys: [{name: k, secret: %s}, {name: k, secret: %s}]}}]}", secrets[0], secrets[1]))
+		if got := config.WriteKeyIsAmbiguous(schema.GroupResource{Resource: "secrets"}); got != want {
+			t.Errorf("%v: ambiguous is %t", secrets, got)
 		}
 	}
 }

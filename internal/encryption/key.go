@@ -7,10 +7,13 @@ import (
 	"strings"
 )
 
-// Providers that need treatment of their own. The others are aescbc, aesgcm and secretbox.
+// The providers.
 const (
-	Identity = "identity"
-	KMS      = "kms"
+	AESCBC    = "aescbc"
+	AESGCM    = "aesgcm"
+	Secretbox = "secretbox"
+	KMS       = "kms"
+	Identity  = "identity"
 )
 
 // Prefix starts every encrypted value in etcd.
@@ -34,6 +37,9 @@ func Hash(text string) string { return fmt.Sprintf("sha256:%x", sha256.Sum256([]
 
 // ShortHash abbreviates a Hash for messages.
 func ShortHash(hash string) string { return hash[:min(len(hash), len("sha256:")+12)] }
+
+// Local reports whether the key's secret is in the file, where two secrets can share a name.
+func (k Key) Local() bool { return k.Name != "" && k.Provider != KMS }
 
 // Is reports whether k is certainly the wanted key.
 func (k Key) Is(want Key) bool {

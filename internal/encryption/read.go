@@ -1,6 +1,7 @@
 package encryption
 
 import (
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -9,17 +10,33 @@ import (
 	"slices"
 	"strings"
 
+	yaml "go.yaml.in/yaml/v3"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
-	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
+	"k8s.io/apiserver/pkg/apis/apiserver"
 	apiserverv1 "k8s.io/apiserver/pkg/apis/apiserver/v1"
-	kjson "sigs.k8s.io/json"
-	"sigs.k8s.io/yaml"
+	"k8s.io/apiserver/pkg/apis/apiserver/validation"
+
+	"github.com/svm-controller/svm-controller/internal/safetext"
 )
 
-const maxBytes = 1 << 20
+// The limits count what aliases expand to.
+const (
+	maxBytes = 1 << 20
+	maxNodes = 10000
+)
 
-// Read parses an EncryptionConfiguration in YAML or JSON.
+var (
+	// blanked matches what people put in place of a secret in a copy of the file.
+	blanked = regexp.MustCompile(`^(?i:|<.*>|\[.*\]|\$\{?\w+\}?|redacted|blank|blanked|omitted|removed|hidden|x+|[-*._#?]+)$`)
+	// likeASecret finds one in an error, where a missing space has made it part of a field's name.
+	likeASecret = regexp.MustCompile(`[A-Za-z0-9+/]*[0-9+/][A-Za-z0-9+/]{9,}=*|[A-Za-z0-9+/]{9,}=+|[A-Za-z0-9+/]{32,}`)
+	yamlLine    = regexp.MustCompile(`line \d+`)
+)
+
+// Read loads an EncryptionConfiguration as kube-apiserver does, but allows blanked secrets and calls no KMS plugin.
 func Read(in io.Reader) (*Config, error) {
 	data, err := io.ReadAll(io.LimitReader(in, maxBytes+1))
 	if err != nil {
@@ -29,93 +46,83 @@ func Read(in io.Reader) (*Config, error) {
 		return nil, errors.New("larger than 1 MiB, so not an EncryptionConfiguration")
 	}
 	parsed, err := decode(data)
+	if err == nil {
+		err = validate(parsed.DeepCopy())
+	}
 	if err != nil {
+		return nil, errors.New(likeASecret.ReplaceAllString(err.Error(), "..."))
+	}
+	return newConfig(Hash(string(data)), parsed.Resources)
+}
+
+func decode(data []byte) (*apiserver.EncryptionConfiguration, error) {
+	text, _, err := transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), data)
+	var document yaml.Node
+	if err == nil && !json.Valid(text) { // JSON has escapes that the YAML parser refuses, and no aliases.
+		err = yaml.Unmarshal(text, &document)
+	}
+	if err != nil {
+		return nil, invalidYAML(err)
+	}
+	if nodes, size := maxNodes, maxBytes; !fits(&document, &nodes, &size) {
+		return nil, fmt.Errorf("with its aliases expanded, it has more than %d nodes or 1 MiB", maxNodes)
+	}
+	scheme := runtime.NewScheme()
+	if err := errors.Join(apiserver.AddToScheme(scheme), apiserverv1.AddToScheme(scheme)); err != nil {
 		return nil, err
 	}
-	config := &Config{Hash: Hash(string(data))}
-	for i, rule := range parsed.Resources {
-		if err := config.add(rule); err != nil {
-			return nil, fmt.Errorf("resources[%d]%w", i, err)
-		}
-	}
-	return config, nil
-}
-
-func decode(data []byte) (apiserverv1.EncryptionConfiguration, error) {
-	var parsed apiserverv1.EncryptionConfiguration
-	text, _, err := transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), data)
-	if err == nil && !json.Valid(text) { // JSON has escapes that the YAML parser refuses.
-		text, err = yaml.YAMLToJSONStrict(text)
-	}
-	if err != nil {
-		// A YAML error can quote the file, so only its position is passed on.
-		return parsed, errors.New(strings.TrimSuffix("not valid YAML at "+regexp.MustCompile(`line \d+`).FindString(err.Error()), " at "))
-	}
-	err = kjson.UnmarshalCaseSensitivePreserveInts(text, &parsed)
+	object, _, err := serializer.NewCodecFactory(scheme, serializer.EnableStrict).UniversalDecoder().Decode(text, nil, nil)
+	parsed, isConfig := object.(*apiserver.EncryptionConfiguration)
 	switch {
-	case parsed.Kind != "EncryptionConfiguration" || parsed.APIVersion != "apiserver.config.k8s.io/v1":
-		return parsed, errors.New("not an EncryptionConfiguration of apiVersion apiserver.config.k8s.io/v1")
-	case err != nil:
-		return parsed, fmt.Errorf("a field has the wrong type (quote names that look like numbers): %w", err)
-	case len(parsed.Resources) == 0:
-		return parsed, errors.New("the EncryptionConfiguration lists no resources")
+	case err == nil && isConfig:
+		return parsed, nil
+	case runtime.IsStrictDecodingError(err):
+		return nil, fmt.Errorf("kube-apiserver would refuse it: %w", err)
+	case err == nil, runtime.IsNotRegisteredError(err), runtime.IsMissingKind(err), runtime.IsMissingVersion(err), strings.Contains(err.Error(), "couldn't get version/kind"):
+		return nil, errors.New("not an EncryptionConfiguration of apiVersion apiserver.config.k8s.io/v1")
+	case strings.Contains(err.Error(), "json: cannot unmarshal"):
+		return nil, fmt.Errorf("a field has the wrong type (quote names that look like numbers): %w", err)
+	case strings.Contains(err.Error(), "duration"):
+		return nil, errors.New("a KMS provider's timeout is not a duration such as 3s")
 	}
-	return parsed, nil
+	return nil, invalidYAML(err)
 }
 
-// checkName refuses what kube-apiserver would, since such a file never loads.
-func (c *Config) checkName(name string, resource schema.GroupResource) error {
-	_, masked := c.WriteKey(schema.GroupResource{Group: resource.Group, Resource: wildcard})
-	switch {
-	case name == wildcard:
-		return errors.New(`is "*": use "*." for the core group or "*.*" for everything`)
-	case resource.Resource == "" || name != strings.ToLower(name) || strings.ContainsAny(name, " /"):
-		return errors.New("is not a lowercase name such as secrets or deployments.apps")
-	case resource.Group == wildcard && resource.Resource != wildcard:
-		return errors.New("has a wildcard group, which needs a wildcard resource")
-	case resource.Group == "events.k8s.io":
-		return errors.New(`names events.k8s.io, which is stored as "events"`)
-	case masked:
-		return errors.New("is masked by an earlier wildcard")
-	}
-	return nil
+// invalidYAML passes on only the position, since a YAML error can quote the file.
+func invalidYAML(err error) error {
+	return errors.New(strings.TrimSuffix("not valid YAML at "+yamlLine.FindString(err.Error()), " at "))
 }
 
-// add appends a rule, unless kube-apiserver would refuse it or it hides which key wrote a value.
-func (c *Config) add(rule apiserverv1.ResourceConfiguration) error {
-	if len(rule.Resources) == 0 || len(rule.Providers) == 0 {
-		return errors.New(" needs both resources and providers")
-	}
-	for i, provider := range rule.Providers {
-		if err := checkProvider(provider); err != nil {
-			return fmt.Errorf(".providers[%d] %w", i, err)
-		}
-	}
-	c.rules = append(c.rules, apiserverv1.ResourceConfiguration{Providers: rule.Providers})
-	added := &c.rules[len(c.rules)-1]
-	for i, name := range rule.Resources {
-		resource := schema.ParseGroupResource(name)
-		if err := c.checkName(name, resource); err != nil {
-			return fmt.Errorf(".resources[%d] %w", i, err)
-		}
-		added.Resources = append(added.Resources, name)
-		keys := c.keysFor(resource)
-		if slices.ContainsFunc(keys, func(k configuredKey) bool { return k.Key == keys[0].Key && k.secret != keys[0].secret }) {
-			return errors.New(".providers gives the write key's name to a second key, so stored objects cannot be told apart: give the new key a new name")
-		}
-	}
-	return nil
+func fits(node *yaml.Node, nodes, size *int) bool {
+	*nodes, *size = *nodes-1, *size-len(node.Value)
+	return *nodes >= 0 && *size >= 0 && (node.Alias == nil || fits(node.Alias, nodes, size)) &&
+		!slices.ContainsFunc(node.Content, func(child *yaml.Node) bool { return !fits(child, nodes, size) })
 }
 
-func checkProvider(p apiserverv1.ProviderConfiguration) error {
-	kinds := slices.DeleteFunc([]bool{p.AESCBC != nil, p.AESGCM != nil, p.Secretbox != nil, p.KMS != nil, p.Identity != nil}, func(set bool) bool { return !set })
-	switch keys := keysOf(p); {
-	case len(kinds) != 1:
-		return errors.New("needs exactly one of aescbc, aesgcm, secretbox, kms and identity: {}")
-	case len(keys) == 0:
-		return errors.New("has no keys")
-	case p.Identity == nil && slices.ContainsFunc(keys, func(key configuredKey) bool { return key.Name == "" }):
-		return errors.New("has a key without a name")
+// validate fills in blanked secrets, and runs the server's validation. It leaves out the values that errors would quote.
+func validate(config *apiserver.EncryptionConfiguration) error {
+	parts := len(config.Resources)
+	for _, rule := range config.Resources {
+		parts += len(rule.Resources) + len(rule.Providers)
+		for _, provider := range rule.Providers {
+			_, keys := keyList(provider)
+			parts += len(keys)
+			for i := range keys {
+				if blanked.MatchString(keys[i].Secret) {
+					keys[i].Secret = base64.StdEncoding.EncodeToString(make([]byte, 32))
+				}
+			}
+		}
+	}
+	if parts > maxNodes {
+		return fmt.Errorf("it has more than %d resources, providers and keys", maxNodes)
+	}
+	var problems []string
+	for _, problem := range validation.ValidateEncryptionConfiguration(config, false) {
+		problems = append(problems, problem.Field+": "+problem.Detail)
+	}
+	if len(problems) > 0 {
+		return fmt.Errorf("kube-apiserver would refuse it: %s", safetext.List(problems, len(problems), 5))
 	}
 	return nil
 }

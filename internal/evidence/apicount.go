@@ -3,14 +3,9 @@ package evidence
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/tools/cache"
-	"k8s.io/client-go/util/retry"
 
 	"github.com/svm-controller/svm-controller/internal/apiservers"
 	"github.com/svm-controller/svm-controller/internal/assurance"
@@ -36,11 +31,8 @@ func countThroughAPI(ctx context.Context, scrape *apiservers.Scrape, s assurance
 	if scrape.NoMetrics {
 		return storage.Count{}, errors.New(scrape.Gap)
 	}
-	var names []cache.ObjectName
-	err := retry.OnError(retry.DefaultRetry, apierrors.IsResourceExpired, func() (err error) {
-		names, err = listNames(ctx, scrape.Conns[0].Metadata, s, false)
-		return err
-	})
+	objects, err := listObjects(ctx, scrape.Conns[0].Metadata, s, false)
+	names := namesOf(objects)
 	if err != nil || len(names) == 0 {
 		return storage.Count{}, err
 	}
@@ -57,7 +49,8 @@ func countThroughAPI(ctx context.Context, scrape *apiservers.Scrape, s assurance
 
 // firstIsEncrypted reports whether a first object is seen to be stored under a key.
 func firstIsEncrypted(ctx context.Context, scrape *apiservers.Scrape, s assurance.Subject) bool {
-	names, err := listNames(ctx, scrape.Conns[0].Metadata, s, true)
+	objects, err := listObjects(ctx, scrape.Conns[0].Metadata, s, true)
+	names := namesOf(objects)
 	counters := &counterReader{scrape: scrape, resource: s.Resource}
 	if err != nil || len(names) == 0 || counters.start(ctx, names) != nil || counters.uncovered {
 		return false
@@ -65,29 +58,6 @@ func firstIsEncrypted(ctx context.Context, scrape *apiservers.Scrape, s assuranc
 	r, err := counters.measure(ctx, names[:1], repeatedReads)
 	least, _ := r.bounds(encryption.Plaintext())
 	return err == nil && least > 0
-}
-
-// listNames lists the objects, or with firstPage only a few of them.
-func listNames(ctx context.Context, client metadata.Interface, s assurance.Subject, firstPage bool) ([]cache.ObjectName, error) {
-	var names []cache.ObjectName
-	for _, namespace := range s.Resource.Scopes(s.Namespaces) {
-		for options := (metav1.ListOptions{Limit: listPageSize}); ; {
-			page, err := client.Resource(s.Resource.GVR).Namespace(namespace).List(ctx, options)
-			if err != nil {
-				return nil, fmt.Errorf("listing %s: %w", s.Resource, err)
-			}
-			for _, item := range page.Items {
-				names = append(names, cache.NewObjectName(item.Namespace, item.Name))
-			}
-			if firstPage && len(names) > 0 {
-				return names, nil
-			}
-			if options.Continue = page.Continue; options.Continue == "" {
-				break
-			}
-		}
-	}
-	return names, nil
 }
 
 type measureFunc func(ctx context.Context, names []cache.ObjectName, times int) (sample, error)

@@ -6,13 +6,9 @@ import (
 	"fmt"
 	"slices"
 
-	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
-	"k8s.io/client-go/util/retry"
 
-	"github.com/svm-controller/svm-controller/internal/apierror"
 	"github.com/svm-controller/svm-controller/internal/apiservers"
 	"github.com/svm-controller/svm-controller/internal/catalog"
 	"github.com/svm-controller/svm-controller/internal/encryption"
@@ -22,6 +18,9 @@ const readsInFlight = 16
 
 // errTraffic says that no count is possible while other clients keep reading.
 var errTraffic = errors.New("other clients' reads drown out the count: these API servers keep one counter for all resources")
+
+// errNoCounter says that a read which moves no counter cannot be taken for plaintext.
+var errNoCounter = errors.New("the API server does not show apiserver_storage_transformation_operations_total, so keys cannot be told through it")
 
 // sample is how the counters moved while each of some objects was read a number of times.
 type sample struct {
@@ -46,6 +45,9 @@ func (c *counterReader) measure(ctx context.Context, names []cache.ObjectName, t
 	if err != nil {
 		return r, err
 	}
+	if c.scrape.Servers[0].CountersMissing() {
+		return r, errNoCounter
+	}
 	if c.uncovered {
 		clear(r.usage)
 	}
@@ -58,7 +60,7 @@ func (c *counterReader) measure(ctx context.Context, names []cache.ObjectName, t
 
 func (c *counterReader) measureRaw(ctx context.Context, names []cache.ObjectName, times int) (sample, error) {
 	r := sample{times: times, usage: apiservers.Usage{}}
-	failures, err := c.get(ctx, names, times)
+	failures, err := getEach(ctx, c.scrape.Conns[0], c.resource, names, times)
 	if err != nil {
 		return r, err
 	}
@@ -81,29 +83,6 @@ func (c *counterReader) measureRaw(ctx context.Context, names []cache.ObjectName
 	}
 	c.scrape = after
 	return r, nil
-}
-
-// get returns the errors that concern one object only, by request.
-func (c *counterReader) get(ctx context.Context, names []cache.ObjectName, times int) ([]error, error) {
-	client := c.scrape.Conns[0].Metadata.Resource(c.resource.GVR)
-	failures := make([]error, len(names)*times)
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(readsInFlight)
-	for i := range failures {
-		group.Go(func() error {
-			name := names[i/times]
-			err := retry.OnError(retry.DefaultBackoff, apierrors.IsInternalError, func() error {
-				_, err := client.Namespace(name.Namespace).Get(ctx, name.Name, metav1.GetOptions{})
-				return err
-			})
-			if err == nil || apierrors.IsInternalError(err) || apierror.IsGone(err, c.resource.GVR.Resource, name.Name) {
-				failures[i] = err
-				return nil
-			}
-			return fmt.Errorf("reading %s %s: %w", c.resource, name, err)
-		})
-	}
-	return failures, group.Wait()
 }
 
 // start takes the first scrape. If the counters may be shared, it also finds out whether they count this

@@ -2,6 +2,7 @@ package evidence
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"strconv"
@@ -11,6 +12,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/tools/cache"
 
@@ -20,25 +22,50 @@ import (
 	"github.com/svm-controller/svm-controller/internal/storage"
 )
 
+// decoder knows the names of the keys that are expected, or that the servers have used. The file may be nil.
+func (g *Gatherer) decoder(state apiservers.State, file *encryption.Config, subjects ...assurance.Subject) storage.Decoder {
+	names := sets.New(state.KeyNames()...)
+	for _, s := range subjects {
+		names.Insert(s.Expect.Key().Name)
+	}
+	return storage.Decoder{KeyNames: names.UnsortedList(), File: file, Prefix: g.etcd.Prefix()}
+}
+
 // countInEtcd judges every stored object, and names all the stale ones. It also returns the directory that it read.
-func (g *Gatherer) countInEtcd(ctx context.Context, o *observed) (storage.Count, string, error) {
-	count, target := storage.Count{Forms: map[storage.Form]int{}}, o.Target()
-	dir, err := g.scanObjects(ctx, o.scrape.Conns[0].Metadata, o.Subject, func(name string, _ int64, form storage.Form) { count.Add(name, form, target) })
+func (g *Gatherer) countInEtcd(ctx context.Context, o *observed, file *encryption.Config, target storage.Target) (storage.Count, string, error) {
+	count := storage.Count{Forms: map[storage.Form]int{}}
+	dir, err := g.scanObjects(ctx, o, file, func(object storage.Object) { count.Add(object.Name, object.Form, target) })
 	return count, dir, err
 }
 
-func (g *Gatherer) scanObjects(ctx context.Context, api metadata.Interface, s assurance.Subject, each func(string, int64, storage.Form)) (string, error) {
-	dir, err := g.locate(ctx, api, s)
-	if err != nil || dir == "" {
-		return "", err
+// scanObjects looks into etcd even if the API lists no objects. It trusts an empty scan only then.
+func (g *Gatherer) scanObjects(ctx context.Context, o *observed, file *encryption.Config, each func(storage.Object)) (string, error) {
+	resource := o.Resource.GVR.GroupResource()
+	for attempt := 0; ; attempt++ {
+		located, err := g.locate(ctx, o.scrape.Conns[0].Metadata, o.Subject)
+		if err != nil {
+			return "", err
+		}
+		dir, found := cmp.Or(located, storage.Directories(resource)[0]), false
+		err = g.decoder(o.State, file, o.Subject).ScanObjects(ctx, g.etcd, resource, dir, o.Resource.Scopes(o.Namespaces), func(object storage.Object) {
+			found = true
+			each(object)
+		})
+		switch {
+		case err != nil:
+			return "", err
+		case found || located == "":
+			return dir, nil
+		case attempt > 0: // The first time, its last object may just have been deleted.
+			return "", fmt.Errorf("a scan of %s%s in etcd is empty, although an object is known to be there", g.etcd.Prefix(), dir)
+		}
 	}
-	return dir, storage.ScanObjects(ctx, g.etcd, dir, s.Resource.Scopes(s.Namespaces), each)
 }
 
 // locate finds a resource's directory by finding one of its objects there, so that a wrong
 // place can never look like an empty one. It returns "" if the API lists no objects.
 func (g *Gatherer) locate(ctx context.Context, api metadata.Interface, s assurance.Subject) (string, error) {
-	if err := g.checkEtcd(ctx, api, false); err != nil {
+	if _, err := g.checkEtcd(ctx, api, false); err != nil {
 		return "", err
 	}
 	for _, namespace := range s.Resource.Scopes(s.Namespaces) {
@@ -50,15 +77,16 @@ func (g *Gatherer) locate(ctx context.Context, api metadata.Interface, s assuran
 }
 
 // checkEtcd refuses another cluster's etcd. A Lease is renewed every few seconds, so it also shows up a restored copy.
-func (g *Gatherer) checkEtcd(ctx context.Context, api metadata.Interface, required bool) error {
+// It returns a directory that is not empty.
+func (g *Gatherer) checkEtcd(ctx context.Context, api metadata.Interface, required bool) (occupied string, err error) {
 	dir, err := g.find(ctx, api, coordinationv1.SchemeGroupVersion.WithResource("leases"), metav1.NamespaceSystem, apiservers.IdentityLabel)
 	if dir == "" && (err == nil || apierrors.IsForbidden(err)) {
-		_, err = g.find(ctx, api, corev1.SchemeGroupVersion.WithResource("namespaces"), "", "")
+		dir, err = g.find(ctx, api, corev1.SchemeGroupVersion.WithResource("namespaces"), "", "")
 	}
 	if apierrors.IsForbidden(err) && !required {
-		return nil
+		return "", nil
 	}
-	return err
+	return dir, err
 }
 
 func (g *Gatherer) find(ctx context.Context, api metadata.Interface, resource schema.GroupVersionResource, namespace, selector string) (string, error) {
@@ -85,6 +113,6 @@ func (g *Gatherer) find(ctx context.Context, api metadata.Interface, resource sc
 			return dir, nil
 		}
 	}
-	return "", fmt.Errorf("etcd does not hold %s %s under %s as the API server shows it: check --etcd-servers and --etcd-prefix",
+	return "", fmt.Errorf("etcd does not hold %s %s under %s as the API server shows it: check --etcd-servers, --etcd-servers-overrides and --etcd-prefix",
 		resource.GroupResource(), name, g.etcd.Prefix())
 }

@@ -4,12 +4,9 @@ import (
 	"context"
 	"time"
 
-	"k8s.io/client-go/metadata"
-
+	"github.com/svm-controller/svm-controller/internal/apiservers"
 	"github.com/svm-controller/svm-controller/internal/assurance"
 	"github.com/svm-controller/svm-controller/internal/catalog"
-	"github.com/svm-controller/svm-controller/internal/encryption"
-	"github.com/svm-controller/svm-controller/internal/storage"
 )
 
 // Inventory counts what is stored, without writing. It calls starting before each resource.
@@ -20,25 +17,23 @@ func (g *Gatherer) Inventory(ctx context.Context, scope assurance.Scope, startin
 		return in, err
 	}
 	if in.FromEtcd { // Once, rather than after a timeout for each resource.
-		if in.EtcdErr = g.checkEtcd(ctx, before.Conns[0].Metadata, false); in.EtcdErr != nil {
+		if _, in.EtcdErr = g.checkEtcd(ctx, before.Conns[0].Metadata, false); in.EtcdErr != nil {
 			return in, ctx.Err()
 		}
 	}
-	var dirs []string
+	var dirs, occupied []string
 	for _, s := range scope.Subjects {
-		starting(s.Resource)
-		counted, dir := assurance.Counted{Observation: assurance.Observation{Subject: s, State: before.State}}, ""
-		switch o, err := g.observe(ctx, s, time.Time{}); {
-		case err != nil:
-			counted.Err = err
-		case in.FromEtcd:
-			counted.Observation = o.Observation
-			counted.Count, dir, counted.Err = g.countInEtcd(ctx, o)
-		default:
-			counted.Observation = o.Observation
-			counted.Count, counted.Err = countThroughAPI(ctx, o.scrape, s, o.Target())
+		if !scope.LeftOut(s) {
+			starting(s.Resource)
 		}
-		in.Resources, dirs = append(in.Resources, counted), append(dirs, dir)
+		counted, dir := g.count(ctx, scope, s, before.State)
+		if in.Resources = append(in.Resources, counted); dir != "" {
+			dirs = append(dirs, dir)
+		}
+		// A few objects could all be deleted before the next scan.
+		if dir != "" && counted.Count.Objects > sampleSize {
+			occupied = append(occupied, dir)
+		}
 	}
 	after, err := g.Scrape(ctx, g.clock.Now())
 	if err != nil {
@@ -46,21 +41,28 @@ func (g *Gatherer) Inventory(ctx context.Context, scope assurance.Scope, startin
 	}
 	in.Before, in.After = before.State, after.State
 	if in.FromEtcd && scope.AboutKeys() {
-		in.Elsewhere, in.ElsewhereErr = g.encryptedOutside(ctx, after.Conns[0].Metadata, dirs)
+		var dir string
+		if dir, in.ElsewhereErr = g.checkEtcd(ctx, after.Conns[0].Metadata, true); in.ElsewhereErr == nil {
+			in.Elsewhere, in.ElsewhereErr = g.decoder(in.After, scope.File, scope.Subjects...).ScanOutside(ctx, g.etcd, dirs, append(occupied, dir))
+		}
 	}
 	return in, ctx.Err()
 }
 
-// encryptedOutside returns whole etcd keys, as etcdctl takes them.
-func (g *Gatherer) encryptedOutside(ctx context.Context, api metadata.Interface, dirs []string) (map[encryption.Key][]string, error) {
-	if err := g.checkEtcd(ctx, api, true); err != nil {
-		return nil, err
+// count also returns the directory that it read in etcd.
+func (g *Gatherer) count(ctx context.Context, scope assurance.Scope, s assurance.Subject, state apiservers.State) (c assurance.Counted, dir string) {
+	o, err := g.observe(ctx, s, time.Time{})
+	if err != nil {
+		return assurance.Counted{Observation: assurance.Observation{Subject: s, State: state}, Err: err}, ""
 	}
-	found, err := storage.EncryptedOutside(ctx, g.etcd, dirs)
-	for _, paths := range found {
-		for i := range paths {
-			paths[i] = g.etcd.Prefix() + paths[i]
-		}
+	c.Observation = o.Observation
+	if g.etcd != nil {
+		c.Count, dir, c.Err = g.countInEtcd(ctx, o, scope.File, o.Target())
+	} else {
+		c.Count, c.Err = countThroughAPI(ctx, o.scrape, s, o.Target())
 	}
-	return found, err
+	if c.Err == nil && s.Expect.HasKey() && c.Count.Objects > 0 && !scope.LeftOut(s) {
+		c.Reads, c.Err = readSample(ctx, o, g.etcd != nil && c.MayHideSecondSecret())
+	}
+	return c, dir
 }

@@ -5,11 +5,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/klog/v2"
 
+	"github.com/svm-controller/svm-controller/internal/apiservers"
 	"github.com/svm-controller/svm-controller/internal/assurance"
 	"github.com/svm-controller/svm-controller/internal/encryption"
 	"github.com/svm-controller/svm-controller/internal/pacing"
@@ -19,7 +22,7 @@ import (
 // Before observes what the servers write, from no scrape begun before notBefore. In a dry run, write is nil.
 func (g *Gatherer) Before(ctx context.Context, s assurance.Subject, write Write, notBefore time.Time) (assurance.Observation, error) {
 	o, err := g.observeAll(ctx, s, notBefore, 0)
-	if err == nil && g.needsWriteKey(o) {
+	if err == nil && g.Probes(s, o.State) {
 		err = g.probe(ctx, o, write)
 	}
 	if err != nil {
@@ -36,7 +39,7 @@ func (g *Gatherer) After(ctx context.Context, s assurance.Subject, write Write, 
 		return assurance.Migration{}, err
 	}
 	m := assurance.Migration{Before: before, After: o.Observation}
-	if m.Restarted() || g.needsWriteKey(o) {
+	if m.Restarted() || g.Probes(s, o.State) {
 		err = g.probe(ctx, o, write)
 		m.After = o.Observation
 	}
@@ -44,13 +47,13 @@ func (g *Gatherer) After(ctx context.Context, s assurance.Subject, write Write, 
 		return m, err
 	}
 	if g.etcd != nil {
-		if count, _, err := g.countInEtcd(ctx, o); err != nil {
+		if count, _, err := g.countInEtcd(ctx, o, nil, o.Target()); err != nil {
 			m.NotCounted = fmt.Sprintf("etcd could not be used: %v", err)
 		} else {
 			m.Count, m.CountedBy = count, "in etcd"
 		}
 	}
-	if m.CountedBy == "" && (m.Restarted() || s.Expect != encryption.Expectation{}) {
+	if m.CountedBy == "" && (m.Restarted() || s.MustCount || s.Expect != encryption.Expectation{}) {
 		err = addCountThroughAPI(ctx, o, &m)
 	}
 	if err == nil && m.CountedBy == "" && !o.Encrypted() && o.State.Encryption().SharedCounters && !o.State.NoMetrics {
@@ -76,32 +79,43 @@ func addCountThroughAPI(ctx context.Context, o *observed, m *assurance.Migration
 	return nil
 }
 
+// AreCurrent makes a no-op write to each named object, and reports whether the server stored none of them again.
+type AreCurrent func(ctx context.Context, names []string) bool
+
 // Current reads etcd, and returns the revision at which each object, by "namespace/name" or "name", needs no
 // write. It finds none without etcd, or when the stored form cannot be told. After reports an unusable etcd.
-func (g *Gatherer) Current(ctx context.Context, o assurance.Observation) (map[string]int64, error) {
-	if g.etcd == nil || !o.MayTrustStoredKey() {
+//
+// A key's name can stand for two secrets, so it has to be earned: areCurrent makes a no-op write to objects of
+// every age, and none is skipped unless the server finds them all current.
+func (g *Gatherer) Current(ctx context.Context, before assurance.Observation, areCurrent AreCurrent) (map[string]int64, error) {
+	if g.etcd == nil || !before.MayTrustStoredKey() {
 		return nil, nil
 	}
 	scrape, err := g.pool.Scrape(ctx, time.Time{})
 	if err != nil {
 		return nil, err
 	}
-	revisions, target := map[string]int64{}, o.Target()
-	_, err = g.scanObjects(ctx, scrape.Conns[0].Metadata, o.Subject, func(name string, revision int64, form storage.Form) {
-		if target.Matches(form) {
-			revisions[name] = revision
+	revisions, target := map[string]int64{}, before.Target()
+	_, err = g.scanObjects(ctx, &observed{before, scrape}, nil, func(object storage.Object) {
+		if target.Matches(object.Form) {
+			revisions[object.Name] = object.Revision
 		}
 	})
 	if err != nil && ctx.Err() == nil {
 		klog.FromContext(ctx).Error(err, "Cannot use etcd, so every object is written")
 		return nil, nil
 	}
+	byAge := slices.SortedFunc(maps.Keys(revisions), func(a, b string) int { return cmp.Compare(revisions[a], revisions[b]) })
+	if target.Key.Local() && !areCurrent(ctx, spread(byAge, sampleSize)) {
+		return nil, ctx.Err()
+	}
 	return revisions, ctx.Err()
 }
 
-// needsWriteKey keeps the probe, which writes, to the cases that nothing else can decide.
-func (g *Gatherer) needsWriteKey(o *observed) bool {
-	return o.Expect != encryption.Expectation{} || !o.State.SameKeys() || g.etcd != nil
+// Probes reports whether a migration of the subject would look for the write key, as things stand.
+func (g *Gatherer) Probes(s assurance.Subject, state apiservers.State) bool {
+	// The probe writes, so it is kept to the cases that nothing else can decide.
+	return s.Expect != encryption.Expectation{} || s.MustCount || !state.SameKeys() || g.etcd != nil || len(state.Encryption().KeyIDs) > 0
 }
 
 // observeAll gives a restarting server time to come back, if it is needed: for the proof that

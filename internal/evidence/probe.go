@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/retry"
 
 	"github.com/svm-controller/svm-controller/internal/apierror"
@@ -14,8 +15,8 @@ import (
 	"github.com/svm-controller/svm-controller/internal/encryption"
 )
 
-// Write makes a no-op write to one existing object through the given client.
-type Write func(ctx context.Context, client *http.Client) (rewritten bool, err error)
+// Write makes a no-op write to one existing object through the given client, and says which, even if it failed.
+type Write func(ctx context.Context, client *http.Client) (object cache.ObjectName, rewritten bool, err error)
 
 // ErrNoObjects is what a Write returns when there is nothing to write.
 var ErrNoObjects = errors.New("the resource has no objects")
@@ -33,8 +34,19 @@ func (g *Gatherer) probe(ctx context.Context, o *observed, write Write) error {
 	case o.State.NoMetrics:
 		o.WriteKeysUnknown = o.State.Gap
 		return nil
-	case !o.State.Encryption().Configured && !o.Expect.HasKey():
+	case !o.State.Encryption().Configured && !o.Expect.HasKey() && !slices.ContainsFunc(o.State.Servers, apiservers.Server.CountersMissing):
 		o.WriteKeys = slices.Repeat([][]encryption.Key{{encryption.Plaintext()}}, len(o.State.Servers))
+		return nil
+	case o.ConfigMismatch() != "":
+		if err := g.readsAlone(ctx, o); isOutage(err) {
+			return err
+		} else if err != nil {
+			o.Reads.Failure = "reads failed: " + apierror.Message(err)
+		}
+	}
+	switch {
+	case !o.MayProbe():
+		o.WriteKeysUnknown = o.Disagreement()
 		return nil
 	case write == nil:
 		o.WriteKeysUnknown = "a dry run cannot show which key is written"
@@ -72,10 +84,16 @@ func (g *Gatherer) probeRound(ctx context.Context, o *observed, write Write, wri
 	wrote := make([]bool, len(before.Servers))
 	for i, conn := range before.Conns {
 		for n := 0; n < writes && !wrote[i]; n++ {
-			err := retry.OnError(retry.DefaultBackoff, apierrors.IsInternalError, func() (err error) {
-				wrote[i], err = write(ctx, conn.HTTP)
+			var object cache.ObjectName
+			err := retry.OnError(retry.DefaultBackoff, isPassing, func() (err error) {
+				object, wrote[i], err = write(ctx, conn.HTTP)
 				return err
 			})
+			if wrote[i] || err != nil && isAboutStorage(err) {
+				if err := readBack(ctx, o, object, wrote[i]); err != nil {
+					return nil, err
+				}
+			}
 			if err != nil {
 				return nil, o.explainFailedWrite(err)
 			}
@@ -97,11 +115,39 @@ func (g *Gatherer) probeRound(ctx context.Context, o *observed, write Write, wri
 		} else {
 			keys[i] = server.Usage(apiservers.Reads, o.Resource, earlier).Keys(writes)
 		}
+		if server.CountersMissing() {
+			o.WriteKeysUnknown = errNoCounter.Error()
+			return nil, nil
+		}
 		if len(keys[i]) == 0 {
 			keys[i] = []encryption.Key{encryption.Plaintext()} // What the configuration does not cover has no counters.
 		}
 	}
 	return keys, nil
+}
+
+// UnreadableError says that the API servers cannot read each other's writes, so that no more may be made.
+type UnreadableError struct{ Message string }
+
+func (e *UnreadableError) Error() string { return e.Message }
+
+// readBack reads a probed object through every server. Where they show no hash, nothing else shows that their secrets differ.
+func readBack(ctx context.Context, o *observed, object cache.ObjectName, rewritten bool) error {
+	if len(o.scrape.Conns) == 1 || object.Name == "" {
+		return nil
+	}
+	reads, err := readThroughEach(ctx, o, []cache.ObjectName{object})
+	switch {
+	case err != nil || !reads.ReadByOthers:
+		return err
+	case rewritten:
+		return &UnreadableError{reads.Failure + ", which was just rewritten through another server. Writing has stopped. Give every server the same keys"}
+	}
+	return &UnreadableError{reads.Failure + ", although another server can. Writing has stopped. Give every server the same keys"}
+}
+
+func isPassing(err error) bool {
+	return apierrors.IsInternalError(err) && apierror.Classify(err) != apierror.Unreadable
 }
 
 // explainFailedWrite returns an error only for an outage. An object that is refused must not hold up the others.
@@ -119,7 +165,7 @@ func (o *observed) explainFailedWrite(cause error) error {
 
 func isOutage(err error) bool {
 	class := apierror.Classify(err)
-	return class == apierror.Unreachable || class == apierror.Throttled
+	return err != nil && (class == apierror.Unreachable || class == apierror.Throttled)
 }
 
 // rescrape returns a new scrape of the same processes, in the same order.

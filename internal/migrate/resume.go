@@ -24,6 +24,13 @@ type savedCheckpoint struct {
 
 // scope is the part of a spec that must be the same for earlier work to count.
 func scope(spec svmv1.StorageVersionMigrationSpec) svmv1.StorageVersionMigrationSpec {
+	if spec.Encryption != nil {
+		keys := *spec.Encryption
+		keys.AllowConfigMismatch = false
+		if spec.Encryption = &keys; keys == (svmv1.Encryption{}) {
+			spec.Encryption = nil
+		}
+	}
 	return svmv1.StorageVersionMigrationSpec{
 		Resource: spec.Resource, Namespaces: spec.Namespaces, DryRun: spec.DryRun, ManagedFields: spec.ManagedFields, Encryption: spec.Encryption,
 	}

@@ -20,6 +20,7 @@ func FromSpec(spec svmv1.StorageVersionMigrationSpec) migrator.Request {
 		ManagedFields: migrator.ManagedFieldsPolicy(spec.ManagedFields),
 		Mutation:      migrator.MutationPolicy(spec.Mutation),
 		Subresource:   spec.Subresource,
+		MinAssurance:  migrator.Assurance(spec.MinAssurance),
 		MaxQPS:        func() float64 { return float64(spec.MaxQPS) },
 	}
 	if spec.Encryption != nil {
@@ -39,6 +40,7 @@ func CopyStatus(to *svmv1.StorageVersionMigrationStatus, from migrator.Status) {
 	to.Warnings = from.Warnings
 	to.Assurance = svmv1.Assurance(from.Assurance)
 	to.AssuranceMessage = from.AssuranceMessage
+	to.WriteKeyProof = from.WriteKeyProof
 	to.ExpectedGrowthBytes = from.ExpectedGrowthBytes
 	to.Checkpoint = from.Checkpoint
 	to.EstimatedCompletionTime = nil

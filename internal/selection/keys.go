@@ -17,7 +17,13 @@ type Keys struct {
 // Given reports whether a key is named. A provider or a hash alone names none.
 func (k Keys) Given() bool { return k.KeyName != "" || k.KMSKeyID != "" || k.File != nil }
 
+// Expectation returns what the flags say, apart from the file.
+func (k Keys) Expectation() encryption.Expectation {
+	return encryption.Expectation{KeyName: k.KeyName, Provider: k.Provider, KMSKeyID: k.KMSKeyID, ConfigHash: k.ConfigHash}
+}
+
 // For returns what is expected of one resource.
 func (k Keys) For(resource schema.GroupResource) svmv1.Encryption {
-	return svmv1.Encryption(encryption.Expectation(k.Encryption).For(resource, k.File))
+	e := k.Expectation().For(resource, k.File)
+	return svmv1.Encryption{KeyName: e.KeyName, Provider: e.Provider, KMSKeyID: e.KMSKeyID, ConfigHash: e.ConfigHash, AllowConfigMismatch: k.AllowConfigMismatch}
 }

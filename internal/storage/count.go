@@ -1,6 +1,8 @@
 package storage
 
 import (
+	"fmt"
+
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/svm-controller/svm-controller/internal/encryption"
@@ -18,12 +20,14 @@ type Target struct {
 
 // Excludes reports whether objects in a form are certainly stale.
 func (t Target) Excludes(form Form) bool {
-	return !form.Key.MayBe(t.Key) ||
+	return form.Proof == WrongSecret || form.Proof != Ambiguous && !form.Key.MayBe(t.Key) ||
 		form.Kind != "" && t.VersionHash != "" && VersionHash(schema.FromAPIVersionAndKind(form.APIVersion, form.Kind)) != t.VersionHash
 }
 
 // Matches reports whether both the key and the version of a form are seen to be current.
-func (t Target) Matches(form Form) bool { return !t.Excludes(form) && t.versionSeen(form) }
+func (t Target) Matches(form Form) bool {
+	return !t.Excludes(form) && form.Proof != Ambiguous && t.versionSeen(form)
+}
 
 // versionSeen reports whether Excludes can tell a stale version in a form.
 func (t Target) versionSeen(form Form) bool {
@@ -49,9 +53,14 @@ type Count struct {
 func (c *Count) Add(name string, form Form, target Target) {
 	c.Objects++
 	c.Forms[form]++
-	if target.Excludes(form) {
+	switch {
+	case target.Excludes(form):
 		c.Stale, c.StaleObjects = c.Stale+1, append(c.StaleObjects, name)
-	} else if !target.versionSeen(form) {
+	case form.Proof == Ambiguous:
+		c.Undecided, c.Doubt = c.Undecided+1, fmt.Sprintf("%s begins with the name of %s, and with that of another key too. Only the secrets can tell them apart", name, form.Key)
+	case form.Proof == Unrecognised:
+		c.Undecided, c.Doubt = c.Undecided+1, name+" is neither encrypted nor a Kubernetes object"
+	case !target.versionSeen(form):
 		c.VersionUnseen++
 	}
 }

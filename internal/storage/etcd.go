@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"slices"
 	"strings"
 	"time"
 
@@ -26,8 +27,15 @@ const (
 
 // Etcd is the Source that reads a live etcd. It only ever sends range requests.
 type Etcd struct {
-	client *clientv3.Client
 	prefix string
+	// clusters begins with the main one.
+	clusters []etcdCluster
+}
+
+type etcdCluster struct {
+	*clientv3.Client
+	// dirs are what an override keeps here.
+	dirs []string
 }
 
 // OpenEtcd returns a reader that connects on first use, or nil if the config names no servers.
@@ -39,20 +47,46 @@ func OpenEtcd(config EtcdConfig) (*Etcd, error) {
 	if err != nil {
 		return nil, err
 	}
-	client, err := clientv3.New(clientv3.Config{Endpoints: config.Servers, TLS: tlsConfig, MaxCallRecvMsgSize: maxPageBytes, Logger: zap.NewNop()})
-	if err != nil {
-		return nil, fmt.Errorf("etcd: %w", err)
+	e := &Etcd{prefix: strings.TrimSuffix(path.Join("/", cmp.Or(config.Prefix, defaultPrefix)), "/") + "/"}
+	open := func(servers, dirs []string) error {
+		client, err := clientv3.New(clientv3.Config{Endpoints: servers, TLS: tlsConfig, MaxCallRecvMsgSize: maxPageBytes, Logger: zap.NewNop()})
+		if err == nil {
+			e.clusters = append(e.clusters, etcdCluster{client, dirs})
+		}
+		return err
 	}
-	prefix := path.Join("/", cmp.Or(config.Prefix, defaultPrefix))
-	return &Etcd{client: client, prefix: strings.TrimSuffix(prefix, "/") + "/"}, nil
+	err = open(config.Servers, nil)
+	for _, override := range config.Overrides {
+		resource, servers, _ := parseOverride(override) // Validate has checked it.
+		err = errors.Join(err, open(servers, Directories(resource)))
+	}
+	if err != nil {
+		return nil, fmt.Errorf("etcd: %w", errors.Join(err, e.Close()))
+	}
+	return e, nil
 }
 
-// Close ends the connection.
-func (e *Etcd) Close() error { return e.client.Close() }
+// Close ends the connections.
+func (e *Etcd) Close() (err error) {
+	for _, cluster := range e.clusters {
+		err = errors.Join(err, cluster.Close())
+	}
+	return err
+}
+
+// clusterOf returns the index of the cluster that the API server keeps a path in. The last override wins.
+func (e *Etcd) clusterOf(path string) int {
+	for i, cluster := range slices.Backward(e.clusters) {
+		if slices.ContainsFunc(cluster.dirs, func(dir string) bool { return strings.HasPrefix(path, dir) }) {
+			return i
+		}
+	}
+	return 0
+}
 
 // At returns the value that a path had at a revision, or nil if there was none or etcd lacks that revision.
 func (e *Etcd) At(ctx context.Context, path string, revision int64) (*Value, error) {
-	stored, err := e.get(ctx, e.prefix+path, clientv3.WithRev(revision))
+	stored, err := e.clusters[e.clusterOf(path)].get(ctx, e.prefix+path, clientv3.WithRev(revision))
 	if errors.Is(err, rpctypes.ErrFutureRev) || errors.Is(err, rpctypes.ErrCompacted) || err == nil && len(stored.Kvs) == 0 {
 		return nil, nil
 	}
@@ -65,11 +99,25 @@ func (e *Etcd) At(ctx context.Context, path string, revision int64) (*Value, err
 // Prefix returns what comes before a Value's Path in its etcd key.
 func (e *Etcd) Prefix() string { return e.prefix }
 
-// Scan reads each page at the latest revision, so a compaction cannot interrupt it.
+// Scan yields each value from the cluster that the API server reads it from.
 func (e *Etcd) Scan(ctx context.Context, dir string, each func(Value)) error {
+	err := e.scan(ctx, e.clusterOf(dir), dir, each)
+	for i, cluster := range e.clusters {
+		for _, moved := range cluster.dirs {
+			if err == nil && dir == "" {
+				err = e.scan(ctx, i, moved, each)
+			}
+		}
+	}
+	return err
+}
+
+// scan reads each page at the latest revision, so a compaction cannot interrupt it.
+// Its ranges end where a directory does, since kine answers no others.
+func (e *Etcd) scan(ctx context.Context, cluster int, dir string, each func(Value)) error {
 	from, end := e.prefix+dir, clientv3.GetPrefixRangeEnd(e.prefix+dir)
 	for limit := 16; ; {
-		page, err := e.get(ctx, from, clientv3.WithRange(end), clientv3.WithLimit(int64(limit)))
+		page, err := e.clusters[cluster].get(ctx, from, clientv3.WithRange(end), clientv3.WithLimit(int64(limit)))
 		if status.Code(err) == codes.ResourceExhausted && limit > 1 {
 			limit = max(limit/8, 1)
 			continue
@@ -77,28 +125,34 @@ func (e *Etcd) Scan(ctx context.Context, dir string, each func(Value)) error {
 		if err != nil {
 			return err
 		}
-		size := 1
+		size, start := 1, from
 		for _, kv := range page.Kvs {
-			each(Value{Path: string(kv.Key[len(e.prefix):]), Revision: kv.ModRevision, Data: kv.Value})
-			size, from = size+len(kv.Value), string(kv.Key)+"\x00"
+			key := string(kv.Key)
+			if path, ok := strings.CutPrefix(key, e.prefix); ok && strings.HasPrefix(path, dir) && key+"\x00" != start && e.clusterOf(path) == cluster {
+				each(Value{Path: path, Revision: kv.ModRevision, Data: kv.Value})
+			}
+			size, from = size+len(kv.Value), key+"\x00"
 		}
 		if !page.More {
 			return nil
+		}
+		if from == start {
+			return fmt.Errorf("reading etcd: the pages of %s%s do not advance", e.prefix, dir)
 		}
 		limit = max(min(pageBytes*len(page.Kvs)/size, 8*limit, maxPageSize), 1)
 	}
 }
 
-func (e *Etcd) get(ctx context.Context, key string, options ...clientv3.OpOption) (*clientv3.GetResponse, error) {
+func (c etcdCluster) get(ctx context.Context, key string, options ...clientv3.OpOption) (*clientv3.GetResponse, error) {
 	ctx, cancel := context.WithTimeout(ctx, etcdTimeout)
 	defer cancel()
-	response, err := e.client.Get(ctx, key, options...)
+	response, err := c.Get(ctx, key, options...)
 	if err != nil {
 		hint := ""
 		if ctx.Err() != nil {
 			hint = " (check the address and the TLS flags)"
 		}
-		return nil, fmt.Errorf("reading etcd at %s%s: %w", strings.Join(e.client.Endpoints(), ","), hint, err)
+		return nil, fmt.Errorf("reading etcd at %s%s: %w", strings.Join(c.Endpoints(), ","), hint, err)
 	}
 	return response, nil
 }

@@ -2,12 +2,17 @@ package storage
 
 import (
 	"bytes"
+	"context"
+	"crypto/aes"
 	"crypto/sha256"
 	"encoding/base64"
+	"slices"
 
 	"google.golang.org/protobuf/proto"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	cbor "k8s.io/apimachinery/pkg/runtime/serializer/cbor/direct"
 	kmsv2 "k8s.io/apiserver/pkg/storage/value/encrypt/envelope/kmsv2/v2"
 	kjson "sigs.k8s.io/json"
 
@@ -16,16 +21,36 @@ import (
 
 const (
 	protobufPrefix = "k8s\x00"
+	cborPrefix     = "\xd9\xd9\xf7"
 	// maxHeader keeps ciphertext out of a key's name, should a value be damaged.
 	maxHeader = 512
+	// Ciphertext does not begin with this many given bytes by chance.
+	beyondChance = 6
 )
 
 // Form is how a value is stored.
 type Form struct {
-	Key encryption.Key
+	Key   encryption.Key
+	Proof Proof
 	// APIVersion and Kind are known only for values that are read from a Source and not encrypted.
 	APIVersion, Kind string
 }
+
+// Proof says how sure a Form's key is.
+type Proof int
+
+const (
+	// ByName means that only the key's name was seen.
+	ByName Proof = iota
+	// Decrypted means that the file's secret for the key gives an object.
+	Decrypted
+	// WrongSecret means that it does not.
+	WrongSecret
+	// Ambiguous means that the value begins with the names of two keys, one of which has a colon in it.
+	Ambiguous
+	// Unrecognised is a value that is neither encrypted nor an object.
+	Unrecognised
+)
 
 // VersionHash returns the storageVersionHash that discovery shows for a storage version.
 func VersionHash(stored schema.GroupVersionKind) string {
@@ -33,36 +58,109 @@ func VersionHash(stored schema.GroupVersionKind) string {
 	return base64.StdEncoding.EncodeToString(sum[:8])
 }
 
-// FormOf reads what the start of a stored value says about it.
-func FormOf(value []byte) Form {
-	if rest, encrypted := bytes.CutPrefix(value, []byte(encryption.Prefix)); encrypted {
-		return Form{Key: keyOf(rest)}
+// Decoder tells the form of stored values. The zero value knows no key.
+type Decoder struct {
+	// KeyNames has the names that are known to be in use. Nothing else marks the end of a name with a colon in it.
+	KeyNames []string
+	// File, if set, adds its names, and its secrets are tried.
+	File *encryption.Config
+	// Prefix comes before a Path in its etcd key, to which aesgcm binds a value.
+	Prefix string
+}
+
+// FormOf reads a value of a resource.
+func (d Decoder) FormOf(ctx context.Context, resource schema.GroupResource, v Value) Form {
+	header, encrypted := bytes.CutPrefix(v.Data, []byte(encryption.Prefix))
+	if !encrypted {
+		return plainForm(v.Data)
 	}
-	form := Form{Key: encryption.Plaintext()}
-	var object runtime.Unknown
-	var err error
-	if rest, isProtobuf := bytes.CutPrefix(value, []byte(protobufPrefix)); isProtobuf {
-		err = object.Unmarshal(rest)
-	} else {
-		err = kjson.UnmarshalCaseSensitivePreserveInts(value, &object.TypeMeta)
+	const provider, version, rest = 0, 1, 2
+	parts := bytes.SplitN(header, []byte(":"), rest+1)
+	var names []string
+	if len(parts) > rest && len(parts[provider]) > 0 && string(parts[provider]) != encryption.Identity && len(header)-len(parts[rest]) <= maxHeader {
+		names = d.namesAt(resource, string(parts[provider]), parts[rest])
 	}
-	if err == nil && object.APIVersion != "" && object.Kind != "" {
-		form.APIVersion, form.Kind = object.APIVersion, object.Kind
+	if len(names) == 0 {
+		return Form{Key: encryption.Key{Provider: "unknown"}}
+	}
+	form := Form{Key: encryption.Key{Provider: string(parts[provider]), Name: names[0]}}
+	if len(names) > 1 && len(names[0])-len(names[1]) < beyondChance {
+		form.Proof = Ambiguous
+	}
+	var envelope kmsv2.EncryptedObject
+	if form.Key.Provider == encryption.KMS && string(parts[version]) == "v2" && proto.Unmarshal(parts[rest][len(names[0])+1:], &envelope) == nil {
+		form.Key.IDHash = encryption.Hash(envelope.GetKeyID())
+	}
+	if d.File == nil {
+		return form
+	}
+	isObject := func(plaintext []byte) bool { return plainForm(plaintext).Proof != Unrecognised }
+	for i, name := range names {
+		key := encryption.Key{Provider: form.Key.Provider, Name: name}
+		switch tried, decrypted := d.File.Decrypt(ctx, resource, key, d.Prefix+v.Path, parts[rest][len(name)+1:], isObject); {
+		case decrypted:
+			return Form{Key: key, Proof: Decrypted}
+		case tried && i == 0:
+			form.Proof = WrongSecret
+		}
 	}
 	return form
 }
 
-// keyOf reads "provider:version:name:". KMS v2 follows that with an envelope, whose key ID is in the clear.
-func keyOf(value []byte) encryption.Key {
-	const provider, version, name, payload = 0, 1, 2, 3
-	parts := bytes.SplitN(value, []byte(":"), payload+1)
-	if len(parts) <= payload || len(parts[provider]) == 0 || len(value)-len(parts[payload]) > maxHeader {
-		return encryption.Key{Provider: "unknown"}
+// namesAt returns the known names that "name:ciphertext" can begin with, longest first, or else a guess.
+func (d Decoder) namesAt(resource schema.GroupResource, provider string, data []byte) (names []string) {
+	// The length of aescbc's ciphertext rules out most wrong names.
+	endsAt := func(i int) bool {
+		return i < len(data) && data[i] == ':' && (provider != encryption.AESCBC || (len(data)-i-1)%aes.BlockSize == 0)
 	}
-	key := encryption.Key{Provider: string(parts[provider]), Name: string(parts[name])}
-	var envelope kmsv2.EncryptedObject
-	if key.Provider == encryption.KMS && string(parts[version]) == "v2" && proto.Unmarshal(parts[payload], &envelope) == nil {
-		key.IDHash = encryption.Hash(envelope.GetKeyID())
+	consider := func(name string) {
+		if name != "" && endsAt(len(name)) && string(data[:len(name)]) == name && !slices.Contains(names, name) {
+			names = append(names, name)
+		}
 	}
-	return key
+	for _, name := range d.KeyNames {
+		consider(name)
+	}
+	if d.File != nil {
+		for _, key := range d.File.Keys(resource) {
+			if key.Provider == provider {
+				consider(key.Name)
+			}
+		}
+	}
+	slices.SortFunc(names, func(a, b string) int { return len(b) - len(a) })
+	if len(names) > 0 {
+		return names
+	}
+	header := data[:min(len(data), maxHeader)]
+	for i, char := range header {
+		if endsAt(i) {
+			return []string{string(header[:i])}
+		}
+		if char < ' ' || char > '~' {
+			break
+		}
+	}
+	if name, _, found := bytes.Cut(header, []byte(":")); found {
+		return []string{string(name)}
+	}
+	return nil
+}
+
+func plainForm(data []byte) Form {
+	var object runtime.Unknown
+	var err error
+	if rest, isProtobuf := bytes.CutPrefix(data, []byte(protobufPrefix)); isProtobuf {
+		err = object.Unmarshal(rest)
+	} else if bytes.HasPrefix(data, []byte(cborPrefix)) {
+		var whole unstructured.Unstructured
+		err = cbor.Unmarshal(data, &whole.Object)
+		object.APIVersion, object.Kind = whole.GetAPIVersion(), whole.GetKind()
+	} else {
+		err = kjson.UnmarshalCaseSensitivePreserveInts(data, &object.TypeMeta)
+	}
+	if err != nil || object.APIVersion == "" || object.Kind == "" {
+		return Form{Key: encryption.Plaintext(), Proof: Unrecognised}
+	}
+	return Form{Key: encryption.Plaintext(), APIVersion: object.APIVersion, Kind: object.Kind}
 }

@@ -5,9 +5,12 @@ package storage
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"path"
 	"slices"
 	"strings"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/svm-controller/svm-controller/internal/encryption"
 )
@@ -27,11 +30,18 @@ type Source interface {
 	Scan(ctx context.Context, dir string, each func(Value)) error
 }
 
-// ScanObjects calls each with the "namespace/name" or "name" of every object in a
-// resource's directory. Among the namespaces, "" stands for all.
-func ScanObjects(ctx context.Context, source Source, dir string, namespaces []string, each func(name string, revision int64, form Form)) error {
+// Object is a stored object without its contents.
+type Object struct {
+	// Name is "namespace/name" or "name".
+	Name     string
+	Revision int64
+	Form     Form
+}
+
+// ScanObjects calls each for every object in a resource's directory. Among the namespaces, "" stands for all.
+func (d Decoder) ScanObjects(ctx context.Context, source Source, resource schema.GroupResource, dir string, namespaces []string, each func(Object)) error {
 	for _, namespace := range namespaces {
-		err := source.Scan(ctx, path.Join(dir, namespace)+"/", func(v Value) { each(v.Path[len(dir):], v.Revision, FormOf(v.Data)) })
+		err := source.Scan(ctx, path.Join(dir, namespace)+"/", func(v Value) { each(Object{v.Path[len(dir):], v.Revision, d.FormOf(ctx, resource, v)}) })
 		if err != nil {
 			return err
 		}
@@ -39,15 +49,37 @@ func ScanObjects(ctx context.Context, source Source, dir string, namespaces []st
 	return nil
 }
 
-// EncryptedOutside returns the paths of the encrypted values outside some directories, by key.
-// It finds other resources, and what no API serves.
-func EncryptedOutside(ctx context.Context, source Source, dirs []string) (map[encryption.Key][]string, error) {
-	found := map[encryption.Key][]string{}
-	return found, source.Scan(ctx, "", func(v Value) {
-		rest, encrypted := bytes.CutPrefix(v.Data, []byte(encryption.Prefix))
-		if encrypted && !slices.ContainsFunc(dirs, func(dir string) bool { return dir != "" && strings.HasPrefix(v.Path, dir) }) {
-			key := keyOf(rest)
-			found[key] = append(found[key], v.Path)
+// Group is the values of one resource that are in one form.
+type Group struct {
+	Resource schema.GroupResource
+	Form     Form
+	// Keys are whole etcd keys, as etcdctl takes them.
+	Keys []string
+}
+
+// ScanOutside returns the values outside some directories that are encrypted, or that File covers. It finds
+// other resources, and what no API serves. The scan counts only if it comes across every directory in known.
+func (d Decoder) ScanOutside(ctx context.Context, source Source, dirs, known []string) ([]Group, error) {
+	var groups []Group
+	layout, unseen := NewLayout(), slices.Clone(known)
+	err := source.Scan(ctx, "", func(v Value) {
+		holds := func(dir string) bool { return strings.HasPrefix(v.Path, dir) }
+		if unseen = slices.DeleteFunc(unseen, holds); slices.ContainsFunc(dirs, holds) {
+			return
 		}
+		resource, isResource := layout.ResourceOf(v.Path)
+		if !bytes.HasPrefix(v.Data, []byte(encryption.Prefix)) && (!isResource || d.File == nil || !d.File.Covers(resource)) {
+			return
+		}
+		form := d.FormOf(ctx, resource, v)
+		at := slices.IndexFunc(groups, func(g Group) bool { return g.Resource == resource && g.Form == form })
+		if at < 0 {
+			at, groups = len(groups), append(groups, Group{Resource: resource, Form: form})
+		}
+		groups[at].Keys = append(groups[at].Keys, d.Prefix+v.Path)
 	})
+	if err == nil && len(unseen) > 0 {
+		err = fmt.Errorf("the scan did not come across %s%s, which is known to be there", d.Prefix, unseen[0])
+	}
+	return groups, err
 }

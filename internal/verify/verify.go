@@ -3,14 +3,8 @@ package verify
 
 import (
 	"context"
-	"fmt"
-	"slices"
-	"time"
 
-	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 	"k8s.io/utils/clock"
 
@@ -29,7 +23,9 @@ type Options struct {
 	Expect encryption.Expectation
 	File   *encryption.Config
 	Etcd   storage.EtcdConfig
-	Clock  clock.Clock
+	// WriteKeyProofs come from the Status of earlier migrations.
+	WriteKeyProofs []string
+	Clock          clock.Clock
 	// Starting is called before each resource is counted.
 	Starting func(catalog.Resource)
 }
@@ -47,6 +43,7 @@ func Run(ctx context.Context, config *rest.Config, options Options) (assurance.R
 			return assurance.Report{}, err
 		}
 	}
+	scope.File, scope.Proofs = options.File, assurance.ParseWriteKeyProofs(options.WriteKeyProofs)
 	inventory, err := gatherer.Inventory(ctx, scope, options.Starting)
 	if err != nil {
 		return assurance.Report{}, err
@@ -63,46 +60,4 @@ func (o Options) subjects(resources []catalog.Resource) (subjects []assurance.Su
 		}
 	}
 	return subjects
-}
-
-// fileScope also takes in what the servers encrypt and the file leaves out: loading the file would make that unreadable.
-func fileScope(ctx context.Context, config *rest.Config, gatherer *evidence.Gatherer, options Options) (assurance.Scope, error) {
-	scrape, err := gatherer.Scrape(ctx, time.Time{})
-	if err != nil {
-		return assurance.Scope{}, err
-	}
-	discovery, err := catalog.New(config)
-	if err != nil {
-		return assurance.Scope{}, err
-	}
-	stores, unreadable, err := discovery.Stores(ctx)
-	if err != nil {
-		return assurance.Scope{}, err
-	}
-	covered, unreachable := options.File.Select(stores, unreadable)
-	encrypted := scrape.Encryption().Resources
-	for _, store := range stores {
-		if slices.Contains(encrypted, store.String()) && len(store.MissingVerbs()) == 0 {
-			covered = append(covered, store)
-		}
-	}
-	if options.File.HasWildcard() {
-		unreachable = append(unreachable, unservedCRDs(ctx, scrape.Conns[0].Metadata, options.File, stores)...)
-	}
-	return assurance.Scope{Subjects: options.subjects(covered), File: options.File, Unreachable: unreachable}, nil
-}
-
-// unservedCRDs names the covered CRDs that discovery leaves out. Their objects are still stored.
-func unservedCRDs(ctx context.Context, api metadata.Interface, file *encryption.Config, stores []catalog.Resource) (names []string) {
-	crds, err := api.Resource(apiextensionsv1.SchemeGroupVersion.WithResource("customresourcedefinitions")).List(ctx, metav1.ListOptions{})
-	if err != nil {
-		return []string{fmt.Sprintf("CRDs that serve no version (%v)", err)}
-	}
-	for _, crd := range crds.Items {
-		_, covered := file.WriteKey(schema.ParseGroupResource(crd.Name))
-		if covered && !slices.ContainsFunc(stores, func(store catalog.Resource) bool { return store.String() == crd.Name }) {
-			names = append(names, crd.Name+" (its CRD serves no version)")
-		}
-	}
-	return names
 }

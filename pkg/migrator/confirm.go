@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/svm-controller/svm-controller/internal/assurance"
+	"github.com/svm-controller/svm-controller/internal/encryption"
 	"github.com/svm-controller/svm-controller/internal/safetext"
 )
 
@@ -81,13 +82,16 @@ func (c *confirmer) accept(v assurance.Verdict) error {
 		})
 		return failf(ReasonStaleObjects, "%d objects are still stale after two passes: %s", v.Stale, v.Reason)
 	}
+	if !v.Level.Reaches(assurance.Level(c.request.MinAssurance)) {
+		return failf(ReasonAssuranceTooLow, "every object was written, but the assurance is %s and not %s: %s", v.Level, c.request.MinAssurance, v.Reason)
+	}
 	counts := c.status.get().Counts
-	if v.Encrypted && c.request.Encryption == (Encryption{}) && counts.Rewritten == 0 && counts.Current > 0 {
+	if v.Encrypted && c.request.Encryption.expectation() == (encryption.Expectation{}) && counts.Rewritten == 0 && counts.Current > 0 {
 		c.status.warn("nothing needed rewriting. If the encryption configuration was just edited, the API servers may not have loaded it: " +
 			"a reload takes up to a minute, and an invalid file never loads. Name the expected key, and the migration waits for it")
 	}
 	c.status.update(func(s *Status) {
-		s.Assurance, s.AssuranceMessage = Assurance(v.Level), safetext.Clip(v.Reason, maxMessage)
+		s.Assurance, s.AssuranceMessage, s.WriteKeyProof = Assurance(v.Level), safetext.Clip(v.Reason, maxMessage), v.WriteKeyProof
 	})
 	return nil
 }

@@ -43,6 +43,8 @@ type Options struct {
 type EtcdConfig struct {
 	Servers                           []string
 	Prefix, CAFile, CertFile, KeyFile string
+	// Overrides are "group/resource#server;server", for resources in another etcd.
+	Overrides []string
 }
 
 // Observer has optional hooks for metrics. They are called concurrently.

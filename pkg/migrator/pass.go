@@ -32,6 +32,7 @@ type pass struct {
 	tracker     *tracker
 	watermark   string
 	current     map[string]int64 // By key, the revision that etcd holds in the target form.
+	sampled     string           // The key of the object that areCurrent rewrote, if any.
 	maxInFlight int
 	inFlight    context.Context
 	reserve     reserveFunc
@@ -98,11 +99,32 @@ func (p *pass) writeEach(ctx context.Context, indexes iter.Seq[int], last bool) 
 	return err
 }
 
+// areCurrent writes a sample before the pass begins. At least one of it must be seen to be current.
+func (p *pass) areCurrent(ctx context.Context, keys []string) (seen bool) {
+	for _, key := range keys {
+		i, found := p.tracker.find(key)
+		if !found {
+			continue
+		}
+		result, err := p.writer.Try(ctx, &writer.Task{Object: p.tracker.objects[i]})
+		if result.Outcome == writer.Rewritten {
+			p.probed[key], p.sampled = result, key
+		}
+		if err != nil || result.Outcome == writer.Rewritten || result.Outcome == writer.Failed {
+			return false
+		}
+		seen = seen || result.Outcome == writer.Current
+	}
+	return seen
+}
+
 // knownOutcome returns the outcome of an object that is known to be in the new form, or else Pending.
 func (p *pass) knownOutcome(object gcmonitor.Object) writer.Outcome {
 	// An aggregated API with no stored form of its own need not order its resourceVersions.
 	ordered := p.writer.CRD != nil || p.writer.Resource.StorageVersionHash != ""
 	switch revision, inEtcd := p.current[object.Key()]; {
+	case p.sampled != "" && p.sampled == object.Key():
+		return writer.Current // record counts it as rewritten.
 	case ordered && after(object.ResourceVersion(), p.watermark):
 		return writer.Superseded
 	case inEtcd && strconv.FormatInt(revision, 10) == object.ResourceVersion():

@@ -4,6 +4,8 @@ import (
 	"context"
 	"net/http"
 
+	"k8s.io/client-go/tools/cache"
+
 	"github.com/svm-controller/svm-controller/internal/apierror"
 	"github.com/svm-controller/svm-controller/internal/catalog"
 	"github.com/svm-controller/svm-controller/internal/evidence"
@@ -32,7 +34,7 @@ type probe struct {
 }
 
 // write takes a different object each time, so that each server gets a stale one and really uses its key.
-func (p *probe) write(ctx context.Context, server *http.Client) (rewritten bool, err error) {
+func (p *probe) write(ctx context.Context, server *http.Client) (name cache.ObjectName, rewritten bool, err error) {
 	if p.writer == nil {
 		p.writer = p.newWriter(ctx, p.target)
 	}
@@ -42,26 +44,26 @@ func (p *probe) write(ctx context.Context, server *http.Client) (rewritten bool,
 		if len(p.candidates) == 0 && !listed {
 			listed = true
 			if err := p.list(ctx); err != nil {
-				return false, err
+				return name, false, err
 			}
 		}
 		if len(p.candidates) == 0 {
-			return false, failure
+			return name, false, failure
 		}
 		object := p.candidates[0]
-		p.candidates = p.candidates[1:]
+		name, p.candidates = cache.NamespacedNameAsObjectName(object.NamespacedName()), p.candidates[1:]
 		probed, err := p.writer.Try(ctx, &writer.Task{Object: object})
 		switch {
 		case err != nil && apierror.Classify(err) != apierror.Refused:
-			return false, err
+			return name, false, err
 		case err != nil:
 			failure = err
 		case probed.Outcome == writer.Rewritten:
 			p.results[object.Key()] = probed
-			return true, nil
+			return name, true, nil
 		case probed.Outcome == writer.Current:
 			p.candidates = append(p.candidates, object)
-			return false, nil
+			return name, false, nil
 		}
 	}
 }

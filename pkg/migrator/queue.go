@@ -53,7 +53,7 @@ func (q *queue) awaitBatch(ctx context.Context) error {
 	return nil
 }
 
-// lockCounters makes migrations that expect a key run one at a time on API servers whose
+// lockCounters makes migrations that probe for the write key run one at a time on API servers whose
 // counters add all resources together, since each would drown the proof of the others.
 func (q *queue) lockCounters(ctx context.Context, status *reporter) error {
 	defer background(ctx, func(ctx context.Context) {

@@ -39,6 +39,8 @@ const (
 	ReasonMonitorNotSynced Reason = "MonitorNotSynced"
 	ReasonObjectsFailed    Reason = "ObjectsFailed"
 	ReasonStaleObjects     Reason = "StaleObjects"
+	ReasonKeysDiffer       Reason = "KeysDiffer"
+	ReasonAssuranceTooLow  Reason = "AssuranceTooLow"
 	ReasonEtcdFull         Reason = "EtcdFull"
 	ReasonRequestFailed    Reason = "RequestFailed"
 	ReasonTrimFailed       Reason = "TrimFailed"

@@ -10,6 +10,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/svm-controller/svm-controller/internal/encryption"
 )
 
 // Request describes one migration. Only Resource is required.
@@ -28,6 +30,8 @@ type Request struct {
 	Subresource string
 	// Encryption is what the API servers are expected to write.
 	Encryption Encryption
+	// MinAssurance fails the migration, and trims nothing, rather than let it succeed with less. It defaults to Assumed.
+	MinAssurance Assurance
 
 	// Checkpoint comes from an earlier Status. Finished work is not done again,
 	// and failed objects are. It is ignored if the target has moved since.
@@ -59,6 +63,12 @@ type Encryption struct {
 	KMSKeyID string
 	// ConfigHash is the SHA-256 of the EncryptionConfiguration file.
 	ConfigHash string
+	// AllowConfigMismatch goes on although the API servers have loaded different files.
+	AllowConfigMismatch bool
+}
+
+func (e Encryption) expectation() encryption.Expectation {
+	return encryption.Expectation{KeyName: e.KeyName, Provider: e.Provider, KMSKeyID: e.KMSKeyID, ConfigHash: e.ConfigHash}
 }
 
 // ManagedFieldsPolicy says which managedFields entries of a custom resource move to the storage version.
@@ -95,6 +105,7 @@ func (r Request) withDefaults(now time.Time) Request {
 	r.Namespaces = slices.Compact(slices.Sorted(slices.Values(r.Namespaces)))
 	r.ManagedFields = cmp.Or(r.ManagedFields, ManagedFieldsAuto)
 	r.Mutation = cmp.Or(r.Mutation, MutationAuto)
+	r.MinAssurance = cmp.Or(r.MinAssurance, Assumed)
 	if r.AskedAt.IsZero() || r.AskedAt.After(now) {
 		r.AskedAt = now
 	}
@@ -126,6 +137,7 @@ func (r Request) validate() error {
 		"managedFields must be Auto, Relabel or Keep", string(r.ManagedFields))
 	check(slices.Contains([]MutationPolicy{MutationAuto, MutationAllow, MutationRefuse}, r.Mutation),
 		"mutation must be Auto, Allow or Refuse", string(r.Mutation))
+	check(slices.Contains([]Assurance{Assumed, Agreed, Verified}, r.MinAssurance), "minAssurance must be Assumed, Agreed or Verified", string(r.MinAssurance))
 	check(r.Subresource == "" || r.Subresource == "status", "subresource must be status", r.Subresource)
 	if len(problems) > 0 {
 		return failf(ReasonInvalidRequest, "%s", strings.Join(problems, "; "))

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/svm-controller/svm-controller/internal/apierror"
+	"github.com/svm-controller/svm-controller/internal/evidence"
 	"github.com/svm-controller/svm-controller/internal/pacing"
 	"github.com/svm-controller/svm-controller/internal/writer"
 	"github.com/svm-controller/svm-controller/pkg/gcmonitor"
@@ -19,7 +20,7 @@ type rewriter struct {
 	namespaces    []string
 	monitors      *gcmonitor.Monitors
 	newWriter     func(context.Context, target) *writer.Writer
-	currentInEtcd func(context.Context, target) (map[string]int64, error)
+	currentInEtcd func(context.Context, target, evidence.AreCurrent) (map[string]int64, error)
 	reserve       reserveFunc
 	probed        probeResults
 	queue         *queue
@@ -52,7 +53,7 @@ func (r rewriter) rewrite(ctx context.Context, t target) (passResult, error) {
 		tracker: newTracker(base, snapshot.Objects, unlisted == nil), watermark: base.Watermark, maxInFlight: o.MaxInFlight,
 		inFlight: r.inFlight, reserve: r.reserve, probed: r.probed, onOutcome: o.Observer.Object, status: r.status,
 	}
-	if p.current, err = r.currentInEtcd(ctx, t); err == nil {
+	if p.current, err = r.currentInEtcd(ctx, t, p.areCurrent); err == nil {
 		w.WarnOfOldVersions(p.tracker.objects)
 		p.estimateGrowth(ctx, t.servers.ObjectBytes())
 		err = p.writeAll(ctx)

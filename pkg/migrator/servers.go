@@ -2,10 +2,10 @@ package migrator
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/svm-controller/svm-controller/internal/assurance"
-	"github.com/svm-controller/svm-controller/internal/encryption"
 	"github.com/svm-controller/svm-controller/internal/evidence"
 )
 
@@ -23,25 +23,39 @@ type serverChecks struct {
 func (c serverChecks) observe(ctx context.Context, t target, notBefore time.Time) (seen assurance.Observation, err error) {
 	err = c.status.retry(ctx, checkingServers, ReasonRequestFailed, func() (err error) {
 		seen, err = c.gatherer.Before(ctx, c.subject(t), c.write(t), notBefore)
-		return err
+		return c.stopIfUnreadable(err)
 	})
 	return seen, err
 }
 
-// countersShared reports whether some server's encryption counters add all resources together.
-func (c serverChecks) countersShared(ctx context.Context, notBefore time.Time) (shared bool, err error) {
+// stopIfUnreadable ends the migration, and counts the probes' writes if no pass has.
+func (c serverChecks) stopIfUnreadable(err error) error {
+	unreadable, ok := errors.AsType[*evidence.UnreadableError](err)
+	if !ok {
+		return err
+	}
+	c.status.update(func(s *Status) {
+		if s.Counts.Total == 0 {
+			s.Counts.Total, s.Counts.Rewritten = int64(len(c.probe.results)), int64(len(c.probe.results))
+		}
+	})
+	return failf(ReasonKeysDiffer, "%s", unreadable)
+}
+
+// countersShared reports whether the migration relies on counters that add all resources together.
+func (c serverChecks) countersShared(ctx context.Context, t target, notBefore time.Time) (shared bool, err error) {
 	err = c.status.retry(ctx, checkingServers, ReasonRequestFailed, func() error {
 		scrape, err := c.gatherer.Scrape(ctx, notBefore)
-		shared = err == nil && scrape.Encryption().SharedCounters
+		shared = err == nil && scrape.Encryption().SharedCounters && c.gatherer.Probes(c.subject(t), scrape.State)
 		return err
 	})
 	return shared, err
 }
 
 // currentInEtcd returns the revision at which each object needs no write, as far as etcd can tell.
-func (c serverChecks) currentInEtcd(ctx context.Context, t target) (current map[string]int64, err error) {
+func (c serverChecks) currentInEtcd(ctx context.Context, t target, areCurrent evidence.AreCurrent) (current map[string]int64, err error) {
 	err = c.status.retry(ctx, "reading etcd", ReasonRequestFailed, func() (err error) {
-		current, err = c.gatherer.Current(ctx, t.servers)
+		current, err = c.gatherer.Current(ctx, t.servers, areCurrent)
 		return err
 	})
 	return current, err
@@ -55,7 +69,7 @@ func (c serverChecks) confirm(ctx context.Context, t target, done passResult) (a
 	var gathered assurance.Migration
 	err = c.status.retry(ctx, checkingServers, ReasonRequestFailed, func() (err error) {
 		gathered, err = c.gatherer.After(ctx, c.subject(t), c.write(t), before, done.endedAt)
-		return err
+		return c.stopIfUnreadable(err)
 	})
 	if err != nil {
 		return assurance.Verdict{}, err
@@ -64,7 +78,10 @@ func (c serverChecks) confirm(ctx context.Context, t target, done passResult) (a
 }
 
 func (c serverChecks) subject(t target) assurance.Subject {
-	subject := assurance.Subject{Resource: t.resource, Namespaces: c.request.Namespaces, Expect: encryption.Expectation(c.request.Encryption)}
+	subject := assurance.Subject{
+		Resource: t.resource, Namespaces: c.request.Namespaces, Expect: c.request.Encryption.expectation(),
+		AllowConfigMismatch: c.request.Encryption.AllowConfigMismatch, MustCount: c.request.MinAssurance == Verified,
+	}
 	if t.crd != nil {
 		subject.StorageVersion = t.crd.Storage().Name
 	}

@@ -17,7 +17,7 @@ type settler struct {
 	period         time.Duration
 	resolve        func(context.Context) (target, error)
 	observe        func(ctx context.Context, t target, notBefore time.Time) (assurance.Observation, error)
-	countersShared func(ctx context.Context, notBefore time.Time) (bool, error)
+	countersShared func(ctx context.Context, t target, notBefore time.Time) (bool, error)
 	queue          *queue
 	resume         *resumePoint
 	clock          clock.Clock
@@ -47,6 +47,10 @@ func (s *settler) settle(ctx context.Context) (target, error) {
 			if found.servers, err = s.checkServers(ctx, found, notBefore); err != nil || found.servers.Disagreement() == "" {
 				return found, err
 			}
+			if mismatch := found.servers.ConfigMismatch(); s.request.DryRun && mismatch == found.servers.Disagreement() {
+				s.status.warn("a real run would wait: " + mismatch)
+				return found, nil
+			}
 			s.unlockCounters()
 			if s.resume.saved != nil { // A write past the watermark may be in the old form.
 				s.resume.discard(found.servers.Disagreement())
@@ -65,8 +69,8 @@ func (s *settler) checkServers(ctx context.Context, t target, notBefore time.Tim
 	if s.queue.backlogged() {
 		notBefore = time.Time{}
 	}
-	if s.request.Encryption != (Encryption{}) && !s.request.DryRun {
-		shared, err := s.countersShared(ctx, notBefore)
+	if !s.request.DryRun {
+		shared, err := s.countersShared(ctx, t, notBefore)
 		if err == nil && shared {
 			err = s.queue.lockCounters(ctx, s.status)
 			s.holdsCounters = err == nil

@@ -26,6 +26,8 @@ type Status struct {
 	// Assurance is set for a success, but not for a dry run.
 	Assurance        Assurance
 	AssuranceMessage string
+	// WriteKeyProof is set for a success that saw which key every API server writes. It is opaque.
+	WriteKeyProof string
 	// ExpectedGrowthBytes estimates etcd's growth until compaction, or is 0 when unknown.
 	ExpectedGrowthBytes int64
 	// EstimatedCompletion is zero when there is no rate to go by.

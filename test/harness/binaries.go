@@ -19,7 +19,11 @@ var (
 )
 
 // build uses the race detector if this process does. It leaves out debug information, which is slow to link.
+// SVM_BINARIES names a folder with another build, to see whether a test catches it.
 func build(command string) (string, error) {
+	if dir := os.Getenv("SVM_BINARIES"); dir != "" {
+		return filepath.Abs(filepath.Join(dir, command))
+	}
 	root, err := RepoPath()
 	if err != nil {
 		return "", err
@@ -71,7 +75,7 @@ func (c *Cluster) PluginCommand(config *rest.Config, args ...string) (*exec.Cmd,
 		return nil, err
 	}
 	cmd := exec.Command(binary, args...)
-	cmd.Env = append(os.Environ(), "KUBECONFIG="+kubeconfig, "KUBECACHEDIR="+kubeconfig+"-cache")
+	cmd.Env = append(os.Environ(), "KUBECONFIG="+kubeconfig, "KUBECACHEDIR="+kubeconfig+"-cache", "XDG_CACHE_HOME="+c.path("cache"))
 	return cmd, nil
 }
 

@@ -2,6 +2,7 @@
 package kmsplugin
 
 import (
+	"cmp"
 	"context"
 	"crypto/aes"
 	"crypto/cipher"
@@ -22,6 +23,8 @@ type Plugin struct {
 
 	mu    sync.Mutex
 	keyID string
+	// announced, if set, is reported in place of keyID.
+	announced string
 }
 
 // Start returns a plugin that encrypts under keyID.
@@ -60,7 +63,14 @@ resources:
 func (p *Plugin) Rotate(keyID string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.keyID = keyID
+	p.keyID, p.announced = keyID, ""
+}
+
+// Announce reports a key ID that the plugin does not encrypt with until Rotate.
+func (p *Plugin) Announce(keyID string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.announced = keyID
 }
 
 func (p *Plugin) currentID() string {
@@ -71,7 +81,9 @@ func (p *Plugin) currentID() string {
 
 // Status implements service.Service.
 func (p *Plugin) Status(context.Context) (*service.StatusResponse, error) {
-	return &service.StatusResponse{Version: "v2", Healthz: "ok", KeyID: p.currentID()}, nil
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return &service.StatusResponse{Version: "v2", Healthz: "ok", KeyID: cmp.Or(p.announced, p.keyID)}, nil
 }
 
 // Encrypt implements service.Service.

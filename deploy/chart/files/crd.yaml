@@ -87,6 +87,10 @@ spec:
                 description: Encryption is what the API servers are expected to write.
                   The migration waits until they do.
                 properties:
+                  allowConfigMismatch:
+                    description: AllowConfigMismatch goes on although the API servers
+                      have loaded different files.
+                    type: boolean
                   configHash:
                     description: ConfigHash is the SHA-256 of the EncryptionConfiguration
                       file, in hex, with or without "sha256:".
@@ -129,6 +133,14 @@ spec:
                 format: int32
                 minimum: 0
                 type: integer
+              minAssurance:
+                description: MinAssurance fails the migration, and trims nothing,
+                  rather than let it succeed with less. It defaults to Assumed.
+                enum:
+                - Verified
+                - Agreed
+                - Assumed
+                type: string
               mutation:
                 default: Auto
                 description: Mutation says whether admission may change an object
@@ -236,6 +248,13 @@ spec:
               rule: '(has(self.encryption) && has(self.encryption.configHash) ? self.encryption.configHash
                 : "") == (has(oldSelf.encryption) && has(oldSelf.encryption.configHash)
                 ? oldSelf.encryption.configHash : "")'
+            - message: encryption is immutable
+              rule: (has(self.encryption) && has(self.encryption.allowConfigMismatch)
+                && self.encryption.allowConfigMismatch) == (has(oldSelf.encryption)
+                && has(oldSelf.encryption.allowConfigMismatch) && oldSelf.encryption.allowConfigMismatch)
+            - message: minAssurance is immutable
+              rule: '(has(self.minAssurance) ? self.minAssurance : "Assumed") == (has(oldSelf.minAssurance)
+                ? oldSelf.minAssurance : "Assumed")'
             - message: activeDeadlineSeconds is immutable
               rule: '(has(self.activeDeadlineSeconds) ? self.activeDeadlineSeconds
                 : -1) == (has(oldSelf.activeDeadlineSeconds) ? oldSelf.activeDeadlineSeconds
@@ -457,6 +476,10 @@ spec:
                   type: string
                 type: array
                 x-kubernetes-list-type: atomic
+              writeKeyProof:
+                description: WriteKeyProof records which key the API servers were
+                  seen to write, for kubectl svm verify. It is opaque.
+                type: string
             type: object
         required:
         - spec

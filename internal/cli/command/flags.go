@@ -55,7 +55,9 @@ type EtcdFlags = storage.EtcdConfig
 // KeyFlags say which key the API servers are expected to write.
 type KeyFlags struct{ selection.Keys }
 
-func (k *KeyFlags) AddFlags(flags *pflag.FlagSet) {
+func (k *KeyFlags) AddFlags(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	AddChoice(cmd, &k.Provider, "provider", "The provider of --key, where several have a key of that name", "aescbc", "aesgcm", "secretbox", "kms", "identity")
 	flags.StringVar(&k.KeyName, "key", "", "The name of the new key or KMS provider, or identity for no encryption.")
 	flags.StringVar(&k.KMSKeyID, "kms-key-id", "", "The new key ID, as the KMS v2 plugin reports it.")
 	flags.StringVar(&k.Path, "encryption-config", "", "An EncryptionConfiguration file (- for standard input) that names the resources and their keys. Its secrets stay in this process.")
@@ -122,6 +124,7 @@ func (f *EngineFlags) Complete(env Env, etcd EtcdFlags) (err error) {
 type SpecFlags struct {
 	maxQPS, deadline, ttl                int32
 	managedFields, mutation, subresource string
+	minAssurance                         string
 	suspend                              bool
 }
 
@@ -131,6 +134,7 @@ func (f *SpecFlags) AddFlags(cmd *cobra.Command) {
 	AddChoice(cmd, &f.managedFields, "managed-fields", "Which managedFields entries move to the storage version", "Auto", "Relabel", "Keep")
 	AddChoice(cmd, &f.mutation, "mutation", "Whether admission may change an object during the write", "Auto", "Allow", "Refuse")
 	AddChoice(cmd, &f.subresource, "subresource", "Write through a subresource, past webhooks that match only the main resource", "status")
+	AddChoice(cmd, &f.minAssurance, "min-assurance", "Fail, and trim nothing, rather than succeed with less", "Assumed", "Agreed", "Verified")
 	flags.Int32Var(&f.deadline, "active-deadline-seconds", 0, "Fail what has not finished in this time.")
 	flags.Int32Var(&f.ttl, "ttl-seconds-after-finished", 0, "Delete a submitted migration this long after it has finished.")
 	flags.BoolVar(&f.suspend, "suspend", false, "Submit the migration suspended.")
@@ -141,11 +145,15 @@ func (f *SpecFlags) ApplyTo(spec *svmv1.StorageVersionMigrationSpec, given func(
 	if f.maxQPS < 0 || f.deadline < 0 || f.ttl < 0 {
 		return Exit{ExitUsage, errors.New("--max-qps, --active-deadline-seconds and --ttl-seconds-after-finished cannot be negative")}
 	}
+	if given("min-assurance") && f.minAssurance == "" { // An unset shell variable must not turn the check off.
+		return Exit{ExitUsage, errors.New("--min-assurance is empty")}
+	}
 	for flag, set := range map[string]func(){
 		"max-qps":                    func() { spec.MaxQPS = f.maxQPS },
 		"managed-fields":             func() { spec.ManagedFields = svmv1.ManagedFieldsPolicy(f.managedFields) },
 		"mutation":                   func() { spec.Mutation = svmv1.MutationPolicy(f.mutation) },
 		"subresource":                func() { spec.Subresource = f.subresource },
+		"min-assurance":              func() { spec.MinAssurance = svmv1.Assurance(f.minAssurance) },
 		"active-deadline-seconds":    func() { spec.ActiveDeadlineSeconds = new(int64(f.deadline)) },
 		"ttl-seconds-after-finished": func() { spec.TTLSecondsAfterFinished = &f.ttl },
 	} {

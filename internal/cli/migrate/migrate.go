@@ -56,7 +56,7 @@ The migration runs in this process, so nothing needs to be installed. With
 	flags.BoolVar(&o.selection.All, "all", false, "Migrate everything that is stored.")
 	flags.BoolVar(&o.selection.IgnoreNotFound, "ignore-not-found", false, "Leave out resources and groups that the cluster does not have.")
 	flags.StringVar(&o.keys.ConfigHash, "config-hash", "", "The SHA-256 of the EncryptionConfiguration file that the API servers should have loaded.")
-	command.AddChoice(cmd, &o.keys.Provider, "provider", "The provider of --key, where several have a key of that name", "aescbc", "aesgcm", "secretbox", "kms", "identity")
+	flags.BoolVar(&o.keys.AllowConfigMismatch, "allow-config-mismatch", false, "Go on although the API servers have loaded different EncryptionConfiguration files.")
 	flags.BoolVar(&o.submit, "submit", false, "Hand the work to svm-controller instead of doing it here.")
 	flags.BoolVar(&o.spec.DryRun, "dry-run", false, "Write nothing, and report what a migration would do.")
 	flags.StringSliceVarP(&o.spec.Namespaces, "namespace", "n", nil, "Migrate only these namespaces, which leaves a CRD's storedVersions as it is. By default, all.")
@@ -67,7 +67,7 @@ The migration runs in this process, so nothing needs to be installed. With
 		}
 		return pflag.NormalizedName(name)
 	})
-	o.keys.AddFlags(flags)
+	o.keys.AddFlags(cmd)
 	o.submitFlags.AddFlags(flags)
 	o.specFlags.AddFlags(cmd)
 	o.localFlags.StringVar(&o.resume, "resume", "", "Carry on from the file that an interrupted run has named.")
@@ -149,6 +149,9 @@ func (o *options) Run(cmd *cobra.Command, config *rest.Config) (printer.Result, 
 		return o.env.Submit(cmd, client, planned, o.submitFlags, out)
 	}
 	result, err := migrate.Run(ctx, config, migrate.Options{Migrations: planned, Template: o.spec, Engine: o.engine.Options, ResumeFile: o.resume, Progress: o.env.Progress})
+	if err := migrate.SaveWriteKeyProofs(result.Migrations); err != nil {
+		o.env.Warn("verify may not know the write key, since it could not be noted: " + err.Error())
+	}
 	var next string
 	switch {
 	case err != nil:

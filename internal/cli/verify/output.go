@@ -2,15 +2,15 @@ package verify
 
 import (
 	"strconv"
-	"strings"
 
 	"github.com/svm-controller/svm-controller/internal/assurance"
 	"github.com/svm-controller/svm-controller/internal/cli/printer"
+	"github.com/svm-controller/svm-controller/internal/storage"
 )
 
 const namesShown = 20
 
-const safe, notSafe, unknown = "Safe", "NotSafe", "Unknown"
+const safe, notSafe = "Safe", "NotSafe"
 
 // Output is what the command prints.
 type Output struct {
@@ -19,10 +19,11 @@ type Output struct {
 	Method     string             `json:"method"`
 	APIServers int                `json:"apiServers"`
 	Resources  []verifiedResource `json:"resources"`
+	Keys       *keys              `json:"keys,omitempty"`
 	StalePaths []string           `json:"stalePaths,omitempty"`
 	Warnings   []string           `json:"warnings,omitempty"`
 
-	aboutKeys, wholeFile bool
+	wholeFile bool
 }
 
 type verifiedResource struct {
@@ -43,15 +44,17 @@ type storedForm struct {
 	APIVersion string `json:"apiVersion,omitempty"`
 	Objects    int    `json:"objects"`
 	Stale      bool   `json:"stale"`
+	// Undecided means that the value is ambiguous, or not an object.
+	Undecided bool `json:"undecided,omitempty"`
 
 	key string
 }
 
-// NewOutput returns the output for a report, which is about keys or else versions, and about a whole file or else named resources.
-func NewOutput(r assurance.Report, aboutKeys, wholeFile bool) Output {
+// NewOutput returns the output for a report, which is about a whole file or else named resources.
+func NewOutput(r assurance.Report, wholeFile bool) Output {
 	out := Output{
 		Verdict: string(r.Verdict), Reasons: r.Reasons, Method: "api", APIServers: r.APIServers, Resources: []verifiedResource{},
-		StalePaths: r.StalePaths, Warnings: r.Warnings, aboutKeys: aboutKeys, wholeFile: wholeFile,
+		StalePaths: r.StalePaths, Warnings: r.Warnings, Keys: newKeys(r.Keys), wholeFile: wholeFile,
 	}
 	if r.FromEtcd {
 		out.Method = "etcd"
@@ -59,7 +62,10 @@ func NewOutput(r assurance.Report, aboutKeys, wholeFile bool) Output {
 	for _, f := range r.Resources {
 		forms := []storedForm{}
 		for _, s := range f.Stored {
-			forms = append(forms, storedForm{Provider: s.Key.Provider, Name: s.Key.Name, KeyIDHash: s.Key.IDHash, APIVersion: s.APIVersion, Objects: s.Objects, Stale: s.Stale, key: s.Key.String()})
+			forms = append(forms, storedForm{
+				Undecided: !s.Stale && (s.Proof == storage.Ambiguous || s.Proof == storage.Unrecognised),
+				Provider:  s.Key.Provider, Name: s.Key.Name, KeyIDHash: s.Key.IDHash, APIVersion: s.APIVersion, Objects: s.Objects, Stale: s.Stale, key: s.Key.String(),
+			})
 		}
 		out.Resources = append(out.Resources, verifiedResource{
 			Resource: f.Resource, Verdict: string(f.Verdict), Reasons: f.Reasons, Stored: forms,
@@ -90,6 +96,7 @@ func (o Output) WriteText(p *printer.Page) {
 	}
 	writeStaleNames(p, o.StalePaths, len(o.StalePaths))
 	p.Warnings(o.Warnings...)
+	o.Keys.writeText(p)
 	p.Blank()
 	o.writeVerdict(p)
 }
@@ -103,6 +110,8 @@ func (o Output) rows() [][]string {
 			state := "current"
 			if stored.Stale {
 				state = "stale"
+			} else if stored.Undecided {
+				state = "undecided"
 			}
 			rest -= stored.Objects
 			rows = append(rows, []string{finding.Resource, stored.key, printer.OrNone(stored.APIVersion), strconv.Itoa(stored.Objects), state})
@@ -136,30 +145,5 @@ func writeStaleNames(p *printer.Page, names []string, stale int) {
 		p.Linef("  and %d more, which -o json lists", rest)
 	case rest > 0:
 		p.Linef("  and %d more; --etcd-servers with -o json lists them all", rest)
-	}
-}
-
-func (o Output) writeVerdict(p *printer.Page) {
-	old := "the old version"
-	if o.aboutKeys {
-		old = "the old key"
-	}
-	what := "everything that the file covers"
-	if !o.wholeFile {
-		var names []string
-		for _, finding := range o.Resources {
-			names = append(names, finding.Resource)
-		}
-		what = strings.Join(names, ", ")
-	}
-	switch o.Verdict {
-	case safe:
-		method := map[string]string{"api": "through the API", "etcd": "in etcd"}[o.Method]
-		p.Coloredf(printer.Green, "Safe to drop %s for %s.", old, what)
-		p.Linef("Counted %s, with %s checked. Backups made before the migration still need %s.", method, printer.Counted(o.APIServers, "API server"), old)
-	case notSafe:
-		p.Coloredf(printer.Red, "Not safe: keep %s.", old)
-	case unknown:
-		p.Coloredf(printer.Yellow, "Unknown: keep %s for now.", old)
 	}
 }

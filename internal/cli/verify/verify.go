@@ -7,11 +7,13 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/client-go/rest"
 
+	"github.com/svm-controller/svm-controller/internal/assurance"
 	"github.com/svm-controller/svm-controller/internal/catalog"
 	"github.com/svm-controller/svm-controller/internal/cli/command"
 	"github.com/svm-controller/svm-controller/internal/cli/printer"
-	"github.com/svm-controller/svm-controller/internal/encryption"
+	"github.com/svm-controller/svm-controller/internal/migrate"
 	"github.com/svm-controller/svm-controller/internal/selection"
+	"github.com/svm-controller/svm-controller/internal/svmclient"
 	"github.com/svm-controller/svm-controller/internal/verify"
 )
 
@@ -28,7 +30,7 @@ func New(env command.Env) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "verify [RESOURCE...]",
 		Short: "Say whether the old key or version is safe to drop, without writing anything",
-		Long: `Count the objects under each key, and say whether the old one is safe to drop.
+		Long: `Count the objects under each key, and say which keys can go and which must stay.
 With --etcd-servers, count storage versions too. Nothing is written.
 
 Exit codes: 0 safe; 1 not safe; 2 wrong usage; 3 unknown.`,
@@ -38,7 +40,7 @@ Exit codes: 0 safe; 1 not safe; 2 wrong usage; 3 unknown.`,
     --etcd-cafile ca.crt --etcd-certfile client.crt --etcd-keyfile client.key`,
 		ValidArgsFunction: env.CompleteResources(),
 	}
-	o.keys.AddFlags(cmd.Flags())
+	o.keys.AddFlags(cmd)
 	o.etcd.AddFlags(cmd.Flags())
 	return env.Bind(cmd, command.Steps{Complete: o.Complete, Run: o.Run})
 }
@@ -55,6 +57,8 @@ func (o *options) Validate() error {
 	switch {
 	case len(o.names) == 0 && o.keys.File == nil:
 		return errors.New("say what to verify: RESOURCE... or --encryption-config")
+	case o.keys.Provider != "" && o.keys.KeyName == "":
+		return errors.New("--provider needs --key")
 	case !o.keys.Given() && len(o.etcd.Servers) == 0:
 		return errors.New("name the new key with --key, --kms-key-id or --encryption-config, or give --etcd-servers to verify storage versions")
 	}
@@ -70,13 +74,25 @@ func (o *options) Run(cmd *cobra.Command, config *rest.Config) (printer.Result, 
 	if err != nil {
 		return nil, err
 	}
+	client, err := svmclient.New(config)
+	if err != nil {
+		return nil, err
+	}
 	report, err := verify.Run(cmd.Context(), config, verify.Options{
-		Resources: resources, Expect: encryption.Expectation(o.keys.Encryption), File: o.keys.File, Etcd: o.etcd, Clock: o.env.Clock,
-		Starting: func(r catalog.Resource) { o.env.Note("Counting " + r.String()) },
+		Resources: resources, Expect: o.keys.Expectation(), File: o.keys.File, Etcd: o.etcd, Clock: o.env.Clock,
+		WriteKeyProofs: migrate.WriteKeyProofs(cmd.Context(), client, o.env.Clock.Now()),
+		Starting:       func(r catalog.Resource) { o.env.Note("Counting " + r.String()) },
 	})
 	if err != nil {
 		return nil, err
 	}
-	out := NewOutput(report, o.keys.Given(), len(o.names) == 0)
-	return out, command.Exit{Code: map[string]int{safe: command.ExitOK, notSafe: command.ExitFailed, unknown: command.ExitUnknown}[out.Verdict]}
+	out := NewOutput(report, len(o.names) == 0)
+	switch report.Verdict {
+	case assurance.Safe:
+		return out, command.Exit{Code: command.ExitOK}
+	case assurance.Unsafe:
+		return out, command.Exit{Code: command.ExitFailed}
+	default:
+		return out, command.Exit{Code: command.ExitUnknown}
+	}
 }

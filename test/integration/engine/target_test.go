@@ -241,3 +241,17 @@ func TestCheckpointIsVoidForOtherWork(t *testing.T) {
 	f.expectForms(w, 6, 0)
 	f.expectStoredVersions(w, "v1")
 }
+
+func TestTooLittleAssuranceTrimsNothing(t *testing.T) {
+	f := setUp(t)
+	w := f.staleWidgets(harness.Widgets{}, 3)
+	request := requestFor(w.GVR(""))
+	request.MinAssurance = migrator.Verified // Only etcd shows a storage version.
+	f.expectText(f.run(migrator.ReasonAssuranceTooLow, request).Message, "is Agreed and not Verified")
+	if stored := f.CRD(w.Name()).Status.StoredVersions; len(stored) != 2 {
+		t.Errorf("storedVersions is %v", stored)
+	}
+	f.options.Etcd.Servers = []string{f.EtcdURL}
+	f.run(migrator.ReasonMigrated, request)
+	f.expectForms(w, 0, 3)
+}

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 	"github.com/svm-controller/svm-controller/test/harness"
@@ -51,6 +52,18 @@ func TestMainPathHotReload(t *testing.T) {
 	succeeded(t, h.Wait(overtaken))
 	h.ExpectStored(harness.SecretsPrefix, map[string]int{"k2": 60})
 	verify(t, h, h.Config, safe, "secrets", "--key", "k2")
+
+	// After a rollback every Secret is still under k2, and the counters still show its writes.
+	h.Must(h.Servers[0].WriteEncryption(harness.EncryptSecrets("k1", "k2")))
+	h.Eventually(func(ctx context.Context) error {
+		passing, err := h.Kube.CoreV1().Secrets("default").Create(ctx, harness.NewSecret("passing", 16), metav1.CreateOptions{})
+		if err != nil {
+			return err
+		}
+		return errors.Join(h.Cluster.ExpectStored(ctx, harness.SecretsPrefix+"default/", map[string]int{"k1": 1}),
+			h.Kube.CoreV1().Secrets("default").Delete(ctx, passing.Name, metav1.DeleteOptions{}))
+	})
+	expectMention(t, verify(t, h, h.Config, unknown, "secrets", "--key", "k2"), "since they last loaded their keys")
 }
 
 func TestMainPathKMS(t *testing.T) {

@@ -78,7 +78,7 @@ func TestServersThatShareALeaseStillDisagree(t *testing.T) {
 	h.Must(h.Servers[0].RotateKeys(t.Context(), harness.EncryptSecrets("k2", "k1")))
 
 	run := h.StartPlugin(harness.Via(h.StartBalancer().URL, h.Config), "migrate", "secrets", "--key", "k2", "-o", "json")
-	h.WaitForLog(run, "1 of 2 API servers writes k2")
+	h.WaitForLog(run, "of 2 API servers write")
 	h.Must(h.Servers[1].RotateKeys(t.Context(), harness.EncryptSecrets("k2", "k1")))
 	succeeded(t, h.Wait(run))
 	h.ExpectStored(harness.SecretsPrefix, map[string]int{"k2": 30})

@@ -61,6 +61,7 @@ func TestMainPathOneStaleSecret(t *testing.T) {
 		{"is the only write with etcd", onlyWriteWithEtcd},
 		{"is migrated without access to the servers", migratedWithoutAccess},
 		{"is not overlooked in the wrong part of etcd", notOverlookedInWrongPlace},
+		{"is not safe beside a server with a slow clock", serverWithASlowClock},
 		{"is not safe to forget once undecryptable", undecryptable},
 	} {
 		t.Run(test.name, func(t *testing.T) { test.run(t, s.plantNeedle(t)) })
@@ -142,6 +143,9 @@ func migratedWithoutAccess(t *testing.T, h *harness.T) {
 	h.Kubectl("create", "clusterrole", "secrets-only", "--verb=get,list,patch", "--resource=secrets")
 	h.Kubectl("create", "clusterrolebinding", "secrets-only", "--clusterrole=secrets-only", "--user=limited")
 	limited := h.UserConfig("limited")
+	if result := h.PluginAs(limited, "migrate", "secrets", "--min-assurance", "Agreed"); result.ExitCode != 1 || !strings.Contains(result.Stdout, "is Assumed and not Agreed") {
+		t.Errorf("got %s", result)
+	}
 	expectAssurance(t, migrate(t, h, limited, "secrets", "--key", "k2"), svmv1.AssuranceAssumed, "/metrics")
 	h.ExpectStored(harness.SecretsPrefix, map[string]int{"k2": secretCount})
 	expectMention(t, verify(t, h, limited, unknown, "secrets", "--key", "k2"), "/metrics")

@@ -40,6 +40,8 @@ const (
 	ReasonMonitorNotSynced = "MonitorNotSynced"
 	ReasonObjectsFailed    = "ObjectsFailed"
 	ReasonStaleObjects     = "StaleObjects"
+	ReasonKeysDiffer       = "KeysDiffer"
+	ReasonAssuranceTooLow  = "AssuranceTooLow"
 	ReasonEtcdFull         = "EtcdFull"
 	ReasonRequestFailed    = "RequestFailed"
 	ReasonTrimFailed       = "TrimFailed"

@@ -55,6 +55,8 @@ type StorageVersionMigrationList struct {
 // +kubebuilder:validation:XValidation:rule="(has(self.encryption) && has(self.encryption.provider) ? self.encryption.provider : \"\") == (has(oldSelf.encryption) && has(oldSelf.encryption.provider) ? oldSelf.encryption.provider : \"\")",message="encryption is immutable"
 // +kubebuilder:validation:XValidation:rule="(has(self.encryption) && has(self.encryption.kmsKeyID) ? self.encryption.kmsKeyID : \"\") == (has(oldSelf.encryption) && has(oldSelf.encryption.kmsKeyID) ? oldSelf.encryption.kmsKeyID : \"\")",message="encryption is immutable"
 // +kubebuilder:validation:XValidation:rule="(has(self.encryption) && has(self.encryption.configHash) ? self.encryption.configHash : \"\") == (has(oldSelf.encryption) && has(oldSelf.encryption.configHash) ? oldSelf.encryption.configHash : \"\")",message="encryption is immutable"
+// +kubebuilder:validation:XValidation:rule="(has(self.encryption) && has(self.encryption.allowConfigMismatch) && self.encryption.allowConfigMismatch) == (has(oldSelf.encryption) && has(oldSelf.encryption.allowConfigMismatch) && oldSelf.encryption.allowConfigMismatch)",message="encryption is immutable"
+// +kubebuilder:validation:XValidation:rule="(has(self.minAssurance) ? self.minAssurance : \"Assumed\") == (has(oldSelf.minAssurance) ? oldSelf.minAssurance : \"Assumed\")",message="minAssurance is immutable"
 // +kubebuilder:validation:XValidation:rule="(has(self.activeDeadlineSeconds) ? self.activeDeadlineSeconds : -1) == (has(oldSelf.activeDeadlineSeconds) ? oldSelf.activeDeadlineSeconds : -1)",message="activeDeadlineSeconds is immutable"
 // +kubebuilder:validation:XValidation:rule="(has(self.ttlSecondsAfterFinished) ? self.ttlSecondsAfterFinished : -1) == (has(oldSelf.ttlSecondsAfterFinished) ? oldSelf.ttlSecondsAfterFinished : -1)",message="ttlSecondsAfterFinished is immutable"
 type StorageVersionMigrationSpec struct {
@@ -107,6 +109,10 @@ type StorageVersionMigrationSpec struct {
 	// Encryption is what the API servers are expected to write. The migration waits until they do.
 	// +optional
 	Encryption *Encryption `json:"encryption,omitempty"`
+
+	// MinAssurance fails the migration, and trims nothing, rather than let it succeed with less. It defaults to Assumed.
+	// +optional
+	MinAssurance Assurance `json:"minAssurance,omitempty"`
 
 	// ActiveDeadlineSeconds fails the migration when it has not finished in this time.
 	// +kubebuilder:validation:Minimum=1
@@ -168,6 +174,10 @@ type Encryption struct {
 	// +kubebuilder:validation:Pattern=`^((sha256:)?[0-9a-fA-F]{64})?$`
 	// +optional
 	ConfigHash string `json:"configHash,omitempty"`
+
+	// AllowConfigMismatch goes on although the API servers have loaded different files.
+	// +optional
+	AllowConfigMismatch bool `json:"allowConfigMismatch,omitempty"`
 }
 
 // ManagedFieldsPolicy says which managedFields entries of a custom resource move to the storage version.

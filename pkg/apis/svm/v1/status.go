@@ -50,6 +50,10 @@ type StorageVersionMigrationStatus struct {
 	// +optional
 	AssuranceMessage string `json:"assuranceMessage,omitempty"`
 
+	// WriteKeyProof records which key the API servers were seen to write, for kubectl svm verify. It is opaque.
+	// +optional
+	WriteKeyProof string `json:"writeKeyProof,omitempty"`
+
 	// ExpectedGrowthBytes estimates how much etcd grows until it is compacted. It is absent when unknown.
 	// +optional
 	ExpectedGrowthBytes int64 `json:"expectedGrowthBytes,omitempty"`

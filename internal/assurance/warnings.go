@@ -1,0 +1,62 @@
+package assurance
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/svm-controller/svm-controller/internal/apiservers"
+	"github.com/svm-controller/svm-controller/internal/encryption"
+	"github.com/svm-controller/svm-controller/internal/storage"
+)
+
+const checkEverything = "Use --encryption-config, with no resource named, to check all that a key covers."
+
+// warnings say what a verdict is not about.
+func (in Inventory) warnings() (warnings []string) {
+	warnf := func(format string, args ...any) { warnings = append(warnings, fmt.Sprintf(format, args...)) }
+	if in.File != nil && !in.After.NoMetrics {
+		if other := countFunc(in.After.Servers, func(s apiservers.Server) bool { return s.ConfigHash != "" && s.ConfigHash != in.File.Hash }); other > 0 {
+			warnf("This file (%s) is not the one that %d of %d API servers have loaded. kubectl svm status shows their hashes.",
+				encryption.ShortHash(in.File.Hash), other, len(in.After.Servers))
+		}
+	}
+	if in.FromEtcd && slices.ContainsFunc(in.Resources, func(c Counted) bool { return c.Count.VersionUnseen > 0 && c.Expect.HasKey() }) {
+		warnf("Encryption hides storage versions, so for encrypted objects this verdict is about keys only.")
+	}
+	for _, unserved := range in.Unserved {
+		if in.FromEtcd && in.ElsewhereErr == nil && unserved.Nearest == "" && !in.storedElsewhere(unserved.Entry) {
+			warnf("The file names %s, which matches no API and nothing in etcd.", encryption.EntryName(unserved.Entry))
+		}
+	}
+	for _, g := range in.uncheckedElsewhere() {
+		warnf("Not covered by this verdict: %d other values in etcd are under %s, such as %s. %s", len(g.Keys), g.Form.Key, g.Keys[0], checkEverything)
+	}
+	others := slices.DeleteFunc(in.After.Encryption().Resources, func(name string) bool {
+		return slices.ContainsFunc(in.Subjects, func(s Subject) bool { return slices.Contains(apiservers.Labels(s.Resource), name) })
+	})
+	switch {
+	case in.FromEtcd || len(others) == 0:
+	case !in.WholeFile:
+		warnf("Not covered by this verdict: the API servers also encrypt %s. %s", strings.Join(others, ", "), checkEverything)
+	case len(in.Unreachable) == 0:
+		warnf("The API servers have also encrypted %s, which the API does not serve now. Only --etcd-servers can check what is left.", strings.Join(others, ", "))
+	}
+	return warnings
+}
+
+// uncheckedElsewhere returns, by key, the values under other keys that are outside a question about some resources.
+func (in Inventory) uncheckedElsewhere() (groups []storage.Group) {
+	for _, g := range in.Elsewhere {
+		key := g.Form.Key
+		if in.WholeFile || key == encryption.Plaintext() || slices.ContainsFunc(in.Resources, func(c Counted) bool { want, _ := c.key(); return key.Is(want) }) {
+			continue
+		}
+		if at := slices.IndexFunc(groups, func(other storage.Group) bool { return other.Form.Key == key }); at >= 0 {
+			groups[at].Keys = append(groups[at].Keys, g.Keys...)
+		} else {
+			groups = append(groups, storage.Group{Form: g.Form, Keys: slices.Clone(g.Keys)})
+		}
+	}
+	return groups
+}

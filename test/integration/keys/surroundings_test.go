@@ -1,0 +1,90 @@
+package keys
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/svm-controller/svm-controller/test/harness"
+	"github.com/svm-controller/svm-controller/test/kmsplugin"
+)
+
+func TestUnusualServerFlags(t *testing.T) {
+	t.Parallel()
+	other := harness.New(t, harness.Options{NoAudit: true})
+	other.Servers[0].Stop() // Only its etcd is wanted.
+	overrides := "--etcd-servers-overrides=/secrets#" + other.EtcdURL
+	config := harness.EncryptSecrets("k1")
+	h := harness.New(t, harness.Options{NoAudit: true, Encryption: config, APIServerFlags: []string{
+		overrides, "--feature-gates=CBORServingAndStorage=true",
+	}})
+	h.SeedSecrets("team", 5, 16)
+	other.ExpectStored(harness.SecretsPrefix, map[string]int{"k1": 5})
+
+	t.Run("a resource in another etcd", func(t *testing.T) {
+		h, args := h.For(t), []string{"--encryption-config", h.WriteFile("*.yaml", []byte(config)), "--etcd-servers", h.EtcdURL}
+		expectMention(t, verify(t, h, h.Config, unknown, args...), "--etcd-servers-overrides")
+		if counts := stored(verify(t, h, h.Config, safe, append(args, overrides)...)); counts["secrets aescbc:k1"] != 5 {
+			t.Errorf("counted %v", counts)
+		}
+	})
+	t.Run("a missing counter is not plaintext", func(t *testing.T) {
+		const counter = "apiserver_storage_transformation_operations_total"
+		h := h.For(t)
+		filtered := strings.ReplaceAll(h.Kubectl("get", "--raw", "/metrics"), counter, "something_else")
+		proxy := h.StartProxy(func(r *http.Request) harness.Fault {
+			if r.URL.Path != "/metrics" {
+				return nil
+			}
+			return func(w http.ResponseWriter, _ *http.Request, _ http.Handler) { _, _ = io.WriteString(w, filtered) }
+		})
+		expectMention(t, verify(t, h, harness.Via(proxy.URL, h.Config), unknown, "secrets", "--key", "identity"), counter)
+	})
+	t.Run("CBOR shows its version", func(t *testing.T) {
+		h := h.For(t)
+		w := h.InstallWidgets(harness.Widgets{})
+		h.SeedWidgets(w, "team", 3)
+		h.UpdateCRD(w.Name(), harness.StoreAs("v2"))
+		h.Eventually(func(context.Context) error {
+			if result := h.Plugin("verify", w.Name(), "--etcd-servers", h.EtcdURL); !strings.Contains(result.Stdout, "stale objects: 3 of 3") {
+				return fmt.Errorf("got %s", result)
+			}
+			return nil
+		})
+	})
+}
+
+func TestAKeyIDThatIsReportedBeforeItIsUsed(t *testing.T) {
+	t.Parallel()
+	plugin := kmsplugin.Start(t, "id-1")
+	h := harness.New(t, harness.Options{NoAudit: true, Encryption: plugin.EncryptSecrets("vault")})
+	h.SeedSecrets("team", 10, 16)
+	// A health check makes the server ask the plugin sooner than its own poll would.
+	askUntil := func(done func() bool) {
+		h.Eventually(func(ctx context.Context) error {
+			if _ = h.Kube.Discovery().RESTClient().Get().AbsPath("/healthz/kms-providers").Do(ctx); !done() {
+				return errors.New("the server has not acted on the key ID")
+			}
+			return nil
+		})
+	}
+	plugin.Announce("id-2")
+	askUntil(func() bool {
+		metrics, _ := h.Kube.Discovery().RESTClient().Get().AbsPath("/metrics").DoRaw(t.Context())
+		return bytes.Contains(metrics, fmt.Appendf(nil, "%x", sha256.Sum256([]byte("id-2"))))
+	})
+	run := h.StartPlugin(h.Config, "migrate", "secrets", "-o", "json")
+	h.WaitForLog(run, "does not write with yet")
+	plugin.Rotate("id-2")
+	askUntil(run.Exited)
+	if counts := succeeded(t, h.Wait(run))[0].Counts; counts.Rewritten != 10 {
+		t.Errorf("counts %+v", counts)
+	}
+	verify(t, h, h.Config, safe, "secrets", "--kms-key-id", "id-2", "--etcd-servers", h.EtcdURL)
+}
