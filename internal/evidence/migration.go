@@ -3,7 +3,6 @@ package evidence
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -71,7 +70,7 @@ func addCountThroughAPI(ctx context.Context, o *observed, m *assurance.Migration
 	switch m.Count, err = countThroughAPI(ctx, o.scrape, o.Subject, o.Target()); {
 	case err == nil || m.Count.Stale > 0:
 		m.CountedBy = "through the API servers' read counters"
-	case !o.State.NoMetrics && !errors.Is(err, errTraffic) && (isOutage(err) || apierrors.IsInternalError(err)):
+	case !o.State.NoMetrics && (isOutage(err) || apierrors.IsInternalError(err)):
 		return err
 	default:
 		m.NotCounted = fmt.Sprintf("what is stored could not be counted: %v", err)

@@ -34,7 +34,7 @@ func (g *Gatherer) probe(ctx context.Context, o *observed, write Write) error {
 	case o.State.NoMetrics:
 		o.WriteKeysUnknown = o.State.Gap
 		return nil
-	case !o.State.Encryption().Configured && !o.Expect.HasKey() && !slices.ContainsFunc(o.State.Servers, apiservers.Server.CountersMissing):
+	case !o.State.Encryption().Configured && !o.Expect.HasKey():
 		o.WriteKeys = slices.Repeat([][]encryption.Key{{encryption.Plaintext()}}, len(o.State.Servers))
 		return nil
 	case o.ConfigMismatch() != "":
@@ -115,7 +115,8 @@ func (g *Gatherer) probeRound(ctx context.Context, o *observed, write Write, wri
 		} else {
 			keys[i] = server.Usage(apiservers.Reads, o.Resource, earlier).Keys(writes)
 		}
-		if server.CountersMissing() {
+		// Taken for plaintext, a silent server can only keep a migration to a key waiting, which does no harm.
+		if server.CountersMissing() && (!o.Expect.HasKey() || o.Expect.Key() == encryption.Plaintext()) {
 			o.WriteKeysUnknown = errNoCounter.Error()
 			return nil, nil
 		}
@@ -163,7 +164,11 @@ func (o *observed) explainFailedWrite(cause error) error {
 	return nil
 }
 
+// isOutage is false for what the counters cannot tell, which no waiting would mend.
 func isOutage(err error) bool {
+	if errors.Is(err, errTraffic) || errors.Is(err, errNoCounter) {
+		return false
+	}
 	class := apierror.Classify(err)
 	return err != nil && (class == apierror.Unreachable || class == apierror.Throttled)
 }

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 	"github.com/svm-controller/svm-controller/test/harness"
 	"github.com/svm-controller/svm-controller/test/kmsplugin"
 )
@@ -45,6 +46,7 @@ func TestUnusualServerFlags(t *testing.T) {
 			return func(w http.ResponseWriter, _ *http.Request, _ http.Handler) { _, _ = io.WriteString(w, filtered) }
 		})
 		expectMention(t, verify(t, h, harness.Via(proxy.URL, h.Config), unknown, "secrets", "--key", "identity"), counter)
+		expectAssurance(t, migrate(t, h, harness.Via(proxy.URL, h.Config), "secrets", "--key", "identity"), svmv1.AssuranceAssumed, counter)
 	})
 	t.Run("CBOR shows its version", func(t *testing.T) {
 		h := h.For(t)
