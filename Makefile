@@ -3,6 +3,7 @@
 # K8S_VERSION chooses the Kubernetes release, unless KUBEBUILDER_ASSETS is set. By default it is the one
 # that hack/kubernetes/go.mod pins.
 CHAOS_SEEDS ?= 100
+KEY_VERDICT_SEEDS ?= 150
 # Passed on to go test, the demo and the benchmark.
 ARGS ?=
 
@@ -19,7 +20,7 @@ include $(wildcard hack/*.mk)
 
 # Some generators read what an earlier one wrote.
 .NOTPARALLEL:
-.PHONY: help build servers test test-race test-main-paths chaos demo bench lint generate generate-api generate-go verify clean
+.PHONY: help build servers test test-race test-main-paths chaos key-verdicts fuzz demo bench lint generate generate-api generate-go verify clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -27,7 +28,7 @@ help: ## List the targets
 build: ## Build svm-controller and kubectl-svm into bin/
 	go build -o bin/ ./cmd/svm-controller ./cmd/kubectl-svm
 
-servers: ## Download or build Kubernetes and etcd for the tests (K8S_VERSION)
+servers: ## Download or build Kubernetes, etcd and kine for the tests (K8S_VERSION)
 	@go run ./test/servers
 
 test: servers ## Run all tests, against real servers (K8S_VERSION)
@@ -42,6 +43,14 @@ test-main-paths: servers ## Run the integration tests of the main paths (K8S_VER
 chaos: servers ## Run the chaos test (CHAOS_SEEDS)
 	CHAOS_SEEDS=$(CHAOS_SEEDS) $(GO_TEST) -timeout=6h ./test/integration/chaos $(ARGS)
 
+key-verdicts: servers ## Test verify's verdicts about keys against reality (KEY_VERDICT_SEEDS)
+	KEY_VERDICT_SEEDS=$(KEY_VERDICT_SEEDS) $(GO_TEST) -timeout=6h -v ./test/integration/verdict $(ARGS)
+
+FUZZ_TIME ?= 30s
+fuzz: ## Run each fuzz test for a while (FUZZ_TIME)
+	@grep -roE --include='*_test.go' '^func Fuzz\w+' internal pkg | while IFS=: read -r file test; do \
+		go test -run '^$$' -fuzz "^$${test#func }$$" -fuzztime $(FUZZ_TIME) "./$${file%/*}" || exit; done
+
 demo: ## Watch a key rotation and a CRD upgrade on a throwaway cluster (KEEP=1 leaves it running)
 	@echo 'Building the demo. The first build takes a few minutes.'
 	@go build -o bin/ ./test/demo
@@ -54,7 +63,7 @@ bench: ## Run the benchmark (ARGS=--help lists its options)
 	@bin/bench $(ARGS)
 
 lint: $(GOLANGCI_LINT) ## Run go vet and golangci-lint
-	$(foreach module,$(MODULES),(cd $(module) && go vet ./... && '$(CURDIR)/$(GOLANGCI_LINT)' run --allow-serial-runners ./...) &&) true
+	$(foreach module,$(MODULES) hack/kine,(cd $(module) && go vet ./... && '$(CURDIR)/$(GOLANGCI_LINT)' run --allow-serial-runners ./...) &&) true
 
 $(GOLANGCI_LINT):
 	hack/install-golangci-lint.sh $(GOLANGCI_LINT_VERSION) '$@'
@@ -74,7 +83,7 @@ verify: ## Fail if generated files or go.mod are out of date
 	@mkdir -p bin && $(CHECKSUMS) > bin/checksums
 	@$(MAKE) --no-print-directory generate
 	@$(CHECKSUMS) | diff bin/checksums - || { echo 'These files were out of date and are now regenerated: commit them.' >&2; exit 1; }
-	$(foreach module,$(MODULES) hack/tools hack/kubernetes,go -C $(module) mod tidy -diff &&) true
+	$(foreach module,$(MODULES) hack/tools hack/kubernetes hack/kine,go -C $(module) mod tidy -diff &&) true
 
 clean: ## Remove bin/ and dist/
 	rm -rf bin dist

@@ -161,6 +161,13 @@ spec:
                 maxItems: 1000
                 type: array
                 x-kubernetes-list-type: atomic
+              pruning:
+                description: Pruning says what happens to a custom resource whose
+                  write would drop a field. It defaults to Auto.
+                enum:
+                - Auto
+                - Refuse
+                type: string
               resource:
                 description: Resource is the resource whose objects are written again.
                 properties:
@@ -226,6 +233,9 @@ spec:
               rule: self.managedFields == oldSelf.managedFields
             - message: mutation is immutable
               rule: self.mutation == oldSelf.mutation
+            - message: pruning is immutable
+              rule: '(has(self.pruning) ? self.pruning : "Auto") == (has(oldSelf.pruning)
+                ? oldSelf.pruning : "Auto")'
             - message: subresource is immutable
               rule: '(has(self.subresource) ? self.subresource : "") == (has(oldSelf.subresource)
                 ? oldSelf.subresource : "")'
@@ -279,6 +289,10 @@ spec:
               assuranceMessage:
                 description: AssuranceMessage says what was checked, and what was
                   missing for Verified.
+                type: string
+              backup:
+                description: Backup says where the originals of the objects that lost
+                  a field are saved.
                 type: string
               checkpoint:
                 description: Checkpoint is where the work carries on from. It is opaque.
@@ -370,8 +384,8 @@ spec:
                     format: int64
                     type: integer
                   pruned:
-                    description: Pruned objects would lose fields in conversion. Only
-                      a dry run counts them.
+                    description: Pruned objects lost fields after they were saved,
+                      or would.
                     format: int64
                     type: integer
                   relabelled:
@@ -423,8 +437,8 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
               findings:
-                description: Findings has the first 50 objects for the reason Mutated
-                  and, in a dry run, for Relabelled and Pruned.
+                description: Findings has the first 50 objects for each of the reasons
+                  Mutated, Pruned and, in a dry run, Relabelled.
                 items:
                   description: ObjectReport says something about one object.
                   properties:
@@ -462,6 +476,10 @@ spec:
                 description: Progress is the number of objects done and the total,
                   as "done/total".
                 type: string
+              pruningUnseen:
+                description: PruningUnseen means that a dry run could not see all
+                  that a write drops, so that counts.pruned is a lower bound.
+                type: boolean
               resourceVersion:
                 description: 'ResourceVersion is the watermark: whatever was written
                   after it is in the new form.'

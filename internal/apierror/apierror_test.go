@@ -1,13 +1,19 @@
 package apierror
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"math/rand/v2"
 	"net/http"
+	"net/url"
+	"strconv"
 	"strings"
+	"syscall"
 	"testing"
+	"unicode"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -41,6 +47,12 @@ func TestClassify(t *testing.T) {
 		statusError(500, `unable to transform key "/r/s/a/my-webhook-ca": no matching prefix found`):                         Unreadable,
 		statusError(500, `unable to transform key "/r/roles/a/etcdserver: denied request": no matching prefix found`):        Unreadable,
 		statusError(500, "corrupt object, Code: 7, Key: /r/roles/a/rpc error, ResourceVersion: 0: no matching prefix found"): Unreadable,
+		statusError(500, "request to convert CR from an invalid group/version: a/v1"):                                        Unreadable,
+		statusError(500, `no kind "ResourceClaim" is registered for version "resource.k8s.io/v1alpha2" in scheme`):           Unreadable,
+		&fs.PathError{Op: "open", Err: syscall.ENOSPC}:                                                                       Local,
+		errors.New("no size is shown"):                                                                                       Local,
+		Outage{errors.New("the stream ended")}:                                                                               Unreachable,
+		&url.Error{Op: "Get", Err: syscall.ECONNREFUSED}:                                                                     Unreachable,
 		statusError(500, "something else"):                                                                                   Unexplained,
 	} {
 		if got := Classify(fmt.Errorf("wrapped: %w", err)); got != want {
@@ -87,4 +99,35 @@ func TestMessageHasNoValues(t *testing.T) {
 			t.Errorf("%v\nbecame %s", err, got)
 		}
 	}
+}
+
+func TestMessageAboutAnObjectHasNoneOfItsValues(t *testing.T) {
+	object := json.RawMessage(`{"kind":"Secret","metadata":{"name":"login","annotations":{"a":"sesame"}},"data":{"k":"aHVudGVyMg=="},"spec":{"pins":[73519]}}`)
+	const want = "login: (omitted), (omitted) and (omitted) are too weak for a Secret"
+	if got := MessageAbout(errors.New("login: hunter2, sesame and 73519 are too weak for a Secret"), object); got != want {
+		t.Errorf("got %q", got)
+	}
+}
+
+// A name never decides a class, a quoted value never shows, and a message is one printable line.
+func FuzzMessages(f *testing.F) {
+	for _, seed := range []string{"cert-manager-webhook-ca", `etcdserver: " denied request`, "a\x1b[2J\n", `\`, `{"a":[`, "Invalid value: "} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		unreadable := statusError(500, fmt.Sprintf("unable to transform key %q: no matching prefix found", "/registry/secrets/a/"+text))
+		if class := Classify(unreadable); class != Unreadable {
+			t.Errorf("%v: class %d", unreadable, class)
+		}
+		const secret = "hunter2"
+		for _, err := range []error{field.Invalid(field.NewPath("spec"), text+secret, "too weak"), field.Duplicate(field.NewPath("spec"), []string{text, secret})} {
+			if got := Message(err); strings.Contains(got, secret) {
+				t.Errorf("%v became %s", err, got)
+			}
+		}
+		got := MessageAbout(errors.New(text), json.RawMessage(text))
+		if strings.ContainsFunc(got, unicode.IsControl) || len(got) > maxMessage+len("...") {
+			t.Errorf("%q became %s", text, strconv.Quote(got))
+		}
+	})
 }

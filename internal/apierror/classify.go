@@ -2,8 +2,12 @@
 package apierror
 
 import (
+	"context"
 	"errors"
+	"io"
+	"net"
 	"net/http"
+	"net/url"
 	"regexp"
 	"slices"
 	"strings"
@@ -34,6 +38,8 @@ const (
 	Unreadable
 	// EtcdFull means that etcd's quota is used up.
 	EtcdFull
+	// Local is not from the API server or the way to it, so waiting is unlikely to mend it.
+	Local
 	// Classes is the number of classes.
 	Classes = iota
 )
@@ -51,7 +57,7 @@ var (
 func Classify(err error) Class {
 	status, ok := statusOf(err)
 	if !ok {
-		return Unreachable
+		return classifyLocal(err)
 	}
 	words := names.ReplaceAllString(status.Message, `""`)
 	says := func(phrases ...string) bool {
@@ -74,7 +80,7 @@ func Classify(err error) Class {
 		return Refused
 	case says("database space exceeded"):
 		return EtcdFull
-	case says("request is too large", "larger than max", "failed to create typed", "invalid group/version", "failed to decode managed fields"):
+	case says("request is too large", "larger than max", "failed to create typed", "to an invalid group/version", "failed to decode managed fields"):
 		return Refused
 	case says("etcdserver: "), status.Reason == metav1.StatusReasonServerTimeout:
 		return Unreachable
@@ -82,11 +88,36 @@ func Classify(err error) Class {
 		return DependencyDown
 	case status.Reason == metav1.StatusReasonStoreReadError,
 		says("unable to transform", "no matching prefix found", "no matching key was found", "tried to read encrypted data",
-			"the stored data ", "invalid padding", "invalid PKCS7 data", "message authentication failed", "not large enough for encryption"):
+			"the stored data ", "invalid padding", "invalid PKCS7 data", "message authentication failed", "not large enough for encryption"),
+		IsLostVersion(err):
 		return Unreadable
 	default:
 		return Unexplained
 	}
+}
+
+// Outage marks an error that is not the API server's, and yet passes by itself.
+type Outage struct{ Err error }
+
+func (o Outage) Error() string { return o.Err.Error() }
+
+func (o Outage) Unwrap() error { return o.Err }
+
+func classifyLocal(err error) Class {
+	// A net.Error will not do: a file's errors are that too.
+	if errors.As(err, new(Outage)) || errors.As(err, new(*url.Error)) || errors.As(err, new(*net.OpError)) ||
+		errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled) {
+		return Unreachable
+	}
+	return Local
+}
+
+// IsLostVersion reports whether an object is stored in a version that its CRD or the API server no longer has.
+func IsLostVersion(err error) bool {
+	status, _ := statusOf(err)
+	words := names.ReplaceAllString(status.Message, `""`)
+	return status.Code >= http.StatusInternalServerError &&
+		(strings.Contains(words, "from an invalid group/version") || strings.Contains(words, `no kind "" is registered for version`))
 }
 
 // IsGone reports whether a read was answered with "this object does not

@@ -1,7 +1,11 @@
 package apierror
 
 import (
+	"encoding/base64"
+	"encoding/json"
+	"maps"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -11,6 +15,8 @@ import (
 const (
 	maxMessage = 768
 	omitted    = "(omitted)"
+	// shortestValue keeps ordinary words and small numbers in a message.
+	shortestValue = 4
 )
 
 var (
@@ -22,7 +28,10 @@ var (
 
 // Message returns an error's text as one short, printable line, without the
 // field values that the API server quotes in it.
-func Message(err error) string {
+func Message(err error) string { return MessageAbout(err, nil) }
+
+// MessageAbout also leaves out whatever else the error repeats of an object's values, given its JSON.
+func MessageAbout(err error, object json.RawMessage) string {
 	rest := dumpsValue.ReplaceAllString(err.Error(), "${1}"+omitted)
 	var message strings.Builder
 	var quoted []string
@@ -40,7 +49,47 @@ func Message(err error) string {
 		rest = rest[end:]
 	}
 	// A format check repeats the value in its explanation.
-	return safetext.Clip(strings.NewReplacer(quoted...).Replace(message.String()+rest), maxMessage)
+	text := strings.NewReplacer(quoted...).Replace(message.String() + rest)
+	var values []string
+	for _, value := range valuesOf(object) {
+		if len(value) >= shortestValue && strings.Contains(text, value) {
+			values = append(values, value, omitted)
+		}
+	}
+	return safetext.Clip(strings.NewReplacer(values...).Replace(text), maxMessage)
+}
+
+// valuesOf returns an object's annotations and all its values outside metadata, longest first, in the forms that a message may have them in.
+func valuesOf(object json.RawMessage) (values []string) {
+	var fields map[string]json.RawMessage
+	var metadata struct{ Annotations json.RawMessage }
+	if json.Unmarshal(object, &fields) != nil || json.Unmarshal(fields["metadata"], &metadata) != nil {
+		return nil
+	}
+	fields["metadata"], fields["apiVersion"], fields["kind"] = metadata.Annotations, nil, nil
+	var collect func(json.RawMessage)
+	collect = func(value json.RawMessage) {
+		var text string
+		var number json.Number
+		var items []json.RawMessage
+		var members map[string]json.RawMessage
+		switch {
+		case json.Unmarshal(value, &text) == nil:
+			decoded, _ := base64.StdEncoding.DecodeString(text) // A Secret's data.
+			values = append(values, text, strings.Trim(strconv.Quote(text), `"`), strings.TrimSpace(string(decoded)))
+		case json.Unmarshal(value, &number) == nil:
+			values = append(values, number.String())
+		case json.Unmarshal(value, &members) == nil, json.Unmarshal(value, &items) == nil:
+			for _, part := range slices.AppendSeq(items, maps.Values(members)) {
+				collect(part)
+			}
+		}
+	}
+	for _, value := range fields {
+		collect(value)
+	}
+	slices.SortFunc(values, func(a, b string) int { return len(b) - len(a) })
+	return values
 }
 
 // valueEnd returns the length of the JSON or Go value that starts s, or all of s if it has no end.

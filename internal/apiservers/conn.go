@@ -12,6 +12,7 @@ import (
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 
+	"github.com/svm-controller/svm-controller/internal/apierror"
 	"github.com/svm-controller/svm-controller/internal/catalog"
 )
 
@@ -20,7 +21,7 @@ const (
 	requestTimeout = 30 * time.Second
 )
 
-var errConnectionLost = errors.New("the connection to this API server was lost")
+var errConnectionLost = apierror.Outage{Err: errors.New("the connection to this API server was lost")}
 
 // Conn is one connection, and so one API server behind a TCP load balancer.
 // It never dials twice: a second connection could reach another server.

@@ -131,7 +131,7 @@ func (p *Pool) scrape(ctx context.Context) (*Scrape, error) {
 	case len(p.servers) == 0 || ctx.Err() != nil:
 		return nil, errors.Join(err, ctx.Err())
 	case refusal != nil && p.mayBeStarting():
-		return nil, fmt.Errorf("an API server that may be starting: %s", refusal.Error())
+		return nil, apierror.Outage{Err: fmt.Errorf("an API server that may be starting: %s", refusal.Error())}
 	case refusal != nil:
 		return p.describe(State{Gap: refusal.Error(), NoMetrics: true}), nil
 	}

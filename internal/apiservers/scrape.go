@@ -18,11 +18,12 @@ import (
 	"google.golang.org/protobuf/proto"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/svm-controller/svm-controller/internal/apierror"
 	"github.com/svm-controller/svm-controller/internal/encryption"
 )
 
 // ErrServersChanged says that two scrapes cannot be compared.
-var ErrServersChanged = errors.New("an API server restarted, or the load balancer moved a connection")
+var ErrServersChanged = apierror.Outage{Err: errors.New("an API server restarted, or the load balancer moved a connection")}
 
 var errUnusableMetrics = errors.New("/metrics is not that of an API server")
 

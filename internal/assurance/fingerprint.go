@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strconv"
 
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -92,4 +94,11 @@ func (f Fingerprint) MovedTo(now Fingerprint) string {
 // processesChanged reports whether a server has started or stopped since f. What it loaded in between is lost.
 func (f Fingerprint) processesChanged(now apiservers.State) bool {
 	return len(f.Processes) > 0 && !sets.KeySet(f.Processes).Equal(sets.KeySet(fingerprintOf(now).Processes))
+}
+
+// SameClusterOrCounted reports whether work begun under f is known to be on the observed cluster, or
+// else has to pass a count that shows its whole stored form, as after any restart.
+func (f Fingerprint) SameClusterOrCounted(now Observation) bool {
+	sameServer := sets.KeySet(f.Processes).HasAny(slices.Collect(maps.Keys(fingerprintOf(now.State).Processes))...)
+	return sameServer || Migration{Before: f, After: now}.Restarted() && now.Target().SingleVersion
 }

@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/svm-controller/svm-controller/internal/apiservers"
+	"github.com/svm-controller/svm-controller/internal/crd"
 	"github.com/svm-controller/svm-controller/internal/encryption"
 	"github.com/svm-controller/svm-controller/internal/storage"
 )
@@ -57,7 +58,9 @@ type Inventory struct {
 type Counted struct {
 	Observation
 	Count storage.Count
-	Err   error
+	// Managers are those in the managedFields of custom resources, in a question about versions.
+	Managers []crd.Manager
+	Err      error
 }
 
 // Decrypted reports whether every encrypted object was decrypted with the file's secrets.

@@ -110,6 +110,8 @@ func (m Migration) whyNotAgreed() string {
 		return "they show no hash of their encryption configuration, as before Kubernetes 1.34"
 	case expect.HasKey() && o.State.Encryption().SharedCounters && !m.everyKeySeen():
 		return "their counters add all resources together, and " + m.whyNotVerified()
+	case expect == encryption.Expectation{} && o.StorageVersion == "" && !o.Target().SingleVersion && m.Before.processesChanged(o.State) && m.whyNotVerified() != "":
+		return "one of them restarted, and may have stored another version meanwhile"
 	case !m.Before.Agreed && m.whyNotVerified() != "":
 		return "not all of them were seen when the migration began"
 	}

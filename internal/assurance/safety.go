@@ -25,6 +25,7 @@ func (in Inventory) Report() Report {
 		judgement := judge(c.Err == nil, slices.Concat(
 			in.serversStoreOneVersion(c),
 			in.everyObjectIsCurrent(c),
+			noManagerNamesAnotherVersion(c),
 			in.nameFitsOneKey(c),
 			everyServerReadsIt(c),
 			in.everyServerWritesTheKey(c),
@@ -84,6 +85,22 @@ func (in Inventory) everyObjectIsCurrent(c Counted) (found []objection) {
 		found = append(found, unknownf("the stored version of %d objects cannot be seen: they are encrypted, or the storage version is not served", count.VersionUnseen)...)
 	}
 	return found
+}
+
+// noManagerNamesAnotherVersion cannot know which version is to go, so it lets none but the storage version be needed.
+func noManagerNamesAnotherVersion(c Counted) []objection {
+	var names []string
+	for _, manager := range c.Managers {
+		if storage.VersionHash(schema.GroupVersionKind{Group: c.store().Group, Version: manager.Version, Kind: c.Resource.Kind}) != c.Target().VersionHash {
+			names = append(names, manager.Name+" ("+manager.Version+")")
+		}
+	}
+	if len(names) == 0 {
+		return nil
+	}
+	slices.Sort(names)
+	return unsafef("managedFields name a version that is not the storage version: %s. Once the CRD drops it, server-side apply fails on those objects. "+
+		"kubectl svm check -f judges a release, and says how to move them", list(names))
 }
 
 func (in Inventory) nameFitsOneKey(c Counted) []objection {

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/svm-controller/svm-controller/internal/apiservers"
+	"github.com/svm-controller/svm-controller/internal/crd"
 	"github.com/svm-controller/svm-controller/internal/encryption"
 	"github.com/svm-controller/svm-controller/internal/storage"
 )
@@ -25,6 +26,12 @@ func TestVerifyReport(t *testing.T) {
 		return func(in *Inventory) {
 			servers(reloaded)(in)
 			in.Proofs = ParseWriteKeyProofs([]string{"damaged", Observation{Subject: in.Subjects[0], State: state(on), WriteKeys: writing(key)}.WriteKeyProof()})
+		}
+	}
+	managedIn := func(version string) func(*Inventory) {
+		return func(in *Inventory) {
+			c := &in.Resources[0]
+			c.Managers, c.VersionHashes = []crd.Manager{{Name: "helm", Version: version}}, []string{storage.VersionHash(schema.GroupVersionKind{Version: "v1", Kind: c.Resource.Kind})}
 		}
 	}
 	failure := errors.New("it is down")
@@ -56,8 +63,10 @@ func TestVerifyReport(t *testing.T) {
 			in.After.Servers[0] = wrote(in.After.Servers[0], "secrets")
 			in.After.Servers[0].Operations[apiservers.Series{Direction: apiservers.Reads, Prefix: "k2:", Failed: true}] = 1
 		}, Unknown, "stands for two keys"},
-		"one server cannot read": {func(in *Inventory) { in.Resources[0].Reads = Reads{Failure: "b cannot read", ReadByOthers: true} }, Unsafe, "their keys differ"},
-		"not in the API":         {func(in *Inventory) { in.Unreachable = []string{"ranges"} }, Unknown, "only --etcd-servers"},
+		"one server cannot read":           {func(in *Inventory) { in.Resources[0].Reads = Reads{Failure: "b cannot read", ReadByOthers: true} }, Unsafe, "their keys differ"},
+		"a manager on an old version":      {managedIn("v1beta1"), Unsafe, "helm (v1beta1)"},
+		"a manager on the storage version": {managedIn("v1"), Safe, ""},
+		"not in the API":                   {func(in *Inventory) { in.Unreachable = []string{"ranges"} }, Unknown, "only --etcd-servers"},
 
 		"a missing server":              {func(in *Inventory) { in.After.Gap = "1 of 2" }, Unknown, "1 of 2"},
 		"a reload meanwhile":            {func(in *Inventory) { in.After.Servers[0].Reloads++ }, Unknown, "reloaded"},

@@ -25,7 +25,7 @@ func Get(ctx context.Context, client *metaclient.Client, resource schema.GroupRe
 	}
 	name := resource.String()
 	reply, err := client.Do(ctx, metaclient.Request{Path: path(name), Accept: metaclient.AcceptJSON})
-	if apierror.IsGone(err, plural, name) || apierrors.IsForbidden(err) && isBuiltIn(resource.Group) {
+	if apierror.IsGone(err, plural, name) || apierrors.IsForbidden(err) && IsBuiltIn(resource.Group) {
 		return nil, nil
 	}
 	if err != nil {
@@ -39,7 +39,8 @@ func Get(ctx context.Context, client *metaclient.Client, resource schema.GroupRe
 	return definition, nil
 }
 
-func isBuiltIn(group string) bool {
+// IsBuiltIn reports whether an API group is one of kube-apiserver's own.
+func IsBuiltIn(group string) bool {
 	return scheme.Scheme.IsGroupRegistered(group) || group == apiextensionsv1.GroupName || group == "apiregistration.k8s.io"
 }
 

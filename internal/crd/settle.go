@@ -16,21 +16,30 @@ func (d *Definition) Unsettled(period, knownFor time.Duration) time.Duration {
 
 // specAge returns a lower bound for the age of the spec, which is 0 when managedFields cannot tell.
 func (d *Definition) specAge() time.Duration {
-	changed, versionsOwned := d.Metadata.CreationTimestamp.Time, false
+	written := d.SpecWrittenAt()
+	if written.IsZero() || d.ReadAt.IsZero() {
+		return 0
+	}
+	return d.ReadAt.Sub(written) - time.Second // Both times are rounded down.
+}
+
+// SpecWrittenAt returns when the spec was last written, or zero when managedFields cannot tell.
+func (d *Definition) SpecWrittenAt() time.Time {
+	written, versionsOwned := d.Metadata.CreationTimestamp.Time, false
 	for _, entry := range d.Metadata.ManagedFields {
 		if entry.FieldsV1 == nil || !bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:spec"`)) {
 			continue
 		}
 		if entry.Time == nil {
-			return 0
+			return time.Time{}
 		}
 		versionsOwned = versionsOwned || bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:versions"`))
-		if entry.Time.After(changed) {
-			changed = entry.Time.Time
+		if entry.Time.After(written) {
+			written = entry.Time.Time
 		}
 	}
-	if !versionsOwned || d.ReadAt.IsZero() {
-		return 0
+	if !versionsOwned {
+		return time.Time{}
 	}
-	return d.ReadAt.Sub(changed) - time.Second // Both times are rounded down.
+	return written
 }

@@ -12,6 +12,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/tools/cache"
@@ -115,4 +116,16 @@ func (g *Gatherer) find(ctx context.Context, api metadata.Interface, resource sc
 	}
 	return "", fmt.Errorf("etcd does not hold %s %s under %s as the API server shows it: check --etcd-servers, --etcd-servers-overrides and --etcd-prefix",
 		resource.GroupResource(), name, g.etcd.Prefix())
+}
+
+// StoredJSON returns a custom resource's bytes in etcd. It is nil unless they are JSON, and of just this uid and resourceVersion.
+func (g *Gatherer) StoredJSON(ctx context.Context, resource schema.GroupResource, key string, uid types.UID, resourceVersion string) ([]byte, error) {
+	if g.etcd == nil {
+		return nil, nil
+	}
+	stored, err := g.etcd.At(ctx, storage.Directories(resource)[0]+key, 0)
+	if stored == nil || strconv.FormatInt(stored.Revision, 10) != resourceVersion || !bytes.HasPrefix(stored.Data, []byte("{")) || !bytes.Contains(stored.Data, []byte(uid)) {
+		return nil, err
+	}
+	return stored.Data, nil
 }

@@ -4,6 +4,7 @@ package evidence
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 	"time"
 
@@ -63,7 +64,7 @@ func (g *Gatherer) DatabaseBytes(ctx context.Context) (size int64, err error) {
 		size = max(size, server.DatabaseBytes)
 	}
 	if size == 0 {
-		return 0, errors.New(strings.TrimSuffix("the API servers do not show the size of etcd: "+scrape.Gap, ": "))
+		return 0, fmt.Errorf("%s. Allow get on /metrics, or leave out --etcd-quota-bytes", strings.TrimSuffix("the API servers do not show the size of etcd: "+scrape.Gap, ": "))
 	}
 	return size, nil
 }

@@ -4,9 +4,13 @@ import (
 	"context"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/svm-controller/svm-controller/internal/apiservers"
 	"github.com/svm-controller/svm-controller/internal/assurance"
 	"github.com/svm-controller/svm-controller/internal/catalog"
+	"github.com/svm-controller/svm-controller/internal/crd"
 )
 
 // Inventory counts what is stored, without writing. It calls starting before each resource.
@@ -64,5 +68,19 @@ func (g *Gatherer) count(ctx context.Context, scope assurance.Scope, s assurance
 	if c.Err == nil && s.Expect.HasKey() && c.Count.Objects > 0 && !scope.LeftOut(s) {
 		c.Reads, c.Err = readSample(ctx, o, g.etcd != nil && c.MayHideSecondSecret())
 	}
+	if c.Err == nil && !scope.AboutKeys() && !crd.IsBuiltIn(s.Resource.GVR.Group) {
+		c.Managers, c.Err = listManagers(ctx, o)
+	}
 	return c, dir
+}
+
+func listManagers(ctx context.Context, o *observed) ([]crd.Manager, error) {
+	managers := sets.New[crd.Manager]()
+	err := eachPage(ctx, o.scrape.Conns[0].Metadata, o.Subject, func() {}, func(page []metav1.PartialObjectMetadata) bool {
+		for _, object := range page {
+			managers.Insert(crd.ManagersOutside(object.ManagedFields)...)
+		}
+		return true
+	})
+	return managers.UnsortedList(), err
 }

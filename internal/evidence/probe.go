@@ -108,7 +108,7 @@ func (g *Gatherer) probeRound(ctx context.Context, o *observed, write Write, wri
 	for i, server := range o.State.Servers {
 		earlier := before.Servers[i].Metrics
 		if server.KeyGeneration() != earlier.KeyGeneration() {
-			return nil, errors.New("an API server changed its keys while they were being checked")
+			return nil, apierror.Outage{Err: errors.New("an API server changed its keys while they were being checked")}
 		}
 		if wrote[i] {
 			keys[i] = server.Usage(apiservers.Writes, o.Resource, earlier).Keys(1)
@@ -164,13 +164,9 @@ func (o *observed) explainFailedWrite(cause error) error {
 	return nil
 }
 
-// isOutage is false for what the counters cannot tell, which no waiting would mend.
 func isOutage(err error) bool {
-	if errors.Is(err, errTraffic) || errors.Is(err, errNoCounter) {
-		return false
-	}
 	class := apierror.Classify(err)
-	return err != nil && (class == apierror.Unreachable || class == apierror.Throttled)
+	return class == apierror.Unreachable || class == apierror.Throttled
 }
 
 // rescrape returns a new scrape of the same processes, in the same order.

@@ -156,19 +156,30 @@ func namesOf(objects []listed) []cache.ObjectName {
 	return names
 }
 
-// listObjects lists the objects, or with firstPage only a few of them. It starts again if a continue token expires.
+// listObjects lists the objects, or with firstPage only a few of them.
 func listObjects(ctx context.Context, client metadata.Interface, s assurance.Subject, firstPage bool) (objects []listed, err error) {
-	err = retry.OnError(retry.DefaultRetry, apierrors.IsResourceExpired, func() error {
-		objects = nil
+	err = eachPage(ctx, client, s, func() { objects = nil }, func(page []metav1.PartialObjectMetadata) bool {
+		for _, item := range page {
+			revision, _ := strconv.ParseInt(item.ResourceVersion, 10, 64) // It only orders a sample.
+			objects = append(objects, listed{cache.NewObjectName(item.Namespace, item.Name), revision})
+		}
+		return !firstPage || len(objects) == 0
+	})
+	return objects, err
+}
+
+// eachPage lists while more returns true. It begins again if a continue token expires.
+func eachPage(ctx context.Context, client metadata.Interface, s assurance.Subject, begin func(), more func([]metav1.PartialObjectMetadata) bool) error {
+	return retry.OnError(retry.DefaultRetry, apierrors.IsResourceExpired, func() error {
+		begin()
 		for _, namespace := range s.Resource.Scopes(s.Namespaces) {
-			for options := (metav1.ListOptions{Limit: listPageSize}); !firstPage || len(objects) == 0; {
+			for options := (metav1.ListOptions{Limit: listPageSize}); ; {
 				page, err := client.Resource(s.Resource.GVR).Namespace(namespace).List(ctx, options)
 				if err != nil {
 					return fmt.Errorf("listing %s: %w", s.Resource, err)
 				}
-				for _, item := range page.Items {
-					revision, _ := strconv.ParseInt(item.ResourceVersion, 10, 64) // It only orders a sample.
-					objects = append(objects, listed{cache.NewObjectName(item.Namespace, item.Name), revision})
+				if !more(page.Items) {
+					return nil
 				}
 				if options.Continue = page.Continue; options.Continue == "" {
 					break
@@ -177,5 +188,4 @@ func listObjects(ctx context.Context, client metadata.Interface, s assurance.Sub
 		}
 		return nil
 	})
-	return objects, err
 }

@@ -20,6 +20,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
+
+	"github.com/svm-controller/svm-controller/internal/apierror"
 )
 
 const (
@@ -134,10 +136,13 @@ func (c *Client) stream(ctx context.Context, request Request, to io.Writer) (htt
 		return nil, apierrors.NewBadRequest("a redirect turned the write into a read: connect to the address that it leads to")
 	}
 	size, err := io.Copy(to, io.LimitReader(response.Body, maxReplyBytes+1))
-	if size > maxReplyBytes {
-		err = ErrTooLarge
+	switch {
+	case size > maxReplyBytes:
+		return nil, ErrTooLarge
+	case err != nil:
+		return nil, apierror.Outage{Err: err}
 	}
-	return response.Header, err
+	return response.Header, nil
 }
 
 func refusal(response *http.Response) error {

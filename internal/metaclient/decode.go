@@ -9,6 +9,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metascheme "k8s.io/apimachinery/pkg/apis/meta/internalversion/scheme"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/json"
 )
@@ -49,6 +50,11 @@ func (c *Client) List(ctx context.Context, path string, limit int, token string)
 		query.Set("continue", token)
 	}
 	return c.list(ctx, path, query)
+}
+
+// ListNamed lists one object, and so shows it as lists do.
+func (c *Client) ListNamed(ctx context.Context, path, name string) (*Page, error) {
+	return c.list(ctx, path, url.Values{"limit": {"1"}, "fieldSelector": {fields.OneTermEqualSelector(metav1.ObjectNameField, name).String()}})
 }
 
 // Compacted reports whether etcd has dropped its history up to a resourceVersion.

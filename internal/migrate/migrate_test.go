@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -105,7 +107,7 @@ func TestFinish(t *testing.T) {
 func TestCheckpointsServeOnlyTheirScope(t *testing.T) {
 	t.Setenv("TMPDIR", t.TempDir())
 	stopped := Plan(widgets(true, true), selection.Keys{}, spec{})
-	stopped[0].Checkpoint = "saved"
+	stopped[0].Checkpoint, stopped[0].Backup = "saved", "originals"
 	file, err := saveCheckpoints("cluster-a", stopped)
 	if err != nil {
 		t.Fatal(err)
@@ -122,11 +124,35 @@ func TestCheckpointsServeOnlyTheirScope(t *testing.T) {
 		"a key":          {spec{Encryption: &svmv1.Encryption{KeyName: "k2"}}, ""},
 	} {
 		next := Plan(widgets(true, true), selection.Keys{}, test.spec)
-		if err := loadCheckpoints(file, "cluster-a", next); err != nil || next[0].Checkpoint != test.want {
+		saved, err := loadResumeFile(file, "cluster-a")
+		if saved.giveCheckpoints(next); err != nil || saved.BackupDir != "originals" || next[0].Checkpoint != test.want {
 			t.Errorf("%s: checkpoint %q, error %v", name, next[0].Checkpoint, err)
 		}
 	}
-	if err := loadCheckpoints(file, "cluster-b", nil); err == nil {
+	if _, err := loadResumeFile(file, "cluster-b"); err == nil {
 		t.Error("another cluster's file was accepted")
 	}
+}
+
+// A file is refused by name, or else gives a checkpoint only to a migration of the scope that it names.
+func FuzzResumeFile(f *testing.F) {
+	f.Add([]byte(`{"server":"a","checkpoints":[{"scope":{"resource":{"group":"example.com","resource":"widgets"}},"checkpoint":"c"}]}`))
+	f.Add([]byte(`{"server":"a","checkpoints":[null,{"scope":{"encryption":{}},"checkpoint":"c"}],"backupDir":"b"}`))
+	path := filepath.Join(f.TempDir(), "resume.json")
+	f.Fuzz(func(t *testing.T, data []byte) {
+		if err := os.WriteFile(path, data, 0o600); err != nil {
+			t.Fatal(err)
+		}
+		saved, err := loadResumeFile(path, "a")
+		if err != nil {
+			if !strings.Contains(err.Error(), path) {
+				t.Errorf("the error does not name the file: %v", err)
+			}
+			return
+		}
+		other := Plan(widgets(true, true), selection.Keys{}, spec{Namespaces: []string{"in-no-file"}})
+		if saved.giveCheckpoints(other); saved.Server != "a" || other[0].Checkpoint != "" {
+			t.Errorf("%s gave the checkpoint %q", data, other[0].Checkpoint)
+		}
+	})
 }

@@ -1,6 +1,7 @@
 package migrate
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -15,6 +16,7 @@ import (
 type resumeFile struct {
 	Server      string            `json:"server"`
 	Checkpoints []savedCheckpoint `json:"checkpoints"`
+	BackupDir   string            `json:"backupDir,omitempty"`
 }
 
 type savedCheckpoint struct {
@@ -36,34 +38,36 @@ func scope(spec svmv1.StorageVersionMigrationSpec) svmv1.StorageVersionMigration
 	}
 }
 
-// loadCheckpoints gives each migration the checkpoint that was saved for it, if any.
-func loadCheckpoints(path, server string, migrations Migrations) error {
+func loadResumeFile(path, server string) (saved resumeFile, _ error) {
 	data, err := os.ReadFile(path) //nolint:gosec // The user names the file.
 	if err != nil {
-		return fmt.Errorf("%w: leave out --resume to start from the beginning", err)
+		return saved, fmt.Errorf("%w: leave out --resume to start from the beginning", err)
 	}
-	var saved resumeFile
 	if err := json.Unmarshal(data, &saved); err != nil || saved.Server == "" {
-		return fmt.Errorf("%s was not written by an interrupted kubectl svm migrate", path)
+		return saved, fmt.Errorf("%s was not written by an interrupted kubectl svm migrate", path)
 	}
 	if saved.Server != server {
-		return fmt.Errorf("%s is from a run against %s, not %s", path, saved.Server, server)
+		return saved, fmt.Errorf("%s is from a run against %s, not %s", path, saved.Server, server)
 	}
+	return saved, nil
+}
+
+// giveCheckpoints gives each migration the checkpoint that was saved for it, if any.
+func (f resumeFile) giveCheckpoints(migrations Migrations) {
 	for i := range migrations {
-		for _, entry := range saved.Checkpoints {
+		for _, entry := range f.Checkpoints {
 			if equality.Semantic.DeepEqual(entry.Scope, scope(migrations[i].Spec)) {
 				migrations[i].Checkpoint = entry.Checkpoint
 			}
 		}
 	}
-	return nil
 }
 
 // saveCheckpoints writes a new file, and returns its path.
 func saveCheckpoints(server string, migrations Migrations) (string, error) {
 	saved := resumeFile{Server: server}
 	for _, m := range migrations {
-		if m.Checkpoint != "" {
+		if saved.BackupDir = cmp.Or(m.Backup, saved.BackupDir); m.Checkpoint != "" {
 			saved.Checkpoints = append(saved.Checkpoints, savedCheckpoint{Scope: scope(m.Spec), Checkpoint: m.Checkpoint})
 		}
 	}

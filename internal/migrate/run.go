@@ -1,6 +1,7 @@
 package migrate
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -34,6 +35,7 @@ type Options struct {
 	Template   svmv1.StorageVersionMigrationSpec // what they were planned from. Its deadline is for all together
 	Engine     migrator.Options
 	ResumeFile string // from an earlier Result
+	BackupDir  string // by default that of the ResumeFile, or else a new one
 	Progress   Progress
 }
 
@@ -48,10 +50,14 @@ type Result struct {
 func Run(ctx context.Context, config *rest.Config, o Options) (Result, error) {
 	result := Result{Migrations: slices.Clone(o.Migrations)}
 	if o.ResumeFile != "" {
-		if err := loadCheckpoints(o.ResumeFile, config.Host, result.Migrations); err != nil {
+		saved, err := loadResumeFile(o.ResumeFile, config.Host)
+		if err != nil {
 			return result, selection.InputError{Err: err}
 		}
+		saved.giveCheckpoints(result.Migrations)
+		o.BackupDir = cmp.Or(o.BackupDir, saved.BackupDir)
 	}
+	originals := NewBackup(o.BackupDir, o.Engine.Clock.Now())
 	if err := failWithoutPermissions(ctx, config, result.Migrations); err != nil {
 		return result, err
 	}
@@ -70,7 +76,7 @@ func Run(ctx context.Context, config *rest.Config, o Options) (Result, error) {
 		ctx, cancel = context.WithTimeoutCause(ctx, time.Duration(*seconds)*time.Second, errDeadline)
 		defer cancel()
 	}
-	runAll(ctx, engine, result.Migrations, o.Engine.Clock, o.Progress)
+	runAll(ctx, engine, result.Migrations, originals, o.Engine.Clock, o.Progress)
 
 	succeeded := result.Migrations.AllFinished() && !result.Migrations.AnyFailed()
 	if ctx.Err() != nil && !succeeded {
@@ -83,7 +89,7 @@ func Run(ctx context.Context, config *rest.Config, o Options) (Result, error) {
 }
 
 // runAll runs the pending migrations side by side. When ctx ends they pause, so that each has a checkpoint.
-func runAll(ctx context.Context, engine *migrator.Migrator, migrations Migrations, clock clock.Clock, progress Progress) {
+func runAll(ctx context.Context, engine *migrator.Migrator, migrations Migrations, originals migrator.Backup, clock clock.Clock, progress Progress) {
 	working, abandon := context.WithCancel(context.WithoutCancel(ctx))
 	defer abandon()
 	defer context.AfterFunc(ctx, func() {
@@ -103,7 +109,7 @@ func runAll(ctx context.Context, engine *migrator.Migrator, migrations Migration
 			continue
 		}
 		r := request.FromSpec(m.Spec)
-		r.Checkpoint, r.AskedAt, r.Pause = m.Checkpoint, asked, ctx.Done()
+		r.Checkpoint, r.AskedAt, r.Pause, r.Backup = m.Checkpoint, asked, ctx.Done(), originals
 		r.Progress = func(s migrator.Status) {
 			m.observe(s)
 			update(i, *m)

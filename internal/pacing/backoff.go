@@ -24,7 +24,7 @@ func RetryLimit(class apierror.Class, timeout time.Duration) (limit time.Duratio
 		return 0, true
 	case apierror.DependencyDown, apierror.Unexplained:
 		return timeout, false
-	case apierror.Denied:
+	case apierror.Denied, apierror.Local:
 		return min(apierror.DeniedPatience, timeout), false
 	default:
 		return 0, false

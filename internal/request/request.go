@@ -2,6 +2,7 @@
 package request
 
 import (
+	"cmp"
 	"fmt"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -11,7 +12,7 @@ import (
 )
 
 // FromSpec returns the engine's request for a spec. The caller adds the
-// checkpoint and the hooks, and sees to suspend, retryOf, the deadline and the TTL.
+// checkpoint, the backup and the hooks, and sees to suspend, retryOf, the deadline and the TTL.
 func FromSpec(spec svmv1.StorageVersionMigrationSpec) migrator.Request {
 	request := migrator.Request{
 		Resource:      spec.Resource.GroupResource().WithVersion(spec.Resource.Version),
@@ -19,6 +20,7 @@ func FromSpec(spec svmv1.StorageVersionMigrationSpec) migrator.Request {
 		DryRun:        spec.DryRun,
 		ManagedFields: migrator.ManagedFieldsPolicy(spec.ManagedFields),
 		Mutation:      migrator.MutationPolicy(spec.Mutation),
+		Pruning:       migrator.PruningPolicy(spec.Pruning),
 		Subresource:   spec.Subresource,
 		MinAssurance:  migrator.Assurance(spec.MinAssurance),
 		MaxQPS:        func() float64 { return float64(spec.MaxQPS) },
@@ -37,6 +39,8 @@ func CopyStatus(to *svmv1.StorageVersionMigrationStatus, from migrator.Status) {
 	to.Progress = fmt.Sprintf("%d/%d", from.Counts.Done(), from.Counts.Total)
 	to.Failures = reports(from.Failures)
 	to.Findings = reports(from.Findings)
+	to.Backup = cmp.Or(from.Backup, to.Backup)
+	to.PruningUnseen = from.PruningUnseen
 	to.Warnings = from.Warnings
 	to.Assurance = svmv1.Assurance(from.Assurance)
 	to.AssuranceMessage = from.AssuranceMessage

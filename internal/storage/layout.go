@@ -10,6 +10,8 @@ import (
 	"github.com/svm-controller/svm-controller/internal/catalog"
 )
 
+const unknownGroup = "unknown"
+
 // Directories returns where a resource may be stored. Most built-in ones leave out their group.
 func Directories(resource schema.GroupResource) []string {
 	resource = catalog.Store(resource)
@@ -47,7 +49,7 @@ func NewLayout() Layout {
 }
 
 // ResourceOf returns the resource that a path belongs to. An unknown directory
-// gets a group that only "*.*" covers. The API server's own records get none.
+// gets a group that only "*.*" covers. The API server's own records are no resource, but have the rule of the one that is returned.
 func (l Layout) ResourceOf(path string) (resource schema.GroupResource, isResource bool) {
 	first, rest, _ := strings.Cut(path, "/")
 	second, _, _ := strings.Cut(rest, "/")
@@ -57,10 +59,12 @@ func (l Layout) ResourceOf(path string) (resource schema.GroupResource, isResour
 		}
 	}
 	switch {
-	case first == "ranges", first == "masterleases", first == "peerserverleases":
+	case first == "ranges":
+		return schema.GroupResource{Resource: "services"}, false
+	case first == "masterleases", first == "peerserverleases":
 		return schema.GroupResource{Resource: first}, false
 	case strings.Contains(first, "."):
 		return schema.GroupResource{Group: first, Resource: second}, true
 	}
-	return schema.GroupResource{Group: "unknown", Resource: first}, true
+	return schema.GroupResource{Group: unknownGroup, Resource: first}, true
 }

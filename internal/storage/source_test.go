@@ -23,6 +23,8 @@ func (v values) Scan(_ context.Context, dir string, each func(Value)) error {
 	return nil
 }
 
+func (values) Prefix() string { return "/registry/" }
+
 func TestScansKeepToWholeDirectories(t *testing.T) {
 	const old = "k8s:enc:aescbc:v1:k1:ciphertext"
 	source := values{"secrets/a/x": old, "secrets/ab/y": old, "secretstores/a/z": old, "configmaps/a/plain": "{}"}

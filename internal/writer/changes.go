@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/svm-controller/svm-controller/internal/admission"
-	"github.com/svm-controller/svm-controller/internal/apierror"
 	"github.com/svm-controller/svm-controller/internal/safetext"
 	"github.com/svm-controller/svm-controller/pkg/gcmonitor"
 )
@@ -24,55 +23,58 @@ func (w *Writer) SetComparison(mutable bool) {
 	}
 }
 
-// changedFields names what a write changed, or would change. It never quotes a value.
-func changedFields(before, after observed) []string {
-	var changes []string
+// changedByAdmission names what a write changed, or would change, but for what the API server does by itself. It never quotes a value.
+func (w *Writer) changedByAdmission(ctx context.Context, before, after observed) (changes []string, err error) {
 	if before.content != nil {
-		removed, altered := admission.Diff(before.content, after.content)
-		changes = slices.Sorted(slices.Values(append(removed, altered...)))
-	} else if !before.SameMetadata(after.Object) {
+		if changes, err = w.changedFields(before, after); err != nil {
+			return nil, err
+		}
+	} else if !before.SameMetadata(after.Object) && !w.onlyDefaulted(before, after) {
 		changes = []string{"its generation, labels, annotations, finalizers or owner references"}
 	}
 	for _, owner := range before.Owners() {
-		if !slices.ContainsFunc(after.Owners(), func(kept gcmonitor.Owner) bool { return kept.Manager == owner.Manager }) {
+		switch {
+		case w.isOurs(owner), slices.ContainsFunc(after.Owners(), func(kept gcmonitor.Owner) bool { return kept.Manager == owner.Manager }):
+		case w.CRD == nil && !w.Serves(ctx, owner.APIVersion):
+			w.Warn(fmt.Sprintf("on any write, the API server drops the managedFields entries of %s, which name %s: it no longer has that version", owner.Manager, owner.APIVersion))
+		default:
 			changes = append(changes, "the managedFields entry of "+owner.Manager)
 		}
 	}
-	return changes
+	return changes, nil
 }
 
-// predictPruning names, in a dry run, the fields that an old stored version has and the storage version drops.
-func (w *Writer) predictPruning(ctx context.Context, seen observed, byAdmission []string) ([]Note, error) {
-	if !w.DryRun || w.CRD == nil {
-		return nil, nil
-	}
-	var pruned []string
-	for _, name := range w.CRD.OldStoredVersions() {
-		if version, _ := w.CRD.Version(name); !version.Served {
-			continue
-		}
-		through := w.Resource.GVR.GroupResource().WithVersion(name)
-		old, err := w.read(ctx, through, seen.Object)
-		converted := seen
-		if err == nil && w.CRD.ConvertsByWebhook() {
-			// A webhook may move a field. Only what does not come back from the storage version is lost.
-			w.Flow.Charge()
-			if converted, err = w.send(ctx, write{object: old.Object, through: through, dryRun: true}); apierror.Classify(err) == apierror.Refused {
-				w.Warn(fmt.Sprintf("pruning could not be predicted for objects that %s refuses", name))
-				continue
-			}
-		}
-		if err != nil {
+func (w *Writer) changedFields(before, after observed) (_ []string, err error) {
+	var defaulted bool
+	if version := w.Resource.GVR.Version; w.Schemas.MayDefault(version) {
+		if before.content, defaulted, err = w.Schemas.Defaulted(before.content, version); err != nil {
 			return nil, err
 		}
-		removed, _ := admission.Diff(old.content, converted.content)
-		pruned = append(pruned, slices.DeleteFunc(removed, func(path string) bool { return slices.Contains(byAdmission, path) })...)
+		if after.content, _, err = w.Schemas.Defaulted(after.content, version); err != nil {
+			return nil, err
+		}
 	}
-	if len(pruned) == 0 {
-		return nil, nil
+	removed, altered := admission.Diff(before.content, after.content)
+	if defaulted {
+		w.warnOfDefaults()
+		altered = slices.DeleteFunc(altered, func(path string) bool { return path == "metadata.generation" })
 	}
-	slices.Sort(pruned)
-	return []Note{note(ReasonPruned, "conversion to %s drops %s", w.CRD.Storage().Name, joinNames(slices.Compact(pruned)))}, nil
+	return slices.Sorted(slices.Values(append(removed, altered...))), nil
+}
+
+// onlyDefaulted reports whether all that moved is the generation, where the schema's defaults explain that.
+func (w *Writer) onlyDefaulted(before, after observed) bool {
+	earlier := *after.meta
+	earlier.Generation--
+	if !w.Schemas.MayDefault(w.Resource.GVR.Version) || !before.SameMetadata(gcmonitor.NewObject(&earlier)) {
+		return false
+	}
+	w.warnOfDefaults()
+	return true
+}
+
+func (w *Writer) warnOfDefaults() {
+	w.Warn(fmt.Sprintf("objects that lack a field with a default in %s get that default, which nobody owns, and a new generation", w.Resource.GVR.Version))
 }
 
 // joinNames joins the first few names.

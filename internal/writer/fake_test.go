@@ -20,6 +20,7 @@ import (
 	"k8s.io/utils/clock"
 	testingclock "k8s.io/utils/clock/testing"
 
+	"github.com/svm-controller/svm-controller/internal/apierror"
 	"github.com/svm-controller/svm-controller/internal/catalog"
 	"github.com/svm-controller/svm-controller/internal/crd"
 	"github.com/svm-controller/svm-controller/internal/metaclient"
@@ -67,7 +68,7 @@ var (
 	webhookDown = refusal(http.StatusInternalServerError, metav1.StatusReasonInternalError, "failed calling webhook")
 	unreadable  = refusal(http.StatusInternalServerError, "", "no matching prefix found")
 	etcdFull    = refusal(http.StatusInternalServerError, "", "etcdserver: mvcc: database space exceeded")
-	unreachable = answer{err: errors.New("connection refused")}
+	unreachable = answer{err: apierror.Outage{Err: errors.New("connection refused")}}
 	gone        = notFound("widgets", "a")
 )
 
@@ -127,6 +128,8 @@ func newWriter(answers ...answer) (*Writer, *fakeClient) {
 		Client: client, Clock: now, Flow: pacing.New(1e6, 1e6, 1, now).NewFlow(func() float64 { return 0 }, func(time.Duration) {}),
 		Resource: catalog.Resource{GVR: schema.GroupVersionResource{Group: "example.com", Version: "v2", Resource: "widgets"}, Kind: "Widget"},
 		Trimming: true, RelabelOld: true, OnWrite: func(time.Duration) {}, Warn: func(string) {},
+		Serves:  func(context.Context, string) bool { return true },
+		Pruning: &Pruning{Stored: func(context.Context, gcmonitor.Object) json.RawMessage { return nil }},
 	}, client
 }
 

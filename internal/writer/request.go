@@ -1,16 +1,20 @@
 package writer
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/url"
 	"slices"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/svm-controller/svm-controller/internal/apierror"
 	"github.com/svm-controller/svm-controller/internal/catalog"
 	"github.com/svm-controller/svm-controller/internal/metaclient"
 	"github.com/svm-controller/svm-controller/pkg/gcmonitor"
@@ -24,6 +28,9 @@ type write struct {
 	object  gcmonitor.Object
 	through schema.GroupVersionResource
 	dryRun  bool
+	// aside marks a dry run that only asks something. Its reply is the whole object, and does not count for pacing.
+	aside       bool
+	subresource string
 	// A relabel either replaces all managedFields, or moves the entries at some indexes to the version written through.
 	managedFields []metav1.ManagedFieldsEntry
 	moved         []int
@@ -75,15 +82,15 @@ func (w *Writer) send(ctx context.Context, op write) (_ observed, err error) {
 	if request.PatchType == types.ApplyYAMLPatchType {
 		request.Query.Set("force", "true")
 	}
-	if w.Subresource != "" && !op.relabels() { // A subresource ignores managedFields.
-		request.Path += "/" + w.Subresource
+	if subresource := cmp.Or(op.subresource, w.Subresource); subresource != "" && !op.relabels() { // A subresource ignores managedFields.
+		request.Path += "/" + subresource
 	}
 	if op.dryRun || w.DryRun {
 		request.Query.Set("dryRun", metav1.DryRunAll)
 	}
 	began := w.Clock.Now()
-	reply, err := w.do(ctx, request)
-	if err == nil && op.dryRun == w.DryRun {
+	reply, err := w.do(ctx, request, w.compareWhole || op.aside)
+	if err == nil && op.dryRun == w.DryRun && !op.aside {
 		latency := w.Clock.Since(began)
 		w.Flow.Succeeded(latency)
 		if !w.DryRun {
@@ -96,7 +103,30 @@ func (w *Writer) send(ctx context.Context, op write) (_ observed, err error) {
 // read gets an object from etcd, not from the server's cache.
 func (w *Writer) read(ctx context.Context, through schema.GroupVersionResource, object gcmonitor.Object) (observed, error) {
 	w.Flow.Charge()
-	return w.do(ctx, metaclient.Request{Path: objectPath(through, object.NamespacedName())})
+	return w.do(ctx, metaclient.Request{Path: objectPath(through, object.NamespacedName())}, w.compareWhole)
+}
+
+// readWhole gets an object in a version. It is a conflict if the object is no longer the given one.
+func (w *Writer) readWhole(ctx context.Context, version string, object gcmonitor.Object) (observed, error) {
+	w.Flow.Charge()
+	resource := w.Resource.GVR.GroupResource()
+	seen, err := w.do(ctx, metaclient.Request{Path: objectPath(resource.WithVersion(version), object.NamespacedName())}, true)
+	if err == nil && seen.ResourceVersion() != object.ResourceVersion() {
+		err = apierrors.NewConflict(resource, object.NamespacedName().Name, errors.New("it was written meanwhile"))
+	}
+	return seen, err
+}
+
+// ResourceVersion returns the one that an object has in etcd, or "" if it is gone.
+func (w *Writer) ResourceVersion(ctx context.Context, object gcmonitor.Object) (string, error) {
+	seen, err := w.do(ctx, metaclient.Request{Path: objectPath(w.Resource.GVR, object.NamespacedName())}, false)
+	switch {
+	case apierror.IsGone(err, w.Resource.GVR.Resource, object.NamespacedName().Name):
+		return "", nil
+	case err != nil:
+		return "", err
+	}
+	return seen.ResourceVersion(), nil
 }
 
 // Size returns the size of an object, whose bytes are counted and never decoded.
@@ -105,8 +135,8 @@ func (w *Writer) Size(ctx context.Context, object gcmonitor.Object) (int64, erro
 	return w.Client.Size(ctx, objectPath(w.Resource.GVR, object.NamespacedName()))
 }
 
-func (w *Writer) do(ctx context.Context, request metaclient.Request) (observed, error) {
-	if request.Accept = metaclient.AcceptMetadata; w.compareWhole {
+func (w *Writer) do(ctx context.Context, request metaclient.Request, whole bool) (observed, error) {
+	if request.Accept = metaclient.AcceptMetadata; whole {
 		request.Accept = metaclient.AcceptJSON
 	}
 	reply, err := w.Client.Do(ctx, request)
@@ -117,8 +147,8 @@ func (w *Writer) do(ctx context.Context, request metaclient.Request) (observed, 
 	if err != nil {
 		return observed{}, err
 	}
-	seen := observed{Object: gcmonitor.NewObject(meta), managedFields: meta.ManagedFields}
-	if w.compareWhole {
+	seen := observed{Object: gcmonitor.NewObject(meta), meta: meta}
+	if whole {
 		seen.content = reply.Body
 	}
 	return seen, nil
@@ -142,7 +172,7 @@ func objectPath(resource schema.GroupVersionResource, name types.NamespacedName)
 // observed is an object as it was listed, read or written.
 type observed struct {
 	gcmonitor.Object
-	managedFields []metav1.ManagedFieldsEntry
-	// content is set only where whole objects are compared.
+	// meta is nil for an object as it was listed, and content unless it was read whole.
+	meta    *metav1.ObjectMeta
 	content json.RawMessage
 }

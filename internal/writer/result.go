@@ -1,12 +1,6 @@
 package writer
 
-import (
-	"errors"
-	"fmt"
-
-	"github.com/svm-controller/svm-controller/internal/apierror"
-	"github.com/svm-controller/svm-controller/pkg/gcmonitor"
-)
+import "fmt"
 
 // Outcome is what became of one object.
 type Outcome uint8
@@ -25,7 +19,9 @@ const (
 type Result struct {
 	Outcome    Outcome
 	Relabelled bool
-	Notes      []Note // The failure, or else the findings.
+	// ResourceVersion is the one at which a Rewritten or Current object is in the new form.
+	ResourceVersion string
+	Notes           []Note // The failure, or else the findings.
 }
 
 // Note is a failure or a finding. Its reason is one of those below, or the API server's own.
@@ -38,6 +34,8 @@ const (
 	ReasonPruned        = "Pruned"
 	ReasonNamespaceGone = "NamespaceGone"
 	ReasonWouldMutate   = "WouldMutate"
+	ReasonWouldPrune    = "WouldPrune"
+	ReasonBackupFailed  = "BackupFailed"
 	ReasonManagedFields = "ManagedFields"
 	ReasonUnreadable    = "Unreadable"
 )
@@ -46,20 +44,4 @@ func note(reason, format string, args ...any) Note { return Note{reason, fmt.Spr
 
 func failed(reason, format string, args ...any) Result {
 	return Result{Outcome: Failed, Notes: []Note{note(reason, format, args...)}}
-}
-
-// failure explains an error that retrying did not cure.
-func failure(object gcmonitor.Object, err error) Result {
-	namespace := object.NamespacedName().Namespace
-	switch {
-	case apierror.IsGone(err, "namespaces", namespace):
-		return failed(ReasonNamespaceGone, "the object is still stored, but its namespace is gone. "+
-			"Recreating namespace %s allows the rewrite; deleting it again deletes the object", namespace)
-	case errors.Is(err, errOwnersErased):
-		return failed(ReasonManagedFields, "%s", apierror.Message(err))
-	case apierror.Classify(err) == apierror.Unreadable:
-		return failed(ReasonUnreadable, "the API server cannot read the stored object: %s", apierror.Message(err))
-	default:
-		return failed(apierror.Reason(err), "%s", apierror.Message(err))
-	}
 }

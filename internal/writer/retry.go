@@ -2,6 +2,7 @@ package writer
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync/atomic"
 	"time"
@@ -45,7 +46,7 @@ func (r *Retrier) Admit(ctx context.Context) error {
 }
 
 // Write tries an admitted object until it has an outcome. The end of ctx stops the retries, and only that of
-// inFlight abandons an attempt. An error, which is ctx's cause or says that etcd is full, must stop all writing.
+// inFlight abandons an attempt. An error must stop all writing.
 func (r *Retrier) Write(ctx, inFlight context.Context, task *Task) (Result, error) {
 	w := r.Writer
 	for history := (attempts{since: w.Clock.Now()}); ; history.failures++ {
@@ -58,16 +59,19 @@ func (r *Retrier) Write(ctx, inFlight context.Context, task *Task) (Result, erro
 			}
 			return result, nil
 		}
-		again := ctx.Err() == nil && r.shouldRetry(ctx, task.Object, err, &history)
+		again := ctx.Err() == nil && !mustStop(err) && r.shouldRetry(ctx, task.Object, err, &history)
+		if !again && ctx.Err() == nil && !mustStop(err) {
+			result = w.failure(ctx, task.Object, err)
+		}
 		w.Flow.Release()
 		class, delay := apierror.Classify(err), max(pacing.Backoff(history.failures+1), apierror.RetryAfter(err))
 		switch {
 		case ctx.Err() != nil:
 			return Result{}, context.Cause(ctx)
-		case class == apierror.EtcdFull:
+		case mustStop(err):
 			return Result{}, err
 		case !again:
-			return failure(task.Object, err), nil
+			return result, nil
 		case class == apierror.Throttled:
 			r.Throttled(delay)
 		}
@@ -78,6 +82,10 @@ func (r *Retrier) Write(ctx, inFlight context.Context, task *Task) (Result, erro
 			return Result{}, err
 		}
 	}
+}
+
+func mustStop(err error) bool {
+	return apierror.Classify(err) == apierror.EtcdFull || errors.As(err, new(WentBackError))
 }
 
 // shouldRetry judges a failure, and tells the pacing about it. Only failures

@@ -56,7 +56,7 @@ func TestRetries(t *testing.T) {
 		requests    int // Unchecked if 0.
 	}{
 		"no failure":            {answers: []answer{written}, want: "rewritten", requests: 1},
-		"a refusal is final":    {answers: []answer{invalid, same}, want: "failed; Invalid: bad spec", requests: 2},
+		"a refusal is final":    {answers: []answer{invalid, same}, want: "failed; Invalid: bad spec", requests: 3},
 		"unreadable is final":   {answers: []answer{unreadable}, want: "failed; Unreadable: the API server cannot read the stored object: no matching prefix found", requests: 1},
 		"a full etcd stops all": {answers: []answer{etcdFull}, want: "error: " + etcdFull.err.Error(), requests: 1},
 		"the namespace is gone": {answers: []answer{notFound("namespaces", "ns"), same}, requests: 2,

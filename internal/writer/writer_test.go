@@ -1,6 +1,7 @@
 package writer
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -61,6 +62,10 @@ func TestOutcomes(t *testing.T) {
 
 		"metadata mutated": {listed: owned("5"), answers: []answer{owned("6").withLabel()}, requests: "apply", want: "rewritten; Mutated: changed by admission: " + metadataChanged},
 		"owner dropped":    {listed: owned("5"), answers: []answer{object("6")}, requests: "apply", want: "rewritten; Mutated: changed by admission: the managedFields entry of m"},
+		"owner of a version that the server lacks": {set: func(w *Writer) { w.Serves = func(context.Context, string) bool { return false } },
+			listed: owned("5"), answers: []answer{object("6")}, requests: "apply", want: "rewritten"},
+		"etcd went back": {listed: owned("5"), answers: []answer{conflict, owned("4")}, requests: "apply get", want: "error: ns/a has gone back to an earlier state",
+			set: func(w *Writer) { w.Resource.StorageVersionHash = "h" }},
 		"spec mutated": {mutable: true, listed: owned("5"), answers: []answer{owned("5"), owned("6").withSpec(`{"x":"private"}`)},
 			requests: "get apply", want: "rewritten; Mutated: changed by admission: spec.x"},
 		"updated before the read": {mutable: true, listed: owned("5"), answers: []answer{owned("7")}, requests: "get", want: "superseded"},
@@ -71,17 +76,12 @@ func TestOutcomes(t *testing.T) {
 			requests: "get apply? apply", want: "rewritten; Mutated: changed by admission: metadata.labels"},
 
 		"dry run": {set: dryRun, listed: owned("5"), answers: []answer{owned("5"), owned("6")}, requests: "get apply?", want: "current"},
-		"dry run finds pruning": {conversion: "None", set: dryRun, listed: owned("5"), answers: []answer{owned("5"), owned("5"), owned("5").withSpec(`{"old":1}`)},
-			requests: "get apply? get", want: "current; Pruned: conversion to v2 drops spec.old"},
-		"a field that a webhook moves is not pruned": {conversion: "Webhook", set: dryRun, listed: owned("5"),
-			answers:  []answer{owned("5"), owned("5"), owned("5").withSpec(`{"moved":1,"old":1}`), owned("5").withSpec(`{"moved":1}`)},
-			requests: "get apply? get apply?", want: "current; Pruned: conversion to v2 drops spec.old"},
-		"the old version refuses": {conversion: "Webhook", set: dryRun, listed: owned("5"), answers: []answer{owned("5"), owned("5"), owned("5").withSpec(`{"old":1}`), invalid},
-			requests: "get apply? get apply?", want: "current"},
 		"dry run of a relabel": {conversion: "None", set: dryRun, listed: old, answers: []answer{old},
-			requests: "get json? get", want: "current, relabelled; Relabelled: managedFields would move to v2: m (example.com/v1)"},
+			requests: "get json?", want: "current, relabelled; Relabelled: managedFields would move to v2: m (example.com/v1)"},
 
-		"relabel by index":         {conversion: "None", listed: old, answers: []answer{owned("6")}, requests: "json", want: "rewritten, relabelled"},
+		"relabel by index": {conversion: "None", listed: old, answers: []answer{owned("6")}, requests: "json", want: "rewritten, relabelled"},
+		"a default is not left ours": {conversion: "None", listed: old, answers: []answer{object("6", "m v2", FieldManager+" v2"), owned("7")},
+			requests: "json merge", want: "rewritten, relabelled"},
 		"relabel although current": {conversion: "None", listed: old, known: Current, answers: []answer{owned("6")}, requests: "json", want: "rewritten, relabelled"},
 		"relabel of twin entries": {conversion: "None", listed: object("5", "m v1", "m v2"), answers: []answer{object("5", "m v1", "m v2"), owned("6")},
 			requests: "get merge", want: "rewritten, relabelled"},
@@ -93,9 +93,9 @@ func TestOutcomes(t *testing.T) {
 			requests: "json", want: "rewritten, relabelled"},
 		"no trim, no relabel":                   {conversion: "None", set: func(w *Writer) { w.Trimming = false }, listed: old, answers: []answer{owned("6")}, requests: "apply", want: "rewritten"},
 		"an old version stays behind a webhook": {conversion: "Webhook", listed: old, answers: []answer{owned("6")}, requests: "apply", want: "rewritten"},
-		"a removed one moves, dry run first": {conversion: "Webhook", listed: removed, answers: []answer{removed, owned("5"), owned("6")},
-			requests: "get merge? merge", want: "rewritten, relabelled"},
-		"the dry run loses the owners": {conversion: "Webhook", listed: removed, answers: []answer{removed, object("5")}, requests: "get merge?", want: "error: " + errOwnersErased.Error()},
+		"a removed one moves, dry run first": {conversion: "Webhook", listed: removed, answers: []answer{removed, removed, owned("5"), owned("6")},
+			requests: "get get merge? merge", want: "rewritten, relabelled"},
+		"the dry run loses the owners": {conversion: "Webhook", listed: removed, answers: []answer{removed, removed, object("5")}, requests: "get get merge?", want: "error: " + errOwnersErased.Error()},
 		"keep an old version":          {conversion: "None", set: keep, listed: old, answers: []answer{owned("6")}, requests: "apply", want: "rewritten"},
 		"keep a removed version": {conversion: "None", set: keep, listed: removed,
 			want: "failed; ManagedFields: a write would erase managedFields, which name a version that the CRD no longer has: m (example.com/v0). Set managedFields to Auto"},
@@ -116,7 +116,7 @@ func TestOutcomes(t *testing.T) {
 			if got := describe(w.Try(t.Context(), task)); got != c.want || client.log() != c.requests {
 				t.Errorf("got  %q after %q\nwant %q after %q", got, client.log(), c.want, c.requests)
 			}
-			if (writes == 1) != (!w.DryRun && len(c.answers) > 0 && (strings.HasPrefix(c.want, "rewritten") || c.want == "current")) {
+			if (writes > 0) != (!w.DryRun && len(c.answers) > 0 && (strings.HasPrefix(c.want, "rewritten") || c.want == "current")) {
 				t.Errorf("%d writes were observed", writes)
 			}
 		})
@@ -166,7 +166,7 @@ func TestADryRunWriterCannotSendARealWrite(t *testing.T) {
 func TestErasedManagedFieldsArePutBackOnTheSameObjectOnly(t *testing.T) {
 	listed := object("5", "m v0")
 	for uid, want := range map[types.UID]string{"u1": "rewritten, relabelled", "u2": "superseded"} {
-		w, client := newWriter(listed, object("5", "m v2"), object("6"), object("6").withUID(uid), object("6", "m v2"), object("7", "m v2"))
+		w, client := newWriter(listed, listed, object("5", "m v2"), object("6"), object("6").withUID(uid), object("6", "m v2"), object("7", "m v2"))
 		w.CRD = definition(t, "Webhook")
 		task := listed.task()
 		if _, err := w.Try(t.Context(), task); !errors.Is(err, errOwnersErased) {
@@ -207,16 +207,14 @@ func TestWholeObjectsAreReadOnlyWhereNeeded(t *testing.T) {
 func TestWarningsOfOldVersions(t *testing.T) {
 	for name, c := range map[string]struct {
 		conversion string
-		dryRun     bool
 		want       string
 	}{
-		"all will move": {"None", false, ""},
-		"one stays":     {"Webhook", false, "managedFields still name an old version: m (example.com/v1)"},
-		"dry run":       {"None", true, "stored version v1beta1 is not served, so the fields that conversion from it prunes cannot be seen"},
+		"all will move": {"None", ""},
+		"one stays":     {"Webhook", "managedFields still name an old version: m (example.com/v1)"},
 	} {
 		w, _ := newWriter()
 		got := ""
-		w.CRD, w.DryRun = definition(t, c.conversion), c.dryRun
+		w.CRD = definition(t, c.conversion)
 		w.Warn = func(warning string) { got += strings.Split(warning, ". ")[0] }
 		if w.WarnOfOldVersions([]gcmonitor.Object{object("5", "m v1", "n v3").task().Object}); got != c.want {
 			t.Errorf("%s: %q", name, got)

@@ -36,9 +36,11 @@ type lister struct {
 	snapshot Snapshot
 	pageSize int
 	// mostListed and progressAt keep a list that starts over from passing for progress.
-	mostListed int
-	progressAt time.Time
-	failures   []*SyncError
+	listed, mostListed int
+	progressAt         time.Time
+	// lastingSince is when the first error came that waiting is unlikely to mend.
+	lastingSince time.Time
+	failures     []*SyncError
 }
 
 func newLister(monitors *Monitors, monitor *Monitor) *lister {
@@ -85,7 +87,7 @@ func (l *lister) listEach(ctx context.Context, namespaces []string) {
 
 // list reads one namespace, or all, to the end. An error is never taken for the end.
 func (l *lister) list(ctx context.Context, namespace string) *SyncError {
-	start, token := len(l.snapshot.Objects), ""
+	start, listedBefore, token := len(l.snapshot.Objects), l.listed, ""
 	for retries := 0; ; {
 		page, err := l.page(ctx, namespace, token)
 		if err == nil {
@@ -108,7 +110,7 @@ func (l *lister) list(ctx context.Context, namespace string) *SyncError {
 		}
 		if fresh, expired := freshToken(err); expired {
 			if token = fresh; token == "" {
-				l.snapshot.Objects = l.snapshot.Objects[:start]
+				l.snapshot.Objects, l.listed = l.snapshot.Objects[:start], listedBefore
 			}
 		}
 		retries++
@@ -133,27 +135,33 @@ func (l *lister) page(ctx context.Context, namespace, token string) (*metaclient
 func (l *lister) add(page *metaclient.Page) {
 	l.snapshot.ResourceVersion = cmp.Or(l.snapshot.ResourceVersion, page.ResourceVersion)
 	for i := range page.Items {
-		l.snapshot.Objects = append(l.snapshot.Objects, NewObject(&page.Items[i].ObjectMeta))
+		if object, keep := NewObject(&page.Items[i].ObjectMeta), l.monitor.query.Filter; keep == nil || keep(object) {
+			l.snapshot.Objects = append(l.snapshot.Objects, object)
+		}
 	}
-	if len(page.Items) > 0 {
+	if l.listed += len(page.Items); len(page.Items) > 0 {
 		l.pageSize = max(min(l.pageSize*4, targetPageBytes*len(page.Items)/page.Bytes, maxPageSize), 1)
 	}
-	if len(l.snapshot.Objects) > l.mostListed || page.Continue == "" {
-		l.mostListed, l.progressAt = len(l.snapshot.Objects), l.options.Clock.Now()
+	if l.listed > l.mostListed || page.Continue == "" {
+		l.mostListed, l.progressAt = l.listed, l.options.Clock.Now()
+	}
+	if len(l.failures) == 0 {
+		l.lastingSince = time.Time{}
 	}
 	l.report(NotSynced, nil)
 }
 
 // giveUp returns the failure to record, once err has lasted too long.
 func (l *lister) giveUp(ctx context.Context, namespace string, start int, err error) *SyncError {
-	phase, timeout := NotSynced, l.options.SyncTimeout
+	phase, timeout, since, class := NotSynced, l.options.SyncTimeout, l.progressAt, apierror.Classify(err)
 	if _, notFound := errors.AsType[*catalog.NotFoundError](err); notFound || apierrors.IsNotFound(err) {
 		phase, timeout = Missing, l.options.GracePeriod
-	} else if apierror.Classify(err) == apierror.Denied {
-		timeout = min(timeout, apierror.DeniedPatience)
+	} else if slices.Contains([]apierror.Class{apierror.Denied, apierror.Refused, apierror.Unreadable, apierror.Local}, class) {
+		l.lastingSince = cmp.Or(l.lastingSince, l.options.Clock.Now())
+		timeout, since = min(timeout, apierror.DeniedPatience), l.lastingSince
 	}
 	l.report(phase, err)
-	if ctx.Err() == nil && l.options.Clock.Since(l.progressAt) < timeout {
+	if ctx.Err() == nil && l.options.Clock.Since(since) < timeout {
 		return nil
 	}
 	what := l.resource.GroupResource().String()
@@ -167,7 +175,7 @@ func (l *lister) giveUp(ctx context.Context, namespace string, start int, err er
 }
 
 func (l *lister) report(phase Phase, cause error) {
-	l.monitor.setState(State{Phase: phase, ResourceVersion: l.snapshot.ResourceVersion, Listed: len(l.snapshot.Objects), Cause: cause})
+	l.monitor.setState(State{Phase: phase, ResourceVersion: l.snapshot.ResourceVersion, Listed: l.listed, Cause: cause})
 }
 
 // smallerMayHelp holds for a page that is too large for us or for a conversion

@@ -40,6 +40,8 @@ type Query struct {
 	// NotOlderThan allows sharing a monitor that is at or past this
 	// resourceVersion. Empty asks for the present, and so for a new monitor.
 	NotOlderThan string
+	// Filter, if set, is shown each object at least once, and chooses those that the snapshot keeps. Such a monitor is never shared.
+	Filter func(Object) bool
 }
 
 // Monitors starts monitors on demand, shares them while they are in use, and frees them on release.
@@ -111,6 +113,6 @@ func (m *Monitors) release(monitor *Monitor) {
 func (m *Monitor) answers(query Query) bool {
 	state := m.State()
 	order, err := resourceversion.CompareResourceVersion(state.ResourceVersion, query.NotOlderThan)
-	return err == nil && order >= 0 && state.Cause == nil &&
+	return err == nil && order >= 0 && state.Cause == nil && m.query.Filter == nil && query.Filter == nil &&
 		m.query.Resource == query.Resource && slices.Equal(m.query.Namespaces, query.Namespaces)
 }

@@ -8,10 +8,10 @@ import (
 	"slices"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"k8s.io/utils/clock"
 
 	"github.com/svm-controller/svm-controller/internal/assurance"
+	"github.com/svm-controller/svm-controller/pkg/gcmonitor"
 )
 
 const (
@@ -33,11 +33,13 @@ type checkpoint struct {
 	// Counts and Findings are those of the objects that are done, and the total.
 	Counts   Counts         `json:"counts"`
 	Findings []ObjectReport `json:"findings,omitempty"`
+	Backup   string         `json:"backup,omitempty"`
+	History  history        `json:"history,omitzero"`
 }
 
 func parseCheckpoint(encoded string) *checkpoint {
 	var saved checkpoint
-	if json.Unmarshal([]byte(encoded), &saved) != nil || saved.Format != checkpointFormat || saved.Counts.Failed != 0 {
+	if json.Unmarshal([]byte(encoded), &saved) != nil || saved.Format != checkpointFormat || saved.Watermark == "" || saved.Counts.Failed != 0 {
 		return nil
 	}
 	slices.Sort(saved.Retry)
@@ -95,24 +97,23 @@ func (r *resumePoint) check(t target) (watermark string) {
 
 // base returns the checkpoint to start from: the saved one if it still counts,
 // or else an empty one whose watermark is the resourceVersion of the list.
-func (r *resumePoint) base(t target, listedAt string) checkpoint {
-	if r.saved != nil && after(r.saved.Watermark, listedAt) {
-		r.discard("the checkpoint is ahead of the cluster, which may have been restored from a backup")
-	}
+func (r *resumePoint) base(t target, listed gcmonitor.Snapshot) checkpoint {
+	history := newHistory(t, listed.Objects)
 	if r.saved != nil {
-		return *r.saved
+		if why := r.saved.whyForeign(t, listed); why != "" {
+			r.discard(why)
+		}
 	}
-	return checkpoint{Format: checkpointFormat, Scope: scope(r.request, t), Servers: t.servers.Fingerprint().String(), Watermark: listedAt}
+	if r.saved == nil {
+		return checkpoint{Format: checkpointFormat, Scope: scope(r.request, t), Servers: t.servers.Fingerprint().String(), Watermark: listed.ResourceVersion, History: history}
+	}
+	base := *r.saved
+	base.History.UIDs, base.History.Spec = history.UIDs, history.Spec
+	return base
 }
 
 // discard drops all progress.
 func (r *resumePoint) discard(why string) {
 	r.saved, r.notBefore = nil, r.clock.Now()
 	r.status.reset("started over: " + why)
-}
-
-// after reports whether resourceVersion a is known to be later than b.
-func after(a, b string) bool {
-	order, err := resourceversion.CompareResourceVersion(a, b)
-	return err == nil && order > 0
 }

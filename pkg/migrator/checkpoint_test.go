@@ -12,6 +12,8 @@ import (
 	"github.com/svm-controller/svm-controller/internal/assurance"
 	"github.com/svm-controller/svm-controller/internal/catalog"
 	"github.com/svm-controller/svm-controller/internal/encryption"
+	"github.com/svm-controller/svm-controller/internal/writer"
+	"github.com/svm-controller/svm-controller/pkg/gcmonitor"
 )
 
 func TestCheckpointFormatStillOpens(t *testing.T) {
@@ -30,7 +32,7 @@ func TestCheckpointFormatStillOpens(t *testing.T) {
 
 func secrets(hash string) target {
 	resource := catalog.Resource{GVR: schema.GroupVersionResource{Version: "v1", Resource: "secrets"}, StorageVersionHash: hash}
-	return target{resource: resource, servers: assurance.Observation{State: apiservers.State{NoMetrics: true}, WriteKeys: [][]encryption.Key{{{Name: "k1"}}}}}
+	return target{resource: resource, servers: assurance.Observation{State: apiservers.State{Servers: []apiservers.Server{{}}, NoMetrics: true}, WriteKeys: [][]encryption.Key{{{Name: "k1"}}}}}
 }
 
 // A changed digest would void every stored checkpoint.
@@ -48,6 +50,8 @@ func TestScopeDigestIsStable(t *testing.T) {
 func TestWhenACheckpointCounts(t *testing.T) {
 	const otherScope = "the checkpoint is for another storage version, CRD generation or scope"
 	saved := checkpoint{Format: checkpointFormat, Scope: scope(Request{}, secrets("h1")), Servers: `{"k":{"name":"k1"}}`, Watermark: "50", After: "ns/a", Counts: Counts{Rewritten: 1}}
+	objects := []gcmonitor.Object{listedAt("a", "u1", "1")}
+	saved.History = newHistory(secrets("h1"), objects)
 	otherKeys := secrets("h1")
 	otherKeys.servers.WriteKeys[0][0].Name = "k2"
 	for name, c := range map[string]struct {
@@ -69,9 +73,9 @@ func TestWhenACheckpointCounts(t *testing.T) {
 		now, status := testingclock.NewFakeClock(time.Unix(1e9, 0)), &reporter{publish: func(Status) {}}
 		resume := &resumePoint{saved: status.resume(saved.String()), request: c.request, clock: now, status: status}
 		resume.check(c.target)
-		got, want, wantShown, warnings := resume.base(c.target, c.listedAt), saved, saved.String(), []string(nil)
+		got, want, wantShown, warnings := resume.base(c.target, gcmonitor.Snapshot{ResourceVersion: c.listedAt, Objects: objects}), saved, saved.String(), []string(nil)
 		if c.why != "" {
-			want = checkpoint{Format: checkpointFormat, Scope: scope(c.request, c.target), Servers: c.target.servers.Fingerprint().String(), Watermark: c.listedAt}
+			want = checkpoint{Format: checkpointFormat, Scope: scope(c.request, c.target), Servers: c.target.servers.Fingerprint().String(), Watermark: c.listedAt, History: saved.History}
 			wantShown, warnings = "", []string{"started over: " + c.why}
 		}
 		shown := status.get()
@@ -79,4 +83,31 @@ func TestWhenACheckpointCounts(t *testing.T) {
 			t.Errorf("%s: starts from %s with the status %+v", name, &got, shown)
 		}
 	}
+}
+
+// Whatever is accepted can be resumed from, and is stored again as it was read.
+func FuzzCheckpoint(f *testing.F) {
+	f.Add(`{"format":1,"servers":"{}","watermark":"42","after":"ns/o0002","retry":["ns/o0001"],"history":{"uids":[1],"unwritten":"7","stops":["43"]}}`)
+	f.Add(`{"format":1,"watermark":"x","after":"\u0000","retry":["b","a","a"],"counts":{"total":-1},"findings":[{"name":"a"}]}`)
+	f.Fuzz(func(t *testing.T, encoded string) {
+		saved := parseCheckpoint(encoded)
+		if saved == nil {
+			return
+		}
+		if again := parseCheckpoint(saved.String()); again == nil || again.String() != saved.String() {
+			t.Fatalf("%s came back as %v", saved, again)
+		}
+		objects := snapshotOf(5)
+		saved.whyForeign(secrets("h1"), gcmonitor.Snapshot{ResourceVersion: "50", Objects: objects})
+		tracker := newTracker(*saved, objects, true)
+		for i := range tracker.objects {
+			tracker.record(i, writer.Result{Outcome: writer.Rewritten})
+		}
+		var status Status
+		tracker.describe(&status)
+		next := parseCheckpoint(status.Checkpoint)
+		if next == nil || slices.ContainsFunc(objects, func(o gcmonitor.Object) bool { return !next.covers(o.Key()) }) {
+			t.Fatalf("after a whole pass from %s, the checkpoint is %s", saved, status.Checkpoint)
+		}
+	})
 }

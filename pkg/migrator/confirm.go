@@ -10,11 +10,14 @@ import (
 	"github.com/svm-controller/svm-controller/internal/safetext"
 )
 
+const targetMoved = "the storage version or the CRD changed during the migration"
+
 // confirmer decides whether the work of a pass counts.
 type confirmer struct {
 	request    Request
 	find       func(context.Context) (found target, missing string, err error)
 	judge      func(context.Context, target, passResult) (assurance.Verdict, error)
+	audit      func(context.Context, passResult) error
 	awaitBatch func(context.Context) error
 	status     *reporter
 	foundStale bool // Stale objects have been found once already.
@@ -36,12 +39,17 @@ func (c *confirmer) confirm(ctx context.Context, t target, done passResult) erro
 	case missing != "":
 		return startOver(missing)
 	case now.form() != t.form():
-		return startOver("the storage version or the CRD changed during the migration")
+		return startOver(targetMoved)
+	case now.specWrite() != t.specWrite():
+		return startOver(specRewritten)
 	}
 	if err := unfinished(c.status.get(), done.unlisted, c.request.DryRun); err != nil || c.request.DryRun {
 		return err
 	}
 	v, err := c.judge(ctx, t, done)
+	if err == nil && v.Redo == "" {
+		err = c.audit(ctx, done)
+	}
 	if err != nil {
 		return err
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/svm-controller/svm-controller/internal/apierror"
 	"github.com/svm-controller/svm-controller/internal/crd"
 	"github.com/svm-controller/svm-controller/internal/metaclient"
 	"github.com/svm-controller/svm-controller/internal/writer"
@@ -12,12 +13,13 @@ import (
 
 // finisher takes the one step that cannot be undone, and reports success.
 type finisher struct {
-	request Request
-	client  *metaclient.Client
-	status  *reporter
+	request    Request
+	client     *metaclient.Client
+	stillHolds func(context.Context, passResult) error
+	status     *reporter
 }
 
-func (f finisher) finish(ctx context.Context, t target) error {
+func (f finisher) finish(ctx context.Context, t target, done passResult) error {
 	counts := f.status.get().Counts
 	reason, message := ReasonMigrated, fmt.Sprintf("%d objects: %d rewritten, %d already current, %d superseded, %d deleted",
 		counts.Total, counts.Rewritten, counts.Current, counts.Superseded, counts.Deleted)
@@ -28,7 +30,7 @@ func (f finisher) finish(ctx context.Context, t target) error {
 	case len(f.request.Namespaces) > 0:
 		f.status.warn("the CRD's storedVersions was not trimmed, since only some namespaces were migrated")
 	default:
-		if err := f.trim(ctx, t); err != nil {
+		if err := f.trim(ctx, t, done); err != nil {
 			return err
 		}
 		message += fmt.Sprintf("; storedVersions is now [%s]", t.crd.Storage().Name)
@@ -36,20 +38,38 @@ func (f finisher) finish(ctx context.Context, t target) error {
 	if counts.Mutated > 0 && !f.request.DryRun {
 		f.status.warn(fmt.Sprintf("%d objects were changed by admission during the write; see the findings", counts.Mutated))
 	}
+	if status := f.status.get(); counts.Pruned > 0 && !f.request.DryRun {
+		f.status.warn(fmt.Sprintf("%d objects lost fields that the storage version lacks; see the findings. Their originals are in %s", counts.Pruned, status.Backup))
+	} else if status.PruningUnseen {
+		f.status.warn("a write also drops fields that an object's own version no longer has. Only etcd shows those (--etcd-servers), so they are not counted")
+	}
 	f.status.succeed(reason, message)
 	return nil
 }
 
-func (f finisher) trim(ctx context.Context, t target) error {
-	err := f.status.retry(ctx, "recording the verdict", ReasonTrimFailed, func() error { return f.request.Record(ctx, f.status.get()) })
+func (f finisher) trim(ctx context.Context, t target, done passResult) error {
+	err := f.status.retry(ctx, "recording the verdict", ReasonTrimFailed, func() error {
+		err := f.request.Record(ctx, f.status.get())
+		if err != nil && apierror.Classify(err) == apierror.Local {
+			return apierror.Outage{Err: err}
+		}
+		return err
+	})
 	if err != nil {
 		return err
 	}
-	return f.status.retry(ctx, "every object is migrated, but trimming the CRD's storedVersions failed", ReasonTrimFailed, func() error {
+	err = f.status.retry(ctx, "every object is migrated, but trimming the CRD's storedVersions failed", ReasonTrimFailed, func() error {
+		if err := f.stillHolds(ctx, done); err != nil { // An outage may have been a restore.
+			return err
+		}
 		err := t.crd.Trim(ctx, f.client, t.resource.GVR.GroupResource(), writer.FieldManager)
 		if errors.Is(err, crd.ErrChanged) {
 			return startOver("the CRD changed before its storedVersions could be trimmed")
 		}
 		return err
 	})
+	if err != nil {
+		return err
+	}
+	return f.stillHolds(ctx, done)
 }

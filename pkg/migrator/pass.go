@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"iter"
 	"slices"
 	"strconv"
@@ -49,14 +50,32 @@ func (p *pass) writeAll(ctx context.Context) error {
 	defer report()
 	defer p.status.every(ctx, report)()
 
-	everything := func(yield func(int) bool) {
-		for i := 0; i < len(p.tracker.objects) && yield(i); i++ {
-		}
-	}
-	if err := p.writeEach(ctx, everything, false); err != nil {
+	if err := p.writeEach(ctx, p.everyIndex, false); err != nil {
 		return err
 	}
 	return p.writeEach(ctx, slices.Values(p.tracker.reopen()), true)
+}
+
+func (p *pass) everyIndex(yield func(int) bool) {
+	for i := 0; i < len(p.tracker.objects) && yield(i); i++ {
+	}
+}
+
+// recheck writes objects that a checkpoint calls finished. It starts over unless none of them needed it.
+func (p pass) recheck(ctx context.Context, objects []gcmonitor.Object) error {
+	p.status.set(ReasonRewriting, fmt.Sprintf("checking that %d finished objects still are", len(objects)))
+	p.tracker, p.onOutcome = newTracker(checkpoint{}, objects, true), func(schema.GroupResource, Outcome) {}
+	p.probed = nil // An earlier write of this run is no sign of a restore.
+	if err := p.writeEach(ctx, p.everyIndex, true); err != nil {
+		return err
+	}
+	if counts := p.tracker.counts; counts.Rewritten+counts.Failed > 0 {
+		p.status.update(func(s *Status) {
+			s.Counts.Pruned, s.Findings = s.Counts.Pruned+counts.Pruned, slices.Concat(p.tracker.findings, s.Findings)
+		})
+		return startOver("objects that the checkpoint calls finished are not, so etcd may have been restored from a backup")
+	}
+	return nil
 }
 
 // writeEach starts the writes in key order, so that the checkpoint follows closely.
@@ -69,7 +88,7 @@ func (p *pass) writeEach(ctx context.Context, indexes iter.Seq[int], last bool) 
 		object := p.tracker.objects[i]
 		known := p.knownOutcome(object)
 		if known != writer.Pending && !p.writer.NeedsRelabel(object) {
-			p.record(i, writer.Result{Outcome: known}, last)
+			p.record(i, writer.Result{Outcome: known, ResourceVersion: object.ResourceVersion()}, last)
 			continue
 		}
 		var written func()
@@ -85,6 +104,9 @@ func (p *pass) writeEach(ctx context.Context, indexes iter.Seq[int], last bool) 
 			defer written()
 			result, err := p.retrier.Write(ctx, p.inFlight, task)
 			if err == nil {
+				if result.Outcome == writer.Rewritten {
+					p.tracker.wrote(result.ResourceVersion, p.writer.Clock.Now())
+				}
 				p.record(i, result, last)
 			} else if apierror.Classify(err) == apierror.EtcdFull {
 				return failf(ReasonEtcdFull, "stopped writing at %s: %s", task.Object.Key(), apierror.Message(err))
@@ -120,12 +142,10 @@ func (p *pass) areCurrent(ctx context.Context, keys []string) (seen bool) {
 
 // knownOutcome returns the outcome of an object that is known to be in the new form, or else Pending.
 func (p *pass) knownOutcome(object gcmonitor.Object) writer.Outcome {
-	// An aggregated API with no stored form of its own need not order its resourceVersions.
-	ordered := p.writer.CRD != nil || p.writer.Resource.StorageVersionHash != ""
 	switch revision, inEtcd := p.current[object.Key()]; {
 	case p.sampled != "" && p.sampled == object.Key():
 		return writer.Current // record counts it as rewritten.
-	case ordered && after(object.ResourceVersion(), p.watermark):
+	case p.writer.Ordered() && writer.Later(object.ResourceVersion(), p.watermark):
 		return writer.Superseded
 	case inEtcd && strconv.FormatInt(revision, 10) == object.ResourceVersion():
 		return writer.Current
@@ -135,8 +155,11 @@ func (p *pass) knownOutcome(object gcmonitor.Object) writer.Outcome {
 }
 
 func (p *pass) record(i int, result writer.Result, last bool) {
-	if probed, ok := p.probed[p.tracker.objects[i].Key()]; ok && result.Outcome == writer.Current {
-		result = probed
+	if key := p.tracker.objects[i].Key(); p.probed[key].Outcome != writer.Pending && result.Outcome == writer.Current {
+		seenAt := result.ResourceVersion
+		if result = p.probed[key]; key != p.sampled {
+			result.ResourceVersion = seenAt
+		}
 	}
 	p.tracker.record(i, result)
 	if !p.writer.DryRun && (last || result.Outcome != writer.Failed) {
@@ -155,6 +178,7 @@ func (p *pass) describe(s *Status, throughput *pacing.Throughput) {
 	} else if p.writer.DryRun {
 		s.Message = "dry-running " + p.writer.Resource.String()
 	}
+	s.PruningUnseen = p.writer.DryRun && p.writer.CRD != nil && p.writer.Pruning.Unseen.Load()
 }
 
 // estimateGrowth says how much etcd will grow. Where the server has no mean size to give, a dry run takes a sample.

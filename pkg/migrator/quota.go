@@ -16,7 +16,12 @@ import (
 	"github.com/svm-controller/svm-controller/pkg/gcmonitor"
 )
 
-const compactionPollInterval = 2 * time.Second
+const (
+	compactionPollInterval = 2 * time.Second
+	// unseenCompactionPeriod ends a wait for a compaction that may never show. The guard then finds out by the size of etcd's file.
+	unseenCompactionPeriod = 15 * time.Minute
+	eventsPath             = "/api/v1/namespaces/kube-system/events"
+)
 
 // quotaGate holds writes back while etcd is close to its quota.
 type quotaGate struct {
@@ -61,13 +66,32 @@ func (g *quotaGate) reserve(ctx context.Context, w *writer.Writer, object gcmoni
 	return written, err
 }
 
+// awaitCompaction also asks about Events, which have no watch cache. A cache
+// goes on answering for old revisions when etcd compacts by itself.
 func (g *quotaGate) awaitCompaction(ctx context.Context, resource catalog.Resource) error {
 	path := catalog.Path(resource.GVR, resource.Scopes(g.namespaces)[0])
+	before, err := g.client.List(ctx, path, 1, "")
+	if err != nil {
+		return err
+	}
+	events, eventsErr := g.client.List(ctx, eventsPath, 1, "")
 	now, err := g.client.List(ctx, path, 1, "")
-	for compacted := false; err == nil && !compacted; {
-		if err = pacing.Sleep(ctx, g.clock, compactionPollInterval); err == nil {
-			compacted, err = g.client.Compacted(ctx, path, now.ResourceVersion)
+	if err != nil {
+		return err
+	}
+	paths, began := []string{path}, g.clock.Now()
+	if eventsErr == nil && !writer.Later(before.ResourceVersion, events.ResourceVersion) && !writer.Later(events.ResourceVersion, now.ResourceVersion) {
+		paths = append(paths, eventsPath) // They are in the same etcd.
+	}
+	for len(paths) > 1 || g.clock.Since(began) < unseenCompactionPeriod {
+		if err := pacing.Sleep(ctx, g.clock, compactionPollInterval); err != nil {
+			return err
+		}
+		for _, path := range paths {
+			if compacted, err := g.client.Compacted(ctx, path, now.ResourceVersion); compacted || err != nil {
+				return err
+			}
 		}
 	}
-	return err
+	return nil
 }

@@ -2,6 +2,7 @@ package migrator
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -84,7 +85,7 @@ func (r *reporter) warn(warning string) {
 func (r *reporter) resume(encoded string) *checkpoint {
 	saved := parseCheckpoint(encoded)
 	if saved != nil {
-		r.status = Status{Checkpoint: encoded, Watermark: saved.Watermark, Counts: saved.Counts, Findings: saved.Findings}
+		r.status = Status{Checkpoint: encoded, Watermark: saved.Watermark, Counts: saved.Counts, Findings: saved.Findings, Backup: saved.Backup}
 	} else if encoded != "" {
 		r.warn("started over: the checkpoint could not be read")
 	}
@@ -92,13 +93,24 @@ func (r *reporter) resume(encoded string) *checkpoint {
 }
 
 func (r *reporter) reset(warning string) {
+	before := r.get()
+	if i := slices.IndexFunc(before.Findings, func(f ObjectReport) bool { return f.Reason == FindingPruned }); i >= 0 && before.Backup != "" {
+		r.warn(fmt.Sprintf("before starting over, %d objects lost fields, such as %s: %s", before.Counts.Pruned, before.Findings[i].key(), before.Findings[i].Message))
+	}
 	r.warn(warning)
-	r.update(func(s *Status) { *s = Status{Reason: ReasonResolving, Message: warning, Warnings: s.Warnings} })
+	r.update(func(s *Status) {
+		*s, r.waiting = Status{Reason: ReasonResolving, Message: warning, Warnings: s.Warnings, Backup: s.Backup}, nil
+	})
 }
 
-// end returns the last status, which is not published.
+// end returns the last status, which is not published. That of a run that was stopped says what it was waiting for.
 func (r *reporter) end(failure *Error, failed bool) Status {
-	status := r.get()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	status := r.status
+	if r.waiting != nil {
+		status.Reason, status.Message = r.waiting.Reason, r.waiting.Message
+	}
 	status.EstimatedCompletion = time.Time{}
 	if failed {
 		status.Reason, status.Message = failure.Reason, failure.Message
@@ -111,7 +123,7 @@ func (r *reporter) end(failure *Error, failed bool) Status {
 func (r *reporter) succeed(reason Reason, message string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.status.Reason, r.status.Message, r.status.Checkpoint = reason, message, ""
+	r.status.Reason, r.status.Message, r.status.Checkpoint, r.waiting = reason, message, "", nil
 }
 
 // every calls report at the report interval, until stop is called.

@@ -26,6 +26,9 @@ type Request struct {
 	// ManagedFields and Mutation default to Auto.
 	ManagedFields ManagedFieldsPolicy
 	Mutation      MutationPolicy
+	// Pruning defaults to Auto, which saves to Backup. Without a Backup, an object that would lose a field fails.
+	Pruning PruningPolicy
+	Backup  Backup
 	// Subresource is empty or "status".
 	Subresource string
 	// Encryption is what the API servers are expected to write.
@@ -96,6 +99,16 @@ const (
 	MutationRefuse MutationPolicy = "Refuse"
 )
 
+// PruningPolicy says what happens to a custom resource whose write would drop a field.
+type PruningPolicy string
+
+const (
+	// PruningAuto saves the whole object, names the fields, and writes it.
+	PruningAuto PruningPolicy = "Auto"
+	// PruningRefuse fails the object, and leaves it as it is.
+	PruningRefuse PruningPolicy = "Refuse"
+)
+
 // refuses is true by default for workloads, where a change starts a rollout.
 func (p MutationPolicy) refuses(group string) bool {
 	return p == MutationRefuse || p == MutationAuto && (group == "apps" || group == "batch")
@@ -105,6 +118,7 @@ func (r Request) withDefaults(now time.Time) Request {
 	r.Namespaces = slices.Compact(slices.Sorted(slices.Values(r.Namespaces)))
 	r.ManagedFields = cmp.Or(r.ManagedFields, ManagedFieldsAuto)
 	r.Mutation = cmp.Or(r.Mutation, MutationAuto)
+	r.Pruning = cmp.Or(r.Pruning, PruningAuto)
 	r.MinAssurance = cmp.Or(r.MinAssurance, Assumed)
 	if r.AskedAt.IsZero() || r.AskedAt.After(now) {
 		r.AskedAt = now
@@ -137,6 +151,7 @@ func (r Request) validate() error {
 		"managedFields must be Auto, Relabel or Keep", string(r.ManagedFields))
 	check(slices.Contains([]MutationPolicy{MutationAuto, MutationAllow, MutationRefuse}, r.Mutation),
 		"mutation must be Auto, Allow or Refuse", string(r.Mutation))
+	check(r.Pruning == PruningAuto || r.Pruning == PruningRefuse, "pruning must be Auto or Refuse", string(r.Pruning))
 	check(slices.Contains([]Assurance{Assumed, Agreed, Verified}, r.MinAssurance), "minAssurance must be Assumed, Agreed or Verified", string(r.MinAssurance))
 	check(r.Subresource == "" || r.Subresource == "status", "subresource must be status", r.Subresource)
 	if len(problems) > 0 {

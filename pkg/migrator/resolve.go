@@ -15,6 +15,7 @@ import (
 	"github.com/svm-controller/svm-controller/internal/assurance"
 	"github.com/svm-controller/svm-controller/internal/catalog"
 	"github.com/svm-controller/svm-controller/internal/crd"
+	"github.com/svm-controller/svm-controller/internal/crdschema"
 	"github.com/svm-controller/svm-controller/internal/metaclient"
 	"github.com/svm-controller/svm-controller/internal/pacing"
 )
@@ -26,6 +27,7 @@ type target struct {
 	// resource is in the version through which objects are written.
 	resource catalog.Resource
 	crd      *crd.Definition // Nil for other resources.
+	schemas  crdschema.Schemas
 	servers  assurance.Observation
 }
 
@@ -35,6 +37,28 @@ func (t target) form() string {
 		return fmt.Sprintf("%s %s %d", t.resource, t.crd.Metadata.UID, t.crd.Metadata.Generation)
 	}
 	return fmt.Sprintf("%s %s", t.resource, t.resource.StorageVersionHash)
+}
+
+// specWrite tells apart two writes of a CRD's spec that have one generation.
+func (t target) specWrite() string {
+	switch {
+	case t.crd == nil:
+		return ""
+	case t.crd.SpecWrittenAt().IsZero():
+		return t.crd.Metadata.ResourceVersion
+	}
+	return t.crd.SpecWrittenAt().UTC().Format(time.RFC3339)
+}
+
+func (t target) crdPath() string {
+	return "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/" + t.crd.Metadata.Name
+}
+
+func (t target) lostVersionRemedy() string {
+	if t.crd != nil {
+		return "the CRD no longer has. Put it back in spec.versions, then migrate again"
+	}
+	return "this Kubernetes release no longer has. Migrate them on a release that has it"
 }
 
 // resolver looks up the resource in discovery.
@@ -97,6 +121,28 @@ func (r resolver) lookup(ctx context.Context) (found target, err error) {
 	}
 	found.resource, err = r.catalog.Lookup(ctx, through)
 	return found, err
+}
+
+// schemasOf reads a CRD's schemas.
+func (r resolver) schemasOf(ctx context.Context, t target) (schemas crdschema.Schemas, err error) {
+	if t.crd == nil {
+		return nil, nil
+	}
+	err = r.status.retry(ctx, "reading the CRD's schemas", ReasonRequestFailed, func() error {
+		reply, err := r.client.Do(ctx, metaclient.Request{Path: t.crdPath(), Accept: metaclient.AcceptJSON})
+		if err != nil {
+			return err
+		}
+		schemas, err = crdschema.Parse(reply.Body)
+		return err
+	})
+	return schemas, err
+}
+
+// serves reports whether a resource is in discovery in an apiVersion, or may be.
+func (r resolver) serves(ctx context.Context, resource, apiVersion string) bool {
+	_, err := r.catalog.Lookup(ctx, schema.FromAPIVersionAndKind(apiVersion, "").GroupVersion().WithResource(resource))
+	return !errors.As(err, new(*catalog.NotFoundError))
 }
 
 // groupIsDown tells an aggregated API that is down from an outage of the API server.

@@ -1,8 +1,10 @@
 package migrator
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"time"
 
 	"github.com/svm-controller/svm-controller/internal/apierror"
 	"github.com/svm-controller/svm-controller/internal/pacing"
@@ -11,8 +13,12 @@ import (
 // retry repeats a step through outages, with the cause in the status.
 // Once an error has lasted too long, the migration fails for the given reason.
 func (r *reporter) retry(ctx context.Context, what string, giveUp Reason, step func() error) error {
-	defer r.clearWait()
-	began := r.clock.Now()
+	defer func() {
+		if ctx.Err() == nil {
+			r.clearWait()
+		}
+	}()
+	var began time.Time
 	for failures := 0; ; failures++ {
 		err := step()
 		_, final := errors.AsType[*Error](err)
@@ -21,6 +27,7 @@ func (r *reporter) retry(ctx context.Context, what string, giveUp Reason, step f
 			return err
 		}
 		class := apierror.Classify(err)
+		began = cmp.Or(began, r.clock.Now())
 		if limit, unlimited := pacing.RetryLimit(class, r.retryTimeout); unlimited {
 			began = r.clock.Now()
 		} else if r.clock.Since(began) >= limit {

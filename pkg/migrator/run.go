@@ -57,39 +57,44 @@ func (r *run) attempt(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	// Make sure that the target has not moved, and gather what proof there is.
+	// Make sure that the target has not moved and that the work is still in etcd, and gather what proof there is.
 	if err := r.confirmer.confirm(ctx, target, done); err != nil {
 		return err
 	}
 	// Record the verdict, and only then trim a CRD's storedVersions.
-	return r.finisher.finish(ctx, target)
+	return r.finisher.finish(ctx, target, done)
 }
 
 // newRun hands each step what it needs. inFlight outlives a pause, so that the writes in flight can finish.
 func (m *Migrator) newRun(inFlight context.Context, request Request, status *reporter, flow *pacing.Flow) *run {
 	clock, probed := m.options.Clock, probeResults{}
 	resume := &resumePoint{status.resume(request.Checkpoint), request.AskedAt, request, clock, status}
+	resolver := resolver{request, m.catalog, m.client, m.options.MonitorGracePeriod, clock, status}
 	newWriter := func(ctx context.Context, t target) *writer.Writer {
 		w := &writer.Writer{
 			Client: m.client, Flow: flow, Clock: clock, OnWrite: m.options.Observer.Write, Warn: status.warn,
 			Resource: t.resource, CRD: t.crd, Subresource: request.Subresource, DryRun: request.DryRun, Trimming: len(request.Namespaces) == 0,
 			RelabelAll: request.ManagedFields == ManagedFieldsRelabel, RelabelOld: request.ManagedFields == ManagedFieldsAuto,
 			RefuseMutation: request.Mutation.refuses(t.resource.GVR.Group),
+			Schemas:        t.schemas, Pruning: newPruning(request, t.resource.GVR.GroupResource(), m.gatherer, status),
+			Serves: func(ctx context.Context, apiVersion string) bool {
+				return resolver.serves(ctx, t.resource.GVR.Resource, apiVersion)
+			},
 		}
 		w.SetComparison(m.mutators.MayMutate(ctx, t.resource.GVR.GroupResource(), resume.notBefore))
 		return w
 	}
 	servers := serverChecks{m.gatherer, request, status, probe{namespaces: request.Namespaces, client: m.client, newWriter: newWriter, results: probed}}
-	resolver := resolver{request, m.catalog, m.client, m.options.MonitorGracePeriod, clock, status}
+	auditor := &auditor{namespaces: request.Namespaces, monitors: m.monitors, client: m.client, status: status}
 	gate := &quotaGate{request.Namespaces, m.guard, m.client, m.gatherer.DatabaseBytes, clock, status}
 	return &run{
 		request: request, resume: resume, clock: clock,
 		settler: settler{
-			request: request, period: m.options.SettlePeriod, resolve: resolver.resolve, observe: servers.observe, countersShared: servers.countersShared,
+			request: request, period: m.options.SettlePeriod, resolve: resolver.resolve, schemasOf: resolver.schemasOf, observe: servers.observe, countersShared: servers.countersShared,
 			queue: m.queue, resume: resume, clock: clock, status: status,
 		},
-		rewriter:  rewriter{m.options, inFlight, request.Namespaces, m.monitors, newWriter, servers.currentInEtcd, gate.reserve, probed, m.queue, resume, status},
-		confirmer: confirmer{request: request, find: resolver.find, judge: servers.confirm, awaitBatch: m.queue.awaitBatch, status: status},
-		finisher:  finisher{request, m.client, status},
+		rewriter:  rewriter{m.options, inFlight, request.Namespaces, m.monitors, m.client, newWriter, auditor.restored, servers.currentInEtcd, gate.reserve, probed, m.queue, resume, status},
+		confirmer: confirmer{request: request, find: resolver.find, judge: servers.confirm, audit: auditor.audit, awaitBatch: m.queue.awaitBatch, status: status},
+		finisher:  finisher{request, m.client, auditor.stillHolds, status},
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/svm-controller/svm-controller/internal/assurance"
+	"github.com/svm-controller/svm-controller/internal/crdschema"
 	"github.com/svm-controller/svm-controller/internal/pacing"
 )
 
@@ -16,6 +17,7 @@ type settler struct {
 	request        Request
 	period         time.Duration
 	resolve        func(context.Context) (target, error)
+	schemasOf      func(context.Context, target) (crdschema.Schemas, error)
 	observe        func(ctx context.Context, t target, notBefore time.Time) (assurance.Observation, error)
 	countersShared func(ctx context.Context, t target, notBefore time.Time) (bool, error)
 	queue          *queue
@@ -44,6 +46,9 @@ func (s *settler) settle(ctx context.Context) (target, error) {
 		if wait > 0 {
 			s.status.set(ReasonSettling, fmt.Sprintf("waiting until the CRD's spec is %s old, so that every write is stored as %s", s.period, found.crd.Storage().Name))
 		} else {
+			if found.schemas, err = s.schemasOf(ctx, found); err != nil {
+				return target{}, err
+			}
 			if found.servers, err = s.checkServers(ctx, found, notBefore); err != nil || found.servers.Disagreement() == "" {
 				return found, err
 			}

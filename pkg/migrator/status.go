@@ -20,9 +20,13 @@ type Status struct {
 	Counts    Counts
 	// Failures has the first 50 failed objects.
 	Failures []ObjectReport
-	// Findings has the first 50 objects for FindingMutated and, in a dry run, for FindingRelabelled and FindingPruned.
+	// Findings has the first 50 objects for FindingMutated, for FindingPruned and, in a dry run, for FindingRelabelled.
 	Findings []ObjectReport
-	Warnings []string
+	// Backup is the Location of the saved originals, once there is one.
+	Backup string
+	// PruningUnseen means that a dry run could not see all that a write drops, so that Counts.Pruned is a lower bound.
+	PruningUnseen bool
+	Warnings      []string
 	// Assurance is set for a success, but not for a dry run.
 	Assurance        Assurance
 	AssuranceMessage string
@@ -83,6 +87,8 @@ const (
 
 	FailureNamespaceGone = "NamespaceGone"
 	FailureWouldMutate   = "WouldMutate"
+	FailureWouldPrune    = "WouldPrune"
+	FailureBackupFailed  = "BackupFailed"
 	FailureManagedFields = "ManagedFields"
 	FailureUnreadable    = "Unreadable"
 	FailureStale         = "Stale"

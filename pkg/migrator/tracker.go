@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/svm-controller/svm-controller/internal/writer"
 	"github.com/svm-controller/svm-controller/pkg/gcmonitor"
@@ -13,13 +14,15 @@ import (
 type compactResult struct {
 	outcome                     writer.Outcome
 	mutated, relabelled, pruned bool
+	// asListed means that the object is in the new form at its listed resourceVersion.
+	asListed bool
 }
 
-func compact(r writer.Result) compactResult {
+func compact(listed gcmonitor.Object, r writer.Result) compactResult {
 	found := func(reason string) bool {
 		return r.Outcome != writer.Failed && slices.ContainsFunc(r.Notes, func(note writer.Note) bool { return note.Reason == reason })
 	}
-	return compactResult{r.Outcome, found(FindingMutated), r.Relabelled, found(FindingPruned)}
+	return compactResult{r.Outcome, found(FindingMutated), r.Relabelled, found(FindingPruned), r.ResourceVersion == listed.ResourceVersion()}
 }
 
 func (c *Counts) add(r compactResult, n int64) {
@@ -40,8 +43,8 @@ func (c *Counts) add(r compactResult, n int64) {
 
 // tracker keeps the results of one pass over a snapshot, which finish in any order.
 type tracker struct {
-	// objects is what is left to do after base, in key order.
-	objects []gcmonitor.Object
+	// objects is what base leaves to do of the snapshot, in key order.
+	objects, snapshot []gcmonitor.Object
 	// complete is false if some objects could not be listed, so that no key has all before it done.
 	complete bool
 
@@ -53,10 +56,11 @@ type tracker struct {
 	// saved is the checkpoint, which accounts for objects[:frontier].
 	saved    checkpoint
 	frontier int
+	stopLog  stopLog
 }
 
 func newTracker(base checkpoint, snapshot []gcmonitor.Object, complete bool) *tracker {
-	t := &tracker{objects: snapshot, complete: complete, findings: base.Findings}
+	t := &tracker{objects: snapshot, snapshot: snapshot, complete: complete, findings: base.Findings, stopLog: stopLog{inherited: base.History.Stops}}
 	if base.After != "" {
 		t.objects = slices.DeleteFunc(slices.Clone(snapshot), func(o gcmonitor.Object) bool { return base.covers(o.Key()) })
 	}
@@ -70,8 +74,32 @@ func newTracker(base checkpoint, snapshot []gcmonitor.Object, complete bool) *tr
 	return t
 }
 
-func (t *tracker) find(key string) (int, bool) {
-	return slices.BinarySearchFunc(t.objects, key, func(o gcmonitor.Object, key string) int { return cmp.Compare(o.Key(), key) })
+func (t *tracker) find(key string) (int, bool) { return search(t.objects, key) }
+
+func search(objects []gcmonitor.Object, key string) (int, bool) {
+	return slices.BinarySearchFunc(objects, key, func(o gcmonitor.Object, key string) int { return cmp.Compare(o.Key(), key) })
+}
+
+// vouchesFor reports, once the pass is over, whether just this state of an object was seen to be in the new form.
+func (t *tracker) vouchesFor(object gcmonitor.Object) bool {
+	if i, found := t.find(object.Key()); found && !t.results[i].asListed {
+		return false
+	}
+	i, found := search(t.snapshot, object.Key())
+	return found && t.snapshot[i].UID() == object.UID() && t.snapshot[i].ResourceVersion() == object.ResourceVersion()
+}
+
+// wrote notes a write of ours.
+func (t *tracker) wrote(resourceVersion string, now time.Time) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.stopLog.wrote(resourceVersion, now)
+}
+
+func (t *tracker) stops() []string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.stopLog.stops()
 }
 
 // record notes an object's result, in place of an earlier failure if there was one.
@@ -79,7 +107,7 @@ func (t *tracker) record(i int, result writer.Result) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.counts.add(t.results[i], -1)
-	t.results[i] = compact(result)
+	t.results[i] = compact(t.objects[i], result)
 	t.counts.add(t.results[i], 1)
 	for _, note := range result.Notes {
 		report := newReport(t.objects[i].Key(), note.Reason, note.Message)
@@ -109,6 +137,9 @@ func (t *tracker) save(i int) bool {
 		t.saved.Retry = slices.Insert(t.saved.Retry, at, key)
 	case !failed:
 		t.saved.Counts.add(r, 1)
+		if r.asListed && !writer.Later(t.objects[i].ResourceVersion(), t.saved.Watermark) {
+			t.saved.History.Unwritten += stateDigest(t.objects[i])
+		}
 		if listed {
 			t.saved.Retry = slices.Delete(t.saved.Retry, at, at+1)
 		}
@@ -136,6 +167,7 @@ func (t *tracker) describe(status *Status) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	saved := t.saved
+	saved.Backup, saved.History.Stops = status.Backup, t.stopLog.stops()
 	saved.Findings = slices.DeleteFunc(slices.Clone(t.findings), func(r ObjectReport) bool { return !saved.covers(r.key()) })
 	status.Watermark, status.Checkpoint = saved.Watermark, saved.String()
 	status.Counts, status.Failures, status.Findings = t.counts, t.failures, t.findings

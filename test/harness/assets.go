@@ -54,20 +54,29 @@ func etcdBinary(ctx context.Context) (string, error) {
 	if path, err := KubernetesBinary(ctx, "etcd"); err == nil {
 		return path, nil
 	}
-	tools, err := RepoPath("hack", "tools")
+	return buildPinned(ctx, "etcd", "tools/go.mod", "go.etcd.io/etcd/server/v3")
+}
+
+func etcdutlBinary(ctx context.Context) (string, error) {
+	return buildPinned(ctx, "etcdutl", "tools/go.mod", "go.etcd.io/etcd/etcdutl/v3")
+}
+
+// buildPinned builds a program once for each state of the module file under hack/ that pins it.
+func buildPinned(ctx context.Context, name, modfile, pkg string) (string, error) {
+	modfile, err := RepoPath("hack", modfile)
 	if err != nil {
 		return "", err
 	}
-	pins, err := os.ReadFile(filepath.Join(tools, "go.mod"))
+	pins, err := os.ReadFile(modfile)
 	if err != nil {
 		return "", err
 	}
-	dir, err := cached(ctx, fmt.Sprintf("etcd-%.6x", sha256.Sum256(pins)), func(dir string) error {
-		announce("Building etcd from source, once, into %s.", dir)
-		_, err := output(ctx, tools, "go", "build", "-o", filepath.Join(dir, "etcd"), "go.etcd.io/etcd/server/v3")
+	dir, err := cached(ctx, fmt.Sprintf("%s-%.6x", name, sha256.Sum256(pins)), func(dir string) error {
+		announce("Building %s from source, once, into %s.", name, dir)
+		_, err := output(ctx, filepath.Dir(modfile), "go", "build", "-modfile", modfile, "-o", filepath.Join(dir, name), pkg)
 		return err
 	})
-	return filepath.Join(dir, "etcd"), err
+	return filepath.Join(dir, name), err
 }
 
 // cached returns a folder of the user's cache, which fill creates unless an earlier call completed it.

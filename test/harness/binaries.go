@@ -75,7 +75,7 @@ func (c *Cluster) PluginCommand(config *rest.Config, args ...string) (*exec.Cmd,
 		return nil, err
 	}
 	cmd := exec.Command(binary, args...)
-	cmd.Env = append(os.Environ(), "KUBECONFIG="+kubeconfig, "KUBECACHEDIR="+kubeconfig+"-cache", "XDG_CACHE_HOME="+c.path("cache"))
+	cmd.Env = append(os.Environ(), "KUBECONFIG="+kubeconfig, "KUBECACHEDIR="+kubeconfig+"-cache", "XDG_CACHE_HOME="+c.path("cache"), "XDG_STATE_HOME="+c.path("state"))
 	return cmd, nil
 }
 

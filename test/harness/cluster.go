@@ -36,6 +36,8 @@ type Options struct {
 	NoAudit bool
 	// EtcdQuotaBytes is etcd's backend quota, if not its default.
 	EtcdQuotaBytes int64
+	// Kine, if set, stands in for etcd.
+	Kine Kine
 	// Fsync makes etcd sync to disk as it does in production.
 	Fsync bool
 }

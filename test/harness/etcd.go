@@ -10,6 +10,7 @@ import (
 	"maps"
 	"net"
 	"os/exec"
+	"strings"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
@@ -22,34 +23,45 @@ const SecretsPrefix = "/registry/secrets/"
 const etcdPageSize = 500
 
 func (c *Cluster) startEtcd(ctx context.Context) error {
-	binary, err := etcdBinary(ctx)
-	if err != nil {
-		return err
-	}
 	port, err := FreePort()
 	if err != nil {
 		return err
 	}
-	address := fmt.Sprintf("127.0.0.1:%d", port)
-	c.EtcdURL = "http://" + address
-	c.etcd, err = c.StartProcess("etcd", exec.Command(binary,
-		"--data-dir="+c.path(fmt.Sprintf("etcd-%d", port)),
-		"--listen-client-urls="+c.EtcdURL,
-		"--advertise-client-urls="+c.EtcdURL,
-		"--listen-peer-urls=http://127.0.0.1:0",
-		"--log-level=error",
-		fmt.Sprintf("--quota-backend-bytes=%d", c.options.EtcdQuotaBytes),
-		fmt.Sprintf("--unsafe-no-fsync=%t", !c.options.Fsync),
-	))
-	if err != nil {
-		return err
-	}
+	c.EtcdURL = fmt.Sprintf("http://127.0.0.1:%d", port)
 	client, err := clientv3.New(clientv3.Config{Endpoints: []string{c.EtcdURL}, Logger: zap.NewNop()})
 	if err != nil {
 		return err
 	}
 	c.Etcd = client
 	c.onClose(func() { _ = client.Close() })
+	return c.runEtcd(ctx, c.path(fmt.Sprintf("etcd-%d", port)))
+}
+
+func (c *Cluster) etcdCommand(ctx context.Context, address, data string) (*exec.Cmd, error) {
+	if c.options.Kine != "" {
+		return c.options.Kine.command(ctx, address, data)
+	}
+	binary, err := etcdBinary(ctx)
+	return exec.Command(binary,
+		"--data-dir="+data,
+		"--listen-client-urls="+c.EtcdURL,
+		"--advertise-client-urls="+c.EtcdURL,
+		"--listen-peer-urls=http://127.0.0.1:0",
+		"--log-level=error",
+		fmt.Sprintf("--quota-backend-bytes=%d", c.options.EtcdQuotaBytes),
+		fmt.Sprintf("--unsafe-no-fsync=%t", !c.options.Fsync),
+	), err
+}
+
+func (c *Cluster) runEtcd(ctx context.Context, data string) error {
+	address := strings.TrimPrefix(c.EtcdURL, "http://")
+	cmd, err := c.etcdCommand(ctx, address, data)
+	if err != nil {
+		return err
+	}
+	if c.etcd, err = c.StartProcess("etcd", cmd); err != nil {
+		return err
+	}
 	return c.etcd.waitReady(ctx, func(ctx context.Context) error {
 		// gRPC backs off for a second after a refused connection, so knock first.
 		conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)

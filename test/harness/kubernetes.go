@@ -20,13 +20,17 @@ const (
 	downloadTimeout = 5 * time.Minute
 )
 
-// FetchServers fills the cache with Kubernetes and etcd, so that no test has to wait for them.
+// FetchServers fills the cache with Kubernetes, etcd and kine, so that no test has to wait for them.
 func FetchServers(ctx context.Context) error {
 	if _, err := KubernetesBinary(ctx, "kube-apiserver"); err != nil {
 		return err
 	}
-	_, err := etcdBinary(ctx)
-	return err
+	for _, fetch := range []func(context.Context) (string, error){etcdBinary, etcdutlBinary, OldKine.binary, NewKine.binary} {
+		if _, err := fetch(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // KubernetesBinary returns the path of kube-apiserver, kubectl or kube-controller-manager,

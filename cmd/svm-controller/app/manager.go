@@ -59,14 +59,14 @@ func (o *options) newManager(config *rest.Config, client *svmclient.Client) (*ma
 		others: map[string]func(context.Context) error{},
 	}
 	if o.enabled(migrationName) {
-		if err := m.addMigration(o.engine, config, client); err != nil {
+		if err := m.addMigration(o.engine, o.election.ResourceNamespace, config, client); err != nil {
 			return nil, fmt.Errorf("setting up %s: %w", migrationName, err)
 		}
 	}
 	return m, m.addOthers(o, isolated(config, bridgeQPS))
 }
 
-func (m *manager) addMigration(options migrator.Options, config *rest.Config, client *svmclient.Client) error {
+func (m *manager) addMigration(options migrator.Options, namespace string, config *rest.Config, client *svmclient.Client) error {
 	eventConfig := isolated(config, eventQPS)
 	eventConfig.Timeout, eventConfig.ContentType = requestTimeout, runtime.ContentTypeProtobuf
 	core, err := corev1client.NewForConfig(eventConfig)
@@ -83,7 +83,7 @@ func (m *manager) addMigration(options migrator.Options, config *rest.Config, cl
 	m.events = record.NewBroadcaster()
 	m.events.StartRecordingToSink(&corev1client.EventSinkImpl{Interface: core.Events("")})
 	m.migration, err = migration.New(migration.Config{
-		Client: client, Informer: m.migrations, Engine: m.engine, Clock: clock.RealClock{},
+		Client: client, Informer: m.migrations, Engine: m.engine, Clock: clock.RealClock{}, Secrets: core.Secrets(namespace), Namespace: namespace,
 		Events: m.events.NewRecorder(scheme, corev1.EventSource{Component: program}),
 	})
 	return err

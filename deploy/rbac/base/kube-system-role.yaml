@@ -13,3 +13,7 @@ rules:
     resources: [configmaps]
     resourceNames: [extension-apiserver-authentication]
     verbs: [get, list, watch]
+  # Events have no watch cache, so a list of them shows when etcd has been compacted.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list]

@@ -12,3 +12,7 @@ rules:
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [get, create, update, patch]
+  # The originals of objects that lose a field.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create]

@@ -124,7 +124,7 @@ func (f *EngineFlags) Complete(env Env, etcd EtcdFlags) (err error) {
 type SpecFlags struct {
 	maxQPS, deadline, ttl                int32
 	managedFields, mutation, subresource string
-	minAssurance                         string
+	minAssurance, pruning                string
 	suspend                              bool
 }
 
@@ -133,6 +133,7 @@ func (f *SpecFlags) AddFlags(cmd *cobra.Command) {
 	flags.Int32Var(&f.maxQPS, "max-qps", 0, "Limit requests a second: for the whole run here, and for each submitted migration.")
 	AddChoice(cmd, &f.managedFields, "managed-fields", "Which managedFields entries move to the storage version", "Auto", "Relabel", "Keep")
 	AddChoice(cmd, &f.mutation, "mutation", "Whether admission may change an object during the write", "Auto", "Allow", "Refuse")
+	AddChoice(cmd, &f.pruning, "pruning", "Whether an object that would lose a field is saved and written, or fails", "Auto", "Refuse")
 	AddChoice(cmd, &f.subresource, "subresource", "Write through a subresource, past webhooks that match only the main resource", "status")
 	AddChoice(cmd, &f.minAssurance, "min-assurance", "Fail, and trim nothing, rather than succeed with less", "Assumed", "Agreed", "Verified")
 	flags.Int32Var(&f.deadline, "active-deadline-seconds", 0, "Fail what has not finished in this time.")
@@ -145,13 +146,16 @@ func (f *SpecFlags) ApplyTo(spec *svmv1.StorageVersionMigrationSpec, given func(
 	if f.maxQPS < 0 || f.deadline < 0 || f.ttl < 0 {
 		return Exit{ExitUsage, errors.New("--max-qps, --active-deadline-seconds and --ttl-seconds-after-finished cannot be negative")}
 	}
-	if given("min-assurance") && f.minAssurance == "" { // An unset shell variable must not turn the check off.
-		return Exit{ExitUsage, errors.New("--min-assurance is empty")}
+	for flag, value := range map[string]string{"min-assurance": f.minAssurance, "pruning": f.pruning} {
+		if given(flag) && value == "" { // An unset shell variable must not turn the check off.
+			return Exit{ExitUsage, fmt.Errorf("--%s is empty", flag)}
+		}
 	}
 	for flag, set := range map[string]func(){
 		"max-qps":                    func() { spec.MaxQPS = f.maxQPS },
 		"managed-fields":             func() { spec.ManagedFields = svmv1.ManagedFieldsPolicy(f.managedFields) },
 		"mutation":                   func() { spec.Mutation = svmv1.MutationPolicy(f.mutation) },
+		"pruning":                    func() { spec.Pruning = svmv1.PruningPolicy(f.pruning) },
 		"subresource":                func() { spec.Subresource = f.subresource },
 		"min-assurance":              func() { spec.MinAssurance = svmv1.Assurance(f.minAssurance) },
 		"active-deadline-seconds":    func() { spec.ActiveDeadlineSeconds = new(int64(f.deadline)) },

@@ -32,6 +32,7 @@ type options struct {
 	engine      command.EngineFlags
 	etcd        command.EtcdFlags
 	resume      string
+	backupDir   string
 }
 
 // New returns the command.
@@ -71,6 +72,7 @@ The migration runs in this process, so nothing needs to be installed. With
 	o.submitFlags.AddFlags(flags)
 	o.specFlags.AddFlags(cmd)
 	o.localFlags.StringVar(&o.resume, "resume", "", "Carry on from the file that an interrupted run has named.")
+	o.localFlags.StringVar(&o.backupDir, "backup-dir", "", "Where to save objects that lose a field. By default, a new folder under ~/.local/state/kubectl-svm/backups.")
 	o.engine.AddFlags(o.localFlags)
 	o.etcd.AddFlags(o.localFlags)
 	flags.AddFlagSet(o.localFlags)
@@ -126,7 +128,7 @@ func (o *options) validateGivenFlags(cmd *cobra.Command) (err error) {
 		}
 	})
 	// An unset shell variable must not turn into a run of another scope.
-	for _, name := range []string{"namespace", "group", "etcd-servers"} {
+	for _, name := range []string{"namespace", "group", "etcd-servers", "backup-dir"} {
 		if cmd.Flags().Changed(name) && slices.Contains([]string{"", "[]"}, cmd.Flag(name).Value.String()) {
 			err = errors.Join(err, fmt.Errorf("--%s is empty", name))
 		}
@@ -148,7 +150,7 @@ func (o *options) Run(cmd *cobra.Command, config *rest.Config) (printer.Result, 
 		}
 		return o.env.Submit(cmd, client, planned, o.submitFlags, out)
 	}
-	result, err := migrate.Run(ctx, config, migrate.Options{Migrations: planned, Template: o.spec, Engine: o.engine.Options, ResumeFile: o.resume, Progress: o.env.Progress})
+	result, err := migrate.Run(ctx, config, migrate.Options{Migrations: planned, Template: o.spec, Engine: o.engine.Options, ResumeFile: o.resume, BackupDir: o.backupDir, Progress: o.env.Progress})
 	if err := migrate.SaveWriteKeyProofs(result.Migrations); err != nil {
 		o.env.Warn("verify may not know the write key, since it could not be noted: " + err.Error())
 	}

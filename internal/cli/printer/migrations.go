@@ -121,7 +121,7 @@ func (r Migrations) writeCounts(p *Page) {
 		}
 		if m.DryRun {
 			dryRuns = append(dryRuns, []string{
-				m.label(), outcome, number(c.Total), number(c.Current + c.Rewritten), number(c.Failed), number(c.Mutated), number(c.Pruned),
+				m.label(), outcome, number(c.Total), number(c.Current + c.Rewritten), number(c.Failed), number(c.Mutated), m.pruned(),
 				number(c.Relabelled), growth,
 			})
 		} else {
@@ -143,6 +143,17 @@ func (r Migrations) writeCounts(p *Page) {
 		p.Table([]string{first, "RESULT", "TOTAL", "ACCEPTED", "REFUSED", "MUTATED", "PRUNED", "RELABELLED", "ETCD GROWTH"}, dryRuns)
 		p.Linef("A dry run writes nothing, and gives no assurance of what is stored.")
 	}
+}
+
+// pruned claims no more than a dry run could see.
+func (m *Migration) pruned() string {
+	switch {
+	case !m.PruningUnseen:
+		return strconv.FormatInt(m.Counts.Pruned, 10)
+	case m.Counts.Pruned == 0:
+		return "unknown"
+	}
+	return strconv.FormatInt(m.Counts.Pruned, 10) + "+"
 }
 
 // writeReports groups the objects of one reason by their message, which often differs only in the object's name.
@@ -172,7 +183,7 @@ func (m *Migration) writeFindings(p *Page) {
 		count              int64
 	}{
 		{migrator.FindingMutated, "admission changed", "admission would change", m.Counts.Mutated},
-		{migrator.FindingPruned, "", "conversion would drop fields of", m.Counts.Pruned},
+		{migrator.FindingPruned, "conversion dropped fields of", "conversion would drop fields of", m.Counts.Pruned},
 		{migrator.FindingRelabelled, "", "would relabel the managedFields of", m.Counts.Relabelled},
 	} {
 		verb := kind.did
@@ -201,12 +212,15 @@ func (m *Migration) writeTrouble(p *Page) {
 	}
 	p.Blank()
 	p.Coloredf(shade, "%s: %s: %s", m.label(), m.Reason, m.Message)
-	var reasons []string
+	var reasons, advised []string
 	for _, failure := range m.Failures {
 		if !slices.Contains(reasons, failure.Reason) {
 			reasons = append(reasons, failure.Reason)
 			writeReports(p, m.Failures, failure.Reason)
-			p.Linef("    Next: %s", cmp.Or(objectAdvice(failure.Reason), "remove the cause, then migrate again."))
+			if advice := objectAdvice(failure.Reason); advice != "" && !slices.Contains(advised, advice) {
+				advised = append(advised, advice)
+				p.Linef("    Next: %s", advice)
+			}
 		}
 	}
 	writeUnlisted(p, m.Counts.Failed, len(m.Failures))
@@ -219,30 +233,36 @@ func (m *Migration) writeTrouble(p *Page) {
 	}
 }
 
+// objectAdvice is empty where the failure's own message has the remedy.
 func objectAdvice(reason string) string {
-	const admission = "correct the objects, or exempt them from the policy or webhook, then migrate again. --subresource=status gets past rules that match only the main resource."
-	return map[string]string{
-		"Invalid":                     admission,
-		"Forbidden":                   admission,
-		"BadRequest":                  admission,
-		"InternalError":               "repair the webhook, or make the objects fit their schema, then migrate again.",
-		migrator.FailureNamespaceGone: "create the namespace again, then migrate again. Deleting it afterwards deletes these objects.",
-		migrator.FailureWouldMutate:   "accept the change, which can start a rollout, with --mutation=Allow, or avoid the webhook with --subresource=status.",
-		migrator.FailureManagedFields: "keep the field owners by moving them to the storage version, with --managed-fields=Relabel.",
-		migrator.FailureUnreadable:    "put back the key or the version that they were stored with, then migrate again.",
-		migrator.FailureStale:         "keep the old key and version. Find the API server that still writes them, then migrate again.",
-	}[reason]
+	switch reason {
+	case migrator.FailureManagedFields, migrator.FailureWouldPrune, migrator.FailureNamespaceGone:
+		return ""
+	case "Invalid", "Forbidden", "BadRequest":
+		return "correct the objects, or exempt them from the rule, policy or webhook, then migrate again."
+	case "InternalError":
+		return "repair the webhook, or make the objects fit their schema, then migrate again."
+	case migrator.FailureWouldMutate:
+		return "accept the change, which can start a rollout, with --mutation=Allow."
+	case migrator.FailureBackupFailed:
+		return "give a --backup-dir that can be written, or let the controller create Secrets in its namespace, then migrate again."
+	case migrator.FailureUnreadable:
+		return "put back the key or the version that they were stored with, then migrate again."
+	case migrator.FailureStale:
+		return "keep the old key and version. Find the API server that still writes them, then migrate again."
+	}
+	return "remove the cause, then migrate again."
 }
 
 func migrationAdvice(reason string) string {
 	return map[string]string{
 		svmv1.ReasonResourceNotFound:    "look the name up with kubectl api-resources, or pass --ignore-not-found.",
-		svmv1.ReasonNotMigratable:       "leave this resource out.",
+		svmv1.ReasonNotMigratable:       "remove the cause, or leave this resource out.",
 		svmv1.ReasonForbidden:           "have what is missing granted, or use another identity.",
 		svmv1.ReasonMonitorNotSynced:    "repair what keeps the objects from being listed, then migrate again.",
 		svmv1.ReasonEtcdFull:            "compact and defragment etcd, disarm its alarm, then migrate again with --etcd-quota-bytes.",
 		svmv1.ReasonTrimFailed:          "keep the old version in the CRD. Remove the cause, then migrate again.",
-		svmv1.ReasonDeadlineExceeded:    "allow more time with --active-deadline-seconds.",
+		svmv1.ReasonDeadlineExceeded:    "remove the cause if it was waiting, or allow more time with --active-deadline-seconds.",
 		selection.ReasonDiscoveryFailed: "find the API service that is down with kubectl get apiservices.",
 	}[reason]
 }

@@ -17,6 +17,7 @@ import (
 	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
 
+	"github.com/svm-controller/svm-controller/internal/backup"
 	"github.com/svm-controller/svm-controller/internal/catalog"
 	"github.com/svm-controller/svm-controller/internal/controller/informer"
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
@@ -44,12 +45,17 @@ type Config struct {
 	Informer cache.SharedIndexInformer
 	Engine   Engine
 	Events   record.EventRecorder
-	Clock    clock.WithDelayedExecution
+	// Secrets creates Secrets in Namespace, which hold the originals of objects that lose a field.
+	Secrets   backup.SecretCreator
+	Namespace string
+	Clock     clock.WithDelayedExecution
 }
 
 // Controller is keyed by the resource to migrate, so requests for one resource run one at a time.
 type Controller struct {
 	engine         Engine
+	secrets        backup.SecretCreator
+	namespace      string
 	store          store
 	clock          clock.WithDelayedExecution
 	informer       cache.SharedIndexInformer
@@ -66,10 +72,12 @@ type Controller struct {
 // New returns a Controller. The caller starts the informer afterwards.
 func New(config Config) (*Controller, error) {
 	c := &Controller{
-		engine:   config.Engine,
-		store:    store{client: config.Client, events: config.Events},
-		clock:    config.Clock,
-		informer: config.Informer,
+		engine:    config.Engine,
+		secrets:   config.Secrets,
+		namespace: config.Namespace,
+		store:     store{client: config.Client, events: config.Events},
+		clock:     config.Clock,
+		informer:  config.Informer,
 		queue: workqueue.NewTypedRateLimitingQueueWithConfig(
 			workqueue.NewTypedItemExponentialFailureRateLimiter[schema.GroupResource](100*time.Millisecond, 30*time.Second),
 			workqueue.TypedRateLimitingQueueConfig[schema.GroupResource]{Name: "migration"}),

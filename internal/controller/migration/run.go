@@ -26,6 +26,7 @@ type run struct {
 	engine Engine
 	clock  clock.WithDelayedExecution
 	status *reporter
+	backup migrator.Backup
 	maxQPS atomic.Int32
 
 	// paused lets the writes in flight finish, and abandoned does not.
@@ -38,6 +39,7 @@ func (c *Controller) newRun(m *svmv1.StorageVersionMigration) *run {
 		name: m.Name, uid: m.UID, engine: c.engine, clock: c.clock, status: newReporter(c.store, c.clock, c.smallRunWrites, m),
 		paused: make(chan struct{}), abandoned: make(chan struct{}),
 	}
+	r.backup = c.newBackup(m, r.status)
 	r.pause = sync.OnceFunc(func() { close(r.paused) })
 	r.abandon = sync.OnceFunc(func() { close(r.abandoned) })
 	r.applySpec(m)
@@ -125,6 +127,7 @@ func (r *run) migrate(ctx context.Context, m *svmv1.StorageVersionMigration) (mi
 	req := request.FromSpec(m.Spec)
 	req.Checkpoint = m.Status.Checkpoint
 	req.MaxQPS = func() float64 { return float64(r.maxQPS.Load()) }
+	req.Backup = r.backup
 	req.Pause = r.paused
 	req.Progress = r.status.progress
 	req.Record = func(ctx context.Context, verdict migrator.Status) error {

@@ -6,8 +6,7 @@ package chaos_test
 import (
 	"fmt"
 	"math/rand/v2"
-	"os"
-	"strconv"
+	"slices"
 	"testing"
 
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
@@ -19,14 +18,13 @@ const seedsPerCluster = 25
 
 // TestChaos runs CHAOS_SEEDS seeds from CHAOS_FIRST_SEED. A seed fixes the scenario, but not the timing.
 func TestChaos(t *testing.T) {
-	first, count := number(t, "CHAOS_FIRST_SEED", 1), number(t, "CHAOS_SEEDS", 4)
-	for from := first; from < first+count; from += seedsPerCluster {
-		t.Run(fmt.Sprint("from-", from), func(t *testing.T) {
+	for seeds := range slices.Chunk(harness.Seeds(t, "CHAOS", 4), seedsPerCluster) {
+		t.Run(fmt.Sprint("from-", seeds[0]), func(t *testing.T) {
 			t.Parallel()
 			h := harness.New(t, harness.Options{APIServers: 2, Encryption: harness.EncryptSecrets("k0"), NoAudit: true})
 			h.Install()
 			key := "k0"
-			for seed := from; seed < min(from+seedsPerCluster, first+count); seed++ {
+			for _, seed := range seeds {
 				// A failed seed may leave the cluster in any state.
 				if !t.Run(fmt.Sprint("seed-", seed), func(t *testing.T) { runSeed(t, h.For(t), seed, &key) }) {
 					return
@@ -34,18 +32,6 @@ func TestChaos(t *testing.T) {
 			}
 		})
 	}
-}
-
-func number(t *testing.T, name string, fallback uint64) uint64 {
-	t.Helper()
-	if os.Getenv(name) == "" {
-		return fallback
-	}
-	n, err := strconv.ParseUint(os.Getenv(name), 10, 64)
-	if err != nil {
-		t.Fatalf("%s: %v", name, err)
-	}
-	return n
 }
 
 func runSeed(t *testing.T, h *harness.T, seed uint64, key *string) {
@@ -59,10 +45,13 @@ func runSeed(t *testing.T, h *harness.T, seed uint64, key *string) {
 	}
 	before := s.stable(h)
 	in := newInjector(t, h, s, random)
-	stopChurn := churn(t, h, s, rand.New(rand.NewPCG(seed, 1)))
 	spec := s.spec
 	spec.MaxQPS = 100
 	name := h.Submit(spec)
+	if s.mismatched {
+		in.outlastMismatch(name)
+	}
+	stopChurn := churn(t, h, s, rand.New(rand.NewPCG(seed, 1)))
 
 	in.playEvents(name)
 	result := in.await(name)

@@ -116,8 +116,37 @@ func (in *injector) supervise() {
 	}
 }
 
+// outlastMismatch holds the servers' keys apart for a while, during which nothing may be written that one of them cannot read.
+func (in *injector) outlastMismatch(name string) {
+	in.events = append(in.events, "mismatched-keys")
+	for range 2 {
+		in.h.Eventually(func(ctx context.Context) error {
+			in.supervise()
+			m, err := in.h.SVM.Get(ctx, name, metav1.GetOptions{})
+			if err == nil && !strings.Contains(fmt.Sprint(m.Status.Conditions), "different encryption configurations") {
+				return fmt.Errorf("the migration does not wait for the keys: %+v", m.Status)
+			}
+			return err
+		})
+		in.pause()
+		in.kill()
+	}
+	if written := in.h.Forms(in.s.prefix)[in.s.form]; written > 0 {
+		in.t.Fatalf("%d objects were written under a key that one server lacks", written)
+	}
+	in.s.switchBack()
+	in.s.away = false
+}
+
 // playEvents plays a few events, and leaves everything working and the target back in place.
 func (in *injector) playEvents(name string) {
+	snapshot, awayInSnapshot := in.h.SaveSnapshot(), in.s.away
+	restore := func(bump int) {
+		in.h.Must(in.h.Restore(in.t.Context(), snapshot, bump))
+		if in.s.crd != "" { // Keys are not in etcd.
+			in.s.away = awayInSnapshot
+		}
+	}
 	events := []struct {
 		name string
 		play func()
@@ -126,6 +155,8 @@ func (in *injector) playEvents(name string) {
 		{"move-target", in.moveTarget}, {"move-target", in.moveTarget},
 		{"admission-down", func() { in.interrupt(in.admission.Server) }},
 		{"conversion-down", in.interruptConversion},
+		{"restore", func() { restore(0) }},
+		{"restore-with-bump", func() { restore(1_000_000) }},
 		{"restart", func() { in.h.Must(in.h.Servers[in.random.IntN(2)].Restart(in.t.Context())) }},
 	}
 	for i := range 2 + in.random.IntN(3) {

@@ -40,7 +40,9 @@ type subject struct {
 	// switchAway moves the target away from form, and switchBack brings it back. It may be away at the start.
 	switchAway, switchBack func()
 	away                   bool
-	conversion             *harness.ConversionWebhook
+	// mismatched means that, at the start, the second server cannot read what the first writes.
+	mismatched bool
+	conversion *harness.ConversionWebhook
 }
 
 func staleWidgets(t *testing.T, h *harness.T, random *rand.Rand) subject {
@@ -98,7 +100,13 @@ func staleSecrets(t *testing.T, h *harness.T, random *rand.Rand, key *string) su
 			t.Error(err)
 		}
 	})
-	map[bool]func(){true: s.switchAway, false: s.switchBack}[s.away]()
+	// Older servers show no hash of their file, so there one write has to find it out.
+	if s.mismatched = random.IntN(2) == 0 && harness.KubernetesMinor(t) >= 34; s.mismatched {
+		otherSecret := strings.Replace(harness.EncryptSecrets(fresh, old), harness.AESCBC(fresh).Secret(), harness.AESCBC("other").Secret(), 1)
+		h.Must(h.Servers[1].RotateKeys(t.Context(), []string{otherSecret, harness.EncryptSecrets(old)}[random.IntN(2)]))
+	} else {
+		map[bool]func(){true: s.switchAway, false: s.switchBack}[s.away]()
+	}
 	both.Wait()
 	return s
 }

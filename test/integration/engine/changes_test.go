@@ -2,6 +2,8 @@ package engine_test
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"testing"
 
 	admissionv1 "k8s.io/api/admission/v1"
@@ -113,4 +115,43 @@ func renameSize(object *unstructured.Unstructured, toAPIVersion string) error {
 	}
 	unstructured.RemoveNestedField(object.Object, "spec", from)
 	return unstructured.SetNestedField(object.Object, size, "spec", to)
+}
+
+func TestAdmissionThatIsLoadedFromFiles(t *testing.T) {
+	manifests := t.TempDir()
+	config := filepath.Join(t.TempDir(), "admission.yaml")
+	for path, text := range map[string]string{
+		config: `---
+{apiVersion: apiserver.config.k8s.io/v1, kind: AdmissionConfiguration, plugins: [{name: MutatingAdmissionPolicy,
+ configuration: {apiVersion: apiserver.config.k8s.io/v1, kind: MutatingAdmissionPolicyConfiguration, staticManifestsDir: ` + manifests + `}}]}`,
+		filepath.Join(manifests, "policy.yaml"): `
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingAdmissionPolicy
+metadata: {name: inject.static.k8s.io}
+spec:
+  reinvocationPolicy: Never
+  matchConstraints:
+    resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [secrets]}]
+  mutations:
+  - patchType: JSONPatch
+    jsonPatch: {expression: '[JSONPatch{op: "add", path: "/data/injected", value: "eA=="}]'}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingAdmissionPolicyBinding
+metadata: {name: inject.static.k8s.io}
+spec: {policyName: inject.static.k8s.io}`,
+	} {
+		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	f := setUpAlone(t, harness.Options{NoAudit: true, APIServerFlags: []string{"--admission-control-config-file=" + config}})
+	f.SeedSecrets("default", 1, 16)
+	before, request := f.Snapshot(harness.Secrets), requestFor(harness.Secrets)
+
+	request.DryRun = true
+	f.expectReport(f.run(migrator.ReasonDryRunPassed, request).Findings, harness.SecretName(0), migrator.FindingMutated, "data.injected")
+	request.DryRun, request.Mutation = false, migrator.MutationRefuse
+	f.expectReport(f.run(migrator.ReasonObjectsFailed, request).Failures, harness.SecretName(0), migrator.FailureWouldMutate, "data.injected")
+	f.expectUnchanged(before, f.Snapshot(harness.Secrets))
 }

@@ -21,8 +21,8 @@ func nearlyFullEtcd(t *testing.T) *fixture {
 	t.Helper()
 	f := setUpAlone(t, harness.Options{
 		Encryption: harness.EncryptSecrets("k1"), EtcdQuotaBytes: etcdQuota, NoAudit: true,
-		// With 0, the watch cache would never learn of a compaction.
-		APIServerFlags: []string{"--etcd-compaction-interval=24h"},
+		// The watch cache then never learns of a compaction.
+		APIServerFlags: []string{"--etcd-compaction-interval=0"},
 	})
 	f.SeedSecrets("default", secretCount, secretBytes)
 	f.RotateKeys(harness.EncryptSecrets("k2", "k1"))
@@ -32,7 +32,6 @@ func nearlyFullEtcd(t *testing.T) *fixture {
 func TestQuotaIsRespected(t *testing.T) {
 	f := nearlyFullEtcd(t)
 	f.options.EtcdQuotaBytes = etcdQuota
-	f.timeout *= 3 // It needs several compactions, and the watch cache looks for one every 15 s.
 	wait := f.start(requestFor(harness.Secrets))
 	f.await(migrator.ReasonWaitingForCompaction, "of 64 MiB")
 	f.Consistently(3*time.Second, func(ctx context.Context) error {

@@ -155,7 +155,7 @@ func TestDeadlineFailsARunThatWaits(t *testing.T) {
 	t.Parallel()
 	h := shared.For(t)
 	w := staleWidgets(h, harness.Widgets{}, 1)
-	result := expect(t, h.Plugin("migrate", w.Name(), "--settle-period=1h", "--active-deadline-seconds=1", "-o", "json"), 1, svmv1.ReasonDeadlineExceeded)
+	result := expect(t, h.Plugin("migrate", w.Name(), "--settle-period=1h", "--active-deadline-seconds=1", "-o", "json"), 1, svmv1.ReasonDeadlineExceeded, "waiting until the CRD's spec")
 	h.ExpectStored(w.Prefix(), map[string]int{w.APIVersion("v1"): 1})
 	_, rest, _ := strings.Cut(decode[migrations](t, result).NextCommand, "--resume=")
 	h.Must(os.Remove(strings.Fields(rest)[0]))

@@ -49,6 +49,7 @@ type StorageVersionMigrationList struct {
 // +kubebuilder:validation:XValidation:rule="(has(self.dryRun) ? self.dryRun : false) == (has(oldSelf.dryRun) ? oldSelf.dryRun : false)",message="dryRun is immutable"
 // +kubebuilder:validation:XValidation:rule="self.managedFields == oldSelf.managedFields",message="managedFields is immutable"
 // +kubebuilder:validation:XValidation:rule="self.mutation == oldSelf.mutation",message="mutation is immutable"
+// +kubebuilder:validation:XValidation:rule="(has(self.pruning) ? self.pruning : \"Auto\") == (has(oldSelf.pruning) ? oldSelf.pruning : \"Auto\")",message="pruning is immutable"
 // +kubebuilder:validation:XValidation:rule="(has(self.subresource) ? self.subresource : \"\") == (has(oldSelf.subresource) ? oldSelf.subresource : \"\")",message="subresource is immutable"
 // +kubebuilder:validation:XValidation:rule="(has(self.retryOf) ? self.retryOf : \"\") == (has(oldSelf.retryOf) ? oldSelf.retryOf : \"\")",message="retryOf is immutable"
 // +kubebuilder:validation:XValidation:rule="(has(self.encryption) && has(self.encryption.keyName) ? self.encryption.keyName : \"\") == (has(oldSelf.encryption) && has(oldSelf.encryption.keyName) ? oldSelf.encryption.keyName : \"\")",message="encryption is immutable"
@@ -94,6 +95,10 @@ type StorageVersionMigrationSpec struct {
 	// +kubebuilder:default=Auto
 	// +optional
 	Mutation MutationPolicy `json:"mutation,omitempty"`
+
+	// Pruning says what happens to a custom resource whose write would drop a field. It defaults to Auto.
+	// +optional
+	Pruning PruningPolicy `json:"pruning,omitempty"`
 
 	// Subresource "status" writes through /status, which gets past webhooks that
 	// match only the main resource.
@@ -205,4 +210,15 @@ const (
 	MutationAllow MutationPolicy = "Allow"
 	// MutationRefuse dry-runs each object first, and fails those that would change.
 	MutationRefuse MutationPolicy = "Refuse"
+)
+
+// PruningPolicy says what happens to a custom resource whose write would drop a field.
+// +kubebuilder:validation:Enum=Auto;Refuse
+type PruningPolicy string
+
+const (
+	// PruningAuto saves the whole object, names the fields, and writes it.
+	PruningAuto PruningPolicy = "Auto"
+	// PruningRefuse fails the object, and leaves it as it is.
+	PruningRefuse PruningPolicy = "Refuse"
 )

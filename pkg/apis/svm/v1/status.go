@@ -31,11 +31,19 @@ type StorageVersionMigrationStatus struct {
 	// +optional
 	Failures []ObjectReport `json:"failures,omitempty"`
 
-	// Findings has the first 50 objects for the reason Mutated and, in a dry run, for Relabelled and Pruned.
+	// Findings has the first 50 objects for each of the reasons Mutated, Pruned and, in a dry run, Relabelled.
 	// +kubebuilder:validation:MaxItems=150
 	// +listType=atomic
 	// +optional
 	Findings []ObjectReport `json:"findings,omitempty"`
+
+	// Backup says where the originals of the objects that lost a field are saved.
+	// +optional
+	Backup string `json:"backup,omitempty"`
+
+	// PruningUnseen means that a dry run could not see all that a write drops, so that counts.pruned is a lower bound.
+	// +optional
+	PruningUnseen bool `json:"pruningUnseen,omitempty"`
 
 	// Warnings are worth reading, but do not withhold success.
 	// +listType=atomic
@@ -108,7 +116,7 @@ type Counts struct {
 	// Relabelled objects had managedFields entries moved to the storage version, or would have.
 	// +optional
 	Relabelled int64 `json:"relabelled,omitempty"`
-	// Pruned objects would lose fields in conversion. Only a dry run counts them.
+	// Pruned objects lost fields after they were saved, or would.
 	// +optional
 	Pruned int64 `json:"pruned,omitempty"`
 }

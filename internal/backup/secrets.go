@@ -1,0 +1,112 @@
+package backup
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/rand"
+	"k8s.io/utils/clock"
+)
+
+const (
+	// Label has the backup's ID on each of its Secrets.
+	Label = "svm.dev/backup"
+	// SecretType has the format's version. The values of the key "objects", joined in the order of the Secrets' names, are one original to a line.
+	SecretType corev1.SecretType = "svm.dev/backup-v1"
+
+	// chunkBytes is half of what a Secret may hold.
+	chunkBytes = 512 << 10
+	// gatherPeriod is how long an original waits for others to share its Secret.
+	gatherPeriod = 100 * time.Millisecond
+)
+
+// SecretCreator is the part of client-go's client that Secrets uses.
+type SecretCreator interface {
+	Create(context.Context, *corev1.Secret, metav1.CreateOptions) (*corev1.Secret, error)
+}
+
+// Secrets saves originals in immutable Secrets, which nothing owns and nothing deletes.
+type Secrets struct {
+	Client      SecretCreator
+	Namespace   string
+	ID          string
+	Annotations map[string]string
+	Clock       clock.Clock
+
+	mu   sync.Mutex
+	open *batch
+}
+
+// batch is the originals that are saved together, by the caller that brought the first.
+type batch struct {
+	lines bytes.Buffer
+	done  chan struct{}
+	err   error
+}
+
+// Location says how to select the Secrets.
+func (s *Secrets) Location() string {
+	return fmt.Sprintf("Secrets in %s labelled %s=%s", s.Namespace, Label, s.ID)
+}
+
+// Save returns once the API server has stored the original.
+func (s *Secrets) Save(ctx context.Context, o Original) error {
+	// The line break comes first too, so that a batch that was cut short spoils no other.
+	line := bytes.NewBufferString("\n")
+	if json.Compact(line, o.JSON) != nil {
+		return errors.New("the object is not JSON")
+	}
+	b, first := s.join(line.Bytes())
+	if first {
+		select {
+		case <-s.Clock.After(gatherPeriod):
+		case <-ctx.Done():
+		}
+		s.seal(b)
+		b.err = s.create(ctx, append(b.lines.Bytes(), '\n'))
+		close(b.done)
+	}
+	<-b.done
+	return b.err
+}
+
+func (s *Secrets) join(line []byte) (b *batch, first bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if first = s.open == nil || s.open.lines.Len()+len(line) >= chunkBytes; first {
+		s.open = &batch{done: make(chan struct{})}
+	}
+	s.open.lines.Write(line)
+	return s.open, first
+}
+
+func (s *Secrets) seal(b *batch) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.open == b {
+		s.open = nil
+	}
+}
+
+// create splits an object that is larger than a chunk.
+func (s *Secrets) create(ctx context.Context, lines []byte) error {
+	prefix := fmt.Sprintf("svm-backup-%.8s-%s", s.ID, rand.String(10))
+	for i, chunk := range slices.Collect(slices.Chunk(lines, chunkBytes)) {
+		_, err := s.Client.Create(ctx, &corev1.Secret{
+			ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprintf("%s-%02d", prefix, i), Labels: map[string]string{Label: s.ID}, Annotations: s.Annotations},
+			Type:       SecretType, Immutable: new(true), Data: map[string][]byte{"objects": chunk},
+		}, metav1.CreateOptions{})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,67 @@
+package crdschema
+
+import structuralschema "k8s.io/apiextensions-apiserver/pkg/apiserver/schema"
+
+func anything() *structuralschema.Structural {
+	return &structuralschema.Structural{Extensions: structuralschema.Extensions{XPreserveUnknownFields: true}}
+}
+
+func keepsAnything(s *structuralschema.Structural) bool {
+	return s.XPreserveUnknownFields && len(s.Properties) == 0 && s.AdditionalProperties == nil && s.Items == nil
+}
+
+// drops errs on the side of yes, which only costs a look at each object.
+func drops(from, to *structuralschema.Structural, root bool) bool {
+	switch {
+	case from == nil:
+		return false
+	case to == nil:
+		return true
+	case keepsAnything(to):
+		return false
+	case from.XEmbeddedResource && !to.XEmbeddedResource:
+		return true
+	}
+	for _, properties := range []map[string]structuralschema.Structural{from.Properties, to.Properties} {
+		for name := range properties {
+			neverPruned := root && (name == "apiVersion" || name == "kind" || name == "metadata")
+			if !neverPruned && drops(field(from, name), field(to, name), false) {
+				return true
+			}
+		}
+	}
+	return drops(otherFields(from), otherFields(to), false) || from.Type != "object" && drops(items(from), items(to), false)
+}
+
+// field returns the schema of a field, or nil if the field is pruned.
+func field(s *structuralschema.Structural, name string) *structuralschema.Structural {
+	if property, ok := s.Properties[name]; ok {
+		return &property
+	}
+	return otherFields(s)
+}
+
+func otherFields(s *structuralschema.Structural) *structuralschema.Structural {
+	switch {
+	case s.AdditionalProperties != nil && s.AdditionalProperties.Structural != nil:
+		return s.AdditionalProperties.Structural
+	case s.AdditionalProperties != nil:
+		return &structuralschema.Structural{}
+	case s.XPreserveUnknownFields:
+		return anything()
+	}
+	return nil
+}
+
+// items inherit the keeping of unknown fields from their list.
+func items(s *structuralschema.Structural) *structuralschema.Structural {
+	if !s.XPreserveUnknownFields {
+		return s.Items
+	}
+	if s.Items == nil {
+		return anything()
+	}
+	item := *s.Items
+	item.XPreserveUnknownFields = true
+	return &item
+}

@@ -1,0 +1,147 @@
+package migrator
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/svm-controller/svm-controller/internal/apierror"
+	"github.com/svm-controller/svm-controller/internal/catalog"
+	"github.com/svm-controller/svm-controller/internal/metaclient"
+	"github.com/svm-controller/svm-controller/internal/writer"
+	"github.com/svm-controller/svm-controller/pkg/gcmonitor"
+)
+
+const (
+	checkingHistory = "checking that the work is still in etcd"
+	// witnessesPerStop allows for objects that others have written or deleted since.
+	witnessesPerStop = 3
+	maxRestores      = 5
+)
+
+// auditor makes sure that a restore of etcd has not undone the work. It goes by the
+// objects, since the revision can be made to jump, and soon catches up by itself.
+type auditor struct {
+	namespaces []string
+	monitors   *gcmonitor.Monitors
+	client     *metaclient.Client
+	status     *reporter
+
+	restores int
+	// newest are the last objects that were written, as of the last audit.
+	newest []gcmonitor.Object
+}
+
+// audit lists the objects again. Each must be past the watermark, or be just as it was seen in the new form.
+func (a *auditor) audit(ctx context.Context, done passResult) error {
+	if a.newest = nil; !done.writer.Ordered() || !writer.Later(done.watermark, "1") {
+		return nil
+	}
+	witnesses := newWitnesses(append(done.tracker.stops(), done.watermark))
+	monitor, release := a.monitors.Acquire(ctx, gcmonitor.Query{Resource: done.writer.Resource.GVR, Namespaces: a.namespaces, Filter: func(object gcmonitor.Object) bool {
+		witnesses.offer(object)
+		return !writer.Later(object.ResourceVersion(), done.watermark) && !done.tracker.vouchesFor(object)
+	}})
+	defer release()
+	defer a.status.every(ctx, func() {
+		if cause := monitor.State().Cause; cause != nil {
+			a.status.showWait(ReasonOutage, checkingHistory+": "+apierror.Message(cause))
+		} else {
+			a.status.clearWait()
+		}
+	})()
+	undone, err := monitor.Wait(ctx)
+	switch failure, failed := errors.AsType[*gcmonitor.SyncError](err); {
+	case len(undone.Objects) > 0 && undone.Objects[0].ResourceVersion() != "":
+		return a.restored(ctx, done.writer, undone.Objects[0])
+	case failed:
+		return failf(failureReason(apierror.Classify(failure.Cause), ReasonMonitorNotSynced), "%s: %s", checkingHistory, failure)
+	case err != nil:
+		return err
+	}
+	a.newest = witnesses.newest[len(witnesses.stops)]
+	return a.examine(ctx, done.writer, witnesses.newest...)
+}
+
+// stillHolds is a cheap audit for the time since the last: a restore that undoes any write undoes the newest.
+func (a *auditor) stillHolds(ctx context.Context, done passResult) error {
+	return a.examine(ctx, done.writer, a.newest)
+}
+
+// examine reads witnesses from etcd. A list comes from the API server's cache, which a restore can leave ahead.
+func (a *auditor) examine(ctx context.Context, w *writer.Writer, groups ...[]gcmonitor.Object) error {
+	unchanged := map[gcmonitor.Object]bool{}
+	for _, group := range groups {
+		for _, witness := range group {
+			if unchanged[witness] {
+				break
+			}
+			var stored string
+			err := a.status.retry(ctx, checkingHistory, ReasonRequestFailed, func() (err error) {
+				stored, err = w.ResourceVersion(ctx, witness)
+				return err
+			})
+			if err != nil {
+				return err
+			}
+			if writer.Later(witness.ResourceVersion(), stored) {
+				return a.restored(ctx, w, witness)
+			}
+			if unchanged[witness] = stored == witness.ResourceVersion(); unchanged[witness] {
+				break
+			}
+		}
+	}
+	return nil
+}
+
+// restored starts over once lists show an object that went back as etcd has it. Until then they could also lack objects.
+func (a *auditor) restored(ctx context.Context, w *writer.Writer, object gcmonitor.Object) error {
+	why := fmt.Sprintf("%s is back in an earlier state, so etcd was restored from a backup", object.Key())
+	if a.restores++; a.restores > maxRestores {
+		a.status.update(func(s *Status) { s.Checkpoint = "" })
+		return failf(ReasonStaleObjects, "the work was undone %d times: %s", a.restores, why)
+	}
+	a.status.reset("started over: " + why)
+	err := a.status.retry(ctx, "etcd was restored from a backup", ReasonRequestFailed, func() error {
+		name := object.NamespacedName()
+		listed, err := a.client.ListNamed(ctx, catalog.Path(w.Resource.GVR, name.Namespace), name.Name)
+		if err != nil || len(listed.Items) == 0 {
+			return err
+		}
+		stored, err := w.ResourceVersion(ctx, object)
+		if err == nil && writer.Later(listed.Items[0].ResourceVersion, stored) {
+			return apierror.Outage{Err: errors.New("an API server still lists what etcd held before. Restart the API servers")}
+		}
+		return err
+	})
+	return cmp.Or[error](err, startOver(why))
+}
+
+// witnesses keeps the objects that were written last before each stop, and last of all.
+type witnesses struct {
+	stops  []string
+	newest [][]gcmonitor.Object
+}
+
+func newWitnesses(stops []string) *witnesses {
+	return &witnesses{stops, make([][]gcmonitor.Object, len(stops)+1)}
+}
+
+func (w *witnesses) offer(object gcmonitor.Object) {
+	version := object.ResourceVersion()
+	for i, newest := range w.newest {
+		if i < len(w.stops) && writer.Later(version, w.stops[i]) {
+			continue
+		}
+		at := slices.IndexFunc(newest, func(other gcmonitor.Object) bool { return writer.Later(version, other.ResourceVersion()) })
+		if at < 0 {
+			at = len(newest)
+		}
+		if at < witnessesPerStop {
+			w.newest[i] = slices.Insert(newest, at, object)[:min(len(newest)+1, witnessesPerStop)]
+		}
+	}
+}

@@ -1,0 +1,149 @@
+package verdict_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+)
+
+// slip is a mistake that an operator makes in a rotation.
+type slip string
+
+const (
+	none             slip = "none"
+	noMigration      slip = "no migration"
+	secretsOnly      slip = "only Secrets are migrated"
+	oneValueRestored slip = "one old value is put back in etcd"
+	forgottenRule    slip = "one rule still writes the old key"
+	notLoaded        slip = "the new file is not loaded"
+	rolledBack       slip = "the old key writes again"
+	laggingServer    slip = "one server keeps the old file"
+	readingServer    slip = "one server only reads the new key"
+	differentSecrets slip = "the servers have different secrets"
+	reusedName       slip = "the new key has the old one's name"
+	otherProvider    slip = "the old name under another provider"
+	nestedName       slip = "one name is the other, a colon and more"
+	shorterCopy      slip = "the operator's copy lacks a resource"
+	misspeltCopy     slip = "the operator's copy has a misspelt resource"
+	regeneratedCopy  slip = "the operator's copy has another secret"
+)
+
+var slips = []slip{
+	noMigration, secretsOnly, oneValueRestored, forgottenRule, notLoaded, rolledBack, laggingServer, readingServer,
+	differentSecrets, reusedName, otherProvider, nestedName, shorterCopy, misspeltCopy, regeneratedCopy,
+}
+
+// scenario is all that a seed decides.
+type scenario struct {
+	slip    slip
+	servers int
+	// before is the file at the start, and rotated has the new key first. The operator works from copy.
+	before, rotated, copy file
+	oldKeys               []key
+	newKey                key
+
+	hotReload, restartAfterwards, alsoByHand bool
+	// The question is about a whole file or else Secrets alone.
+	wholeFile, blanked, nameProvider, etcd bool
+}
+
+func (s scenario) String() string {
+	var rules []string
+	for _, r := range s.rotated {
+		rules = append(rules, fmt.Sprint(r.resources, r.keys))
+	}
+	return fmt.Sprintf("slip: %s; servers: %d, hot reload: %t, restart: %t, by hand: %t; whole file: %t, blanked: %t, etcd: %t; %s",
+		s.slip, s.servers, s.hotReload, s.restartAfterwards, s.alsoByHand, s.wholeFile, s.blanked, s.etcd, strings.Join(rules, "; "))
+}
+
+// ordinary is a correct rotation of which the plugin can see everything. The rule for Services also encrypts
+// the allocated ports, which only etcd shows, and which a server rewrites when it starts.
+func (s scenario) ordinary() bool {
+	return s.slip == none && (!s.wholeFile || !s.rotated.covers("services", "*.", "*.*") || s.etcd && !s.hotReload)
+}
+
+func pick[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }
+
+func newScenario(seed uint64) scenario {
+	random := rand.New(rand.NewPCG(seed, 0))
+	oneIn := func(n int) bool { return random.IntN(n) == 0 }
+	s := scenario{
+		slip: none, servers: pick(random, 1, 1, 1, 2), hotReload: oneIn(5), restartAfterwards: oneIn(6), alsoByHand: oneIn(2),
+		wholeFile: !oneIn(4), blanked: oneIn(5), nameProvider: oneIn(2), etcd: oneIn(2),
+	}
+	if seed%3 != 1 { // Every slip comes up in a few dozen seeds.
+		s.slip = slips[(seed-(seed+1)/3)%uint64(len(slips))]
+	}
+	switch s.slip {
+	case laggingServer, readingServer, differentSecrets:
+		s.servers, s.restartAfterwards = 2, false
+	case notLoaded:
+		s.restartAfterwards = false
+	case secretsOnly, forgottenRule, shorterCopy, misspeltCopy, regeneratedCopy:
+		s.wholeFile = true
+	}
+	s.chooseKeys(random)
+	s.chooseRules(random)
+	s.copy = s.rotated
+	switch s.slip {
+	case forgottenRule:
+		s.rotated = s.rotated.withOwnRule("configmaps").editKeys("configmaps", secondFirst)
+		s.copy = s.rotated
+	case shorterCopy:
+		s.copy = s.rotated.withoutResource("configmaps")
+	case misspeltCopy:
+		s.copy = s.rotated.withOwnRule("configmaps")
+		s.copy[0].resources = []string{"configmap"}
+	case regeneratedCopy:
+		s.copy = s.rotated.editKeys("", otherSecret)
+	}
+	return s
+}
+
+func (s *scenario) chooseKeys(random *rand.Rand) {
+	providers := []string{"aescbc", "aesgcm", "secretbox"}
+	names := pick(random,
+		[2]string{"k1", "k2"}, [2]string{"key1", "key10"}, [2]string{"key10", "key1"},
+		[2]string{"aescbckey", "aescbckey-2026-03-14T08:30:00Z"}, [2]string{"key-2026-03-14T08:30:00Z", "key-2026-03-14T08:45:00Z"})
+	old := key{pick(random, providers...), names[0], "old"}
+	s.newKey = key{pick(random, old.provider, pick(random, providers...)), names[1], "new"}
+	switch way := random.IntN(10); {
+	case s.slip == reusedName:
+		s.newKey.provider, s.newKey.name = old.provider, old.name
+	case s.slip == otherProvider:
+		s.newKey.provider, s.newKey.name = providers[(slices.Index(providers, old.provider)+1)%len(providers)], old.name
+	case s.slip == nestedName:
+		s.newKey.provider, s.newKey.name = old.provider, old.name+":2"
+		if way < 5 {
+			s.newKey.name, old.name = old.name, s.newKey.name
+		}
+	case way == 0:
+		old = identity
+	case way == 1 && s.slip != differentSecrets && s.slip != regeneratedCopy:
+		s.newKey = identity
+	}
+	s.oldKeys = []key{old}
+	if random.IntN(3) == 0 {
+		s.oldKeys = append(s.oldKeys, key{pick(random, providers...), "spare", "spare"})
+	}
+}
+
+// chooseRules keeps wildcards last, since the server refuses a rule that an earlier one masks.
+func (s *scenario) chooseRules(random *rand.Rand) {
+	resources := []string{"secrets", "configmaps"}
+	for _, optional := range []string{pick(random, "widgets."+group, "*."+group, ""), pick(random, "services", "", "", "", "")} {
+		if optional != "" {
+			resources = append(resources, optional)
+		}
+	}
+	random.Shuffle(len(resources), func(i, j int) { resources[i], resources[j] = resources[j], resources[i] })
+	lists := slices.Collect(slices.Chunk(resources, 1+random.IntN(len(resources))))
+	if s.wholeFile && random.IntN(6) == 0 {
+		lists = append(lists, []string{pick(random, "*.", "*.*")})
+	}
+	for i, list := range lists {
+		old := s.oldKeys[i%len(s.oldKeys)]
+		s.before, s.rotated = append(s.before, rule{list, []key{old}}), append(s.rotated, rule{list, []key{s.newKey, old}})
+	}
+}
