@@ -89,6 +89,7 @@ func TestMessageHasNoValues(t *testing.T) {
 	path := field.NewPath("spec", "password")
 	for _, err := range []error{
 		field.Invalid(path, secret, "too weak"),
+		field.Invalid(path, field.OmitValueType{}, "too weak"),
 		field.Invalid(path, map[string]string{"k": secret}, "too weak"),
 		field.Invalid(path, secret, fmt.Sprintf("too weak: must be of type date: %q", secret)),
 		field.ErrorList{field.Duplicate(path, []string{secret}), field.NotSupported(path, secret, []string{"too weak"})}.ToAggregate(),

@@ -22,6 +22,8 @@ const (
 var (
 	// Validation quotes the offending value after these words.
 	quotesValue = regexp.MustCompile(`(Invalid|Unsupported|Duplicate) value: `)
+	// Where it leaves the value out, the reason follows at once. No value starts with a bare word and a space.
+	prose = regexp.MustCompile(`^\pL+ `)
 	// Server-side apply and the decoders print values, or whole objects, to the end of the line.
 	dumpsValue = regexp.MustCompile(`(, got |duplicate entries for key |is missing in |error found in #).*`)
 )
@@ -40,8 +42,11 @@ func MessageAbout(err error, object json.RawMessage) string {
 		if match == nil {
 			break
 		}
-		message.WriteString(rest[:match[1]] + omitted)
-		rest = rest[match[1]:]
+		message.WriteString(rest[:match[1]])
+		if rest = rest[match[1]:]; prose.MatchString(rest) {
+			continue
+		}
+		message.WriteString(omitted)
 		end := valueEnd(rest)
 		if strings.HasPrefix(rest, `"`) {
 			quoted = append(quoted, rest[:end], omitted)

@@ -83,10 +83,11 @@ func newObject() svmv1.StorageVersionMigration {
 func fullCRDs() []preflight.Stored {
 	return []preflight.Stored{
 		{
-			Name: "widgets.example.com", StorageVersion: "v2", OldVersions: []string{"v1"}, Objects: 70, Error: "the second page is forbidden",
+			Name: "widgets.example.com", StorageVersion: "v2", OldVersions: []string{"v1"}, Objects: 70, Error: "the second page is forbidden", BuiltInMigrationFailed: true,
 			OldManagers: []preflight.OldManager{{Manager: "helm", Version: "v0", Objects: 60, Removed: true}, {}},
 		},
 		{Name: "gadgets.example.com", Error: "the CRD serves no version"},
+		{Name: "gizmos.example.com", Error: "request to convert CR from an invalid group/version: example.com/v1", LostVersion: "v1"},
 	}
 }
 
@@ -94,6 +95,7 @@ func fullReports() []preflight.Report {
 	return []preflight.Report{
 		{
 			Name: "widgets.example.com", Source: "crds.yaml:40", Verdict: preflight.Blocked, Installed: true, Objects: 70, Command: "kubectl svm migrate widgets.example.com",
+			Remedies: []string{"Serve v2."}, RestsOn: []string{"the objects as etcd holds them"},
 			Findings: []preflight.Finding{
 				{Verdict: preflight.Blocked, Reason: preflight.ReasonManagedFields, Message: "managedFields name v1", Objects: 60, Examples: []string{"a/one"}},
 				{Verdict: preflight.Unsafe, Reason: preflight.ReasonPruned, Message: "spec.color would be dropped"},
@@ -134,7 +136,7 @@ func releasedOutputs() map[string]printer.Result {
 		"wait":          printer.Migrations{}.With(submitted, "kubectl svm wait secrets-9qd4m"),
 		"retry":         printer.Migrations{}.With(submitted[1:], "kubectl svm wait secrets-9qd4m"),
 		"status": statuscmd.NewOutput(status.Result{
-			CRDs: append(fullCRDs(), make([]preflight.Stored, 7)...), Migrations: []svmv1.StorageVersionMigration{fullObject(), newObject()},
+			CRDs: append(fullCRDs(), make([]preflight.Stored, 6)...), Migrations: []svmv1.StorageVersionMigration{fullObject(), newObject()},
 			Warnings: []string{"something could not be read"},
 			Servers: status.Servers{Live: 3, Disagree: true, Gap: "reached 2 of 3", Reached: []status.Server{
 				{Name: "apiserver-a", Encrypts: true, ConfigHash: "sha256:fedcba9876543210", KeysWritten: []string{"aescbc:k1"}, KMSKeyIDHashes: []string{"sha256:0123"}, FailedReloads: 4},

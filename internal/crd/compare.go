@@ -1,8 +1,12 @@
 package crd
 
 import (
+	"bytes"
+	"cmp"
 	"reflect"
 	"slices"
+
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 )
 
 // Comparison says how a CRD that is about to be applied differs from the one in the cluster. It judges nothing.
@@ -10,17 +14,10 @@ type Comparison struct {
 	Live, Next *Definition
 	// Shared has the versions of both. RemovedStored has those that status.storedVersions lists, and Next lacks.
 	Shared, RemovedStored []string
+	// SameSchema has the shared versions that prune, default and validate as before.
+	SameSchema []string
 	// StorageRemoved means that Next lacks the version in which Live stores objects.
 	StorageRemoved, WebhookRemoved bool
-	// Schemas has the changes that existing objects or their writers will meet.
-	Schemas []SchemaChange
-}
-
-// SchemaChange says that objects go from the schema of Live's version From to another, that of Next's version To.
-type SchemaChange struct {
-	From, To string
-	// ReadAs is the version of Live in which objects look as they will in To. It is "" if only a webhook can produce them.
-	ReadAs string
 }
 
 // Compare takes two results of WithSchemas.
@@ -32,20 +29,26 @@ func Compare(live, next *Definition) Comparison {
 		StorageRemoved: !next.Has(live.Storage().Name),
 		WebhookRemoved: live.ConvertsByWebhook() && !next.ConvertsByWebhook(),
 	}
-	for _, to := range next.Spec.Versions {
-		change := SchemaChange{From: to.Name, To: to.Name}
-		if !live.ConvertsByWebhook() && !next.ConvertsByWebhook() {
-			change.ReadAs = live.ReadVersion()
-		} else if live.Serves(to.Name) {
-			change.ReadAs = to.Name
-		}
-		if !live.Has(to.Name) || to.Storage && change.ReadAs != "" {
-			change.From = change.ReadAs // Every object is about to be stored in this version, whatever it did to them before.
-		}
-		inUse := to.Storage || slices.Contains(live.Status.StoredVersions, to.Name) || to.Served && live.Serves(to.Name)
-		if from, _ := live.Version(change.From); inUse && !reflect.DeepEqual(from.Schema, to.Schema) {
-			c.Schemas = append(c.Schemas, change)
+	for _, name := range c.Shared {
+		before, _ := live.Version(name)
+		after, _ := next.Version(name)
+		if live.Spec.PreserveUnknownFields == next.Spec.PreserveUnknownFields && reflect.DeepEqual(before.Schema, after.Schema) {
+			c.SameSchema = append(c.SameSchema, name)
 		}
 	}
 	return c
+}
+
+// SameConversion reports whether both have no webhook, or the same one. A release often leaves the caBundle to an injector.
+func (c Comparison) SameConversion() bool {
+	before, after := c.Live.WebhookConfig(), c.Next.WebhookConfig()
+	return c.Live.ConvertsByWebhook() == c.Next.ConvertsByWebhook() &&
+		reflect.DeepEqual(before.URL, after.URL) && reflect.DeepEqual(before.Service, after.Service) &&
+		(len(after.CABundle) == 0 || bytes.Equal(before.CABundle, after.CABundle))
+}
+
+// WebhookConfig says how to reach the conversion webhook. It is empty if there is none.
+func (d *Definition) WebhookConfig() apiextensionsv1.WebhookClientConfig {
+	webhook := cmp.Or(d.Spec.Conversion.Webhook, &apiextensionsv1.WebhookConversion{})
+	return *cmp.Or(webhook.ClientConfig, &apiextensionsv1.WebhookClientConfig{})
 }

@@ -47,32 +47,33 @@ func TestCompareVersions(t *testing.T) {
 		{"v1 v2:storage webhook", "v1 v2:storage webhook", Comparison{Shared: both}},
 	} {
 		got := Compare(WithSchemas(define(c.live)), WithSchemas(define(c.next)))
-		if diff := cmp.Diff(c.want, got, cmpopts.EquateEmpty(), cmpopts.IgnoreFields(got, "Live", "Next")); diff != "" {
+		if diff := cmp.Diff(c.want, got, cmpopts.EquateEmpty(), cmpopts.IgnoreFields(got, "Live", "Next", "SameSchema")); diff != "" {
 			t.Errorf("%s to %s:\n%s", c.live, c.next, diff)
 		}
 	}
 }
 
-func TestCompareSchemas(t *testing.T) {
+func TestSameConversion(t *testing.T) {
+	webhook := func(url, caBundle string) *Definition {
+		typed := define("v1:storage webhook")
+		typed.Spec.Conversion.Webhook = &apiextensionsv1.WebhookConversion{ClientConfig: &apiextensionsv1.WebhookClientConfig{URL: &url, CABundle: []byte(caBundle)}}
+		return WithSchemas(typed)
+	}
+	none := WithSchemas(define("v1:storage"))
 	for name, c := range map[string]struct {
-		live, next string
-		want       []SchemaChange
+		live, next *Definition
+		want       bool
 	}{
-		"the same":                      {"v1=a v2:storage=b", "v1=a v2:storage=b", nil},
-		"the storage version's":         {"v1:storage=a", "v1:storage=b", []SchemaChange{{From: "v1", To: "v1", ReadAs: "v1"}}},
-		"a served version's":            {"v1=a v2:storage", "v1=b v2:storage", []SchemaChange{{From: "v1", To: "v1", ReadAs: "v2"}}},
-		"no longer served":              {"v1=a v2:storage", "v1:unserved=b v2:storage", nil},
-		"no longer served, but stored":  {"v1:stored=a v2:storage", "v1:unserved=b v2:storage", []SchemaChange{{From: "v1", To: "v1", ReadAs: "v2"}}},
-		"a new version that is unused":  {"v1:storage=a", "v1:storage=a v2=b", nil},
-		"a new storage version":         {"v1:storage=a", "v1=a v2:storage=b", []SchemaChange{{From: "v1", To: "v2", ReadAs: "v1"}}},
-		"storage moves":                 {"v1:storage=a v2=b", "v1=a v2:storage=b", []SchemaChange{{From: "v1", To: "v2", ReadAs: "v1"}}},
-		"storage moves, with a webhook": {"v1:storage=a v2=b webhook", "v1=a v2:storage=b webhook", nil},
-		"behind a webhook":              {"v1=a v2:storage webhook", "v1=b v2:storage webhook", []SchemaChange{{From: "v1", To: "v1", ReadAs: "v1"}}},
-		"only a webhook can produce it": {"v1:storage", "v1 v2:storage webhook", []SchemaChange{{To: "v2"}}},
-		"storage is not served":         {"v1:storage,unserved=a v2=a", "v1:unserved=a v2:storage=b", []SchemaChange{{From: "v2", To: "v2", ReadAs: "v2"}}},
+		"none":                   {none, none, true},
+		"added":                  {none, webhook("a", "ca"), false},
+		"removed":                {webhook("a", "ca"), none, false},
+		"kept":                   {webhook("a", "ca"), webhook("a", "ca"), true},
+		"the bundle is injected": {webhook("a", "ca"), webhook("a", ""), true},
+		"another bundle":         {webhook("a", "ca"), webhook("a", "other"), false},
+		"another address":        {webhook("a", "ca"), webhook("b", "ca"), false},
 	} {
-		if diff := cmp.Diff(c.want, Compare(WithSchemas(define(c.live)), WithSchemas(define(c.next))).Schemas); diff != "" {
-			t.Errorf("%s:\n%s", name, diff)
+		if got := Compare(c.live, c.next).SameConversion(); got != c.want {
+			t.Errorf("%s: got %t", name, got)
 		}
 	}
 }

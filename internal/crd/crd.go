@@ -21,9 +21,12 @@ type Definition struct {
 		Versions   []Version                                     `json:"versions"`
 		Conversion struct {
 			Strategy apiextensionsv1.ConversionStrategyType `json:"strategy"`
+			Webhook  *apiextensionsv1.WebhookConversion     `json:"webhook"`
 		} `json:"conversion"`
+		// PreserveUnknownFields turns pruning off, in a CRD from before apiextensions.k8s.io/v1.
+		PreserveUnknownFields bool `json:"preserveUnknownFields"`
 	} `json:"spec"`
-	Status storedVersions `json:"status"`
+	Status status `json:"status"`
 
 	// ReadAt is the server's clock when it sent this, or zero.
 	ReadAt time.Time `json:"-"`
@@ -38,8 +41,9 @@ type Version struct {
 	Schema *apiextensionsv1.JSONSchemaProps `json:"-"`
 }
 
-type storedVersions struct {
-	StoredVersions []string `json:"storedVersions"`
+type status struct {
+	StoredVersions []string                                            `json:"storedVersions"`
+	Conditions     []apiextensionsv1.CustomResourceDefinitionCondition `json:"conditions,omitzero"`
 }
 
 func (d *Definition) find(matches func(Version) bool) Version {
@@ -82,9 +86,9 @@ func (d *Definition) ReadVersion() string {
 	return d.find(func(v Version) bool { return v.Served }).Name
 }
 
-// OldStoredVersions returns the versions that a trim would remove from status.storedVersions.
-func (d *Definition) OldStoredVersions() []string {
-	return slices.DeleteFunc(slices.Clone(d.Status.StoredVersions), func(name string) bool { return name == d.Storage().Name })
+// ServedVersions returns the names of the versions that clients can use.
+func (d *Definition) ServedVersions() []string {
+	return slices.DeleteFunc(d.VersionNames(), func(name string) bool { return !d.Serves(name) })
 }
 
 // ConvertsByWebhook tells whether field paths may differ between versions.

@@ -48,10 +48,11 @@ func path(name string) string { return "/apis/apiextensions.k8s.io/v1/" + plural
 
 // From returns a CRD's definition without its schemas. The two share memory, so neither may be changed.
 func From(crd *apiextensionsv1.CustomResourceDefinition) *Definition {
-	d := &Definition{Metadata: crd.ObjectMeta, Status: storedVersions{crd.Status.StoredVersions}}
+	d := &Definition{Metadata: crd.ObjectMeta, Status: status{crd.Status.StoredVersions, crd.Status.Conditions}}
 	d.Spec.Group, d.Spec.Names, d.Spec.Scope = crd.Spec.Group, crd.Spec.Names, crd.Spec.Scope
+	d.Spec.PreserveUnknownFields = crd.Spec.PreserveUnknownFields
 	if crd.Spec.Conversion != nil {
-		d.Spec.Conversion.Strategy = crd.Spec.Conversion.Strategy
+		d.Spec.Conversion.Strategy, d.Spec.Conversion.Webhook = crd.Spec.Conversion.Strategy, crd.Spec.Conversion.Webhook
 	}
 	for _, v := range crd.Spec.Versions {
 		d.Spec.Versions = append(d.Spec.Versions, Version{Name: v.Name, Served: v.Served, Storage: v.Storage})

@@ -30,11 +30,18 @@ func (d *Definition) Standing(apiVersion string, trimming bool) Standing {
 		return Gone
 	case version.Storage:
 		return Lasting
-	case !version.Served, trimming && slices.Contains(d.Status.StoredVersions, version.Name):
+	case !version.Served, trimming && slices.Contains(d.OldStoredVersions(), version.Name):
 		return Retiring
 	default:
 		return Lasting
 	}
+}
+
+// MovesByDefault reports whether a migration relabels the entries that name a version without being told to.
+// Behind a webhook, field paths may differ between versions, so a relabel may not be exact.
+func (d *Definition) MovesByDefault(apiVersion string, trimming bool) bool {
+	standing := d.Standing(apiVersion, trimming)
+	return standing == Gone || standing == Retiring && !d.ConvertsByWebhook()
 }
 
 // Relabel returns the entries with those that move set to apiVersion. A manager

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"net/url"
+	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -17,21 +18,24 @@ import (
 // ErrChanged says that a CRD's spec is no longer the one that was migrated to.
 var ErrChanged = errors.New("the CRD has changed")
 
-// Trim leaves only the storage version in status.storedVersions. The server
+// NeedsTrim reports whether a migration that wrote every object has anything to record in the CRD's status.
+func (d *Definition) NeedsTrim(fieldManager string) bool {
+	return len(d.OldStoredVersions()) > 0 || d.TrimmedByOther(fieldManager) != ""
+}
+
+// Trim leaves only the storage version in status.storedVersions, and ends any doubt about that list. The server
 // accepts any value there, so the patch applies only to the very CRD in d.
 // If just its status or metadata has changed since, that is read and tried again.
 func (d *Definition) Trim(ctx context.Context, client *metaclient.Client, resource schema.GroupResource, fieldManager string) error {
 	for current := d; ; {
-		if len(current.OldStoredVersions()) == 0 {
+		if !current.NeedsTrim(fieldManager) {
 			return nil
 		}
+		next := current.nextStatus(fieldManager)
 		patch, err := json.Marshal(struct {
 			Metadata metav1.ObjectMeta `json:"metadata"`
-			Status   storedVersions    `json:"status"`
-		}{
-			metav1.ObjectMeta{UID: current.Metadata.UID, ResourceVersion: current.Metadata.ResourceVersion},
-			storedVersions{[]string{d.Storage().Name}},
-		})
+			Status   status            `json:"status"`
+		}{metav1.ObjectMeta{UID: current.Metadata.UID, ResourceVersion: current.Metadata.ResourceVersion}, next})
 		if err != nil {
 			return err
 		}
@@ -39,7 +43,11 @@ func (d *Definition) Trim(ctx context.Context, client *metaclient.Client, resour
 			Path: path(d.Metadata.Name) + "/status", Query: url.Values{"fieldManager": {fieldManager}},
 			Accept: metaclient.AcceptMetadata, PatchType: types.MergePatchType, Patch: patch,
 		})
-		if !apierrors.IsConflict(patchErr) && !apierrors.IsNotFound(patchErr) {
+		switch {
+		case apierrors.IsForbidden(patchErr) && len(current.OldStoredVersions()) == 0:
+			return nil // The list is right already, and only stays in doubt.
+		case patchErr == nil && len(next.StoredVersions) > 1, apierrors.IsConflict(patchErr), apierrors.IsNotFound(patchErr):
+		default:
 			return patchErr
 		}
 		tried := current.Metadata.ResourceVersion
@@ -52,6 +60,19 @@ func (d *Definition) Trim(ctx context.Context, client *metaclient.Client, resour
 			return patchErr
 		}
 	}
+}
+
+// nextStatus returns the next patch of a trim. Only a change of its value takes a field from its
+// owner, so a list that someone else has trimmed is filled first.
+func (d *Definition) nextStatus(fieldManager string) status {
+	if len(d.Status.StoredVersions) == 1 && d.TrimmedByOther(fieldManager) != "" {
+		return status{StoredVersions: d.VersionNames()}
+	}
+	next := status{StoredVersions: []string{d.Storage().Name}}
+	if d.BuiltInMigrationFailed() {
+		next.Conditions = slices.DeleteFunc(slices.Clone(d.Status.Conditions), isStorageMigrating)
+	}
+	return next
 }
 
 // SameSpec reports whether other is the same CRD at the same generation. The

@@ -10,6 +10,9 @@ func keepsAnything(s *structuralschema.Structural) bool {
 	return s.XPreserveUnknownFields && len(s.Properties) == 0 && s.AdditionalProperties == nil && s.Items == nil
 }
 
+// Drops is MayDrop for two results of Compile.
+func Drops(from, to *structuralschema.Structural) bool { return drops(from, to, true) }
+
 // drops errs on the side of yes, which only costs a look at each object.
 func drops(from, to *structuralschema.Structural, root bool) bool {
 	switch {

@@ -51,11 +51,16 @@ func Parse(definition []byte) (Schemas, error) {
 
 func compile(text json.RawMessage) (*structuralschema.Structural, error) {
 	var external apiextensionsv1.JSONSchemaProps
-	var internal apiextensions.JSONSchemaProps
 	if err := json.Unmarshal(text, &external); err != nil {
 		return nil, err
 	}
-	if err := apiextensionsv1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps(&external, &internal, nil); err != nil {
+	return Compile(&external)
+}
+
+// Compile returns a schema in the form that the server prunes and defaults with.
+func Compile(external *apiextensionsv1.JSONSchemaProps) (*structuralschema.Structural, error) {
+	var internal apiextensions.JSONSchemaProps
+	if err := apiextensionsv1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps(external, &internal, nil); err != nil {
 		return nil, err
 	}
 	structural, err := structuralschema.NewStructural(&internal)
@@ -87,7 +92,7 @@ func (s Schemas) MayDrop(from, to string) bool {
 	}
 	kept, fromErr := s.structural(from)
 	next, toErr := s.structural(to)
-	return fromErr != nil || toErr != nil || drops(kept, next, true)
+	return fromErr != nil || toErr != nil || Drops(kept, next)
 }
 
 // Pruned returns the paths that an object loses by passing through the versions' schemas.

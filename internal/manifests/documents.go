@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"regexp"
 	"strconv"
 	"strings"
@@ -25,8 +26,8 @@ var (
 )
 
 func (r *reader) parse(f file) error {
-	text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(f.text)
-	for _, doc := range splitYAML(text) {
+	text := strings.ReplaceAll(strings.ReplaceAll(f.text, "\r\n", "\n"), "\r", "\n")
+	for doc := range splitYAML(text) {
 		if line, err := r.parseDocument(f.name, doc); err != nil {
 			return fmt.Errorf("%s:%d: %w", f.name, line, err)
 		}
@@ -34,27 +35,43 @@ func (r *reader) parse(f file) error {
 	return nil
 }
 
-func splitYAML(text string) []document {
-	var docs []document
-	start, startLine, offset, number := 0, 1, 0, 0
-	for line := range strings.Lines(text) {
-		number++
-		if marker := boundary.FindString(line); marker != "" {
-			docs = append(docs, document{text: text[start:offset], line: startLine})
-			start, startLine = offset+len(strings.TrimSuffix(marker, "\n")), number
+func splitYAML(text string) iter.Seq[document] {
+	return func(yield func(document) bool) {
+		start, startLine, offset, number := 0, 1, 0, 0
+		for line := range strings.Lines(text) {
+			number++
+			if marker := boundaryAt(line); marker != "" {
+				if !yield(document{text: text[start:offset], line: startLine}) {
+					return
+				}
+				start, startLine = offset+len(strings.TrimSuffix(marker, "\n")), number
+			}
+			offset += len(line)
 		}
-		offset += len(line)
+		yield(document{text: text[start:], line: startLine})
 	}
-	return append(docs, document{text: text[start:], line: startLine})
+}
+
+func boundaryAt(line string) string {
+	if len(line) < len("---") || line[0] == ' ' { // This spares most lines the pattern.
+		return ""
+	}
+	return boundary.FindString(line)
 }
 
 // parseDocument returns the line to blame with any error.
 func (r *reader) parseDocument(name string, doc document) (int, error) {
-	values, jsonLine, jsonErr := splitJSON(doc)
-	if jsonErr != nil {
-		value, err := r.yamlToJSON(doc)
+	nodes := nodesPerDocument + estimateNodes(doc.text)
+	if err := r.used.addDocumentNodes(0, nodes); err != nil {
+		return doc.line, err
+	}
+	values, jsonLine, jsonErr := r.splitJSON(doc)
+	if errors.Is(jsonErr, ErrTooLarge) {
+		return jsonLine, jsonErr
+	} else if jsonErr != nil {
+		value, err := r.yamlToJSON(doc, nodes)
 		if err != nil {
-			if start := strings.TrimSpace(doc.text); strings.HasPrefix(start, "{") && !strings.HasPrefix(start, "{{") {
+			if start := strings.TrimSpace(doc.text); strings.HasPrefix(start, "{") && !strings.HasPrefix(start, "{{") && !errors.Is(err, ErrTooLarge) {
 				return jsonLine, jsonErr
 			}
 			return locate(doc, err)
@@ -70,7 +87,7 @@ func (r *reader) parseDocument(name string, doc document) (int, error) {
 }
 
 // splitJSON reads JSON values that follow each other, as jq prints them.
-func splitJSON(doc document) (values []document, line int, err error) {
+func (r *reader) splitJSON(doc document) (values []document, line int, err error) {
 	decoder := json.NewDecoder(strings.NewReader(doc.text))
 	line, counted := doc.line, 0
 	lineAt := func(offset int) int {
@@ -91,12 +108,19 @@ func splitJSON(doc document) (values []document, line int, err error) {
 		if err != nil {
 			return nil, lineAt(len(doc.text)), fmt.Errorf("the JSON is cut short: %w", err)
 		}
-		values = append(values, document{text: string(value), line: lineAt(int(decoder.InputOffset()) - len(value))})
+		end := int(decoder.InputOffset())
+		values = append(values, document{text: doc.text[end-len(value) : end], line: lineAt(end - len(value))})
+		if err := r.used.addDocumentNodes(len(values), 1); err != nil { // No punctuation need come between them.
+			return nil, line, err
+		}
 	}
 }
 
 // yamlToJSON converts as kubectl does, after a look at the tree in which aliases are not yet expanded.
-func (r *reader) yamlToJSON(doc document) (document, error) {
+func (r *reader) yamlToJSON(doc document, nodes int) (document, error) {
+	if len(doc.text) > maxYAMLBytes {
+		return document{}, errLongYAML
+	}
 	var root, more yamlv3.Node
 	decoder := yamlv3.NewDecoder(strings.NewReader(doc.text))
 	if err := decoder.Decode(&root); errors.Is(err, io.EOF) {
@@ -112,9 +136,13 @@ func (r *reader) yamlToJSON(doc document) (document, error) {
 	if err := refuseRepeatedKeys(top); err != nil {
 		return document{}, err
 	}
-	r.measure(top, map[*yamlv3.Node]int{})
-	if r.bytesLeft < 0 {
-		return document{}, ErrTooLarge
+	aliases := aliasMeter{anchors: map[*yamlv3.Node]size{}}
+	aliases.measure(top)
+	if r.used.bytes += aliases.added.bytes; len(doc.text)+aliases.added.bytes > maxYAMLBytes {
+		return document{}, errLongYAML
+	}
+	if err := r.used.addDocumentNodes(nodes, aliases.added.nodes); err != nil {
+		return document{}, err
 	}
 	data, err := yaml.YAMLToJSON([]byte(doc.text))
 	return document{text: string(data), line: doc.line + top.Line - 1}, err
@@ -131,26 +159,6 @@ func refuseRepeatedKeys(top *yamlv3.Node) error {
 		seen[key.Value] = true
 	}
 	return nil
-}
-
-// measure returns the expanded size of node, and takes what its aliases add from the bytes that are left.
-func (r *reader) measure(node *yamlv3.Node, anchors map[*yamlv3.Node]int) int {
-	const costOfNode = 8
-	if r.bytesLeft < 0 {
-		return 0
-	}
-	if node.Kind == yamlv3.AliasNode {
-		r.bytesLeft -= anchors[node.Alias]
-		return anchors[node.Alias]
-	}
-	size := costOfNode + len(node.Value)
-	for _, child := range node.Content {
-		size += r.measure(child, anchors)
-	}
-	if node.Anchor != "" {
-		anchors[node] = size
-	}
-	return size
 }
 
 // locate turns the parser's line in the document into a line in the file.

@@ -17,16 +17,12 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 )
 
-// MaxBytes limits all inputs together, with their YAML aliases expanded.
-const MaxBytes = 64 << 20
-
-// ErrTooLarge means that the input is past MaxBytes.
-var ErrTooLarge = fmt.Errorf("the input is larger than the limit of %d MiB, YAML aliases included: check it in parts", MaxBytes>>20)
-
 // CRD is a definition, and the place where it was found.
 type CRD struct {
 	*apiextensionsv1.CustomResourceDefinition
 	Source string // file:line
+	// UnknownFields has a message for each field that a CRD does not have.
+	UnknownFields []string
 }
 
 type file struct {
@@ -35,16 +31,16 @@ type file struct {
 }
 
 type reader struct {
-	bytesLeft int // what is left of MaxBytes
-	folders   []os.FileInfo
-	objects   int
-	crds      map[string]CRD
+	used    budget
+	folders []os.FileInfo
+	objects int
+	crds    map[string]CRD
 }
 
 // Read returns the CRDs in paths, sorted by name. A path is a file, a folder with all below it, or "-" for stdin.
 // Other kinds are skipped. It is an error to find no CRD, or a path without any Kubernetes object.
 func Read(paths []string, stdin io.Reader) ([]CRD, error) {
-	r := &reader{bytesLeft: MaxBytes, crds: map[string]CRD{}}
+	r := &reader{crds: map[string]CRD{}}
 	// Everything is loaded before anything is parsed, so that too much is refused quickly.
 	inputs := make([][]file, len(paths))
 	for i, path := range paths {
@@ -136,11 +132,12 @@ func isManifestOrFolder(path string) bool {
 func (r *reader) loadStream(name string, stream io.Reader) ([]file, error) {
 	decoded := transform.NewReader(stream, unicode.BOMOverride(unicode.UTF8.NewDecoder()))
 	var text strings.Builder
-	if _, err := io.Copy(&text, io.LimitReader(decoded, int64(r.bytesLeft)+1)); err != nil {
+	if _, err := io.Copy(&text, io.LimitReader(decoded, int64(MaxBytes-r.used.bytes)+1)); err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
-	if r.bytesLeft -= text.Len(); r.bytesLeft < 0 {
-		return nil, fmt.Errorf("%s: %w", name, ErrTooLarge)
+	r.used.bytes += text.Len()
+	if err := r.used.check(); err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
 	}
 	return []file{{name: name, text: text.String()}}, nil
 }

@@ -98,7 +98,21 @@ func TestTooMuchIsRefused(t *testing.T) {
 		nested += fmt.Sprintf("a%d: &a%d [*a%d, *a%d]\n", i, i, i-1, i-1)
 	}
 	wide := "a: &a " + strings.Repeat("x", 1<<20) + "\nb: [" + strings.Repeat("*a, ", 100) + "]\n"
-	for name, input := range map[string]io.Reader{"endless": endless{}, "nested aliases": strings.NewReader(nested), "wide aliases": strings.NewReader(wide)} {
+	repeated := func(before, item string, n int, after string) io.Reader {
+		return strings.NewReader(before + strings.Repeat(item, n) + after)
+	}
+	const crd = `{"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "spec": `
+	for name, input := range map[string]io.Reader{
+		"endless": endless{}, "nested aliases": strings.NewReader(nested), "wide aliases": strings.NewReader(wide),
+		"a flat list":     repeated("", "- a\n", 4<<20, ""),
+		"a flow list":     repeated("[", "a,", 1<<20, "]"),
+		"a JSON list":     repeated("[", "0,", 1<<20, "0]"),
+		"JSON values":     repeated("", "0 ", 1<<20, ""),
+		"empty documents": repeated("", "---\n", 1<<20, ""),
+		"one long scalar": repeated("a: ", "x", 17<<20, ""),
+		"many schemas":    repeated(crd+"[", "{},", 60_000, "{}]}"),
+		"a long CRD":      repeated(crd+`"`, "x", 4<<20, `"}`),
+	} {
 		if _, err := Read([]string{"-"}, input); !errors.Is(err, ErrTooLarge) {
 			t.Errorf("%s: got %v", name, err)
 		}
@@ -128,5 +142,12 @@ func TestFolders(t *testing.T) {
 	}
 	if diff := cmp.Diff([]string{"gadgets.example.com", "widgets.example.com"}, got); diff != "" {
 		t.Error(diff)
+	}
+}
+
+func TestAMisspeltFieldIsNamed(t *testing.T) {
+	got := must(readText(strings.Replace(release(), "maximum: 10", "maximun: 10", 1)))[0].UnknownFields
+	if len(got) == 0 || !strings.HasSuffix(got[0], `.maximun"`) {
+		t.Errorf("got %q", got)
 	}
 }

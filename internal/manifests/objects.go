@@ -9,6 +9,7 @@ import (
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	kubejson "k8s.io/apimachinery/pkg/util/json"
+	strictjson "sigs.k8s.io/json"
 )
 
 const (
@@ -49,11 +50,15 @@ func (r *reader) collect(value []byte, source, impliedKind string, depth int) er
 	case h.Kind == crdKind+"List":
 		return nil
 	case strings.EqualFold(h.Kind, crdKind) || strings.HasPrefix(h.APIVersion, apiextensionsv1.GroupName+"/"):
+		if err := r.used.addCRD(value); err != nil {
+			return err
+		}
 		crd, err := decodeCRD(value, h)
 		if err != nil {
 			return err
 		}
-		return r.add(CRD{CustomResourceDefinition: crd, Source: source})
+		crd.Source = source
+		return r.add(crd)
 	}
 	return nil
 }
@@ -71,17 +76,21 @@ func (r *reader) collectItems(list []byte, source, impliedKind string, depth int
 	return nil
 }
 
-func decodeCRD(value []byte, h header) (*apiextensionsv1.CustomResourceDefinition, error) {
+func decodeCRD(value []byte, h header) (CRD, error) {
 	if want := apiextensionsv1.SchemeGroupVersion.String(); h.APIVersion != want || h.Kind != crdKind {
-		return nil, fmt.Errorf("found apiVersion %q and kind %q, but Kubernetes accepts only %s and %s", h.APIVersion, h.Kind, want, crdKind)
+		return CRD{}, fmt.Errorf("found apiVersion %q and kind %q, but Kubernetes accepts only %s and %s", h.APIVersion, h.Kind, want, crdKind)
 	}
-	crd := &apiextensionsv1.CustomResourceDefinition{}
-	if err := kubejson.Unmarshal(value, crd); err != nil {
-		return nil, err
+	crd := CRD{CustomResourceDefinition: &apiextensionsv1.CustomResourceDefinition{}}
+	unknown, err := strictjson.UnmarshalStrict(value, crd.CustomResourceDefinition, strictjson.DisallowUnknownFields)
+	if err != nil {
+		return CRD{}, err
 	}
-	apiextensionsv1.SetDefaults_CustomResourceDefinitionSpec(&crd.Spec)
-	if err := checkComplete(crd); err != nil {
-		return nil, fmt.Errorf("%s %q: %w", crdKind, crd.Name, err)
+	for _, field := range unknown {
+		crd.UnknownFields = append(crd.UnknownFields, field.Error())
+	}
+	apiextensionsv1.SetObjectDefaults_CustomResourceDefinition(crd.CustomResourceDefinition)
+	if err := checkComplete(crd.CustomResourceDefinition); err != nil {
+		return CRD{}, fmt.Errorf("%s %q: %w", crdKind, crd.Name, err)
 	}
 	return crd, nil
 }

@@ -5,8 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 
 	"golang.org/x/sync/errgroup"
@@ -15,7 +13,6 @@ import (
 	apiextensionsclient "k8s.io/apiextensions-apiserver/pkg/client/clientset/clientset/typed/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
@@ -29,7 +26,7 @@ import (
 
 var errNotServed = errors.New("the CRD serves no version")
 
-// Cluster reads CRDs and their objects. It makes all of this package's requests, and judges nothing.
+// Cluster reads CRDs and their objects. It judges nothing.
 type Cluster struct {
 	crds     apiextensionsclient.CustomResourceDefinitionInterface
 	objects  dynamic.Interface
@@ -48,36 +45,6 @@ func New(config *rest.Config) (*Cluster, error) {
 	}
 	meta, err := metadata.NewForConfig(config)
 	return &Cluster{crds: crds.CustomResourceDefinitions(), objects: objects, metadata: meta}, err
-}
-
-// Check returns, for each CRD, what would go wrong if it were applied.
-func (c *Cluster) Check(ctx context.Context, crds []*apiextensionsv1.CustomResourceDefinition) ([]Report, error) {
-	return concurrently(ctx, crds, func(manifest *apiextensionsv1.CustomResourceDefinition) (Report, error) {
-		live, err := c.crds.Get(ctx, manifest.Name, metav1.GetOptions{})
-		if err != nil && !apierrors.IsNotFound(err) {
-			return Report{}, err
-		}
-		next := crd.WithSchemas(manifest)
-		report := Report{Name: manifest.Name, Verdict: Fine, Installed: err == nil}
-		report.add(judgeSchemas(next)...)
-		if report.Installed && report.Verdict == Fine {
-			change := crd.Compare(crd.WithSchemas(live), next)
-			report.add(judgeVersions(change)...)
-			report = judgeObjects(report, c.inspect(ctx, change, report.Verdict == Incompatible))
-		}
-		return report, nil
-	})
-}
-
-// inspect reads the objects in each version that it takes to see what a change does to them.
-func (c *Cluster) inspect(ctx context.Context, change crd.Comparison, countOnly bool) *inspection {
-	in := newInspection(change, countOnly)
-	for _, version := range slices.Sorted(maps.Keys(in.schemas)) {
-		if in.err == nil {
-			in.err = each(ctx, c.objects.Resource(change.Live.Resource(version)).List, func(object *unstructured.Unstructured) { in.add(ctx, version, object) })
-		}
-	}
-	return in
 }
 
 // Status returns the state of every CRD, by name. Of the objects, it reads only metadata.
@@ -99,13 +66,13 @@ func (c *Cluster) Status(ctx context.Context) ([]Stored, error) {
 		}
 		stored := judgeStored(d, objects, managers)
 		if err != nil {
-			stored.Error = apierror.Message(err)
+			stored.Error, stored.LostVersion = apierror.Message(err), lostVersion(err)
 		}
 		return stored, nil
 	})
 }
 
-// Definition reports whether a CRD defines the resource, and whether it lists old stored versions.
+// Definition reports whether a CRD defines the resource, and whether objects may be stored in old versions.
 // Where CRDs cannot be read, it goes by the name of the group.
 func (c *Cluster) Definition(ctx context.Context, resource schema.GroupResource) (exists, untrimmed bool) {
 	if !strings.Contains(resource.Group, ".") {
@@ -115,7 +82,21 @@ func (c *Cluster) Definition(ctx context.Context, resource schema.GroupResource)
 	if err != nil {
 		return !apierrors.IsNotFound(err) && !apihelpers.IsProtectedCommunityGroup(resource.Group), false
 	}
-	return true, len(found.Status.StoredVersions) > 1
+	return true, len(crd.From(found).OldStoredVersions()) > 0
+}
+
+// WhyUnreachable explains a CRD that is missing from discovery, and must not pass for an absent one. It returns "" for any other resource.
+func (c *Cluster) WhyUnreachable(ctx context.Context, resource schema.GroupResource) string {
+	found, err := c.crds.Get(ctx, resource.String(), metav1.GetOptions{})
+	switch {
+	case err != nil:
+	case !apihelpers.IsCRDConditionTrue(found, apiextensionsv1.Established):
+		condition := cmp.Or(apihelpers.FindCRDCondition(found, apiextensionsv1.Established), &apiextensionsv1.CustomResourceDefinitionCondition{})
+		return strings.TrimSuffix("the CRD exists, but is not established: "+condition.Message, ": ")
+	case len(crd.From(found).OldStoredVersions()) > 0:
+		return "the CRD has old stored versions, but serves no version through which to reach its objects"
+	}
+	return ""
 }
 
 // Resources returns the resource of every CRD, including those that serve no version and so are not in discovery.
@@ -135,7 +116,9 @@ func concurrently[Item, Result any](ctx context.Context, items []Item, read func
 	group.SetLimit(atOnce)
 	for i, item := range items {
 		group.Go(func() (err error) {
-			results[i], err = read(item)
+			if ctx.Err() == nil {
+				results[i], err = read(item)
+			}
 			return cmp.Or(err, ctx.Err())
 		})
 	}

@@ -2,80 +2,155 @@ package preflight
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
 	"github.com/svm-controller/svm-controller/internal/apierror"
 	"github.com/svm-controller/svm-controller/internal/crd"
+	"github.com/svm-controller/svm-controller/internal/manifests"
 )
 
-func finding(verdict Verdict, reason, format string, args ...any) []Finding {
-	return []Finding{{Verdict: verdict, Reason: reason, Message: fmt.Sprintf(format, args...)}}
+// facts are all that was gathered about one CRD.
+type facts struct {
+	manifest  manifests.CRD
+	installed bool
+	// refusals come from the API server's validation.
+	refusals []problem
+	// objects is nil if they were not read.
+	objects *inspection
 }
 
-// judgeSchemas returns what the new CRD alone says against it.
-func judgeSchemas(next *crd.Definition) []Finding {
-	for _, version := range next.Spec.Versions {
-		if _, _, err := structuralOf(version); err != nil {
-			return finding(Incompatible, ReasonInvalidSchema, "the API server would refuse the schema of %s: %v", version.Name, err)
+// judge is a pure function. The verdict is Fine only if the CRD is new, or every object was seen.
+func judge(f facts) Report {
+	report := Report{Name: f.manifest.Name, Source: f.manifest.Source, Installed: f.installed, Verdict: Unknown}
+	if !f.installed || f.objects != nil && f.objects.complete {
+		report.Verdict = Fine
+	}
+	problems := f.problems()
+	if in := f.objects; in != nil {
+		report.Objects, report.RestsOn = in.objects.count, in.restsOn()
+		if in.needsRelabel {
+			maps.Copy(problems, in.ofRelabel)
+		}
+		if in.advisesRelabel() || slices.ContainsFunc(problems.sorted(), func(p problem) bool { return p.migrate }) {
+			report.Command, report.Remedies = in.migration()
+		}
+		if report.Command != "" {
+			maps.Copy(problems, in.ofMigration)
 		}
 	}
-	return nil
-}
-
-// judgeVersions returns what the two definitions alone say against the change.
-func judgeVersions(c crd.Comparison) []Finding {
-	const recreate = "no migration can help. Save and convert the objects, delete the CRD (which deletes them), apply the new one, and create them again"
-	live, next, removed := c.Live, c.Next, strings.Join(c.RemovedStored, ", ")
-	switch {
-	case live.Spec.Scope != next.Spec.Scope:
-		return finding(Incompatible, ReasonImmutableField, "spec.scope cannot change from %s to %s: %s", live.Spec.Scope, next.Spec.Scope, recreate)
-	case live.Spec.Names.Kind != next.Spec.Names.Kind:
-		return finding(Incompatible, ReasonImmutableField, "spec.names.kind cannot change from %s to %s: %s", live.Spec.Names.Kind, next.Spec.Names.Kind, recreate)
-	case len(c.Shared) == 0:
-		return finding(Incompatible, ReasonNoSharedVersion, "the cluster stores %s and the new CRD has only %s. Unless a release in between has both, %s",
-			removed, strings.Join(next.VersionNames(), ", "), recreate)
-	case c.StorageRemoved:
-		return finding(Blocked, ReasonStorageVersionRemoved, "%s is removed, but is still the storage version. First apply a release that keeps it and stores %s, and then migrate",
-			live.Storage().Name, strings.Join(c.Shared, " or "))
-	case len(c.RemovedStored) > 0:
-		return finding(Blocked, ReasonStoredVersionRemoved, "the new CRD drops %s, which status.storedVersions still lists", removed)
-	case c.WebhookRemoved && len(live.Status.StoredVersions) > 1:
-		return finding(Blocked, ReasonConversionRemoved, "the conversion webhook is removed while objects may be stored in any of %s", strings.Join(live.Status.StoredVersions, ", "))
-	}
-	return nil
-}
-
-func departingManager(manager, version string) problem {
-	return problem{verdict: Blocked, reason: ReasonManagedFields, message: fmt.Sprintf(
-		"managedFields of %q name %s: without that version, server-side applies fail and other writes erase all field owners", manager, version)}
-}
-
-// judgeObjects completes a report with what the objects say, and with the migration that would help.
-func judgeObjects(report Report, in *inspection) Report {
-	report.Objects = in.objects
-	if in.countOnly { // The one finding is about them all.
-		report.Findings[0].Objects, report.Findings[0].Examples = in.objects, in.examples
-	}
-	report.add(in.problems.findings()...)
-	for _, version := range in.unchecked {
-		report.add(finding(Fine, ReasonNotChecked,
-			"objects were not checked against %s, which only the conversion webhook can produce. After the upgrade, migrate --dry-run checks them", version)...)
-	}
-	if in.err != nil {
-		report.add(finding(Unknown, ReasonNotChecked, "the objects could not be checked: %s", apierror.Message(in.err))...)
-	}
-	if report.Verdict == Blocked {
-		report.Command = "kubectl svm migrate " + report.Name
-		if in.needsRelabel {
-			report.Command += " --managed-fields=Relabel"
+	for _, p := range problems.sorted() {
+		report.Verdict = Worse(report.Verdict, p.verdict)
+		report.Findings = append(report.Findings, Finding{Verdict: p.verdict, Reason: p.reason, Message: p.message, Objects: problems[p].count, Examples: problems[p].names})
+		if p.remedy != "" && !slices.Contains(report.Remedies, p.remedy) {
+			report.Remedies = append(report.Remedies, p.remedy)
 		}
 	}
 	return report
 }
 
-// relabelledByDefault reports whether a migration moves managedFields entries of this version without being told to.
-func relabelledByDefault(live *crd.Definition, version string) bool {
-	leaving := !live.Serves(version) || slices.Contains(live.OldStoredVersions(), version)
-	return !live.Has(version) || leaving && !live.ConvertsByWebhook()
+func (f facts) problems() objectsByProblem {
+	problems, ofCRD := objectsByProblem{}, slices.Clone(f.refusals)
+	for _, unknown := range f.manifest.UnknownFields {
+		ofCRD = append(ofCRD, problem{verdict: Unsafe, reason: ReasonInvalidCRD, message: unknown + ": kubectl's apply is refused for it, and other clients drop it"})
+	}
+	if !f.installed {
+		ofCRD = append(ofCRD, unusableCABundle(crd.From(f.manifest.CustomResourceDefinition))...)
+	}
+	var all affected
+	if in := f.objects; in != nil {
+		maps.Copy(problems, in.problems)
+		if len(f.refusals) == 0 {
+			ofCRD = slices.Concat(ofCRD, judgeVersions(in.change), leftoverWebhook(in.change))
+		}
+		if in.err != nil {
+			ofCRD = append(ofCRD, unread(in.err))
+		}
+		if in.countOnly {
+			all = in.objects
+		}
+	}
+	for _, p := range ofCRD {
+		problems[p] = affected{}
+		if p.verdict == Incompatible {
+			problems[p] = all
+		}
+	}
+	return problems
+}
+
+// judgeVersions returns what the two definitions alone say against the change.
+func judgeVersions(c crd.Comparison) []problem {
+	removed := strings.Join(c.RemovedStored, ", ")
+	switch {
+	case len(c.Shared) == 0:
+		return []problem{{
+			verdict: Incompatible, reason: ReasonNoSharedVersion,
+			message: fmt.Sprintf("the cluster stores %s and the new CRD has only %s: no migration can help while they share no version", removed, strings.Join(c.Next.VersionNames(), ", ")),
+			remedy:  fmt.Sprintf("First apply a CRD that has the versions of both and stores %s, and then check again.", c.Next.Storage().Name),
+		}}
+	case c.StorageRemoved:
+		return []problem{{
+			verdict: Blocked, reason: ReasonStorageVersionRemoved, message: c.Live.Storage().Name + " is removed, but is still the storage version",
+			remedy: fmt.Sprintf("First apply a release that keeps it and stores %s, and then check again.", c.Next.Storage().Name),
+		}}
+	case len(c.RemovedStored) > 0:
+		return []problem{{verdict: Blocked, reason: ReasonStoredVersionRemoved, migrate: true, message: fmt.Sprintf("the new CRD drops %s, which status.storedVersions still lists", removed)}}
+	}
+	return nil
+}
+
+func unread(err error) problem {
+	p := problem{verdict: Unknown, reason: ReasonNotChecked, message: "the objects could not be checked: " + apierror.Message(err)}
+	if version := lostVersion(err); version != "" {
+		p.remedy = LostVersionRemedy(version) + "."
+	}
+	return p
+}
+
+// migration returns the command that migrates, or else what must come first.
+func (in *inspection) migration() (command string, remedies []string) {
+	live := in.change.Live
+	switch {
+	case in.change.StorageRemoved: // It would write the very version that goes.
+		return "", nil
+	case !live.Storage().Served:
+		return "", []string{fmt.Sprintf("A migration is needed, and writes through the storage version. First serve %s, and then check again.", live.Storage().Name)}
+	case in.hidden != "":
+		return "", []string{fmt.Sprintf("A migration is needed, and could not save the fields that only %s has. First serve %[1]s, or add --etcd-servers, and then check again.", in.hidden)}
+	}
+	command = "kubectl svm migrate " + live.Metadata.Name
+	if in.advisesRelabel() {
+		command += " --managed-fields=Relabel"
+	}
+	return command, nil
+}
+
+func (in *inspection) advisesRelabel() bool { return in.needsRelabel && len(in.ofRelabel) == 0 }
+
+// restsOn says where the stored forms came from, and what was taken on trust.
+func (in *inspection) restsOn() (evidence []string) {
+	if in.countOnly || in.objects.count == 0 {
+		return nil
+	}
+	if in.fromEtcd > 0 {
+		evidence = append(evidence, "the objects as etcd holds them")
+	}
+	if in.fromEtcd < in.objects.count {
+		text := "the objects as the API serves them, and status.storedVersions for the versions in which they are stored. "
+		if in.encrypted > 0 {
+			evidence = append(evidence, text+"In etcd they are encrypted")
+		} else {
+			evidence = append(evidence, text+"etcd was not read (--etcd-servers)")
+		}
+	}
+	switch {
+	case !in.change.Next.ConvertsByWebhook():
+	case in.next.convert != nil:
+		evidence = append(evidence, "the answers of the conversion webhook that is running now")
+	case in.change.SameConversion():
+		evidence = append(evidence, "the conversion webhook going on as it converts today. The new release's was not called (--call-webhook)")
+	}
+	return append(evidence, "managedFields for who writes the objects. Clients that only read, admission, ownerReferences and Helm's records were not looked at")
 }

@@ -1,21 +1,23 @@
-// Package preflight tells, by reading alone, what needs migrating and what a new release of a CRD would break.
+// Package preflight tells, without changing anything, what needs migrating and what a new release of a CRD would break.
 package preflight
 
 import (
 	"cmp"
 	"maps"
 	"slices"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 // Verdict says whether a CRD can be applied.
 type Verdict string
 
 const (
-	// Fine means that nothing was found against applying it.
+	// Fine means that the server would accept it, and that every object was followed through it unharmed.
 	Fine Verdict = "Fine"
-	// Unknown means that something could not be read.
+	// Unknown means that something could not be seen.
 	Unknown Verdict = "Unknown"
-	// Unsafe means that it would be accepted, and objects would become invalid or lose fields.
+	// Unsafe means that it would be accepted, and objects would become invalid, lose fields or refuse applies.
 	Unsafe Verdict = "Unsafe"
 	// Blocked means that a migration must come first.
 	Blocked Verdict = "Blocked"
@@ -42,6 +44,9 @@ const (
 	ReasonNoSharedVersion       = "NoSharedVersion"
 	ReasonImmutableField        = "ImmutableField"
 	ReasonInvalidSchema         = "InvalidSchema"
+	ReasonInvalidCRD            = "InvalidCRD"
+	ReasonWebhookNotTried       = "WebhookNotTried"
+	ReasonStoredVersionsInDoubt = "StoredVersionsInDoubt"
 	ReasonConversionRemoved     = "ConversionRemoved"
 	ReasonManagedFields         = "ManagedFields"
 	ReasonInvalid               = "Invalid"
@@ -56,8 +61,10 @@ type Report struct {
 	Verdict   Verdict
 	Installed bool
 	Objects   int
-	Command   string // The migration that lifts a Blocked verdict.
+	Command   string // The migration that lifts a Blocked verdict, or ends a doubt about what is stored.
 	Findings  []Finding
+	Remedies  []string // What to do besides Command, each once.
+	RestsOn   []string // The evidence and the assumptions behind the verdict.
 }
 
 // Finding is one thing that would go wrong. It never holds an object's contents.
@@ -71,41 +78,44 @@ type Finding struct {
 
 const maxExamples = 50
 
-func (r *Report) add(findings ...Finding) {
-	for _, finding := range findings {
-		r.Verdict = Worse(r.Verdict, finding.Verdict)
-		r.Findings = append(r.Findings, finding)
-	}
-}
-
 // problem is what objects have in common when they share a Finding.
 type problem struct {
 	verdict Verdict
 	reason  string
 	message string
+	remedy  string
+	// migrate means that a migration, before the release, ends it.
+	migrate bool
 }
 
-// objectsByProblem holds the names of the objects that have each problem.
-type objectsByProblem map[problem]map[string]bool
-
-func (o objectsByProblem) add(p problem, object string) {
-	if o[p] == nil {
-		o[p] = map[string]bool{}
-	}
-	o[p][object] = true
+// affected counts objects, and keeps the first names.
+type affected struct {
+	count int
+	names []string
 }
 
-func (o objectsByProblem) findings() []Finding {
-	var findings []Finding
-	for p, objects := range o {
-		names := slices.Sorted(maps.Keys(objects))
-		findings = append(findings, Finding{
-			Verdict: p.verdict, Reason: p.reason, Message: p.message,
-			Objects: len(names), Examples: names[:min(len(names), maxExamples)],
-		})
+func (a *affected) add(name string) {
+	if a.count++; a.count <= maxExamples {
+		a.names = append(a.names, name)
 	}
-	slices.SortFunc(findings, func(a, b Finding) int {
-		return cmp.Or(b.Verdict.severity()-a.Verdict.severity(), cmp.Compare(a.Reason, b.Reason), cmp.Compare(a.Message, b.Message))
+}
+
+// objectsByProblem has no objects for a problem of the CRD as a whole.
+type objectsByProblem map[problem]affected
+
+// add takes all the problems of one object.
+func (o objectsByProblem) add(name string, problems []problem) {
+	for p := range sets.New(problems...) {
+		objects := o[p]
+		objects.add(name)
+		o[p] = objects
+	}
+}
+
+// sorted returns the worst first and, among equals, those of the CRD as a whole.
+func (o objectsByProblem) sorted() []problem {
+	return slices.SortedFunc(maps.Keys(o), func(a, b problem) int {
+		return cmp.Or(b.verdict.severity()-a.verdict.severity(), min(o[a].count, 1)-min(o[b].count, 1),
+			cmp.Compare(a.reason, b.reason), cmp.Compare(a.message, b.message))
 	})
-	return findings
 }

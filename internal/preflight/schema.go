@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"k8s.io/apiextensions-apiserver/pkg/apis/apiextensions"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -17,84 +18,101 @@ import (
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/pruning"
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/validation"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	celconfig "k8s.io/apiserver/pkg/apis/cel"
 
 	"github.com/svm-controller/svm-controller/internal/crd"
+	"github.com/svm-controller/svm-controller/internal/crdschema"
 )
 
-// versionSchema prunes, defaults and validates objects with the API server's own code, in the server's order.
+// versionSchema prunes, defaults and validates objects with the API server's own code.
 type versionSchema struct {
-	apiVersion string
-	structural *structuralschema.Structural
-	openAPI    validation.SchemaValidator
-	rules      *cel.Validator
-}
-
-func structuralOf(version crd.Version) (*apiextensions.JSONSchemaProps, *structuralschema.Structural, error) {
-	props := &apiextensions.JSONSchemaProps{}
-	if err := apiextensionsv1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps(version.Schema, props, nil); err != nil {
-		return nil, nil, err
-	}
-	structural, err := structuralschema.NewStructural(props)
-	if err != nil {
-		return nil, nil, err
-	}
-	errs, types := structuralschema.ValidateStructural(nil, structural), []string{"array", "boolean", "integer", "number", "object", "string"}
-	(&structuralschema.Visitor{Structural: func(s *structuralschema.Structural) bool {
-		if s.Type != "" && !slices.Contains(types, s.Type) {
-			errs = append(errs, field.NotSupported(field.NewPath("type"), s.Type, types))
-		}
-		return false
-	}}).Visit(structural)
-	return props, structural, errs.ToAggregate()
+	structural   *structuralschema.Structural
+	keepsUnknown bool
+	openAPI      validation.SchemaValidator
+	// rules are slow to compile, and often not needed.
+	rules func() *cel.Validator
 }
 
 func compile(d *crd.Definition, name string) (*versionSchema, error) {
 	version, _ := d.Version(name)
-	props, structural, err := structuralOf(version)
-	if err != nil {
+	props := &apiextensions.JSONSchemaProps{}
+	if err := apiextensionsv1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps(version.Schema, props, nil); err != nil {
 		return nil, err
 	}
-	structural = structural.DeepCopy()
-	if err := defaulting.PruneDefaults(structural); err != nil {
+	structural, err := crdschema.Compile(version.Schema)
+	if err != nil && d.Spec.PreserveUnknownFields { // Such a CRD need not have a structural schema.
+		structural, err = &structuralschema.Structural{}, nil
+	}
+	if err != nil {
 		return nil, err
 	}
 	(&structuralschema.Visitor{Structural: dropComputedMessages}).Visit(structural)
 	openAPI, _, err := validation.NewSchemaValidator(props)
 	return &versionSchema{
-		apiVersion: d.Spec.Group + "/" + name, structural: structural, openAPI: openAPI,
-		rules: cel.NewValidator(structural, true, celconfig.PerCallLimit),
+		structural: structural, keepsUnknown: d.Spec.PreserveUnknownFields, openAPI: openAPI,
+		rules: sync.OnceValue(func() *cel.Validator { return cel.NewValidator(structural, true, celconfig.PerCallLimit) }),
 	}, err
 }
 
 // dropComputedMessages keeps an object's values out of the messages of the rules that it breaks.
 func dropComputedMessages(s *structuralschema.Structural) bool {
+	s.XValidations = slices.Clone(s.XValidations)
 	for i := range s.XValidations {
 		s.XValidations[i].MessageExpression = ""
 	}
 	return true
 }
 
-var listIndex = regexp.MustCompile(`\[\d+\]`)
+var (
+	listIndex = regexp.MustCompile(`\[\d+\]`)
+	// A wrong format is reported in the same words, with the format's name.
+	wrongType = regexp.MustCompile(`must be of type (array|boolean|integer|number|object|string)\b`)
+	// The error of a rule that cannot be evaluated may quote a value.
+	evaluationError = regexp.MustCompile(`(?s)^.*(evaluating|signature for) rule: `)
+)
 
-// problems returns the fields that the schema would drop from an object, and the reasons why it would refuse it.
-func (s *versionSchema) problems(ctx context.Context, original *unstructured.Unstructured) []problem {
-	object := original.DeepCopy()
-	object.SetAPIVersion(s.apiVersion)
-	var found []problem
-	add := func(reason, message string) {
-		found = append(found, problem{verdict: Unsafe, reason: reason, message: listIndex.ReplaceAllString(message, "[*]")})
+// anyIndex makes one path of those that differ only in their places in lists.
+func anyIndex(path string) string { return listIndex.ReplaceAllString(path, "[*]") }
+
+// prune returns the paths of the unknown fields that it removes.
+func (s *versionSchema) prune(object *unstructured.Unstructured) []string {
+	if s.keepsUnknown {
+		return nil
 	}
-	for _, path := range pruning.PruneWithOptions(object.Object, s.structural, true, structuralschema.UnknownFieldPathOptions{TrackUnknownFieldPaths: true}) {
-		add(ReasonPruned, path+" is not in the new schema, and would be lost")
-	}
+	unknown := pruning.PruneWithOptions(object.Object, s.structural, true, structuralschema.UnknownFieldPathOptions{TrackUnknownFieldPaths: true})
 	defaulting.PruneNonNullableNullsWithoutDefaults(object.Object, s.structural)
+	return unknown
+}
+
+func (s *versionSchema) withDefaults(object *unstructured.Unstructured) *unstructured.Unstructured {
+	object = object.DeepCopy()
 	defaulting.Default(object.Object, s.structural)
-	for _, err := range s.validate(ctx, object) {
-		add(ReasonInvalid, "would become invalid and can refuse writes: "+describe(err))
+	return object
+}
+
+// refusals returns the reasons why a write of the object would be refused.
+func (s *versionSchema) refusals(ctx context.Context, object *unstructured.Unstructured) sets.Set[string] {
+	reasons := sets.New[string]()
+	for _, err := range s.validate(ctx, s.withDefaults(object)) {
+		reasons.Insert(anyIndex(describe(err)))
 	}
-	return found
+	return reasons
+}
+
+// misfits returns the fields that are unknown or of the wrong type. Field management fails on those, and prunes nothing.
+func (s *versionSchema) misfits(object *unstructured.Unstructured) sets.Set[string] {
+	paths := sets.New[string]()
+	for _, path := range s.prune(object.DeepCopy()) {
+		paths.Insert(anyIndex(path))
+	}
+	for _, err := range validation.ValidateCustomResource(nil, object.Object, s.openAPI) {
+		if err.Type == field.ErrorTypeTypeInvalid && wrongType.MatchString(err.Detail) {
+			paths.Insert(anyIndex(err.Field))
+		}
+	}
+	return paths
 }
 
 func (s *versionSchema) validate(ctx context.Context, object *unstructured.Unstructured) field.ErrorList {
@@ -105,13 +123,13 @@ func (s *versionSchema) validate(ctx context.Context, object *unstructured.Unstr
 	}
 	errs = listtype.ValidateListSetsAndMaps(nil, s.structural, object.Object)
 	// With itself as the old object, rules about changes see a write that changes nothing.
-	broken, _ := s.rules.Validate(ctx, nil, s.structural, object.Object, object.Object, celconfig.RuntimeCELCostBudget)
+	broken, _ := s.rules().Validate(ctx, nil, s.structural, object.Object, object.Object, celconfig.RuntimeCELCostBudget)
 	return append(errs, broken...)
 }
 
 // describe leaves out the offending value.
 func describe(err *field.Error) string {
-	path, detail := strings.ReplaceAll(err.Field, "<nil>", "the object"), err.Detail
+	path, detail := strings.ReplaceAll(err.Field, "<nil>", "the object"), evaluationError.ReplaceAllString(err.Detail, "cannot evaluate rule: ")
 	if err.Type == field.ErrorTypeTypeInvalid {
 		detail, _, _ = strings.Cut(detail, `: "`)
 	}
@@ -119,19 +137,4 @@ func describe(err *field.Error) string {
 		return path + " " + rest
 	}
 	return strings.TrimSuffix(fmt.Sprintf("%s: %s: %s", path, err.Type, detail), ": ")
-}
-
-// schemaChange is one version's schema before and after the upgrade.
-type schemaChange struct {
-	before, after *versionSchema
-}
-
-// newProblems leaves out what is wrong with the object already.
-func (c schemaChange) newProblems(ctx context.Context, object *unstructured.Unstructured) []problem {
-	after := c.after.problems(ctx, object)
-	if len(after) == 0 || c.before == nil {
-		return after
-	}
-	before := c.before.problems(ctx, object)
-	return slices.DeleteFunc(after, func(p problem) bool { return slices.Contains(before, p) })
 }

@@ -2,6 +2,8 @@ package preflight
 
 import (
 	"cmp"
+	"fmt"
+	"regexp"
 	"slices"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -20,6 +22,9 @@ type Stored struct {
 	Objects        int
 	OldManagers    []OldManager
 	Error          string // Why the objects could not be listed.
+	LostVersion    string // The version that the CRD lacks, if objects that are stored in it are the cause.
+	// BuiltInMigrationFailed means that OldVersions has every other version, whatever status.storedVersions says.
+	BuiltInMigrationFailed bool
 
 	definition *crd.Definition
 }
@@ -44,25 +49,21 @@ func (s Stored) NeedsMigration() bool {
 }
 
 // objectsByManager counts the objects that each manager wrote in each version.
-type objectsByManager map[OldManager]int
+type objectsByManager map[crd.Manager]int
 
 func (o objectsByManager) add(entries []metav1.ManagedFieldsEntry) {
-	for i, entry := range entries {
-		same := func(e metav1.ManagedFieldsEntry) bool {
-			return e.Manager == entry.Manager && versionOf(e) == versionOf(entry)
-		}
-		if !slices.ContainsFunc(entries[:i], same) {
-			o[OldManager{Manager: entry.Manager, Version: versionOf(entry)}]++
-		}
+	for _, manager := range crd.ManagersOutside(entries) {
+		o[manager]++
 	}
 }
 
 // judgeStored returns the state of a CRD that has so many objects, written by these managers.
 func judgeStored(d *crd.Definition, objects int, managers objectsByManager) Stored {
 	s := Stored{Name: d.Metadata.Name, StorageVersion: d.Storage().Name, OldVersions: d.OldStoredVersions(), Objects: objects, definition: d}
+	s.BuiltInMigrationFailed = d.BuiltInMigrationFailed() && len(s.OldVersions) > 0
 	for m, count := range managers {
 		if !d.Serves(m.Version) || version.CompareKubeAwareVersionStrings(m.Version, s.StorageVersion) < 0 {
-			s.OldManagers = append(s.OldManagers, OldManager{Manager: m.Manager, Version: m.Version, Objects: count, Removed: !d.Has(m.Version)})
+			s.OldManagers = append(s.OldManagers, OldManager{Manager: m.Name, Version: m.Version, Objects: count, Removed: !d.Has(m.Version)})
 		}
 	}
 	slices.SortFunc(s.OldManagers, func(a, b OldManager) int {
@@ -71,6 +72,17 @@ func judgeStored(d *crd.Definition, objects int, managers objectsByManager) Stor
 	return s
 }
 
-func versionOf(entry metav1.ManagedFieldsEntry) string {
-	return schema.FromAPIVersionAndKind(entry.APIVersion, "").Version
+var unconvertible = regexp.MustCompile(`request to convert CR from an invalid group/version: [^/\s]+/([a-z0-9-]+)`)
+
+// lostVersion returns the version that a failed list blames, or "".
+func lostVersion(err error) string {
+	if match := unconvertible.FindStringSubmatch(err.Error()); match != nil {
+		return match[1]
+	}
+	return ""
+}
+
+// LostVersionRemedy says how objects that are stored in a version which their CRD lacks become readable again.
+func LostVersionRemedy(version string) string {
+	return fmt.Sprintf("Put %s back into the CRD's spec.versions, with the schema and the conversion that it had and storage: false. Then migrate, and only then remove it", version)
 }

@@ -47,7 +47,7 @@ type Result struct {
 type Resource struct {
 	Name, Reason, Message string
 	GVR                   schema.GroupVersionResource // with a version only if one was named
-	Custom, Untrimmed     bool                        // A CRD defines it, and lists old stored versions.
+	Custom, Untrimmed     bool                        // A CRD defines it, and objects may be stored in old versions.
 }
 
 // Skipped is a resource that was left out.
@@ -113,9 +113,8 @@ func (s *selector) addNamed(ctx context.Context) error {
 		case !errors.Is(err, errNoSuchResource):
 			s.fail(name, ReasonDiscoveryFailed, err.Error())
 		default:
-			// A CRD that merely serves no version must not pass for an absent one: its objects are still stored.
-			if _, untrimmed := s.cluster.Definition(ctx, resource.GroupResource()); untrimmed {
-				s.fail(name, svmv1.ReasonNotMigratable, "the CRD has old stored versions, but serves no version through which to reach its objects")
+			if why := s.cluster.WhyUnreachable(ctx, resource.GroupResource()); why != "" {
+				s.fail(name, svmv1.ReasonNotMigratable, why)
 			} else {
 				s.fail(name, svmv1.ReasonResourceNotFound, err.Error())
 			}
@@ -177,6 +176,8 @@ func (s *selector) addStale(ctx context.Context) error {
 	for _, crd := range crds {
 		switch {
 		case !s.includesGroup(crd.Resource().Group):
+		case crd.LostVersion != "":
+			s.fail(crd.Name, svmv1.ReasonNotMigratable, fmt.Sprintf("objects are stored in %s, which the CRD no longer has. %s", crd.LostVersion, preflight.LostVersionRemedy(crd.LostVersion)))
 		case crd.NeedsMigration() && s.NamespacedOnly && !crd.Namespaced():
 			s.skip(crd.Name, "in no namespace")
 		case crd.NeedsMigration():

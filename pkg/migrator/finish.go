@@ -26,7 +26,7 @@ func (f finisher) finish(ctx context.Context, t target, done passResult) error {
 	switch {
 	case f.request.DryRun:
 		reason, message = ReasonDryRunPassed, fmt.Sprintf("dry run: none of %d objects would be refused, and nothing was written", counts.Total)
-	case t.crd == nil || len(t.crd.OldStoredVersions()) == 0:
+	case t.crd == nil || !t.crd.NeedsTrim(writer.FieldManager):
 	case len(f.request.Namespaces) > 0:
 		f.status.warn("the CRD's storedVersions was not trimmed, since only some namespaces were migrated")
 	default:

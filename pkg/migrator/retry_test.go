@@ -12,6 +12,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/clock"
 	testingclock "k8s.io/utils/clock/testing"
+
+	"github.com/svm-controller/svm-controller/internal/apierror"
 )
 
 // skippingClock is a fake clock on which every wait passes at once.
@@ -33,7 +35,7 @@ func TestAStepIsRetried(t *testing.T) {
 		reason      Reason
 		least, most time.Duration
 	}{
-		"an outage":       {errors.New("connection refused"), "<nil>", "", 4 * timeout, 7 * timeout},
+		"an outage":       {apierror.Outage{Err: errors.New("connection refused")}, "<nil>", "", 4 * timeout, 7 * timeout},
 		"a webhook":       {refusal(500, "webhook"), "trimming: webhook", ReasonTrimFailed, timeout, timeout + 4*time.Second},
 		"no permission":   {refusal(403, `cannot get path "/"`), `trimming: cannot get path "/"`, ReasonForbidden, 10 * time.Second, 14 * time.Second},
 		"a full etcd":     {refusal(500, "database space exceeded"), "trimming: database space exceeded", ReasonEtcdFull, 0, 0},

@@ -1,6 +1,8 @@
 package check
 
 import (
+	"slices"
+
 	"github.com/svm-controller/svm-controller/internal/cli/printer"
 	"github.com/svm-controller/svm-controller/internal/preflight"
 )
@@ -19,6 +21,8 @@ type checkedCRD struct {
 	Objects   int               `json:"objects"`
 	Command   string            `json:"command,omitempty"`
 	Findings  []finding         `json:"findings,omitempty"`
+	Remedies  []string          `json:"remedies,omitempty"`
+	RestsOn   []string          `json:"restsOn,omitempty"`
 }
 
 type finding struct {
@@ -33,7 +37,10 @@ type finding struct {
 func NewOutput(reports []preflight.Report) Output {
 	out := Output{Verdict: preflight.Fine}
 	for _, r := range reports {
-		crd := checkedCRD{Name: r.Name, Source: r.Source, Verdict: r.Verdict, Installed: r.Installed, Objects: r.Objects, Command: r.Command}
+		crd := checkedCRD{
+			Name: r.Name, Source: r.Source, Verdict: r.Verdict, Installed: r.Installed, Objects: r.Objects,
+			Command: r.Command, Remedies: r.Remedies, RestsOn: r.RestsOn,
+		}
 		for _, f := range r.Findings {
 			crd.Findings = append(crd.Findings, finding{Verdict: f.Verdict, Reason: f.Reason, Message: f.Message, Objects: f.Objects, Examples: f.Examples})
 		}
@@ -53,11 +60,42 @@ func (o Output) WriteText(p *printer.Page) {
 			writeFindings(p, crd)
 		}
 	}
+	o.writeEvidence(p)
+}
+
+// writeEvidence says each thing once, and names the CRDs unless it holds for them all.
+func (o Output) writeEvidence(p *printer.Page) {
+	var evidence printer.Grouped
+	for _, crd := range o.CRDs {
+		for _, text := range crd.RestsOn {
+			evidence.Add(text, crd.Name)
+		}
+	}
+	if len(evidence.Texts) > 0 {
+		p.Blank()
+		p.Linef("This rests on:")
+	}
+	for _, text := range evidence.Texts {
+		p.Linef("  %s", text)
+		if names := evidence.Names[text]; len(names) < len(o.CRDs) {
+			p.Linef("    for %s", printer.Examples(names, len(names)))
+		}
+	}
 }
 
 func summary(crd checkedCRD) string {
 	if crd.Verdict == preflight.Fine && !crd.Installed {
 		return "new in this cluster"
+	}
+	if i := slices.IndexFunc(crd.Findings, func(f finding) bool { return f.Verdict == crd.Verdict }); i >= 0 {
+		switch crd.Findings[i].Reason {
+		case preflight.ReasonInvalidCRD, preflight.ReasonInvalidSchema:
+			return "the API server would refuse it"
+		case preflight.ReasonManagedFields:
+			if crd.Verdict == preflight.Unsafe {
+				return "server-side applies would fail"
+			}
+		}
 	}
 	return map[preflight.Verdict]string{
 		preflight.Fine:         "can be applied",
@@ -84,6 +122,9 @@ func writeFindings(p *printer.Page, crd checkedCRD) {
 	}
 	if more := len(crd.Findings) - maxShown; more > 0 {
 		p.Linef("  and %d more, which -o yaml shows", more)
+	}
+	for _, remedy := range crd.Remedies {
+		p.Linef("  %s", remedy)
 	}
 	if crd.Command != "" {
 		p.Linef("  To migrate, run:")

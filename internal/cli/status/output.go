@@ -9,6 +9,7 @@ import (
 	"github.com/svm-controller/svm-controller/internal/cli/printer"
 	"github.com/svm-controller/svm-controller/internal/encryption"
 	"github.com/svm-controller/svm-controller/internal/migrate"
+	"github.com/svm-controller/svm-controller/internal/preflight"
 	"github.com/svm-controller/svm-controller/internal/status"
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 )
@@ -32,6 +33,9 @@ type crdStatus struct {
 	Objects        int          `json:"objects"`
 	OldManagers    []oldManager `json:"oldManagers,omitempty"`
 	Error          string       `json:"error,omitempty"`
+
+	LostVersion            string `json:"lostVersion,omitempty"`
+	BuiltInMigrationFailed bool   `json:"builtInMigrationFailed,omitempty"`
 }
 
 type oldManager struct {
@@ -62,6 +66,7 @@ func NewOutput(r status.Result) Output {
 	o := Output{CRDsChecked: len(r.CRDs), CRDs: []crdStatus{}, Migrations: []printer.Migration{}, Warnings: r.Warnings}
 	for _, c := range r.CRDs {
 		crd := crdStatus{Name: c.Name, StorageVersion: c.StorageVersion, OldVersions: c.OldVersions, Objects: c.Objects, Error: c.Error}
+		crd.LostVersion, crd.BuiltInMigrationFailed = c.LostVersion, c.BuiltInMigrationFailed
 		for _, m := range c.OldManagers {
 			crd.OldManagers = append(crd.OldManagers, oldManager{Manager: m.Manager, Version: m.Version, Objects: m.Objects, Removed: m.Removed})
 		}
@@ -91,9 +96,7 @@ func (o Output) WriteText(p *printer.Page) {
 	}
 	o.APIServers.writeText(p)
 	for _, crd := range o.CRDs {
-		if crd.Error != "" {
-			p.Coloredf(printer.Yellow, "Warning: the objects of %s could not be read: %s", crd.Name, crd.Error)
-		}
+		crd.writeWarnings(p)
 	}
 	p.Warnings(o.Warnings...)
 	for _, m := range o.Migrations {
@@ -101,11 +104,30 @@ func (o Output) WriteText(p *printer.Page) {
 			p.Linef("%s: %s: %s", m.Name, m.Reason, m.Message)
 		}
 	}
-	if o.stale == 0 {
-		p.Coloredf(printer.Green, "No CRD has an old stored version (%d checked).", o.CRDsChecked)
-	} else {
+	switch {
+	case o.stale > 0:
 		p.Coloredf(printer.Yellow, "%d of %s to migrate. Run:", o.stale, printer.Counted(o.CRDsChecked, "CRD"))
 		p.Command("kubectl svm migrate --stale")
+	case o.incomplete():
+		p.Coloredf(printer.Yellow, "Not every CRD could be read, so it is not known whether one needs migrating.")
+	default:
+		p.Coloredf(printer.Green, "No CRD has an old stored version (%d checked).", o.CRDsChecked)
+	}
+}
+
+func (o Output) incomplete() bool {
+	return slices.ContainsFunc(o.CRDs, func(crd crdStatus) bool { return crd.Error != "" })
+}
+
+func (c crdStatus) writeWarnings(p *printer.Page) {
+	if c.BuiltInMigrationFailed {
+		p.Coloredf(printer.Yellow, "Warning: Kubernetes' own migrator failed on %s, so objects may be stored in any version, whatever status.storedVersions says.", c.Name)
+	}
+	if c.LostVersion != "" {
+		p.Coloredf(printer.Red, "%s cannot be listed: objects are stored in %s, which the CRD no longer has.", c.Name, c.LostVersion)
+		p.Linef("  %s.", preflight.LostVersionRemedy(c.LostVersion))
+	} else if c.Error != "" {
+		p.Coloredf(printer.Yellow, "Warning: the objects of %s could not be read: %s", c.Name, c.Error)
 	}
 }
 

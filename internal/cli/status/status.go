@@ -2,8 +2,6 @@
 package status
 
 import (
-	"slices"
-
 	"github.com/spf13/cobra"
 	"k8s.io/client-go/rest"
 
@@ -30,7 +28,7 @@ func New(env command.Env) *cobra.Command {
 		switch {
 		case *gate && out.NeedsMigration:
 			err = command.Exit{Code: command.ExitFailed}
-		case *gate && slices.ContainsFunc(out.CRDs, func(crd crdStatus) bool { return crd.Error != "" }):
+		case *gate && out.incomplete():
 			err = command.Exit{Code: command.ExitUnknown}
 		}
 		return out, err

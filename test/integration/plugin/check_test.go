@@ -70,7 +70,7 @@ func TestCheckFindsWhatObjectsWouldSuffer(t *testing.T) {
 	expect(t, h.PluginAs(blind, "check", "-f", release), 3, "forbidden")
 
 	spec["size"] = apiextensionsv1.JSONSchemaProps{Type: "Integer"}
-	expect(t, h.Plugin("check", "-f", writeCRD(h, next), "--allow-unsafe"), 1, `would refuse the schema of v2: type: Unsupported value: "Integer"`)
+	expect(t, h.Plugin("check", "-f", writeCRD(h, next), "--allow-unsafe"), 1, `would refuse it: spec.versions[1].schema.openAPIV3Schema.properties[spec].properties[size].type: Unsupported value: "Integer"`)
 
 	renamed := onlyV2(w)
 	renamed.Spec.Versions[0].Name = "v3"

@@ -62,8 +62,8 @@ func TestMainPathDroppedFieldsAreSavedFirst(t *testing.T) {
 	h, dir := shared.For(t), t.TempDir()
 	w := staleWidgets(h, harness.Widgets{Edit: noColorInV2}, 3)
 
-	expect(t, h.Plugin("migrate", w.Name(), noSettling, "--pruning=Refuse"), 1, "WouldPrune", "spec.color")
-	expect(t, h.Plugin("migrate", w.Name(), noSettling, "--backup-dir", filepath.Join(h.Kubeconfig, "in-a-file")), 1, "BackupFailed", "not a directory")
+	expect(t, h.Plugin("migrate", w.Name(), noSettling, "--pruning=Refuse", "-o", "json"), 1, "WouldPrune", "spec.color")
+	expect(t, h.Plugin("migrate", w.Name(), noSettling, "--backup-dir", filepath.Join(h.Kubeconfig, "in-a-file"), "-o", "json"), 1, "BackupFailed", "not a directory")
 	expectColors(t, h, w, 3)
 
 	result := expect(t, h.Plugin("migrate", w.Name(), noSettling, "--backup-dir", filepath.Join(dir, "originals")), 0, "drops spec.color", dir)

@@ -48,8 +48,17 @@ func TestMainPathCRDs(t *testing.T) {
 	c.awaitPass(restarted)
 	c.expectMigrations("", 4)
 
+	// Kubernetes' own migrator trims storedVersions even when it fails.
 	c.Must(controller.Stop())
+	c.SetStorageVersion(stale, "v2")
+	c.Kubectl("apply", "--server-side", "--force-conflicts", "--subresource=status", "--field-manager=migration-runner-controller", "-f", c.WriteFile("status-*.yaml", fmt.Appendf(nil,
+		`apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: %s}
+status: {storedVersions: [v2], conditions: [{type: StorageMigrating, status: "False", reason: MigrationFailed}]}`, stale.Name())))
 	c.start(exclude, "--auto-trigger-retention=1s")
+	c.awaitStored(stale.Prefix(), stale.APIVersion("v2"), 3)
+	c.awaitAllHandled()
 	c.Eventually(func(ctx context.Context) error {
 		left, err := c.migrationsOf(ctx, "")
 		if len(left) > 0 {
