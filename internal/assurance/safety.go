@@ -199,10 +199,12 @@ func (in Inventory) storedElsewhere(entry schema.GroupResource) bool {
 	})
 }
 
+const nothingCounted = "no object was found, so nothing shows which key is in use"
+
 func (in Inventory) somethingWasCounted() []objection {
 	counted := func(c Counted) bool { return !in.LeftOut(c.Subject) && (c.Count.Objects > 0 || c.Err != nil) }
 	if in.AboutKeys() && !slices.ContainsFunc(in.Resources, counted) {
-		return unknownf("no object was found, so nothing shows which key is in use")
+		return unknownf(nothingCounted)
 	}
 	return nil
 }

@@ -12,15 +12,20 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/svm-controller/svm-controller/internal/assurance"
 	"github.com/svm-controller/svm-controller/internal/cli/check"
+	inspectcmd "github.com/svm-controller/svm-controller/internal/cli/inspect"
 	"github.com/svm-controller/svm-controller/internal/cli/printer"
+	rotatecmd "github.com/svm-controller/svm-controller/internal/cli/rotate"
 	statuscmd "github.com/svm-controller/svm-controller/internal/cli/status"
 	"github.com/svm-controller/svm-controller/internal/cli/verify"
 	"github.com/svm-controller/svm-controller/internal/encryption"
+	"github.com/svm-controller/svm-controller/internal/inspect"
 	"github.com/svm-controller/svm-controller/internal/migrate"
 	"github.com/svm-controller/svm-controller/internal/preflight"
+	"github.com/svm-controller/svm-controller/internal/rotate"
 	"github.com/svm-controller/svm-controller/internal/selection"
 	"github.com/svm-controller/svm-controller/internal/status"
 	"github.com/svm-controller/svm-controller/internal/storage"
@@ -124,6 +129,34 @@ func fullVerification() assurance.Report {
 	}
 }
 
+func fullInspection() inspect.Result {
+	secrets, vault := schema.GroupResource{Resource: "secrets"}, encryption.Key{Provider: "kms", Name: "vault", IDHash: "sha256:0123"}
+	summary := storage.Summary{Sets: []storage.ValueSet{
+		{Class: storage.Class{Resource: secrets, Key: encryption.Key{Provider: "aescbc", Name: escapes}, State: storage.WrongKey}, Objects: 1, Paths: []string{"/registry/secrets/a/" + escapes}},
+		{Class: storage.Class{Resource: secrets, Key: encryption.Plaintext(), APIVersion: "v1", State: storage.Readable, Exposed: true}, Objects: 1, Paths: []string{"/registry/secrets/a/two"}},
+		{Class: storage.Class{Resource: secrets, Key: vault, KeyID: "id-7", State: storage.NotTried}, Objects: 5},
+	}}
+	return inspect.Result{Contents: assurance.JudgeContents(summary, nil), Warnings: []string{"the file has no hash"}}
+}
+
+func fullFileReport() assurance.FileReport {
+	return assurance.FileReport{
+		Judgement: assurance.Judgement{Verdict: assurance.Safe, Reasons: []string{escapes}}, Advice: []string{"Keep aescbc:k1"}, Warnings: []string{"There is no way back."},
+		Ciphertext: true, Secrets: true, Counters: true, CurrentShown: true, APIServers: 2, Problems: fullInspection().Problems,
+		Changes: []assurance.WriteChange{{Resource: "secrets", From: encryption.Plaintext(), To: encryption.Key{Provider: "aescbc", Name: "k2"}}},
+	}
+}
+
+func fullRotation(m migrate.Migration) rotate.Result {
+	return rotate.Result{
+		Plan: rotate.Plan{
+			Stages: []rotate.Stage{rotate.AddKey, rotate.WriteKey, rotate.Migrate, rotate.Verify, rotate.RemoveKey}, Done: 2, Resumed: true, Resources: []string{"secrets"},
+			NewKeys: []encryption.Key{{Provider: "secretbox", Name: "k2"}}, OldKeys: []encryption.Key{{Provider: "aescbc", Name: escapes}}, Archive: "encryption.retired-1.yaml",
+		},
+		Migrations: migrate.Migrations{m}, Warnings: []string{"the servers show no hash"}, Unfinished: true,
+	}
+}
+
 // releasedOutputs has each command's output with every field filled, and with as few as can be.
 func releasedOutputs() map[string]printer.Result {
 	local := migrate.FromObject(new(fullObject()))
@@ -137,14 +170,17 @@ func releasedOutputs() map[string]printer.Result {
 		"retry":         printer.Migrations{}.With(submitted[1:], "kubectl svm wait secrets-9qd4m"),
 		"status": statuscmd.NewOutput(status.Result{
 			CRDs: append(fullCRDs(), make([]preflight.Stored, 6)...), Migrations: []svmv1.StorageVersionMigration{fullObject(), newObject()},
-			Warnings: []string{"something could not be read"},
-			Servers: status.Servers{Live: 3, Disagree: true, Gap: "reached 2 of 3", Reached: []status.Server{
+			Warnings: []string{"something could not be read"}, Unlistable: []status.Unlistable{{Resource: "secrets", Error: escapes}},
+			Servers: status.Servers{Live: 3, NotReady: []status.NotReady{{Name: "apiserver-b", Checks: []string{"informer-sync"}}}, Disagree: true, Gap: "reached 2 of 3", Reached: []status.Server{
 				{Name: "apiserver-a", Encrypts: true, ConfigHash: "sha256:fedcba9876543210", KeysWritten: []string{"aescbc:k1"}, KMSKeyIDHashes: []string{"sha256:0123"}, FailedReloads: 4},
 				{Name: "apiserver-b"},
 			}},
 		}),
 		"status-empty": statuscmd.NewOutput(status.Result{}),
 		"check":        check.NewOutput(fullReports()),
+		"inspect":      inspectcmd.NewOutput(fullInspection()),
+		"check-keys":   check.NewKeysOutput(fullFileReport(), "kubectl svm migrate --encryption-config next.yaml"),
+		"rotate":       rotatecmd.NewOutput(fullRotation(local), false, false),
 		"verify":       verify.NewOutput(fullVerification(), true),
 		"verify-empty": verify.NewOutput(assurance.Report{Judgement: assurance.Judgement{Verdict: assurance.Safe}}, true),
 	}

@@ -9,6 +9,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apiserver/pkg/apis/apiserver"
+	"k8s.io/apiserver/pkg/storage/value"
 
 	"github.com/svm-controller/svm-controller/internal/catalog"
 )
@@ -22,25 +23,43 @@ type Config struct {
 	// Entries are the resources and wildcards that the rules name, each once.
 	Entries []schema.GroupResource
 	// rules has the rules that name each entry. kube-apiserver joins them.
-	rules map[schema.GroupResource][]*rule
+	rules   map[schema.GroupResource][]*rule
+	ordered []*rule
+	// resaved has the hashes of the same text with other line ends, or a byte order mark.
+	resaved []string
+	refusal error
 }
 
-type rule struct{ keys []configuredKey }
+type rule struct {
+	entries []schema.GroupResource
+	keys    []*configuredKey
+}
 
 type configuredKey struct {
 	Key
-	// secret is empty if it was blanked, and for identity and KMS.
+	// prefix starts each value under the key. It is empty for identity.
+	prefix string
+	// secret is decoded. It is empty if it was blanked, and for identity and KMS.
 	secret string
+	plugin *apiserver.KMSConfiguration
+	// transformer is nil without a secret, and for KMS until ConnectKMS.
+	transformer value.Read
 }
 
 func newConfig(hash string, rules []apiserver.ResourceConfiguration) (*Config, error) {
 	c := &Config{Hash: hash, rules: map[schema.GroupResource][]*rule{}}
 	for i, given := range rules {
 		added := &rule{}
-		for _, provider := range given.Providers {
+		for j, provider := range given.Providers {
 			kind, keys := keyList(provider)
-			for _, key := range keys {
-				added.keys = append(added.keys, configuredKey{Key{Provider: kind, Name: key.Name}, blanked.ReplaceAllString(key.Secret, "")})
+			for k, key := range keys {
+				configured, err := newKey(kind, key, provider.KMS)
+				if err != nil {
+					return nil, err
+				}
+				if added.keys = append(added.keys, configured); configured.Local() && configured.secret == "" && c.refusal == nil {
+					c.refusal = fmt.Errorf("resources[%d].providers[%d].%s.keys[%d].secret is empty or a placeholder", i, j, kind, k)
+				}
 			}
 		}
 		for j, name := range given.Resources {
@@ -51,11 +70,18 @@ func newConfig(hash string, rules []apiserver.ResourceConfiguration) (*Config, e
 			if c.rules[entry] == nil {
 				c.Entries = append(c.Entries, entry)
 			}
-			c.rules[entry] = append(c.rules[entry], added)
+			c.rules[entry], added.entries = append(c.rules[entry], added), append(added.entries, entry)
 		}
+		c.ordered = append(c.ordered, added)
 	}
 	return c, nil
 }
+
+// Refusal says why kube-apiserver would not load these very bytes, although Read took them.
+func (c *Config) Refusal() error { return c.refusal }
+
+// HasHash reports whether a server that shows this hash has loaded this text, however its lines end.
+func (c *Config) HasHash(hash string) bool { return hash == c.Hash || slices.Contains(c.resaved, hash) }
 
 func keyList(provider apiserver.ProviderConfiguration) (kind string, keys []apiserver.Key) {
 	switch {
@@ -71,18 +97,26 @@ func keyList(provider apiserver.ProviderConfiguration) (kind string, keys []apis
 	return Identity, []apiserver.Key{{}}
 }
 
-// keysFor yields the keys that read a resource, of which the first writes it. The closest entry wins.
-func (c *Config) keysFor(resource schema.GroupResource) iter.Seq[configuredKey] {
+// EntryOf returns the closest entry that covers a resource, or zero.
+func (c *Config) EntryOf(resource schema.GroupResource) schema.GroupResource {
 	resource = catalog.Store(resource)
-	rules := c.rules[resource]
-	for _, group := range []string{resource.Group, wildcard} {
-		if rules == nil {
-			rules = c.rules[schema.GroupResource{Group: group, Resource: wildcard}]
+	for _, entry := range []schema.GroupResource{resource, {Group: resource.Group, Resource: wildcard}, {Group: wildcard, Resource: wildcard}} {
+		if c.rules[entry] != nil && !resource.Empty() {
+			return entry
 		}
 	}
-	return func(yield func(configuredKey) bool) {
+	return schema.GroupResource{}
+}
+
+// keysFor yields the keys that read a resource, of which the first writes it.
+func (c *Config) keysFor(resource schema.GroupResource) iter.Seq[*configuredKey] {
+	return keysOf(c.rules[c.EntryOf(resource)])
+}
+
+func keysOf(rules []*rule) iter.Seq[*configuredKey] {
+	return func(yield func(*configuredKey) bool) {
 		for _, rule := range rules {
-			if slices.ContainsFunc(rule.keys, func(key configuredKey) bool { return !yield(key) }) {
+			if slices.ContainsFunc(rule.keys, func(key *configuredKey) bool { return !yield(key) }) {
 				return
 			}
 		}
@@ -116,9 +150,19 @@ func (c *Config) Covers(resource schema.GroupResource) bool {
 // and name, and is not seen to have its secret too.
 func (c *Config) WriteKeyIsAmbiguous(resource schema.GroupResource) bool {
 	keys := slices.Collect(c.keysFor(resource))
-	return len(keys) > 1 && keys[0].Local() && slices.ContainsFunc(keys[1:], func(other configuredKey) bool {
+	return len(keys) > 1 && keys[0].Local() && slices.ContainsFunc(keys[1:], func(other *configuredKey) bool {
 		return other.Key == keys[0].Key && (other.secret == "" || other.secret != keys[0].secret)
 	})
+}
+
+// AllKeys returns the keys of every rule, each once.
+func (c *Config) AllKeys() (keys []Key) {
+	for key := range keysOf(c.ordered) {
+		if !slices.Contains(keys, key.Key) {
+			keys = append(keys, key.Key)
+		}
+	}
+	return keys
 }
 
 // EntryName returns an entry as the file spells it.

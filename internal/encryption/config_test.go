@@ -127,3 +127,25 @@ func TestOneNameForTwoKeys(t *testing.T) {
 		}
 	}
 }
+
+func TestRefusalOfWhatOnlyReadTakes(t *testing.T) {
+	whole := strings.Replace(sample, "REDACTED", secret, 1)
+	for text, want := range map[string]string{
+		whole: "<nil>", "\ufeff" + strings.ReplaceAll(whole, "\n", "\r\n"): "<nil>",
+		sample: "resources[1].providers[0].aesgcm.keys[1].secret", "# cl\xe9s\n" + whole: "UTF-8",
+	} {
+		if got := fmt.Sprint(read(t, text).Refusal()); !strings.Contains(got, want) {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+	if resaved := read(t, "\ufeff"+strings.ReplaceAll(whole, "\n", "\r\n")); !resaved.HasHash(Hash(whole)) || resaved.HasHash(Hash(sample)) {
+		t.Error("the hash of the same text is not told from that of another")
+	}
+}
+
+func TestNoWildcardCoversWhatIsNoResource(t *testing.T) {
+	file := read(t, header+"- {resources: ['*.*'], providers: [identity: {}]}")
+	if file.Covers(schema.GroupResource{}) || !file.Covers(schema.GroupResource{Resource: "services"}) {
+		t.Error("*.* must cover every resource, and nothing else")
+	}
+}

@@ -32,7 +32,7 @@ func (c *Config) Select(stores []catalog.Resource, unreadable map[schema.GroupVe
 			unreachable = append(unreachable, turnedOff(entry.Group, stores)...)
 		}
 	}
-	if c.Covers(schema.GroupResource{Resource: "services"}) { // Their rule also encrypts the allocated ports and addresses.
+	if c.Covers(schema.GroupResource{Resource: wildcard}) {
 		unreachable = append(unreachable, "the API server's own records, such as ranges/servicenodeports (in no discovery document)")
 	}
 	slices.Sort(unreachable)

@@ -1,6 +1,7 @@
 package encryption
 
 import (
+	"bytes"
 	"encoding/base64"
 	"encoding/json"
 	"errors"
@@ -38,35 +39,69 @@ var (
 
 // Read loads an EncryptionConfiguration as kube-apiserver does, but allows blanked secrets and calls no KMS plugin.
 func Read(in io.Reader) (*Config, error) {
-	data, err := io.ReadAll(io.LimitReader(in, maxBytes+1))
+	data, err := ReadText(in)
 	if err != nil {
 		return nil, err
 	}
+	return Parse(data)
+}
+
+// ReadText reads no more than Parse needs to accept or refuse a file.
+func ReadText(in io.Reader) ([]byte, error) { return io.ReadAll(io.LimitReader(in, maxBytes+1)) }
+
+// Parse is Read for a file's bytes.
+func Parse(data []byte) (*Config, error) {
 	if len(data) > maxBytes {
 		return nil, errors.New("larger than 1 MiB, so not an EncryptionConfiguration")
 	}
-	parsed, err := decode(data)
+	text, _, err := transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), data)
+	if err != nil {
+		return nil, invalidYAML(err)
+	}
+	parsed, err := decode(text)
 	if err == nil {
 		err = validate(parsed.DeepCopy())
 	}
 	if err != nil {
 		return nil, errors.New(likeASecret.ReplaceAllString(err.Error(), "..."))
 	}
-	return newConfig(Hash(string(data)), parsed.Resources)
+	config, err := newConfig(Hash(string(data)), parsed.Resources)
+	if err != nil {
+		return nil, err
+	}
+	config.resaved = resavedHashes(string(text))
+	if !bytes.Equal(text, data) {
+		if _, err := decodeAsServer(data); err != nil {
+			config.refusal = errors.New("kube-apiserver cannot read it as it is saved: save it as UTF-8, without a byte order mark")
+		}
+	}
+	return config, nil
 }
 
-func decode(data []byte) (*apiserver.EncryptionConfiguration, error) {
-	text, _, err := transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), data)
-	var document yaml.Node
-	if err == nil && !json.Valid(text) { // JSON has escapes that the YAML parser refuses, and no aliases.
-		err = yaml.Unmarshal(text, &document)
+func resavedHashes(text string) (hashes []string) {
+	text = strings.ReplaceAll(text, "\r\n", "\n")
+	for _, lines := range []string{text, strings.TrimSuffix(text, "\n"), text + "\n"} {
+		for _, saved := range []string{lines, strings.ReplaceAll(lines, "\n", "\r\n")} {
+			hashes = append(hashes, Hash(saved), Hash("\ufeff"+saved))
+		}
 	}
-	if err != nil {
-		return nil, invalidYAML(err)
+	return hashes
+}
+
+func decode(text []byte) (*apiserver.EncryptionConfiguration, error) {
+	var document yaml.Node
+	if !json.Valid(text) { // JSON has escapes that the YAML parser refuses, and no aliases.
+		if err := yaml.Unmarshal(text, &document); err != nil {
+			return nil, invalidYAML(err)
+		}
 	}
 	if nodes, size := maxNodes, maxBytes; !fits(&document, &nodes, &size) {
 		return nil, fmt.Errorf("with its aliases expanded, it has more than %d nodes or 1 MiB", maxNodes)
 	}
+	return decodeAsServer(text)
+}
+
+func decodeAsServer(text []byte) (*apiserver.EncryptionConfiguration, error) {
 	scheme := runtime.NewScheme()
 	if err := errors.Join(apiserver.AddToScheme(scheme), apiserverv1.AddToScheme(scheme)); err != nil {
 		return nil, err

@@ -21,15 +21,18 @@ import (
 // Result is the state of one cluster.
 type Result struct {
 	CRDs       []preflight.Stored
+	CRDsUnread bool
 	Migrations []svmv1.StorageVersionMigration // unfinished, or failed with no success since
 	Servers    Servers
-	Warnings   []string // what could not be read
+	Unlistable []Unlistable // besides the CRDs' resources
+	Warnings   []string     // what could not be read
 }
 
 // Servers is what the API servers say of their encryption.
 type Servers struct {
 	Live      int
 	Reached   []Server
+	NotReady  []NotReady
 	Encrypted []string // the resources that they have been seen to encrypt
 	Disagree  bool     // on the EncryptionConfiguration or a KMS key ID
 	Gap       string   // Why some may not have been reached.
@@ -49,8 +52,14 @@ func Run(ctx context.Context, config *rest.Config) (result Result, err error) {
 	if err != nil {
 		return result, err
 	}
-	if result.CRDs, err = cluster.Status(ctx); err != nil {
+	// CRDs that are under a lost key must not hide what else is wrong.
+	if result.CRDs, err = cluster.Status(ctx); apierrors.IsInternalError(err) || apierrors.IsTooManyRequests(err) {
+		result.CRDsUnread = true
+	} else if err != nil {
 		return result, err
+	}
+	if result.Unlistable, err = unlistable(ctx, config, result.CRDs); err != nil {
+		result.Warnings = append(result.Warnings, "the built-in resources could not be tried: "+err.Error())
 	}
 	client, err := svmclient.New(config)
 	if err != nil {
@@ -86,7 +95,7 @@ func ReadServers(ctx context.Context, config *rest.Config) Servers {
 	if err != nil {
 		return Servers{Gap: err.Error()}
 	}
-	servers := Servers{Live: len(state.Leases), Encrypted: state.Encryption().Resources, Gap: state.Gap}
+	servers := Servers{Live: len(state.Leases), Encrypted: state.Encryption().Resources, Gap: state.Gap, NotReady: notReady(ctx, state)}
 	if state.NoMetrics {
 		return servers
 	}

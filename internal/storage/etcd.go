@@ -1,11 +1,9 @@
 package storage
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"path"
 	"slices"
 	"strings"
 	"time"
@@ -47,7 +45,7 @@ func OpenEtcd(config EtcdConfig) (*Etcd, error) {
 	if err != nil {
 		return nil, err
 	}
-	e := &Etcd{prefix: strings.TrimSuffix(path.Join("/", cmp.Or(config.Prefix, defaultPrefix)), "/") + "/"}
+	e := &Etcd{prefix: KeyPrefix(config.Prefix)}
 	open := func(servers, dirs []string) error {
 		client, err := clientv3.New(clientv3.Config{Endpoints: servers, TLS: tlsConfig, MaxCallRecvMsgSize: maxPageBytes, Logger: zap.NewNop()})
 		if err == nil {

@@ -70,41 +70,66 @@ type Decoder struct {
 
 // FormOf reads a value of a resource.
 func (d Decoder) FormOf(ctx context.Context, resource schema.GroupResource, v Value) Form {
-	header, encrypted := bytes.CutPrefix(v.Data, []byte(encryption.Prefix))
-	if !encrypted {
+	if !bytes.HasPrefix(v.Data, []byte(encryption.Prefix)) {
 		return plainForm(v.Data)
 	}
-	const provider, version, rest = 0, 1, 2
-	parts := bytes.SplitN(header, []byte(":"), rest+1)
-	var names []string
-	if len(parts) > rest && len(parts[provider]) > 0 && string(parts[provider]) != encryption.Identity && len(header)-len(parts[rest]) <= maxHeader {
-		names = d.namesAt(resource, string(parts[provider]), parts[rest])
-	}
-	if len(names) == 0 {
-		return Form{Key: encryption.Key{Provider: "unknown"}}
-	}
-	form := Form{Key: encryption.Key{Provider: string(parts[provider]), Name: names[0]}}
-	if len(names) > 1 && len(names[0])-len(names[1]) < beyondChance {
+	h := d.headerOf(resource, v.Data)
+	form := Form{Key: h.key()}
+	if len(h.names) > 1 && len(h.names[0])-len(h.names[1]) < beyondChance {
 		form.Proof = Ambiguous
-	}
-	var envelope kmsv2.EncryptedObject
-	if form.Key.Provider == encryption.KMS && string(parts[version]) == "v2" && proto.Unmarshal(parts[rest][len(names[0])+1:], &envelope) == nil {
-		form.Key.IDHash = encryption.Hash(envelope.GetKeyID())
 	}
 	if d.File == nil {
 		return form
 	}
 	isObject := func(plaintext []byte) bool { return plainForm(plaintext).Proof != Unrecognised }
-	for i, name := range names {
-		key := encryption.Key{Provider: form.Key.Provider, Name: name}
-		switch tried, decrypted := d.File.Decrypt(ctx, resource, key, d.Prefix+v.Path, parts[rest][len(name)+1:], isObject); {
+	for i, name := range h.names {
+		key := encryption.Key{Provider: h.provider, Name: name}
+		switch tried, decrypted := d.File.Decrypt(ctx, resource, key, d.Prefix+v.Path, h.rest[len(name)+1:], isObject); {
 		case decrypted:
+			key.IDHash = form.Key.IDHash
 			return Form{Key: key, Proof: Decrypted}
 		case tried && i == 0:
 			form.Proof = WrongSecret
 		}
 	}
 	return form
+}
+
+// header is what an encrypted value says about its key.
+type header struct {
+	provider string
+	// names are those that rest, which is "name:ciphertext", can begin with. A damaged value has none.
+	names []string
+	rest  []byte
+	// keyID is set for KMS v2.
+	keyID string
+}
+
+func (d Decoder) headerOf(resource schema.GroupResource, data []byte) header {
+	const provider, version, rest = 0, 1, 2
+	parts := bytes.SplitN(data[len(encryption.Prefix):], []byte(":"), rest+1)
+	if len(parts) <= rest || len(parts[provider]) == 0 || string(parts[provider]) == encryption.Identity || len(parts[provider])+len(parts[version]) > maxHeader {
+		return header{}
+	}
+	h := header{provider: string(parts[provider]), rest: parts[rest]}
+	h.names = d.namesAt(resource, h.provider, h.rest)
+	if len(h.names) > 0 && h.provider == encryption.KMS && string(parts[version]) == "v2" {
+		if envelope := new(kmsv2.EncryptedObject); proto.Unmarshal(h.rest[len(h.names[0])+1:], envelope) == nil {
+			h.keyID = envelope.GetKeyID()
+		}
+	}
+	return h
+}
+
+func (h header) key() encryption.Key {
+	if len(h.names) == 0 {
+		return encryption.Key{Provider: "unknown"}
+	}
+	key := encryption.Key{Provider: h.provider, Name: h.names[0]}
+	if h.keyID != "" {
+		key.IDHash = encryption.Hash(h.keyID)
+	}
+	return key
 }
 
 // namesAt returns the known names that "name:ciphertext" can begin with, longest first, or else a guess.
@@ -132,16 +157,16 @@ func (d Decoder) namesAt(resource schema.GroupResource, provider string, data []
 	if len(names) > 0 {
 		return names
 	}
-	header := data[:min(len(data), maxHeader)]
-	for i, char := range header {
+	start := data[:min(len(data), maxHeader)]
+	for i, char := range start {
 		if endsAt(i) {
-			return []string{string(header[:i])}
+			return []string{string(start[:i])}
 		}
 		if char < ' ' || char > '~' {
 			break
 		}
 	}
-	if name, _, found := bytes.Cut(header, []byte(":")); found {
+	if name, _, found := bytes.Cut(start, []byte(":")); found {
 		return []string{string(name)}
 	}
 	return nil

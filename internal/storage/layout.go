@@ -49,7 +49,7 @@ func NewLayout() Layout {
 }
 
 // ResourceOf returns the resource that a path belongs to. An unknown directory
-// gets a group that only "*.*" covers. The API server's own records are no resource, but have the rule of the one that is returned.
+// gets a group that only "*.*" covers. The API server's own records get none: it encrypts them under no rule.
 func (l Layout) ResourceOf(path string) (resource schema.GroupResource, isResource bool) {
 	first, rest, _ := strings.Cut(path, "/")
 	second, _, _ := strings.Cut(rest, "/")
@@ -59,10 +59,8 @@ func (l Layout) ResourceOf(path string) (resource schema.GroupResource, isResour
 		}
 	}
 	switch {
-	case first == "ranges":
-		return schema.GroupResource{Resource: "services"}, false
-	case first == "masterleases", first == "peerserverleases":
-		return schema.GroupResource{Resource: first}, false
+	case first == "ranges", first == "masterleases", first == "peerserverleases":
+		return schema.GroupResource{}, false
 	case strings.Contains(first, "."):
 		return schema.GroupResource{Group: first, Resource: second}, true
 	}

@@ -4,6 +4,7 @@ package storage
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"path"
@@ -26,8 +27,15 @@ type Value struct {
 
 // Source yields stored values.
 type Source interface {
-	// Scan calls each for every value below dir, which ends in a slash or is empty for all of them.
+	// Scan calls each, in any order, for every value below dir, which ends in a slash or is empty for all of them.
 	Scan(ctx context.Context, dir string, each func(Value)) error
+	// Prefix returns what comes before a Value's Path in its etcd key.
+	Prefix() string
+}
+
+// KeyPrefix returns the Prefix of a Source, from the value of --etcd-prefix.
+func KeyPrefix(flag string) string {
+	return strings.TrimSuffix(path.Join("/", cmp.Or(flag, defaultPrefix)), "/") + "/"
 }
 
 // Object is a stored object without its contents.
@@ -67,8 +75,8 @@ func (d Decoder) ScanOutside(ctx context.Context, source Source, dirs, known []s
 		if unseen = slices.DeleteFunc(unseen, holds); slices.ContainsFunc(dirs, holds) {
 			return
 		}
-		resource, isResource := layout.ResourceOf(v.Path)
-		if !bytes.HasPrefix(v.Data, []byte(encryption.Prefix)) && (!isResource || d.File == nil || !d.File.Covers(resource)) {
+		resource, _ := layout.ResourceOf(v.Path)
+		if !bytes.HasPrefix(v.Data, []byte(encryption.Prefix)) && (d.File == nil || !d.File.Covers(resource)) {
 			return
 		}
 		form := d.FormOf(ctx, resource, v)

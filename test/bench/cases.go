@@ -23,6 +23,7 @@ func allCases() []benchCase {
 		{"large-secrets", (*bench).largeSecrets},
 		{"million", (*bench).million},
 		{"large-server", (*bench).largeServer},
+		{"inspect", (*bench).inspectSnapshot},
 		{"idle", (*bench).idle},
 	}
 }

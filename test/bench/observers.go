@@ -104,10 +104,12 @@ func firstWrite(c *harness.Cluster) observer {
 
 // peakMiB reads the high-water mark of a process's resident memory. The one that wait reports
 // would include this process's, from before the exec.
-func peakMiB(pid int) (float64, error) {
-	kib, err := strconv.ParseFloat(procField(fmt.Sprintf("/proc/%d/status", pid), "VmHWM"), 64)
+func peakMiB(pid int) (float64, error) { return statusMiB(pid, "VmHWM") }
+
+func statusMiB(pid int, field string) (float64, error) {
+	kib, err := strconv.ParseFloat(procField(fmt.Sprintf("/proc/%d/status", pid), field), 64)
 	if err != nil {
-		return 0, fmt.Errorf("reading the controller's peak memory, which needs Linux's /proc: %w", err)
+		return 0, fmt.Errorf("reading a process's memory, which needs Linux's /proc: %w", err)
 	}
 	return kib / 1024, nil
 }

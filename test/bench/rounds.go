@@ -9,6 +9,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/version"
+
 	"github.com/svm-controller/svm-controller/test/harness"
 )
 
@@ -18,6 +20,7 @@ type bench struct {
 	log io.Writer
 
 	clusters []*harness.Cluster
+	version  *version.Info
 	timings  []timing
 }
 
@@ -31,13 +34,9 @@ func (b *bench) runCase(ctx context.Context, c benchCase) (result, error) {
 	if err != nil {
 		return result{}, err
 	}
-	version, err := b.clusters[0].Kube.Discovery().ServerVersion()
-	if err != nil {
-		return result{}, err
-	}
 	r.Timings = b.timings
 	r.Setting = fmt.Sprintf("%s, Kubernetes %s.%s, %s, %s/%s, %d cores%s", time.Now().UTC().Format(time.DateOnly),
-		version.Major, version.Minor, runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), hardware())
+		b.version.Major, b.version.Minor, runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), hardware())
 	if len(b.controllerFlags) > 0 {
 		r.Title += fmt.Sprintf(", controller flags %v", b.controllerFlags)
 	}
@@ -95,6 +94,9 @@ func (b *bench) compare(ctx context.Context, contenders ...*contender) error {
 }
 
 func (c *contender) runOnce(ctx context.Context) (sample, error) {
+	if c.workload.makeStale == nil { // The method only reads, and checks its own result.
+		return c.method(ctx, c.workload)
+	}
 	if err := c.workload.makeStale(ctx); err != nil {
 		return sample{}, fmt.Errorf("making objects stale: %w", err)
 	}

@@ -62,12 +62,15 @@ func (w *workload) measure(ctx context.Context, migrate func(context.Context) er
 
 // newWorkload starts a cluster that syncs to disk and keeps no audit log, as many real ones do.
 func (b *bench) newWorkload(ctx context.Context, options harness.Options) (*workload, error) {
-	options.Fsync, options.NoAudit, options.EtcdQuotaBytes = true, true, 8<<30
+	options.Realistic, options.NoAudit, options.EtcdQuotaBytes = true, true, 8<<30
 	c, err := harness.Start(ctx, options)
 	if err != nil {
 		return nil, err
 	}
 	b.clusters = append(b.clusters, c)
+	if b.version, err = c.Kube.Discovery().ServerVersion(); err != nil {
+		return nil, err
+	}
 	if err := errors.Join(c.Install(ctx), c.EnsureNamespace(ctx, namespace)); err != nil {
 		return nil, err
 	}

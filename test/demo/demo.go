@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"strings"
 
@@ -14,7 +15,6 @@ import (
 
 const (
 	oldKey    = "k1"
-	newKey    = "k2"
 	namespace = "demo"
 
 	request = `apiVersion: svm.dev/v1
@@ -29,11 +29,12 @@ type demo struct {
 	options
 	screen *screen
 
-	cluster    *harness.Cluster
-	crd        harness.Widgets
-	controller *harness.Process
-	plugin     string
-	before     harness.Snapshot
+	cluster         *harness.Cluster
+	crd             harness.Widgets
+	controller      *harness.Process
+	plugin          string
+	keyFile, newKey string
+	before          harness.Snapshot
 }
 
 func (d *demo) run(ctx context.Context) error {
@@ -47,12 +48,11 @@ func (d *demo) run(ctx context.Context) error {
 		do    func(context.Context) error
 	}{
 		{"Start etcd and kube-apiserver (the first run fetches and builds them)", d.start},
-		{"Store objects, then change the key and the storage version", d.makeStale},
-		{"Is it safe to drop the old key?", func(ctx context.Context) error { return d.verify(ctx, 1) }},
-		{"Migrate the Secrets", d.migrateSecrets},
-		{"Migrate the Widgets", d.migrateWidgets},
-		{"Look into etcd again", d.inspect},
-		{"Is it safe to drop the old key now?", func(ctx context.Context) error { return d.verify(ctx, 0) }},
+		{"Store objects, then change the storage version", d.makeStale},
+		{"Check a file that has a new secret under the old key's name", d.checkBadFile},
+		{"Rotate the key, with the plugin", d.rotate},
+		{"Migrate the Widgets, with the controller", d.migrateWidgets},
+		{"Look into etcd again", d.lookAgain},
 	}
 	for i, step := range steps {
 		d.screen.heading(fmt.Sprintf("%d/%d  %s", i+1, len(steps), step.title))
@@ -102,29 +102,25 @@ func (d *demo) makeStale(ctx context.Context) (err error) {
 	if err := c.SetStorageVersion(ctx, d.crd, "v2"); err != nil {
 		return err
 	}
-	d.screen.print("Creating %d Secrets under the key %s, then restarting kube-apiserver to write with %s.", d.secrets, oldKey, newKey)
+	d.screen.print("Creating %d Secrets under the key %s.", d.secrets, oldKey)
 	if err := c.SeedSecrets(ctx, namespace, d.secrets, 1024); err != nil {
 		return err
 	}
-	if err := c.RotateKeys(ctx, harness.EncryptSecrets(newKey, oldKey)); err != nil {
+	d.keyFile = filepath.Join(c.Dir, "encryption.yaml")
+	if err := os.WriteFile(d.keyFile, []byte(harness.EncryptSecrets(oldKey)), 0o600); err != nil {
 		return err
 	}
 	if d.before, err = c.Snapshot(ctx, harness.Secrets); err != nil {
 		return err
 	}
-	d.screen.print("Neither change touched what was already stored.")
 	return d.showEtcd(ctx)
 }
 
-func (d *demo) migrateSecrets(ctx context.Context) (err error) {
+func (d *demo) migrateWidgets(ctx context.Context) (err error) {
 	d.screen.command("svm-controller &")
 	if d.controller, err = d.cluster.StartController(ctx); err != nil {
 		return err
 	}
-	return d.migrate(ctx, "rotate-secrets", "{resource: secrets}\n  encryption: {keyName: "+newKey+"}")
-}
-
-func (d *demo) migrateWidgets(ctx context.Context) error {
 	return d.migrate(ctx, "upgrade-widgets", "{group: "+d.crd.Group+", resource: widgets}")
 }
 
@@ -157,11 +153,11 @@ func (d *demo) migrate(ctx context.Context, name, spec string) error {
 	return nil
 }
 
-func (d *demo) inspect(ctx context.Context) error {
+func (d *demo) lookAgain(ctx context.Context) error {
 	c := d.cluster
 	if err := errors.Join(
 		d.showEtcd(ctx),
-		c.ExpectStored(ctx, harness.SecretsPrefix, map[string]int{newKey: d.secrets}),
+		c.ExpectStored(ctx, harness.SecretsPrefix, map[string]int{d.newKey: d.secrets}),
 		c.ExpectStored(ctx, d.crd.Prefix(), map[string]int{d.crd.APIVersion("v2"): d.widgets}),
 	); err != nil {
 		return err
@@ -189,27 +185,9 @@ func (d *demo) showEtcd(ctx context.Context) error {
 	}
 	const row = "  %-8s  %-7s %6d   %-7s %6d"
 	d.screen.print("\netcd holds:")
-	d.screen.print(row, "Secrets", "key "+oldKey, secrets[oldKey], "key "+newKey, secrets[newKey])
+	d.screen.print(row, "Secrets", "key "+oldKey, secrets[oldKey], "new key", secrets[d.newKey])
 	d.screen.print(row+"   storedVersions: [%s]", "Widgets", "v1", widgets[d.crd.APIVersion("v1")], "v2", widgets[d.crd.APIVersion("v2")],
 		strings.Join(crd.Status.StoredVersions, ", "))
-	return nil
-}
-
-func (d *demo) verify(ctx context.Context, wantExitCode int) error {
-	args := []string{"verify", "secrets", "--key", newKey}
-	d.screen.command("kubectl svm " + strings.Join(args, " "))
-	plugin, err := d.cluster.StartPlugin(d.cluster.Config, args...)
-	if err != nil {
-		return err
-	}
-	result, err := plugin.Wait(ctx)
-	if err != nil {
-		return err
-	}
-	if result.ExitCode != wantExitCode {
-		return fmt.Errorf("verify should exit with %d, but gave %s", wantExitCode, result)
-	}
-	d.screen.print("%s", result.Stdout)
 	return nil
 }
 
@@ -218,8 +196,8 @@ func (d *demo) waitForUser(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	d.screen.print("export KUBECONFIG=%q\nexport PATH=\"%s:%s:$PATH\"\nkubectl svm status\nkubectl svm verify secrets --key %s --etcd-servers %s",
-		d.cluster.Kubeconfig, filepath.Dir(d.plugin), filepath.Dir(kubectl), newKey, d.cluster.EtcdURL)
+	d.screen.print("export KUBECONFIG=%q\nexport PATH=\"%s:%s:$PATH\"\nkubectl svm status\nkubectl svm inspect --encryption-config %q --etcd-servers %s",
+		d.cluster.Kubeconfig, filepath.Dir(d.plugin), filepath.Dir(kubectl), d.keyFile, d.cluster.EtcdURL)
 	<-ctx.Done()
 	return nil
 }

@@ -122,7 +122,7 @@ func (s *APIServer) run(ctx context.Context) error {
 
 // Launch starts a stopped server without waiting, for one that will never be ready.
 func (s *APIServer) Launch() error {
-	process, err := s.cluster.StartProcess(s.name, exec.Command(s.command[0], s.args()...))
+	process, err := s.cluster.startServer(s.name, exec.Command(s.command[0], s.args()...))
 	if err == nil {
 		s.Process = process
 	}

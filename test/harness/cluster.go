@@ -38,8 +38,8 @@ type Options struct {
 	EtcdQuotaBytes int64
 	// Kine, if set, stands in for etcd.
 	Kine Kine
-	// Fsync makes etcd sync to disk as it does in production.
-	Fsync bool
+	// Realistic makes etcd sync to disk, and the servers collect garbage as often as they do in production.
+	Realistic bool
 }
 
 // Clients reach an API server as a member of system:masters, with no client-side rate limit.

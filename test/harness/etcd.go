@@ -49,7 +49,7 @@ func (c *Cluster) etcdCommand(ctx context.Context, address, data string) (*exec.
 		"--listen-peer-urls=http://127.0.0.1:0",
 		"--log-level=error",
 		fmt.Sprintf("--quota-backend-bytes=%d", c.options.EtcdQuotaBytes),
-		fmt.Sprintf("--unsafe-no-fsync=%t", !c.options.Fsync),
+		fmt.Sprintf("--unsafe-no-fsync=%t", !c.options.Realistic),
 	), err
 }
 
@@ -59,7 +59,7 @@ func (c *Cluster) runEtcd(ctx context.Context, data string) error {
 	if err != nil {
 		return err
 	}
-	if c.etcd, err = c.StartProcess("etcd", cmd); err != nil {
+	if c.etcd, err = c.startServer("etcd", cmd); err != nil {
 		return err
 	}
 	return c.etcd.waitReady(ctx, func(ctx context.Context) error {

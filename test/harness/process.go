@@ -68,6 +68,14 @@ func (c *Cluster) StartProcess(name string, cmd *exec.Cmd) (*Process, error) {
 	return p, nil
 }
 
+// startServer trades memory for CPU time, which is what limits the tests.
+func (c *Cluster) startServer(name string, cmd *exec.Cmd) (*Process, error) {
+	if !c.options.Realistic {
+		cmd.Env = append(cmd.Environ(), "GOGC=400", "GOMEMLIMIT=500MiB")
+	}
+	return c.StartProcess(name, cmd)
+}
+
 // PID returns the process ID.
 func (p *Process) PID() int { return p.cmd.Process.Pid }
 

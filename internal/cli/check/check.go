@@ -3,44 +3,73 @@ package check
 
 import (
 	"errors"
+	"fmt"
 
 	"github.com/spf13/cobra"
-	"k8s.io/client-go/rest"
 
 	"github.com/svm-controller/svm-controller/internal/cli/command"
 	"github.com/svm-controller/svm-controller/internal/cli/printer"
 )
 
 type options struct {
+	env  command.Env
 	crds crdOptions
+	keys keyOptions
 	etcd command.EtcdFlags
 }
 
 // New returns the command.
 func New(env command.Env) *cobra.Command {
-	o := &options{}
+	o := &options{env: env}
 	cmd := &cobra.Command{
-		Use:   "check -f PATH",
-		Short: "Say what would go wrong if these CRDs were applied",
+		Use:   "check (-f PATH | --encryption-config FILE)",
+		Short: "Say what would go wrong if these CRDs were applied, or this EncryptionConfiguration deployed",
 		Example: `  kubectl svm check -f crds/
-  helm template my-release ./chart --include-crds | kubectl svm check -f -`,
+  helm template my-release ./chart --include-crds | kubectl svm check -f -
+  kubectl svm check --encryption-config next.yaml --current encryption.yaml
+  kubectl svm check --encryption-config next.yaml --snapshot backup.db`,
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	o.crds.addFlags(cmd.Flags())
+	o.keys.addFlags(cmd)
 	o.etcd.AddFlags(cmd.Flags())
-	return env.Bind(cmd, command.Steps{Complete: o.Complete, Run: o.Run})
+	return env.Bind(cmd, command.Steps{Complete: o.Complete, RunOffline: o.Run})
 }
 
 func (o *options) Complete(cmd *cobra.Command, args []string) error {
-	if len(o.crds.paths) == 0 {
-		return errors.New("name the CRDs with -f PATH")
-	}
-	if err := o.etcd.Validate(); err != nil {
+	if err := errors.Join(o.etcd.Validate(), command.NotEmpty(cmd, "encryption-config", "current", "snapshot", "etcd-servers")); err != nil {
 		return err
 	}
-	return o.crds.read(cmd, args)
+	switch ofCRDs, ofKeys := len(o.crds.paths) > 0, o.keys.next != ""; {
+	case ofCRDs == ofKeys:
+		return errors.New("name the CRDs with -f PATH, or else an EncryptionConfiguration with --encryption-config FILE")
+	case ofCRDs:
+		if err := onlyWith(cmd, "--encryption-config", "current", "snapshot", "use-kms"); err != nil {
+			return err
+		}
+		return o.crds.read(cmd, args)
+	case len(args) > 0:
+		return fmt.Errorf("unexpected argument %q: name the servers' file with --current", args[0])
+	}
+	return errors.Join(onlyWith(cmd, "-f", "allow-unsafe", "call-webhook"), o.keys.read(cmd, o.etcd))
 }
 
-func (o *options) Run(cmd *cobra.Command, config *rest.Config) (printer.Result, error) {
+func onlyWith(cmd *cobra.Command, other string, flags ...string) (err error) {
+	for _, name := range flags {
+		if cmd.Flag(name).Changed {
+			err = errors.Join(err, fmt.Errorf("--%s goes with %s", name, other))
+		}
+	}
+	return err
+}
+
+func (o *options) Run(cmd *cobra.Command, connect command.Connect) (printer.Result, error) {
+	if o.keys.next != "" {
+		return o.keys.run(cmd, o.env, connect)
+	}
+	config, err := connect()
+	if err != nil {
+		return nil, err
+	}
 	return o.crds.run(cmd, config, o.etcd)
 }

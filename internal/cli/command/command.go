@@ -71,6 +71,22 @@ type Steps struct {
 	Complete func(cmd *cobra.Command, args []string) error
 	// Run works on one cluster. Its result is printed even beside an error, such as the Exit that goes with a verdict.
 	Run func(cmd *cobra.Command, config *rest.Config) (printer.Result, error)
+	// RunOffline stands in for Run where a kubeconfig is not always needed.
+	RunOffline func(cmd *cobra.Command, connect Connect) (printer.Result, error)
+}
+
+// Connect reads the kubeconfig.
+type Connect func() (*rest.Config, error)
+
+func (s Steps) run(cmd *cobra.Command, connect Connect) (printer.Result, error) {
+	if s.RunOffline != nil {
+		return s.RunOffline(cmd, connect)
+	}
+	config, err := connect()
+	if err != nil {
+		return nil, err
+	}
+	return s.Run(cmd, config)
 }
 
 // Bind gives cmd its steps and the -o flag, and returns it. Whatever fails after cobra has started it is an Exit.
@@ -94,11 +110,7 @@ func (e Env) run(cmd *cobra.Command, args []string, steps Steps, format string) 
 			return Exit{ExitUsage, err}
 		}
 	}
-	config, err := e.restConfig()
-	if err != nil {
-		return err
-	}
-	result, err := steps.Run(cmd, config)
+	result, err := steps.run(cmd, e.restConfig)
 	if result == nil {
 		return err
 	}

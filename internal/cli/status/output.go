@@ -21,9 +21,21 @@ type Output struct {
 	CRDs           []crdStatus         `json:"crds"` // Only those with something to say.
 	Migrations     []printer.Migration `json:"migrations"`
 	APIServers     serversStatus       `json:"apiServers"`
+	Unlistable     []unlistable        `json:"unlistable,omitempty"` // Besides the CRDs' resources.
 	Warnings       []string            `json:"warnings,omitempty"`
 
-	stale int // CRDs that need migrating
+	stale      int // CRDs that need migrating
+	crdsUnread bool
+}
+
+type unlistable struct {
+	Resource string `json:"resource"`
+	Error    string `json:"error"`
+}
+
+type notReady struct {
+	Name   string   `json:"name"`
+	Checks []string `json:"failedChecks"`
 }
 
 type crdStatus struct {
@@ -48,6 +60,7 @@ type oldManager struct {
 type serversStatus struct {
 	Live     int            `json:"live"`
 	Reached  []serverStatus `json:"reached,omitempty"`
+	NotReady []notReady     `json:"notReady,omitempty"`
 	Disagree bool           `json:"disagree,omitempty"`
 	Gap      string         `json:"gap,omitempty"`
 }
@@ -63,7 +76,10 @@ type serverStatus struct {
 
 // NewOutput returns the output for a result.
 func NewOutput(r status.Result) Output {
-	o := Output{CRDsChecked: len(r.CRDs), CRDs: []crdStatus{}, Migrations: []printer.Migration{}, Warnings: r.Warnings}
+	o := Output{CRDsChecked: len(r.CRDs), CRDs: []crdStatus{}, Migrations: []printer.Migration{}, Warnings: r.Warnings, crdsUnread: r.CRDsUnread}
+	for _, u := range r.Unlistable {
+		o.Unlistable = append(o.Unlistable, unlistable{u.Resource, u.Error})
+	}
 	for _, c := range r.CRDs {
 		crd := crdStatus{Name: c.Name, StorageVersion: c.StorageVersion, OldVersions: c.OldVersions, Objects: c.Objects, Error: c.Error}
 		crd.LostVersion, crd.BuiltInMigrationFailed = c.LostVersion, c.BuiltInMigrationFailed
@@ -81,6 +97,9 @@ func NewOutput(r status.Result) Output {
 		o.Migrations = append(o.Migrations, printer.NewMigration(migrate.FromObject(&object)))
 	}
 	o.APIServers = serversStatus{Live: r.Servers.Live, Disagree: r.Servers.Disagree, Gap: r.Servers.Gap}
+	for _, s := range r.Servers.NotReady {
+		o.APIServers.NotReady = append(o.APIServers.NotReady, notReady{s.Name, s.Checks})
+	}
 	for _, s := range r.Servers.Reached {
 		o.APIServers.Reached = append(o.APIServers.Reached, serverStatus{
 			Name: s.Name, Encrypts: s.Encrypts, ConfigHash: s.ConfigHash, KeysWritten: s.KeysWritten, KMSKeyIDs: s.KMSKeyIDHashes, FailedReloads: s.FailedReloads,
@@ -104,19 +123,36 @@ func (o Output) WriteText(p *printer.Page) {
 			p.Linef("%s: %s: %s", m.Name, m.Reason, m.Message)
 		}
 	}
+	o.writeFaults(p)
 	switch {
 	case o.stale > 0:
 		p.Coloredf(printer.Yellow, "%d of %s to migrate. Run:", o.stale, printer.Counted(o.CRDsChecked, "CRD"))
 		p.Command("kubectl svm migrate --stale")
 	case o.incomplete():
 		p.Coloredf(printer.Yellow, "Not every CRD could be read, so it is not known whether one needs migrating.")
+	case o.unhealthy():
 	default:
 		p.Coloredf(printer.Green, "No CRD has an old stored version (%d checked).", o.CRDsChecked)
 	}
 }
 
 func (o Output) incomplete() bool {
-	return slices.ContainsFunc(o.CRDs, func(crd crdStatus) bool { return crd.Error != "" })
+	return o.crdsUnread || slices.ContainsFunc(o.CRDs, func(crd crdStatus) bool { return crd.Error != "" })
+}
+
+func (o Output) unhealthy() bool { return len(o.Unlistable)+len(o.APIServers.NotReady) > 0 }
+
+func (o Output) writeFaults(p *printer.Page) {
+	for _, server := range o.APIServers.NotReady {
+		p.Coloredf(printer.Red, "Not ready: %s fails %s.", server.Name, strings.Join(server.Checks, ", "))
+	}
+	for _, u := range o.Unlistable {
+		p.Coloredf(printer.Red, "%s cannot be listed: %s", u.Resource, u.Error)
+	}
+	if o.unhealthy() {
+		p.Linef("To see which stored values cannot be read, and which key or version they need, run:")
+		p.Command("kubectl svm inspect --etcd-servers URL --encryption-config FILE")
+	}
 }
 
 func (c crdStatus) writeWarnings(p *printer.Page) {

@@ -18,7 +18,7 @@ func New(env command.Env) *cobra.Command {
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
-	gate := cmd.Flags().Bool("exit-code", false, "Exit with 1 if a CRD needs migrating, and with 3 if some could not be read.")
+	gate := cmd.Flags().Bool("exit-code", false, "Exit with 1 if a CRD needs migrating, and with 3 if something cannot be listed or an API server is not ready.")
 	return env.Bind(cmd, command.Steps{Run: func(cmd *cobra.Command, config *rest.Config) (printer.Result, error) {
 		result, err := status.Run(cmd.Context(), config)
 		if err != nil {
@@ -28,7 +28,7 @@ func New(env command.Env) *cobra.Command {
 		switch {
 		case *gate && out.NeedsMigration:
 			err = command.Exit{Code: command.ExitFailed}
-		case *gate && out.incomplete():
+		case *gate && (out.incomplete() || out.unhealthy()):
 			err = command.Exit{Code: command.ExitUnknown}
 		}
 		return out, err

@@ -7,7 +7,6 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/client-go/rest"
 
-	"github.com/svm-controller/svm-controller/internal/assurance"
 	"github.com/svm-controller/svm-controller/internal/catalog"
 	"github.com/svm-controller/svm-controller/internal/cli/command"
 	"github.com/svm-controller/svm-controller/internal/cli/printer"
@@ -18,10 +17,11 @@ import (
 )
 
 type options struct {
-	env   command.Env
-	names []string
-	keys  command.KeyFlags
-	etcd  command.EtcdFlags
+	env    command.Env
+	names  []string
+	keys   command.KeyFlags
+	etcd   command.EtcdFlags
+	useKMS bool
 }
 
 // New returns the command.
@@ -42,6 +42,7 @@ Exit codes: 0 safe; 1 not safe; 2 wrong usage; 3 unknown.`,
 	}
 	o.keys.AddFlags(cmd)
 	o.etcd.AddFlags(cmd.Flags())
+	command.AddUseKMS(cmd, &o.useKMS)
 	return env.Bind(cmd, command.Steps{Complete: o.Complete, Run: o.Run})
 }
 
@@ -59,6 +60,8 @@ func (o *options) Validate() error {
 		return errors.New("say what to verify: RESOURCE... or --encryption-config")
 	case o.keys.Provider != "" && o.keys.KeyName == "":
 		return errors.New("--provider needs --key")
+	case o.useKMS && (o.keys.File == nil || len(o.etcd.Servers) == 0):
+		return errors.New("--use-kms needs --encryption-config, and --etcd-servers for the values to decrypt")
 	case !o.keys.Given() && len(o.etcd.Servers) == 0:
 		return errors.New("name the new key with --key, --kms-key-id or --encryption-config, or give --etcd-servers to verify storage versions")
 	}
@@ -66,6 +69,11 @@ func (o *options) Validate() error {
 }
 
 func (o *options) Run(cmd *cobra.Command, config *rest.Config) (printer.Result, error) {
+	if o.useKMS {
+		if err := o.keys.File.ConnectKMS(cmd.Context()).Err(); err != nil {
+			return nil, err
+		}
+	}
 	resolver, err := selection.NewResolver(config, o.env.Warn)
 	if err != nil {
 		return nil, err
@@ -86,13 +94,5 @@ func (o *options) Run(cmd *cobra.Command, config *rest.Config) (printer.Result, 
 	if err != nil {
 		return nil, err
 	}
-	out := NewOutput(report, len(o.names) == 0)
-	switch report.Verdict {
-	case assurance.Safe:
-		return out, command.Exit{Code: command.ExitOK}
-	case assurance.Unsafe:
-		return out, command.Exit{Code: command.ExitFailed}
-	default:
-		return out, command.Exit{Code: command.ExitUnknown}
-	}
+	return NewOutput(report, len(o.names) == 0), command.ExitForSafety(report.Verdict)
 }

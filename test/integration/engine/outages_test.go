@@ -158,8 +158,9 @@ func TestContinueTokenExpires(t *testing.T) {
 	})
 	f.expectCounts(f.run(migrator.ReasonMigrated, requestFor(w.GVR(""))), migrator.Counts{Total: 30, Rewritten: 30, Relabelled: 30})
 	f.expectForms(w, 0, 30)
-	if continued.Load() != 4 || expired.Load() != 1 {
-		t.Errorf("%d continued lists and %d compactions, want 4 and 1", continued.Load(), expired.Load())
+	// Four get the first list to its end, and the list after the writes takes one more.
+	if continued.Load() != 5 || expired.Load() != 1 {
+		t.Errorf("%d continued lists and %d compactions, want 5 and 1", continued.Load(), expired.Load())
 	}
 }
 

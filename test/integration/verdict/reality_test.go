@@ -55,21 +55,33 @@ func (c *cluster) write(n int) {
 	}
 }
 
-// drop takes keys out of the servers' files, or deploys the operator's copy without them. It restarts the servers, and returns what was lost.
-func (c *cluster) drop(dropped func(key) bool, deployCopy bool) (loss error) {
-	c.write(1)
-	for i, server := range c.Servers {
-		server.Stop()
+// without returns each server's file less some keys, or else the operator's copy less them.
+func (c *cluster) without(dropped func(key) bool, deployCopy bool) (files []file) {
+	for _, f := range c.deployed {
 		switch {
 		case !c.wholeFile:
-			c.deployed[i] = c.deployed[i].withOwnRule("secrets").withoutKeys("secrets", dropped)
+			f = f.withOwnRule("secrets").withoutKeys("secrets", dropped)
 		case deployCopy:
-			c.deployed[i] = c.copy.withoutKeys("", dropped)
+			f = c.copy.withoutKeys("", dropped)
 		default:
-			c.deployed[i] = c.deployed[i].withoutKeys("", dropped)
+			f = f.withoutKeys("", dropped)
 		}
+		files = append(files, f)
 	}
-	c.put(c.deployed)
+	return files
+}
+
+// stop lets clients write for a last time, and stops the servers.
+func (c *cluster) stop() {
+	c.write(1)
+	for _, server := range c.Servers {
+		server.Stop()
+	}
+}
+
+// startWith starts the stopped servers with these files, and returns what was lost.
+func (c *cluster) startWith(files []file) (loss error) {
+	c.put(files)
 	for _, server := range c.Servers {
 		c.Must(server.Launch())
 	}

@@ -57,10 +57,9 @@ func (s scenario) String() string {
 		s.slip, s.servers, s.hotReload, s.restartAfterwards, s.alsoByHand, s.wholeFile, s.blanked, s.etcd, strings.Join(rules, "; "))
 }
 
-// ordinary is a correct rotation of which the plugin can see everything. The rule for Services also encrypts
-// the allocated ports, which only etcd shows, and which a server rewrites when it starts.
+// ordinary is a correct rotation of which the plugin can see everything. Only etcd shows all that a wildcard covers.
 func (s scenario) ordinary() bool {
-	return s.slip == none && (!s.wholeFile || !s.rotated.covers("services", "*.", "*.*") || s.etcd && !s.hotReload)
+	return s.slip == none && (!s.wholeFile || !s.rotated.covers("*.", "*.*") || s.etcd)
 }
 
 func pick[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }

@@ -1,10 +1,9 @@
-// Package verdict_test tests verify against reality. Each seed plays a key rotation, right or with a slip, asks
+// Package verdict_test tests verify, check and inspect against reality. Each seed plays a key rotation, right or with a slip, asks
 // whether the old key can go, drops it whatever the answer, and uses everything through every restarted server.
 // It knows the product only by its exit code and JSON.
 package verdict_test
 
 import (
-	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -13,18 +12,6 @@ import (
 
 	"github.com/svm-controller/svm-controller/test/harness"
 )
-
-type report struct {
-	Verdict string
-	Keys    struct {
-		CanGo      []struct{ Provider, Name string }
-		ComparedBy string
-	}
-}
-
-func (r report) letsGo(k key) bool {
-	return slices.Contains(r.Keys.CanGo, struct{ Provider, Name string }{k.provider, k.name})
-}
 
 // TestKeyVerdicts runs KEY_VERDICT_SEEDS seeds from KEY_VERDICT_FIRST_SEED, and logs how the verdicts fared.
 func TestKeyVerdicts(t *testing.T) {
@@ -40,40 +27,55 @@ func TestKeyVerdicts(t *testing.T) {
 			t.Parallel()
 			s := newScenario(seed)
 			t.Log(s)
-			outcome := judge(t, play(t, s))
+			found := judge(t, play(t, s))
 			mu.Lock()
 			defer mu.Unlock()
-			outcomes[outcome]++
+			for _, outcome := range found {
+				outcomes[outcome]++
+			}
 		})
 	}
 }
 
-func judge(t *testing.T, c *cluster) (outcome string) {
-	result := c.PluginAs(c.operator, append([]string{"verify", "-o", "json"}, c.scope()...)...)
-	var r report
-	if err := json.Unmarshal([]byte(result.Stdout), &r); err != nil || (r.Verdict == "Safe") != (result.ExitCode == 0) {
-		t.Fatalf("verify gave no verdict: %s", result)
-	}
+func judge(t *testing.T, c *cluster) (outcomes []string) {
+	verified := c.ask("verify", append([]string{"verify"}, c.scope()...)...)
 	// A verdict about names is about the servers' own files. Any other vouches for the copy.
-	deployCopy := r.Keys.ComparedBy != "name" && !c.blanked
-	if r.Verdict != "Safe" && len(r.Keys.CanGo) > 0 {
-		if loss := c.drop(r.letsGo, deployCopy); loss != nil {
-			t.Errorf("a key that could go was needed: %v\n%s", loss, result)
+	deployCopy := verified.Keys.ComparedBy != "name" && !c.blanked
+	next := c.without(func(k key) bool { return verified.letsGo(k) || slices.Contains(c.oldKeys, k) }, deployCopy)
+	answers := append([]answer{verified}, c.askAboutFiles(next, c.checks)...)
+	c.stop()
+	answers = append(answers, c.askAboutFiles(next, c.offlineChecks)...)
+
+	if !verified.yes() && len(verified.Keys.CanGo) > 0 {
+		if loss := c.startWith(c.without(verified.letsGo, deployCopy)); loss != nil {
+			t.Errorf("a key that could go was needed: %v\n%s", loss, verified.result)
+		}
+		for _, server := range c.Servers {
+			server.Stop()
 		}
 	}
-	loss := c.drop(func(k key) bool { return r.letsGo(k) || slices.Contains(c.oldKeys, k) }, deployCopy)
-	switch outcome = r.Verdict + ", and nothing was lost"; {
-	case loss != nil && r.Verdict == "Safe":
-		t.Errorf("safe, but: %v\n%s", loss, result)
-		fallthrough
-	case loss != nil:
-		outcome = r.Verdict + ", and data was lost"
-	}
-	if c.ordinary() {
-		if outcome += " (an ordinary rotation)"; r.Verdict != "Safe" {
-			t.Errorf("an ordinary rotation must end in a yes: %s", result)
+	loss := c.startWith(next)
+	for _, a := range answers {
+		outcome := fmt.Sprintf("%s: %s, and nothing was lost", a.question, a.Verdict)
+		if loss != nil {
+			outcome = fmt.Sprintf("%s: %s, and data was lost", a.question, a.Verdict)
 		}
+		// Only what is stored shows a secret without the servers' file, and only until a server reloads.
+		mustBeYes := c.ordinary() && (a.question != withEtcd || !c.hotReload)
+		if a.question == withCurrent {
+			mustBeYes = mustBeYes && !c.rotated.covers("*.", "*.*")
+		}
+		switch {
+		case a.yes() && loss != nil:
+			t.Errorf("%s said yes, but: %v\n%s", a.question, loss, a.result)
+		case !a.yes() && mustBeYes:
+			t.Errorf("%s: an ordinary rotation must end in a yes: %s", a.question, a.result)
+		case mustBeYes:
+			outcome += " (an ordinary rotation)"
+		case !a.yes() && loss == nil:
+			t.Logf("needless: %s: %s: %v", c.slip, outcome, a.Reasons)
+		}
+		outcomes = append(outcomes, outcome)
 	}
-	t.Logf("%s: %s: %v", c.slip, outcome, loss)
-	return outcome
+	return outcomes
 }

@@ -1,0 +1,172 @@
+package assurance
+
+import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/svm-controller/svm-controller/internal/apiservers"
+	"github.com/svm-controller/svm-controller/internal/catalog"
+	"github.com/svm-controller/svm-controller/internal/encryption"
+	"github.com/svm-controller/svm-controller/internal/storage"
+)
+
+// FileChange is the evidence for check --encryption-config.
+type FileChange struct {
+	// Current is the file that the servers are said to run, or nil.
+	Next, Current *encryption.Config
+	// State has no Servers if the API was not asked.
+	State apiservers.State
+	// Stored is etcd or a snapshot, as Next reads it. Without it, Counts are made through the API, which does not reach Unreachable.
+	Stored      *storage.Summary
+	Counts      []KeyCount
+	Unreachable []string
+	// Unserved has the entries of both files that match no resource.
+	Unserved []UnservedEntry
+	// Plugins has the KMS plugins of Next that were called.
+	Plugins encryption.Plugins
+}
+
+// KeyCount counts as stale the objects of a resource that are under a key which Next does not read them with.
+type KeyCount struct {
+	Resource schema.GroupResource
+	storage.Count
+	// Unreadable says which objects could not be read at all. Those that the counters leave in doubt are Undecided.
+	Unreadable string
+}
+
+// FileReport is the answer of check --encryption-config.
+type FileReport struct {
+	Judgement
+	// Advice has each remedy once.
+	Advice []string
+	// Ciphertext, Secrets and Counters are what the verdict rests on. CurrentShown means that the servers' hashes bear Current out.
+	Ciphertext, Secrets, Counters, CurrentShown bool
+	// APIServers is 0 if their number is unknown. OtherFile counts those that have loaded neither file.
+	APIServers, OtherFile int
+	Changes               []WriteChange
+	// Problems are the stored values that Next does not read.
+	Problems []Problem
+	Warnings []string
+}
+
+// WriteChange says that a resource, or an entry of a file, will be written under another key than it is now.
+type WriteChange struct {
+	Resource string
+	From, To encryption.Key
+}
+
+// Running returns the file that the servers are said or seen to run, or nil. That of servers without a file has no rule.
+func (c FileChange) Running() *encryption.Config {
+	switch {
+	case c.Current != nil || len(c.State.Servers) == 0 || c.State.NoMetrics:
+		return c.Current
+	case c.serversWith(c.Next) == len(c.State.Servers):
+		return c.Next
+	case !c.State.Encryption().Configured:
+		return &encryption.Config{}
+	}
+	return nil
+}
+
+// Lost returns the keys under which the running file reads a resource, and Next does not.
+func (c FileChange) Lost(resource schema.GroupResource) []encryption.LostKey {
+	if running := c.Running(); running != nil {
+		return c.Next.Loses(running, resource)
+	}
+	return nil
+}
+
+// Reads reports whether Next reads what the servers read of a resource under a key, which may lack its provider.
+func (c FileChange) Reads(resource schema.GroupResource, key encryption.Key) bool {
+	return slices.ContainsFunc(c.Next.Readers(resource), key.MayBe) && c.lossOf(resource, key) == ""
+}
+
+func (c FileChange) lossOf(resource schema.GroupResource, key encryption.Key) encryption.Loss {
+	for _, lost := range c.Lost(resource) {
+		if key.MayBe(lost.Key) {
+			return lost.Loss
+		}
+	}
+	return ""
+}
+
+// unreadWriteOf returns a key that a server has encrypted with, and that Next lacks where it is needed.
+func (c FileChange) unreadWriteOf(server apiservers.Server) (_ encryption.Key, found bool) {
+	lacking := func(written, readers []encryption.Key) []encryption.Key {
+		return slices.DeleteFunc(withoutIDs(written), func(key encryption.Key) bool {
+			return key == encryption.Plaintext() || slices.ContainsFunc(readers, key.MayBe)
+		})
+	}
+	keys := lacking(server.KeysWritten(), c.Next.AllKeys())
+	for _, name := range server.EncryptedResources() {
+		resource := schema.ParseGroupResource(name)
+		written := server.Usage(apiservers.Writes, catalog.Resource{GVR: resource.WithVersion("")}, apiservers.Metrics{})
+		keys = append(keys, lacking(written.Keys(1), c.Next.Readers(catalog.Store(resource)))...)
+	}
+	if len(keys) == 0 {
+		return encryption.Key{}, false
+	}
+	return keys[0], true
+}
+
+func (c FileChange) serversWith(files ...*encryption.Config) int {
+	return countFunc(c.State.Servers, func(s apiservers.Server) bool {
+		return s.ConfigHash != "" && slices.ContainsFunc(files, func(file *encryption.Config) bool { return file != nil && file.HasHash(s.ConfigHash) })
+	})
+}
+
+func (c FileChange) serversWithOtherFile() int {
+	return countFunc(c.State.Servers, func(s apiservers.Server) bool { return s.ConfigHash != "" }) - c.serversWith(c.Next, c.Current)
+}
+
+// secretsKnown reports whether there is a running file, and nothing speaks against it.
+func (c FileChange) secretsKnown() bool { return c.Running() != nil && c.serversWithOtherFile() == 0 }
+
+// apiServers is 0 if unknown. One server that was reached may have peers, unless the Leases were seen.
+func (c FileChange) apiServers() int {
+	switch reached := len(c.State.Servers); {
+	case len(c.State.Leases) > 0 || reached > 1:
+		return max(len(c.State.Leases), reached)
+	case c.Stored != nil:
+		return c.Stored.Servers
+	}
+	return 0
+}
+
+// entries stand for all that either file covers. Those that match no resource are never written.
+func (c FileChange) entries() []schema.GroupResource {
+	return slices.DeleteFunc(c.Next.JointEntries(c.Running()), func(entry schema.GroupResource) bool {
+		return slices.ContainsFunc(c.Unserved, func(u UnservedEntry) bool { return u.Entry == entry })
+	})
+}
+
+func (c FileChange) sets() []storage.ValueSet {
+	if c.Stored == nil {
+		return nil
+	}
+	return c.Stored.Sets
+}
+
+func (c FileChange) writeChanges() (changes []WriteChange) {
+	if running := c.Running(); running != nil {
+		for _, entry := range c.entries() {
+			if from, to := running.Readers(entry)[0], c.Next.Readers(entry)[0]; from != to {
+				changes = append(changes, WriteChange{encryption.EntryName(entry), from, to})
+			}
+		}
+		return changes
+	}
+	for _, set := range c.sets() {
+		change := WriteChange{set.Name(), withoutID(set.Key), c.Next.Readers(set.Resource)[0]}
+		if change.From != change.To && !slices.Contains(changes, change) {
+			changes = append(changes, change)
+		}
+	}
+	return changes
+}
+
+func withoutID(key encryption.Key) encryption.Key {
+	key.IDHash = ""
+	return key
+}

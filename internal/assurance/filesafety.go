@@ -1,0 +1,276 @@
+package assurance
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/svm-controller/svm-controller/internal/apiservers"
+	"github.com/svm-controller/svm-controller/internal/encryption"
+	"github.com/svm-controller/svm-controller/internal/storage"
+)
+
+const (
+	giveCiphertext = "Give --etcd-servers or --snapshot, to try the file on what is stored"
+	giveCurrent    = "Give the very file that the API servers have loaded as --current"
+	giveKMS        = "Give --use-kms, on a machine where the plugins run"
+)
+
+// fileJudge collects objections, and their remedies.
+type fileJudge struct {
+	FileChange
+	report     FileReport
+	objections []objection
+}
+
+func (j *fileJudge) object(found []objection, advice ...string) {
+	j.objections = append(j.objections, found...)
+	for _, text := range advice {
+		if text != "" && !slices.Contains(j.report.Advice, text) {
+			j.report.Advice = append(j.report.Advice, text)
+		}
+	}
+}
+
+func (j *fileJudge) warnf(format string, args ...any) {
+	j.report.Warnings = append(j.report.Warnings, fmt.Sprintf(format, args...))
+}
+
+// Report says whether Next is safe to deploy. Safe has to meet every requirement listed here.
+func (c FileChange) Report() FileReport {
+	j := &fileJudge{FileChange: c, report: FileReport{
+		Ciphertext: c.Stored != nil, Secrets: c.secretsKnown() && c.Running().Hash != "", Counters: len(c.Counts) > 0, Changes: c.writeChanges(),
+		CurrentShown: len(c.State.Servers) > 0 && c.serversWith(c.Next, c.Current) == len(c.State.Servers),
+		APIServers:   c.apiServers(), OtherFile: c.serversWithOtherFile(),
+	}}
+	j.everyEntryMeansSomething()
+	j.readsWhatIsStored()
+	j.readsWhatWasCounted()
+	j.readsWhatServersWrite()
+	j.readsWhatServersHaveWritten()
+	j.serversReadWhatItWrites()
+	j.newPluginsAnswer()
+	j.secretsWereTriedOrCompared()
+	j.report.Judgement = judge(len(c.sets()) > 0 || c.secretsKnown(), j.objections)
+	return j.report
+}
+
+func (j *fileJudge) everyEntryMeansSomething() {
+	for _, unserved := range j.Unserved {
+		name := encryption.EntryName(unserved.Entry)
+		switch old := j.Running() != nil && slices.Contains(j.Running().Entries, unserved.Entry); {
+		case !slices.Contains(j.Next.Entries, unserved.Entry):
+		case unserved.Nearest == "":
+			j.warnf("The file names %s, which the cluster does not have.", name)
+		case old:
+			j.warnf("The file names %s, which the cluster does not have. Did you mean %s?", name, unserved.Nearest)
+		default:
+			j.object(unknownf("the file names %s, which the cluster does not have. Did you mean %s?", name, unserved.Nearest))
+		}
+	}
+}
+
+func (j *fileJudge) readsWhatIsStored() {
+	for _, set := range j.sets() {
+		switch problem := problemOf(set, j.Next); set.State {
+		case storage.Readable, storage.Abandoned:
+		case storage.Damaged, storage.RemovedVersion, storage.VersionNotInCRD:
+			j.warnf("%s. No key is to blame: see kubectl svm inspect.", problem.Message)
+		case storage.NotTried:
+			if !j.secretsKnown() || !slices.ContainsFunc(j.Running().Keys(set.Resource), set.Key.Is) || j.lossOf(set.Resource, set.Key) != "" {
+				j.object(unknownf("%s: %s under %s, which could not be tried", set.Name(), counted(set.Objects, "value"), set.Key), giveKMS)
+			}
+		default:
+			j.object(unsafef("%s", problem.Message), problem.Advice)
+			j.report.Problems = append(j.report.Problems, problem)
+		}
+	}
+}
+
+func (j *fileJudge) readsWhatWasCounted() {
+	for _, count := range j.Counts {
+		lost := j.Lost(count.Resource)
+		switch {
+		case count.Stale > 0:
+			j.objectToStale(count, lost)
+		case count.Unreadable != "":
+			j.object(unknownf("%s: %s", count.Resource, count.Unreadable), giveCiphertext)
+		case count.Doubt != "" && len(lost) > 0: // Without a loss, the comparison covers whatever the servers read.
+			j.object(unknownf("%s may be stored under %s: %s", count.Resource, lost[0].Key, count.Doubt), giveCiphertext)
+		}
+	}
+	losesKey := slices.ContainsFunc(j.Next.JointEntries(j.Running()), func(entry schema.GroupResource) bool { return len(j.Lost(entry)) > 0 })
+	if j.Stored == nil && losesKey && len(j.Unreachable) > 0 {
+		j.object(unknownf("the file drops a key, and the API does not reach %s", list(j.Unreachable)), giveCiphertext)
+	}
+}
+
+func (j *fileJudge) objectToStale(count KeyCount, lost []encryption.LostKey) {
+	key := encryption.Key{Name: "a key of theirs"}
+	if forms := slices.SortedFunc(maps.Keys(count.Forms), func(a, b storage.Form) int { return encryption.Compare(a.Key, b.Key) }); len(forms) > 0 {
+		key = withoutID(forms[0].Key)
+	} else if len(lost) > 0 {
+		key = lost[0].Key
+	}
+	loss := encryption.NoKey
+	if !j.Next.Covers(count.Resource) {
+		loss = encryption.NoRule
+	}
+	loss = cmp.Or(j.lossOf(count.Resource, key), loss)
+	reason := fmt.Sprintf("%s: %d of %s stored under %s, and the file %s", count.Resource, count.Stale, counted(count.Objects, "object"), key, loss)
+	if loss == encryption.OtherPlugin || loss == encryption.OtherSecret && j.Running().HasTwoSecrets(count.Resource, key) {
+		j.object(unknownf("%s", reason), giveCiphertext)
+	} else {
+		j.object(unsafef("%s", reason), remedy(key, loss))
+	}
+}
+
+func remedy(key encryption.Key, loss encryption.Loss) string {
+	switch loss {
+	case encryption.NoRule:
+		return decryptFirst
+	case encryption.NoKey:
+		return keepKey(key)
+	case encryption.OtherPlugin:
+		return giveKMS
+	default:
+		return putSecretBack
+	}
+}
+
+// unreadWrites is a key that one file writes some entries with, and another does not read.
+type unreadWrites struct {
+	encryption.LostKey
+	entries []string
+}
+
+func (j *fileJudge) unreadWrites(writer, reader *encryption.Config) (found []unreadWrites) {
+	for _, entry := range j.entries() {
+		lost := encryption.LostKey{Key: writer.Readers(entry)[0], Loss: reader.LosesWritesOf(writer, entry)}
+		if lost.Loss == "" || lost.Loss == encryption.OtherPlugin && j.decryptsUnder(entry, lost.Key) {
+			continue
+		}
+		at := slices.IndexFunc(found, func(u unreadWrites) bool { return u.LostKey == lost })
+		if at < 0 {
+			at, found = len(found), append(found, unreadWrites{LostKey: lost})
+		}
+		found[at].entries = append(found[at].entries, encryption.EntryName(entry))
+	}
+	return found
+}
+
+// decryptsUnder reports whether Next has read a value of an entry under a key.
+func (j *fileJudge) decryptsUnder(entry schema.GroupResource, key encryption.Key) bool {
+	return slices.ContainsFunc(j.sets(), func(set storage.ValueSet) bool {
+		return set.State == storage.Readable && set.Key.Is(key) && j.Next.EntryOf(set.Resource) == entry
+	})
+}
+
+// readsWhatServersWrite guards the time between the verdict and the last server's change.
+func (j *fileJudge) readsWhatServersWrite() {
+	if j.Running() == nil {
+		return
+	}
+	for _, u := range j.unreadWrites(j.Running(), j.Next) {
+		objectf := unsafef
+		if u.Loss == encryption.OtherPlugin {
+			objectf = unknownf
+		}
+		j.object(objectf("the API servers write %s under %s, and the file %s", list(u.entries), u.Key, u.Loss), remedy(u.Key, u.Loss))
+	}
+}
+
+// readsWhatServersHaveWritten does the same by their counters, where their file is not known. Servers that have loaded one file vouch for each other.
+func (j *fileJudge) readsWhatServersHaveWritten() {
+	if j.Stored == nil || j.secretsKnown() || len(j.State.Servers) == 0 {
+		return
+	}
+	if j.State.Gap != "" {
+		j.object(unknownf("the keys that the API servers write could not be seen: %s", j.State.Gap), giveCurrent)
+		return
+	}
+	// Counters from before a reload vouch for nothing.
+	shown := func(s apiservers.Server) bool { return s.Reloads == 0 && len(s.KeysWritten()) > 0 }
+	for _, server := range j.State.Servers {
+		switch key, unread := j.unreadWriteOf(server); {
+		case shown(server) && unread:
+			j.object(unsafef("%s writes under %s, and the file lacks that key", server.Name(), key), keepKey(key))
+		case shown(server):
+		case server.ConfigHash == "" || !slices.ContainsFunc(j.State.Servers, func(peer apiservers.Server) bool { return peer.ConfigHash == server.ConfigHash && shown(peer) }):
+			j.object(unknownf("%s has not shown which key it writes since it last loaded its file", server.Name()), giveCurrent)
+		}
+	}
+}
+
+func (j *fileJudge) serversReadWhatItWrites() {
+	servers := j.apiServers()
+	if j.Running() != nil {
+		for _, u := range j.unreadWrites(j.Next, j.Running()) {
+			reason := fmt.Sprintf("the file writes %s under %s, and the current one %s", list(u.entries), u.Key, u.Loss)
+			advice := fmt.Sprintf("A stage was skipped: first deploy a file that has %s only for reading, after the provider and key that write now", u.Key)
+			if u.Loss != encryption.NoKey && u.Loss != encryption.NoRule {
+				advice = remedy(u.Key, u.Loss)
+			}
+			switch {
+			case servers == 1:
+				j.warnf("There is no way back: %s. With a second API server, this would not be safe.", reason)
+			case servers == 0 || u.Loss == encryption.OtherPlugin:
+				j.object(unknownf("%s, which matters if there are several API servers", reason), advice)
+			default:
+				j.object(unsafef("%s, so while it rolls out, one of the %d API servers writes what another cannot read", reason, servers), advice)
+			}
+		}
+	}
+	if j.Stored == nil || j.secretsKnown() || servers == 1 {
+		return
+	}
+	// Without their file, only a stored value shows that the servers have a key.
+	for _, entry := range j.entries() {
+		if key := j.Next.Readers(entry)[0]; !j.decryptsUnder(entry, key) {
+			j.object(unknownf("the file writes %s under %s, and nothing stored shows that the other API servers can read that while it rolls out", encryption.EntryName(entry), key), giveCurrent)
+		}
+	}
+}
+
+// newPluginsAnswer is needed because a server does not become ready without every plugin of its file.
+func (j *fileJudge) newPluginsAnswer() {
+	isNew := j.Next.NewPlugins(j.Running())
+	for _, name := range slices.Sorted(maps.Keys(j.Plugins)) {
+		if err := j.Plugins[name]; err != nil && slices.Contains(isNew, name) {
+			j.object(unsafef("%v", err), "Start the plugin on every API server's machine, and check there")
+		} else if err != nil {
+			j.warnf("%v.", err)
+		}
+	}
+	for _, name := range isNew {
+		if _, called := j.Plugins[name]; !called {
+			j.object(unknownf("the KMS plugin %s was not tried, and an API server needs it to become ready", name), giveKMS)
+		}
+	}
+	v1 := j.Next.KMSv1()
+	inUse := j.Running() != nil && len(j.Running().KMSv1()) > 0 ||
+		slices.ContainsFunc(j.sets(), func(set storage.ValueSet) bool { return set.Key.Provider == encryption.KMS && set.KeyID == "" })
+	if len(v1) > 0 && !inUse {
+		j.object(unknownf("%s is a KMS v1 provider, which an API server loads only with --feature-gates=KMSv1=true", v1[0]), "Use apiVersion: v2")
+	}
+}
+
+func (j *fileJudge) secretsWereTriedOrCompared() {
+	if j.State.Gap != "" {
+		j.warnf("Not every API server was seen: %s.", j.State.Gap)
+	}
+	why := "there is no current file"
+	if j.Current != nil {
+		why = fmt.Sprintf("%d of %d API servers have loaded another file than the current one (%s)", j.serversWithOtherFile(), len(j.State.Servers), encryption.ShortHash(j.Current.Hash))
+	}
+	switch {
+	case j.secretsKnown():
+	case j.Stored == nil:
+		j.object(unknownf("only the names of keys could be compared: %s", why), giveCurrent, giveCiphertext)
+	default:
+		j.warnf("The keys that the API servers write are known only from what is stored: %s.", why)
+	}
+}

@@ -1,0 +1,41 @@
+package command
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/svm-controller/svm-controller/internal/encryption"
+	"github.com/svm-controller/svm-controller/internal/selection"
+)
+
+// NotEmpty refuses flags that were given without a value: an unset shell variable must not turn a check off.
+func NotEmpty(cmd *cobra.Command, flags ...string) (err error) {
+	for _, name := range flags {
+		if flag := cmd.Flag(name); flag.Changed && (flag.Value.String() == "" || flag.Value.String() == "[]") {
+			err = errors.Join(err, fmt.Errorf("--%s is empty", name))
+		}
+	}
+	return err
+}
+
+// ReadEncryptionConfig reads a file, or standard input for "-". It returns nil for no path.
+func ReadEncryptionConfig(cmd *cobra.Command, path string) (*encryption.Config, error) {
+	if path == "" {
+		return nil, nil
+	}
+	keys := KeyFlags{selection.Keys{Path: path}}
+	err := keys.Load(cmd)
+	return keys.File, err
+}
+
+// AddUseKMS adds the flag that lets a command call KMS plugins.
+func AddUseKMS(cmd *cobra.Command, use *bool) {
+	cmd.Flags().BoolVar(use, "use-kms", false, "Call the KMS plugins that the EncryptionConfiguration names, to decrypt. Their sockets must be on this machine.")
+}
+
+// AddSnapshot adds the flag that names a file to read in place of etcd.
+func AddSnapshot(cmd *cobra.Command, path *string) {
+	cmd.Flags().StringVar(path, "snapshot", "", "Read this in place of etcd: the file of etcdctl snapshot save, a member's db file, or the zip of k3s or RKE2.")
+}

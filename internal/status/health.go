@@ -1,0 +1,89 @@
+package status
+
+import (
+	"context"
+	"errors"
+	"net/url"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/rest"
+
+	"github.com/svm-controller/svm-controller/internal/apierror"
+	"github.com/svm-controller/svm-controller/internal/apiservers"
+	"github.com/svm-controller/svm-controller/internal/catalog"
+	"github.com/svm-controller/svm-controller/internal/metaclient"
+	"github.com/svm-controller/svm-controller/internal/preflight"
+)
+
+// NotReady is an API server that fails readiness checks.
+type NotReady struct {
+	Name   string
+	Checks []string
+}
+
+// Unlistable is a resource whose objects cannot be listed.
+type Unlistable struct{ Resource, Error string }
+
+func notReady(ctx context.Context, scrape *apiservers.Scrape) (found []NotReady) {
+	for i, conn := range scrape.Conns {
+		checks, _ := conn.FailedChecks(ctx) // No answer names no check.
+		name := "the API server"
+		if !scrape.NoMetrics {
+			name = scrape.Servers[i].Name()
+		}
+		if len(checks) > 0 {
+			found = append(found, NotReady{name, checks})
+		}
+	}
+	return found
+}
+
+// unlistable tries every stored resource but those of the CRDs, which have been listed. It passes over those that are forbidden.
+func unlistable(ctx context.Context, config *rest.Config, crds []preflight.Stored) ([]Unlistable, error) {
+	resources, catalogErr := catalog.New(config)
+	client, clientErr := metaclient.New(config)
+	if err := errors.Join(catalogErr, clientErr); err != nil {
+		return nil, err
+	}
+	stores, _, err := resources.Stores(ctx)
+	found := make([]Unlistable, len(stores))
+	var group errgroup.Group
+	group.SetLimit(8)
+	for i, store := range stores {
+		listed := slices.ContainsFunc(crds, func(crd preflight.Stored) bool { return crd.Name == store.String() })
+		if listed || store.StorageVersionHash == "" || !slices.Contains(store.Verbs, "list") {
+			continue
+		}
+		group.Go(func() error {
+			if err := tryList(ctx, client, catalog.Path(store.GVR, "")); err != nil && !apierrors.IsForbidden(err) && !apierrors.IsNotFound(err) {
+				found[i] = Unlistable{store.String(), apierror.Message(err)}
+			}
+			return nil
+		})
+	}
+	err = errors.Join(err, group.Wait())
+	return slices.DeleteFunc(found, func(u Unlistable) bool { return u == Unlistable{} }), err
+}
+
+// tryList asks the watch cache for nothing, which is cheap. A cache that has never filled refuses, and the pages from etcd then say why.
+func tryList(ctx context.Context, client *metaclient.Client, path string) error {
+	const pageSize = 500
+	if strings.HasSuffix(path, "/events") { // They have no cache, and can be very many.
+		_, err := client.List(ctx, path, pageSize, "")
+		return err
+	}
+	_, err := client.Do(ctx, metaclient.Request{Path: path, Accept: metaclient.AcceptProtobuf, Query: url.Values{"resourceVersion": {"0"}, "labelSelector": {"svm.dev/matches=nothing"}}})
+	if !apierrors.IsTooManyRequests(err) {
+		return err
+	}
+	for token := ""; ; {
+		page, err := client.List(ctx, path, pageSize, token)
+		if err != nil || page.Continue == "" {
+			return err
+		}
+		token = page.Continue
+	}
+}

@@ -1,0 +1,47 @@
+package rotation
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"testing"
+
+	"github.com/svm-controller/svm-controller/test/harness"
+)
+
+// This follows docs/recovery.md.
+func TestMainPathABackupFromBeforeARotation(t *testing.T) {
+	t.Parallel()
+	old, rotated := harness.EncryptSecrets("k1"), harness.EncryptSecrets("k2")
+	h := harness.New(t, harness.Options{Encryption: old, NoAudit: true})
+	h.SeedSecrets("team", 3, 16)
+	expect(t, h.Plugin("status", "--exit-code"), fine, "No CRD has an old stored version")
+	before, backup, server := h.Snapshot(harness.Secrets), h.SaveSnapshot(), h.Servers[0]
+
+	server.Stop()
+	h.Must(errors.Join(server.WriteEncryption(rotated), h.RestoreEtcd(t.Context(), backup, 1000), server.Launch()))
+	h.EventuallyWhile(server.Process, func(ctx context.Context) error {
+		body, _ := h.Kube.Discovery().RESTClient().Get().AbsPath("/readyz").MaxRetries(0).DoRaw(ctx)
+		if !strings.Contains(string(body), "[-]informer-sync") || strings.Contains(string(body), "[-]poststarthook/rbac") {
+			return errors.New("it is still starting")
+		}
+		return nil
+	})
+	result := expect(t, h.Plugin("status", "--exit-code"), unknown, "Not ready: ", "informer-sync", "secrets cannot be listed", "kubectl svm inspect")
+	if strings.Contains(result.Stdout, "No CRD has") {
+		t.Errorf("it looks healthy: %s", result)
+	}
+
+	server.Stop()
+	etcd := "--etcd-servers=" + h.EtcdURL
+	expect(t, offline(h, "inspect", etcd, "--encryption-config", saved(h, rotated)), failed, "aescbc:k1", harness.SecretsPrefix+"team/"+harness.SecretName(2))
+	mended := harness.EncryptSecrets("k2", "k1")
+	expect(t, offline(h, "inspect", etcd, "--encryption-config", saved(h, mended)), fine)
+	h.Must(server.RotateKeys(t.Context(), mended))
+	expect(t, h.Plugin("migrate", "--encryption-config", saved(h, mended)), fine)
+	expect(t, h.Plugin("check", "--encryption-config", saved(h, rotated), "--current", saved(h, mended)), fine)
+	h.ExpectStored(harness.SecretsPrefix, map[string]int{"k2": 3})
+	if diff := before.Diff(h.Snapshot(harness.Secrets)); diff != "" {
+		t.Error(diff)
+	}
+}
