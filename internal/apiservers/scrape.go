@@ -50,26 +50,37 @@ func (s *Scrape) Again(ctx context.Context) (*Scrape, error) {
 }
 
 func (c *Conn) scrape(ctx context.Context) (Metrics, error) {
+	contentType, body, err := c.getMetrics(ctx)
+	if err != nil {
+		return Metrics{}, err
+	}
+	return parseMetrics(contentType, body)
+}
+
+func (c *Conn) getMetrics(ctx context.Context) (contentType string, body []byte, _ error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	// A server with many CRDs writes protobuf in about half the time of text.
 	accept := string(expfmt.NewFormat(expfmt.TypeProtoDelim)) + ",text/plain;q=0.5"
-	var contentType string
 	result := c.coordination.RESTClient().Get().AbsPath("/metrics").SetHeader("Accept", accept).Do(ctx).ContentType(&contentType)
 	if err := result.Error(); err != nil {
-		return Metrics{}, fmt.Errorf("reading /metrics: %w", err)
+		return "", nil, fmt.Errorf("reading /metrics: %w", err)
 	}
-	body, _ := result.Raw()
-	return parseMetrics(contentType, body)
+	body, _ = result.Raw()
+	return contentType, body, nil
+}
+
+func decode(contentType string, body []byte, wanted func(name []byte) bool) ([]*dto.MetricFamily, error) {
+	if strings.HasPrefix(contentType, expfmt.ProtoType) {
+		return decodeProtobuf(body, wanted)
+	}
+	return decodeText(body, wanted)
 }
 
 // parseMetrics decodes only the wanted families, a few dozen samples out of tens of thousands.
 func parseMetrics(contentType string, body []byte) (Metrics, error) {
-	record, decode := recorders(), decodeText
-	if strings.HasPrefix(contentType, expfmt.ProtoType) {
-		decode = decodeProtobuf
-	}
-	families, err := decode(body, func(name []byte) bool { return record[string(name)] != nil })
+	record := recorders()
+	families, err := decode(contentType, body, func(name []byte) bool { return record[string(name)] != nil })
 	if err != nil {
 		return Metrics{}, fmt.Errorf("%w: %w", errUnusableMetrics, err)
 	}
@@ -80,7 +91,7 @@ func parseMetrics(contentType string, body []byte) (Metrics, error) {
 	for _, family := range families {
 		for _, metric := range family.GetMetric() {
 			labels := labelsOf(metric)
-			record[family.GetName()](&s, labels, cmp.Or(metric.GetCounter().GetValue(), metric.GetGauge().GetValue(), metric.GetUntyped().GetValue()))
+			record[family.GetName()](&s, labels, valueOf(metric))
 			s.IDHash = cmp.Or(labels["apiserver_id_hash"], s.IDHash)
 		}
 	}
@@ -134,4 +145,8 @@ func labelsOf(metric *dto.Metric) map[string]string {
 		labels[pair.GetName()] = pair.GetValue()
 	}
 	return labels
+}
+
+func valueOf(metric *dto.Metric) float64 {
+	return cmp.Or(metric.GetCounter().GetValue(), metric.GetGauge().GetValue(), metric.GetUntyped().GetValue())
 }

@@ -21,6 +21,7 @@ import (
 	rotatecmd "github.com/svm-controller/svm-controller/internal/cli/rotate"
 	statuscmd "github.com/svm-controller/svm-controller/internal/cli/status"
 	"github.com/svm-controller/svm-controller/internal/cli/verify"
+	"github.com/svm-controller/svm-controller/internal/crdchange"
 	"github.com/svm-controller/svm-controller/internal/encryption"
 	"github.com/svm-controller/svm-controller/internal/inspect"
 	"github.com/svm-controller/svm-controller/internal/migrate"
@@ -85,22 +86,35 @@ func newObject() svmv1.StorageVersionMigration {
 	}
 }
 
-func fullCRDs() []preflight.Stored {
-	return []preflight.Stored{
-		{
+func fullCRDs() []preflight.Diagnosis {
+	return []preflight.Diagnosis{
+		{Stored: preflight.Stored{
 			Name: "widgets.example.com", StorageVersion: "v2", OldVersions: []string{"v1"}, Objects: 70, Error: "the second page is forbidden", BuiltInMigrationFailed: true,
 			OldManagers: []preflight.OldManager{{Manager: "helm", Version: "v0", Objects: 60, Removed: true}, {}},
-		},
-		{Name: "gadgets.example.com", Error: "the CRD serves no version"},
-		{Name: "gizmos.example.com", Error: "request to convert CR from an invalid group/version: example.com/v1", LostVersion: "v1"},
+		}},
+		{Stored: preflight.Stored{Name: "gadgets.example.com", Error: "the CRD serves no version"}},
+		{Stored: preflight.Stored{Name: "gizmos.example.com", Error: "request to convert CR from an invalid group/version: example.com/v1", LostVersion: "v1"}},
 	}
+}
+
+func fullPlans() []preflight.Plan {
+	return []preflight.Plan{
+		{Name: "widgets.example.com", Steps: []preflight.Step{
+			{Action: preflight.Migrate, Changes: "Migrate 70 objects to v2", Loses: []string{escapes}}, {Action: preflight.Apply, Changes: "Apply the release"},
+		}},
+		{Name: "gizmos.example.com", Obstacles: []string{"the conversion webhook could not be called"}},
+	}
+}
+
+func fullChange(m migrate.Migration) crdchange.Result {
+	return crdchange.Result{Plans: fullPlans()[:1], Migrations: migrate.Migrations{m}, Warnings: []string{escapes}, Changed: true, Backup: "backups/1"}
 }
 
 func fullReports() []preflight.Report {
 	return []preflight.Report{
 		{
 			Name: "widgets.example.com", Source: "crds.yaml:40", Verdict: preflight.Blocked, Installed: true, Objects: 70, Command: "kubectl svm migrate widgets.example.com",
-			Remedies: []string{"Serve v2."}, RestsOn: []string{"the objects as etcd holds them"},
+			Remedies: []string{"Serve v2."}, Plan: fullPlans()[0], RestsOn: []string{"the objects as etcd holds them"},
 			Findings: []preflight.Finding{
 				{Verdict: preflight.Blocked, Reason: preflight.ReasonManagedFields, Message: "managedFields name v1", Objects: 60, Examples: []string{"a/one"}},
 				{Verdict: preflight.Unsafe, Reason: preflight.ReasonPruned, Message: "spec.color would be dropped"},
@@ -169,7 +183,7 @@ func releasedOutputs() map[string]printer.Result {
 		"wait":          printer.Migrations{}.With(submitted, "kubectl svm wait secrets-9qd4m"),
 		"retry":         printer.Migrations{}.With(submitted[1:], "kubectl svm wait secrets-9qd4m"),
 		"status": statuscmd.NewOutput(status.Result{
-			CRDs: append(fullCRDs(), make([]preflight.Stored, 6)...), Migrations: []svmv1.StorageVersionMigration{fullObject(), newObject()},
+			CRDs: append(fullCRDs(), make([]preflight.Diagnosis, 6)...), Migrations: []svmv1.StorageVersionMigration{fullObject(), newObject()},
 			Warnings: []string{"something could not be read"}, Unlistable: []status.Unlistable{{Resource: "secrets", Error: escapes}},
 			Servers: status.Servers{Live: 3, NotReady: []status.NotReady{{Name: "apiserver-b", Checks: []string{"informer-sync"}}}, Disagree: true, Gap: "reached 2 of 3", Reached: []status.Server{
 				{Name: "apiserver-a", Encrypts: true, ConfigHash: "sha256:fedcba9876543210", KeysWritten: []string{"aescbc:k1"}, KMSKeyIDHashes: []string{"sha256:0123"}, FailedReloads: 4},
@@ -177,7 +191,9 @@ func releasedOutputs() map[string]printer.Result {
 			}},
 		}),
 		"status-empty": statuscmd.NewOutput(status.Result{}),
-		"check":        check.NewOutput(fullReports()),
+		"check":        check.NewOutput(fullReports(), "kubectl svm upgrade -f crds.yaml"),
+		"upgrade": printer.NewChange(fullChange(local), "Upgraded", false, true),
+		"repair": printer.NewChange(crdchange.Result{Plans: fullPlans()}, "Repaired", false, false),
 		"inspect":      inspectcmd.NewOutput(fullInspection()),
 		"check-keys":   check.NewKeysOutput(fullFileReport(), "kubectl svm migrate --encryption-config next.yaml"),
 		"rotate":       rotatecmd.NewOutput(fullRotation(local), false, false),

@@ -17,9 +17,11 @@ import (
 	"github.com/svm-controller/svm-controller/internal/cli/inspect"
 	"github.com/svm-controller/svm-controller/internal/cli/migrate"
 	"github.com/svm-controller/svm-controller/internal/cli/printer"
+	"github.com/svm-controller/svm-controller/internal/cli/repair"
 	"github.com/svm-controller/svm-controller/internal/cli/retry"
 	"github.com/svm-controller/svm-controller/internal/cli/rotate"
 	"github.com/svm-controller/svm-controller/internal/cli/status"
+	"github.com/svm-controller/svm-controller/internal/cli/upgrade"
 	"github.com/svm-controller/svm-controller/internal/cli/verify"
 	"github.com/svm-controller/svm-controller/internal/cli/wait"
 	"github.com/svm-controller/svm-controller/internal/version"
@@ -69,6 +71,6 @@ unreadable input; 3 could not be determined; 130 interrupted.`,
 	root.SetOut(process.Out)
 	root.SetErr(process.ErrOut)
 	env := command.NewEnv(process, root.PersistentFlags())
-	root.AddCommand(status.New(env), migrate.New(env), wait.New(env), retry.New(env), check.New(env), verify.New(env), inspect.New(env), rotate.New(env))
+	root.AddCommand(status.New(env), migrate.New(env), wait.New(env), retry.New(env), check.New(env), verify.New(env), inspect.New(env), rotate.New(env), upgrade.New(env), repair.New(env))
 	return root
 }

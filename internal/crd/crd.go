@@ -96,6 +96,11 @@ func (d *Definition) ConvertsByWebhook() bool {
 	return d.Spec.Conversion.Strategy == apiextensionsv1.WebhookConverter
 }
 
+// Kind returns what an ownerReference or a manifest names, but for the version.
+func (d *Definition) Kind() schema.GroupKind {
+	return schema.GroupKind{Group: d.Spec.Group, Kind: d.Spec.Names.Kind}
+}
+
 // Resource returns the CRD's resource in a version.
 func (d *Definition) Resource(version string) schema.GroupVersionResource {
 	return schema.GroupVersionResource{Group: d.Spec.Group, Version: version, Resource: d.Spec.Names.Plural}

@@ -53,10 +53,7 @@ func Relabel(entries []metav1.ManagedFieldsEntry, apiVersion string, moves func(
 		if moves(entry.APIVersion) {
 			entry.APIVersion = apiVersion
 		}
-		twin := slices.IndexFunc(relabelled, func(other metav1.ManagedFieldsEntry) bool {
-			return other.Manager == entry.Manager && other.Operation == entry.Operation &&
-				other.Subresource == entry.Subresource && other.APIVersion == entry.APIVersion
-		})
+		twin := slices.IndexFunc(relabelled, func(other metav1.ManagedFieldsEntry) bool { return sameManager(other, entry) })
 		if twin < 0 {
 			relabelled = append(relabelled, entry)
 			continue

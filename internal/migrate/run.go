@@ -46,6 +46,13 @@ type Result struct {
 	SaveError  error
 }
 
+// DiscardResumeFile is for a caller whose next run visits every object again.
+func (r Result) DiscardResumeFile() {
+	if r.ResumeFile != "" {
+		_ = os.Remove(r.ResumeFile) // It is a temporary file.
+	}
+}
+
 // Run runs the pending migrations in this process. Cancelling ctx asks for a clean stop.
 func Run(ctx context.Context, config *rest.Config, o Options) (Result, error) {
 	result := Result{Migrations: slices.Clone(o.Migrations)}

@@ -16,8 +16,12 @@ import (
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 )
 
-// RefusedError means that the cluster lacks the API or the migration, or that its state rules the request out.
-type RefusedError struct{ error }
+// RefusedError means that an operation has failed, or that the cluster's state rules it out. Any other error leaves that open.
+type RefusedError struct{ Err error }
+
+func (e RefusedError) Error() string { return e.Err.Error() }
+
+func (e RefusedError) Unwrap() error { return e.Err }
 
 var errNotInstalled = errors.New("the svm.dev API is not installed in this cluster: install svm-controller, or run kubectl svm migrate without --submit")
 

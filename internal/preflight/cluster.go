@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"golang.org/x/sync/errgroup"
@@ -22,15 +23,17 @@ import (
 
 	"github.com/svm-controller/svm-controller/internal/apierror"
 	"github.com/svm-controller/svm-controller/internal/crd"
+	"github.com/svm-controller/svm-controller/internal/references"
 )
 
 var errNotServed = errors.New("the CRD serves no version")
 
 // Cluster reads CRDs and their objects. It judges nothing.
 type Cluster struct {
-	crds     apiextensionsclient.CustomResourceDefinitionInterface
-	objects  dynamic.Interface
-	metadata metadata.Interface
+	crds       apiextensionsclient.CustomResourceDefinitionInterface
+	objects    dynamic.Interface
+	metadata   metadata.Interface
+	references *references.Client
 }
 
 // New returns a reader of the cluster at config.
@@ -43,16 +46,20 @@ func New(config *rest.Config) (*Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	meta, err := metadata.NewForConfig(config)
-	return &Cluster{crds: crds.CustomResourceDefinitions(), objects: objects, metadata: meta}, err
+	meta, metaErr := metadata.NewForConfig(config)
+	holders, err := references.New(config)
+	return &Cluster{crds: crds.CustomResourceDefinitions(), objects: objects, metadata: meta, references: holders}, errors.Join(metaErr, err)
 }
 
-// Status returns the state of every CRD, by name. Of the objects, it reads only metadata.
-func (c *Cluster) Status(ctx context.Context) ([]Stored, error) {
+// Status returns the state of the named CRDs, or of all. Of the objects, it reads only metadata.
+func (c *Cluster) Status(ctx context.Context, names ...string) ([]Stored, error) {
 	var all []*crd.Definition
 	if err := each(ctx, c.crds.List, func(item *apiextensionsv1.CustomResourceDefinition) {
+		ofStatus := slices.DeleteFunc(item.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool { return entry.Subresource == "" })
 		crd.Strip(item)
-		all = append(all, crd.From(item))
+		if item.ManagedFields = ofStatus; len(names) == 0 || slices.Contains(names, item.Name) {
+			all = append(all, crd.From(item))
+		}
 	}); err != nil {
 		return nil, err
 	}

@@ -53,3 +53,7 @@ func formIn(live release, o object, version string) (_ storedForm, possible bool
 	schema, err := live.schema(version)
 	return form, err != nil || len(schema.prune(form.content)) == 0
 }
+
+func unexplained() problem {
+	return problem{verdict: Unknown, reason: ReasonNotChecked, message: "no version's schema explains what the API shows"}
+}

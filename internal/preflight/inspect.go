@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"k8s.io/client-go/tools/cache"
 
@@ -16,6 +17,12 @@ type inspection struct {
 	change     crd.Comparison
 	live, next release
 	countOnly  bool
+	now        time.Time
+	// rehearsal is nil if the API server would refuse the release.
+	rehearsal *rehearsal
+	// removal takes out the values that wrongTypes has. It may be nil.
+	removal    *Removal
+	wrongTypes objectsByProblem
 	// trimmedBy is who took versions out of status.storedVersions, unless a migration did.
 	trimmedBy string
 
@@ -27,6 +34,10 @@ type inspection struct {
 	ofMigration objectsByProblem
 	// needsRelabel means that a default migration would leave managedFields on a version that the new CRD lacks.
 	needsRelabel bool
+	// departingManagers means that some entry names such a version at all.
+	departingManagers bool
+	// ofClients has the managers whose version would no longer be served.
+	ofClients objectsByProblem
 	// ofRelabel has what stands against moving every managedFields entry.
 	ofRelabel objectsByProblem
 	// hidden is a version with fields that a migration would refuse to drop, since it can neither see nor save them.
@@ -36,16 +47,30 @@ type inspection struct {
 	err      error
 }
 
-// newInspection takes the next CRD's webhook, or nil.
-func newInspection(change crd.Comparison, webhook converter) *inspection {
+// newInspection takes the function that gives a CRD's webhook, or nil where that is not to be called.
+func newInspection(f facts, now time.Time, webhookOf func(*crd.Definition) converter) *inspection {
+	change := crd.Compare(crd.WithSchemas(f.live), crd.WithSchemas(f.manifest.CustomResourceDefinition))
 	in := &inspection{
-		change: change, live: newRelease(change.Live, nil), next: newRelease(change.Next, webhook),
-		trimmedBy: change.Live.TrimmedByOther(writer.FieldManager), problems: objectsByProblem{}, ofMigration: objectsByProblem{}, ofRelabel: objectsByProblem{},
+		change: change, live: newRelease(change.Live, nil), next: newRelease(change.Next, webhookOf(change.Next)), now: now,
+		countOnly: len(f.refusals) > 0 || len(change.Shared) == 0, trimmedBy: change.Live.TrimmedByOther(writer.FieldManager),
+		problems: objectsByProblem{}, ofMigration: objectsByProblem{}, ofRelabel: objectsByProblem{}, ofClients: objectsByProblem{},
 	}
 	if change.SameConversion() {
-		in.live = newRelease(change.Live, webhook)
+		in.live = newRelease(change.Live, in.next.convert)
+	}
+	if len(f.refusals) == 0 {
+		in.rehearsal = newRehearsal(f.live, f.manifest.CustomResourceDefinition, webhookOf)
+		in.removal, in.wrongTypes = newRemoval(in.live, in.next), objectsByProblem{}
 	}
 	return in
+}
+
+func (in *inspection) webhookUnreachable() bool {
+	all := in.problems.sorted()
+	if in.rehearsal != nil {
+		all = append(all, in.rehearsal.problems.sorted()...)
+	}
+	return slices.ContainsFunc(all, func(p problem) bool { return p.webhookUnreachable })
 }
 
 // needsWayBack reports whether the running webhook is to convert from a new storage version, which no read has it do today.
@@ -60,15 +85,22 @@ func (in *inspection) finish(err error) { in.complete, in.err = err == nil, err 
 func (in *inspection) add(ctx context.Context, o object) {
 	shown := o[in.live.ReadVersion()]
 	name := cache.MetaObjectToName(shown).String()
-	if in.objects.add(name); in.countOnly {
-		return
-	}
+	in.objects.add(name)
 	t := trial{change: in.change, live: in.live.replaying(o), next: in.next.replaying(nil), shown: shown}
 	if in.change.SameConversion() {
 		t.next = in.next.replaying(o)
 	}
 	problems, needsRelabel := t.departingManagers()
-	in.needsRelabel = in.needsRelabel || needsRelabel
+	in.needsRelabel, in.departingManagers = in.needsRelabel || needsRelabel && !in.countOnly, in.departingManagers || len(problems) > 0
+	forms := storedForms(in.live, o, in.trimmedBy != "")
+	if in.rehearsal != nil {
+		in.rehearsal.add(ctx, name, t, o, forms)
+		in.wrongTypes.add(name, in.removal.wrongTypes(o))
+	}
+	if in.countOnly {
+		return
+	}
+	in.ofClients.add(name, t.unservedManagers(in.now))
 	if len(in.change.Shared) < len(in.live.Spec.Versions) {
 		in.ofRelabel.add(name, t.orphanedByRelabel(o))
 	}
@@ -76,9 +108,8 @@ func (in *inspection) add(ctx context.Context, o object) {
 		problems = append(problems, t.lostOnWayBack(o[in.next.Storage().Name], o[writtenBack])...)
 	}
 
-	forms := storedForms(in.live, o, in.trimmedBy != "")
 	if len(forms) == 0 {
-		problems = append(problems, problem{verdict: Unknown, reason: ReasonNotChecked, message: "no version's schema explains what the API shows"})
+		problems = append(problems, unexplained())
 	} else if forms[0].certain {
 		in.fromEtcd++
 	} else if o[inEtcd] != nil {

@@ -9,27 +9,35 @@ import (
 	"github.com/svm-controller/svm-controller/internal/apierror"
 	"github.com/svm-controller/svm-controller/internal/crd"
 	"github.com/svm-controller/svm-controller/internal/manifests"
+	"github.com/svm-controller/svm-controller/internal/references"
 )
 
 // facts are all that was gathered about one CRD.
 type facts struct {
-	manifest  manifests.CRD
-	installed bool
+	manifest manifests.CRD
+	// live is nil if the CRD is not installed.
+	live *CRD
+	// begun means that an upgrade has changed it already.
+	begun bool
 	// refusals come from the API server's validation.
 	refusals []problem
 	// objects is nil if they were not read.
 	objects *inspection
+	// scan is nil unless a version departs. references are those that it found for this CRD.
+	scan       *references.Found
+	references references.To
+	traffic    traffic
 }
 
 // judge is a pure function. The verdict is Fine only if the CRD is new, or every object was seen.
 func judge(f facts) Report {
-	report := Report{Name: f.manifest.Name, Source: f.manifest.Source, Installed: f.installed, Verdict: Unknown}
-	if !f.installed || f.objects != nil && f.objects.complete {
+	report := Report{Name: f.manifest.Name, Source: f.manifest.Source, Installed: f.live != nil, Verdict: Unknown, Plan: plan(f)}
+	if f.live == nil || f.objects != nil && f.objects.complete {
 		report.Verdict = Fine
 	}
 	problems := f.problems()
 	if in := f.objects; in != nil {
-		report.Objects, report.RestsOn = in.objects.count, in.restsOn()
+		report.Objects, report.RestsOn = in.objects.count, in.restsOn(f.scan != nil)
 		if in.needsRelabel {
 			maps.Copy(problems, in.ofRelabel)
 		}
@@ -38,6 +46,10 @@ func judge(f facts) Report {
 		}
 		if report.Command != "" {
 			maps.Copy(problems, in.ofMigration)
+		}
+		problems.addAll(f.users())
+		if len(report.Plan.Obstacles) == 0 {
+			problems.bridged()
 		}
 	}
 	for _, p := range problems.sorted() {
@@ -50,12 +62,36 @@ func judge(f facts) Report {
 	return report
 }
 
+// users returns what else names a departing version. Nothing of it stands in the way of a plan.
+func (f facts) users() objectsByProblem {
+	if f.scan == nil {
+		return nil
+	}
+	problems := judgeReferences(f.references, *f.scan)
+	problems.addAll(f.objects.ofClients)
+	for _, p := range judgeTraffic(f.objects.change, f.traffic) {
+		problems[p] = affected{}
+	}
+	return problems
+}
+
+// bridged notes that there is a way, although the CRDs share no version.
+func (o objectsByProblem) bridged() {
+	for p, objects := range o {
+		if p.reason == ReasonNoSharedVersion && p.verdict == Incompatible {
+			delete(o, p)
+			p.verdict = Blocked
+			o[p] = objects
+		}
+	}
+}
+
 func (f facts) problems() objectsByProblem {
 	problems, ofCRD := objectsByProblem{}, slices.Clone(f.refusals)
 	for _, unknown := range f.manifest.UnknownFields {
 		ofCRD = append(ofCRD, problem{verdict: Unsafe, reason: ReasonInvalidCRD, message: unknown + ": kubectl's apply is refused for it, and other clients drop it"})
 	}
-	if !f.installed {
+	if f.live == nil {
 		ofCRD = append(ofCRD, unusableCABundle(crd.From(f.manifest.CustomResourceDefinition))...)
 	}
 	var all affected
@@ -87,13 +123,11 @@ func judgeVersions(c crd.Comparison) []problem {
 	case len(c.Shared) == 0:
 		return []problem{{
 			verdict: Incompatible, reason: ReasonNoSharedVersion,
-			message: fmt.Sprintf("the cluster stores %s and the new CRD has only %s: no migration can help while they share no version", removed, strings.Join(c.Next.VersionNames(), ", ")),
-			remedy:  fmt.Sprintf("First apply a CRD that has the versions of both and stores %s, and then check again.", c.Next.Storage().Name),
+			message: fmt.Sprintf("the cluster stores %s and the new CRD has only %s, so it cannot be applied as it is", removed, strings.Join(c.Next.VersionNames(), ", ")),
 		}}
 	case c.StorageRemoved:
 		return []problem{{
 			verdict: Blocked, reason: ReasonStorageVersionRemoved, message: c.Live.Storage().Name + " is removed, but is still the storage version",
-			remedy: fmt.Sprintf("First apply a release that keeps it and stores %s, and then check again.", c.Next.Storage().Name),
 		}}
 	case len(c.RemovedStored) > 0:
 		return []problem{{verdict: Blocked, reason: ReasonStoredVersionRemoved, migrate: true, message: fmt.Sprintf("the new CRD drops %s, which status.storedVersions still lists", removed)}}
@@ -103,8 +137,8 @@ func judgeVersions(c crd.Comparison) []problem {
 
 func unread(err error) problem {
 	p := problem{verdict: Unknown, reason: ReasonNotChecked, message: "the objects could not be checked: " + apierror.Message(err)}
-	if version := lostVersion(err); version != "" {
-		p.remedy = LostVersionRemedy(version) + "."
+	if lostVersion(err) != "" || noConnection.MatchString(err.Error()) {
+		p.remedy = "kubectl svm status names the cause, and kubectl svm repair mends it."
 	}
 	return p
 }
@@ -130,7 +164,7 @@ func (in *inspection) migration() (command string, remedies []string) {
 func (in *inspection) advisesRelabel() bool { return in.needsRelabel && len(in.ofRelabel) == 0 }
 
 // restsOn says where the stored forms came from, and what was taken on trust.
-func (in *inspection) restsOn() (evidence []string) {
+func (in *inspection) restsOn(scanned bool) (evidence []string) {
 	if in.countOnly || in.objects.count == 0 {
 		return nil
 	}
@@ -152,5 +186,8 @@ func (in *inspection) restsOn() (evidence []string) {
 	case in.change.SameConversion():
 		evidence = append(evidence, "the conversion webhook going on as it converts today. The new release's was not called (--call-webhook)")
 	}
-	return append(evidence, "managedFields for who writes the objects. Clients that only read, admission, ownerReferences and Helm's records were not looked at")
+	if scanned {
+		evidence = append(evidence, "managedFields and the API servers' request counters for who uses a version, and every resource's ownerReferences and Helm's records")
+	}
+	return append(evidence, "admission letting the release and the objects through, which was not tried")
 }

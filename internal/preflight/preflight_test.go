@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -131,7 +132,8 @@ func TestJudge(t *testing.T) {
 		"it would drop unseen":     {"v1:stored,unserved=ab v2:storage=a", "v2:storage=a", "v1=ab", "", "", "Blocked: StoredVersionRemoved"},
 		"unless etcd is read":      {"v1:stored,unserved=ab v2:storage=a", "v2:storage=a", "v1=ab", "", "etcd", "Blocked: StoredVersionRemoved Pruned(b)" + migrate},
 		"the storage version goes": {"v1:storage=a v2=a", "v2:storage=a", "v1=a", "helm@v1", "", "Blocked: StorageVersionRemoved ManagedFields"},
-		"no version is shared":     {"v1:storage=a", "v2:storage=a", "v1=a", "helm@v1", "", "Incompatible: NoSharedVersion"},
+		"no version is shared":     {"v1:storage=a", "v2:storage=a", "v1=a", "helm@v1", "", "Blocked: NoSharedVersion"},
+		"and a webhook is needed": {"v1:storage=a", "v2:storage=x v3=x webhook", "v1=a", "", "", "Incompatible: NoSharedVersion"},
 		"storage is not served":    {"v1:stored,unserved=a v2:storage,unserved=a v3=a", "v2:storage=a v3=a", "v2=a", "", "", "Blocked: StoredVersionRemoved"},
 
 		"the built-in migrator failed": {"v1=a v2:storage=a failed", "v2:storage=a", "v2=a", "", "", "Blocked: StoredVersionRemoved" + migrate},
@@ -163,28 +165,33 @@ func TestJudge(t *testing.T) {
 		"and nobody applies v2":           {"v1:storage=a", "v1=a v2:storage=aD", "v1=a", "helm@v1", "", "Fine: ManagedFields(D)"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			change := crd.Compare(define(c.live), define(c.next))
-			var webhook converter
-			if c.with == "call" {
-				webhook = renaming
-			}
-			in := newInspection(change, webhook)
-			in.countOnly = len(change.Shared) == 0
-			o := serve(t, change.Live, c.object, c.managers, c.with == "etcd")
-			if o[writtenBack] = o[change.Next.Storage().Name]; c.with == "read-only" {
-				o[writtenBack] = &unstructured.Unstructured{}
-			} else if c.with == "one-way" {
-				o[writtenBack] = o[writtenBack].DeepCopy()
-				unstructured.RemoveNestedField(o[writtenBack].Object, "spec", "x")
-			}
-			in.add(t.Context(), o)
-			in.finish(map[string]error{"cut": errors.New("cut")}[c.with])
-			report := judge(facts{manifest: manifests.CRD{CustomResourceDefinition: defineCRD(c.next)}, installed: true, objects: in})
+			report := judge(gather(t, c.live, c.next, c.object, c.managers, c.with))
 			if got := summarize(report); got != c.want || report.Objects != 1 {
 				t.Errorf("got %q, want %q: %+v", got, c.want, report)
 			}
 		})
 	}
+}
+
+// gather returns the facts about one object.
+func gather(t *testing.T, live, next, stored, managers, with string) facts {
+	f := facts{live: defineCRD(live), manifest: manifests.CRD{CustomResourceDefinition: defineCRD(next)}}
+	f.objects = newInspection(f, time.Time{}, func(d *crd.Definition) converter {
+		if with == "call" && d.ConvertsByWebhook() {
+			return renaming
+		}
+		return nil
+	})
+	o := serve(t, define(live), stored, managers, with == "etcd")
+	if o[writtenBack] = o[define(next).Storage().Name]; with == "read-only" {
+		o[writtenBack] = &unstructured.Unstructured{}
+	} else if with == "one-way" {
+		o[writtenBack] = o[writtenBack].DeepCopy()
+		unstructured.RemoveNestedField(o[writtenBack].Object, "spec", "x")
+	}
+	f.objects.add(t.Context(), o)
+	f.objects.finish(map[string]error{"cut": errors.New("cut")}[with])
+	return f
 }
 
 func serve(t *testing.T, live *crd.Definition, words, managers string, etcd bool) object {
@@ -225,7 +232,7 @@ func summarize(report Report) string {
 }
 
 func TestAVerdictWithoutEvidenceIsUnknown(t *testing.T) {
-	if got := judge(facts{manifest: manifests.CRD{CustomResourceDefinition: defineCRD("v1:storage")}, installed: true}); got.Verdict != Unknown {
+	if got := judge(facts{manifest: manifests.CRD{CustomResourceDefinition: defineCRD("v1:storage")}, live: defineCRD("v1:storage")}); got.Verdict != Unknown {
 		t.Errorf("got %+v", got)
 	}
 }

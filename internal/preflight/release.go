@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/svm-controller/svm-controller/internal/crd"
 	"github.com/svm-controller/svm-controller/internal/crdschema"
@@ -160,4 +161,13 @@ func (r release) lostByAll(ctx context.Context, stored *unstructured.Unstructure
 		common = lost.intersection(common)
 	}
 	return common, nil
+}
+
+// schemaRefusals returns why an object's own version would refuse it.
+func (r release) schemaRefusals(ctx context.Context, item *unstructured.Unstructured) sets.Set[string] {
+	schema, err := r.schema(versionOf(item))
+	if err != nil {
+		return sets.New(err.Error())
+	}
+	return schema.refusals(ctx, item)
 }

@@ -19,7 +19,7 @@ const (
 	Unknown Verdict = "Unknown"
 	// Unsafe means that it would be accepted, and objects would become invalid, lose fields or refuse applies.
 	Unsafe Verdict = "Unsafe"
-	// Blocked means that a migration must come first.
+	// Blocked means that a migration, or the steps of the Plan, must come first.
 	Blocked Verdict = "Blocked"
 	// Incompatible means that it would be refused, and that no migration can help.
 	Incompatible Verdict = "Incompatible"
@@ -52,6 +52,10 @@ const (
 	ReasonInvalid               = "Invalid"
 	ReasonPruned                = "Pruned"
 	ReasonNotChecked            = "NotChecked"
+	ReasonClientsInUse          = "ClientsInUse"
+	ReasonOwnerReferences       = "OwnerReferences"
+	ReasonHelmRecords           = "HelmRecords"
+	ReasonNotSeen               = "NotSeen"
 )
 
 // Report is the answer for one CRD.
@@ -65,6 +69,7 @@ type Report struct {
 	Findings  []Finding
 	Remedies  []string // What to do besides Command, each once.
 	RestsOn   []string // The evidence and the assumptions behind the verdict.
+	Plan      Plan
 }
 
 // Finding is one thing that would go wrong. It never holds an object's contents.
@@ -86,6 +91,9 @@ type problem struct {
 	remedy  string
 	// migrate means that a migration, before the release, ends it.
 	migrate bool
+	// onlyForApply means that upgrade, which replaces the whole spec, does not meet it.
+	onlyForApply       bool
+	webhookUnreachable bool
 }
 
 // affected counts objects, and keeps the first names.
@@ -111,6 +119,8 @@ func (o objectsByProblem) add(name string, problems []problem) {
 		o[p] = objects
 	}
 }
+
+func (o objectsByProblem) addAll(other objectsByProblem) { maps.Copy(o, other) }
 
 // sorted returns the worst first and, among equals, those of the CRD as a whole.
 func (o objectsByProblem) sorted() []problem {

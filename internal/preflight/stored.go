@@ -2,7 +2,6 @@ package preflight
 
 import (
 	"cmp"
-	"fmt"
 	"regexp"
 	"slices"
 
@@ -12,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/version"
 
 	"github.com/svm-controller/svm-controller/internal/crd"
+	"github.com/svm-controller/svm-controller/internal/writer"
 )
 
 // Stored is the state of one CRD's objects.
@@ -25,8 +25,10 @@ type Stored struct {
 	LostVersion    string // The version that the CRD lacks, if objects that are stored in it are the cause.
 	// BuiltInMigrationFailed means that OldVersions has every other version, whatever status.storedVersions says.
 	BuiltInMigrationFailed bool
+	// TrimmedBy is who took versions out of that list, unless a migration did.
+	TrimmedBy string
 
-	definition *crd.Definition
+	definition crd.Definition
 }
 
 // OldManager is a field manager whose last write used a version older than the storage version, or no longer served.
@@ -59,8 +61,9 @@ func (o objectsByManager) add(entries []metav1.ManagedFieldsEntry) {
 
 // judgeStored returns the state of a CRD that has so many objects, written by these managers.
 func judgeStored(d *crd.Definition, objects int, managers objectsByManager) Stored {
-	s := Stored{Name: d.Metadata.Name, StorageVersion: d.Storage().Name, OldVersions: d.OldStoredVersions(), Objects: objects, definition: d}
+	s := Stored{Name: d.Metadata.Name, StorageVersion: d.Storage().Name, OldVersions: d.OldStoredVersions(), Objects: objects, definition: *d}
 	s.BuiltInMigrationFailed = d.BuiltInMigrationFailed() && len(s.OldVersions) > 0
+	s.TrimmedBy = d.TrimmedByOther(writer.FieldManager)
 	for m, count := range managers {
 		if !d.Serves(m.Version) || version.CompareKubeAwareVersionStrings(m.Version, s.StorageVersion) < 0 {
 			s.OldManagers = append(s.OldManagers, OldManager{Manager: m.Name, Version: m.Version, Objects: count, Removed: !d.Has(m.Version)})
@@ -80,9 +83,4 @@ func lostVersion(err error) string {
 		return match[1]
 	}
 	return ""
-}
-
-// LostVersionRemedy says how objects that are stored in a version which their CRD lacks become readable again.
-func LostVersionRemedy(version string) string {
-	return fmt.Sprintf("Put %s back into the CRD's spec.versions, with the schema and the conversion that it had and storage: false. Then migrate, and only then remove it", version)
 }

@@ -20,6 +20,8 @@ const (
 	remedyBackup  = "The migration first saves each object that loses a field, under --backup-dir. With --pruning=Refuse it fails those objects instead, unchanged."
 )
 
+const servesNothing = "the new CRD serves no version, so objects could not be read"
+
 // trial follows one object through the live CRD and through the next, and reports where the next does worse.
 type trial struct {
 	change     crd.Comparison
@@ -67,7 +69,7 @@ func answer(problems []problem, err error) []problem {
 	case errors.Is(err, errNotTried):
 		return append(problems, problem{verdict: Unknown, reason: ReasonWebhookNotTried, remedy: remedyWebhook, message: err.Error() + ", so what becomes of the objects there was not seen"})
 	case err != nil:
-		return append(problems, problem{verdict: Unknown, reason: ReasonNotChecked, message: apierror.Message(err)})
+		return append(problems, problem{verdict: Unknown, reason: ReasonNotChecked, message: apierror.Message(err), webhookUnreachable: errors.Is(err, errUnreachable)})
 	}
 	return problems
 }
@@ -131,7 +133,7 @@ func (t trial) unreadable(ctx context.Context, stored *unstructured.Unstructured
 		return nil, nil
 	}
 	if t.next.ReadVersion() == "" {
-		return []problem{{verdict: Unsafe, reason: ReasonPruned, message: "the new CRD serves no version, so objects could not be read"}}, nil
+		return []problem{{verdict: Unsafe, reason: ReasonPruned, message: servesNothing}}, nil
 	}
 	after, err := t.next.lostByAll(ctx, stored)
 	if len(after) == 0 {
@@ -199,7 +201,7 @@ func (t trial) invalid(ctx context.Context, stored *unstructured.Unstructured, v
 		if err != nil {
 			return nil, err
 		}
-		return r.schemas[version].refusals(ctx, view), nil
+		return r.schemaRefusals(ctx, view), nil
 	}
 	after, err := refusals(t.next, version)
 	if len(after) == 0 {

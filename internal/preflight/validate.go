@@ -108,9 +108,9 @@ func leftoverWebhook(change crd.Comparison) []problem {
 		return nil
 	}
 	return []problem{{
-		verdict: Incompatible, reason: ReasonInvalidCRD,
+		verdict: Incompatible, reason: ReasonInvalidCRD, onlyForApply: true,
 		message: fmt.Sprintf("a server-side apply would leave the part of spec.conversion.webhook that %q owns, and the API server refuses that without a webhook", others[0]),
-		remedy: "Once nothing else is found, run this just before the apply: kubectl patch crd " + change.Live.Metadata.Name +
+		remedy: "kubectl svm upgrade takes it out. Or, once nothing else is found, run this just before the apply: kubectl patch crd " + change.Live.Metadata.Name +
 			` --type=merge --patch='{"spec":{"conversion":{"strategy":"None","webhook":null}}}'`,
 	}}
 }

@@ -33,6 +33,8 @@ const (
 // errNotConverted leaves out the webhook's own words, which may quote the object.
 var errNotConverted = errors.New("it did not return the converted object; its log may say why")
 
+var errUnreachable = errors.New("the conversion webhook could not be called")
+
 // callWebhook returns the conversion of the next CRD's webhook. Once that cannot be reached, it is not tried again.
 func callWebhook(cluster *rest.Config, change crd.Comparison) converter {
 	target := change.Next.WebhookConfig()
@@ -44,6 +46,7 @@ func callWebhook(cluster *rest.Config, change crd.Comparison) converter {
 		reviewVersion = "v1beta1"
 	}
 	config, url, unreachable := webhookAddress(cluster, target)
+	var mu sync.Mutex
 	connect := sync.OnceValues(func() (*http.Client, error) { return rest.HTTPClientFor(config) })
 	return func(ctx context.Context, item *unstructured.Unstructured, version string) (*unstructured.Unstructured, error) {
 		review := apiextensionsv1.ConversionReview{
@@ -54,11 +57,13 @@ func callWebhook(cluster *rest.Config, change crd.Comparison) converter {
 		}
 		client, err := connect()
 		var reply []byte
+		mu.Lock()
+		defer mu.Unlock()
 		if unreachable = cmp.Or(unreachable, err); unreachable == nil {
 			reply, unreachable = post(ctx, client, url, review)
 		}
 		if unreachable != nil {
-			return nil, fmt.Errorf("the conversion webhook could not be called: %w", unreachable)
+			return nil, fmt.Errorf("%w: %w. Start it at %s", errUnreachable, unreachable, describeWebhook(target))
 		}
 		converted, err := convertedIn(reply, review.Request)
 		if err != nil {
@@ -66,6 +71,13 @@ func callWebhook(cluster *rest.Config, change crd.Comparison) converter {
 		}
 		return converted, nil
 	}
+}
+
+func describeWebhook(target apiextensionsv1.WebhookClientConfig) string {
+	if target.Service != nil {
+		return "the Service " + target.Service.Namespace + "/" + target.Service.Name
+	}
+	return *target.URL
 }
 
 // webhookAddress goes through the API server's proxy for a Service. A URL gets none of the user's credentials.

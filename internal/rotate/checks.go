@@ -14,6 +14,7 @@ import (
 	"github.com/svm-controller/svm-controller/internal/assurance"
 	"github.com/svm-controller/svm-controller/internal/encryption"
 	"github.com/svm-controller/svm-controller/internal/keycheck"
+	"github.com/svm-controller/svm-controller/internal/migrate"
 	"github.com/svm-controller/svm-controller/internal/pacing"
 )
 
@@ -69,10 +70,10 @@ func (r *rotation) prepareResumed(ctx context.Context) error {
 	if state, err := r.cluster.state(ctx); err == nil {
 		r.warnOfLimits(state)
 	}
-	if err := r.cluster.checkLease(ctx, r.state.ID); errors.As(err, new(BlockedError)) || r.state.Reloads == nil {
+	if err := r.cluster.checkLease(ctx, r.state.ID); errors.As(err, new(migrate.RefusedError)) || r.state.Reloads == nil {
 		return err
 	}
-	if err := r.checkOnce(ctx, r.state.stageFile(), false); errors.As(err, new(BlockedError)) {
+	if err := r.checkOnce(ctx, r.state.stageFile(), false); errors.As(err, new(migrate.RefusedError)) {
 		return err
 	}
 	return ctx.Err()
@@ -81,7 +82,7 @@ func (r *rotation) prepareResumed(ctx context.Context) error {
 func (r *rotation) requireSafe(ctx context.Context, index int, currentChecked bool) error {
 	for attempt := 1; ; attempt++ {
 		err := r.checkOnce(ctx, index, currentChecked)
-		if err == nil || errors.As(err, new(BlockedError)) || attempt == attempts {
+		if err == nil || errors.As(err, new(migrate.RefusedError)) || attempt == attempts {
 			return err
 		}
 		if err := pacing.Sleep(ctx, r.cluster.clock, attemptPause); err != nil {
@@ -113,7 +114,7 @@ func errorFor(j assurance.Judgement, what string, advice ...string) error {
 	case assurance.Safe:
 		return nil
 	case assurance.Unsafe:
-		return BlockedError{err}
+		return migrate.RefusedError{Err: err}
 	default:
 		return err
 	}

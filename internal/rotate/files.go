@@ -13,6 +13,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/svm-controller/svm-controller/internal/encryption"
+	"github.com/svm-controller/svm-controller/internal/migrate"
 	"github.com/svm-controller/svm-controller/internal/selection"
 )
 
@@ -109,7 +110,7 @@ func (f *files) write(path string, text []byte, like fs.FileInfo) error {
 	_ = os.Remove(staged) // A kill may have left it.
 	file, err := os.OpenFile(staged, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
-		return BlockedError{err}
+		return migrate.RefusedError{Err: err}
 	}
 	if _, err = file.Write(text); err == nil && like != nil {
 		err = errors.Join(copyOwner(file, like), file.Chmod(like.Mode()))

@@ -2,7 +2,6 @@ package rotate
 
 import (
 	"context"
-	"os"
 
 	"github.com/svm-controller/svm-controller/internal/apiservers"
 	"github.com/svm-controller/svm-controller/internal/assurance"
@@ -43,9 +42,8 @@ func (r *rotation) migrate(ctx context.Context) error {
 	o := r.Migrate
 	o.Migrations = migrate.Plan(selected.Resources, keys, o.Template)
 	result, err := migrate.Run(ctx, r.cluster.config, o)
-	if r.result.Migrations = result.Migrations; result.ResumeFile != "" {
-		_ = os.Remove(result.ResumeFile) // The next run visits every object, and writes only the stale ones.
-	}
+	r.result.Migrations = result.Migrations
+	result.DiscardResumeFile()
 	if err := migrate.SaveWriteKeyProofs(result.Migrations); err != nil {
 		r.warn("A later verify may not know the write key, since it could not be noted: " + err.Error())
 	}

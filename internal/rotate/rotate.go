@@ -75,10 +75,9 @@ type Result struct {
 	Unfinished bool
 }
 
-// BlockedError says that the rotation has failed or must not go on. Any other error leaves that open.
-type BlockedError struct{ error }
-
-func blockedf(format string, args ...any) error { return BlockedError{fmt.Errorf(format, args...)} }
+func blockedf(format string, args ...any) error {
+	return migrate.RefusedError{Err: fmt.Errorf(format, args...)}
+}
 
 // rotation is one run.
 type rotation struct {
@@ -118,7 +117,7 @@ func (r *rotation) run(ctx context.Context) error {
 		return err
 	}
 	if err := r.Confirm(r.plan()); err != nil {
-		return BlockedError{err}
+		return migrate.RefusedError{Err: err}
 	}
 	if err := r.begin(ctx); err != nil {
 		return err
@@ -148,7 +147,7 @@ func (r *rotation) begin(ctx context.Context) error {
 		return err
 	}
 	err := r.cluster.holdLease(ctx, r.state.ID, r.files.path)
-	if errors.As(err, new(BlockedError)) {
+	if errors.As(err, new(migrate.RefusedError)) {
 		return errors.Join(err, r.files.removeState())
 	}
 	r.result.Unfinished = true

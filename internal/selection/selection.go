@@ -177,7 +177,7 @@ func (s *selector) addStale(ctx context.Context) error {
 		switch {
 		case !s.includesGroup(crd.Resource().Group):
 		case crd.LostVersion != "":
-			s.fail(crd.Name, svmv1.ReasonNotMigratable, fmt.Sprintf("objects are stored in %s, which the CRD no longer has. %s", crd.LostVersion, preflight.LostVersionRemedy(crd.LostVersion)))
+			s.fail(crd.Name, svmv1.ReasonNotMigratable, fmt.Sprintf("objects are stored in %s, which the CRD no longer has. Run kubectl svm repair %s", crd.LostVersion, crd.Name))
 		case crd.NeedsMigration() && s.NamespacedOnly && !crd.Namespaced():
 			s.skip(crd.Name, "in no namespace")
 		case crd.NeedsMigration():

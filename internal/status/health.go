@@ -42,7 +42,7 @@ func notReady(ctx context.Context, scrape *apiservers.Scrape) (found []NotReady)
 }
 
 // unlistable tries every stored resource but those of the CRDs, which have been listed. It passes over those that are forbidden.
-func unlistable(ctx context.Context, config *rest.Config, crds []preflight.Stored) ([]Unlistable, error) {
+func unlistable(ctx context.Context, config *rest.Config, crds []preflight.Diagnosis) ([]Unlistable, error) {
 	resources, catalogErr := catalog.New(config)
 	client, clientErr := metaclient.New(config)
 	if err := errors.Join(catalogErr, clientErr); err != nil {
@@ -53,7 +53,7 @@ func unlistable(ctx context.Context, config *rest.Config, crds []preflight.Store
 	var group errgroup.Group
 	group.SetLimit(8)
 	for i, store := range stores {
-		listed := slices.ContainsFunc(crds, func(crd preflight.Stored) bool { return crd.Name == store.String() })
+		listed := slices.ContainsFunc(crds, func(crd preflight.Diagnosis) bool { return crd.Name == store.String() })
 		if listed || store.StorageVersionHash == "" || !slices.Contains(store.Verbs, "list") {
 			continue
 		}

@@ -14,13 +14,14 @@ import (
 
 	"github.com/svm-controller/svm-controller/internal/apiservers"
 	"github.com/svm-controller/svm-controller/internal/preflight"
+	"github.com/svm-controller/svm-controller/internal/safetext"
 	"github.com/svm-controller/svm-controller/internal/svmclient"
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 )
 
 // Result is the state of one cluster.
 type Result struct {
-	CRDs       []preflight.Stored
+	CRDs       []preflight.Diagnosis
 	CRDsUnread bool
 	Migrations []svmv1.StorageVersionMigration // unfinished, or failed with no success since
 	Servers    Servers
@@ -53,13 +54,17 @@ func Run(ctx context.Context, config *rest.Config) (result Result, err error) {
 		return result, err
 	}
 	// CRDs that are under a lost key must not hide what else is wrong.
-	if result.CRDs, err = cluster.Status(ctx); apierrors.IsInternalError(err) || apierrors.IsTooManyRequests(err) {
+	var unseen []string
+	if result.CRDs, unseen, err = cluster.Diagnose(ctx, nil, nil); apierrors.IsInternalError(err) || apierrors.IsTooManyRequests(err) {
 		result.CRDsUnread = true
 	} else if err != nil {
 		return result, err
 	}
 	if result.Unlistable, err = unlistable(ctx, config, result.CRDs); err != nil {
 		result.Warnings = append(result.Warnings, "the built-in resources could not be tried: "+err.Error())
+	}
+	if len(unseen) > 0 {
+		result.Warnings = append(result.Warnings, "ownerReferences and Helm's records were not seen in "+safetext.List(unseen, len(unseen), 5))
 	}
 	client, err := svmclient.New(config)
 	if err != nil {

@@ -87,26 +87,13 @@ func kubectlReplace(ctx context.Context, w *workload) (sample, error) {
 // builtinMigrator times kube-controller-manager's migrator from request to Succeeded, with its
 // default limits and after its garbage collector has synced.
 func builtinMigrator(ctx context.Context, w *workload) (sample, error) {
-	binary, err := harness.KubernetesBinary(ctx, "kube-controller-manager")
+	process, err := w.cluster.StartGarbageCollector(ctx, builtinGates, "--controllers=storage-version-migrator-controller")
 	if err != nil {
-		return sample{}, fmt.Errorf("%w, or leave this baseline out with --slow-rounds=0", err)
-	}
-	process, err := w.cluster.StartProcess("kube-controller-manager", exec.Command(binary, "--kubeconfig="+w.cluster.Kubeconfig, builtinGates,
-		"--controllers=garbage-collector-controller,storage-version-migrator-controller", "--leader-elect=false", "--secure-port=0"))
-	if err != nil {
-		return sample{}, err
+		return sample{}, fmt.Errorf("%w; --slow-rounds=0 leaves this baseline out", err)
 	}
 	defer process.Kill()
 	ctx, cancel := process.WhileRunning(ctx)
 	defer cancel()
-	if err := harness.Poll(ctx, harness.Timeout, func(context.Context) error {
-		if !strings.Contains(process.Logs(), "Proceeding to collect garbage") {
-			return fmt.Errorf("the garbage collector has not synced\n%s", process.Tail())
-		}
-		return nil
-	}); err != nil {
-		return sample{}, err
-	}
 	return w.measure(ctx, func(ctx context.Context) error { return requestBuiltin(ctx, w.cluster) })
 }
 

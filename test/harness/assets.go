@@ -40,11 +40,16 @@ func FindTool(ctx context.Context, name, condaPackage string) (string, error) {
 	if path, err := exec.LookPath(name); err == nil {
 		return path, nil
 	}
+	return CondaTool(ctx, name, condaPackage)
+}
+
+// CondaTool is FindTool for when the version matters, and so does not look on PATH.
+func CondaTool(ctx context.Context, name, condaPackage string) (string, error) {
 	dir, err := cached(ctx, strings.ReplaceAll(condaPackage, "=", "-"), func(dir string) error {
 		return condaCreate(ctx, dir, condaPackage)
 	})
 	if err != nil {
-		return "", fmt.Errorf("cannot get %s. Put it on PATH, or install micromamba, mamba or conda:\n%w", name, err)
+		return "", fmt.Errorf("cannot get %s. Install micromamba, mamba or conda:\n%w", name, err)
 	}
 	return filepath.Join(dir, "bin", name), nil
 }

@@ -47,5 +47,5 @@
 //
 // Anything without a wrapper is one call away: h.Must(h.Servers[1].Restart(t.Context())).
 //
-// No kube-controller-manager runs, so nothing collects garbage or finishes deleting a namespace.
+// Nothing finishes deleting a namespace, and nothing collects garbage before StartGarbageCollector.
 package harness

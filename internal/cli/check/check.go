@@ -40,14 +40,14 @@ func (o *options) Complete(cmd *cobra.Command, args []string) error {
 	if err := errors.Join(o.etcd.Validate(), command.NotEmpty(cmd, "encryption-config", "current", "snapshot", "etcd-servers")); err != nil {
 		return err
 	}
-	switch ofCRDs, ofKeys := len(o.crds.paths) > 0, o.keys.next != ""; {
+	switch ofCRDs, ofKeys := len(o.crds.Paths) > 0, o.keys.next != ""; {
 	case ofCRDs == ofKeys:
 		return errors.New("name the CRDs with -f PATH, or else an EncryptionConfiguration with --encryption-config FILE")
 	case ofCRDs:
 		if err := onlyWith(cmd, "--encryption-config", "current", "snapshot", "use-kms"); err != nil {
 			return err
 		}
-		return o.crds.read(cmd, args)
+		return o.crds.Read(cmd, args...)
 	case len(args) > 0:
 		return fmt.Errorf("unexpected argument %q: name the servers' file with --current", args[0])
 	}
@@ -71,5 +71,5 @@ func (o *options) Run(cmd *cobra.Command, connect command.Connect) (printer.Resu
 	if err != nil {
 		return nil, err
 	}
-	return o.crds.run(cmd, config, o.etcd)
+	return o.crds.run(cmd, o.env, config, o.etcd)
 }

@@ -1,7 +1,6 @@
 package check
 
 import (
-	"context"
 	"slices"
 	"strings"
 
@@ -11,43 +10,23 @@ import (
 
 	"github.com/svm-controller/svm-controller/internal/cli/command"
 	"github.com/svm-controller/svm-controller/internal/cli/printer"
-	"github.com/svm-controller/svm-controller/internal/manifests"
 	"github.com/svm-controller/svm-controller/internal/preflight"
 )
 
 // crdOptions are those of check -f.
 type crdOptions struct {
-	paths                    []string
+	command.CRDFiles
 	allowUnsafe, callWebhook bool
-	found                    []manifests.CRD
 }
 
 func (o *crdOptions) addFlags(flags *pflag.FlagSet) {
-	flags.StringSliceVarP(&o.paths, "filename", "f", nil, "A file, a folder with all below it, or - for stdin. Can be repeated.")
-	flags.BoolVar(&o.allowUnsafe, "allow-unsafe", false, "Exit with 0 when the only findings are objects that would become invalid or lose fields, or a conversion webhook that was not tried.")
+	o.AddFlags(flags, "The release's CRDs")
+	flags.BoolVar(&o.allowUnsafe, "allow-unsafe", false, "Exit with 0 when the only findings are Unsafe, a conversion webhook that was not tried, or users of a version that could not be seen.")
 	flags.BoolVar(&o.callWebhook, "call-webhook", false, "Send the objects to the conversion webhook that each CRD in the files names, to see what it makes of them.")
-	flags.BoolP("recursive", "R", true, "Folders are always read recursively.")
-	flags.Lookup("recursive").Hidden = true
 }
 
-// read gives up at a signal, which a read of stdin would not notice.
-func (o *crdOptions) read(cmd *cobra.Command, args []string) error {
-	done := make(chan error, 1)
-	go func() {
-		var err error
-		o.found, err = manifests.Read(slices.Concat(o.paths, args), cmd.InOrStdin()) // The shell expands -f *.yaml to args.
-		done <- err
-	}()
-	select {
-	case <-cmd.Context().Done():
-		return context.Cause(cmd.Context())
-	case err := <-done:
-		return err
-	}
-}
-
-func (o *crdOptions) run(cmd *cobra.Command, config *rest.Config, etcd command.EtcdFlags) (printer.Result, error) {
-	reports, err := preflight.Run(cmd.Context(), config, preflight.Options{CRDs: o.found, Etcd: etcd, CallWebhook: o.callWebhook})
+func (o *crdOptions) run(cmd *cobra.Command, env command.Env, config *rest.Config, etcd command.EtcdFlags) (printer.Result, error) {
+	reports, err := preflight.Run(cmd.Context(), config, preflight.Options{CRDs: o.Found, Etcd: etcd, Clock: env.Clock, CallWebhook: o.callWebhook})
 	if err != nil {
 		return nil, err
 	}
@@ -56,7 +35,18 @@ func (o *crdOptions) run(cmd *cobra.Command, config *rest.Config, etcd command.E
 			reports[i].Command += clusterFlags(cmd)
 		}
 	}
-	return NewOutput(reports), command.Exit{Code: exitCode(reports, o.allowUnsafe)}
+	return NewOutput(reports, o.upgradeLine(cmd, reports)), command.Exit{Code: exitCode(reports, o.allowUnsafe)}
+}
+
+func (o *crdOptions) upgradeLine(cmd *cobra.Command, reports []preflight.Report) string {
+	var args []string
+	for _, path := range o.Paths {
+		args = append(args, "-f", path)
+	}
+	if slices.ContainsFunc(reports, func(r preflight.Report) bool { return len(r.Plan.Losses()) > 0 }) {
+		args = append(args, "--dry-run", "--allow-field-loss") // A loss is never the first advice.
+	}
+	return command.Line("upgrade", args, pflag.NewFlagSet("", pflag.ContinueOnError)) + clusterFlags(cmd)
 }
 
 // clusterFlags returns the flags, as they were given, that take a printed command to the same cluster and etcd.
@@ -80,7 +70,7 @@ func exitCode(reports []preflight.Report, allowUnsafe bool) int {
 		for _, finding := range crd.Findings {
 			switch {
 			case finding.Verdict == preflight.Fine:
-			case allowUnsafe && (finding.Verdict == preflight.Unsafe || finding.Reason == preflight.ReasonWebhookNotTried):
+			case allowUnsafe && (finding.Verdict == preflight.Unsafe || finding.Reason == preflight.ReasonWebhookNotTried || finding.Reason == preflight.ReasonNotSeen):
 			case finding.Verdict == preflight.Unknown:
 				code = command.ExitUnknown
 			default:

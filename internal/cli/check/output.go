@@ -2,6 +2,7 @@ package check
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/svm-controller/svm-controller/internal/cli/printer"
 	"github.com/svm-controller/svm-controller/internal/preflight"
@@ -11,6 +12,8 @@ import (
 type Output struct {
 	Verdict preflight.Verdict `json:"verdict"`
 	CRDs    []checkedCRD      `json:"crds"`
+	// NextCommand carries the plans out, if they are more than an apply and nothing stands in their way.
+	NextCommand string `json:"nextCommand,omitempty"`
 }
 
 type checkedCRD struct {
@@ -23,6 +26,7 @@ type checkedCRD struct {
 	Findings  []finding         `json:"findings,omitempty"`
 	Remedies  []string          `json:"remedies,omitempty"`
 	RestsOn   []string          `json:"restsOn,omitempty"`
+	printer.Plan
 }
 
 type finding struct {
@@ -33,20 +37,27 @@ type finding struct {
 	Examples []string          `json:"examples,omitempty"`
 }
 
-// NewOutput returns the output for the reports of a check.
-func NewOutput(reports []preflight.Report) Output {
+// NewOutput returns the output for the reports of a check. upgrade is the command that carries out their plans.
+func NewOutput(reports []preflight.Report, upgrade string) Output {
 	out := Output{Verdict: preflight.Fine}
 	for _, r := range reports {
 		crd := checkedCRD{
 			Name: r.Name, Source: r.Source, Verdict: r.Verdict, Installed: r.Installed, Objects: r.Objects,
-			Command: r.Command, Remedies: r.Remedies, RestsOn: r.RestsOn,
+			Command: r.Command, Remedies: r.Remedies, RestsOn: r.RestsOn, Plan: printer.NewPlan(r.Plan),
 		}
 		for _, f := range r.Findings {
 			crd.Findings = append(crd.Findings, finding{Verdict: f.Verdict, Reason: f.Reason, Message: f.Message, Objects: f.Objects, Examples: f.Examples})
 		}
 		out.Verdict, out.CRDs = preflight.Worse(out.Verdict, r.Verdict), append(out.CRDs, crd)
 	}
+	if slices.ContainsFunc(out.CRDs, checkedCRD.needsUpgrade) && !slices.ContainsFunc(out.CRDs, func(crd checkedCRD) bool { return len(crd.Obstacles) > 0 }) {
+		out.NextCommand = upgrade
+	}
 	return out
+}
+
+func (c checkedCRD) needsUpgrade() bool {
+	return len(c.Obstacles) == 0 && slices.ContainsFunc(c.Steps, func(step printer.Step) bool { return step.Action != string(preflight.Apply) })
 }
 
 func (o Output) WriteText(p *printer.Page) {
@@ -61,6 +72,11 @@ func (o Output) WriteText(p *printer.Page) {
 		}
 	}
 	o.writeEvidence(p)
+	if o.NextCommand != "" {
+		p.Blank()
+		p.Linef("To carry out the plan, run:")
+		p.Command(o.NextCommand)
+	}
 }
 
 // writeEvidence says each thing once, and names the CRDs unless it holds for them all.
@@ -91,6 +107,12 @@ func summary(crd checkedCRD) string {
 		switch crd.Findings[i].Reason {
 		case preflight.ReasonInvalidCRD, preflight.ReasonInvalidSchema:
 			return "the API server would refuse it"
+		case preflight.ReasonClientsInUse:
+			return "clients would get 404"
+		case preflight.ReasonNoSharedVersion, preflight.ReasonStorageVersionRemoved, preflight.ReasonHelmRecords, preflight.ReasonOwnerReferences:
+			if crd.Verdict == preflight.Blocked {
+				return "blocked until upgraded"
+			}
 		case preflight.ReasonManagedFields:
 			if crd.Verdict == preflight.Unsafe {
 				return "server-side applies would fail"
@@ -126,8 +148,18 @@ func writeFindings(p *printer.Page, crd checkedCRD) {
 	for _, remedy := range crd.Remedies {
 		p.Linef("  %s", remedy)
 	}
+	if crd.needsUpgrade() {
+		p.Linef("  The plan:")
+		crd.WriteSteps(p)
+	} else if crd.Verdict == preflight.Incompatible {
+		for _, obstacle := range crd.Obstacles {
+			if !slices.ContainsFunc(crd.Findings, func(f finding) bool { return strings.HasPrefix(obstacle, f.Message) }) {
+				p.Linef("  no bridge CRD can help as things are: %s", obstacle)
+			}
+		}
+	}
 	if crd.Command != "" {
-		p.Linef("  To migrate, run:")
+		p.Linef("  To migrate only, run:")
 		p.Command(crd.Command)
 	}
 }

@@ -2,18 +2,12 @@
 package rotate
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"slices"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
-	"golang.org/x/term"
 	"k8s.io/client-go/rest"
 
 	"github.com/svm-controller/svm-controller/internal/cli/command"
@@ -22,15 +16,10 @@ import (
 	"github.com/svm-controller/svm-controller/internal/rotate"
 )
 
-var errDeadline = errors.New("the time given with --active-deadline-seconds ran out")
-
 type options struct {
 	rotate.Options
-	env       command.Env
-	yes       bool
-	specFlags command.SpecFlags
-	engine    command.EngineFlags
-	etcd      command.EtcdFlags
+	env    command.Env
+	change command.ChangeFlags
 }
 
 // New returns the command.
@@ -59,18 +48,8 @@ Exit codes: 0 done; 1 failed or blocked; 2 wrong usage; 3 could not be determine
 	command.AddChoice(cmd, &o.Provider, "provider", "The provider of the new key, if not that of the old one", encryption.AESCBC, encryption.AESGCM, encryption.Secretbox, encryption.KMS)
 	flags.StringVar(&o.KMSEndpoint, "kms-endpoint", "", "The socket of the KMS v2 plugin for --provider kms, such as unix:///run/kms.sock.")
 	flags.StringVar(&o.KMSKeyID, "kms-key-id", "", "The key ID to wait for, where a KMS v2 plugin has the key. By default, any new one.")
-	flags.BoolVar(&o.DryRun, "dry-run", false, "Print the plan, and change nothing.")
-	flags.BoolVarP(&o.yes, "yes", "y", false, "Do not ask before starting.")
 	command.AddUseKMS(cmd, &o.UseKMS)
-	migration := &cobra.Command{}
-	o.specFlags.AddFlags(migration)
-	migration.Flags().VisitAll(func(flag *pflag.Flag) {
-		if onlyForController := []string{"suspend", "ttl-seconds-after-finished"}; !slices.Contains(onlyForController, flag.Name) {
-			flags.AddFlag(flag)
-		}
-	})
-	o.engine.AddFlags(flags)
-	o.etcd.AddFlags(flags)
+	o.change.AddFlags(env, cmd)
 	return env.Bind(cmd, command.Steps{Complete: o.Complete, Run: o.Run})
 }
 
@@ -84,59 +63,25 @@ func (o *options) Complete(cmd *cobra.Command, _ []string) (err error) {
 	} else if o.KMSEndpoint != "" && !strings.HasPrefix(o.KMSEndpoint, "unix:///") {
 		err = errors.Join(err, errors.New("--kms-endpoint must be a socket, such as unix:///run/kms.sock"))
 	}
-	return errors.Join(err, command.NotEmpty(cmd, "deploy", "provider", "kms-key-id", "etcd-servers"),
-		o.specFlags.ApplyTo(&o.Migrate.Template, cmd.Flags().Changed), o.etcd.Validate(), o.engine.Complete(o.env, o.etcd))
+	return errors.Join(err, command.NotEmpty(cmd, "deploy", "provider", "kms-key-id"), o.change.Complete(cmd))
 }
 
 func (o *options) Run(cmd *cobra.Command, config *rest.Config) (printer.Result, error) {
-	ctx := cmd.Context()
-	if seconds := o.Migrate.Template.ActiveDeadlineSeconds; seconds != nil {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeoutCause(ctx, time.Duration(*seconds)*time.Second, errDeadline)
-		defer cancel()
-	}
-	o.Migrate.Engine, o.Migrate.Progress = o.engine.Options, o.env.Progress
+	o.Migrate, o.DryRun = o.change.Migrate, o.change.DryRun
 	o.DeployInput, o.DeployOutput, o.Note = o.env.In, o.env.ErrOut, o.env.Note
-	o.Confirm = func(plan rotate.Plan) error { return o.confirm(ctx, plan) }
 	o.Starting = func(plan rotate.Plan) {
 		o.env.Note(fmt.Sprintf("Stage %d of %d: %s", plan.Done+1, len(plan.Stages), describe(plan, plan.Stages[plan.Done])))
 	}
-	result, err := rotate.Run(ctx, config, o.Options)
-	out := NewOutput(result, o.DryRun, err == nil)
-	if err != nil && errors.Is(context.Cause(ctx), errDeadline) && !errors.Is(err, errDeadline) {
-		err = fmt.Errorf("%w: %w", errDeadline, err)
-	}
-	if errors.As(err, new(rotate.BlockedError)) || errors.Is(err, errDeadline) {
-		err = command.Exit{Code: command.ExitFailed, Cause: err}
-	}
+	var result rotate.Result
+	err := o.change.WithinDeadline(cmd.Context(), func(ctx context.Context) (err error) {
+		o.Confirm = func(plan rotate.Plan) error {
+			return o.change.Confirm(ctx, NewOutput(rotate.Result{Plan: plan}, true, true).Stages)
+		}
+		result, err = rotate.Run(ctx, config, o.Options)
+		return err
+	})
 	if len(result.Stages) == 0 {
 		return nil, err
 	}
-	return out, err
-}
-
-// confirm asks only on a terminal. It gives up at a signal, which a read would not notice.
-func (o *options) confirm(ctx context.Context, plan rotate.Plan) error {
-	if in, isFile := o.env.In.(*os.File); o.yes || !isFile || !term.IsTerminal(int(in.Fd())) {
-		return nil
-	}
-	toTerminal := o.env.Printer
-	toTerminal.Out = o.env.ErrOut
-	if err := toTerminal.Print("", stages(NewOutput(rotate.Result{Plan: plan}, true, true).Stages)); err != nil {
-		return err
-	}
-	fmt.Fprint(o.env.ErrOut, "Go ahead? [y/N] ")
-	answer := make(chan string, 1)
-	go func() {
-		line, _ := bufio.NewReader(o.env.In).ReadString('\n') // No answer is a no.
-		answer <- strings.ToLower(strings.TrimSpace(line))
-	}()
-	select {
-	case <-ctx.Done():
-	case word := <-answer:
-		if word == "y" || word == "yes" {
-			return nil
-		}
-	}
-	return errors.New("not confirmed")
+	return NewOutput(result, o.DryRun, err == nil), err
 }

@@ -9,7 +9,6 @@ import (
 	"github.com/svm-controller/svm-controller/internal/cli/printer"
 	"github.com/svm-controller/svm-controller/internal/encryption"
 	"github.com/svm-controller/svm-controller/internal/migrate"
-	"github.com/svm-controller/svm-controller/internal/preflight"
 	"github.com/svm-controller/svm-controller/internal/status"
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 )
@@ -46,8 +45,16 @@ type crdStatus struct {
 	OldManagers    []oldManager `json:"oldManagers,omitempty"`
 	Error          string       `json:"error,omitempty"`
 
-	LostVersion            string `json:"lostVersion,omitempty"`
-	BuiltInMigrationFailed bool   `json:"builtInMigrationFailed,omitempty"`
+	LostVersion            string  `json:"lostVersion,omitempty"`
+	BuiltInMigrationFailed bool    `json:"builtInMigrationFailed,omitempty"`
+	Faults                 []fault `json:"faults,omitempty"`
+	Command                string  `json:"command,omitempty"`
+}
+
+type fault struct {
+	Reason    string `json:"reason"`
+	Message   string `json:"message"`
+	Suspected bool   `json:"suspected,omitempty"`
 }
 
 type oldManager struct {
@@ -86,10 +93,13 @@ func NewOutput(r status.Result) Output {
 		for _, m := range c.OldManagers {
 			crd.OldManagers = append(crd.OldManagers, oldManager{Manager: m.Manager, Version: m.Version, Objects: m.Objects, Removed: m.Removed})
 		}
+		for _, f := range c.Faults() {
+			crd.Faults, crd.Command = append(crd.Faults, fault{f.Reason, f.Message, f.Suspected}), "kubectl svm repair "+c.Name
+		}
 		if c.NeedsMigration() {
 			o.NeedsMigration, o.stale = true, o.stale+1
 		}
-		if c.NeedsMigration() || len(c.OldManagers) > 0 || c.Error != "" {
+		if c.NeedsMigration() || len(c.OldManagers) > 0 || c.Error != "" || len(crd.Faults) > 0 {
 			o.CRDs = append(o.CRDs, crd)
 		}
 	}
@@ -130,7 +140,7 @@ func (o Output) WriteText(p *printer.Page) {
 		p.Command("kubectl svm migrate --stale")
 	case o.incomplete():
 		p.Coloredf(printer.Yellow, "Not every CRD could be read, so it is not known whether one needs migrating.")
-	case o.unhealthy():
+	case o.unhealthy(), o.needsRepair(true):
 	default:
 		p.Coloredf(printer.Green, "No CRD has an old stored version (%d checked).", o.CRDsChecked)
 	}
@@ -155,15 +165,25 @@ func (o Output) writeFaults(p *printer.Page) {
 	}
 }
 
+func (o Output) needsRepair(orMay bool) bool {
+	return slices.ContainsFunc(o.CRDs, func(crd crdStatus) bool {
+		return slices.ContainsFunc(crd.Faults, func(f fault) bool { return orMay || !f.Suspected })
+	})
+}
+
 func (c crdStatus) writeWarnings(p *printer.Page) {
-	if c.BuiltInMigrationFailed {
-		p.Coloredf(printer.Yellow, "Warning: Kubernetes' own migrator failed on %s, so objects may be stored in any version, whatever status.storedVersions says.", c.Name)
-	}
-	if c.LostVersion != "" {
-		p.Coloredf(printer.Red, "%s cannot be listed: objects are stored in %s, which the CRD no longer has.", c.Name, c.LostVersion)
-		p.Linef("  %s.", preflight.LostVersionRemedy(c.LostVersion))
-	} else if c.Error != "" {
+	if c.Error != "" && c.LostVersion == "" {
 		p.Coloredf(printer.Yellow, "Warning: the objects of %s could not be read: %s", c.Name, c.Error)
+	}
+	for _, f := range c.Faults {
+		shade := printer.Red
+		if f.Suspected {
+			shade = printer.Yellow
+		}
+		p.Coloredf(shade, "%s: %s.", c.Name, f.Message)
+	}
+	if c.Command != "" {
+		p.Command(c.Command)
 	}
 }
 

@@ -18,7 +18,7 @@ func New(env command.Env) *cobra.Command {
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
-	gate := cmd.Flags().Bool("exit-code", false, "Exit with 1 if a CRD needs migrating, and with 3 if something cannot be listed or an API server is not ready.")
+	gate := cmd.Flags().Bool("exit-code", false, "Exit with 1 if a CRD needs migrating or repair, and with 3 if something cannot be listed or an API server is not ready.")
 	return env.Bind(cmd, command.Steps{Run: func(cmd *cobra.Command, config *rest.Config) (printer.Result, error) {
 		result, err := status.Run(cmd.Context(), config)
 		if err != nil {
@@ -30,6 +30,8 @@ func New(env command.Env) *cobra.Command {
 			err = command.Exit{Code: command.ExitFailed}
 		case *gate && (out.incomplete() || out.unhealthy()):
 			err = command.Exit{Code: command.ExitUnknown}
+		case *gate && out.needsRepair(false):
+			err = command.Exit{Code: command.ExitFailed}
 		}
 		return out, err
 	}})

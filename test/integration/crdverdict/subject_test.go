@@ -42,7 +42,7 @@ func (s *subject) playHistory(ctx context.Context) error {
 		}
 		for _, w := range e.writes {
 			// Some histories are broken enough to refuse a write.
-			if err := s.write(ctx, e.release, w); err != nil && (i == 0 || s.ordinary) {
+			if err := s.playWrite(ctx, e.release, w); err != nil && (i == 0 || s.ordinary) {
 				return fmt.Errorf("%v: %w", w, err)
 			}
 		}
@@ -50,7 +50,17 @@ func (s *subject) playHistory(ctx context.Context) error {
 			return fmt.Errorf("%s: %w", e.ending, err)
 		}
 	}
-	return nil
+	// A version is not in use just because it once was.
+	return s.cluster.AgeManagers(ctx, s.widgets().Prefix())
+}
+
+// write returns the path of a file with the release.
+func (s *subject) write(r release, edition string) (string, error) {
+	manifest, err := s.manifest(r, edition)
+	if err != nil {
+		return "", err
+	}
+	return s.cluster.WriteFile("release-*.json", manifest)
 }
 
 func (s *subject) manifest(r release, edition string) ([]byte, error) {
@@ -58,10 +68,18 @@ func (s *subject) manifest(r release, edition string) ([]byte, error) {
 }
 
 func (s *subject) install(ctx context.Context, r release, edition string) error {
+	return s.applyCRD(ctx, r, edition, true)
+}
+
+func (s *subject) installUnforced(ctx context.Context, r release, edition string) error {
+	return s.applyCRD(ctx, r, edition, false)
+}
+
+func (s *subject) applyCRD(ctx context.Context, r release, edition string, force bool) error {
 	manifest, err := s.manifest(r, edition)
 	if err == nil {
 		_, err = s.cluster.Extensions.ApiextensionsV1().CustomResourceDefinitions().
-			Patch(ctx, s.widgets().Name(), types.ApplyPatchType, manifest, metav1.PatchOptions{FieldManager: "installer", Force: new(true)})
+			Patch(ctx, s.widgets().Name(), types.ApplyPatchType, manifest, metav1.PatchOptions{FieldManager: "installer", Force: &force})
 	}
 	return err
 }
@@ -100,7 +118,7 @@ func (s *subject) apply(ctx context.Context, v version, name, manager string, fi
 	return err
 }
 
-func (s *subject) write(ctx context.Context, r release, w write) error {
+func (s *subject) playWrite(ctx context.Context, r release, w write) error {
 	v := r.version(w.version)
 	if w.manager != updater {
 		err := s.apply(ctx, v, w.object, w.manager, fieldsOf[w.manager])

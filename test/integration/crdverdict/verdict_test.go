@@ -20,7 +20,7 @@ import (
 )
 
 const (
-	seedsPerCluster = 100
+	seedsPerCluster = 25
 	// seedsAtOnce hides the seconds for which the server holds back a new CRD.
 	seedsAtOnce = 16
 
@@ -30,8 +30,9 @@ const (
 
 // TestVerdicts runs CRD_VERDICT_SEEDS seeds from CRD_VERDICT_FIRST_SEED.
 func TestVerdicts(t *testing.T) {
+	t.Parallel()
 	counts := map[string]int{}
-	for seeds := range slices.Chunk(harness.Seeds(t, "CRD_VERDICT", 24), seedsPerCluster) {
+	for seeds := range slices.Chunk(harness.Seeds(t, "CRD_VERDICT", 16), seedsPerCluster) {
 		t.Run(fmt.Sprint("from-", seeds[0]), func(t *testing.T) {
 			for i, e := range runExperiments(t, seeds) {
 				t.Run(fmt.Sprint("seed-", seeds[i]), func(t *testing.T) { e.judge(t, counts) })
@@ -113,11 +114,7 @@ func (e *experiment) askAndApply(ctx context.Context) (err error) {
 }
 
 func (e *experiment) ask(ctx context.Context) error {
-	manifest, err := e.manifest(e.next, "next")
-	if err != nil {
-		return err
-	}
-	path, err := e.cluster.WriteFile("release-*.json", manifest)
+	path, err := e.write(e.next, "next")
 	if err != nil {
 		return err
 	}

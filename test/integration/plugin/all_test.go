@@ -58,7 +58,7 @@ func TestAllChangesNothingButResourceVersions(t *testing.T) {
 
 	plain := expect(t, h.Plugin("migrate", "--all", noSettling, "-o", "json"), 0)
 	for _, left := range []string{"events", "tokenreviews.authentication.k8s.io"} {
-		if !slices.ContainsFunc(decode[migrations](t, plain).Skipped, func(s struct{ Resource, Why string }) bool { return s.Resource == left }) {
+		if !slices.ContainsFunc(harness.Decode[migrations](t, plain).Skipped, func(s struct{ Resource, Why string }) bool { return s.Resource == left }) {
 			t.Errorf("%s is not listed as left out", left)
 		}
 	}
@@ -80,7 +80,7 @@ func TestAllChangesNothingButResourceVersions(t *testing.T) {
 			t.Errorf("%s is still stored as %s", object.Key, object.Form())
 		}
 	}
-	for _, m := range decode[migrations](t, result).Migrations {
+	for _, m := range harness.Decode[migrations](t, result).Migrations {
 		if m.Phase != svmv1.PhaseSucceeded || m.Assurance == "" || m.Resource == "events.events.k8s.io" {
 			t.Errorf("%+v", m)
 		}

@@ -10,7 +10,14 @@ import (
 	"github.com/svm-controller/svm-controller/test/harness"
 )
 
-type checked struct{ CRDs []preflight.Report }
+type checked struct {
+	CRDs []struct {
+		Name, Source, Command string
+		Verdict               preflight.Verdict
+		Objects               int
+		Findings              []preflight.Finding
+	}
+}
 
 func onlyV2(w harness.Widgets) *apiextensionsv1.CustomResourceDefinition {
 	crd := w.CRD("v2")
@@ -21,7 +28,7 @@ func onlyV2(w harness.Widgets) *apiextensionsv1.CustomResourceDefinition {
 // runAdvice runs the command that check printed for a blocked CRD.
 func runAdvice(t *testing.T, h *harness.T, release string) {
 	t.Helper()
-	report := decode[checked](t, expect(t, h.Plugin("check", "-f", release, "-o", "json"), 1)).CRDs[0]
+	report := harness.Decode[checked](t, expect(t, h.Plugin("check", "-f", release, "-o", "json"), 1)).CRDs[0]
 	if report.Verdict != preflight.Blocked {
 		t.Fatalf("got %+v", report)
 	}
@@ -74,7 +81,7 @@ func TestCheckFindsWhatObjectsWouldSuffer(t *testing.T) {
 
 	renamed := onlyV2(w)
 	renamed.Spec.Versions[0].Name = "v3"
-	expect(t, h.Plugin("check", "-f", writeCRD(h, renamed)), 1, "no migration can help", "2 objects affected")
-	expect(t, h.Plugin("check", "-f", writeCRD(h, onlyV2(w))), 1, "First apply a release that keeps it and stores v2")
+	expect(t, h.Plugin("check", "-f", writeCRD(h, renamed)), 1, "Apply a bridge CRD that serves v1, v2, v3 and stores v3", "2 objects affected")
+	expect(t, h.Plugin("check", "-f", writeCRD(h, onlyV2(w))), 1, "Apply a bridge CRD that serves v1, v2 and stores v2", "kubectl svm upgrade -f")
 	expect(t, h.Plugin("check", "-f", writeCRD(h, harness.Widgets{Group: "new.example.com"}.CRD("v1"))), 0, "new in this cluster")
 }

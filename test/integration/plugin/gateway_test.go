@@ -21,6 +21,12 @@ const gatewayGroup = "gateway.networking.k8s.io"
 // TestGatewayAPIUpgrade replays a real upgrade, whose files are not part of this repository.
 func TestGatewayAPIUpgrade(t *testing.T) {
 	t.Parallel()
+	for _, steps := range []string{"release by release", "in one command"} {
+		t.Run(steps, func(t *testing.T) { upgradeGatewayAPI(t, steps == "in one command") })
+	}
+}
+
+func upgradeGatewayAPI(t *testing.T, skipReleases bool) {
 	folder, err := harness.RepoPath("..", "shared", "cases", "gateway-api")
 	if _, statErr := os.Stat(folder); err != nil || errors.Is(statErr, fs.ErrNotExist) {
 		t.Skip("the Gateway API releases are not beside the checkout")
@@ -45,6 +51,14 @@ func TestGatewayAPIUpgrade(t *testing.T) {
 	install("v0.6.2")
 	apply(gitops, "refgrants-ssa-old")
 	apply("", "refgrants-csa-old")
+	if skipReleases {
+		expect(t, h.Plugin("upgrade", "-f", at("v1.2.0"), noSettling), 0)
+		grants := "/registry/" + gatewayGroup + "/referencegrants/"
+		h.ExpectStored(grants, map[string]int{gatewayGroup + "/v1beta1": 12})
+		h.Kubectl("apply", "--server-side", "-f", at("v1.2.0"))
+		apply(gitops+" --force-conflicts", "gateway-ssa-new", "gateway-csa-new")
+		return
+	}
 	install("v1.0.0")
 	apply(gitops, "routes-ssa-old", "infra-old")
 	apply("", "routes-csa-old")
@@ -53,7 +67,7 @@ func TestGatewayAPIUpgrade(t *testing.T) {
 
 	notFine := func(texts ...string) map[string]preflight.Verdict {
 		verdicts := map[string]preflight.Verdict{}
-		for _, report := range decode[checked](t, expect(t, h.Plugin("check", "-f", at("v1.2.0"), "-o", "json"), 1, texts...)).CRDs {
+		for _, report := range harness.Decode[checked](t, expect(t, h.Plugin("check", "-f", at("v1.2.0"), "-o", "json"), 1, texts...)).CRDs {
 			if report.Verdict != preflight.Fine {
 				verdicts[strings.TrimSuffix(report.Name, "."+gatewayGroup)] = report.Verdict
 			}
@@ -62,7 +76,7 @@ func TestGatewayAPIUpgrade(t *testing.T) {
 	}
 	want := map[string]preflight.Verdict{
 		"grpcroutes": preflight.Blocked, "referencegrants": preflight.Blocked,
-		"backendtlspolicies": preflight.Incompatible, "gatewayclasses": preflight.Unsafe,
+		"backendtlspolicies": preflight.Blocked, "gatewayclasses": preflight.Unsafe,
 	}
 	if diff := cmp.Diff(want, notFine("status.supportedFeatures", `"edge"`)); diff != "" {
 		t.Fatal(diff)
@@ -76,7 +90,9 @@ func TestGatewayAPIUpgrade(t *testing.T) {
 		t.Fatal(diff)
 	}
 
-	install("v1.2.0")
+	expect(t, h.Plugin("upgrade", "-f", at("v1.2.0")), 1, "status.supportedFeatures has a type that the release refuses")
+	expect(t, h.Plugin("upgrade", "-f", at("v1.2.0"), "--allow-field-loss", noSettling), 0)
+	h.Kubectl("apply", "--server-side", "-f", at("v1.2.0"))
 	if diff := cmp.Diff(before, fieldOwners(h)); diff != "" {
 		t.Errorf("field owners changed: %s", diff)
 	}

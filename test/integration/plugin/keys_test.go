@@ -18,7 +18,7 @@ func TestMainPathEncryptionConfigChoosesResourcesAndKey(t *testing.T) {
 
 	h.RotateKeys(rotated)
 	result := expect(t, h.Plugin("migrate", "--encryption-config", file, "-o", "json"), 0, "absents.example.com (not served by the API)")
-	got := decode[migrations](t, result).Migrations
+	got := harness.Decode[migrations](t, result).Migrations
 	if len(got) != 2 || got[0].Assurance != svmv1.AssuranceVerified || got[1].Assurance != svmv1.AssuranceVerified {
 		t.Error(result)
 	}

@@ -4,7 +4,6 @@ package plugin
 import (
 	"context"
 	"os"
-	"strings"
 	"testing"
 
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -43,28 +42,7 @@ type migrations struct {
 	NextCommand string
 }
 
-// expect ends the test unless the plugin exited with code, and printed each of the texts.
-func expect(t *testing.T, result harness.Result, code int, texts ...string) harness.Result {
-	t.Helper()
-	if result.ExitCode != code {
-		t.Fatalf("want exit code %d, got %s", code, result)
-	}
-	for _, text := range texts {
-		if !strings.Contains(result.Stdout+result.Stderr, text) {
-			t.Fatalf("want %q in %s", text, result)
-		}
-	}
-	return result
-}
-
-func decode[T any](t *testing.T, result harness.Result) T {
-	t.Helper()
-	var value T
-	if err := yaml.Unmarshal([]byte(result.Stdout), &value); err != nil {
-		t.Fatalf("%v in %s", err, result)
-	}
-	return value
-}
+var expect = harness.Expect
 
 // staleWidgets returns a CRD that stores v2, with n objects in the default namespace that are still stored as v1.
 func staleWidgets(h *harness.T, w harness.Widgets, n int) harness.Widgets {

@@ -52,7 +52,7 @@ func TestNamesWorkAsInKubectl(t *testing.T) {
 	w := h.InstallWidgets(harness.Widgets{})
 	result := expect(t, h.Plugin("migrate", "secret,Secrets", "deploy", "deployments.v1.apps", "Widget."+w.Group, "absent.example.org",
 		"--ignore-not-found", "--dry-run", noSettling, "-o", "yaml"), 0)
-	got := decode[migrations](t, result)
+	got := harness.Decode[migrations](t, result)
 	var resources []string
 	for _, m := range got.Migrations {
 		resources = append(resources, m.Resource)
@@ -126,7 +126,7 @@ func TestInterruptedRunCarriesOnWithoutRedoingWork(t *testing.T) {
 		return nil
 	})
 	h.Must(running.Signal(os.Interrupt))
-	next := strings.Fields(decode[migrations](t, expect(t, h.Wait(running), 130)).NextCommand)
+	next := strings.Fields(harness.Decode[migrations](t, expect(t, h.Wait(running), 130)).NextCommand)
 	if len(next) < 3 || h.Forms(large.Prefix())[large.APIVersion("v1")] == 0 {
 		t.Fatalf("the run was not cut short, or gave no command: %q", next)
 	}
@@ -157,7 +157,7 @@ func TestDeadlineFailsARunThatWaits(t *testing.T) {
 	w := staleWidgets(h, harness.Widgets{}, 1)
 	result := expect(t, h.Plugin("migrate", w.Name(), "--settle-period=1h", "--active-deadline-seconds=1", "-o", "json"), 1, svmv1.ReasonDeadlineExceeded, "waiting until the CRD's spec")
 	h.ExpectStored(w.Prefix(), map[string]int{w.APIVersion("v1"): 1})
-	_, rest, _ := strings.Cut(decode[migrations](t, result).NextCommand, "--resume=")
+	_, rest, _ := strings.Cut(harness.Decode[migrations](t, result).NextCommand, "--resume=")
 	h.Must(os.Remove(strings.Fields(rest)[0]))
 }
 

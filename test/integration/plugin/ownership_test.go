@@ -41,7 +41,7 @@ func TestMainPathADefaultOfTheNewVersionIsNobodys(t *testing.T) {
 	}}, `{"size":1}`)
 
 	for _, dryRun := range []string{"--dry-run=true", "--dry-run=false"} {
-		if result := expect(t, h.Plugin("migrate", w.Name(), noSettling, dryRun, "-o", "json"), 0); decode[migrations](t, result).Migrations[0].Counts.Mutated != 0 {
+		if result := expect(t, h.Plugin("migrate", w.Name(), noSettling, dryRun, "-o", "json"), 0); harness.Decode[migrations](t, result).Migrations[0].Counts.Mutated != 0 {
 			t.Errorf("a default is called admission: %s", result)
 		}
 	}

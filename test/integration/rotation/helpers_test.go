@@ -2,7 +2,6 @@
 package rotation
 
 import (
-	"encoding/json"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -18,27 +17,7 @@ const hashMetric = "apiserver_encryption_config_controller_last_config_info"
 // keyMaterial matches 32 bytes in base64.
 var keyMaterial = regexp.MustCompile(`[A-Za-z0-9+/]{43}=`)
 
-// expect ends the test unless a run exited with the code, and said all these things and no secret.
-func expect(t *testing.T, result harness.Result, code int, mentions ...string) harness.Result {
-	t.Helper()
-	for _, text := range mentions {
-		if !strings.Contains(result.Stdout+result.Stderr, text) {
-			t.Fatalf("want a mention of %q, got %s", text, result)
-		}
-	}
-	if result.ExitCode != code || keyMaterial.MatchString(result.String()) {
-		t.Fatalf("want exit code %d and no key material, got %s", code, result)
-	}
-	return result
-}
-
-func decoded[Output any](t *testing.T, result harness.Result) (out Output) {
-	t.Helper()
-	if err := json.Unmarshal([]byte(result.Stdout), &out); err != nil {
-		t.Fatalf("%v: %s", err, result)
-	}
-	return out
-}
+var expect = harness.Expect
 
 // offline runs the plugin with a kubeconfig that does not exist.
 func offline(h *harness.T, args ...string) harness.Result {

@@ -21,7 +21,7 @@ import (
 
 func inspected(t *testing.T, h *harness.T, code int, args ...string) inspectcmd.Output {
 	t.Helper()
-	return decoded[inspectcmd.Output](t, expect(t, offline(h, append([]string{"inspect", "-o", "json"}, args...)...), code))
+	return harness.Decode[inspectcmd.Output](t, expect(t, offline(h, append([]string{"inspect", "-o", "json"}, args...)...), code))
 }
 
 // problems has the etcd keys that a report names, by resource, key and state.

@@ -17,7 +17,7 @@ const addKey, writeKey, removeKey = "AddKey", "WriteKey", "RemoveKey"
 // rotated waits for success, and returns the one new key's name.
 func (a *admin) rotated(p *harness.Process) (string, rotatecmd.Output) {
 	a.t.Helper()
-	out := decoded[rotatecmd.Output](a.t, expect(a.t, a.Wait(p), fine))
+	out := harness.Decode[rotatecmd.Output](a.t, expect(a.t, a.Wait(p), fine))
 	if out.Result != "Rotated" || len(out.NewKeys) != 1 {
 		a.t.Fatalf("got %+v", out)
 	}

@@ -1,0 +1,124 @@
+package printer
+
+import (
+	"slices"
+
+	"github.com/svm-controller/svm-controller/internal/crdchange"
+	"github.com/svm-controller/svm-controller/internal/preflight"
+)
+
+// Step is one step of a plan.
+type Step struct {
+	Action  string   `json:"action"`
+	Changes string   `json:"changes"`
+	Loses   []string `json:"loses,omitempty"`
+}
+
+// Plan is that of one CRD.
+type Plan struct {
+	Steps     []Step   `json:"plan,omitempty"`
+	Obstacles []string `json:"obstacles,omitempty"`
+}
+
+// NewPlan returns the output for a plan.
+func NewPlan(p preflight.Plan) Plan {
+	out := Plan{Obstacles: p.Obstacles}
+	for _, step := range p.Steps {
+		out.Steps = append(out.Steps, Step{string(step.Action), step.Changes, step.Loses})
+	}
+	return out
+}
+
+// WriteSteps numbers them.
+func (o Plan) WriteSteps(p *Page) {
+	for i, step := range o.Steps {
+		p.Linef("  %d. %s", i+1, step.Changes)
+		for _, loss := range step.Loses {
+			p.Coloredf(Yellow, "     Loses: %s", loss)
+		}
+	}
+}
+
+// Plans are those of several CRDs.
+type Plans []namedPlan
+
+type namedPlan struct {
+	Name string `json:"name"`
+	Plan
+}
+
+// NewPlans returns the output for plans.
+func NewPlans(plans []preflight.Plan) Plans {
+	out := Plans{}
+	for _, p := range plans {
+		out = append(out, namedPlan{p.Name, NewPlan(p)})
+	}
+	return out
+}
+
+func (o Plans) WriteText(p *Page) {
+	for _, crd := range o {
+		if len(crd.Steps) > 0 && len(crd.Obstacles) == 0 {
+			p.Linef("%s", crd.Name)
+			crd.WriteSteps(p)
+		}
+	}
+}
+
+// The values of Change.Result, besides each command's word for a success.
+const planned, nothingToDo, notStarted, unfinished = "Planned", "NothingToDo", "NotStarted", "Unfinished"
+
+// Change is what upgrade and repair print.
+type Change struct {
+	Result     string      `json:"result"`
+	CRDs       Plans       `json:"crds"`
+	Migrations []Migration `json:"migrations,omitempty"`
+	Backup     string      `json:"backup,omitempty"`
+	Warnings   []string    `json:"warnings,omitempty"`
+}
+
+// NewChange returns the output for a run. done is the word for a success.
+func NewChange(r crdchange.Result, done string, dryRun, succeeded bool) Change {
+	out := Change{Result: done, CRDs: NewPlans(r.Plans), Backup: r.Backup, Warnings: r.Warnings}
+	switch {
+	case !succeeded && r.Changed:
+		out.Result = unfinished
+	case !succeeded:
+		out.Result = notStarted
+	case !slices.ContainsFunc(out.CRDs, func(crd namedPlan) bool { return len(crd.Steps) > 0 }):
+		out.Result = nothingToDo
+	case dryRun:
+		out.Result = planned
+	}
+	for _, m := range r.Migrations {
+		out.Migrations = append(out.Migrations, NewMigration(m))
+	}
+	return out
+}
+
+func (o Change) WriteText(p *Page) {
+	if o.Result == planned || o.Result == notStarted { // A run shows them before it begins.
+		o.CRDs.WriteText(p)
+	}
+	if p.Blank(); len(o.Migrations) > 0 {
+		Migrations{Migrations: o.Migrations}.WriteText(p)
+		p.Blank()
+	}
+	p.Warnings(o.Warnings...)
+	if o.Backup != "" {
+		p.Linef("The originals are in %s.", o.Backup)
+	}
+	switch o.Result {
+	case planned:
+		p.Linef("Dry run: nothing was changed.")
+	case nothingToDo:
+		p.Coloredf(Green, "Nothing to do.")
+	case notStarted:
+		p.Linef("Nothing was changed.")
+	case unfinished:
+		p.Coloredf(Yellow, "Unfinished: run the same command again to carry on.")
+	default:
+		changed := slices.DeleteFunc(slices.Clone(o.CRDs), func(crd namedPlan) bool { return len(crd.Steps) == 0 })
+		p.Coloredf(Green, "%s %s.", o.Result, Counted(len(changed), "CRD"))
+	}
+}

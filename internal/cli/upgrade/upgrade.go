@@ -1,0 +1,55 @@
+// Package upgrade is kubectl svm upgrade.
+package upgrade
+
+import (
+	"context"
+	"errors"
+
+	"github.com/spf13/cobra"
+	"k8s.io/client-go/rest"
+
+	"github.com/svm-controller/svm-controller/internal/cli/command"
+	"github.com/svm-controller/svm-controller/internal/cli/printer"
+	"github.com/svm-controller/svm-controller/internal/crdchange"
+	"github.com/svm-controller/svm-controller/internal/upgrade"
+)
+
+type options struct {
+	files  command.CRDFiles
+	change command.CRDChangeFlags
+}
+
+// New returns the command.
+func New(env command.Env) *cobra.Command {
+	o := &options{}
+	cmd := &cobra.Command{
+		Use:   "upgrade -f PATH",
+		Short: "Take the cluster from its CRDs to these, with their objects, ownerReferences and Helm records",
+		Long: `Carry out the plan that check -f prints. Whatever is changed is saved first, and nothing
+is deleted. After any interruption, the same command carries on.
+
+Exit codes: 0 done; 1 failed or refused; 2 wrong usage; 3 could not be determined.`,
+		Example: `  kubectl svm upgrade -f crds/ --dry-run
+  helm template my-release ./chart --include-crds | kubectl svm upgrade -f -`,
+		ValidArgsFunction: cobra.NoFileCompletions,
+	}
+	o.files.AddFlags(cmd.Flags(), "The release's CRDs")
+	o.change.AddFlags(env, cmd)
+	return env.Bind(cmd, command.Steps{Complete: o.Complete, Run: o.Run})
+}
+
+func (o *options) Complete(cmd *cobra.Command, args []string) error {
+	if len(o.files.Paths) == 0 {
+		return errors.New("name the CRDs with -f PATH")
+	}
+	if err := o.change.Complete(cmd); err != nil {
+		return err
+	}
+	return o.files.Read(cmd, args...)
+}
+
+func (o *options) Run(cmd *cobra.Command, config *rest.Config) (printer.Result, error) {
+	return o.change.Run(cmd, "Upgraded", func(ctx context.Context, options crdchange.Options) (crdchange.Result, error) {
+		return upgrade.Run(ctx, config, o.files.Found, options)
+	})
+}

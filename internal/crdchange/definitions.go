@@ -1,0 +1,288 @@
+package crdchange
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	apiextensionsclient "k8s.io/apiextensions-apiserver/pkg/client/clientset/clientset/typed/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	apivalidation "k8s.io/apimachinery/pkg/api/validation"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/util/retry"
+	"k8s.io/utils/clock"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+
+	"github.com/svm-controller/svm-controller/internal/apierror"
+	"github.com/svm-controller/svm-controller/internal/crd"
+	"github.com/svm-controller/svm-controller/internal/migrate"
+	"github.com/svm-controller/svm-controller/internal/pacing"
+	"github.com/svm-controller/svm-controller/internal/preflight"
+	"github.com/svm-controller/svm-controller/internal/writer"
+)
+
+const (
+	watchInterval, servedInterval = time.Second, 100 * time.Millisecond
+	servedTimeout                 = time.Minute
+)
+
+func crdResource() schema.GroupVersionResource {
+	return apiextensionsv1.SchemeGroupVersion.WithResource("customresourcedefinitions")
+}
+
+// definitions writes CRDs, and notices when someone else does.
+type definitions struct {
+	client   apiextensionsclient.CustomResourceDefinitionInterface
+	metadata metadata.Interface
+	clock    clock.Clock
+
+	// writing keeps a look from taking our own write, before it is noted, for another's.
+	writing sync.RWMutex
+	mu      sync.Mutex
+	// known has each CRD as it was last read or written, or nil while it does not exist.
+	known map[string]*preflight.CRD
+}
+
+func newDefinitions(config *rest.Config, clock clock.Clock) (*definitions, error) {
+	client, err := apiextensionsclient.NewForConfig(config)
+	if err != nil {
+		return nil, err
+	}
+	meta, err := metadata.NewForConfig(config)
+	return &definitions{client: client.CustomResourceDefinitions(), metadata: meta, clock: clock, known: map[string]*preflight.CRD{}}, err
+}
+
+// observe returns an error if a CRD's spec is not the one that was last seen. An injector may renew its caBundle.
+func (d *definitions) observe(name string, now *preflight.CRD) error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	switch before, seen := d.known[name]; {
+	case !seen, before == nil && now == nil:
+	case now == nil:
+		return Refusef("%s was deleted meanwhile", name)
+	case before == nil || before.UID != now.UID || !equality.Semantic.DeepEqual(withoutCABundle(before), withoutCABundle(now)):
+		return Refusef("%s was changed meanwhile by %q. Suspend that, or give it the new release, and run this again", name, lastWriter(now))
+	}
+	d.known[name] = now
+	return nil
+}
+
+func withoutCABundle(definition *preflight.CRD) apiextensionsv1.CustomResourceDefinitionSpec {
+	spec := definition.Spec
+	if spec.Conversion = spec.Conversion.DeepCopy(); crd.From(definition).WebhookConfig().CABundle != nil {
+		spec.Conversion.Webhook.ClientConfig.CABundle = nil
+	}
+	return spec
+}
+
+// lastWriter prefers, among those of one second, the owner of the versions.
+func lastWriter(definition *preflight.CRD) string {
+	name, latest := "an unknown manager", time.Time{}
+	for _, entry := range definition.ManagedFields {
+		spec := crd.Owned(entry).WithPrefix(fieldpath.FieldNameElement("spec"))
+		if entry.Manager == writer.FieldManager || entry.Time == nil || spec.Empty() {
+			continue
+		}
+		if entry.Time.After(latest) || entry.Time.Time.Equal(latest) && spec.Has(fieldpath.MakePathOrDie("versions")) {
+			name, latest = entry.Manager, entry.Time.Time
+		}
+	}
+	return name
+}
+
+func (d *definitions) read(ctx context.Context, name string) (*preflight.CRD, error) {
+	live, err := d.client.Get(ctx, name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return nil, d.observe(name, nil)
+	} else if err != nil {
+		return nil, err
+	}
+	return live, d.observe(name, live)
+}
+
+// watch returns a context that ends when someone else changes a CRD.
+func (d *definitions) watch(ctx context.Context) (_ context.Context, stop func()) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	var watching sync.WaitGroup
+	watching.Go(func() {
+		for pacing.Sleep(ctx, d.clock, watchInterval) == nil {
+			if err := d.look(ctx); errors.As(err, new(migrate.RefusedError)) { // An outage is for the steps to meet.
+				cancel(err)
+			}
+		}
+	})
+	return ctx, func() { cancel(nil); watching.Wait() }
+}
+
+func (d *definitions) look(ctx context.Context) error {
+	d.writing.Lock()
+	defer d.writing.Unlock()
+	all, err := d.metadata.Resource(crdResource()).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return err
+	}
+	d.mu.Lock()
+	known := maps.Clone(d.known)
+	d.mu.Unlock()
+	for name, before := range known {
+		same := func(now metav1.PartialObjectMetadata) bool {
+			return now.UID == before.UID && now.Generation == before.Generation
+		}
+		if before != nil && !slices.ContainsFunc(all.Items, same) {
+			if _, err := d.read(ctx, name); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// write gives a CRD this spec, labels and annotations, and returns once its versions are served.
+func (d *definitions) write(ctx context.Context, next *preflight.CRD, dryRun bool) error {
+	var written *preflight.CRD
+	err := retry.RetryOnConflict(retry.DefaultBackoff, func() (err error) {
+		d.writing.RLock()
+		defer d.writing.RUnlock()
+		if written, err = d.put(ctx, next, dryRun); err == nil && !dryRun {
+			d.mu.Lock()
+			defer d.mu.Unlock()
+			d.known[next.Name] = written
+		}
+		return err
+	})
+	switch class := apierror.Classify(err); {
+	case err == nil && !dryRun:
+		return d.awaitServed(ctx, written)
+	case err != nil && (class == apierror.Refused || class == apierror.Denied):
+		return Refusef("%s: %s", next.Name, apierror.Message(err))
+	}
+	return err
+}
+
+// put replaces the whole spec, which an apply could not: that leaves the fields of other managers.
+func (d *definitions) put(ctx context.Context, next *preflight.CRD, dryRun bool) (*preflight.CRD, error) {
+	var dryRunAll []string
+	if dryRun {
+		dryRunAll = []string{metav1.DryRunAll}
+	}
+	live, err := d.read(ctx, next.Name)
+	if err != nil {
+		return nil, err
+	}
+	sent := &preflight.CRD{ObjectMeta: metav1.ObjectMeta{Name: next.Name}}
+	if live != nil {
+		sent = live.DeepCopy()
+	}
+	sent.Spec, sent.Labels, sent.Annotations = *next.Spec.DeepCopy(), next.Labels, maps.Clone(next.Annotations)
+	if live == nil {
+		return d.client.Create(ctx, sent, metav1.CreateOptions{FieldManager: writer.FieldManager, DryRun: dryRunAll})
+	}
+	if from, to := crd.From(live), crd.From(sent); to.ConvertsByWebhook() && (crd.Comparison{Live: from, Next: to}).SameConversion() {
+		sent.Spec.Conversion.Webhook.ClientConfig.CABundle = from.WebhookConfig().CABundle
+	}
+	updateLastApplied(sent)
+	return d.client.Update(ctx, sent, metav1.UpdateOptions{FieldManager: writer.FieldManager, DryRun: dryRunAll})
+}
+
+// updateLastApplied lets a later client-side apply remove what this spec has added.
+func updateLastApplied(definition *preflight.CRD) {
+	var applied map[string]json.RawMessage
+	if json.Unmarshal([]byte(definition.Annotations[corev1.LastAppliedConfigAnnotation]), &applied) != nil || applied == nil {
+		return
+	}
+	applied["spec"], _ = json.Marshal(withoutCABundle(definition)) // Both were decoded from JSON.
+	text, _ := json.Marshal(applied)
+	if definition.Annotations[corev1.LastAppliedConfigAnnotation] = string(text) + "\n"; apivalidation.ValidateAnnotationsSize(definition.Annotations) != nil {
+		delete(definition.Annotations, corev1.LastAppliedConfigAnnotation)
+	}
+}
+
+func (d *definitions) awaitServed(ctx context.Context, written *preflight.CRD) error {
+	began, definition := d.clock.Now(), crd.From(written)
+	pending := definition.VersionNames()
+	for {
+		pending = slices.DeleteFunc(pending, func(version string) bool {
+			_, err := d.metadata.Resource(definition.Resource(version)).List(ctx, metav1.ListOptions{Limit: 1})
+			return definition.Serves(version) != apierrors.IsNotFound(err) || apierrors.IsForbidden(err)
+		})
+		if len(pending) == 0 {
+			return nil
+		}
+		if d.clock.Since(began) > servedTimeout {
+			return d.whyNotServed(ctx, written.Name)
+		}
+		if err := pacing.Sleep(ctx, d.clock, servedInterval); err != nil {
+			return err
+		}
+	}
+}
+
+func (d *definitions) whyNotServed(ctx context.Context, name string) error {
+	why := "the API server has not taken it up"
+	if live, err := d.client.Get(ctx, name, metav1.GetOptions{}); err == nil {
+		for _, kind := range []apiextensionsv1.CustomResourceDefinitionConditionType{apiextensionsv1.Established, apiextensionsv1.NamesAccepted} {
+			if apihelpers.IsCRDConditionFalse(live, kind) {
+				why = apihelpers.FindCRDCondition(live, kind).Message
+			}
+		}
+	}
+	return Refusef("%s was written, but is not served: %s", name, why)
+}
+
+// handOver gives our fields of the spec to those who install the CRD by server-side apply, so that their next release can
+// change and remove them. Any other field is left without an owner, and so conflicts with nobody.
+func (d *definitions) handOver(ctx context.Context, name string) error {
+	err := retry.RetryOnConflict(retry.DefaultBackoff, func() error {
+		live, err := d.metadata.Resource(crdResource()).Get(ctx, name, metav1.GetOptions{})
+		if err != nil {
+			return err
+		}
+		entries, changed := crd.Disown(live.ManagedFields, writer.FieldManager, installers(live.ManagedFields))
+		if !changed {
+			return nil
+		}
+		patch, err := json.Marshal(metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{ResourceVersion: live.ResourceVersion, ManagedFields: entries}})
+		if err == nil {
+			_, err = d.metadata.Resource(crdResource()).Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: writer.FieldManager})
+		}
+		return err
+	})
+	if err != nil && !apierrors.IsNotFound(err) {
+		return fmt.Errorf("handing %s back to its managers: %w", name, err)
+	}
+	return nil
+}
+
+// installers returns the manager that has last applied the CRD, if any, with the fields that it is to get.
+func installers(entries []metav1.ManagedFieldsEntry) []metav1.ManagedFieldsEntry {
+	var heir metav1.ManagedFieldsEntry
+	ours := fieldpath.NewSet()
+	for _, entry := range entries {
+		switch owned := crd.Owned(entry); {
+		case entry.Manager == writer.FieldManager && entry.Subresource == "":
+			ours = ours.Union(owned)
+		case entry.Operation == metav1.ManagedFieldsOperationApply && owned.Has(fieldpath.MakePathOrDie("spec", "group")) && !entry.Time.Before(heir.Time):
+			heir = entry
+		}
+	}
+	if heir.Manager == "" {
+		return nil
+	}
+	lastApplied := fieldpath.NewSet(fieldpath.MakePathOrDie("metadata", "annotations", corev1.LastAppliedConfigAnnotation))
+	raw, _ := ours.Leaves().Difference(lastApplied).ToJSON() // It was decoded from JSON.
+	heir.FieldsV1 = metav1.NewFieldsV1(string(raw))
+	return []metav1.ManagedFieldsEntry{heir}
+}

@@ -1,0 +1,218 @@
+// Package references finds and moves what names a custom resource's version from outside: ownerReferences, and Helm's release records.
+package references
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/svm-controller/svm-controller/internal/catalog"
+	"github.com/svm-controller/svm-controller/internal/crd"
+	"github.com/svm-controller/svm-controller/internal/helmrecord"
+	"github.com/svm-controller/svm-controller/internal/metaclient"
+)
+
+const atOnce = 8
+
+// Holder is an object that holds a reference.
+type Holder struct {
+	Resource schema.GroupVersionResource
+	Name     cache.ObjectName
+}
+
+func (h Holder) String() string { return h.Resource.GroupResource().String() + " " + h.Name.String() }
+
+// Child has an ownerReference to a version that is not served. Version is empty if an interrupted move has only left its field manager behind.
+type Child struct {
+	Holder
+	Version string
+}
+
+// Record is one revision of a Helm release.
+type Record struct {
+	Holder
+	// Release is NAMESPACE/NAME.
+	Release string
+	// Objects are those of its manifest and hooks whose version is not served. It has none if only its copy of the CRD is out of date.
+	Objects []*unstructured.Unstructured
+}
+
+// To is all that names a version which one CRD does not serve.
+type To struct {
+	Children []Child
+	Records  []Record
+}
+
+// Found is the result of a scan.
+type Found struct {
+	// ByCRD is keyed by the CRD's name.
+	ByCRD map[string]To
+	// Forbidden and Unreadable name the resources and records that were not seen.
+	Forbidden, Unreadable []string
+}
+
+// Client reads and writes the holders.
+type Client struct {
+	catalog  *catalog.Catalog
+	metadata *metaclient.Client
+	objects  dynamic.Interface
+}
+
+// New returns a client for the cluster at config.
+func New(config *rest.Config) (*Client, error) {
+	resources, catalogErr := catalog.New(config)
+	metadata, metadataErr := metaclient.New(config)
+	objects, err := dynamic.NewForConfig(config)
+	return &Client{resources, metadata, objects}, errors.Join(catalogErr, metadataErr, err)
+}
+
+type scan struct {
+	*Client
+	byKind map[schema.GroupKind]*crd.Definition
+	byName map[string]*crd.Definition
+	groups []string
+
+	mu    sync.Mutex
+	found Found
+}
+
+// Scan lists the metadata of every resource, and reads Helm's records, for references to versions that the definitions do not serve.
+func (c *Client) Scan(ctx context.Context, definitions []*crd.Definition) (Found, error) {
+	s := &scan{Client: c, byKind: map[schema.GroupKind]*crd.Definition{}, byName: map[string]*crd.Definition{}, found: Found{ByCRD: map[string]To{}}}
+	if len(definitions) == 0 {
+		return s.found, nil
+	}
+	for _, d := range definitions {
+		s.byKind[d.Kind()], s.byName[d.Metadata.Name], s.groups = d, d, append(s.groups, d.Spec.Group)
+	}
+	s.groups = slices.Compact(slices.Sorted(slices.Values(s.groups)))
+	stores, unreadable, err := c.catalog.Stores(ctx)
+	if err != nil {
+		return Found{}, err
+	}
+	for version, err := range unreadable {
+		s.note(version.String(), err)
+	}
+	var group errgroup.Group
+	group.SetLimit(atOnce)
+	for _, store := range stores {
+		// Events own nothing and expire, and can be very many.
+		if len(store.MissingVerbs()) == 0 && store.String() != "events" {
+			group.Go(func() error { s.note(store.String(), s.list(ctx, store.GVR)); return nil })
+		}
+	}
+	err = errors.Join(group.Wait(), ctx.Err())
+	for _, to := range s.found.ByCRD {
+		slices.SortFunc(to.Children, func(a, b Child) int { return cmp.Compare(a.String(), b.String()) })
+		slices.SortFunc(to.Records, func(a, b Record) int { return cmp.Compare(a.String(), b.String()) })
+	}
+	slices.Sort(s.found.Forbidden)
+	slices.Sort(s.found.Unreadable)
+	s.found.Forbidden = slices.Compact(s.found.Forbidden)
+	return s.found, err
+}
+
+func (s *scan) note(what string, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if apierrors.IsForbidden(err) {
+		s.found.Forbidden = append(s.found.Forbidden, what)
+	} else if err != nil && !apierrors.IsNotFound(err) {
+		s.found.Unreadable = append(s.found.Unreadable, what)
+	}
+}
+
+func (s *scan) add(name string, more To) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	to := s.found.ByCRD[name]
+	s.found.ByCRD[name] = To{append(to.Children, more.Children...), append(to.Records, more.Records...)}
+}
+
+func (s *scan) list(ctx context.Context, resource schema.GroupVersionResource) error {
+	for token, pageSize := "", 500; ; {
+		page, err := s.metadata.List(ctx, catalog.Path(resource, ""), pageSize, token)
+		if errors.Is(err, metaclient.ErrTooLarge) && pageSize > 1 {
+			pageSize = max(pageSize/8, 1)
+			continue
+		} else if err != nil {
+			return err
+		}
+		for i := range page.Items {
+			object := &page.Items[i].ObjectMeta
+			holder := Holder{resource, cache.MetaObjectToName(object)}
+			s.addChild(holder, object)
+			if isRecord(resource, object) {
+				s.addRecord(ctx, holder, object.Namespace+"/"+object.Labels["name"])
+			}
+		}
+		if token = page.Continue; token == "" {
+			return nil
+		}
+	}
+}
+
+// outdated returns the CRD of a kind, if that does not serve the version.
+func (s *scan) outdated(kind schema.GroupVersionKind) *crd.Definition {
+	if d := s.byKind[kind.GroupKind()]; d != nil && !d.Serves(kind.Version) {
+		return d
+	}
+	return nil
+}
+
+func (s *scan) addChild(holder Holder, object *metav1.ObjectMeta) {
+	leftOver := slices.ContainsFunc(object.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == fieldManager })
+	for _, owner := range object.OwnerReferences {
+		kind := schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind)
+		if d := s.outdated(kind); d != nil {
+			s.add(d.Metadata.Name, To{Children: []Child{{holder, kind.Version}}})
+		} else if d := s.byKind[kind.GroupKind()]; d != nil && leftOver {
+			s.add(d.Metadata.Name, To{Children: []Child{{Holder: holder}}})
+		}
+	}
+}
+
+func isRecord(resource schema.GroupVersionResource, object *metav1.ObjectMeta) bool {
+	return resource.Group == "" && (resource.Resource == "secrets" || resource.Resource == "configmaps") &&
+		object.Labels["owner"] == "helm" && strings.HasPrefix(object.Name, "sh.helm.release.v1.")
+}
+
+func (s *scan) addRecord(ctx context.Context, holder Holder, release string) {
+	stored, err := s.get(ctx, holder)
+	if apierrors.IsForbidden(err) {
+		s.note(fmt.Sprintf("Helm's %s", holder.Resource.Resource), err)
+		return
+	}
+	objects := map[string][]*unstructured.Unstructured{}
+	if err == nil {
+		_, err = helmrecord.Rewrite(recordText(stored), s.groups, func(object *unstructured.Unstructured) bool {
+			if d := s.outdated(object.GroupVersionKind()); d != nil {
+				objects[d.Metadata.Name] = append(objects[d.Metadata.Name], object)
+			} else if d := s.byName[object.GetName()]; d != nil && isRefusedCRD(object, d) {
+				objects[d.Metadata.Name] = slices.Clip(objects[d.Metadata.Name]) // This makes an entry, with or without objects.
+			}
+			return false
+		})
+	}
+	s.note(holder.String(), err)
+	for name, outdated := range objects {
+		s.add(name, To{Records: []Record{{holder, release, outdated}}})
+	}
+}
+
+func (c *Client) get(ctx context.Context, holder Holder) (*unstructured.Unstructured, error) {
+	return c.objects.Resource(holder.Resource).Namespace(holder.Name.Namespace).Get(ctx, holder.Name.Name, metav1.GetOptions{})
+}

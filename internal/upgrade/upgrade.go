@@ -1,0 +1,88 @@
+// Package upgrade is the operation that takes a cluster from its CRDs to those of a release. It keeps no state:
+// after each stage it plans again from what the cluster holds, so another run carries on after any interruption.
+package upgrade
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	"k8s.io/client-go/rest"
+
+	"github.com/svm-controller/svm-controller/internal/crdchange"
+	"github.com/svm-controller/svm-controller/internal/manifests"
+	"github.com/svm-controller/svm-controller/internal/preflight"
+)
+
+// maxStages allows two bridges, the release, and some repeats for clients that write an old version meanwhile.
+const maxStages = 6
+
+type upgrade struct {
+	*crdchange.Changer
+	config *rest.Config
+	crds   []manifests.CRD
+	// begun names the CRDs that have had a step before the release.
+	begun    []string
+	released bool
+}
+
+// Run plans the upgrade, and carries it out.
+func Run(ctx context.Context, config *rest.Config, crds []manifests.CRD, o crdchange.Options) (crdchange.Result, error) {
+	changer, err := crdchange.New(config, o)
+	if err != nil {
+		return crdchange.Result{}, err
+	}
+	u := &upgrade{Changer: changer, config: config, crds: crds}
+	err = u.run(ctx)
+	// A bridge that stays must not make the installer's own apply conflict.
+	if ctx.Err() == nil && (err == nil || changer.Changed && !u.released) {
+		err = cmp.Or(err, changer.HandOver(ctx, changer.Plans))
+	}
+	return changer.Close(), err
+}
+
+func (u *upgrade) run(ctx context.Context) error {
+	for range maxStages {
+		plans, err := u.plan(ctx)
+		if err != nil {
+			return err
+		}
+		if proceed, err := u.Admit(ctx, plans); !proceed {
+			return err
+		}
+		stage, err := u.TakeStage(ctx, plans)
+		if u.released = u.released || stage == preflight.LastStage; err != nil {
+			return err
+		}
+		for _, p := range plans {
+			if len(p.Steps) > 0 && p.Steps[0].Stage < preflight.LastStage {
+				u.begun = append(u.begun, p.Name)
+			}
+		}
+		if u.released && len(u.begun) == 0 {
+			return nil
+		}
+	}
+	return crdchange.Refusef("a client keeps writing a version that the release drops. kubectl svm check -f names it: update or stop it, and run this again")
+}
+
+func (u *upgrade) plan(ctx context.Context) (plans []preflight.Plan, _ error) {
+	crds := u.crds
+	if u.released { // All that is left is what an old client wrote at the last moment.
+		crds = slices.DeleteFunc(slices.Clone(crds), func(c manifests.CRD) bool { return !slices.Contains(u.begun, c.Name) })
+	}
+	reports, err := preflight.Run(ctx, u.config, preflight.Options{CRDs: crds, Etcd: u.Etcd(), Clock: u.Migrate.Engine.Clock, CallWebhook: true, Begun: u.begun})
+	for _, report := range reports {
+		if u.released { // Admission may have changed it.
+			report.Plan.Steps = slices.DeleteFunc(report.Plan.Steps, func(s preflight.Step) bool { return s.Action == preflight.Apply })
+		}
+		plans = append(plans, report.Plan)
+		for _, f := range report.Findings {
+			if u.Plans == nil && (f.Reason == preflight.ReasonNotSeen || f.Reason == preflight.ReasonClientsInUse && f.Verdict != preflight.Fine) {
+				u.Warn(report.Name + ": " + f.Message)
+			}
+		}
+	}
+	return plans, errors.Join(err, ctx.Err())
+}

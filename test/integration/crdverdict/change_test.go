@@ -1,0 +1,273 @@
+package crdverdict_test
+
+import (
+	"context"
+	"fmt"
+	"io/fs"
+	"maps"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/svm-controller/svm-controller/test/harness"
+)
+
+// attempt is a subject, and what came of an upgrade or a repair of it.
+type attempt struct {
+	subject
+	dice    dice
+	repairs bool
+	args    []string
+	backup  string
+
+	before     abilities
+	uids       []string
+	result     harness.Result
+	killed     bool
+	complaints []string
+	err        error
+}
+
+// TestChanges runs CRD_CHANGE_SEEDS seeds from CRD_CHANGE_FIRST_SEED. Every third is a repair.
+func TestChanges(t *testing.T) {
+	t.Parallel()
+	counts := map[string]int{}
+	for seeds := range slices.Chunk(harness.Seeds(t, "CRD_CHANGE", 12), seedsPerCluster) {
+		t.Run(fmt.Sprint("from-", seeds[0]), func(t *testing.T) {
+			h := harness.New(t, harness.Options{NoAudit: true})
+			hooks := startWebhooks(h)
+			var all []*attempt
+			for _, seed := range seeds {
+				a := &attempt{subject: subject{scenario: newScenario(seed), cluster: h.Cluster, webhooks: hooks}, dice: dice{rand.New(rand.NewPCG(seed, 1))}}
+				a.repairs, a.backup = seed%3 == 0, t.TempDir()
+				all = append(all, a)
+			}
+			each := func(step func(*attempt, context.Context) error) {
+				h.Must(harness.Parallel(t.Context(), len(all), seedsAtOnce, func(ctx context.Context, i int) error {
+					if all[i].err == nil {
+						all[i].err = step(all[i], ctx)
+					}
+					return nil
+				}))
+			}
+			each((*attempt).prepare)
+			each((*attempt).change)
+			h.Must(h.Servers[0].Restart(t.Context()))
+			each((*attempt).findHarm)
+			for i, a := range all {
+				t.Run(fmt.Sprint("seed-", seeds[i]), func(t *testing.T) { a.judge(t, counts) })
+			}
+		})
+	}
+	for _, outcome := range slices.Sorted(maps.Keys(counts)) {
+		t.Logf("%4d %s", counts[outcome], outcome)
+	}
+}
+
+func (a *attempt) prepare(ctx context.Context) (err error) {
+	if err := a.playHistory(ctx); err != nil {
+		return err
+	}
+	if a.before, err = a.observe(ctx, a.live()); err != nil {
+		return err
+	}
+	if a.uids, err = a.inEtcd(ctx, anyUID); err != nil {
+		return err
+	}
+	a.args = []string{"--settle-period=0s", "--retry-timeout=10s", "--backup-dir", a.backup}
+	if a.dice.oneIn(2) && !a.ordinary {
+		a.args = append(a.args, "--allow-field-loss")
+	}
+	if a.dice.oneIn(2) {
+		a.args = append(a.args, "--etcd-servers", a.cluster.EtcdURL)
+	}
+	if a.repairs {
+		return a.loseAVersion(ctx)
+	}
+	if a.dice.oneIn(3) && a.next.webhook == "" && a.live().webhook == "" && !strings.Contains(a.group, renamingGroup) {
+		a.next.renameVersions()
+	}
+	path, err := a.write(a.next, "next")
+	a.args = append([]string{"upgrade", "-f", path}, a.args...)
+	return err
+}
+
+// loseAVersion does what people do: it trims the list by hand, and applies a release with one new version only.
+func (a *attempt) loseAVersion(ctx context.Context) error {
+	a.args = append([]string{"repair", a.widgets().Name()}, a.args...)
+	bridge := a.live().clone()
+	if a.dice.oneIn(2) || bridge.webhook != "" {
+		bridge.versions = append(bridge.versions, version{name: "v9", served: true, fields: slices.Clone(allFields)})
+	} else {
+		bridge.versions = append(bridge.versions, version{name: "v9", served: true, fields: allFields[1:]})
+	}
+	bridge.storage = "v9"
+	a.next = release{versions: bridge.versions[len(bridge.versions)-1:], storage: "v9"}
+	older, err := a.write(bridge, "older")
+	if a.ordinary || a.dice.oneIn(2) {
+		a.args = append(a.args, "-f", older)
+	}
+	a.ordinary = a.ordinary && len(a.next.versions[0].fields) == len(allFields)
+	if err == nil {
+		err = a.install(ctx, bridge, "bridge")
+	}
+	if err == nil {
+		err = a.trim(ctx, era{release: bridge})
+	}
+	if err == nil {
+		err = a.install(ctx, a.next, "next")
+	}
+	if err != nil {
+		return err
+	}
+	return harness.Poll(ctx, harness.Timeout, func(ctx context.Context) error {
+		if _, err := a.cluster.Snapshot(ctx, a.widgets().GVR("v9")); !strings.Contains(fmt.Sprint(err), "invalid group/version") {
+			return fmt.Errorf("the objects are not stranded yet: %w", err)
+		}
+		return nil
+	})
+}
+
+func (r *release) renameVersions() {
+	r.storage += "0"
+	for i := range r.versions {
+		r.versions[i].name += "0"
+	}
+}
+
+var (
+	anyUID   = regexp.MustCompile(`"uid":"[^"]+"`)
+	anything = regexp.MustCompile(`.+`)
+	ourEntry = regexp.MustCompile(`"manager":"svm-controller[^"]*"`)
+)
+
+func (a *attempt) inEtcd(ctx context.Context, pattern *regexp.Regexp) (found []string, _ error) {
+	stored, err := a.cluster.Etcd.Get(ctx, a.widgets().Prefix(), clientv3.WithPrefix())
+	if err != nil {
+		return nil, err
+	}
+	for _, kv := range stored.Kvs {
+		found = append(found, pattern.FindAllString(string(kv.Value), -1)...)
+	}
+	return found, nil
+}
+
+func (a *attempt) complain(format string, args ...any) {
+	a.complaints = append(a.complaints, fmt.Sprintf(format, args...))
+}
+
+// change kills half of the runs at a random write, and then runs the same command again.
+func (a *attempt) change(ctx context.Context) error {
+	before, err := a.inEtcd(ctx, anything)
+	if err != nil {
+		return err
+	}
+	if a.result, err = a.cluster.PluginKilledAt(ctx, pick[int64](a.dice, 1, 2, 3, 4, 5, 6, 99, 99, 99, 99, 99, 99), a.args...); err != nil {
+		return err
+	}
+	if a.killed = a.result.ExitCode < 0; a.killed {
+		named := a.result.Stderr
+		if a.result, err = a.plugin(ctx, a.args...); err != nil {
+			return err
+		}
+		a.result.Stderr = named + a.result.Stderr
+	}
+	after, err := a.inEtcd(ctx, anything)
+	if !a.killed && strings.Contains(a.result.Stdout, "Nothing was changed") && !slices.Equal(before, after) {
+		a.complain("it said that nothing was changed, and wrote objects")
+	}
+	return err
+}
+
+func (a *attempt) findHarm(ctx context.Context) error {
+	uids, err := a.inEtcd(ctx, anyUID)
+	if err != nil {
+		return err
+	}
+	if !slices.Equal(a.uids, uids) {
+		a.complain("the uids were %v, and are %v", a.uids, uids)
+	}
+	if a.result.ExitCode != 0 {
+		return a.findLostValues(ctx)
+	}
+	after, err := a.observe(ctx, a.next)
+	if err != nil {
+		return err
+	}
+	for _, harm := range lost(a.before, after, a.live(), a.next) {
+		if !a.wasWarnedOf(harm) {
+			a.complaints = append(a.complaints, describe([]ability{harm})...)
+		}
+	}
+	ours, err := a.inEtcd(ctx, ourEntry)
+	crd, crdErr := a.cluster.CRD(ctx, a.widgets().Name())
+	if err != nil || crdErr != nil {
+		return fmt.Errorf("%w, %w", err, crdErr)
+	}
+	if len(ours) > 0 || !strings.Contains(a.result.Stdout, "Nothing to do") && strings.Contains(fmt.Sprint(crd.ManagedFields), "svm-controller") {
+		a.complain("we still own fields: %v, %v", ours, crd.ManagedFields)
+	}
+	if err := a.installUnforced(ctx, a.next, "later"); err != nil {
+		a.complain("the installer cannot apply a later release: %v", err)
+	}
+	return nil
+}
+
+// findLostValues is for a run that failed: whatever could be read before must still be stored, or saved.
+func (a *attempt) findLostValues(ctx context.Context) error {
+	stored, err := a.inEtcd(ctx, anyValue)
+	for had := range a.before {
+		if had.does == shows && anyValue.MatchString(had.what) && !slices.Contains(stored, had.what) && !a.wasWarnedOf(had) {
+			a.complain("%s is gone", had.what)
+		}
+	}
+	return err
+}
+
+// wasWarnedOf reports whether the user has accepted the harm, was told of it, and has the original.
+func (a *attempt) wasWarnedOf(harm ability) bool {
+	if !slices.Contains(a.args, "--allow-field-loss") {
+		return false
+	}
+	var saved string
+	_ = filepath.WalkDir(a.backup, func(path string, _ fs.DirEntry, _ error) error {
+		text, _ := os.ReadFile(path) // A folder gives nothing.
+		saved += string(text)
+		return nil
+	})
+	output := a.result.Stdout + a.result.Stderr
+	if strings.Contains(output, "would become invalid") && harm.does != shows {
+		return strings.Contains(saved, `"name":"`+harm.object+`"`)
+	}
+	field := harm.what[strings.LastIndex(harm.what, "-")+1:]
+	named := strings.Contains(output, "."+field) || strings.Contains(output, "."+fieldName(a.group, "v2", field))
+	if harm.does == accepts { // A manager that sets a field whose type has changed is refused.
+		return slices.Contains(fieldsOf[harm.what], "color") && strings.Contains(output, "spec.color has a type")
+	}
+	return named && strings.Contains(saved, harm.what)
+}
+
+func (a *attempt) judge(t *testing.T, counts map[string]int) {
+	if a.err != nil {
+		t.Fatalf("%v\n%s", a.err, &a.scenario)
+	}
+	if a.result.ExitCode > 1 || a.result.ExitCode != 0 && a.ordinary {
+		a.complain("it must succeed, or refuse with a reason if the change is not an ordinary one")
+	}
+	if len(a.complaints) > 0 {
+		t.Errorf("%s\n%v\n%s\n%s", strings.Join(slices.Compact(slices.Sorted(slices.Values(a.complaints))), "\n"), a.args, a.result, &a.scenario)
+	}
+	counts[fmt.Sprintf("%s: exit code %d", a.args[0], a.result.ExitCode)]++
+	if a.killed {
+		counts[a.args[0]+": killed, and run again"]++
+	}
+	if a.result.ExitCode != 0 {
+		t.Logf("refused: %s", a.result.Stderr)
+	}
+}
