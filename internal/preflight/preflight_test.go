@@ -133,7 +133,7 @@ func TestJudge(t *testing.T) {
 		"unless etcd is read":      {"v1:stored,unserved=ab v2:storage=a", "v2:storage=a", "v1=ab", "", "etcd", "Blocked: StoredVersionRemoved Pruned(b)" + migrate},
 		"the storage version goes": {"v1:storage=a v2=a", "v2:storage=a", "v1=a", "helm@v1", "", "Blocked: StorageVersionRemoved ManagedFields"},
 		"no version is shared":     {"v1:storage=a", "v2:storage=a", "v1=a", "helm@v1", "", "Blocked: NoSharedVersion"},
-		"and a webhook is needed": {"v1:storage=a", "v2:storage=x v3=x webhook", "v1=a", "", "", "Incompatible: NoSharedVersion"},
+		"and a webhook is needed":  {"v1:storage=a", "v2:storage=x v3=x webhook", "v1=a", "", "", "Incompatible: NoSharedVersion"},
 		"storage is not served":    {"v1:stored,unserved=a v2:storage,unserved=a v3=a", "v2:storage=a v3=a", "v2=a", "", "", "Blocked: StoredVersionRemoved"},
 
 		"the built-in migrator failed": {"v1=a v2:storage=a failed", "v2:storage=a", "v2=a", "", "", "Blocked: StoredVersionRemoved" + migrate},

@@ -19,6 +19,7 @@ func allCases() []benchCase {
 		{"few-stale", (*bench).fewStale},
 		{"first-write", (*bench).timeToFirstWrite},
 		{"many-crds", (*bench).manyCRDs},
+		{"bundle", (*bench).upgradeBundle},
 		{"many-secrets", (*bench).manySecrets},
 		{"large-secrets", (*bench).largeSecrets},
 		{"million", (*bench).million},

@@ -93,7 +93,7 @@ func (s *snapshot) inspect(ctx context.Context, _ *workload) (sample, error) {
 	if err != nil {
 		return sample{}, err
 	}
-	measured, out, err := s.timed(ctx, cmd)
+	measured, out, err := timeProcess(ctx, s.cluster, cmd)
 	if want := fmt.Sprintf("aescbc:k1 v1 %d Readable", s.secrets); err == nil && !strings.Contains(strings.Join(strings.Fields(out), " "), want) {
 		err = fmt.Errorf("the output lacks %q: %s", want, out)
 	}
@@ -101,14 +101,14 @@ func (s *snapshot) inspect(ctx context.Context, _ *workload) (sample, error) {
 }
 
 func (s *snapshot) hash(ctx context.Context, _ *workload) (sample, error) {
-	measured, _, err := s.timed(ctx, exec.Command("sha256sum", s.path))
+	measured, _, err := timeProcess(ctx, s.cluster, exec.Command("sha256sum", s.path))
 	return measured, err
 }
 
-// timed samples anonymous memory only, since the pages of a mapped file count as resident too.
-func (s *snapshot) timed(ctx context.Context, cmd *exec.Cmd) (measured sample, stdout string, _ error) {
+// timeProcess samples anonymous memory only, since the pages of a mapped file count as resident too.
+func timeProcess(ctx context.Context, cluster *harness.Cluster, cmd *exec.Cmd) (measured sample, stdout string, _ error) {
 	begin := time.Now()
-	process, err := s.cluster.StartProcess("snapshot", cmd)
+	process, err := cluster.StartProcess("timed", cmd)
 	if err != nil {
 		return sample{}, "", err
 	}

@@ -53,6 +53,8 @@ func (d *demo) run(ctx context.Context) error {
 		{"Rotate the key, with the plugin", d.rotate},
 		{"Migrate the Widgets, with the controller", d.migrateWidgets},
 		{"Look into etcd again", d.lookAgain},
+		{"Upgrade to a release that shares no version with the installed one", d.upgrade},
+		{"Break the CRD, and repair it", d.breakAndRepair},
 	}
 	for i, step := range steps {
 		d.screen.heading(fmt.Sprintf("%d/%d  %s", i+1, len(steps), step.title))

@@ -37,11 +37,7 @@ func (d *demo) checkBadFile(ctx context.Context) error {
 	if err := os.WriteFile(filepath.Join(d.cluster.Dir, "next.yaml"), []byte(regenerated), 0o600); err != nil {
 		return err
 	}
-	plugin, err := d.startPlugin("check", "--encryption-config", "next.yaml", "--etcd-servers", d.cluster.EtcdURL)
-	if err != nil {
-		return err
-	}
-	return d.showResult(ctx, plugin, 1)
+	return d.runPlugin(ctx, 1, "check", "--encryption-config", "next.yaml", "--etcd-servers", d.cluster.EtcdURL)
 }
 
 // rotate does what a --deploy command would, whenever the plugin asks for it.
