@@ -3,6 +3,7 @@ package rotation
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 	"testing"
 
@@ -27,7 +28,7 @@ func TestMainPathABackupFromBeforeARotation(t *testing.T) {
 		}
 		return nil
 	})
-	result := expect(t, h.Plugin("status", "--exit-code"), unknown, "Not ready: ", "informer-sync", "secrets cannot be listed", "kubectl svm inspect")
+	result := expect(t, h.Plugin("status", "--exit-code"), unknown, "Not ready: ", "informer-sync", "secrets cannot be listed", "no matching key was found", "kubectl svm inspect")
 	if strings.Contains(result.Stdout, "No CRD has") {
 		t.Errorf("it looks healthy: %s", result)
 	}
@@ -44,4 +45,23 @@ func TestMainPathABackupFromBeforeARotation(t *testing.T) {
 	if diff := before.Diff(h.Snapshot(harness.Secrets)); diff != "" {
 		t.Error(diff)
 	}
+}
+
+// This follows docs/errors.md.
+func TestNoMatchingPrefix(t *testing.T) {
+	t.Parallel()
+	h := harness.New(t, harness.Options{Encryption: harness.EncryptSecrets("k1"), NoAudit: true})
+	h.SeedSecrets("team", 1, 16)
+	server, wrong := h.Servers[0], harness.Encrypt([]string{"secrets"}, harness.AESGCM("k2"))
+	server.Stop()
+	h.Must(errors.Join(server.WriteEncryption(wrong), server.Launch()))
+	h.EventuallyWhile(server.Process, func(ctx context.Context) error {
+		if _, err := h.Cluster.Kubectl(ctx, "get", "secret", "-n", "team", harness.SecretName(0)); !strings.Contains(fmt.Sprint(err), "no matching prefix found") {
+			return fmt.Errorf("got %w", err)
+		}
+		return nil
+	})
+	expect(t, offline(h, "inspect", "--etcd-servers", h.EtcdURL, "--encryption-config", saved(h, wrong)), failed, "aescbc:k1")
+	h.RotateKeys(harness.Encrypt([]string{"secrets"}, harness.AESGCM("k2"), harness.AESCBC("k1")))
+	h.Kubectl("get", "secret", "-n", "team", harness.SecretName(0))
 }

@@ -26,11 +26,15 @@ func (a app) expectStatusAdvisesRepair(cause string) {
 	expect(a.t, a.Plugin("status"), done, a.widgets.Name()+": "+cause, "kubectl svm repair "+a.widgets.Name())
 }
 
-func TestARefusedReleaseIsUpgraded(t *testing.T) {
+func TestMainPathARefusedReleaseIsUpgraded(t *testing.T) {
 	a := newApp(t)
 	before, release := a.begin(serverSide, a.crd("v1*")), a.crd("v2*")
 	a.install(serverSide, a.crd("v1 v2*"))
-	a.awaitError("must appear in spec.versions", func(ctx context.Context) error {
+	words := "must appear in spec.versions"
+	if server, err := a.Kube.Discovery().ServerVersion(); err == nil && server.Minor > "32" {
+		words = "missing from spec.versions"
+	}
+	a.awaitError(words, func(ctx context.Context) error {
 		_, err := a.Cluster.Kubectl(ctx, "apply", "--server-side", "--field-manager=installer", "-f", a.file(release))
 		return err
 	})
