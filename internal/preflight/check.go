@@ -121,6 +121,10 @@ func (c checker) inspect(ctx context.Context, f facts, callWebhooks bool) *inspe
 		}
 		return callWebhook(c.config, crd.Comparison{Live: live, Next: d})
 	})
+	if err := c.reachWebhook(ctx, live); err != nil {
+		in.finish(err)
+		return in
+	}
 	sources := c.sources(live, c.etcd)
 	if version := in.change.Next.Storage().Name; in.needsWayBack() {
 		sources[writtenBack] = c.writtenBackSource(live.Resource(version), sources[version])

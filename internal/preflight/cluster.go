@@ -24,6 +24,7 @@ import (
 	"github.com/svm-controller/svm-controller/internal/apierror"
 	"github.com/svm-controller/svm-controller/internal/crd"
 	"github.com/svm-controller/svm-controller/internal/references"
+	"github.com/svm-controller/svm-controller/internal/writer"
 )
 
 var errNotServed = errors.New("the CRD serves no version")
@@ -55,9 +56,11 @@ func New(config *rest.Config) (*Cluster, error) {
 func (c *Cluster) Status(ctx context.Context, names ...string) ([]Stored, error) {
 	var all []*crd.Definition
 	if err := each(ctx, c.crds.List, func(item *apiextensionsv1.CustomResourceDefinition) {
-		ofStatus := slices.DeleteFunc(item.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool { return entry.Subresource == "" })
+		telling := slices.DeleteFunc(item.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
+			return entry.Subresource == "" && entry.Manager != writer.FieldManager
+		})
 		crd.Strip(item)
-		if item.ManagedFields = ofStatus; len(names) == 0 || slices.Contains(names, item.Name) {
+		if item.ManagedFields = telling; len(names) == 0 || slices.Contains(names, item.Name) {
 			all = append(all, crd.From(item))
 		}
 	}); err != nil {

@@ -3,6 +3,7 @@ package preflight
 import (
 	"context"
 	"errors"
+	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -13,9 +14,11 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/svm-controller/svm-controller/internal/apierror"
 	"github.com/svm-controller/svm-controller/internal/crd"
 	"github.com/svm-controller/svm-controller/internal/references"
 	"github.com/svm-controller/svm-controller/internal/storage"
+	"github.com/svm-controller/svm-controller/internal/writer"
 )
 
 // Diagnosis is what an earlier change of one CRD may have left broken.
@@ -58,15 +61,26 @@ func (c *Cluster) Diagnose(ctx context.Context, names []string, etcd *storage.Et
 	return diagnoses, slices.Concat(found.Forbidden, unreadable), err
 }
 
-// webhookGone reads one object in each version, since only a conversion shows it.
 func (c *Cluster) webhookGone(ctx context.Context, s Stored) bool {
-	if !s.definition.ConvertsByWebhook() {
-		return false
+	return s.definition.ConvertsByWebhook() && (noConnection.MatchString(s.Error) || c.reachWebhook(ctx, &s.definition) != nil)
+}
+
+// reachWebhook returns an error if the API server gets no connection to a CRD's webhook. It gets
+// one object in each version, since a list can come from a cache that was filled earlier.
+func (c *Cluster) reachWebhook(ctx context.Context, d *crd.Definition) error {
+	if !d.ConvertsByWebhook() || d.ReadVersion() == "" {
+		return nil
 	}
-	return noConnection.MatchString(s.Error) || slices.ContainsFunc(s.definition.ServedVersions(), func(version string) bool {
-		_, err := c.metadata.Resource(s.definition.Resource(version)).List(ctx, metav1.ListOptions{Limit: 1})
-		return err != nil && noConnection.MatchString(err.Error())
-	})
+	first, err := c.metadata.Resource(d.Resource(d.ReadVersion())).List(ctx, metav1.ListOptions{Limit: 1})
+	for _, version := range d.ServedVersions() {
+		if err == nil && len(first.Items) > 0 {
+			_, err = c.metadata.Resource(d.Resource(version)).Namespace(first.Items[0].Namespace).Get(ctx, first.Items[0].Name, metav1.GetOptions{})
+		}
+	}
+	if err == nil || !noConnection.MatchString(err.Error()) {
+		return nil
+	}
+	return fmt.Errorf("%s. Start it at %s", apierror.Message(err), describeWebhook(d.WebhookConfig()))
 }
 
 // WebhookService reports whether the CRD's webhook is a Service that still exists, or may.
@@ -150,7 +164,7 @@ func (d Diagnosis) Faults() (faults []Fault) {
 	children := slices.DeleteFunc(slices.Clone(d.References.Children), func(c references.Child) bool { return c.Version == "" })
 	records := withObjects(d.References.Records)
 	_, unfinished := d.definition.Metadata.Annotations[repairAnnotation]
-	add(unfinished || len(children) < len(d.References.Children), ReasonUnfinishedRepair, "an upgrade or a repair was interrupted")
+	add(unfinished || d.definition.SpecOwnedBy(writer.FieldManager) || len(children) < len(d.References.Children), ReasonUnfinishedRepair, "an upgrade or a repair was interrupted")
 	add(len(d.lostVersions()) > 0, ReasonLostVersion, "objects are stored in ", list(d.lostVersions()), ", which the CRD no longer has, so they cannot be read")
 	add(d.WebhookGone, ReasonWebhookGone, "the conversion webhook cannot be reached, so lists fail. Start it, unless it is gone for good")
 	faults = append(faults, d.storedVersionsFault()...)

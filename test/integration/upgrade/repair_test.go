@@ -141,7 +141,10 @@ func TestRepairOfAWebhookThatIsGone(t *testing.T) {
 				expect(t, a.Plugin("migrate", a.widgets.Name(), "--settle-period=2s", "--managed-fields=Relabel"), done)
 			}
 			hook.Down()
-			a.awaitError("conversion webhook for", a.list("v1"))
+			a.awaitError("conversion webhook for", func(ctx context.Context) error {
+				_, err := a.Cluster.Kubectl(ctx, "get", "-n", a.namespace, "widgets.v1."+a.widgets.Group+"/one", "widgets.v2."+a.widgets.Group+"/one")
+				return err
+			})
 			a.expectStatusAdvisesRepair("the conversion webhook cannot be reached")
 			if c.spec == `{"size":1}` {
 				expect(t, a.unchanged(func() harness.Result { return a.repair() }), failed, "spec.color", allowLoss)

@@ -82,7 +82,7 @@ func TestAWebhookIsAddedAndRetired(t *testing.T) {
 
 	last := a.crd("v2*=size,shade")
 	hook.Down()
-	expect(t, a.unchanged(func() harness.Result { return a.upgrade(last) }), failed, hook.URL)
+	expect(t, a.unchanged(func() harness.Result { return a.upgrade(last) }), failed, "Start it at "+hook.URL)
 	a.Must(hook.Up())
 	a.Eventually(a.list("v2"))
 	expect(t, a.upgrade(last), done)
