@@ -2,4 +2,4 @@ CRD_VERDICT_SEEDS ?= 200
 
 .PHONY: crd-verdicts
 crd-verdicts: servers ## Test check's verdicts against reality, and print the counts (CRD_VERDICT_SEEDS)
-	CRD_VERDICT_SEEDS=$(CRD_VERDICT_SEEDS) $(GO_TEST) -v -timeout=6h ./test/integration/crdverdict $(ARGS)
+	CRD_VERDICT_SEEDS=$(CRD_VERDICT_SEEDS) CRD_CHANGE_SEEDS=$(CRD_VERDICT_SEEDS) $(GO_TEST) -v -timeout=6h ./test/integration/crdverdict $(ARGS)

@@ -124,7 +124,11 @@ func (c *Changer) Admit(ctx context.Context, plans []preflight.Plan) (proceed bo
 		return false, nil
 	}
 	if !first {
+		known := len(c.Warnings)
 		c.Warn(losses...)
+		for _, loss := range c.Warnings[known:] {
+			c.Note("Loses: " + loss)
+		}
 		return true, nil
 	}
 	if err := c.tryFirstWrites(ctx, plans); err != nil || c.DryRun {
@@ -184,6 +188,9 @@ func (c *Changer) TakeStage(ctx context.Context, plans []preflight.Plan) (stage 
 	}
 	if err := c.saveOriginals(ctx, due); err != nil {
 		return stage, Refusef("the originals could not be saved: %w", err)
+	}
+	if !c.Changed && c.saved.Load() { // A run that is killed prints no result.
+		c.Note("Saving the originals in " + c.originals.Location())
 	}
 	c.Changed = true
 	ctx, stop := c.crds.watch(ctx)

@@ -36,3 +36,22 @@ func (c *Cluster) SaveObjects(ctx context.Context, live *CRD, etcd *storage.Etcd
 	}
 	return err
 }
+
+// MigrationLosses names the fields that a migration under a CRD would drop, and those that it may: only its webhook can tell.
+func (c *Cluster) MigrationLosses(ctx context.Context, live *CRD, etcd *storage.Etcd) (certain, possible []string, _ error) {
+	d, problems := newRelease(crd.WithSchemas(live), nil), objectsByProblem{}
+	err := readObjects(ctx, c.sources(d.Definition, etcd), func(o object) {
+		var found []problem
+		for _, form := range storedForms(d, o, true) {
+			if form.content != nil {
+				lost, _ := d.replaying(o).lost(ctx, form.content, d.Storage().Name) // The migration refuses what it cannot see.
+				for _, name := range lost.names() {
+					found = append(found, lossInMigration(name, d.Storage().Name, d.ConvertsByWebhook()))
+				}
+			}
+		}
+		problems.add(cache.MetaObjectToName(o[d.ReadVersion()]).String(), found)
+	})
+	possible, certain = sortOut(problems)
+	return certain, possible, err
+}

@@ -1,6 +1,7 @@
 package preflight
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -76,7 +77,7 @@ func PlanRepair(d Diagnosis, live, older *CRD) Plan {
 	r.serveForMigration()
 
 	left, under := r.from(r.mending), newRelease(crd.WithSchemas(r.mending), nil)
-	if r.migrate && !sameCRD(left, r.mending) {
+	if r.migrate && (!sameCRD(left, r.mending) || !sameCRD(live, r.mending)) {
 		text, _ := json.Marshal(r.undo) // It has nothing that cannot be encoded.
 		r.mending.Annotations = merged(r.mending.Annotations, map[string]string{repairAnnotation: string(text)})
 	}
@@ -98,7 +99,7 @@ func PlanRepair(d Diagnosis, live, older *CRD) Plan {
 	}
 	p.addMove(LastStage, outdated, left, clientVersion(crd.From(left)), under)
 	if !sameCRD(current, left) {
-		p.add(LastStage, Step{Action: Apply, CRD: left, Changes: strings.Join(append(r.changes, r.describe()...), ". ")})
+		p.add(LastStage, Step{Action: Apply, CRD: left, Changes: cmp.Or(strings.Join(append(r.changes, r.describe()...), ". "), "Remove the annotation "+repairAnnotation)})
 	}
 	if len(p.Steps) > 0 {
 		p.Steps[0].Loses = append(r.losses, p.Steps[0].Loses...)

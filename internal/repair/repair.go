@@ -11,6 +11,7 @@ import (
 
 	"k8s.io/client-go/rest"
 
+	"github.com/svm-controller/svm-controller/internal/apierror"
 	"github.com/svm-controller/svm-controller/internal/crdchange"
 	"github.com/svm-controller/svm-controller/internal/manifests"
 	"github.com/svm-controller/svm-controller/internal/pacing"
@@ -66,7 +67,9 @@ func (r *repair) run(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if proceed, err := r.Admit(ctx, plans); !proceed {
+		if proceed, err := r.Admit(ctx, plans); err != nil && r.Changed {
+			return cmp.Or(r.takeVersionsOut(ctx, plans), err)
+		} else if !proceed {
 			return err
 		}
 		stage, err := r.TakeStage(ctx, plans)
@@ -86,6 +89,9 @@ func (r *repair) run(ctx context.Context) error {
 // takeVersionsOut keeps other clients from erasing, by their next write, the very fields that the migration refused to.
 func (r *repair) takeVersionsOut(ctx context.Context, plans []preflight.Plan) error {
 	for _, p := range plans {
+		if len(p.Steps) == 0 {
+			continue
+		}
 		last := p.Steps[len(p.Steps)-1]
 		if last.Action == preflight.Apply && len(last.CRD.Spec.Versions) < len(p.Live.Spec.Versions) {
 			if err := r.Write(ctx, last.CRD); err != nil {
@@ -146,6 +152,15 @@ func (r *repair) planOne(ctx context.Context, d preflight.Diagnosis, live *prefl
 	if len(p.Steps) > 0 && p.Steps[0].Action == preflight.ApplyBridge {
 		if err := preflight.TryWebhook(ctx, r.config, live, p.Steps[0].CRD); err != nil {
 			p.Obstacles = append(p.Obstacles, err.Error())
+		}
+	}
+	if len(p.Steps) > 0 && p.Steps[0].Action == preflight.Migrate && !p.Unreadable {
+		certain, possible, err := r.Cluster.MigrationLosses(ctx, live, r.Stored)
+		if p.Steps[0].Loses = certain; r.AllowFieldLoss { // Otherwise the migration refuses those objects.
+			p.Steps[0].Loses = append(certain, possible...)
+		}
+		if err != nil {
+			p.Obstacles = append(p.Obstacles, "its objects could not be read: "+apierror.Message(err))
 		}
 	}
 	return p

@@ -103,7 +103,7 @@ func summary(crd checkedCRD) string {
 	if crd.Verdict == preflight.Fine && !crd.Installed {
 		return "new in this cluster"
 	}
-	if i := slices.IndexFunc(crd.Findings, func(f finding) bool { return f.Verdict == crd.Verdict }); i >= 0 {
+	if i := slices.IndexFunc(crd.Findings, func(f finding) bool { return f.Verdict == crd.Verdict }); i >= 0 && crd.Verdict != preflight.Fine {
 		switch crd.Findings[i].Reason {
 		case preflight.ReasonInvalidCRD, preflight.ReasonInvalidSchema:
 			return "the API server would refuse it"

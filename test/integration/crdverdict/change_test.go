@@ -103,7 +103,7 @@ func (a *attempt) loseAVersion(ctx context.Context) error {
 	a.args = append([]string{"repair", a.widgets().Name()}, a.args...)
 	bridge := a.live().clone()
 	if a.dice.oneIn(2) || bridge.webhook != "" {
-		bridge.versions = append(bridge.versions, version{name: "v9", served: true, fields: slices.Clone(allFields)})
+		bridge.versions = append(bridge.versions, version{name: "v9", served: true, fields: slices.Clone(allFields), defaults: true})
 	} else {
 		bridge.versions = append(bridge.versions, version{name: "v9", served: true, fields: allFields[1:]})
 	}
@@ -162,13 +162,13 @@ func (a *attempt) complain(format string, args ...any) {
 	a.complaints = append(a.complaints, fmt.Sprintf(format, args...))
 }
 
-// change kills half of the runs at a random write, and then runs the same command again.
+// change kills most runs at a random write, and then runs the same command again.
 func (a *attempt) change(ctx context.Context) error {
 	before, err := a.inEtcd(ctx, anything)
 	if err != nil {
 		return err
 	}
-	if a.result, err = a.cluster.PluginKilledAt(ctx, pick[int64](a.dice, 1, 2, 3, 4, 5, 6, 99, 99, 99, 99, 99, 99), a.args...); err != nil {
+	if a.result, err = a.cluster.PluginKilledAt(ctx, pick[int64](a.dice, 1, 1, 2, 2, 3, 4, 5, 6, 99, 99, 99, 99), a.args...); err != nil {
 		return err
 	}
 	if a.killed = a.result.ExitCode < 0; a.killed {
@@ -245,12 +245,13 @@ func (a *attempt) wasWarnedOf(harm ability) bool {
 	if strings.Contains(output, "would become invalid") && harm.does != shows {
 		return strings.Contains(saved, `"name":"`+harm.object+`"`)
 	}
-	field := harm.what[strings.LastIndex(harm.what, "-")+1:]
-	named := strings.Contains(output, "."+field) || strings.Contains(output, "."+fieldName(a.group, "v2", field))
-	if harm.does == accepts { // A manager that sets a field whose type has changed is refused.
-		return slices.Contains(fieldsOf[harm.what], "color") && strings.Contains(output, "spec.color has a type")
+	named := func(field string) bool {
+		return strings.Contains(output, "."+field) || strings.Contains(output, "."+fieldName(a.group, "v2", field))
 	}
-	return named && strings.Contains(saved, harm.what)
+	if harm.does == accepts { // A manager that still sets a lost field is refused.
+		return slices.ContainsFunc(fieldsOf[harm.what], named)
+	}
+	return named(harm.what[strings.LastIndex(harm.what, "-")+1:]) && strings.Contains(saved, harm.what)
 }
 
 func (a *attempt) judge(t *testing.T, counts map[string]int) {
@@ -268,6 +269,6 @@ func (a *attempt) judge(t *testing.T, counts map[string]int) {
 		counts[a.args[0]+": killed, and run again"]++
 	}
 	if a.result.ExitCode != 0 {
-		t.Logf("refused: %s", a.result.Stderr)
+		t.Logf("refused: %s", a.result)
 	}
 }

@@ -62,7 +62,7 @@ kind: CustomResourceDefinition
 metadata: {name: %s}
 status: {storedVersions: [v2], conditions: [{type: StorageMigrating, status: "False", reason: MigrationFailed}]}`, w.Name())))
 	release := writeCRD(h, onlyV2(w))
-	warning := "Kubernetes' own migrator failed on " + w.Name()
+	warning := w.Name() + ": Kubernetes' own migrator failed"
 	expect(t, h.Plugin("status", "--exit-code"), 1, warning)
 	expect(t, h.Plugin("check", "-f", release), 1, "Kubernetes' own migrator failed")
 	expect(t, h.Plugin("check", "-f", release, "--etcd-servers", h.EtcdURL), 1, "etcd holds objects", "3 objects affected")
@@ -111,7 +111,7 @@ func TestStatusNamesAVersionThatWasRemovedTooEarly(t *testing.T) {
 		}
 		return nil
 	})
-	expect(t, h.Plugin("status"), 0, w.Name()+" cannot be listed: objects are stored in v1", "Put v1 back")
+	expect(t, h.Plugin("status"), 0, w.Name()+": objects are stored in v1", "Put v1 back")
 
 	h.UpdateCRD(w.Name(), func(crd *apiextensionsv1.CustomResourceDefinition) { crd.Spec.Versions = w.CRD("v2").Spec.Versions })
 	h.Must(h.WaitServed(t.Context(), w.GVR("v1")))
