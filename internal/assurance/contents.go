@@ -108,9 +108,10 @@ func problemOf(t storage.ValueSet, file *encryption.Config) Problem {
 	case storage.WrongKey:
 		p.Message = fmt.Sprintf("%s under %s, which the file's key of that name does not decrypt", what, t.Key)
 		p.Advice = putSecretBack
-		if t.Key.Provider == encryption.KMS {
+		switch t.Key.Provider {
+		case encryption.KMS:
 			p.Advice = "Restore that key in the KMS, and the plugin's access to it"
-		} else if t.Key.Provider == encryption.AESGCM {
+		case encryption.AESGCM:
 			p.Advice += ". aesgcm also fails for a value that was moved to another etcd key"
 		}
 	case storage.Damaged:

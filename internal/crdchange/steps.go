@@ -1,0 +1,118 @@
+package crdchange
+
+import (
+	"context"
+	"slices"
+
+	"github.com/svm-controller/svm-controller/internal/crd"
+	"github.com/svm-controller/svm-controller/internal/migrate"
+	"github.com/svm-controller/svm-controller/internal/preflight"
+	"github.com/svm-controller/svm-controller/internal/selection"
+	"github.com/svm-controller/svm-controller/internal/writer"
+	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
+)
+
+// TakeStage takes the earliest stage of the plans, for all CRDs together, and returns its number.
+func (c *Changer) TakeStage(ctx context.Context, plans []preflight.Plan) (stage int, err error) {
+	stage = preflight.LastStage
+	for _, p := range plans {
+		if len(p.Steps) > 0 {
+			stage = min(stage, p.Steps[0].Stage)
+		}
+	}
+	var due []preflight.Plan
+	for _, p := range plans {
+		p.Steps = slices.DeleteFunc(slices.Clone(p.Steps), func(s preflight.Step) bool { return s.Stage != stage })
+		if len(p.Steps) > 0 {
+			due = append(due, p)
+		}
+	}
+	if err := c.saveOriginals(ctx, due); err != nil {
+		return stage, Refusef("the originals could not be saved: %w", err)
+	}
+	if !c.Changed && c.saved.Load() { // A run that is killed prints no result.
+		c.Note("Saving the originals in " + c.originals.Location())
+	}
+	c.Changed = true
+	ctx, stop := c.crds.watch(ctx)
+	defer stop()
+	for len(due) > 0 && err == nil {
+		due, err = c.takeNextSteps(ctx, due)
+	}
+	if err != nil && ctx.Err() != nil {
+		return stage, context.Cause(ctx)
+	}
+	return stage, err
+}
+
+// takeNextSteps takes the first step of each plan whose turn it is, and returns what is left. All
+// CRDs are written before any is migrated, so that they settle together.
+func (c *Changer) takeNextSteps(ctx context.Context, plans []preflight.Plan) (rest []preflight.Plan, _ error) {
+	order := []preflight.Action{preflight.RemoveValues, preflight.ApplyBridge, preflight.Apply, preflight.Migrate, preflight.MoveReferences}
+	action := slices.MinFunc(plans, func(a, b preflight.Plan) int {
+		return slices.Index(order, a.Steps[0].Action) - slices.Index(order, b.Steps[0].Action)
+	}).Steps[0].Action
+	var due []preflight.Plan
+	for _, p := range plans {
+		if p.Steps[0].Action == action {
+			c.Note(p.Name + ": " + p.Steps[0].Changes)
+			due, p.Steps = append(due, p), p.Steps[1:]
+		}
+		if len(p.Steps) > 0 {
+			rest = append(rest, p)
+		}
+	}
+	switch action {
+	case preflight.RemoveValues:
+		return rest, each(due, func(p preflight.Plan) error { return c.removeValues(ctx, p) })
+	case preflight.Migrate:
+		return rest, c.migrate(ctx, due)
+	case preflight.MoveReferences:
+		for _, p := range due { // One record can name several CRDs.
+			if err := c.references.Move(ctx, p.Steps[0].Move, c.save); err != nil {
+				return nil, migrate.RefusedError{Err: err}
+			}
+		}
+		return rest, nil
+	default:
+		return rest, each(due, func(p preflight.Plan) error { return c.crds.write(ctx, p.Steps[0].CRD, false) })
+	}
+}
+
+// MigrationError says that not every object could be migrated.
+type MigrationError struct{ error }
+
+func (e MigrationError) Unwrap() error { return e.error }
+
+func (c *Changer) migrate(ctx context.Context, plans []preflight.Plan) error {
+	o := c.Migrate
+	if o.Template.Pruning = svmv1.PruningRefuse; c.AllowFieldLoss {
+		o.Template.Pruning = svmv1.PruningAuto
+	}
+	for _, p := range plans {
+		spec := o.Template
+		if p.Steps[0].Relabel {
+			spec.ManagedFields = svmv1.ManagedFieldsRelabel
+		}
+		resource := selection.Resource{Name: p.Name, GVR: crd.From(p.Live).Resource(""), Custom: true, Untrimmed: true}
+		o.Migrations = append(o.Migrations, migrate.Plan([]selection.Resource{resource}, selection.Keys{}, spec)...)
+	}
+	result, err := migrate.Run(ctx, c.config, o)
+	result.DiscardResumeFile()
+	c.Migrations = append(c.Migrations, result.Migrations...)
+	switch {
+	case err != nil:
+		return err
+	case ctx.Err() != nil:
+		return context.Cause(ctx)
+	case slices.ContainsFunc(result.Migrations, wouldPrune) && !c.AllowFieldLoss:
+		return MigrationError{Refusef("some objects would lose fields, and were left as they are. Add --allow-field-loss, which saves the originals and goes on")}
+	case result.Migrations.AnyFailed() || !result.Migrations.AllFinished():
+		return MigrationError{Refusef("not every object was migrated")}
+	}
+	return nil
+}
+
+func wouldPrune(m migrate.Migration) bool {
+	return slices.ContainsFunc(m.Failures, func(failure svmv1.ObjectReport) bool { return failure.Reason == writer.ReasonWouldPrune })
+}
