@@ -51,3 +51,24 @@ groups:
             {{ $labels.crd }} lists an old version in status.storedVersions.
             An upgrade that removes that version will be refused.
           runbook_url: https://github.com/svm-controller/svm-controller/blob/main/docs/monitoring.md#svmstalestoredversions
+      - alert: SVMStaleObjects
+        expr: |
+          max by (group, resource, of) (svm_storage_state{state="Stale"}) > 0
+          unless on (group, resource, of) label_replace(label_replace(label_replace(svm_crd_stale_stored_versions,
+            "resource", "$1", "crd", "([^.]*)[.].*"), "group", "$1", "crd", "[^.]*[.](.*)"), "of", "version", "", "")
+        for: 6h
+        labels: {severity: info}
+        annotations:
+          summary: Objects are stored under an old key, or in an old version.
+          description: >-
+            Some {{ $labels.resource }}{{ with $labels.group }}.{{ . }}{{ end }} still need an old {{ $labels.of }}.
+            Keep it until they are migrated.
+          runbook_url: https://github.com/svm-controller/svm-controller/blob/main/docs/monitoring.md#svmstaleobjects
+      - alert: SVMAPIServersDiffer
+        expr: min(svm_apiservers_agree) == 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: The API servers have different keys or releases.
+          description: For an hour the API servers have differed, so one may be unable to read what another writes.
+          runbook_url: https://github.com/svm-controller/svm-controller/blob/main/docs/monitoring.md#svmapiserversdiffer

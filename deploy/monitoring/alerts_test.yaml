@@ -106,3 +106,41 @@ tests:
               summary: A CRD may have objects stored in an old version.
               description: widgets.example.com lists an old version in status.storedVersions. An upgrade that removes that version will be refused.
               runbook_url: https://github.com/svm-controller/svm-controller/blob/main/docs/monitoring.md#svmstalestoredversions
+
+  - name: stale objects fire once, and a CRD's versions have their own alert
+    interval: 1m
+    input_series:
+      - series: svm_storage_state{resource="secrets",of="key",state="Stale"}
+        values: 1x400
+      - series: svm_storage_state{resource="configmaps",of="key",state="Unknown"}
+        values: 1x400
+      - series: svm_storage_state{group="example.com",resource="widgets",of="version",state="Stale"}
+        values: 1x400
+      - series: svm_crd_stale_stored_versions{crd="widgets.example.com"}
+        values: 1x400
+    alert_rule_test:
+      - {alertname: SVMStaleObjects, eval_time: 359m, exp_alerts: []}
+      - alertname: SVMStaleObjects
+        eval_time: 6h
+        exp_alerts:
+          - exp_labels: {severity: info, resource: secrets, of: key}
+            exp_annotations:
+              summary: Objects are stored under an old key, or in an old version.
+              description: Some secrets still need an old key. Keep it until they are migrated.
+              runbook_url: https://github.com/svm-controller/svm-controller/blob/main/docs/monitoring.md#svmstaleobjects
+
+  - name: a rollout may take a while, but not an hour
+    interval: 1m
+    input_series:
+      - series: svm_apiservers_agree{pod="a"}
+        values: 0x30 1 0x70
+    alert_rule_test:
+      - {alertname: SVMAPIServersDiffer, eval_time: 90m, exp_alerts: []}
+      - alertname: SVMAPIServersDiffer
+        eval_time: 92m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: The API servers have different keys or releases.
+              description: For an hour the API servers have differed, so one may be unable to read what another writes.
+              runbook_url: https://github.com/svm-controller/svm-controller/blob/main/docs/monitoring.md#svmapiserversdiffer

@@ -1,6 +1,7 @@
 package apiservers
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -21,6 +22,8 @@ type Metrics struct {
 	ConfigHash string
 	// Reloads and FailedReloads count attempts to load a changed EncryptionConfiguration.
 	Reloads, FailedReloads int
+	// Release is the Kubernetes release that the server is, or emulates.
+	Release string
 	// DatabaseBytes is the size of the largest etcd database.
 	DatabaseBytes int64
 
@@ -29,6 +32,8 @@ type Metrics struct {
 	Operations map[Series]int
 	// KeyIDReports holds when a KMS plugin last reported each of its key IDs.
 	KeyIDReports map[encryption.Key]float64
+	// Traffic is empty unless the state is Spread.
+	Traffic map[schema.GroupVersionResource]Traffic
 }
 
 // Series is one counter of values that were read or written: under a prefix, or under a KMS key ID.
@@ -45,6 +50,14 @@ type recorder func(m *Metrics, labels map[string]string, value float64)
 func recorders() map[string]recorder {
 	return map[string]recorder{
 		"process_start_time_seconds": func(m *Metrics, _ map[string]string, value float64) { m.Started = value },
+		"kubernetes_build_info": func(m *Metrics, labels map[string]string, _ float64) {
+			m.Release = cmp.Or(m.Release, labels["major"]+"."+strings.TrimSuffix(labels["minor"], "+"))
+		},
+		"version_info": func(m *Metrics, labels map[string]string, _ float64) {
+			if labels["component"] == "kube" {
+				m.Release = cmp.Or(labels["emulation"], m.Release)
+			}
+		},
 		"apiserver_storage_size_bytes": func(m *Metrics, _ map[string]string, value float64) {
 			m.DatabaseBytes = max(m.DatabaseBytes, int64(value))
 		},

@@ -31,12 +31,12 @@ func parse(t *testing.T, lines ...string) Metrics {
 	for _, family := range families {
 		err = errors.Join(err, expfmt.NewEncoder(&encoded, expfmt.NewFormat(expfmt.TypeProtoDelim)).Encode(family))
 	}
-	fromText, textErr := parseMetrics("text/plain", []byte("other{broken\n"+text))
-	fromProtobuf, protobufErr := parseMetrics(expfmt.ProtoType, encoded.Bytes())
+	fromText, textErr := parseMetrics("text/plain", []byte("other{broken\n"+text), recorders())
+	fromProtobuf, protobufErr := parseMetrics(expfmt.ProtoType, encoded.Bytes(), recorders())
 	if err := errors.Join(err, textErr, protobufErr); err != nil || !reflect.DeepEqual(fromText, fromProtobuf) {
 		t.Fatalf("text gives %+v and protobuf %+v: %v", fromText, fromProtobuf, err)
 	}
-	if _, err := parseMetrics(expfmt.ProtoType, encoded.Bytes()[:encoded.Len()-1]); !errors.Is(err, errUnusableMetrics) {
+	if _, err := parseMetrics(expfmt.ProtoType, encoded.Bytes()[:encoded.Len()-1], recorders()); !errors.Is(err, errUnusableMetrics) {
 		t.Errorf("a page that was cut short gives %v", err)
 	}
 	return fromText
@@ -87,7 +87,7 @@ func TestObjectBytesIsAMean(t *testing.T) {
 }
 
 func TestAPageThatIsNotMetrics(t *testing.T) {
-	if _, err := parseMetrics("text/html", []byte("<html>Sign in</html>")); !errors.Is(err, errUnusableMetrics) {
+	if _, err := parseMetrics("text/html", []byte("<html>Sign in</html>"), recorders()); !errors.Is(err, errUnusableMetrics) {
 		t.Errorf("got %v", err)
 	}
 }

@@ -31,8 +31,8 @@ const (
 	maxPause    = time.Second
 	// restartPeriod is how long a server that was lost is expected back.
 	restartPeriod = time.Minute
-	// distrustPeriod is how long connections are not relied on after one has changed servers.
-	distrustPeriod = 5 * time.Minute
+	// pinningStatuses are as many small requests, where a server has /statusz.
+	pinningStatuses = 16
 )
 
 // Pool scrapes the API servers behind one address. It is safe for concurrent use.
@@ -40,7 +40,8 @@ type Pool struct {
 	config *rest.Config
 	clock  clock.Clock
 
-	callers atomic.Int32
+	callers   atomic.Int32
+	spreading *spreading
 
 	// lock guards the fields below. It is a channel so that a caller can give up waiting.
 	lock       chan struct{}
@@ -52,7 +53,7 @@ type Pool struct {
 	lastBegan  time.Time
 	pauseUntil time.Time
 	nextSearch time.Time
-	trustAgain time.Time
+	settings   map[float64]Settings // By start time.
 	// everScraped means that metrics could once be read.
 	everScraped  bool
 	refusedSince time.Time
@@ -69,17 +70,22 @@ type endpoint struct {
 
 // NewPool returns a pool that connects on first use.
 func NewPool(config *rest.Config, clock clock.Clock) *Pool {
-	return &Pool{config: config, clock: clock, lock: make(chan struct{}, 1)}
+	return &Pool{config: config, clock: clock, spreading: &spreading{clock: clock}, lock: make(chan struct{}, 1)}
 }
 
 // Close ends the connections.
 func (p *Pool) Close() {
 	p.lock <- struct{}{}
 	defer func() { <-p.lock }()
+	p.disconnect()
+	p.lastBegan = time.Time{}
+}
+
+func (p *Pool) disconnect() {
 	for _, server := range p.servers {
 		server.close()
 	}
-	p.servers, p.lastBegan = nil, time.Time{}
+	p.servers = nil
 }
 
 // Scrape returns a scrape that began at notBefore or later; concurrent callers share one.
@@ -97,7 +103,7 @@ func (p *Pool) Scrape(ctx context.Context, notBefore time.Time) (*Scrape, error)
 	if p.lastErr != nil {
 		notBefore = called // A failure is news only to those who waited for it.
 	}
-	if !p.lastBegan.IsZero() && !p.lastBegan.Before(notBefore) {
+	if !p.lastBegan.IsZero() && !p.lastBegan.Before(notBefore) && (p.lastErr != nil || p.last.Spread || p.last.NoMetrics || !p.spreading.lately()) {
 		return p.last, p.lastErr
 	}
 	if p.callers.Load() > 1 {
@@ -116,7 +122,7 @@ func (p *Pool) Scrape(ctx context.Context, notBefore time.Time) (*Scrape, error)
 
 func (p *Pool) scrape(ctx context.Context) (*Scrape, error) {
 	began, known := p.clock.Now(), len(p.servers)
-	refusal, err := p.refresh(ctx, 0)
+	refusal, err := p.refreshKnown(ctx)
 	p.pauseUntil = p.clock.Now().Add(min(pauseFactor*p.clock.Since(began), maxPause))
 	if len(p.servers) < known {
 		p.expected, p.expectUntil = max(p.expected, known), began.Add(restartPeriod)
@@ -133,6 +139,7 @@ func (p *Pool) scrape(ctx context.Context) (*Scrape, error) {
 	case refusal != nil && p.mayBeStarting():
 		return nil, apierror.Outage{Err: fmt.Errorf("an API server that may be starting: %s", refusal.Error())}
 	case refusal != nil:
+		p.readSettings(ctx)
 		return p.describe(State{Gap: refusal.Error(), NoMetrics: true}), nil
 	}
 	p.everScraped, p.refusedSince = true, time.Time{}
@@ -140,13 +147,16 @@ func (p *Pool) scrape(ctx context.Context) (*Scrape, error) {
 	if leaseErr != nil && !refused(leaseErr) {
 		return nil, fmt.Errorf("listing the API servers' Leases: %w", leaseErr)
 	}
-	if lost || !slices.Equal(leases, p.leases) || p.clock.Now().After(p.nextSearch) {
+	if lost || p.spreading.lately() && (p.last == nil || !p.last.Spread) || !slices.Equal(leases, p.leases) || p.clock.Now().After(p.nextSearch) {
 		p.leases = leases
-		p.search(ctx)
+		if err := p.search(ctx); err != nil {
+			return nil, err
+		}
 	}
 	if len(p.servers) == 0 {
 		return nil, errConnectionLost
 	}
+	p.readSettings(ctx)
 	return p.report(leaseErr), nil
 }
 
@@ -159,25 +169,27 @@ func (p *Pool) mayBeStarting() bool {
 }
 
 func (p *Pool) report(leaseErr error) *Scrape {
-	s := p.describe(State{Leases: p.leases, Restarting: len(p.servers) < p.expected})
+	s := p.describe(State{Leases: p.leases, Spread: p.spreading.lately(), Restarting: len(p.servers) < p.expected})
 	switch missing := unreached(p.servers, s.Leases); {
-	case p.clock.Now().Before(p.trustAgain):
-		s.Gap, s.NoMetrics, s.Restarting = "a proxy spreads the requests of one connection over several API servers", true, false
 	case leaseErr != nil:
 		s.Gap = fmt.Sprintf("listing the API servers' Leases: %v", leaseErr)
 	case len(s.Leases) == 0:
 		s.Gap = "kube-system has no API server identity Leases"
 	case missing > 0:
 		s.Gap = fmt.Sprintf("%d of %d live API servers could not be reached", missing, len(s.Leases))
+	case s.Spread && s.ReleasesDiffer():
+		s.Gap = "the API servers run different releases, behind a balancer that does not say which of them answers"
 	}
+	// A read that an unknown server answers would move no counter that is seen, and pass for plaintext.
+	s.NoMetrics = s.Spread && unreached(p.servers, s.Leases) > 0
 	return s
 }
 
 // describe adds the servers to a state.
 func (p *Pool) describe(state State) *Scrape {
-	s := &Scrape{State: state}
+	s := &Scrape{State: state, spreading: p.spreading}
 	for _, reached := range p.servers {
-		server := Server{Metrics: reached.Metrics}
+		server := Server{Metrics: reached.Metrics, Settings: p.settings[reached.Started]}
 		if at := slices.IndexFunc(s.Leases, func(lease string) bool { return encryption.Hash(lease) == server.IDHash }); at >= 0 {
 			server.Lease = s.Leases[at]
 		}

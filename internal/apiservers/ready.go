@@ -7,14 +7,27 @@ import (
 
 var failedCheck = regexp.MustCompile(`(?m)^\[-\](\S+) failed`)
 
-// Ready reports whether the server passes its readiness checks.
-func (c *Conn) Ready(ctx context.Context) bool {
-	_, err := c.FailedChecks(ctx)
-	return err == nil
+// NotReady is a server that does not pass its readiness checks. Checks is empty if it did not answer.
+type NotReady struct {
+	Name   string
+	Checks []string
 }
 
-// FailedChecks names the readiness checks that the server fails. It returns an error unless the server is ready.
-func (c *Conn) FailedChecks(ctx context.Context) (names []string, _ error) {
+// NotReady asks every server.
+func (s *Scrape) NotReady(ctx context.Context) (found []NotReady) {
+	for i := range max(len(s.Conns), s.Tries()) {
+		at := i % len(s.Conns)
+		if checks, err := s.Conns[at].failedChecks(ctx); err != nil && s.Spread {
+			return []NotReady{{"an API server", checks}}
+		} else if err != nil {
+			found = append(found, NotReady{s.Servers[at].Name(), checks})
+		}
+	}
+	return found
+}
+
+// failedChecks returns an error unless the server is ready.
+func (c *Conn) failedChecks(ctx context.Context) (names []string, _ error) {
 	body, err := c.coordination.RESTClient().Get().AbsPath("/readyz").MaxRetries(0).DoRaw(ctx)
 	for _, match := range failedCheck.FindAllSubmatch(body, -1) {
 		names = append(names, string(match[1]))

@@ -27,20 +27,31 @@ var ErrServersChanged = apierror.Outage{Err: errors.New("an API server restarted
 
 var errUnusableMetrics = errors.New("/metrics is not that of an API server")
 
-// Scrape is the servers' state, and the connection to each of its Servers.
+// Scrape is the servers' state, and the way to ask them more.
 type Scrape struct {
 	State
+	// Conns has one for each of the Servers. If the state is Spread, any of them reaches any server.
 	Conns []*Conn
+
+	spreading *spreading
 }
 
-// Again scrapes the same processes over the same connections, at once.
-func (s *Scrape) Again(ctx context.Context) (*Scrape, error) {
+// Again scrapes the same processes, over the same connections.
+func (s *Scrape) Again(ctx context.Context) (*Scrape, error) { return s.again(ctx, s.Spread) }
+
+func (s *Scrape) again(ctx context.Context, withTraffic bool) (*Scrape, error) {
 	next := *s
 	next.Servers = slices.Clone(s.Servers)
+	if s.Spread {
+		return &next, next.scrapeEachInTurn(ctx)
+	}
 	var group errgroup.Group
 	for i, conn := range s.Conns {
 		group.Go(func() (err error) {
-			if next.Servers[i].Metrics, err = conn.scrape(ctx); err == nil && next.Servers[i].Started != s.Servers[i].Started {
+			if next.Servers[i].Metrics, err = conn.scrape(ctx, withTraffic); err == nil && next.Servers[i].Started != s.Servers[i].Started {
+				if s.indexOf(next.Servers[i].Metrics) >= 0 {
+					s.spreading.note()
+				}
 				return ErrServersChanged
 			}
 			return err
@@ -49,12 +60,22 @@ func (s *Scrape) Again(ctx context.Context) (*Scrape, error) {
 	return &next, group.Wait()
 }
 
-func (c *Conn) scrape(ctx context.Context) (Metrics, error) {
+func (s State) indexOf(process Metrics) int {
+	return slices.IndexFunc(s.Servers, func(server Server) bool {
+		return server.Started == process.Started && (server.IDHash == "" || server.IDHash == process.IDHash)
+	})
+}
+
+func (c *Conn) scrape(ctx context.Context, withTraffic bool) (Metrics, error) {
 	contentType, body, err := c.getMetrics(ctx)
 	if err != nil {
 		return Metrics{}, err
 	}
-	return parseMetrics(contentType, body)
+	record := recorders()
+	if withTraffic {
+		maps.Copy(record, trafficRecorders())
+	}
+	return parseMetrics(contentType, body, record)
 }
 
 func (c *Conn) getMetrics(ctx context.Context) (contentType string, body []byte, _ error) {
@@ -78,15 +99,14 @@ func decode(contentType string, body []byte, wanted func(name []byte) bool) ([]*
 }
 
 // parseMetrics decodes only the wanted families, a few dozen samples out of tens of thousands.
-func parseMetrics(contentType string, body []byte) (Metrics, error) {
-	record := recorders()
+func parseMetrics(contentType string, body []byte, record map[string]recorder) (Metrics, error) {
 	families, err := decode(contentType, body, func(name []byte) bool { return record[string(name)] != nil })
 	if err != nil {
 		return Metrics{}, fmt.Errorf("%w: %w", errUnusableMetrics, err)
 	}
 	s := Metrics{
 		objects: map[schema.GroupResource]int64{}, bytes: map[schema.GroupResource]int64{},
-		Operations: map[Series]int{}, KeyIDReports: map[encryption.Key]float64{},
+		Operations: map[Series]int{}, KeyIDReports: map[encryption.Key]float64{}, Traffic: map[schema.GroupVersionResource]Traffic{},
 	}
 	for _, family := range families {
 		for _, metric := range family.GetMetric() {

@@ -9,9 +9,9 @@ import (
 
 // search opens connections until they stop finding new servers. It goes one round past
 // the number of Leases, because servers with the same hostname share a Lease.
-func (p *Pool) search(ctx context.Context) {
+func (p *Pool) search(ctx context.Context) (err error) {
 	began, known := p.clock.Now(), len(p.servers)
-	for fruitless := 0; ctx.Err() == nil; {
+	for fruitless := 0; ctx.Err() == nil && !p.spreading.lately(); {
 		before := len(p.servers)
 		_, _ = p.refresh(ctx, searchWidth) // A server that cannot be reached shows as a Gap.
 		if len(p.servers) > before {
@@ -21,12 +21,16 @@ func (p *Pool) search(ctx context.Context) {
 			break
 		}
 	}
-	if len(p.servers) > max(known, 1) {
+	if !p.spreading.lately() && len(p.servers) > 0 && (len(p.servers) > max(known, 1) || unreached(p.servers, p.leases) > 0) {
 		p.checkPinned(ctx)
 	}
-	if ctx.Err() == nil {
+	if p.spreading.lately() && len(p.servers) > 0 {
+		err = p.sweep(ctx, true)
+	}
+	if err == nil && ctx.Err() == nil {
 		p.nextSearch = p.clock.Now().Add(max(minSearchInterval, 20*p.clock.Since(began)))
 	}
+	return err
 }
 
 // checkPinned sees whether a connection stays with its server. Its requests go one
@@ -34,10 +38,31 @@ func (p *Pool) search(ctx context.Context) {
 func (p *Pool) checkPinned(ctx context.Context) {
 	first := p.servers[0]
 	for range pinningScrapes {
-		if metrics, err := first.scrape(ctx); err != nil || p.noteMove(first.Started, metrics.Started) {
+		if metrics, err := first.scrape(ctx, false); err != nil || p.noteMove(first.Started, metrics.Started) {
 			return
 		}
 	}
+	started := first.status(ctx).StartTime
+	for i := 0; i < pinningStatuses && !started.IsZero(); i++ {
+		if now := first.status(ctx).StartTime; !now.IsZero() && !now.Equal(started) {
+			p.spreading.note()
+			return
+		}
+	}
+}
+
+// refreshKnown scrapes every known server again.
+func (p *Pool) refreshKnown(ctx context.Context) (refusal, failure error) {
+	known := len(p.servers)
+	if !p.spreading.lately() || known == 0 {
+		if refusal, failure = p.refresh(ctx, 0); !p.spreading.lately() || len(p.servers) == 0 {
+			return refusal, failure
+		}
+	}
+	if failure = p.sweep(ctx, len(p.servers) < known); failure != nil && ctx.Err() == nil {
+		p.disconnect()
+	}
+	return nil, failure
 }
 
 // noteMove tells a restart behind a proxy, which keeps the connection, from a proxy that
@@ -45,7 +70,7 @@ func (p *Pool) checkPinned(ctx context.Context) {
 func (p *Pool) noteMove(was, now float64) (moved bool) {
 	moved = now < was || now != was && slices.ContainsFunc(p.servers, func(known endpoint) bool { return known.Started == now })
 	if moved {
-		p.trustAgain = p.clock.Now().Add(distrustPeriod)
+		p.spreading.note()
 	}
 	return moved
 }
@@ -90,6 +115,6 @@ func (p *Pool) scrapeOver(ctx context.Context, conn *Conn) (_ endpoint, err erro
 			return endpoint{}, err
 		}
 	}
-	metrics, err := conn.scrape(ctx)
+	metrics, err := conn.scrape(ctx, false)
 	return endpoint{conn, metrics}, err
 }

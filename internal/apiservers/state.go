@@ -11,6 +11,7 @@ import (
 // Server is an API server that was reached.
 type Server struct {
 	Metrics
+	Settings
 	// Lease names its identity Lease, if the metrics allow the two to be matched.
 	Lease string
 }
@@ -20,7 +21,18 @@ func (s Server) Name() string {
 	if s.Lease != "" {
 		return s.Lease
 	}
-	return "the API server started at " + time.Unix(int64(s.Started), 0).UTC().Format(time.RFC3339)
+	if s.StartedAt().IsZero() {
+		return "the API server"
+	}
+	return "the API server started at " + s.StartedAt().Format(time.RFC3339)
+}
+
+// StartedAt is zero if neither the metrics nor /statusz could be read.
+func (s Server) StartedAt() time.Time {
+	if s.Started == 0 {
+		return s.StartTime.UTC()
+	}
+	return time.Unix(int64(s.Started), 0).UTC()
 }
 
 // State is what the API servers said at one time, as plain data. It is shared, so it must not be changed.
@@ -33,6 +45,8 @@ type State struct {
 	Gap string
 	// NoMetrics means that the Metrics are empty, or cannot be tied to a connection. Gap says why.
 	NoMetrics bool
+	// Spread means that a balancer hands each request, and not each connection, to a server of its choice.
+	Spread bool
 	// Restarting means that a server was lost in the last minute, and none has taken its place yet.
 	Restarting bool
 }
@@ -98,4 +112,9 @@ func (s State) ConfigsDiffer() bool {
 func (s State) SameKeys() bool {
 	e := s.Encryption()
 	return len(s.Servers) == 1 || !e.Configured || e.Agreed && e.ConfigHash != ""
+}
+
+// ReleasesDiffer reports whether the servers are seen to be in the middle of an upgrade.
+func (s State) ReleasesDiffer() bool {
+	return slices.ContainsFunc(s.Servers, func(server Server) bool { return server.Release != s.Servers[0].Release })
 }

@@ -47,6 +47,7 @@ type FileReport struct {
 	Changes               []WriteChange
 	// Problems are the stored values that Next does not read.
 	Problems []Problem
+	Coverage Coverage
 	Warnings []string
 }
 

@@ -44,7 +44,7 @@ func (c FileChange) Report() FileReport {
 	j := &fileJudge{FileChange: c, report: FileReport{
 		Ciphertext: c.Stored != nil, Secrets: c.secretsKnown() && c.Running().Hash != "", Counters: len(c.Counts) > 0, Changes: c.writeChanges(),
 		CurrentShown: len(c.State.Servers) > 0 && c.serversWith(c.Next, c.Current) == len(c.State.Servers),
-		APIServers:   c.apiServers(), OtherFile: c.serversWithOtherFile(),
+		APIServers:   c.apiServers(), OtherFile: c.serversWithOtherFile(), Coverage: c.coverage(),
 	}}
 	j.everyEntryMeansSomething()
 	j.readsWhatIsStored()

@@ -30,13 +30,14 @@ type Fingerprint struct {
 
 // Fingerprint sums up the observation.
 func (o Observation) Fingerprint() Fingerprint {
-	f := fingerprintOf(o.State)
+	f := FingerprintOf(o.State)
 	f.Version, f.Key = o.versionHash(), o.WriteKey()
 	f.Agreed = !o.State.NoMetrics && o.State.Gap == "" && o.Disagreement() == "" && (o.State.SameKeys() || f.Key != encryption.Key{})
 	return f
 }
 
-func fingerprintOf(state apiservers.State) Fingerprint {
+// FingerprintOf has what the metrics alone show.
+func FingerprintOf(state apiservers.State) Fingerprint {
 	if state.NoMetrics {
 		return Fingerprint{}
 	}
@@ -91,14 +92,24 @@ func (f Fingerprint) MovedTo(now Fingerprint) string {
 	return ""
 }
 
+// KeysHoldOn reports whether the servers are shown to have the keys that they had under f. Without a hash of the file, a restart may have changed them.
+func (f Fingerprint) KeysHoldOn(now apiservers.State) bool {
+	return len(f.Processes) > 0 && f.MovedTo(FingerprintOf(now)) == "" && (len(f.Configs) > 0 || !f.processesChanged(now))
+}
+
+// SameFiles reports whether both show the same hashes of EncryptionConfigurations.
+func (f Fingerprint) SameFiles(other Fingerprint) bool {
+	return len(f.Configs) > 0 && slices.Equal(f.Configs, other.Configs)
+}
+
 // processesChanged reports whether a server has started or stopped since f. What it loaded in between is lost.
 func (f Fingerprint) processesChanged(now apiservers.State) bool {
-	return len(f.Processes) > 0 && !sets.KeySet(f.Processes).Equal(sets.KeySet(fingerprintOf(now).Processes))
+	return len(f.Processes) > 0 && !sets.KeySet(f.Processes).Equal(sets.KeySet(FingerprintOf(now).Processes))
 }
 
 // SameClusterOrCounted reports whether work begun under f is known to be on the observed cluster, or
 // else has to pass a count that shows its whole stored form, as after any restart.
 func (f Fingerprint) SameClusterOrCounted(now Observation) bool {
-	sameServer := sets.KeySet(f.Processes).HasAny(slices.Collect(maps.Keys(fingerprintOf(now.State).Processes))...)
+	sameServer := sets.KeySet(f.Processes).HasAny(slices.Collect(maps.Keys(FingerprintOf(now.State).Processes))...)
 	return sameServer || Migration{Before: f, After: now}.Restarted() && now.Target().SingleVersion
 }

@@ -51,6 +51,8 @@ type Verdict struct {
 	Encrypted bool
 	// WriteKeyProof lets a later verify know the write key without a write.
 	WriteKeyProof string
+	// Servers is what the API servers must stay on for the verdict to hold.
+	Servers Fingerprint
 }
 
 // Verdict judges a migration. Each level needs all that the one before it does.
@@ -59,7 +61,7 @@ func (m Migration) Verdict() Verdict {
 		return Verdict{Redo: redo}
 	}
 	v := Verdict{Level: Assumed, Stale: m.Count.Stale, StaleObjects: m.Count.StaleObjects, Encrypted: m.After.Encrypted() || m.SampleEncrypted}
-	v.WriteKeyProof = m.After.WriteKeyProof()
+	v.WriteKeyProof, v.Servers = m.After.WriteKeyProof(), m.After.Fingerprint()
 	for form := range m.Count.Forms {
 		v.Encrypted = v.Encrypted || form.Key != encryption.Plaintext()
 	}

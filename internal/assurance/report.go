@@ -31,6 +31,7 @@ type Report struct {
 	// StalePaths are the etcd keys of values under an old key that belong to none of the Resources.
 	StalePaths []string
 	Warnings   []string
+	Coverage   Coverage
 }
 
 // Judgement is a verdict, with the reasons for anything but Safe.

@@ -14,7 +14,7 @@ import (
 
 // Report says whether anything still needs an old key or version. Safe has to meet every requirement listed here.
 func (in Inventory) Report() Report {
-	r := Report{FromEtcd: in.FromEtcd}
+	r := Report{FromEtcd: in.FromEtcd, Coverage: in.coverage()}
 	if in.EtcdErr != nil {
 		r.Judgement = judge(false, unknownf("%v", in.EtcdErr))
 		r.Keys = in.keys(false)
@@ -133,8 +133,8 @@ func everyServerReadsIt(c Counted) []objection {
 }
 
 func (in Inventory) everyServerWasSeenThroughout() []objection {
-	before := fingerprintOf(in.Before)
-	switch moved := before.MovedTo(fingerprintOf(in.After)); {
+	before := FingerprintOf(in.Before)
+	switch moved := before.MovedTo(FingerprintOf(in.After)); {
 	case in.After.Gap != "":
 		return unknownf("the API servers could not be checked: %s", in.After.Gap)
 	case moved != "":

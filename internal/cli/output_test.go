@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/svm-controller/svm-controller/internal/apiservers"
 	"github.com/svm-controller/svm-controller/internal/assurance"
 	"github.com/svm-controller/svm-controller/internal/cli/check"
 	inspectcmd "github.com/svm-controller/svm-controller/internal/cli/inspect"
@@ -26,6 +27,7 @@ import (
 	"github.com/svm-controller/svm-controller/internal/inspect"
 	"github.com/svm-controller/svm-controller/internal/migrate"
 	"github.com/svm-controller/svm-controller/internal/preflight"
+	"github.com/svm-controller/svm-controller/internal/provenance"
 	"github.com/svm-controller/svm-controller/internal/rotate"
 	"github.com/svm-controller/svm-controller/internal/selection"
 	"github.com/svm-controller/svm-controller/internal/status"
@@ -171,13 +173,31 @@ func fullRotation(m migrate.Migration) rotate.Result {
 	}
 }
 
+func fullAudit() *printer.Audit {
+	at := time.Date(2026, 1, 2, 3, 4, 5, 0, time.UTC)
+	server := apiservers.Server{Settings: apiservers.Settings{
+		Flagz: true, EncryptionFile: "/etc/kubernetes/encryption.yaml", Reloading: true, CompactionInterval: 5 * time.Minute, StartTime: at.Add(-time.Hour), Version: "1.37.2",
+	}}
+	server.ConfigHash = "sha256:fedcba9876543210"
+	return printer.NewAudit(provenance.Record{
+		Cluster: "5e1f0c2a", Time: at, Version: "v1.2.3", Servers: []apiservers.Server{server}, Counted: []string{"9 objects of secrets"}, NotSeen: []string{"backups"},
+	})
+}
+
 // releasedOutputs has each command's output with every field filled, and with as few as can be.
 func releasedOutputs() map[string]printer.Result {
 	local := migrate.FromObject(new(fullObject()))
 	local.Name = ""
 	submitted := migrate.Migrations{migrate.FromObject(new(fullObject())), migrate.FromObject(new(newObject()))}
 	selected := selection.Result{Skipped: []selection.Skipped{{Resource: "bindings", Why: "not stored"}}, Warnings: []string{"the file also covers *.*"}}
+	audited := verify.NewOutput(assurance.Report{Judgement: assurance.Judgement{Verdict: assurance.Safe}}, true)
+	audited.Audit = fullAudit()
 	return map[string]printer.Result{
+		"verify-audit": audited,
+		"contexts": printer.Clusters{Clusters: []printer.Cluster{
+			{Context: "east", Verdict: "Safe", Summary: "Safe to drop the old keys", Result: audited},
+			{Context: escapes, ExitCode: 3, Verdict: "Unknown", Summary: "the cluster cannot be reached", Error: "the cluster cannot be reached"},
+		}},
 		"migrate":       printer.NewMigrations(selected).With(migrate.Migrations{local}, "kubectl svm migrate --all --resume=saved.json"),
 		"migrate-empty": printer.Migrations{}.With(nil, ""),
 		"wait":          printer.Migrations{}.With(submitted, "kubectl svm wait secrets-9qd4m"),

@@ -16,20 +16,6 @@ func (d *Definition) OldStoredVersions() []string {
 	return slices.DeleteFunc(versions, func(name string) bool { return name == d.Storage().Name })
 }
 
-// BuiltInMigrationFailed reports whether kube-controller-manager's migrator failed. It trims status.storedVersions even then.
-func (d *Definition) BuiltInMigrationFailed() bool { return d.builtInMigration() == "MigrationFailed" }
-
-func (d *Definition) builtInMigration() (reason string) {
-	if i := slices.IndexFunc(d.Status.Conditions, isStorageMigrating); i >= 0 {
-		return d.Status.Conditions[i].Reason
-	}
-	return ""
-}
-
-func isStorageMigrating(condition apiextensionsv1.CustomResourceDefinitionCondition) bool {
-	return condition.Type == apiextensionsv1.StorageMigrating
-}
-
 // TrimmedByOther names the field manager that last wrote status.storedVersions, if the list leaves out a version and
 // nothing shows that a migration came first. The server's own additions to the list have no manager.
 func (d *Definition) TrimmedByOther(ownManager string) string {
@@ -39,7 +25,9 @@ func (d *Definition) TrimmedByOther(ownManager string) string {
 	outcome := fieldpath.MakePathOrDie("status", "conditions", fieldpath.KeyByFields("type", string(apiextensionsv1.StorageMigrating)), "reason")
 	for _, entry := range d.Metadata.ManagedFields {
 		owned := Owned(entry)
-		migrated := entry.Manager == ownManager || d.builtInMigration() == "MigrationSucceeded" && owned.Has(outcome)
+		// Our condition replaces that of a failure only together with the list.
+		migrated := entry.Manager == ownManager || d.builtInMigration() == MigrationSucceeded && owned.Has(outcome) ||
+			entry.Manager == builtInManager && d.OwnMigration() != nil
 		if entry.Subresource == "status" && owned.Has(fieldpath.MakePathOrDie("status", "storedVersions")) && !migrated {
 			return entry.Manager
 		}

@@ -5,7 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"net/url"
-	"slices"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -26,22 +26,15 @@ func (d *Definition) NeedsTrim(fieldManager string) bool {
 // Trim leaves only the storage version in status.storedVersions, and ends any doubt about that list. The server
 // accepts any value there, so the patch applies only to the very CRD in d.
 // If just its status or metadata has changed since, that is read and tried again.
-func (d *Definition) Trim(ctx context.Context, client *metaclient.Client, resource schema.GroupResource, fieldManager string) error {
+func (d *Definition) Trim(ctx context.Context, client *metaclient.Client, resource schema.GroupResource, fieldManager string, now time.Time) error {
 	for current := d; ; {
 		if !current.NeedsTrim(fieldManager) {
 			return nil
 		}
-		next := current.nextStatus(fieldManager)
-		patch, err := json.Marshal(struct {
-			Metadata metav1.ObjectMeta `json:"metadata"`
-			Status   status            `json:"status"`
-		}{metav1.ObjectMeta{UID: current.Metadata.UID, ResourceVersion: current.Metadata.ResourceVersion}, next})
-		if err != nil {
-			return err
-		}
+		next := current.nextStatus(fieldManager, now)
 		_, patchErr := client.Do(ctx, metaclient.Request{
 			Path: path(d.Metadata.Name) + "/status", Query: url.Values{"fieldManager": {fieldManager}},
-			Accept: metaclient.AcceptMetadata, PatchType: types.MergePatchType, Patch: patch,
+			Accept: metaclient.AcceptMetadata, PatchType: types.MergePatchType, Patch: current.statusPatch(next),
 		})
 		switch {
 		case apierrors.IsForbidden(patchErr) && len(current.OldStoredVersions()) == 0:
@@ -51,6 +44,7 @@ func (d *Definition) Trim(ctx context.Context, client *metaclient.Client, resour
 			return patchErr
 		}
 		tried := current.Metadata.ResourceVersion
+		var err error
 		switch current, err = Get(ctx, client, resource); {
 		case err != nil:
 			return err
@@ -64,15 +58,23 @@ func (d *Definition) Trim(ctx context.Context, client *metaclient.Client, resour
 
 // nextStatus returns the next patch of a trim. Only a change of its value takes a field from its
 // owner, so a list that someone else has trimmed is filled first.
-func (d *Definition) nextStatus(fieldManager string) status {
+func (d *Definition) nextStatus(fieldManager string, now time.Time) status {
 	if len(d.Status.StoredVersions) == 1 && d.TrimmedByOther(fieldManager) != "" {
 		return status{StoredVersions: d.VersionNames()}
 	}
 	next := status{StoredVersions: []string{d.Storage().Name}}
-	if d.BuiltInMigrationFailed() {
-		next.Conditions = slices.DeleteFunc(slices.Clone(d.Status.Conditions), isStorageMigrating)
+	if !d.BuiltInMigrationRuns() {
+		next.Conditions = d.conditionsWith(MigrationSucceeded, "the migration has succeeded, and the stored versions have been updated", now)
 	}
 	return next
+}
+
+func (d *Definition) statusPatch(next status) []byte {
+	patch, _ := json.Marshal(struct { // It has nothing that cannot be encoded.
+		Metadata metav1.ObjectMeta `json:"metadata"`
+		Status   status            `json:"status"`
+	}{metav1.ObjectMeta{UID: d.Metadata.UID, ResourceVersion: d.Metadata.ResourceVersion}, next})
+	return patch
 }
 
 // SameSpec reports whether other is the same CRD at the same generation. The

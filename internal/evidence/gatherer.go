@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -69,6 +70,15 @@ func (g *Gatherer) DatabaseBytes(ctx context.Context) (size int64, err error) {
 	return size, nil
 }
 
+// CompactionInterval returns how often the API servers compact etcd, if they say. 0 means never.
+func (g *Gatherer) CompactionInterval(ctx context.Context) (_ time.Duration, known bool) {
+	scrape, err := g.Scrape(ctx, time.Time{})
+	if err != nil {
+		return 0, false
+	}
+	return scrape.CompactionInterval()
+}
+
 // observed is an observation, with the connections that it was made over.
 type observed struct {
 	assurance.Observation
@@ -92,13 +102,25 @@ func (g *Gatherer) observeOnce(ctx context.Context, s assurance.Subject, notBefo
 	}
 	o := &observed{assurance.Observation{Subject: s, State: scrape.State}, scrape}
 	for _, conn := range scrape.Conns {
-		resource, err := conn.Catalog.Lookup(ctx, s.Resource.GVR)
-		if _, missing := errors.AsType[*catalog.NotFoundError](err); missing {
-			resource.StorageVersionHash = assurance.NotServed
-		} else if err != nil {
+		hash, err := versionHash(ctx, conn, s)
+		if err != nil {
 			return nil, err
 		}
-		o.VersionHashes = append(o.VersionHashes, resource.StorageVersionHash)
+		o.VersionHashes = append(o.VersionHashes, hash)
+	}
+	// It cannot be told who answered, so any other answer stands for one of the servers.
+	for i := len(scrape.Conns); len(scrape.Conns) > 1 && i < scrape.Tries() && len(slices.Compact(slices.Clone(o.VersionHashes))) == 1; i++ {
+		if o.VersionHashes[len(o.VersionHashes)-1], err = versionHash(ctx, scrape.Conns[0], s); err != nil {
+			return nil, err
+		}
 	}
 	return o, nil
+}
+
+func versionHash(ctx context.Context, conn *apiservers.Conn, s assurance.Subject) (string, error) {
+	resource, err := conn.Catalog.Lookup(ctx, s.Resource.GVR)
+	if _, missing := errors.AsType[*catalog.NotFoundError](err); missing {
+		return assurance.NotServed, nil
+	}
+	return resource.StorageVersionHash, err
 }

@@ -15,6 +15,14 @@ import (
 
 // Inventory counts what is stored, without writing. It calls starting before each resource.
 func (g *Gatherer) Inventory(ctx context.Context, scope assurance.Scope, starting func(catalog.Resource)) (assurance.Inventory, error) {
+	in, err := g.inventory(ctx, scope, starting)
+	if err == nil && in.After.Spread && !in.Before.Spread { // What each connection showed was not of one server.
+		return g.inventory(ctx, scope, starting)
+	}
+	return in, err
+}
+
+func (g *Gatherer) inventory(ctx context.Context, scope assurance.Scope, starting func(catalog.Resource)) (assurance.Inventory, error) {
 	in := assurance.Inventory{Scope: scope, FromEtcd: g.etcd != nil}
 	before, err := g.Scrape(ctx, time.Time{})
 	if err != nil {

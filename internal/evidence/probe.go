@@ -21,6 +21,8 @@ type Write func(ctx context.Context, client *http.Client) (object cache.ObjectNa
 // ErrNoObjects is what a Write returns when there is nothing to write.
 var ErrNoObjects = errors.New("the resource has no objects")
 
+var errServerNotProbed = errors.New("not every API server behind the balancer could be shown to answer a write")
+
 // A round that other clients' traffic leaves in doubt is repeated with four times the writes.
 const (
 	firstWrites = 4
@@ -53,7 +55,7 @@ func (g *Gatherer) probe(ctx context.Context, o *observed, write Write) error {
 		return nil
 	}
 	// Traffic since the scrape can only cost a round, but shared counters have none to spare.
-	if o.State.Encryption().SharedCounters {
+	if o.State.Encryption().SharedCounters || o.State.Spread {
 		fresh, err := g.rescrape(ctx, o.scrape)
 		if err != nil {
 			return err
@@ -63,9 +65,13 @@ func (g *Gatherer) probe(ctx context.Context, o *observed, write Write) error {
 	var previous [][]encryption.Key
 	for writes := firstWrites; writes <= mostWrites; writes *= 4 {
 		keys, err := g.probeRound(ctx, o, write, writes)
-		if err != nil || keys == nil {
+		if errors.Is(err, errServerNotProbed) {
+			o.WriteKeysUnknown = err.Error()
+			continue
+		} else if err != nil || keys == nil {
 			return err
 		}
+		o.WriteKeysUnknown = ""
 		// Shared counters can show another resource's key, but hardly twice at different strengths.
 		distinct := len(slices.Concat(keys...)) == len(keys)
 		repeated := slices.EqualFunc(keys, previous, slices.Equal)
@@ -81,22 +87,16 @@ func (g *Gatherer) probe(ctx context.Context, o *observed, write Write) error {
 // probeRound returns nil, with the reason in o, if no object can be written.
 func (g *Gatherer) probeRound(ctx context.Context, o *observed, write Write, writes int) ([][]encryption.Key, error) {
 	before := o.scrape
-	wrote := make([]bool, len(before.Servers))
+	wrote, sent := make([]bool, len(before.Servers)), 0
 	for i, conn := range before.Conns {
-		for n := 0; n < writes && !wrote[i]; n++ {
-			var object cache.ObjectName
-			err := retry.OnError(retry.DefaultBackoff, isPassing, func() (err error) {
-				object, wrote[i], err = write(ctx, conn.HTTP)
-				return err
-			})
-			if wrote[i] || err != nil && isAboutStorage(err) {
-				if err := readBack(ctx, o, object, wrote[i]); err != nil {
-					return nil, err
-				}
+		for n := 0; n < writes && (!wrote[i] || before.Spread); n++ {
+			var err error
+			if wrote[i], err = probeOnce(ctx, o, conn, write); errors.As(err, new(failedWrite)) {
+				return nil, o.explainFailedWrite(errors.Unwrap(err))
+			} else if err != nil {
+				return nil, err
 			}
-			if err != nil {
-				return nil, o.explainFailedWrite(err)
-			}
+			sent++
 		}
 	}
 	after, err := g.rescrape(ctx, before)
@@ -110,9 +110,16 @@ func (g *Gatherer) probeRound(ctx context.Context, o *observed, write Write, wri
 		if server.KeyGeneration() != earlier.KeyGeneration() {
 			return nil, apierror.Outage{Err: errors.New("an API server changed its keys while they were being checked")}
 		}
-		if wrote[i] {
-			keys[i] = server.Usage(apiservers.Writes, o.Resource, earlier).Keys(1)
-		} else {
+		written := server.Usage(apiservers.Writes, o.Resource, earlier).Keys(1)
+		if before.Spread {
+			wrote[i], writes = len(written) > 0, after.Answered(sent, o.Resource, func(t apiservers.Traffic) int { return t.Patches }, before.State)[i]
+		}
+		switch {
+		case wrote[i]:
+			keys[i] = written
+		case writes == 0:
+			return nil, errServerNotProbed
+		default:
 			keys[i] = server.Usage(apiservers.Reads, o.Resource, earlier).Keys(writes)
 		}
 		// Taken for plaintext, a silent server can only keep a migration to a key waiting, which does no harm.
@@ -125,6 +132,28 @@ func (g *Gatherer) probeRound(ctx context.Context, o *observed, write Write, wri
 		}
 	}
 	return keys, nil
+}
+
+// failedWrite tells the write's own error from that of reading it back.
+type failedWrite struct{ error }
+
+func (e failedWrite) Unwrap() error { return e.error }
+
+func probeOnce(ctx context.Context, o *observed, conn *apiservers.Conn, write Write) (rewritten bool, _ error) {
+	var object cache.ObjectName
+	err := retry.OnError(retry.DefaultBackoff, isPassing, func() (err error) {
+		object, rewritten, err = write(ctx, conn.HTTP)
+		return err
+	})
+	if rewritten || err != nil && isAboutStorage(err) {
+		if err := readBack(ctx, o, object, rewritten); err != nil {
+			return false, err
+		}
+	}
+	if err != nil {
+		return false, failedWrite{err}
+	}
+	return rewritten, nil
 }
 
 // UnreadableError says that the API servers cannot read each other's writes, so that no more may be made.
@@ -177,7 +206,7 @@ func (g *Gatherer) rescrape(ctx context.Context, before *apiservers.Scrape) (*ap
 	}
 	same := slices.Equal(before.Conns, after.Conns) &&
 		slices.EqualFunc(before.Servers, after.Servers, func(a, b apiservers.Server) bool { return a.Started == b.Started })
-	if !same || after.NoMetrics {
+	if !same || after.NoMetrics || after.Spread != before.Spread {
 		return nil, apiservers.ErrServersChanged
 	}
 	return after, nil

@@ -26,6 +26,9 @@ const sampleSize = 16
 
 // readThroughEach reads objects from etcd through every server. An error is an outage, or a missing permission.
 func readThroughEach(ctx context.Context, o *observed, names []cache.ObjectName) (assurance.Reads, error) {
+	if o.State.Spread {
+		return readThroughBalancer(ctx, o, names)
+	}
 	failures := make([][]error, len(o.scrape.Conns))
 	for i, conn := range o.scrape.Conns {
 		var err error
@@ -125,7 +128,7 @@ func getEach(ctx context.Context, conn *apiservers.Conn, resource catalog.Resour
 	for i := range failures {
 		group.Go(func() error {
 			name := names[i/times]
-			err := retry.OnError(retry.DefaultBackoff, apierrors.IsInternalError, func() error {
+			err := retry.OnError(retry.DefaultBackoff, isPassing, func() error {
 				_, err := client.Namespace(name.Namespace).Get(ctx, name.Name, metav1.GetOptions{})
 				return err
 			})

@@ -66,6 +66,11 @@ func askServers(ctx context.Context, config *rest.Config, o Options, change *ass
 	}
 	defer func() { _ = gatherer.Close() }()
 	scrape, err := gatherer.Scrape(ctx, time.Time{})
+	if err == nil && change.Current == nil {
+		if change.Current, _ = LoadedFile(scrape.State); change.Current != nil { // Otherwise the verdict does without.
+			warnings = []string{"The current file is taken to be " + scrape.EncryptionFile() + ", which the API servers name, and which has their hash."}
+		}
+	}
 	switch fromEtcd := len(o.Etcd.Servers) > 0; {
 	case err != nil && fromEtcd:
 		return []string{"No API server was asked: " + err.Error()}, ctx.Err()
@@ -73,10 +78,10 @@ func askServers(ctx context.Context, config *rest.Config, o Options, change *ass
 		return nil, err
 	case fromEtcd:
 		change.State = scrape.State
-		return nil, gatherer.CheckEtcd(ctx, scrape)
+		return warnings, gatherer.CheckEtcd(ctx, scrape)
 	}
 	change.State = scrape.State
-	return nil, count(ctx, gatherer, scrape.Conns[0], o, change)
+	return warnings, count(ctx, gatherer, scrape.Conns[0], o, change)
 }
 
 // count takes in what neither file covers too, since a value there may be encrypted all the same.

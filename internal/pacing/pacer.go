@@ -3,7 +3,6 @@
 package pacing
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -18,20 +17,21 @@ type Pacer struct {
 	clock   clock.Clock
 	limiter *rate.Limiter
 
-	mu       sync.Mutex
-	window   window
-	inFlight int
-	waiting  []*Flow
+	mu sync.Mutex
+	// all is the window of every flow, and gentle a narrower one within it.
+	all, gentle window
+	waiting     []*Flow
 }
 
 // New returns a pacer with these limits.
 func New(qps float64, burst, maxInFlight int, clock clock.Clock) *Pacer {
-	return &Pacer{clock: clock, limiter: rate.NewLimiter(rate.Limit(qps), burst), window: newWindow(maxInFlight)}
+	return &Pacer{clock: clock, limiter: rate.NewLimiter(rate.Limit(qps), burst), all: newWindow(maxInFlight, Fast), gentle: newWindow(maxInFlight, Gentle)}
 }
 
 // Flow is one migration's share.
 type Flow struct {
 	pacer     *Pacer
+	windows   []*window // The narrowest is last.
 	maxQPS    func() float64
 	throttled func(time.Duration)
 	limiter   *rate.Limiter
@@ -47,9 +47,13 @@ type Flow struct {
 
 // NewFlow returns a flow. maxQPS gives its own limit, or 0 for none, and
 // throttled is told of time spent waiting for a rate limit.
-func (p *Pacer) NewFlow(maxQPS func() float64, throttled func(time.Duration)) *Flow {
+func (p *Pacer) NewFlow(pace Pace, maxQPS func() float64, throttled func(time.Duration)) *Flow {
+	windows := []*window{&p.all}
+	if pace == Gentle {
+		windows = append(windows, &p.gentle)
+	}
 	return &Flow{
-		pacer: p, maxQPS: maxQPS, throttled: throttled, limiter: rate.NewLimiter(rate.Inf, 1),
+		pacer: p, windows: windows, maxQPS: maxQPS, throttled: throttled, limiter: rate.NewLimiter(rate.Inf, 1),
 		acquiring: make(chan struct{}, 1), granted: make(chan struct{}, 1),
 	}
 }
@@ -97,7 +101,18 @@ func (f *Flow) awaitRate(ctx context.Context) error {
 
 // Release ends what Acquire began.
 func (f *Flow) Release() {
-	f.update(func(p *Pacer) { p.inFlight--; f.inFlight-- })
+	f.update(func(*Pacer) { f.addInFlight(-1) })
+}
+
+func (f *Flow) addInFlight(n int) {
+	f.inFlight += n
+	for _, w := range f.windows {
+		w.inFlight += n
+	}
+}
+
+func (f *Flow) hasPlace() bool {
+	return !slices.ContainsFunc(f.windows, func(w *window) bool { return w.inFlight >= w.size })
 }
 
 // Charge pays for a further request between Acquire and Release. The next Acquire waits for it.
@@ -109,18 +124,24 @@ func (f *Flow) Charge() {
 
 // Succeeded reports the latency of a write.
 func (f *Flow) Succeeded(latency time.Duration) {
-	f.update(func(p *Pacer) {
+	f.update(func(*Pacer) {
 		// At the smallest window we cause no queue, so a slower server is simply slower.
-		if f.fastest == 0 || latency < f.fastest || p.window.size <= minWindow {
+		if f.fastest == 0 || latency < f.fastest || f.windows[len(f.windows)-1].size <= minWindow {
 			f.fastest = latency
 		}
-		p.window.reply(latency, f.fastest)
+		for _, w := range f.windows {
+			w.reply(latency, f.fastest)
+		}
 	})
 }
 
 // Overloaded reports a 429 or a server error.
 func (f *Flow) Overloaded() {
-	f.update(func(p *Pacer) { p.window.overload() })
+	f.update(func(*Pacer) {
+		for _, w := range f.windows {
+			w.overload()
+		}
+	})
 }
 
 func (f *Flow) followMaxQPS() {
@@ -142,12 +163,21 @@ func (f *Flow) update(change func(*Pacer)) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	change(p)
-	for len(p.waiting) > 0 && p.inFlight < p.window.size {
-		next := slices.MinFunc(p.waiting, func(a, b *Flow) int { return cmp.Compare(a.inFlight, b.inFlight) })
+	for next := p.nextInLine(); next != nil; next = p.nextInLine() {
 		p.waiting = slices.DeleteFunc(p.waiting, func(other *Flow) bool { return other == next })
-		p.inFlight++
-		next.inFlight++
+		next.addInFlight(1)
 		next.granted <- struct{}{}
 	}
-	p.window.filled = p.window.filled || p.inFlight >= p.window.size
+	for _, w := range []*window{&p.all, &p.gentle} {
+		w.filled = w.filled || w.inFlight >= w.size
+	}
+}
+
+func (p *Pacer) nextInLine() (next *Flow) {
+	for _, f := range p.waiting {
+		if f.hasPlace() && (next == nil || f.inFlight < next.inFlight) {
+			next = f
+		}
+	}
+	return next
 }

@@ -24,12 +24,16 @@ func TestWindowFindsTheKnee(t *testing.T) {
 		capacity  int
 		service   time.Duration
 		low, high int
+		pace      Pace
 	}{
-		"small server": {2, 3 * time.Millisecond, 32, 64},
-		"large server": {400, 20 * time.Millisecond, 400, 464},
-		"slow server":  {2, 100 * time.Millisecond, 2, 10},
+		"small server":         {2, 3 * time.Millisecond, 32, 64, Fast},
+		"large server":         {400, 20 * time.Millisecond, 400, 464, Fast},
+		"slow server":          {2, 100 * time.Millisecond, 2, 10, Fast},
+		"small server, gently": {2, 3 * time.Millisecond, 8, 16, Gentle},
+		"large server, gently": {400, 20 * time.Millisecond, 400, 416, Gentle},
+		"slow server, gently":  {2, 100 * time.Millisecond, 2, 5, Gentle},
 	} {
-		w := newWindow(1024)
+		w := newWindow(1024, c.pace)
 		if settle(&w, c.capacity, c.service); w.size < c.low || w.size > c.high {
 			t.Errorf("%s: window %d, want %d to %d", name, w.size, c.low, c.high)
 		}
@@ -37,7 +41,7 @@ func TestWindowFindsTheKnee(t *testing.T) {
 }
 
 func TestWindowBacksOffOnceForOneBurstAndRecovers(t *testing.T) {
-	w := newWindow(64)
+	w := newWindow(64, Fast)
 	if w.size >= 16 {
 		t.Errorf("starts at %d", w.size)
 	}
@@ -75,11 +79,11 @@ func TestFlowsShareFairly(t *testing.T) {
 			defer cancel()
 			pacer, unlimited := New(qps, 1, 8, clock.RealClock{}), func() float64 { return 0 }
 			var running sync.WaitGroup
-			huge := drive(ctx, &running, pacer.NewFlow(unlimited, func(time.Duration) {}), 200)
-			small := drive(ctx, &running, pacer.NewFlow(unlimited, func(time.Duration) {}), 8)
+			huge := drive(ctx, &running, pacer.NewFlow(Fast, unlimited, func(time.Duration) {}), 200)
+			small := drive(ctx, &running, pacer.NewFlow(Fast, unlimited, func(time.Duration) {}), 8)
 			running.Wait()
-			if huge.Load() < 200 || small.Load()*10 < huge.Load()*8 || pacer.inFlight != 0 {
-				t.Errorf("%s: huge %d, small %d, %d left in flight", name, huge.Load(), small.Load(), pacer.inFlight)
+			if huge.Load() < 200 || small.Load()*10 < huge.Load()*8 || pacer.all.inFlight != 0 {
+				t.Errorf("%s: huge %d, small %d, %d left in flight", name, huge.Load(), small.Load(), pacer.all.inFlight)
 			}
 		})
 	}
@@ -91,7 +95,7 @@ func TestFlowFollowsItsLimit(t *testing.T) {
 		var qps atomic.Int64
 		var running sync.WaitGroup
 		qps.Store(10)
-		flow := New(2000, 200, 64, clock.RealClock{}).NewFlow(func() float64 { return float64(qps.Load()) }, func(time.Duration) {})
+		flow := New(2000, 200, 64, clock.RealClock{}).NewFlow(Fast, func() float64 { return float64(qps.Load()) }, func(time.Duration) {})
 		done := drive(ctx, &running, flow, 8)
 		for _, want := range []int64{10, 200, 20} {
 			qps.Store(want)
@@ -100,6 +104,39 @@ func TestFlowFollowsItsLimit(t *testing.T) {
 			if got := done.Load() - before; got < want*9 || got > want*11 {
 				t.Errorf("%d requests in 10 s at a limit of %d", got, want)
 			}
+		}
+		cancel()
+		running.Wait()
+	})
+}
+
+// The server works on two requests at once.
+func TestAGentleFlowDoesNotHoldBackAFastOne(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, cancel := context.WithCancel(t.Context())
+		pacer, server := New(1e6, 1000, 256, clock.RealClock{}), make(chan struct{}, 2)
+		var running sync.WaitGroup
+		inFlightAfterAWhile := func(pace Pace) int {
+			flow := pacer.NewFlow(pace, func() float64 { return 0 }, func(time.Duration) {})
+			for range 100 {
+				running.Go(func() {
+					for flow.Acquire(ctx) == nil {
+						began := time.Now()
+						server <- struct{}{}
+						time.Sleep(2 * time.Millisecond)
+						<-server
+						flow.Succeeded(time.Since(began))
+						flow.Release()
+					}
+				})
+			}
+			time.Sleep(3*time.Second + time.Microsecond)
+			pacer.mu.Lock()
+			defer pacer.mu.Unlock()
+			return flow.inFlight
+		}
+		if gentle, fast := inFlightAfterAWhile(Gentle), inFlightAfterAWhile(Fast); gentle < 8 || gentle > 16 || fast < 2*gentle {
+			t.Errorf("%d gentle requests in flight, and then %d fast ones", gentle, fast)
 		}
 		cancel()
 		running.Wait()

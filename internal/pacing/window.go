@@ -2,21 +2,38 @@ package pacing
 
 import "time"
 
+const initialWindow, minWindow = 8, 2
+
+// Pace says how much queueing inside the server a flow may cause.
+type Pace int
+
+// The paces.
 const (
-	initialWindow = 8
-	minWindow     = 2
-	// queueTarget is how many of our requests may be waiting inside the server.
-	// That many keep it busy and let etcd batch its syncs; more only delay other clients.
-	queueTarget = 56
-	// maxQueueDelay protects the other clients of a slow server, where queueTarget is too many.
-	maxQueueDelay = 250 * time.Millisecond
+	Fast Pace = iota
+	Gentle
 )
+
+// queueLimits are how many of our requests may be waiting inside the server, and for how long on a slow one.
+type queueLimits struct {
+	requests int
+	delay    time.Duration
+}
+
+func (p Pace) limits() queueLimits {
+	if p == Gentle { // Just enough that the server has the next request at hand.
+		return queueLimits{9, 100 * time.Millisecond}
+	}
+	// That many keep it busy and let etcd batch its syncs; more only delay other clients.
+	return queueLimits{36, 250 * time.Millisecond}
+}
 
 // window finds how many requests to keep in flight. It decides once a round,
 // which is one window's worth of replies, from how much of their latency was
 // spent queueing. So a distant or large server gets more than a small one.
 type window struct {
 	size, ceiling int
+	queue         queueLimits
+	inFlight      int
 	// slowStartLimit is the size at the last overload, past which growth is slow.
 	slowStartLimit int
 	// stale counts replies to requests that were sent before the last cut.
@@ -27,8 +44,8 @@ type window struct {
 	filled            bool
 }
 
-func newWindow(ceiling int) window {
-	return window{size: min(initialWindow, ceiling), ceiling: ceiling, slowStartLimit: ceiling}
+func newWindow(ceiling int, pace Pace) window {
+	return window{size: min(initialWindow, ceiling), ceiling: ceiling, queue: pace.limits(), slowStartLimit: ceiling}
 }
 
 // reply notes a success, and how long it would have taken on an idle server.
@@ -43,9 +60,9 @@ func (w *window) reply(latency, unloaded time.Duration) {
 		return
 	}
 	queueing := w.latency - w.unloaded
-	spare := queueTarget - int(float64(w.size)*float64(queueing)/float64(w.latency))
+	spare := w.queue.requests - int(float64(w.size)*float64(queueing)/float64(w.latency))
 	switch {
-	case queueing/time.Duration(w.replies) > maxQueueDelay:
+	case queueing/time.Duration(w.replies) > w.queue.delay:
 		w.cut(w.size * 3 / 4)
 	case spare < 0:
 		w.resize(w.size + spare/2)

@@ -3,8 +3,10 @@ package preflight
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 )
@@ -70,6 +72,22 @@ type Report struct {
 	Remedies  []string // What to do besides Command, each once.
 	RestsOn   []string // The evidence and the assumptions behind the verdict.
 	Plan      Plan
+}
+
+// Coverage says, for the record, what the reports have counted and how, and what they have not seen.
+func Coverage(reports []Report) (seen, notSeen []string) {
+	notSeen = []string{"admission, which was not tried"}
+	for _, r := range reports {
+		if r.Installed {
+			seen = append(seen, strings.TrimSuffix(fmt.Sprintf("%s of %s, from %s", counted(r.Objects, "object"), r.Name, strings.Join(r.RestsOn, "; ")), ", from "))
+		}
+		for _, f := range r.Findings {
+			if f.Verdict == Unknown || f.Reason == ReasonNotSeen || f.Reason == ReasonNotChecked {
+				notSeen = append(notSeen, r.Name+": "+f.Message)
+			}
+		}
+	}
+	return seen, notSeen
 }
 
 // Finding is one thing that would go wrong. It never holds an object's contents.

@@ -23,6 +23,7 @@ func FromSpec(spec svmv1.StorageVersionMigrationSpec) migrator.Request {
 		Pruning:       migrator.PruningPolicy(spec.Pruning),
 		Subresource:   spec.Subresource,
 		MinAssurance:  migrator.Assurance(spec.MinAssurance),
+		Pace:          migrator.Pace(spec.Pace),
 		MaxQPS:        func() float64 { return float64(spec.MaxQPS) },
 	}
 	if spec.Encryption != nil {
@@ -45,6 +46,7 @@ func CopyStatus(to *svmv1.StorageVersionMigrationStatus, from migrator.Status) {
 	to.Assurance = svmv1.Assurance(from.Assurance)
 	to.AssuranceMessage = from.AssuranceMessage
 	to.WriteKeyProof = from.WriteKeyProof
+	to.ServerFingerprint = from.ServerFingerprint
 	to.ExpectedGrowthBytes = from.ExpectedGrowthBytes
 	to.Checkpoint = from.Checkpoint
 	to.EstimatedCompletionTime = nil

@@ -3,10 +3,8 @@ package rotate
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
@@ -14,6 +12,7 @@ import (
 
 	"github.com/svm-controller/svm-controller/internal/apiservers"
 	"github.com/svm-controller/svm-controller/internal/pacing"
+	"github.com/svm-controller/svm-controller/internal/provenance"
 )
 
 const (
@@ -43,8 +42,7 @@ func newCluster(config *rest.Config, clock clock.Clock, note func(string)) (*clu
 func (c *cluster) close() { c.pool.Close() }
 
 func (c *cluster) id(ctx context.Context) (types.UID, error) {
-	namespace, err := c.client.CoreV1().Namespaces().Get(ctx, metav1.NamespaceSystem, metav1.GetOptions{})
-	return namespace.UID, err
+	return provenance.ClusterID(ctx, c.config)
 }
 
 func (c *cluster) state(ctx context.Context) (apiservers.State, error) {
@@ -69,7 +67,7 @@ func (c *cluster) waitFor(ctx context.Context, pending func(apiservers.State) st
 			return fmt.Sprintf("%d of %d API servers are running. If one is gone for good, run this command again", len(state.Servers), c.expected)
 		case pending(state) != "":
 			return pending(state)
-		case slices.ContainsFunc(scrape.Conns, func(conn *apiservers.Conn) bool { return !conn.Ready(ctx) }):
+		case len(scrape.NotReady(ctx)) > 0:
 			return "an API server is not ready"
 		}
 		if c.expected == 0 {

@@ -19,26 +19,13 @@ import (
 )
 
 // NotReady is an API server that fails readiness checks.
-type NotReady struct {
-	Name   string
-	Checks []string
-}
+type NotReady = apiservers.NotReady
 
 // Unlistable is a resource whose objects cannot be listed.
 type Unlistable struct{ Resource, Error string }
 
-func notReady(ctx context.Context, scrape *apiservers.Scrape) (found []NotReady) {
-	for i, conn := range scrape.Conns {
-		checks, _ := conn.FailedChecks(ctx) // No answer names no check.
-		name := "the API server"
-		if !scrape.NoMetrics {
-			name = scrape.Servers[i].Name()
-		}
-		if len(checks) > 0 {
-			found = append(found, NotReady{name, checks})
-		}
-	}
-	return found
+func notReady(ctx context.Context, scrape *apiservers.Scrape) []NotReady {
+	return slices.DeleteFunc(scrape.NotReady(ctx), func(server NotReady) bool { return len(server.Checks) == 0 })
 }
 
 // unlistable tries every stored resource but those of the CRDs, which have been listed. It passes over those that are forbidden.

@@ -45,6 +45,8 @@ type Server struct {
 	Encrypts                    bool
 	KeysWritten, KMSKeyIDHashes []string
 	FailedReloads               int
+	StartedAt                   time.Time
+	apiservers.Settings
 }
 
 // Run reads a cluster's state, and writes nothing.
@@ -107,8 +109,8 @@ func ReadServers(ctx context.Context, config *rest.Config) Servers {
 	servers.Disagree = !state.Encryption().Agreed
 	for _, server := range state.Servers {
 		reached := Server{
-			Name: server.Name(), Encrypts: server.Configured(), ConfigHash: server.ConfigHash,
-			KMSKeyIDHashes: slices.Sorted(maps.Values(server.KeyIDs())), FailedReloads: server.FailedReloads,
+			Name: server.Name(), Encrypts: server.Configured() || server.EncryptionFile != "", ConfigHash: server.ConfigHash,
+			KMSKeyIDHashes: slices.Sorted(maps.Values(server.KeyIDs())), FailedReloads: server.FailedReloads, StartedAt: server.StartedAt(), Settings: server.Settings,
 		}
 		for _, key := range server.KeysWritten() {
 			reached.KeysWritten = append(reached.KeysWritten, key.String())

@@ -125,7 +125,7 @@ func (c skippingClock) NewTimer(d time.Duration) clock.Timer {
 func newWriter(answers ...answer) (*Writer, *fakeClient) {
 	client, now := &fakeClient{answers: answers}, skippingClock{testingclock.NewFakeClock(time.Unix(1e9, 0))}
 	return &Writer{
-		Client: client, Clock: now, Flow: pacing.New(1e6, 1e6, 1, now).NewFlow(func() float64 { return 0 }, func(time.Duration) {}),
+		Client: client, Clock: now, Flow: pacing.New(1e6, 1e6, 1, now).NewFlow(pacing.Fast, func() float64 { return 0 }, func(time.Duration) {}),
 		Resource: catalog.Resource{GVR: schema.GroupVersionResource{Group: "example.com", Version: "v2", Resource: "widgets"}, Kind: "Widget"},
 		Trimming: true, RelabelOld: true, OnWrite: func(time.Duration) {}, Warn: func(string) {},
 		Serves:  func(context.Context, string) bool { return true },

@@ -12,6 +12,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/utils/ptr"
 
 	"github.com/svm-controller/svm-controller/internal/apierror"
 	"github.com/svm-controller/svm-controller/internal/catalog"
@@ -61,6 +62,9 @@ func (l *lister) run(ctx context.Context) (Snapshot, error) {
 	byKey := func(a, b Object) int { return cmp.Compare(a.Key(), b.Key()) }
 	slices.SortFunc(l.snapshot.Objects, byKey)
 	l.snapshot.Objects = slices.CompactFunc(l.snapshot.Objects, func(a, b Object) bool { return byKey(a, b) == 0 })
+	if l.snapshot.Next == nil {
+		l.snapshot.Remaining = 0
+	}
 	if len(l.failures) == 0 {
 		l.report(Synced, nil)
 		return l.snapshot, nil
@@ -78,21 +82,36 @@ func (l *lister) run(ctx context.Context) (Snapshot, error) {
 }
 
 func (l *lister) listEach(ctx context.Context, namespaces []string) {
-	for _, namespace := range namespaces {
+	for _, namespace := range namespaces[max(slices.Index(namespaces, l.monitor.query.From.namespace), 0):] {
+		if l.endsAt(namespace, "") {
+			return
+		}
 		if failure := l.list(ctx, namespace); failure != nil {
 			l.failures = append(l.failures, failure)
 		}
 	}
 }
 
+// endsAt reports whether the snapshot has reached its limit, and notes where the next begins.
+func (l *lister) endsAt(namespace, token string) bool {
+	objects, limit := l.snapshot.Objects, l.monitor.query.Limit
+	if l.snapshot.Next == nil && limit > 0 && len(objects) >= limit && len(l.failures) == 0 {
+		l.snapshot.Next = &Position{namespace, atLatestRevision(token), objects[len(objects)-1].Key()}
+	}
+	return l.snapshot.Next != nil
+}
+
 // list reads one namespace, or all, to the end. An error is never taken for the end.
 func (l *lister) list(ctx context.Context, namespace string) *SyncError {
 	start, listedBefore, token := len(l.snapshot.Objects), l.listed, ""
+	if from := l.monitor.query.From; from.namespace == namespace {
+		token = from.token
+	}
 	for retries := 0; ; {
 		page, err := l.page(ctx, namespace, token)
 		if err == nil {
 			l.add(page)
-			if token, retries = page.Continue, 0; token == "" {
+			if token, retries = page.Continue, 0; token == "" || l.endsAt(namespace, token) {
 				return nil
 			}
 			continue
@@ -129,13 +148,15 @@ func (l *lister) page(ctx context.Context, namespace, token string) (*metaclient
 		}
 		l.resource = found.GVR
 	}
-	return l.client.List(ctx, catalog.Path(l.resource, namespace), l.pageSize, token)
+	return l.client.List(ctx, catalog.Path(l.resource, namespace), min(l.pageSize, cmp.Or(l.monitor.query.Limit, maxPageSize)), token)
 }
 
 func (l *lister) add(page *metaclient.Page) {
 	l.snapshot.ResourceVersion = cmp.Or(l.snapshot.ResourceVersion, page.ResourceVersion)
+	l.snapshot.Remaining = ptr.Deref(page.RemainingItemCount, 0)
 	for i := range page.Items {
-		if object, keep := NewObject(&page.Items[i].ObjectMeta), l.monitor.query.Filter; keep == nil || keep(object) {
+		// A list that has had to start over shows the objects of earlier snapshots again.
+		if object, keep := NewObject(&page.Items[i].ObjectMeta), l.monitor.query.Filter; object.Key() > l.monitor.query.From.after && (keep == nil || keep(object)) {
 			l.snapshot.Objects = append(l.snapshot.Objects, object)
 		}
 	}

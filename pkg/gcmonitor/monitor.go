@@ -34,7 +34,13 @@ type Snapshot struct {
 	ResourceVersion string
 	// Objects is sorted by key. It is shared, and must not be changed.
 	Objects []Object
+	// Next is set if Query.Limit ended the snapshot. Remaining is then the server's estimate of the rest, or 0.
+	Next      *Position
+	Remaining int64
 }
+
+// Position is a place in a list. The zero value is its start.
+type Position struct{ namespace, token, after string }
 
 // SyncError says why a monitor gave up. Its text quotes no object contents.
 type SyncError struct {

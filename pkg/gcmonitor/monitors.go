@@ -42,6 +42,11 @@ type Query struct {
 	NotOlderThan string
 	// Filter, if set, is shown each object at least once, and chooses those that the snapshot keeps. Such a monitor is never shared.
 	Filter func(Object) bool
+	// Limit, if set, ends a snapshot once it has that many objects, unless some could not be listed.
+	// It is for resources that are listed in key order, as those in etcd are.
+	Limit int
+	// From is the Next of the snapshot before.
+	From Position
 }
 
 // Monitors starts monitors on demand, shares them while they are in use, and frees them on release.
@@ -71,7 +76,8 @@ func New(config *rest.Config, options Options) (*Monitors, error) {
 // Acquire returns a monitor for the query. It runs until its last user calls
 // release, whatever becomes of ctx, and the last release waits for it to stop.
 func (m *Monitors) Acquire(ctx context.Context, query Query) (monitor *Monitor, release func()) {
-	query.Namespaces = slices.Compact(slices.Sorted(slices.Values(query.Namespaces)))
+	inKeyOrder := func(a, b string) int { return cmp.Compare(a+"/", b+"/") }
+	query.Namespaces = slices.Compact(slices.SortedFunc(slices.Values(query.Namespaces), inKeyOrder))
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for running := range m.users {
@@ -114,5 +120,5 @@ func (m *Monitor) answers(query Query) bool {
 	state := m.State()
 	order, err := resourceversion.CompareResourceVersion(state.ResourceVersion, query.NotOlderThan)
 	return err == nil && order >= 0 && state.Cause == nil && m.query.Filter == nil && query.Filter == nil &&
-		m.query.Resource == query.Resource && slices.Equal(m.query.Namespaces, query.Namespaces)
+		m.query.Resource == query.Resource && m.query.Limit == query.Limit && m.query.From == query.From && slices.Equal(m.query.Namespaces, query.Namespaces)
 }

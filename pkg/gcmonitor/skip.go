@@ -2,8 +2,6 @@ package gcmonitor
 
 import (
 	"context"
-	"encoding/base64"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"regexp"
@@ -20,13 +18,6 @@ import (
 // objects behind it. Each records a failure, so none can lead to a synced monitor.
 
 var unreadableKey = regexp.MustCompile(`unable to transform key "([^"]+)"`)
-
-// continueToken is the API server's own, which its source declares stable.
-type continueToken struct {
-	APIVersion      string `json:"v"`
-	ResourceVersion int64  `json:"rv"`
-	StartKey        string `json:"start"`
-}
 
 // skipUnreadable records the object that a page of one could not read, and returns a token that starts after it.
 func (l *lister) skipUnreadable(ctx context.Context, namespace string, err error) (token string, ok bool) {
@@ -51,9 +42,7 @@ func (l *lister) skipUnreadable(ctx context.Context, namespace string, err error
 		Phase: NotSynced, Cause: err, Message: fmt.Sprintf("%s could not be listed: %s", object.Key(), apierror.Message(err)),
 	})
 	l.progressAt = l.options.Clock.Now()
-	start := strings.TrimPrefix(object.Key(), namespace+"/") + "\x00"
-	encoded, encodeErr := json.Marshal(continueToken{APIVersion: "meta.k8s.io/v1", ResourceVersion: -1, StartKey: start})
-	return base64.RawURLEncoding.EncodeToString(encoded), encodeErr == nil
+	return tokenFrom(strings.TrimPrefix(object.Key(), namespace+"/") + "\x00"), true
 }
 
 func etcdKeyIn(err error) string {

@@ -39,10 +39,11 @@ func (a *auditor) audit(ctx context.Context, done passResult) error {
 	if a.newest = nil; !done.writer.Ordered() || !writer.Later(done.watermark, "1") {
 		return nil
 	}
+	done.tracker.unwritten.sort()
 	witnesses := newWitnesses(append(done.tracker.stops(), done.watermark))
 	monitor, release := a.monitors.Acquire(ctx, gcmonitor.Query{Resource: done.writer.Resource.GVR, Namespaces: a.namespaces, Filter: func(object gcmonitor.Object) bool {
 		witnesses.offer(object)
-		return !writer.Later(object.ResourceVersion(), done.watermark) && !done.tracker.vouchesFor(object)
+		return !writer.Later(object.ResourceVersion(), done.watermark) && !done.tracker.unwritten.has(object)
 	}})
 	defer release()
 	defer a.status.every(ctx, func() {

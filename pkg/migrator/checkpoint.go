@@ -75,40 +75,31 @@ type resumePoint struct {
 	status    *reporter
 }
 
-// check discards work that was towards another target. It returns the watermark of work that still counts.
-func (r *resumePoint) check(t target) (watermark string) {
+// check discards work that was towards another target.
+func (r *resumePoint) check(t target) {
 	if r.saved == nil {
-		return ""
+		return
 	}
 	switch before, err := assurance.ParseFingerprint(r.saved.Servers); {
 	case r.saved.Scope != scope(r.request, t):
 		r.discard("the checkpoint is for another storage version, CRD generation or scope")
 	case err != nil:
 		r.discard(err.Error())
-	default:
-		why := before.MovedTo(t.servers.Fingerprint())
-		if why == "" {
-			return r.saved.Watermark
-		}
-		r.discard(why)
+	case before.MovedTo(t.servers.Fingerprint()) != "":
+		r.discard(before.MovedTo(t.servers.Fingerprint()))
 	}
-	return ""
 }
 
-// base returns the checkpoint to start from: the saved one if it still counts,
-// or else an empty one whose watermark is the resourceVersion of the list.
-func (r *resumePoint) base(t target, listed gcmonitor.Snapshot) checkpoint {
-	history := newHistory(t, listed.Objects)
-	if r.saved != nil {
-		if why := r.saved.whyForeign(t, listed); why != "" {
-			r.discard(why)
-		}
-	}
+// base returns the checkpoint to start from: the saved one, or else an empty one whose watermark is the resourceVersion of the list.
+func (r *resumePoint) base(t target, toDo gcmonitor.Snapshot) checkpoint {
+	history := newHistory(t, toDo.Objects)
 	if r.saved == nil {
-		return checkpoint{Format: checkpointFormat, Scope: scope(r.request, t), Servers: t.servers.Fingerprint().String(), Watermark: listed.ResourceVersion, History: history}
+		return checkpoint{Format: checkpointFormat, Scope: scope(r.request, t), Servers: t.servers.Fingerprint().String(), Watermark: toDo.ResourceVersion, History: history}
 	}
 	base := *r.saved
-	base.History.UIDs, base.History.Spec = history.UIDs, history.Spec
+	if base.History.Spec = history.Spec; len(history.UIDs) >= len(base.History.UIDs) {
+		base.History.UIDs = history.UIDs
+	}
 	return base
 }
 

@@ -72,7 +72,9 @@ func TestWhenACheckpointCounts(t *testing.T) {
 	} {
 		now, status := testingclock.NewFakeClock(time.Unix(1e9, 0)), &reporter{publish: func(Status) {}}
 		resume := &resumePoint{saved: status.resume(saved.String()), request: c.request, clock: now, status: status}
-		resume.check(c.target)
+		if resume.check(c.target); resume.saved != nil && saved.whyForeign(c.target, c.listedAt, true) != "" {
+			resume.discard(saved.whyForeign(c.target, c.listedAt, true))
+		}
 		got, want, wantShown, warnings := resume.base(c.target, gcmonitor.Snapshot{ResourceVersion: c.listedAt, Objects: objects}), saved, saved.String(), []string(nil)
 		if c.why != "" {
 			want = checkpoint{Format: checkpointFormat, Scope: scope(c.request, c.target), Servers: c.target.servers.Fingerprint().String(), Watermark: c.listedAt, History: saved.History}
@@ -98,8 +100,8 @@ func FuzzCheckpoint(f *testing.F) {
 			t.Fatalf("%s came back as %v", saved, again)
 		}
 		objects := snapshotOf(5)
-		saved.whyForeign(secrets("h1"), gcmonitor.Snapshot{ResourceVersion: "50", Objects: objects})
-		tracker := newTracker(*saved, objects, true)
+		saved.whyForeign(secrets("h1"), "50", true)
+		tracker := trackerOf(*saved, objects, true)
 		for i := range tracker.objects {
 			tracker.record(i, writer.Result{Outcome: writer.Rewritten})
 		}

@@ -100,6 +100,7 @@ func (c *confirmer) accept(v assurance.Verdict) error {
 	}
 	c.status.update(func(s *Status) {
 		s.Assurance, s.AssuranceMessage, s.WriteKeyProof = Assurance(v.Level), safetext.Clip(v.Reason, maxMessage), v.WriteKeyProof
+		s.ServerFingerprint = v.Servers.String()
 	})
 	return nil
 }

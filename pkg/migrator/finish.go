@@ -62,7 +62,7 @@ func (f finisher) trim(ctx context.Context, t target, done passResult) error {
 		if err := f.stillHolds(ctx, done); err != nil { // An outage may have been a restore.
 			return err
 		}
-		err := t.crd.Trim(ctx, f.client, t.resource.GVR.GroupResource(), writer.FieldManager)
+		err := t.crd.Trim(ctx, f.client, t.resource.GVR.GroupResource(), writer.FieldManager, f.status.clock.Now())
 		if errors.Is(err, crd.ErrChanged) {
 			return startOver("the CRD changed before its storedVersions could be trimmed")
 		}

@@ -46,6 +46,53 @@ func stateDigest(object gcmonitor.Object) uint64 {
 	return digest(fmt.Sprint(object.UID(), "/", object.ResourceVersion()))
 }
 
+// stateSet keeps 8 bytes of each object. Call sort between adding and asking.
+type stateSet []uint64
+
+func (s *stateSet) add(object gcmonitor.Object) { *s = append(*s, stateDigest(object)) }
+
+func (s *stateSet) sort() { slices.Sort(*s); *s = slices.Compact(*s) }
+
+func (s *stateSet) has(object gcmonitor.Object) bool {
+	_, found := slices.BinarySearch(*s, stateDigest(object))
+	return found
+}
+
+func (s *stateSet) sum() (sum uint64) {
+	for _, state := range *s {
+		sum += state
+	}
+	return sum
+}
+
+// earlierWork is what a list shows of the work in a checkpoint.
+type earlierWork struct {
+	saved *checkpoint
+	// recognised means that one of the objects which the checkpoint has sampled is there.
+	recognised bool
+	// unwritten has the finished objects that a restore may have undone. Whatever is past the watermark is in the new form.
+	unwritten stateSet
+}
+
+// leavesToDo is a filter for the list, which takes note of what it leaves out.
+func (e *earlierWork) leavesToDo(object gcmonitor.Object) bool {
+	e.recognised = e.recognised || slices.Contains(e.saved.History.UIDs, uidDigest(object))
+	if e.saved.finishedUnwritten(object) {
+		e.unwritten.add(object)
+	}
+	return !e.saved.covers(object.Key())
+}
+
+// inDoubt reports whether the unwritten objects are not all as they were.
+func (e *earlierWork) inDoubt() bool {
+	e.unwritten.sort()
+	return len(e.unwritten) > 0 && e.unwritten.sum() != e.saved.History.Unwritten
+}
+
+func (c *checkpoint) finishedUnwritten(object gcmonitor.Object) bool {
+	return c.covers(object.Key()) && !writer.Later(object.ResourceVersion(), c.Watermark)
+}
+
 func digest(text string) uint64 {
 	hash := fnv.New64a()
 	_, _ = hash.Write([]byte(text))
@@ -53,16 +100,15 @@ func digest(text string) uint64 {
 }
 
 // whyForeign says why the checkpoint is not shown to be from this cluster and its history, or returns "".
-func (c *checkpoint) whyForeign(t target, now gcmonitor.Snapshot) string {
-	sampled := func(object gcmonitor.Object) bool { return slices.Contains(c.History.UIDs, uidDigest(object)) }
+func (c *checkpoint) whyForeign(t target, listedAt string, recognised bool) string {
 	switch {
-	case writer.Later(c.Watermark, now.ResourceVersion):
+	case writer.Later(c.Watermark, listedAt):
 		return "the checkpoint is ahead of the cluster, which may have been restored from a backup"
 	case len(c.History.UIDs) == 0:
 		if !c.vouchedForWithoutHistory(t) {
 			return "nothing shows that the checkpoint is from this cluster"
 		}
-	case !slices.ContainsFunc(now.Objects, sampled):
+	case !recognised:
 		return "none of the objects that the checkpoint knows is here, so it may be from another cluster"
 	case c.History.Spec != t.specWrite():
 		return specRewritten
@@ -78,20 +124,6 @@ func (c *checkpoint) vouchedForWithoutHistory(t target) bool {
 	}
 	before, _ := assurance.ParseFingerprint(c.Servers) // One that cannot be read vouches for nothing.
 	return before.SameClusterOrCounted(t.servers)
-}
-
-// inDoubt returns the finished objects that a restore may have undone. Whatever is past
-// the watermark is in the new form, and the others need a look only if their sum has changed.
-func (c *checkpoint) inDoubt(objects []gcmonitor.Object) (doubted []gcmonitor.Object, sum uint64) {
-	for _, object := range objects {
-		if c.covers(object.Key()) && !writer.Later(object.ResourceVersion(), c.Watermark) {
-			doubted, sum = append(doubted, object), sum+stateDigest(object)
-		}
-	}
-	if sum == c.History.Unwritten {
-		return nil, sum
-	}
-	return doubted, sum
 }
 
 // stopLog notices where the writing stopped for a while, since only there can etcd have been restored.

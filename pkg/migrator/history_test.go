@@ -19,6 +19,14 @@ func listedAt(name string, uid types.UID, resourceVersion string) gcmonitor.Obje
 	return gcmonitor.NewObject(&metav1.ObjectMeta{Namespace: "ns", Name: name, UID: uid, ResourceVersion: resourceVersion})
 }
 
+func shownBy(saved *checkpoint, objects []gcmonitor.Object) *earlierWork {
+	earlier := &earlierWork{saved: saved}
+	for _, object := range objects {
+		earlier.leavesToDo(object)
+	}
+	return earlier
+}
+
 func TestACheckpointMustBeFromThisCluster(t *testing.T) {
 	widgets := func(resourceVersion string) target {
 		return target{crd: &crd.Definition{Metadata: metav1.ObjectMeta{ResourceVersion: resourceVersion}}}
@@ -38,7 +46,7 @@ func TestACheckpointMustBeFromThisCluster(t *testing.T) {
 		"no history, and no server is known": {history{}, secrets("h1"), ours, "nothing shows"},
 	} {
 		saved := checkpoint{Watermark: "50", History: c.history}
-		if why := saved.whyForeign(c.now, gcmonitor.Snapshot{ResourceVersion: "60", Objects: c.objects}); (why == "") != (c.why == "") || !strings.Contains(why, c.why) {
+		if why := saved.whyForeign(c.now, "60", shownBy(&saved, c.objects).recognised); (why == "") != (c.why == "") || !strings.Contains(why, c.why) {
 			t.Errorf("%s: %q", name, why)
 		}
 	}
@@ -47,7 +55,7 @@ func TestACheckpointMustBeFromThisCluster(t *testing.T) {
 // Of a, b and c, listed before the watermark 50, a was rewritten, b was current and c was not reached.
 func TestWhatARestoreCanUndo(t *testing.T) {
 	a, b, c := listedAt("a", "u1", "10"), listedAt("b", "u2", "11"), listedAt("c", "u3", "12")
-	tracker := newTracker(checkpoint{Format: checkpointFormat, Watermark: "50"}, []gcmonitor.Object{a, b, c}, true)
+	tracker := trackerOf(checkpoint{Format: checkpointFormat, Watermark: "50"}, []gcmonitor.Object{a, b, c}, true)
 	tracker.record(0, writer.Result{Outcome: writer.Rewritten, ResourceVersion: "51"})
 	tracker.record(1, writer.Result{Outcome: writer.Current, ResourceVersion: "11"})
 	var status Status
@@ -59,12 +67,16 @@ func TestWhatARestoreCanUndo(t *testing.T) {
 		"a write before the run":    {[]gcmonitor.Object{written, olderB, c}, []gcmonitor.Object{olderB}},
 		"a deletion before the run": {[]gcmonitor.Object{written, listedAt("a2", "u4", "5"), b}, []gcmonitor.Object{listedAt("a2", "u4", "5"), b}},
 	} {
-		if doubted, _ := parseCheckpoint(status.Checkpoint).inDoubt(test.now); !slices.Equal(doubted, test.doubted) {
+		var doubted []gcmonitor.Object
+		if saved := parseCheckpoint(status.Checkpoint); shownBy(saved, test.now).inDoubt() {
+			doubted = slices.DeleteFunc(slices.Clone(test.now), func(o gcmonitor.Object) bool { return !saved.finishedUnwritten(o) })
+		}
+		if !slices.Equal(doubted, test.doubted) {
 			t.Errorf("%s was undone, and %d objects are in doubt", name, len(doubted))
 		}
 	}
 	for object, want := range map[gcmonitor.Object]bool{a: false, b: true, olderB: false, listedAt("b", "u9", "11"): false, listedAt("d", "u4", "5"): false} {
-		if tracker.vouchesFor(object) != want {
+		if tracker.unwritten.has(object) != want {
 			t.Errorf("%s at %s: want %t", object.Key(), object.ResourceVersion(), want)
 		}
 	}

@@ -87,7 +87,7 @@ func (m *Migrator) Migrate(ctx context.Context, request Request) (Status, error)
 	})
 	request = request.withDefaults(m.options.Clock.Now())
 	status := &reporter{publish: request.Progress, clock: m.options.Clock, retryTimeout: m.options.RetryTimeout}
-	flow := m.pacer.NewFlow(request.MaxQPS, m.options.Observer.Throttled)
+	flow := m.pacer.NewFlow(request.Pace.pacing(), request.MaxQPS, m.options.Observer.Throttled)
 	err := m.newRun(ctx, request, status, flow).migrate(pacing.WithFlow(pausable, flow))
 	// What fails while the run is being stopped may have failed for that reason.
 	if err != nil && ctx.Err() != nil {

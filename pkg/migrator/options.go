@@ -18,6 +18,8 @@ type Options struct {
 	MaxInFlight int
 	// MaxConcurrent is how many migrations list and write at once. Those that only wait do not count.
 	MaxConcurrent int
+	// ListWindow is how many objects a migration lists before it writes them, and so bounds its memory. 0 lists all first.
+	ListWindow int
 	// MonitorGracePeriod is how long a resource may be missing from discovery.
 	MonitorGracePeriod time.Duration
 	// MonitorSyncTimeout is how long listing may make no progress.
@@ -64,6 +66,7 @@ func DefaultOptions() Options {
 		Burst:              1000,
 		MaxInFlight:        256,
 		MaxConcurrent:      5,
+		ListWindow:         20000,
 		MonitorGracePeriod: time.Minute,
 		MonitorSyncTimeout: 5 * time.Minute,
 		RetryTimeout:       5 * time.Minute,
@@ -90,8 +93,8 @@ func (o Options) validate() error {
 	if !(o.QPS > 0) || o.Burst < 1 || o.MaxInFlight < 1 || o.MaxConcurrent < 1 {
 		problems = append(problems, errors.New("QPS, Burst, MaxInFlight and MaxConcurrent must be positive"))
 	}
-	if min(o.MonitorGracePeriod, o.MonitorSyncTimeout, o.RetryTimeout, o.SettlePeriod) < 0 || o.EtcdQuotaBytes < 0 {
-		problems = append(problems, errors.New("no period, timeout or quota may be negative"))
+	if min(o.MonitorGracePeriod, o.MonitorSyncTimeout, o.RetryTimeout, o.SettlePeriod) < 0 || o.EtcdQuotaBytes < 0 || o.ListWindow < 0 {
+		problems = append(problems, errors.New("no period, timeout, quota or window may be negative"))
 	}
 	return errors.Join(problems...)
 }

@@ -4,13 +4,14 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"iter"
 	"slices"
 	"strconv"
 
 	"golang.org/x/sync/errgroup"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/tools/cache"
 
 	"github.com/svm-controller/svm-controller/internal/apierror"
 	"github.com/svm-controller/svm-controller/internal/pacing"
@@ -26,10 +27,11 @@ const (
 // reserveFunc waits until etcd has space for an object. Call written after the write.
 type reserveFunc func(context.Context, *writer.Writer, gcmonitor.Object) (written func(), err error)
 
-// pass writes the objects of one snapshot.
+// pass writes the objects of one list.
 type pass struct {
 	writer      *writer.Writer
 	retrier     *writer.Retrier
+	list        *windows
 	tracker     *tracker
 	watermark   string
 	current     map[string]int64 // By key, the revision that etcd holds in the target form.
@@ -50,26 +52,42 @@ func (p *pass) writeAll(ctx context.Context) error {
 	defer report()
 	defer p.status.every(ctx, report)()
 
-	if err := p.writeEach(ctx, p.everyIndex, false); err != nil {
+	if err := p.writeWindows(ctx, false); err != nil {
 		return err
 	}
 	return p.writeEach(ctx, slices.Values(p.tracker.reopen()), true)
 }
 
-func (p *pass) everyIndex(yield func(int) bool) {
-	for i := 0; i < len(p.tracker.objects) && yield(i); i++ {
+// writeWindows writes the window that the tracker has, and each that follows.
+func (p *pass) writeWindows(ctx context.Context, last bool) error {
+	for first := 0; ; first = p.tracker.advance(p.list.Snapshot, p.list.unlisted == nil) {
+		p.writer.WarnOfOldVersions(p.list.Objects)
+		indexes := func(yield func(int) bool) {
+			for i := first; i < len(p.tracker.objects) && yield(i); i++ {
+			}
+		}
+		if err := p.writeEach(ctx, indexes, last); err != nil || p.list.Next == nil {
+			return err
+		}
+		if err := p.list.next(ctx); err != nil {
+			return err
+		}
 	}
 }
 
 // recheck writes objects that a checkpoint calls finished. It starts over unless none of them needed it.
-func (p pass) recheck(ctx context.Context, objects []gcmonitor.Object) error {
-	p.status.set(ReasonRewriting, fmt.Sprintf("checking that %d finished objects still are", len(objects)))
-	p.tracker, p.onOutcome = newTracker(checkpoint{}, objects, true), func(schema.GroupResource, Outcome) {}
-	p.probed = nil // An earlier write of this run is no sign of a restore.
-	if err := p.writeEach(ctx, p.everyIndex, true); err != nil {
+func (p pass) recheck(ctx context.Context, finished *windows) error {
+	if err := finished.next(ctx); err != nil {
 		return err
 	}
-	if counts := p.tracker.counts; counts.Rewritten+counts.Failed > 0 {
+	p.status.set(ReasonRewriting, "checking that the finished objects still are")
+	p.list, p.onOutcome = finished, func(schema.GroupResource, Outcome) {}
+	p.tracker = newTracker(checkpoint{}, finished.Snapshot, finished.unlisted == nil)
+	p.probed = nil // An earlier write of this run is no sign of a restore.
+	if err := p.writeWindows(ctx, true); err != nil {
+		return err
+	}
+	if counts := p.tracker.counts; finished.unlisted != nil || counts.Rewritten+counts.Failed > 0 {
 		p.status.update(func(s *Status) {
 			s.Counts.Pruned, s.Findings = s.Counts.Pruned+counts.Pruned, slices.Concat(p.tracker.findings, s.Findings)
 		})
@@ -124,11 +142,11 @@ func (p *pass) writeEach(ctx context.Context, indexes iter.Seq[int], last bool) 
 // areCurrent writes a sample before the pass begins. At least one of it must be seen to be current.
 func (p *pass) areCurrent(ctx context.Context, keys []string) (seen bool) {
 	for _, key := range keys {
-		i, found := p.tracker.find(key)
-		if !found {
+		object, toDo := p.toDo(key)
+		if !toDo {
 			continue
 		}
-		result, err := p.writer.Try(ctx, &writer.Task{Object: p.tracker.objects[i]})
+		result, err := p.writer.Try(ctx, &writer.Task{Object: object})
 		if result.Outcome == writer.Rewritten {
 			p.probed[key], p.sampled = result, key
 		}
@@ -138,6 +156,16 @@ func (p *pass) areCurrent(ctx context.Context, keys []string) (seen bool) {
 		seen = seen || result.Outcome == writer.Current
 	}
 	return seen
+}
+
+// toDo finds an object in the first window. One in a later window has only its name, so the writer reads it.
+func (p *pass) toDo(key string) (gcmonitor.Object, bool) {
+	i, found := search(p.list.Objects, key)
+	if found {
+		return p.list.Objects[i], true
+	}
+	name, _ := cache.ParseObjectName(key) // It was made from one.
+	return gcmonitor.NewObject(&metav1.ObjectMeta{Namespace: name.Namespace, Name: name.Name}), i == len(p.list.Objects) && p.list.Next != nil
 }
 
 // knownOutcome returns the outcome of an object that is known to be in the new form, or else Pending.
@@ -194,5 +222,6 @@ func (p *pass) estimateGrowth(ctx context.Context, meanSize int64) {
 			}
 		}
 	}
+	toWrite += p.list.Remaining * toWrite / int64(max(len(p.tracker.objects), 1))
 	p.status.update(func(s *Status) { s.ExpectedGrowthBytes = toWrite * cmp.Or(meanSize, sampledBytes/max(sampled, 1)) })
 }

@@ -3,6 +3,7 @@ package migrator
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"k8s.io/utils/clock"
@@ -18,7 +19,7 @@ import (
 
 const (
 	compactionPollInterval = 2 * time.Second
-	// unseenCompactionPeriod ends a wait for a compaction that may never show. The guard then finds out by the size of etcd's file.
+	// unseenCompactionPeriod ends a wait for a compaction that may never show, where the interval is not known. The guard then finds out by the size of etcd's file.
 	unseenCompactionPeriod = 15 * time.Minute
 	eventsPath             = "/api/v1/namespaces/kube-system/events"
 )
@@ -29,8 +30,10 @@ type quotaGate struct {
 	guard      *quota.Guard // Nil without a quota.
 	client     *metaclient.Client
 	etcdBytes  func(context.Context) (int64, error)
-	clock      clock.Clock
-	status     *reporter
+	// compactsEvery is how often the API servers compact etcd, if they say.
+	compactsEvery func(context.Context) (time.Duration, bool)
+	clock         clock.Clock
+	status        *reporter
 }
 
 // reserve waits until etcd has space for another copy of an object.
@@ -51,8 +54,15 @@ func (g *quotaGate) reserve(ctx context.Context, w *writer.Writer, object gcmoni
 			return size, err
 		},
 		AwaitCompaction: func(ctx context.Context, why string) error {
+			patience := unseenCompactionPeriod
+			if interval, known := g.compactsEvery(ctx); interval > 0 {
+				// One that begins now drops only the history up to the one before it.
+				why, patience = fmt.Sprintf("%s. The API servers compact every %s", why, interval), 3*interval
+			} else if known {
+				why += ". No API server compacts it (--etcd-compaction-interval=0), so etcd must by itself"
+			}
 			showWait(why)
-			return g.awaitCompaction(ctx, w.Resource)
+			return g.awaitCompaction(ctx, w.Resource, patience)
 		},
 		Queued: showWait,
 	}
@@ -68,7 +78,7 @@ func (g *quotaGate) reserve(ctx context.Context, w *writer.Writer, object gcmoni
 
 // awaitCompaction also asks about Events, which have no watch cache. A cache
 // goes on answering for old revisions when etcd compacts by itself.
-func (g *quotaGate) awaitCompaction(ctx context.Context, resource catalog.Resource) error {
+func (g *quotaGate) awaitCompaction(ctx context.Context, resource catalog.Resource, patience time.Duration) error {
 	path := catalog.Path(resource.GVR, resource.Scopes(g.namespaces)[0])
 	before, err := g.client.List(ctx, path, 1, "")
 	if err != nil {
@@ -83,7 +93,7 @@ func (g *quotaGate) awaitCompaction(ctx context.Context, resource catalog.Resour
 	if eventsErr == nil && !writer.Later(before.ResourceVersion, events.ResourceVersion) && !writer.Later(events.ResourceVersion, now.ResourceVersion) {
 		paths = append(paths, eventsPath) // They are in the same etcd.
 	}
-	for len(paths) > 1 || g.clock.Since(began) < unseenCompactionPeriod {
+	for len(paths) > 1 || g.clock.Since(began) < patience {
 		if err := pacing.Sleep(ctx, g.clock, compactionPollInterval); err != nil {
 			return err
 		}

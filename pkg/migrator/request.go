@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/svm-controller/svm-controller/internal/encryption"
+	"github.com/svm-controller/svm-controller/internal/pacing"
 )
 
 // Request describes one migration. Only Resource is required.
@@ -35,6 +36,8 @@ type Request struct {
 	Encryption Encryption
 	// MinAssurance fails the migration, and trims nothing, rather than let it succeed with less. It defaults to Assumed.
 	MinAssurance Assurance
+	// Pace defaults to Fast.
+	Pace Pace
 
 	// Checkpoint comes from an earlier Status. Finished work is not done again,
 	// and failed objects are. It is ignored if the target has moved since.
@@ -109,6 +112,23 @@ const (
 	PruningRefuse PruningPolicy = "Refuse"
 )
 
+// Pace says how much of the API server a migration takes.
+type Pace string
+
+const (
+	// PaceFast keeps the API server busy.
+	PaceFast Pace = "Fast"
+	// PaceGentle gives up some rate to keep other clients' latency low.
+	PaceGentle Pace = "Gentle"
+)
+
+func (p Pace) pacing() pacing.Pace {
+	if p == PaceGentle {
+		return pacing.Gentle
+	}
+	return pacing.Fast
+}
+
 // refuses is true by default for workloads, where a change starts a rollout.
 func (p MutationPolicy) refuses(group string) bool {
 	return p == MutationRefuse || p == MutationAuto && (group == "apps" || group == "batch")
@@ -120,6 +140,7 @@ func (r Request) withDefaults(now time.Time) Request {
 	r.Mutation = cmp.Or(r.Mutation, MutationAuto)
 	r.Pruning = cmp.Or(r.Pruning, PruningAuto)
 	r.MinAssurance = cmp.Or(r.MinAssurance, Assumed)
+	r.Pace = cmp.Or(r.Pace, PaceFast)
 	if r.AskedAt.IsZero() || r.AskedAt.After(now) {
 		r.AskedAt = now
 	}
@@ -153,6 +174,7 @@ func (r Request) validate() error {
 		"mutation must be Auto, Allow or Refuse", string(r.Mutation))
 	check(r.Pruning == PruningAuto || r.Pruning == PruningRefuse, "pruning must be Auto or Refuse", string(r.Pruning))
 	check(slices.Contains([]Assurance{Assumed, Agreed, Verified}, r.MinAssurance), "minAssurance must be Assumed, Agreed or Verified", string(r.MinAssurance))
+	check(r.Pace == PaceFast || r.Pace == PaceGentle, "pace must be Fast or Gentle", string(r.Pace))
 	check(r.Subresource == "" || r.Subresource == "status", "subresource must be status", r.Subresource)
 	if len(problems) > 0 {
 		return failf(ReasonInvalidRequest, "%s", strings.Join(problems, "; "))

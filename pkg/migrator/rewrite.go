@@ -3,14 +3,11 @@ package migrator
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
-	"github.com/svm-controller/svm-controller/internal/apierror"
 	"github.com/svm-controller/svm-controller/internal/evidence"
 	"github.com/svm-controller/svm-controller/internal/metaclient"
 	"github.com/svm-controller/svm-controller/internal/pacing"
-	"github.com/svm-controller/svm-controller/internal/safetext"
 	"github.com/svm-controller/svm-controller/internal/writer"
 	"github.com/svm-controller/svm-controller/pkg/gcmonitor"
 )
@@ -43,34 +40,33 @@ type passResult struct {
 }
 
 func (r rewriter) rewrite(ctx context.Context, t target) (passResult, error) {
-	watermark := r.resume.check(t)
+	r.resume.check(t)
 	if err := r.queue.acquireSlot(ctx, r.status); err != nil {
 		return passResult{}, err
 	}
 	defer r.queue.slots.Release(1)
 
-	snapshot, unlisted, err := r.list(ctx, t, watermark)
+	list, earlier, err := r.listFirst(ctx, t)
 	if err != nil {
 		return passResult{}, err
 	}
-	r.warnOfMissingNamespaces(ctx, snapshot.Objects)
-	base, o := r.resume.base(t, snapshot), r.options
-	doubted, sum := base.inDoubt(snapshot.Objects)
-	base.History.Unwritten = sum
+	list.warnOfMissingNamespaces(ctx, r.client)
+	base, o, inDoubt := r.resume.base(t, list.Snapshot), r.options, earlier.inDoubt()
+	base.History.Unwritten = earlier.unwritten.sum()
 
 	writing, inFlight, stop := r.whileCRDStays(ctx, t)
 	defer stop()
 	w := r.newWriter(ctx, t)
 	p := &pass{
 		writer: w, retrier: &writer.Retrier{Writer: w, Breaker: pacing.NewBreaker(o.Clock), Timeout: o.RetryTimeout, Throttled: o.Observer.Throttled},
-		tracker: newTracker(base, snapshot.Objects, unlisted == nil), watermark: base.Watermark, maxInFlight: o.MaxInFlight,
+		list: list, tracker: newTracker(base, list.Snapshot, list.unlisted == nil), watermark: base.Watermark, maxInFlight: o.MaxInFlight,
 		inFlight: inFlight, reserve: r.reserve, probed: r.probed, onOutcome: o.Observer.Object, status: r.status,
 	}
-	if p.current, err = r.currentInEtcd(writing, t, p.areCurrent); err == nil && len(doubted) > 0 && !w.DryRun {
-		err = p.recheck(writing, doubted)
+	p.tracker.unwritten = earlier.unwritten
+	if p.current, err = r.currentInEtcd(writing, t, p.areCurrent); err == nil && inDoubt && !w.DryRun {
+		err = p.recheck(writing, r.windows(t, earlier.saved.finishedUnwritten))
 	}
 	if err == nil {
-		w.WarnOfOldVersions(p.tracker.objects)
 		p.estimateGrowth(writing, t.servers.ObjectBytes())
 		err = p.writeAll(writing)
 	}
@@ -79,7 +75,37 @@ func (r rewriter) rewrite(ctx context.Context, t target) (passResult, error) {
 	} else if moved, ok := errors.AsType[startOver](context.Cause(writing)); ok {
 		err = moved
 	}
-	return passResult{base.Servers, o.Clock.Now(), unlisted, base.Watermark, p.tracker, w}, err
+	return passResult{base.Servers, o.Clock.Now(), list.unlisted, base.Watermark, p.tracker, w}, err
+}
+
+// listFirst lists the first window of what is left to do. On its way it passes all finished objects, which must bear the checkpoint out.
+func (r rewriter) listFirst(ctx context.Context, t target) (*windows, *earlierWork, error) {
+	if saved := r.resume.saved; saved != nil {
+		earlier := &earlierWork{saved: saved}
+		list := r.windows(t, earlier.leavesToDo)
+		if list.query.Limit > 0 {
+			list.query.Limit += len(saved.Retry)
+		}
+		if err := list.next(ctx); err != nil {
+			return nil, nil, err
+		}
+		why := saved.whyForeign(t, list.ResourceVersion, earlier.recognised)
+		if why == "" {
+			list.query.Filter = func(object gcmonitor.Object) bool { return !saved.covers(object.Key()) }
+			return list, earlier, nil
+		}
+		r.resume.discard(why)
+	}
+	list := r.windows(t, nil)
+	return list, &earlierWork{}, list.next(ctx)
+}
+
+func (r rewriter) windows(t target, filter func(gcmonitor.Object) bool) *windows {
+	query := gcmonitor.Query{Resource: t.resource.GVR, Namespaces: r.namespaces, Filter: filter}
+	if t.crd != nil || t.resource.StorageVersionHash != "" { // Any other API may list in any order.
+		query.Limit = r.options.ListWindow
+	}
+	return &windows{target: t, query: query, monitors: r.monitors, status: r.status}
 }
 
 // whileCRDStays returns contexts, for the pass and for its writes in flight, that end soon after
@@ -103,59 +129,4 @@ func (r rewriter) whileCRDStays(ctx context.Context, t target) (writing, inFligh
 		}
 	})
 	return writing, inFlight, func() { stopPolling(); stopWriting(nil); abandon() }
-}
-
-// warnOfMissingNamespaces keeps a misspelt namespace from passing for one that needed nothing.
-func (r rewriter) warnOfMissingNamespaces(ctx context.Context, objects []gcmonitor.Object) {
-	var missing, empty []string
-	for _, namespace := range r.namespaces {
-		if i, _ := search(objects, namespace+"/"); i < len(objects) && objects[i].NamespacedName().Namespace == namespace {
-			continue
-		}
-		_, err := r.client.Do(ctx, metaclient.Request{Path: "/api/v1/namespaces/" + namespace, Accept: metaclient.AcceptMetadata})
-		if apierror.IsGone(err, "namespaces", namespace) {
-			missing = append(missing, namespace)
-		} else if err != nil {
-			empty = append(empty, namespace)
-		}
-	}
-	if len(missing) > 0 {
-		r.status.warn("these namespaces do not exist: " + safetext.List(missing, len(missing), 8))
-	}
-	if len(empty) > 0 {
-		r.status.warn("these namespaces have no objects, and may not exist: " + safetext.List(empty, len(empty), 8))
-	}
-}
-
-// list gets the metadata of every object. If some could not be listed, the
-// snapshot has the rest, and unlisted is the failure that the migration ends in.
-func (r rewriter) list(ctx context.Context, t target, notOlderThan string) (snapshot gcmonitor.Snapshot, unlisted *Error, err error) {
-	monitor, release := r.monitors.Acquire(ctx, gcmonitor.Query{Resource: t.resource.GVR, Namespaces: r.namespaces, NotOlderThan: notOlderThan})
-	defer release()
-	r.status.set(ReasonListing, "listing "+t.resource.String())
-	defer r.status.every(ctx, func() { r.status.set(describeMonitor(t, monitor.State())) })()
-
-	snapshot, err = monitor.Wait(ctx)
-	failure, failed := errors.AsType[*gcmonitor.SyncError](err)
-	switch {
-	case !failed:
-		return snapshot, nil, err
-	case failure.Phase == gcmonitor.Missing:
-		return snapshot, failf(ReasonResourceNotFound, "%s", failure), nil
-	case apierror.IsLostVersion(failure.Cause):
-		return snapshot, failf(ReasonMonitorNotSynced, "objects are stored in a version that %s: %s", t.lostVersionRemedy(), failure), nil
-	default:
-		return snapshot, failf(failureReason(apierror.Classify(failure.Cause), ReasonMonitorNotSynced), "%s", failure), nil
-	}
-}
-
-func describeMonitor(t target, state gcmonitor.State) (Reason, string) {
-	switch {
-	case state.Phase == gcmonitor.Missing:
-		return ReasonWaitingForResource, fmt.Sprintf("listing %s: %s", t.resource, apierror.Message(state.Cause))
-	case state.Cause != nil:
-		return ReasonOutage, fmt.Sprintf("listing %s: %s", t.resource, apierror.Message(state.Cause))
-	default:
-		return ReasonListing, fmt.Sprintf("listing %s: %d so far", t.resource, state.Listed)
-	}
 }

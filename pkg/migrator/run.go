@@ -14,6 +14,7 @@ import (
 // run is one call of Migrate: its steps, and what they carry from one attempt to the next.
 type run struct {
 	request   Request
+	servers   serverChecks
 	settler   settler
 	rewriter  rewriter
 	confirmer confirmer
@@ -86,9 +87,9 @@ func (m *Migrator) newRun(inFlight context.Context, request Request, status *rep
 	}
 	servers := serverChecks{m.gatherer, request, status, probe{namespaces: request.Namespaces, client: m.client, newWriter: newWriter, results: probed}}
 	auditor := &auditor{namespaces: request.Namespaces, monitors: m.monitors, client: m.client, status: status}
-	gate := &quotaGate{request.Namespaces, m.guard, m.client, m.gatherer.DatabaseBytes, clock, status}
+	gate := &quotaGate{request.Namespaces, m.guard, m.client, m.gatherer.DatabaseBytes, m.gatherer.CompactionInterval, clock, status}
 	return &run{
-		request: request, resume: resume, clock: clock,
+		request: request, resume: resume, clock: clock, servers: servers,
 		settler: settler{
 			request: request, period: m.options.SettlePeriod, resolve: resolver.resolve, schemasOf: resolver.schemasOf, observe: servers.observe, countersShared: servers.countersShared,
 			queue: m.queue, resume: resume, clock: clock, status: status,

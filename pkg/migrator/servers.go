@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/svm-controller/svm-controller/internal/assurance"
+	"github.com/svm-controller/svm-controller/internal/crdschema"
 	"github.com/svm-controller/svm-controller/internal/evidence"
 )
 
@@ -75,6 +76,20 @@ func (c serverChecks) confirm(ctx context.Context, t target, done passResult) (a
 		return assurance.Verdict{}, err
 	}
 	return gathered.Verdict(), nil
+}
+
+func (c serverChecks) keyUsage(ctx context.Context, t target, schemasOf func(context.Context, target) (crdschema.Schemas, error)) (usage assurance.KeyUsage, err error) {
+	err = c.status.retry(ctx, checkingServers, ReasonRequestFailed, func() (err error) {
+		if usage, err = c.gatherer.NeedsNoKey(ctx, c.subject(t)); err != nil || usage.NeedsNoKey {
+			return err
+		}
+		if t.schemas, err = schemasOf(ctx, t); err == nil {
+			usage, err = c.gatherer.KeyUsage(ctx, c.subject(t), c.write(t))
+		}
+		return c.stopIfUnreadable(err)
+	})
+	usage.Rewritten = len(c.probe.results)
+	return usage, err
 }
 
 func (c serverChecks) subject(t target) assurance.Subject {

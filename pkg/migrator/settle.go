@@ -75,16 +75,20 @@ func (s *settler) checkServers(ctx context.Context, t target, notBefore time.Tim
 		notBefore = time.Time{}
 	}
 	if !s.request.DryRun {
-		shared, err := s.countersShared(ctx, t, notBefore)
-		if err == nil && shared {
-			err = s.queue.lockCounters(ctx, s.status)
-			s.holdsCounters = err == nil
-		}
-		if err != nil {
+		if err := s.lockSharedCounters(ctx, t, notBefore); err != nil {
 			return assurance.Observation{}, err
 		}
 	}
 	return s.observe(ctx, t, notBefore)
+}
+
+func (s *settler) lockSharedCounters(ctx context.Context, t target, notBefore time.Time) error {
+	shared, err := s.countersShared(ctx, t, notBefore)
+	if err == nil && shared {
+		err = s.queue.lockCounters(ctx, s.status)
+		s.holdsCounters = err == nil
+	}
+	return err
 }
 
 func (s *settler) unlockCounters() {

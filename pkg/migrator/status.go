@@ -32,6 +32,8 @@ type Status struct {
 	AssuranceMessage string
 	// WriteKeyProof is set for a success that saw which key every API server writes. It is opaque.
 	WriteKeyProof string
+	// ServerFingerprint is opaque. It says which keys and version the API servers were on at the success.
+	ServerFingerprint string
 	// ExpectedGrowthBytes estimates etcd's growth until compaction, or is 0 when unknown.
 	ExpectedGrowthBytes int64
 	// EstimatedCompletion is zero when there is no rate to go by.

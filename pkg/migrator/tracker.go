@@ -41,52 +41,60 @@ func (c *Counts) add(r compactResult, n int64) {
 	count(&c.Pruned, r.pruned)
 }
 
-// tracker keeps the results of one pass over a snapshot, which finish in any order.
+// tracker keeps the results of one pass, which finish in any order. It holds one window of the list.
 type tracker struct {
-	// objects is what base leaves to do of the snapshot, in key order.
-	objects, snapshot []gcmonitor.Object
+	mu sync.Mutex
+	// objects has, in key order, what earlier windows left unsettled, and then the present one.
+	objects []gcmonitor.Object
+	results []compactResult
 	// complete is false if some objects could not be listed, so that no key has all before it done.
 	complete bool
-
-	mu       sync.Mutex
-	results  []compactResult
-	counts   Counts
-	failures []ObjectReport
-	findings []ObjectReport
+	// unlisted is the estimate of the objects in later windows, which is part of the total.
+	unlisted int64
+	// unwritten has the objects that were found in the new form, and are not past the watermark.
+	unwritten stateSet
+	counts    Counts
+	failures  []ObjectReport
+	findings  []ObjectReport
 	// saved is the checkpoint, which accounts for objects[:frontier].
 	saved    checkpoint
 	frontier int
 	stopLog  stopLog
 }
 
-func newTracker(base checkpoint, snapshot []gcmonitor.Object, complete bool) *tracker {
-	t := &tracker{objects: snapshot, snapshot: snapshot, complete: complete, findings: base.Findings, stopLog: stopLog{inherited: base.History.Stops}}
-	if base.After != "" {
-		t.objects = slices.DeleteFunc(slices.Clone(snapshot), func(o gcmonitor.Object) bool { return base.covers(o.Key()) })
-	}
+// newTracker takes the first window of what base leaves to do, which has all that failed before.
+func newTracker(base checkpoint, first gcmonitor.Snapshot, complete bool) *tracker {
 	if complete {
 		failedBefore := len(base.Retry)
-		base.Retry = slices.DeleteFunc(slices.Clone(base.Retry), func(key string) bool { _, found := t.find(key); return !found })
+		base.Retry = slices.DeleteFunc(slices.Clone(base.Retry), func(key string) bool { _, found := search(first.Objects, key); return !found })
 		base.Counts.Deleted += int64(failedBefore - len(base.Retry))
 	}
-	base.Counts.Total = base.Counts.Done() + int64(len(t.objects))
-	t.results, t.counts, t.saved = make([]compactResult, len(t.objects)), base.Counts, base
+	base.Counts.Total = base.Counts.Done()
+	t := &tracker{findings: base.Findings, stopLog: stopLog{inherited: base.History.Stops}, counts: base.Counts, saved: base}
+	t.advance(first, complete)
 	return t
 }
 
-func (t *tracker) find(key string) (int, bool) { return search(t.objects, key) }
+// advance forgets the objects that the checkpoint has as done, takes in a window, and returns the index of its first object.
+func (t *tracker) advance(window gcmonitor.Snapshot, complete bool) int {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	var objects []gcmonitor.Object
+	var results []compactResult
+	for i, result := range t.results {
+		if i >= t.frontier || result.outcome == writer.Failed {
+			objects, results = append(objects, t.objects[i]), append(results, result)
+		}
+	}
+	t.frontier -= len(t.objects) - len(objects)
+	t.objects, t.results = append(objects, window.Objects...), append(results, make([]compactResult, len(window.Objects))...)
+	t.counts.Total += int64(len(window.Objects)) + window.Remaining - t.unlisted
+	t.saved.Counts.Total, t.unlisted, t.complete = t.counts.Total, window.Remaining, complete
+	return len(objects)
+}
 
 func search(objects []gcmonitor.Object, key string) (int, bool) {
 	return slices.BinarySearchFunc(objects, key, func(o gcmonitor.Object, key string) int { return cmp.Compare(o.Key(), key) })
-}
-
-// vouchesFor reports, once the pass is over, whether just this state of an object was seen to be in the new form.
-func (t *tracker) vouchesFor(object gcmonitor.Object) bool {
-	if i, found := t.find(object.Key()); found && !t.results[i].asListed {
-		return false
-	}
-	i, found := search(t.snapshot, object.Key())
-	return found && t.snapshot[i].UID() == object.UID() && t.snapshot[i].ResourceVersion() == object.ResourceVersion()
 }
 
 // wrote notes a write of ours.
@@ -109,6 +117,9 @@ func (t *tracker) record(i int, result writer.Result) {
 	t.counts.add(t.results[i], -1)
 	t.results[i] = compact(t.objects[i], result)
 	t.counts.add(t.results[i], 1)
+	if t.leftUnwritten(i) {
+		t.unwritten.add(t.objects[i])
+	}
 	for _, note := range result.Notes {
 		report := newReport(t.objects[i].Key(), note.Reason, note.Message)
 		if result.Outcome == writer.Failed {
@@ -125,6 +136,10 @@ func (t *tracker) record(i int, result writer.Result) {
 	}
 }
 
+func (t *tracker) leftUnwritten(i int) bool {
+	return t.results[i].asListed && t.results[i].outcome != writer.Failed && !writer.Later(t.objects[i].ResourceVersion(), t.saved.Watermark)
+}
+
 // save enters an object in the checkpoint, unless it is unfinished or there is no space for its failure.
 func (t *tracker) save(i int) bool {
 	key := t.objects[i].Key()
@@ -137,7 +152,7 @@ func (t *tracker) save(i int) bool {
 		t.saved.Retry = slices.Insert(t.saved.Retry, at, key)
 	case !failed:
 		t.saved.Counts.add(r, 1)
-		if r.asListed && !writer.Later(t.objects[i].ResourceVersion(), t.saved.Watermark) {
+		if t.leftUnwritten(i) {
 			t.saved.History.Unwritten += stateDigest(t.objects[i])
 		}
 		if listed {

@@ -36,7 +36,14 @@ func TestCheckpointNeverCoversUnfinishedWork(t *testing.T) {
 		saved, succeeded := checkpoint{Format: checkpointFormat, Watermark: "1"}, map[string]bool{}
 		for life := range 5 {
 			last := life == 4
-			tr := newTracker(saved, snapshot, true)
+			toDo := slices.DeleteFunc(slices.Clone(snapshot), func(o gcmonitor.Object) bool { return saved.covers(o.Key()) })
+			size := len(saved.Retry) + 1 + random.IntN(400)
+			window := func() gcmonitor.Snapshot {
+				objects := toDo[:min(size, len(toDo))]
+				toDo = toDo[len(objects):]
+				return gcmonitor.Snapshot{Objects: objects, Remaining: int64(len(toDo))}
+			}
+			tr := newTracker(saved, window(), true)
 			finish := func(i int) {
 				if object := tr.objects[i]; !last && random.Float64() < failureRate {
 					tr.record(i, resultOf(writer.Failed, "Invalid"))
@@ -45,21 +52,9 @@ func TestCheckpointNeverCoversUnfinishedWork(t *testing.T) {
 					tr.record(i, resultOf(writer.Rewritten, writer.ReasonMutated))
 				}
 			}
-			order, dieAt := make([]int, len(tr.objects)), len(tr.objects)
-			for i := range order {
-				j := max(i-random.IntN(20), 0)
-				order[i], order[j] = order[j], i
-			}
-			if !last && random.IntN(2) == 0 {
-				dieAt = random.IntN(len(order) + 1)
-			}
-			for _, i := range order[:dieAt] {
-				finish(i)
-			}
-			if dieAt == len(order) {
-				for _, i := range tr.reopen() {
-					finish(i)
-				}
+			finishWindows(tr, random, last, window, finish)
+			if failureRate == 0 && len(tr.objects) > size {
+				t.Fatalf("seed %d: %d objects are held, with windows of %d", seed, len(tr.objects), size)
 			}
 			saved = checkTracker(t, seed, tr, snapshot, succeeded)
 		}
@@ -67,6 +62,38 @@ func TestCheckpointNeverCoversUnfinishedWork(t *testing.T) {
 			t.Fatalf("seed %d: final counts %+v for %d objects", seed, saved.Counts, want)
 		}
 	}
+}
+
+// finishWindows finishes objects roughly in order, and then those that failed. Unless it survives, it may stop anywhere.
+func finishWindows(tr *tracker, random *rand.Rand, survives bool, window func() gcmonitor.Snapshot, finish func(int)) {
+	for first := 0; ; first = tr.advance(window(), true) {
+		order := make([]int, len(tr.objects)-first)
+		for i := range order {
+			j := max(i-random.IntN(20), 0)
+			order[i], order[j] = order[j], first+i
+		}
+		dies := !survives && random.IntN(4) == 0
+		if dies {
+			order = order[:random.IntN(len(order)+1)]
+		}
+		for _, i := range order {
+			finish(i)
+		}
+		if dies {
+			return
+		} else if tr.unlisted == 0 {
+			break
+		}
+	}
+	for _, i := range tr.reopen() {
+		finish(i)
+	}
+}
+
+// trackerOf returns a tracker of what a checkpoint leaves to do, in one window.
+func trackerOf(base checkpoint, objects []gcmonitor.Object, complete bool) *tracker {
+	toDo := slices.DeleteFunc(slices.Clone(objects), func(o gcmonitor.Object) bool { return base.covers(o.Key()) })
+	return newTracker(base, gcmonitor.Snapshot{Objects: toDo}, complete)
 }
 
 func checkTracker(t *testing.T, seed uint64, tr *tracker, snapshot []gcmonitor.Object, succeeded map[string]bool) checkpoint {
@@ -95,7 +122,7 @@ func checkTracker(t *testing.T, seed uint64, tr *tracker, snapshot []gcmonitor.O
 func TestIncompleteSnapshotLeavesTheCheckpointWhereItWas(t *testing.T) {
 	snapshot := snapshotOf(5)
 	base := checkpoint{Format: checkpointFormat, After: snapshot[1].Key(), Retry: []string{snapshot[0].Key()}, Counts: Counts{Rewritten: 1}}
-	tr := newTracker(base, snapshot[3:], false)
+	tr := trackerOf(base, snapshot[3:], false)
 	tr.record(0, resultOf(writer.Rewritten))
 	if tr.saved.After != base.After || !slices.Equal(tr.saved.Retry, base.Retry) || tr.saved.Counts.Done() != 1 {
 		t.Errorf("checkpoint = %+v", tr.saved)
@@ -134,7 +161,7 @@ func TestCheckpointFollowsTheResults(t *testing.T) {
 		"a resumed retry does not go back":  {base: earlier, events: []event{{0, done}}, after: "ns/o0001", counts: Counts{Total: 5, Current: 1, Deleted: 1, Rewritten: 1}},
 	} {
 		c.base.Format, c.base.Watermark = checkpointFormat, "1"
-		tr := newTracker(c.base, snapshotOf(4), true)
+		tr := trackerOf(c.base, snapshotOf(4), true)
 		for _, e := range c.events {
 			tr.record(e.index, e.result)
 		}

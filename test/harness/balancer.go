@@ -4,7 +4,9 @@ import (
 	"context"
 	"io"
 	"net"
+	"net/http"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 )
@@ -92,5 +94,33 @@ func relay(dst io.Writer, src io.Reader, delay time.Duration) {
 	for next := range inTransit {
 		time.Sleep(time.Until(next.due))
 		_, _ = dst.Write(next.data) // A closed dst ends the opposite relay, which closes src.
+	}
+}
+
+// StartRequestBalancer hands each request to the server that pick chooses from n, as an HTTP proxy does.
+func (c *Cluster) StartRequestBalancer(pick func(n int) int) (*Server, error) {
+	var servers []http.Handler
+	for _, server := range c.Servers {
+		forward, err := c.forwardTo(server.URL)
+		if err != nil {
+			return nil, err
+		}
+		servers = append(servers, forward)
+	}
+	var picking sync.Mutex
+	return c.Serve(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		picking.Lock()
+		next := servers[pick(len(servers))]
+		picking.Unlock()
+		next.ServeHTTP(w, r)
+	}))
+}
+
+// RoundRobin is a pick for StartRequestBalancer.
+func RoundRobin() func(n int) int {
+	requests := 0
+	return func(n int) int {
+		requests++
+		return requests % n
 	}
 }

@@ -39,24 +39,9 @@ func (c *Cluster) StartProxy(hook Hook) (*Proxy, error) {
 
 // StartProxyTo starts a proxy to another API server or to a balancer.
 func (c *Cluster) StartProxyTo(target string, hook Hook) (*Proxy, error) {
-	upstream, err := url.Parse(target)
+	forward, err := c.forwardTo(target)
 	if err != nil {
 		return nil, err
-	}
-	transport, err := rest.TransportFor(c.config(target, ""))
-	if err != nil {
-		return nil, err
-	}
-	forward := &httputil.ReverseProxy{
-		Rewrite:   func(r *httputil.ProxyRequest) { r.SetURL(upstream) },
-		Transport: transport,
-		ErrorLog:  log.New(io.Discard, "", 0),
-		// A server that is down answers nothing, not 502.
-		ErrorHandler: func(_ http.ResponseWriter, r *http.Request, _ error) {
-			if r.Context().Err() == nil {
-				abort(r)
-			}
-		},
 	}
 	p := &Proxy{}
 	p.SetHook(hook)
@@ -70,6 +55,28 @@ func (c *Cluster) StartProxyTo(target string, hook Hook) (*Proxy, error) {
 		forward.ServeHTTP(w, r)
 	}))
 	return p, err
+}
+
+func (c *Cluster) forwardTo(target string) (http.Handler, error) {
+	upstream, err := url.Parse(target)
+	if err != nil {
+		return nil, err
+	}
+	transport, err := rest.TransportFor(c.config(target, ""))
+	if err != nil {
+		return nil, err
+	}
+	return &httputil.ReverseProxy{
+		Rewrite:   func(r *httputil.ProxyRequest) { r.SetURL(upstream) },
+		Transport: transport,
+		ErrorLog:  log.New(io.Discard, "", 0),
+		// A server that is down answers nothing, not 502.
+		ErrorHandler: func(_ http.ResponseWriter, r *http.Request, _ error) {
+			if r.Context().Err() == nil {
+				abort(r)
+			}
+		},
+	}, nil
 }
 
 // SetHook replaces the hook. nil ends all faults.

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apiextensions-apiserver/pkg/client/informers/externalversions"
 	crdinformers "k8s.io/apiextensions-apiserver/pkg/client/informers/externalversions/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
@@ -21,8 +22,11 @@ import (
 	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
 
+	"github.com/svm-controller/svm-controller/internal/controller/crdcondition"
 	"github.com/svm-controller/svm-controller/internal/controller/migration"
 	"github.com/svm-controller/svm-controller/internal/controller/mirror"
+	"github.com/svm-controller/svm-controller/internal/controller/poll"
+	"github.com/svm-controller/svm-controller/internal/controller/staleness"
 	"github.com/svm-controller/svm-controller/internal/controller/trigger"
 	"github.com/svm-controller/svm-controller/internal/crd"
 	"github.com/svm-controller/svm-controller/internal/metrics"
@@ -36,8 +40,9 @@ type manager struct {
 	migrations cache.SharedIndexInformer
 	crds       crdinformers.CustomResourceDefinitionInformer
 
-	// These three are nil when migration-controller is off.
 	engine    *migrator.Migrator
+	staleness *staleness.Controller
+	// These two are nil when migration-controller is off.
 	events    record.EventBroadcaster
 	migration *migration.Controller
 
@@ -58,15 +63,20 @@ func (o *options) newManager(config *rest.Config, client *svmclient.Client) (*ma
 			Apiextensions().V1().CustomResourceDefinitions(),
 		others: map[string]func(context.Context) error{},
 	}
+	if m.engine, err = migrator.New(config, o.engine); err != nil {
+		return nil, fmt.Errorf("setting up the engine: %w", err)
+	}
 	if o.enabled(migrationName) {
-		if err := m.addMigration(o.engine, o.election.ResourceNamespace, config, client); err != nil {
+		m.others["crd-condition"] = crdcondition.Controller{Client: crdClient.ApiextensionsV1().CustomResourceDefinitions(), CRDs: m.crds, Migrations: m.migrations, Clock: clock.RealClock{}}.Run
+		if err := m.addMigration(o.election.ResourceNamespace, config, client); err != nil {
 			return nil, fmt.Errorf("setting up %s: %w", migrationName, err)
 		}
 	}
-	return m, m.addOthers(o, isolated(config, bridgeQPS))
+	config = isolated(config, bridgeQPS)
+	return m, errors.Join(m.addMirrors(o, config), m.addWatchers(o, config))
 }
 
-func (m *manager) addMigration(options migrator.Options, namespace string, config *rest.Config, client *svmclient.Client) error {
+func (m *manager) addMigration(namespace string, config *rest.Config, client *svmclient.Client) error {
 	eventConfig := isolated(config, eventQPS)
 	eventConfig.Timeout, eventConfig.ContentType = requestTimeout, runtime.ContentTypeProtobuf
 	core, err := corev1client.NewForConfig(eventConfig)
@@ -75,9 +85,6 @@ func (m *manager) addMigration(options migrator.Options, namespace string, confi
 	}
 	scheme := runtime.NewScheme()
 	if err := svmv1.AddToScheme(scheme); err != nil {
-		return err
-	}
-	if m.engine, err = migrator.New(config, options); err != nil {
 		return err
 	}
 	m.events = record.NewBroadcaster()
@@ -89,7 +96,7 @@ func (m *manager) addMigration(options migrator.Options, namespace string, confi
 	return err
 }
 
-func (m *manager) addOthers(o *options, config *rest.Config) error {
+func (m *manager) addMirrors(o *options, config *rest.Config) error {
 	for name, api := range map[string]mirror.API{mirror.BuiltinName: mirror.Builtin(), mirror.LegacyName: mirror.Legacy()} {
 		if !o.enabled(name) {
 			continue
@@ -106,13 +113,36 @@ func (m *manager) addOthers(o *options, config *rest.Config) error {
 			return nil
 		}
 	}
-	if o.enabled(trigger.Name) {
-		controller, err := trigger.New(o.trigger, o.election.ResourceNamespace, config, m.migrations, m.crds, clock.RealClock{})
-		if err != nil {
-			return fmt.Errorf("setting up %s: %w", trigger.Name, err)
-		}
-		m.others[trigger.Name] = controller.Run
+	return nil
+}
+
+// addWatchers adds those that follow the API servers' keys and storage versions.
+func (m *manager) addWatchers(o *options, config *rest.Config) error {
+	poller, pollerErr := poll.New(config, o.trigger.PollPeriod, m.crds.Lister(), m.crds.Informer().HasSynced, clock.RealClock{})
+	core, coreErr := corev1client.NewForConfig(config)
+	if err := errors.Join(pollerErr, coreErr); err != nil {
+		return fmt.Errorf("setting up the polls: %w", err)
 	}
+	namespace := o.election.ResourceNamespace
+	m.staleness = staleness.New(staleness.Config{ConfigMaps: core.ConfigMaps(namespace), Migrations: m.migrations, CRDs: m.crds, Poller: poller, Clock: clock.RealClock{}})
+	m.others["poll"], m.others["staleness"] = poller.Run, m.staleness.Run
+	if !o.enabled(trigger.Name) {
+		return nil
+	}
+	controller, err := trigger.New(trigger.Config{
+		Options: *o.trigger, Namespace: namespace, Cluster: config, Migrations: m.migrations, CRDs: m.crds, Poller: poller, Clock: clock.RealClock{},
+		KeyUsage: func(ctx context.Context, resource schema.GroupResource) (migrator.KeyUsage, error) {
+			usage, err := m.engine.KeyUsage(ctx, resource)
+			if err == nil {
+				m.staleness.TakeKeyUsage(resource, usage)
+			}
+			return usage, err
+		},
+	})
+	if err != nil {
+		return fmt.Errorf("setting up %s: %w", trigger.Name, err)
+	}
+	m.others[trigger.Name] = controller.Run
 	return nil
 }
 
@@ -121,7 +151,8 @@ func (m *manager) run(term context.Context, drain <-chan struct{}) error {
 	state := metrics.NewMigrations(clock.RealClock{})
 	_, err := m.migrations.AddEventHandler(state)
 	registry := legacyregistry.Registerer()
-	if err := errors.Join(err, registry.Register(state), registry.Register(metrics.NewCRDs(m.crds.Informer().GetStore()))); err != nil {
+	if err := errors.Join(err, registry.Register(state), registry.Register(metrics.NewCRDs(m.crds.Informer().GetStore())),
+		registry.Register(metrics.NewStaleness(m.staleness.Report))); err != nil {
 		return fmt.Errorf("setting up metrics: %w", err)
 	}
 
@@ -154,10 +185,9 @@ func (m *manager) run(term context.Context, drain <-chan struct{}) error {
 }
 
 func (m *manager) close(ctx context.Context) {
-	if m.migration == nil {
-		return
+	if m.events != nil {
+		m.events.Shutdown()
 	}
-	m.events.Shutdown()
 	if err := m.engine.Close(); err != nil {
 		klog.FromContext(ctx).Error(err, "Could not close the engine's connections")
 	}

@@ -107,6 +107,7 @@ func (o *options) addEngineFlags(flags *pflag.FlagSet) {
 	flags.IntVar(&e.Burst, "kube-api-burst", e.Burst, "Object requests that may go at once above --kube-api-qps.")
 	flags.IntVar(&e.MaxConcurrent, "concurrent-migration-syncs", e.MaxConcurrent, "Migrations that list and write at once. Those that only wait do not count.")
 	flags.IntVar(&e.MaxInFlight, "max-in-flight", e.MaxInFlight, "Ceiling for the requests in flight of all migrations. The actual number adapts below it.")
+	flags.IntVar(&e.ListWindow, "list-window", e.ListWindow, "Objects that a migration lists before it writes them, which bounds its memory. 0 lists all first.")
 	flags.DurationVar(&e.MonitorGracePeriod, "monitor-grace-period", e.MonitorGracePeriod, "How long a resource may be missing from discovery before its migration fails.")
 	flags.DurationVar(&e.MonitorSyncTimeout, "monitor-sync-timeout", e.MonitorSyncTimeout, "How long listing a resource may make no headway before its migration fails.")
 	flags.DurationVar(&e.RetryTimeout, "retry-timeout", e.RetryTimeout,

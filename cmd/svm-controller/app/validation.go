@@ -51,6 +51,7 @@ func (o *options) validateEngine() (errs []error) {
 	require(e.Burst > 0, "--kube-api-burst must be above 0")
 	require(e.MaxConcurrent > 0, "--concurrent-migration-syncs must be above 0")
 	require(e.MaxInFlight > 0, "--max-in-flight must be above 0")
+	require(e.ListWindow >= 0, "--list-window must not be negative")
 	require(e.MonitorGracePeriod >= 0, "--monitor-grace-period must not be negative")
 	require(e.MonitorSyncTimeout > 0, "--monitor-sync-timeout must be above 0")
 	require(e.RetryTimeout > 0, "--retry-timeout must be above 0")

@@ -161,6 +161,13 @@ spec:
                 maxItems: 1000
                 type: array
                 x-kubernetes-list-type: atomic
+              pace:
+                description: Pace Gentle gives up some rate to keep other clients'
+                  latency low. It defaults to Fast.
+                enum:
+                - Fast
+                - Gentle
+                type: string
               pruning:
                 description: Pruning says what happens to a custom resource whose
                   write would drop a field. It defaults to Auto.
@@ -236,6 +243,9 @@ spec:
             - message: pruning is immutable
               rule: '(has(self.pruning) ? self.pruning : "Auto") == (has(oldSelf.pruning)
                 ? oldSelf.pruning : "Auto")'
+            - message: pace is immutable
+              rule: '(has(self.pace) ? self.pace : "Fast") == (has(oldSelf.pace) ?
+                oldSelf.pace : "Fast")'
             - message: subresource is immutable
               rule: '(has(self.subresource) ? self.subresource : "") == (has(oldSelf.subresource)
                 ? oldSelf.subresource : "")'
@@ -483,6 +493,12 @@ spec:
               resourceVersion:
                 description: 'ResourceVersion is the watermark: whatever was written
                   after it is in the new form.'
+                type: string
+              serverFingerprint:
+                description: ServerFingerprint is opaque. It says which keys and version
+                  the API servers were on at the success, and so for how long that
+                  holds.
+                maxLength: 8192
                 type: string
               startTime:
                 description: StartTime is when the work began.

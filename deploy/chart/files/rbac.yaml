@@ -90,8 +90,8 @@ rules:
   - apiGroups: ["", events.k8s.io]
     resources: [events]
     verbs: [create, patch]
-  # The key that each API server writes, and the size of etcd.
-  - nonResourceURLs: [/metrics]
+  # The key that each API server writes, the size of etcd, and how often that is compacted.
+  - nonResourceURLs: [/metrics, /flagz, /statusz]
     verbs: [get]
   # Delegated authentication and authorization of the controller's own /metrics.
   - apiGroups: [authentication.k8s.io]
@@ -131,7 +131,7 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [get, create, update]
-  # What the automatic trigger has seen.
+  # What the automatic trigger has seen, and what is known to be stale.
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [get, create, update, patch]

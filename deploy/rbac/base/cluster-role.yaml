@@ -35,8 +35,8 @@ rules:
   - apiGroups: ["", events.k8s.io]
     resources: [events]
     verbs: [create, patch]
-  # The key that each API server writes, and the size of etcd.
-  - nonResourceURLs: [/metrics]
+  # The key that each API server writes, the size of etcd, and how often that is compacted.
+  - nonResourceURLs: [/metrics, /flagz, /statusz]
     verbs: [get]
   # Delegated authentication and authorization of the controller's own /metrics.
   - apiGroups: [authentication.k8s.io]

@@ -8,7 +8,7 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [get, create, update]
-  # What the automatic trigger has seen.
+  # What the automatic trigger has seen, and what is known to be stale.
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [get, create, update, patch]

@@ -33,7 +33,7 @@ func New(env command.Env) *cobra.Command {
 	o.crds.addFlags(cmd.Flags())
 	o.keys.addFlags(cmd)
 	o.etcd.AddFlags(cmd.Flags())
-	return env.Bind(cmd, command.Steps{Complete: o.Complete, RunOffline: o.Run})
+	return env.Bind(cmd, command.Steps{Complete: o.Complete, RunOffline: o.Run, ManyClusters: true})
 }
 
 func (o *options) Complete(cmd *cobra.Command, args []string) error {
@@ -47,6 +47,7 @@ func (o *options) Complete(cmd *cobra.Command, args []string) error {
 		if err := onlyWith(cmd, "--encryption-config", "current", "snapshot", "use-kms"); err != nil {
 			return err
 		}
+		o.crds.sameCluster = clusterFlags(cmd)
 		return o.crds.Read(cmd, args...)
 	case len(args) > 0:
 		return fmt.Errorf("unexpected argument %q: name the servers' file with --current", args[0])

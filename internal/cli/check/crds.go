@@ -8,15 +8,19 @@ import (
 	"github.com/spf13/pflag"
 	"k8s.io/client-go/rest"
 
+	"github.com/svm-controller/svm-controller/internal/assurance"
 	"github.com/svm-controller/svm-controller/internal/cli/command"
 	"github.com/svm-controller/svm-controller/internal/cli/printer"
 	"github.com/svm-controller/svm-controller/internal/preflight"
+	"github.com/svm-controller/svm-controller/internal/provenance"
 )
 
 // crdOptions are those of check -f.
 type crdOptions struct {
 	command.CRDFiles
 	allowUnsafe, callWebhook bool
+	// sameCluster ends each printed command.
+	sameCluster string
 }
 
 func (o *crdOptions) addFlags(flags *pflag.FlagSet) {
@@ -32,13 +36,18 @@ func (o *crdOptions) run(cmd *cobra.Command, env command.Env, config *rest.Confi
 	}
 	for i := range reports {
 		if reports[i].Command != "" {
-			reports[i].Command += clusterFlags(cmd)
+			reports[i].Command += o.sameCluster
 		}
 	}
-	return NewOutput(reports, o.upgradeLine(cmd, reports)), command.Exit{Code: exitCode(reports, o.allowUnsafe)}
+	out := NewOutput(reports, o.upgradeLine(reports))
+	out.Audit = env.Audit(cmd, config, func() assurance.Coverage {
+		counted, notSeen := preflight.Coverage(reports)
+		return assurance.Coverage{Servers: provenance.Servers(cmd.Context(), config, env.Clock), Counted: counted, NotSeen: notSeen}
+	})
+	return out, command.Exit{Code: exitCode(reports, o.allowUnsafe)}
 }
 
-func (o *crdOptions) upgradeLine(cmd *cobra.Command, reports []preflight.Report) string {
+func (o *crdOptions) upgradeLine(reports []preflight.Report) string {
 	var args []string
 	for _, path := range o.Paths {
 		args = append(args, "-f", path)
@@ -46,7 +55,7 @@ func (o *crdOptions) upgradeLine(cmd *cobra.Command, reports []preflight.Report)
 	if slices.ContainsFunc(reports, func(r preflight.Report) bool { return len(r.Plan.Losses()) > 0 }) {
 		args = append(args, "--dry-run", "--allow-field-loss") // A loss is never the first advice.
 	}
-	return command.Line("upgrade", args, pflag.NewFlagSet("", pflag.ContinueOnError)) + clusterFlags(cmd)
+	return command.Line("upgrade", args, pflag.NewFlagSet("", pflag.ContinueOnError)) + o.sameCluster
 }
 
 // clusterFlags returns the flags, as they were given, that take a printed command to the same cluster and etcd.

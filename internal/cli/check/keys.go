@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/client-go/rest"
 
+	"github.com/svm-controller/svm-controller/internal/assurance"
 	"github.com/svm-controller/svm-controller/internal/cli/command"
 	"github.com/svm-controller/svm-controller/internal/cli/printer"
 	"github.com/svm-controller/svm-controller/internal/encryption"
@@ -17,6 +18,8 @@ import (
 type keyOptions struct {
 	keycheck.Options
 	next, current string
+	// migrateLine is the command that must follow a change.
+	migrateLine string
 }
 
 func (o *keyOptions) addFlags(cmd *cobra.Command) {
@@ -33,6 +36,7 @@ func (o *keyOptions) read(cmd *cobra.Command, etcd command.EtcdFlags) error {
 	if o.next == "-" && o.current == "-" {
 		return errors.New("only one of the files can be standard input")
 	}
+	o.migrateLine = command.Line("migrate", []string{"--encryption-config", o.next}, cmd.InheritedFlags())
 	var nextErr, currentErr error
 	o.Next, nextErr = readWithSecrets(cmd, o.next)
 	o.Current, currentErr = readWithSecrets(cmd, o.current)
@@ -54,10 +58,13 @@ func (o *keyOptions) run(cmd *cobra.Command, env command.Env, connect command.Co
 			return nil, err
 		}
 	}
-	o.Clock = env.Clock
-	report, err := keycheck.Run(cmd.Context(), config, o.Options)
+	options := o.Options
+	options.Clock = env.Clock
+	report, err := keycheck.Run(cmd.Context(), config, options)
 	if err != nil {
 		return nil, err
 	}
-	return NewKeysOutput(report, command.Line("migrate", []string{"--encryption-config", o.next}, cmd.InheritedFlags())), command.ExitForSafety(report.Verdict)
+	out := NewKeysOutput(report, o.migrateLine)
+	out.Audit = env.Audit(cmd, config, func() assurance.Coverage { return report.Coverage })
+	return out, command.ExitForSafety(report.Verdict)
 }

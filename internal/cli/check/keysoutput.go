@@ -21,6 +21,7 @@ type KeysOutput struct {
 	Problems    []inspect.Problem `json:"problems,omitempty"`
 	Warnings    []string          `json:"warnings,omitempty"`
 	NextCommand string            `json:"nextCommand,omitempty"`
+	Audit       *printer.Audit    `json:"audit,omitempty"`
 
 	restsOn []string
 }
@@ -110,4 +111,13 @@ func (o KeysOutput) WriteText(p *printer.Page) {
 		p.Linef("Once every API server has it, run:")
 		p.Command(o.NextCommand)
 	}
+}
+
+// Summary implements printer.Row.
+func (o KeysOutput) Summary() (verdict, detail string) { return o.Verdict, printer.First(o.Reasons) }
+
+// InContext implements printer.Row.
+func (o KeysOutput) InContext(flag string) printer.Row {
+	o.NextCommand = printer.WithFlag(o.NextCommand, flag)
+	return o
 }

@@ -13,7 +13,8 @@ type Output struct {
 	Verdict preflight.Verdict `json:"verdict"`
 	CRDs    []checkedCRD      `json:"crds"`
 	// NextCommand carries the plans out, if they are more than an apply and nothing stands in their way.
-	NextCommand string `json:"nextCommand,omitempty"`
+	NextCommand string         `json:"nextCommand,omitempty"`
+	Audit       *printer.Audit `json:"audit,omitempty"`
 }
 
 type checkedCRD struct {
@@ -54,6 +55,26 @@ func NewOutput(reports []preflight.Report, upgrade string) Output {
 		out.NextCommand = upgrade
 	}
 	return out
+}
+
+// Summary implements printer.Row.
+func (o Output) Summary() (verdict, detail string) {
+	var details []string
+	for _, crd := range o.CRDs {
+		if crd.Verdict == o.Verdict {
+			details = append(details, crd.Name+": "+summary(crd))
+		}
+	}
+	return string(o.Verdict), printer.First(details)
+}
+
+// InContext implements printer.Row.
+func (o Output) InContext(flag string) printer.Row {
+	o.NextCommand, o.CRDs = printer.WithFlag(o.NextCommand, flag), slices.Clone(o.CRDs)
+	for i, crd := range o.CRDs {
+		o.CRDs[i].Command = printer.WithFlag(crd.Command, flag)
+	}
+	return o
 }
 
 func (c checkedCRD) needsUpgrade() bool {

@@ -73,6 +73,8 @@ type Steps struct {
 	Run func(cmd *cobra.Command, config *rest.Config) (printer.Result, error)
 	// RunOffline stands in for Run where a kubeconfig is not always needed.
 	RunOffline func(cmd *cobra.Command, connect Connect) (printer.Result, error)
+	// ManyClusters adds --contexts. The command then runs several times at once, and its results are printer.Rows.
+	ManyClusters bool
 }
 
 // Connect reads the kubeconfig.
@@ -93,8 +95,12 @@ func (s Steps) run(cmd *cobra.Command, connect Connect) (printer.Result, error) 
 func (e Env) Bind(cmd *cobra.Command, steps Steps) *cobra.Command {
 	var format string
 	addChoice(cmd, &format, "output", "o", "Print the result as json or yaml.", "json", "yaml")
+	var contexts contextFlags
+	if steps.ManyClusters {
+		contexts.addFlags(cmd)
+	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if exit := exitFor(e.run(cmd, args, steps, format), cmd.Context().Err() != nil); exit.Code != ExitOK {
+		if exit := exitFor(e.run(cmd, args, steps, format, contexts), cmd.Context().Err() != nil); exit.Code != ExitOK {
 			return exit
 		}
 		return nil
@@ -102,7 +108,11 @@ func (e Env) Bind(cmd *cobra.Command, steps Steps) *cobra.Command {
 	return cmd
 }
 
-func (e Env) run(cmd *cobra.Command, args []string, steps Steps, format string) error {
+func (e Env) run(cmd *cobra.Command, args []string, steps Steps, format string, flags contextFlags) error {
+	contexts, err := flags.resolve(cmd, e.kubeconfig)
+	if err != nil {
+		return Exit{ExitUsage, err}
+	}
 	if steps.Complete != nil {
 		if err := steps.Complete(cmd, args); err != nil && errors.Is(err, context.Cause(cmd.Context())) {
 			return err
@@ -110,7 +120,12 @@ func (e Env) run(cmd *cobra.Command, args []string, steps Steps, format string) 
 			return Exit{ExitUsage, err}
 		}
 	}
-	result, err := steps.run(cmd, e.restConfig)
+	var result printer.Result
+	if contexts != nil {
+		result, err = e.runOnEach(cmd, steps, contexts)
+	} else {
+		result, err = steps.run(cmd, e.restConfig)
+	}
 	if result == nil {
 		return err
 	}

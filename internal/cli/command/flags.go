@@ -124,13 +124,14 @@ func (f *EngineFlags) Complete(env Env, etcd EtcdFlags) (err error) {
 type SpecFlags struct {
 	maxQPS, deadline, ttl                int32
 	managedFields, mutation, subresource string
-	minAssurance, pruning                string
+	minAssurance, pruning, pace          string
 	suspend                              bool
 }
 
 func (f *SpecFlags) AddFlags(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.Int32Var(&f.maxQPS, "max-qps", 0, "Limit requests a second: for the whole run here, and for each submitted migration.")
+	AddChoice(cmd, &f.pace, "pace", "Whether to give up some rate to keep other clients' latency low", "Fast", "Gentle")
 	AddChoice(cmd, &f.managedFields, "managed-fields", "Which managedFields entries move to the storage version", "Auto", "Relabel", "Keep")
 	AddChoice(cmd, &f.mutation, "mutation", "Whether admission may change an object during the write", "Auto", "Allow", "Refuse")
 	AddChoice(cmd, &f.pruning, "pruning", "Whether an object that would lose a field is saved and written, or fails", "Auto", "Refuse")
@@ -153,6 +154,7 @@ func (f *SpecFlags) ApplyTo(spec *svmv1.StorageVersionMigrationSpec, given func(
 	}
 	for flag, set := range map[string]func(){
 		"max-qps":                    func() { spec.MaxQPS = f.maxQPS },
+		"pace":                       func() { spec.Pace = svmv1.Pace(f.pace) },
 		"managed-fields":             func() { spec.ManagedFields = svmv1.ManagedFieldsPolicy(f.managedFields) },
 		"mutation":                   func() { spec.Mutation = svmv1.MutationPolicy(f.mutation) },
 		"pruning":                    func() { spec.Pruning = svmv1.PruningPolicy(f.pruning) },

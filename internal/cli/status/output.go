@@ -3,14 +3,10 @@ package status
 import (
 	"fmt"
 	"slices"
-	"strconv"
-	"strings"
 
 	"github.com/svm-controller/svm-controller/internal/cli/printer"
-	"github.com/svm-controller/svm-controller/internal/encryption"
 	"github.com/svm-controller/svm-controller/internal/migrate"
 	"github.com/svm-controller/svm-controller/internal/status"
-	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 )
 
 // Output is what the command prints.
@@ -79,6 +75,7 @@ type serverStatus struct {
 	KeysWritten   []string `json:"keysWritten,omitempty"`
 	KMSKeyIDs     []string `json:"kmsKeyIDHashes,omitempty"`
 	FailedReloads int      `json:"failedReloads,omitempty"`
+	printer.ServerSettings
 }
 
 // NewOutput returns the output for a result.
@@ -113,37 +110,47 @@ func NewOutput(r status.Result) Output {
 	for _, s := range r.Servers.Reached {
 		o.APIServers.Reached = append(o.APIServers.Reached, serverStatus{
 			Name: s.Name, Encrypts: s.Encrypts, ConfigHash: s.ConfigHash, KeysWritten: s.KeysWritten, KMSKeyIDs: s.KMSKeyIDHashes, FailedReloads: s.FailedReloads,
+			ServerSettings: printer.NewServerSettings(s.StartedAt, s.Settings),
 		})
 	}
 	return o
 }
 
-func (o Output) WriteText(p *printer.Page) {
-	if rows := o.rows(); len(rows) > 0 {
-		p.Table([]string{"RESOURCE", "STORAGE", "OLD STORED", "OBJECTS", "MANAGERS ON OLD VERSIONS", "MIGRATION"}, rows)
-		p.Blank()
+// Summary implements printer.Row.
+func (o Output) Summary() (verdict, detail string) {
+	var details []string
+	for _, server := range o.APIServers.NotReady {
+		details = append(details, server.Name+" is not ready")
 	}
-	o.APIServers.writeText(p)
+	for _, u := range o.Unlistable {
+		details = append(details, u.Resource+" cannot be listed")
+	}
 	for _, crd := range o.CRDs {
-		crd.writeWarnings(p)
-	}
-	p.Warnings(o.Warnings...)
-	for _, m := range o.Migrations {
-		if m.Reason != svmv1.ReasonRewriting {
-			p.Linef("%s: %s: %s", m.Name, m.Reason, m.Message)
+		if len(crd.Faults) > 0 {
+			details = append(details, crd.Name+": "+crd.Faults[0].Message)
 		}
 	}
-	o.writeFaults(p)
-	switch {
-	case o.stale > 0:
-		p.Coloredf(printer.Yellow, "%d of %s to migrate. Run:", o.stale, printer.Counted(o.CRDsChecked, "CRD"))
-		p.Command("kubectl svm migrate --stale")
-	case o.incomplete():
-		p.Coloredf(printer.Yellow, "Not every CRD could be read, so it is not known whether one needs migrating.")
-	case o.unhealthy(), o.needsRepair(true):
-	default:
-		p.Coloredf(printer.Green, "No CRD has an old stored version (%d checked).", o.CRDsChecked)
+	if o.APIServers.Disagree {
+		details = append(details, "the API servers have different keys")
 	}
+	switch {
+	case len(details) > 0:
+		return "NeedsAttention", printer.First(details)
+	case o.NeedsMigration:
+		return "NeedsMigration", fmt.Sprintf("%d of %s to migrate", o.stale, printer.Counted(o.CRDsChecked, "CRD"))
+	case o.incomplete():
+		return "Unknown", "not every CRD could be read"
+	}
+	return "Current", fmt.Sprintf("no CRD has an old stored version (%d checked)", o.CRDsChecked)
+}
+
+// InContext implements printer.Row.
+func (o Output) InContext(flag string) printer.Row {
+	o.CRDs = slices.Clone(o.CRDs)
+	for i, crd := range o.CRDs {
+		o.CRDs[i].Command = printer.WithFlag(crd.Command, flag)
+	}
+	return o
 }
 
 func (o Output) incomplete() bool {
@@ -152,99 +159,8 @@ func (o Output) incomplete() bool {
 
 func (o Output) unhealthy() bool { return len(o.Unlistable)+len(o.APIServers.NotReady) > 0 }
 
-func (o Output) writeFaults(p *printer.Page) {
-	for _, server := range o.APIServers.NotReady {
-		p.Coloredf(printer.Red, "Not ready: %s fails %s.", server.Name, strings.Join(server.Checks, ", "))
-	}
-	for _, u := range o.Unlistable {
-		p.Coloredf(printer.Red, "%s cannot be listed: %s", u.Resource, u.Error)
-	}
-	if o.unhealthy() {
-		p.Linef("To see which stored values cannot be read, and which key or version they need, run:")
-		p.Command("kubectl svm inspect --etcd-servers URL --encryption-config FILE")
-	}
-}
-
 func (o Output) needsRepair(orMay bool) bool {
 	return slices.ContainsFunc(o.CRDs, func(crd crdStatus) bool {
 		return slices.ContainsFunc(crd.Faults, func(f fault) bool { return orMay || !f.Suspected })
 	})
-}
-
-func (c crdStatus) writeWarnings(p *printer.Page) {
-	if c.Error != "" && c.LostVersion == "" {
-		p.Coloredf(printer.Yellow, "Warning: the objects of %s could not be read: %s", c.Name, c.Error)
-	}
-	for _, f := range c.Faults {
-		shade := printer.Red
-		if f.Suspected {
-			shade = printer.Yellow
-		}
-		p.Coloredf(shade, "%s: %s.", c.Name, f.Message)
-	}
-	if c.Command != "" {
-		p.Command(c.Command)
-	}
-}
-
-func (o Output) rows() [][]string {
-	var submitted printer.Grouped
-	for _, m := range o.Migrations {
-		submitted.Add(m.Resource, strings.TrimSpace(fmt.Sprintf("%s %s %s", m.Name, m.Phase, m.Progress)))
-	}
-	list := func(items []string) string { return printer.OrNone(strings.Join(items, ", ")) }
-	var rows [][]string
-	for _, crd := range o.CRDs {
-		rows = append(rows, []string{
-			crd.Name, crd.StorageVersion, list(crd.OldVersions), printer.Number(crd.Error == "", crd.Objects),
-			describeManagers(crd.OldManagers), list(submitted.Names[crd.Name]),
-		})
-		delete(submitted.Names, crd.Name)
-	}
-	for _, resource := range submitted.Texts {
-		if names := submitted.Names[resource]; names != nil {
-			rows = append(rows, []string{resource, printer.None, printer.None, printer.None, printer.None, list(names)})
-		}
-	}
-	return rows
-}
-
-// describeManagers returns, for example, "v1alpha2: flux, helm".
-func describeManagers(managers []oldManager) string {
-	var byVersion printer.Grouped
-	for _, manager := range managers {
-		version := manager.Version
-		if manager.Removed {
-			version += " (removed)"
-		}
-		byVersion.Add(version, manager.Manager)
-	}
-	var parts []string
-	for _, version := range byVersion.Texts {
-		names := byVersion.Names[version]
-		parts = append(parts, version+": "+printer.Examples(names, len(names)))
-	}
-	return printer.OrNone(strings.Join(parts, "; "))
-}
-
-func (s serversStatus) writeText(p *printer.Page) {
-	if slices.ContainsFunc(s.Reached, func(server serverStatus) bool { return server.Encrypts }) {
-		var rows [][]string
-		for _, server := range s.Reached {
-			rows = append(rows, []string{
-				server.Name, printer.OrNone(encryption.ShortHash(server.ConfigHash)),
-				printer.OrNone(strings.Join(server.KeysWritten, ", ")), strconv.Itoa(server.FailedReloads),
-			})
-		}
-		p.Table([]string{"API SERVER", "ENCRYPTION CONFIG", "KEYS WRITTEN SINCE START", "FAILED RELOADS"}, rows)
-		p.Linef("kubectl svm verify counts the objects under each key.")
-	} else if len(s.Reached) > 0 {
-		p.Linef("%s reached, with no sign of encryption at rest.", printer.Counted(len(s.Reached), "API server"))
-	}
-	if s.Disagree {
-		p.Warnings("the API servers have different encryption configurations or KMS keys.")
-	}
-	if s.Gap != "" {
-		p.Coloredf(printer.Yellow, "Not every API server could be checked: %s", s.Gap)
-	}
 }

@@ -19,7 +19,7 @@ func New(env command.Env) *cobra.Command {
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	gate := cmd.Flags().Bool("exit-code", false, "Exit with 1 if a CRD needs migrating or repair, and with 3 if something cannot be listed or an API server is not ready.")
-	return env.Bind(cmd, command.Steps{Run: func(cmd *cobra.Command, config *rest.Config) (printer.Result, error) {
+	return env.Bind(cmd, command.Steps{ManyClusters: true, Run: func(cmd *cobra.Command, config *rest.Config) (printer.Result, error) {
 		result, err := status.Run(cmd.Context(), config)
 		if err != nil {
 			return nil, err

@@ -22,6 +22,7 @@ type Output struct {
 	Keys       *keys              `json:"keys,omitempty"`
 	StalePaths []string           `json:"stalePaths,omitempty"`
 	Warnings   []string           `json:"warnings,omitempty"`
+	Audit      *printer.Audit     `json:"audit,omitempty"`
 
 	wholeFile bool
 }

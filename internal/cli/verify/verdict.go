@@ -99,3 +99,20 @@ func (o Output) whatIsSafe() string {
 	}
 	return fmt.Sprintf("Safe to drop the old keys for %s: %s.", what, strings.Join(canGo, ", "))
 }
+
+// Summary implements printer.Row.
+func (o Output) Summary() (verdict, detail string) {
+	reasons := o.Reasons
+	for _, finding := range o.Resources {
+		for _, reason := range finding.Reasons {
+			reasons = append(reasons, finding.Resource+": "+reason)
+		}
+	}
+	if len(reasons) == 0 {
+		return o.Verdict, o.whatIsSafe()
+	}
+	return o.Verdict, printer.First(reasons)
+}
+
+// InContext implements printer.Row.
+func (o Output) InContext(string) printer.Row { return o }

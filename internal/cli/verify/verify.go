@@ -3,18 +3,24 @@ package verify
 
 import (
 	"errors"
+	"fmt"
 
 	"github.com/spf13/cobra"
 	"k8s.io/client-go/rest"
 
+	"github.com/svm-controller/svm-controller/internal/assurance"
 	"github.com/svm-controller/svm-controller/internal/catalog"
 	"github.com/svm-controller/svm-controller/internal/cli/command"
 	"github.com/svm-controller/svm-controller/internal/cli/printer"
+	"github.com/svm-controller/svm-controller/internal/keycheck"
 	"github.com/svm-controller/svm-controller/internal/migrate"
+	"github.com/svm-controller/svm-controller/internal/provenance"
 	"github.com/svm-controller/svm-controller/internal/selection"
 	"github.com/svm-controller/svm-controller/internal/svmclient"
 	"github.com/svm-controller/svm-controller/internal/verify"
 )
+
+var errNoSubject = errors.New("say what to verify: RESOURCE... or --encryption-config")
 
 type options struct {
 	env    command.Env
@@ -32,6 +38,7 @@ func New(env command.Env) *cobra.Command {
 		Short: "Say whether the old key or version is safe to drop, without writing anything",
 		Long: `Count the objects under each key, and say which keys can go and which must stay.
 With --etcd-servers, count storage versions too. Nothing is written.
+On a control-plane machine, it can find the API servers' EncryptionConfiguration by itself.
 
 Exit codes: 0 safe; 1 not safe; 2 wrong usage; 3 unknown.`,
 		Example: `  kubectl svm verify secrets --key k2
@@ -43,7 +50,7 @@ Exit codes: 0 safe; 1 not safe; 2 wrong usage; 3 unknown.`,
 	o.keys.AddFlags(cmd)
 	o.etcd.AddFlags(cmd.Flags())
 	command.AddUseKMS(cmd, &o.useKMS)
-	return env.Bind(cmd, command.Steps{Complete: o.Complete, Run: o.Run})
+	return env.Bind(cmd, command.Steps{Complete: o.Complete, Run: o.Run, ManyClusters: true})
 }
 
 func (o *options) Complete(cmd *cobra.Command, args []string) error {
@@ -56,13 +63,13 @@ func (o *options) Complete(cmd *cobra.Command, args []string) error {
 
 func (o *options) Validate() error {
 	switch {
-	case len(o.names) == 0 && o.keys.File == nil:
-		return errors.New("say what to verify: RESOURCE... or --encryption-config")
+	case len(o.names) == 0 && o.keys.File == nil && o.keys.Given():
+		return errNoSubject
 	case o.keys.Provider != "" && o.keys.KeyName == "":
 		return errors.New("--provider needs --key")
 	case o.useKMS && (o.keys.File == nil || len(o.etcd.Servers) == 0):
 		return errors.New("--use-kms needs --encryption-config, and --etcd-servers for the values to decrypt")
-	case !o.keys.Given() && len(o.etcd.Servers) == 0:
+	case len(o.names) > 0 && !o.keys.Given() && len(o.etcd.Servers) == 0:
 		return errors.New("name the new key with --key, --kms-key-id or --encryption-config, or give --etcd-servers to verify storage versions")
 	}
 	return o.etcd.Validate()
@@ -72,6 +79,13 @@ func (o *options) Run(cmd *cobra.Command, config *rest.Config) (printer.Result, 
 	if o.useKMS {
 		if err := o.keys.File.ConnectKMS(cmd.Context()).Err(); err != nil {
 			return nil, err
+		}
+	}
+	file := o.keys.File
+	if len(o.names) == 0 && file == nil {
+		var err error
+		if file, err = keycheck.LoadedFile(provenance.Servers(cmd.Context(), config, o.env.Clock)); err != nil {
+			return nil, command.Exit{Code: command.ExitUsage, Cause: fmt.Errorf("%w. %w", errNoSubject, err)}
 		}
 	}
 	resolver, err := selection.NewResolver(config, o.env.Warn)
@@ -87,12 +101,14 @@ func (o *options) Run(cmd *cobra.Command, config *rest.Config) (printer.Result, 
 		return nil, err
 	}
 	report, err := verify.Run(cmd.Context(), config, verify.Options{
-		Resources: resources, Expect: o.keys.Expectation(), File: o.keys.File, Etcd: o.etcd, Clock: o.env.Clock,
+		Resources: resources, Expect: o.keys.Expectation(), File: file, Etcd: o.etcd, Clock: o.env.Clock,
 		WriteKeyProofs: migrate.WriteKeyProofs(cmd.Context(), client, o.env.Clock.Now()),
 		Starting:       func(r catalog.Resource) { o.env.Note("Counting " + r.String()) },
 	})
 	if err != nil {
 		return nil, err
 	}
-	return NewOutput(report, len(o.names) == 0), command.ExitForSafety(report.Verdict)
+	out := NewOutput(report, len(o.names) == 0)
+	out.Audit = o.env.Audit(cmd, config, func() assurance.Coverage { return report.Coverage })
+	return out, command.ExitForSafety(report.Verdict)
 }

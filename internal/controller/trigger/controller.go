@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -19,10 +18,9 @@ import (
 	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
 
-	"github.com/svm-controller/svm-controller/internal/apiservers"
-	"github.com/svm-controller/svm-controller/internal/catalog"
 	"github.com/svm-controller/svm-controller/internal/controller/derived"
 	"github.com/svm-controller/svm-controller/internal/controller/informer"
+	"github.com/svm-controller/svm-controller/internal/controller/poll"
 	"github.com/svm-controller/svm-controller/internal/svmclient"
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 )
@@ -33,34 +31,38 @@ const Name = "auto-trigger-controller"
 // batchPeriod gathers a burst of events into one write of the record.
 const batchPeriod = 500 * time.Millisecond
 
-// Controller keeps a cluster migrated.
-type Controller struct {
-	options    Options
-	catalog    *catalog.Catalog
-	servers    *apiservers.Pool
-	configMaps corev1client.ConfigMapInterface
-	client     *svmclient.Client
-	migrations cache.SharedIndexInformer
-	crds       crdinformers.CustomResourceDefinitionInformer
-	clock      clock.WithTicker
-	// latest is nil until the first poll.
-	latest atomic.Pointer[polled]
+// Config is what a Controller works with. The caller runs the informers and the poller.
+type Config struct {
+	Options Options
+	// Namespace is where the record is kept.
+	Namespace  string
+	Cluster    *rest.Config
+	Migrations cache.SharedIndexInformer
+	CRDs       crdinformers.CustomResourceDefinitionInformer
+	Poller     *poll.Poller
+	KeyUsage   KeyUsageFunc
+	Clock      clock.WithTicker
 }
 
-// New returns a trigger that keeps its record in namespace. The caller starts the informers.
-func New(options *Options, namespace string, config *rest.Config, migrations cache.SharedIndexInformer,
-	crds crdinformers.CustomResourceDefinitionInformer, clock clock.WithTicker,
-) (*Controller, error) {
-	discovery, catalogErr := catalog.New(config)
-	core, coreErr := corev1client.NewForConfig(config)
-	client, clientErr := svmclient.New(config)
-	if err := errors.Join(catalogErr, coreErr, clientErr); err != nil {
+// Controller keeps a cluster migrated.
+type Controller struct {
+	Config
+	configMaps corev1client.ConfigMapInterface
+	client     *svmclient.Client
+	polls      <-chan struct{}
+	keys       *keyChecks
+}
+
+// New returns a trigger.
+func New(config Config) (*Controller, error) {
+	core, coreErr := corev1client.NewForConfig(config.Cluster)
+	client, clientErr := svmclient.New(config.Cluster)
+	if err := errors.Join(coreErr, clientErr); err != nil {
 		return nil, err
 	}
-	crds.Informer() // A factory starts only the informers that were asked for.
 	return &Controller{
-		options: *options, catalog: discovery, servers: apiservers.NewPool(config, clock), configMaps: core.ConfigMaps(namespace),
-		client: client, migrations: migrations, crds: crds, clock: clock,
+		Config: config, configMaps: core.ConfigMaps(config.Namespace), client: client, polls: config.Poller.Subscribe(),
+		keys: newKeyChecks(config.KeyUsage, config.Clock, min(config.Options.PollPeriod, disagreementPeriod)),
 	}, nil
 }
 
@@ -69,17 +71,17 @@ func (c *Controller) Run(ctx context.Context) error {
 	// The queue has one key, because every pass decides for the whole cluster.
 	queue := workqueue.NewTypedRateLimitingQueueWithConfig(
 		workqueue.NewTypedItemExponentialFailureRateLimiter[string](time.Second, time.Minute),
-		workqueue.TypedRateLimitingQueueConfig[string]{Clock: c.clock})
+		workqueue.TypedRateLimitingQueueConfig[string]{Clock: c.Clock})
 	defer queue.ShutDown()
 	context.AfterFunc(ctx, queue.ShutDown)
 	wake := func() { queue.AddAfter(recordName, batchPeriod) }
 
-	stopCRDs, err := informer.Watch(c.crds.Informer(), func(*apiextensionsv1.CustomResourceDefinition) { wake() })
+	stopCRDs, err := informer.Watch(c.CRDs.Informer(), func(*apiextensionsv1.CustomResourceDefinition) { wake() })
 	if err != nil {
 		return err
 	}
 	defer stopCRDs()
-	stopMigrations, err := informer.Watch(c.migrations, func(migration *svmv1.StorageVersionMigration) {
+	stopMigrations, err := informer.Watch(c.Migrations, func(migration *svmv1.StorageVersionMigration) {
 		if isOwn(migration) {
 			wake()
 		}
@@ -88,13 +90,24 @@ func (c *Controller) Run(ctx context.Context) error {
 		return err
 	}
 	defer stopMigrations()
-	if !cache.WaitForCacheSync(ctx.Done(), c.migrations.HasSynced, c.crds.Informer().HasSynced) {
+	if !cache.WaitForCacheSync(ctx.Done(), c.Migrations.HasSynced, c.CRDs.Informer().HasSynced) {
 		return nil
 	}
 
 	var background sync.WaitGroup
 	defer background.Wait()
-	background.Go(func() { c.keepPolling(ctx, wake) })
+	defer c.keys.forget()
+	background.Go(func() {
+		for {
+			select {
+			case <-c.polls:
+			case <-c.keys.finished:
+			case <-ctx.Done():
+				return
+			}
+			wake()
+		}
+	})
 	for key, done := queue.Get(); !done; key, done = queue.Get() {
 		wakeAt, err := c.pass(ctx)
 		if err == nil {
@@ -104,7 +117,7 @@ func (c *Controller) Run(ctx context.Context) error {
 			queue.AddRateLimited(key)
 		}
 		if !wakeAt.IsZero() {
-			queue.AddAfter(key, wakeAt.Sub(c.clock.Now()))
+			queue.AddAfter(key, wakeAt.Sub(c.Clock.Now()))
 		}
 		queue.Done(key)
 	}
@@ -113,21 +126,25 @@ func (c *Controller) Run(ctx context.Context) error {
 
 // pass gathers, decides and acts.
 func (c *Controller) pass(ctx context.Context) (wakeAt time.Time, err error) {
-	latest := c.latest.Load()
+	latest := c.Poller.Latest()
 	if latest == nil {
 		return time.Time{}, nil
 	}
-	seen, err := c.gather(*latest)
+	seen, err := c.gather(polledIn(latest))
 	if err != nil {
 		return time.Time{}, err
 	}
 	var next plan
 	if err := updateRecord(ctx, c.configMaps, func(current record) record {
-		next = decide(current, seen, &c.options)
+		next = decide(current, seen, &c.Options)
 		return next.record
 	}); err != nil {
 		return time.Time{}, err
 	}
+	if next.keysChanged {
+		c.keys.forget()
+	}
+	c.keys.keepOnly(ctx, next.check)
 	var problems []error
 	for _, migration := range next.delete {
 		problems = append(problems, derived.Delete(ctx, c.client, migration))
@@ -140,15 +157,15 @@ func (c *Controller) pass(ctx context.Context) (wakeAt time.Time, err error) {
 
 func (c *Controller) gather(latest polled) (facts, error) {
 	seen := facts{
-		now: c.clock.Now(), nonce: string(uuid.NewUUID()), polled: latest,
+		now: c.Clock.Now(), nonce: string(uuid.NewUUID()), polled: latest, keyUsage: c.keys.results(),
 		crds: map[string]crdFacts{}, migrations: map[string]*svmv1.StorageVersionMigration{},
 	}
-	for _, migration := range derived.CreatedBy(c.migrations.GetStore(), Name) {
+	for _, migration := range derived.CreatedBy(c.Migrations.GetStore(), Name) {
 		if isOwn(migration) {
 			seen.migrations[migration.Name] = migration
 		}
 	}
-	crds, err := c.crds.Lister().List(labels.Everything())
+	crds, err := c.CRDs.Lister().List(labels.Everything())
 	for _, crd := range crds {
 		seen.crds[crd.Name] = factsOf(crd)
 	}

@@ -23,6 +23,9 @@ type plan struct {
 	record record
 	create []*svmv1.StorageVersionMigration
 	delete []*svmv1.StorageVersionMigration
+	// check has the resources whose keys are in question. If keysChanged, earlier checks no longer count.
+	check       []string
+	keysChanged bool
 	// wakeAt is when a retry or a clean-up falls due, if ever.
 	wakeAt time.Time
 }
@@ -39,6 +42,7 @@ func decide(previous record, seen facts, options *Options) plan {
 	p.noticeStorageVersions()
 	p.noticeInstall(previous.isNew())
 	p.noticeEncryption()
+	p.takeKeyChecks()
 	for resource := range p.record.Started {
 		p.review(resource)
 	}
@@ -72,16 +76,45 @@ func (p *planner) noticeInstall(first bool) {
 	}
 }
 
-// noticeEncryption owes every resource, even one that is not served just now: the API does not say which are encrypted.
+// noticeEncryption puts the keys of every resource in question, even of one that is not served just now: the API does not say which are encrypted.
 func (p *planner) noticeEncryption() {
 	if p.encryption == nil {
 		return
 	}
 	next, changed := p.encryption.after(p.record.Encryption)
-	p.record.Encryption = &next
+	p.record.Encryption, p.keysChanged = &next, changed
 	if changed {
 		for _, resource := range p.known() {
-			p.owe(resource, causeEncryption)
+			digest := derived.Digest(resource)
+			p.record.Waiting[digest] = cmp.Or(p.record.Waiting[digest], causeKeyCheck) // Any other cause migrates it anyway.
+		}
+	}
+	if changed || next.Disagreed {
+		p.keyUsage = nil
+	}
+}
+
+// takeKeyChecks settles the questions that need no new migration.
+func (p *planner) takeKeyChecks() {
+	for resource, usage := range p.keyUsage {
+		digest, key := derived.Digest(resource), svmv1.Encryption(usage.WriteKey)
+		if p.record.Waiting[digest] != causeKeyCheck {
+			continue
+		}
+		current, started := p.record.Started[resource]
+		migration, finished := p.finished(current)
+		switch succeeded := finished && migration.Status.Phase == svmv1.PhaseSucceeded; {
+		case started && !succeeded && (current.Key == key || current.Key == svmv1.Encryption{}):
+			if delete(p.record.Waiting, digest); !usage.Current && current.Cause == causeStoredVersions {
+				current.Cause = causeEncryption // A trim by someone else must not end it.
+			}
+			p.record.Started[resource] = current
+		case started && !succeeded: // It would wait for ever for its key.
+			p.shelve(resource, current)
+		case usage.Current:
+			delete(p.record.Waiting, digest)
+		default:
+			delete(p.record.Started, resource)
 		}
 	}
 }
@@ -90,6 +123,14 @@ func (p *planner) noticeEncryption() {
 func (p *planner) owe(resource string, why cause) {
 	delete(p.record.Started, resource)
 	p.record.Waiting[derived.Digest(resource)] = why
+}
+
+// shelve turns an attempt back into waiting work. By its turn, the key may be another.
+func (p *planner) shelve(resource string, current attempt) {
+	if current.Cause == causeEncryption && current.Key != (svmv1.Encryption{}) {
+		current.Cause = causeKeyCheck
+	}
+	p.owe(resource, current.Cause)
 }
 
 // review closes, retries or shelves a resource's attempt.
@@ -104,15 +145,15 @@ func (p *planner) review(resource string) {
 	case selfEvident && (!p.wanted(resource) || (!crd.stale && (finished || migration == nil))):
 		delete(p.record.Started, resource)
 	case !p.wanted(resource):
-		p.owe(resource, current.Cause)
+		p.shelve(resource, current)
 	case !finished: // A running migration follows a moving storage version by itself.
 		current.Target = crd.storageVersion
 		p.record.Started[resource] = current
 	case current.Target != crd.storageVersion:
-		p.start(resource, current.Cause, 0)
+		p.start(resource, attempt{Cause: current.Cause, Key: current.Key})
 	// After a success, this wait also lets the CRD cache catch up with the trim.
 	case p.due(finishedAt(migration).Add(p.options.backoff(current.Failures))):
-		p.start(resource, current.Cause, current.Failures+1)
+		p.start(resource, attempt{Cause: current.Cause, Key: current.Key, Failures: current.Failures + 1})
 	}
 }
 
@@ -128,23 +169,33 @@ func (p *planner) admit() {
 	for _, resource := range p.known() {
 		digest := derived.Digest(resource)
 		why, waiting := p.record.Waiting[digest]
+		next, ready := attempt{Cause: why}, waiting
+		if why == causeKeyCheck {
+			usage, checked := p.keyUsage[resource]
+			next, ready, waiting = attempt{Cause: causeEncryption, Key: svmv1.Encryption(usage.WriteKey)}, checked && !usage.Current, !usage.Current
+		}
 		_, started := p.record.Started[resource]
-		due := p.crds[resource].stale || (waiting && unfinished < maxUnfinished)
-		switch {
-		case due && !started && p.wanted(resource) && len(p.record.Started) < maxStarted:
-			p.start(resource, cmp.Or(why, causeStoredVersions), 0)
+		switch mayStart, stale := !started && p.wanted(resource) && len(p.record.Started) < maxStarted, p.crds[resource].stale; {
+		case mayStart && ready && (stale || unfinished < maxUnfinished):
+			p.start(resource, next)
+			unfinished, waiting = unfinished+1, false
+		case mayStart && stale:
+			p.start(resource, attempt{Cause: causeStoredVersions})
 			unfinished++
-		case waiting:
+		}
+		if waiting {
 			stillWaiting[digest] = why
+		}
+		if waiting && why == causeKeyCheck && p.wanted(resource) && !cmp.Or(p.record.Encryption, &encryption{}).Disagreed {
+			p.check = append(p.check, resource)
 		}
 	}
 	p.record.Waiting = stillWaiting
 }
 
-func (p *planner) start(resource string, why cause, failures int) {
-	p.record.Started[resource] = attempt{
-		Migration: migrationName(resource, p.nonce), Cause: why, Target: p.crds[resource].storageVersion, Failures: failures,
-	}
+func (p *planner) start(resource string, next attempt) {
+	next.Migration, next.Target = migrationName(resource, p.nonce), p.crds[resource].storageVersion
+	p.record.Started[resource] = next
 }
 
 func (p *planner) planCreates() {

@@ -1,6 +1,7 @@
 package trigger
 
 import (
+	stdcmp "cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -15,6 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
+	"github.com/svm-controller/svm-controller/pkg/migrator"
 )
 
 const widgets = "widgets.example.com"
@@ -25,10 +27,13 @@ type world struct {
 	record  record
 	options *Options
 	passes  int
+	// writeKey is that of every resource, and storedUnder has the key of those that are not under k1.
+	writeKey    string
+	storedUnder map[string]string
 }
 
 func newWorld() *world {
-	return &world{options: NewOptions(), facts: facts{
+	return &world{options: NewOptions(), writeKey: "k1", storedUnder: map[string]string{}, facts: facts{
 		now: time.Unix(1e9, 0),
 		polled: polled{
 			builtins:   map[string]string{"secrets": "s1", "events": "e1", "deployments.apps": "d1"},
@@ -45,6 +50,12 @@ func (w *world) pass() (actions []string) {
 	w.nonce = fmt.Sprint(w.passes)
 	next := decide(w.record, w.facts, w.options)
 	w.record = next.record
+	unchecked := next.keysChanged || slices.ContainsFunc(next.check, func(resource string) bool { _, checked := w.keyUsage[resource]; return !checked })
+	w.keyUsage = map[string]migrator.KeyUsage{}
+	for _, resource := range next.check {
+		current := stdcmp.Or(w.storedUnder[resource], "k1") == w.writeKey
+		w.keyUsage[resource] = migrator.KeyUsage{Current: current, Stale: !current, WriteKey: migrator.Encryption{KeyName: w.writeKey}}
+	}
 	for _, migration := range next.delete {
 		delete(w.migrations, migration.Name)
 		actions = append(actions, "-"+resourceOf(migration))
@@ -52,6 +63,9 @@ func (w *world) pass() (actions []string) {
 	for _, migration := range next.create {
 		w.migrations[migration.Name] = migration
 		actions = append(actions, "+"+resourceOf(migration))
+	}
+	if unchecked {
+		actions = append(actions, w.pass()...)
 	}
 	return actions
 }
@@ -63,13 +77,17 @@ func finish(phase svmv1.Phase) event {
 		for _, migration := range w.migrations {
 			if !migration.Status.Phase.Finished() {
 				migration.Status.Phase, migration.Status.CompletionTime = phase, &metav1.Time{Time: w.now}
+				if phase == svmv1.PhaseSucceeded && migration.Spec.Encryption != nil {
+					w.storedUnder[resourceOf(migration)] = migration.Spec.Encryption.KeyName
+				}
 			}
 		}
 	}
 }
 
 func wait(d time.Duration) event   { return func(w *world) { w.now = w.now.Add(d) } }
-func key(hash string) event        { return func(w *world) { w.encryption = &encryption{ConfigHash: hash} } }
+func key(name string) event        { return both(file(name), func(w *world) { w.writeKey = name }) }
+func file(hash string) event       { return func(w *world) { w.encryption = &encryption{ConfigHash: hash} } }
 func apps(hash string) event       { return func(w *world) { w.builtins["deployments.apps"] = hash } }
 func becomes(state crdFacts) event { return func(w *world) { w.crds[widgets] = state } }
 
@@ -137,7 +155,10 @@ func TestDecide(t *testing.T) {
 			{nothing, ""}, {apps("d2"), "+deployments.apps"}, {succeed, ""}, {wait(23 * time.Hour), ""}, {wait(time.Hour), "-deployments.apps"}},
 		"a verdict is taken in before its clean-up": {
 			{nothing, ""}, {apps("d2"), "+deployments.apps"}, {both(succeed, wait(48*time.Hour)), "-deployments.apps"}},
-		"a key change covers everything": {{nothing, ""}, {key("k2"), everything}, {succeed, ""}},
+		"a key change covers everything":                    {{nothing, ""}, {key("k2"), everything}, {succeed, ""}},
+		"a key for reading starts nothing":                  {{nothing, ""}, {file("k1, k2"), ""}, {key("k2"), everything}, {succeed, ""}, {file("k2 alone"), ""}},
+		"nor does it restart a migration":                   {{only("secrets"), ""}, {key("k2"), "+secrets"}, {file("k2, k3"), ""}, {fail, ""}, {file("k2, k4"), ""}, {wait(time.Minute), "+secrets"}},
+		"a return to the old key ends the wait for the new": {{only("secrets"), ""}, {key("k2"), "+secrets"}, {key("k1"), "-secrets"}},
 		"a key change reaches a group that was down": {
 			{only("*.apps"), ""}, {both(appsDown, key("k2")), ""}, {apps("d1"), "+deployments.apps"}},
 		"a key change is remembered for an excluded resource": {

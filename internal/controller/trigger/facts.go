@@ -8,8 +8,10 @@ import (
 	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 
+	"github.com/svm-controller/svm-controller/internal/controller/poll"
 	"github.com/svm-controller/svm-controller/internal/crd"
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
+	"github.com/svm-controller/svm-controller/pkg/migrator"
 )
 
 // OptOutAnnotation, set to "false" on a CRD, keeps it from being migrated automatically.
@@ -22,6 +24,8 @@ type facts struct {
 	nonce string
 	polled
 	crds map[string]crdFacts
+	// keyUsage has the results of the checks that began after the last recorded change of keys.
+	keyUsage map[string]migrator.KeyUsage
 	// migrations are the trigger's own, by name.
 	migrations map[string]*svmv1.StorageVersionMigration
 }
@@ -32,6 +36,17 @@ type polled struct {
 	builtins map[string]string
 	// encryption is nil while the API servers cannot be read.
 	encryption *encryption
+}
+
+func polledIn(result *poll.Result) polled {
+	seen := polled{builtins: map[string]string{}}
+	for name, store := range result.Builtins {
+		seen.builtins[name] = store.StorageVersionHash
+	}
+	if result.Servers != nil {
+		seen.encryption = encryptionIn(*result.Servers)
+	}
+	return seen
 }
 
 type crdFacts struct {

@@ -19,13 +19,17 @@ func migrationName(resource, nonce string) string {
 
 func newMigration(resource string, current attempt) *svmv1.StorageVersionMigration {
 	parsed := schema.ParseGroupResource(resource)
-	return &svmv1.StorageVersionMigration{
+	migration := &svmv1.StorageVersionMigration{
 		ObjectMeta: metav1.ObjectMeta{
 			Name:   current.Migration,
 			Labels: map[string]string{derived.CreatedByLabel: Name, causeLabel: string(current.Cause)},
 		},
-		Spec: svmv1.StorageVersionMigrationSpec{Resource: svmv1.Resource{Group: parsed.Group, Resource: parsed.Resource}},
+		Spec: svmv1.StorageVersionMigrationSpec{Resource: svmv1.Resource{Group: parsed.Group, Resource: parsed.Resource}, Pace: svmv1.PaceGentle},
 	}
+	if current.Key != (svmv1.Encryption{}) {
+		migration.Spec.Encryption = &current.Key
+	}
+	return migration
 }
 
 // isOwn is false for a user's copy of an automatic migration, which has its label but another name.

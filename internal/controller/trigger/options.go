@@ -40,7 +40,7 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.BoolVar(&o.MigrateOnInstall, "auto-trigger-migrate-on-install", o.MigrateOnInstall,
 		"Migrate every resource when there is no record of the cluster yet. Otherwise a first install migrates only CRDs with old stored versions.")
 	flags.DurationVar(&o.PollPeriod, "auto-trigger-poll-period", o.PollPeriod,
-		"How often to check built-in storage versions and the encryption state. CRDs are watched, not polled.")
+		"How often to ask the API servers about their keys and storage versions, for the trigger and for the metrics. CRDs are watched, not polled.")
 	flags.DurationVar(&o.Backoff, "auto-trigger-backoff", o.Backoff,
 		"How long to wait before retrying a failed automatic migration. Doubles with each failure.")
 	flags.DurationVar(&o.MaxBackoff, "auto-trigger-max-backoff", o.MaxBackoff,

@@ -12,6 +12,7 @@ import (
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/svm-controller/svm-controller/internal/controller/derived"
+	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 )
 
 const (
@@ -28,6 +29,8 @@ const (
 	causeStorageVersion cause = "StorageVersion"
 	causeEncryption     cause = "Encryption"
 	causeInstall        cause = "Install"
+	// causeKeyCheck only waits: it becomes causeEncryption if the resource turns out to be stale.
+	causeKeyCheck cause = "KeyCheck"
 )
 
 // record is the trigger's memory. A change and the work that it causes are
@@ -50,6 +53,8 @@ type attempt struct {
 	// Target is a CRD's storage version.
 	Target   string `json:"target,omitempty"`
 	Failures int    `json:"failures,omitempty"`
+	// Key is the one that the migration expects.
+	Key svmv1.Encryption `json:"key,omitzero"`
 }
 
 // clone returns a copy that can be edited.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/http"
+	"path"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -56,6 +57,9 @@ func newInjector(t *testing.T, h *harness.T, s subject, random *rand.Rand) *inje
 		heldObject:  "/" + stableNamespace + "/" + s.resource.Resource + "/" + s.name(10+random.IntN(30)),
 		faultRandom: rand.New(rand.NewPCG(random.Uint64(), 0)), faultRate: 0.02 + 0.1*random.Float64(),
 		flags: []string{"--settle-period=2s"},
+	}
+	if random.IntN(2) == 0 { // No window is listed after that of the held object.
+		in.flags, in.heldObject = append(in.flags, "--list-window=30"), path.Join(path.Dir(in.heldObject), s.name(stableObjects-2))
 	}
 	if in.refusing {
 		in.refused.Store(new(s.name(50 + random.IntN(50))))

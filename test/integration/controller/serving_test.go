@@ -1,63 +1,16 @@
 package controller_test
 
 import (
-	"context"
 	"fmt"
-	"io"
 	"net/http"
 	"os/exec"
 	"strings"
 	"sync/atomic"
 	"testing"
 
-	"k8s.io/client-go/rest"
-
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 	"github.com/svm-controller/svm-controller/test/harness"
 )
-
-// endpoint is the HTTPS address of one replica.
-type endpoint int
-
-func newEndpoint(h *harness.T) endpoint {
-	port, err := harness.FreePort()
-	h.Must(err)
-	return endpoint(port)
-}
-
-func (e endpoint) flags(more ...string) []string {
-	return append(more, "--bind-address=127.0.0.1", fmt.Sprintf("--secure-port=%d", e))
-}
-
-// answers returns a check that path gives this code, and a body with all these parts.
-func (e endpoint) answers(token, path string, code int, parts ...string) func(context.Context) error {
-	return func(ctx context.Context) error {
-		// The certificate is self-signed.
-		client, err := rest.HTTPClientFor(&rest.Config{BearerToken: token, TLSClientConfig: rest.TLSClientConfig{Insecure: true}})
-		if err != nil {
-			return err
-		}
-		request, err := http.NewRequestWithContext(ctx, http.MethodGet, fmt.Sprintf("https://127.0.0.1:%d%s", e, path), nil)
-		if err != nil {
-			return err
-		}
-		response, err := client.Do(request)
-		if err != nil {
-			return err
-		}
-		defer func() { _ = response.Body.Close() }()
-		body, err := io.ReadAll(response.Body)
-		if err != nil || response.StatusCode != code {
-			return fmt.Errorf("%s gave %s, want %d (%w)", path, response.Status, code, err)
-		}
-		for _, part := range parts {
-			if !strings.Contains(string(body), part) {
-				return fmt.Errorf("%s lacks %q", path, part)
-			}
-		}
-		return nil
-	}
-}
 
 func TestMainPathEndpointsAndMetrics(t *testing.T) {
 	h := exclusive(t)
@@ -65,20 +18,20 @@ func TestMainPathEndpointsAndMetrics(t *testing.T) {
 	w := staleWidgets(h, n)
 	scraper := h.ControllerConfig().BearerToken // it may get /metrics
 	stranger := h.ServiceAccountConfig("default", "stranger").BearerToken
-	leader, standby := newEndpoint(h), newEndpoint(h)
-	metrics := func(parts ...string) { h.Eventually(leader.answers(scraper, "/metrics", http.StatusOK, parts...)) }
-	h.StartController(leader.flags(append(patient(), "--monitor-grace-period=1h")...)...)
+	leader, standby := h.NewEndpoint(), h.NewEndpoint()
+	metrics := func(parts ...string) { h.Eventually(leader.Answers(scraper, "/metrics", http.StatusOK, parts...)) }
+	h.StartController(leader.Flags(append(patient(), "--monitor-grace-period=1h")...)...)
 	metrics("svm_leader 1\n", fmt.Sprintf("svm_crd_stale_stored_versions{crd=%q} 1\n", w.Name()))
-	h.StartController(standby.flags(patient()...)...)
-	for _, replica := range []endpoint{leader, standby} {
+	h.StartController(standby.Flags(patient()...)...)
+	for _, replica := range []harness.Endpoint{leader, standby} {
 		for _, path := range []string{"/healthz", "/livez", "/readyz"} {
-			h.Eventually(replica.answers("", path, http.StatusOK, "ok"))
+			h.Eventually(replica.Answers("", path, http.StatusOK, "ok"))
 		}
 	}
-	h.Eventually(standby.answers(scraper, "/metrics", http.StatusOK, "svm_leader 0\n"))
-	h.Eventually(leader.answers("", "/metrics", http.StatusForbidden))
-	h.Eventually(leader.answers(stranger, "/metrics", http.StatusForbidden))
-	h.Eventually(leader.answers("not-a-token", "/metrics", http.StatusUnauthorized))
+	h.Eventually(standby.Answers(scraper, "/metrics", http.StatusOK, "svm_leader 0\n"))
+	h.Eventually(leader.Answers("", "/metrics", http.StatusForbidden))
+	h.Eventually(leader.Answers(stranger, "/metrics", http.StatusForbidden))
+	h.Eventually(leader.Answers("not-a-token", "/metrics", http.StatusUnauthorized))
 
 	labels := fmt.Sprintf(`{group=%q,resource="widgets"}`, w.Group)
 	invalid := specOf(w)
@@ -87,7 +40,7 @@ func TestMainPathEndpointsAndMetrics(t *testing.T) {
 	h.Submit(svmv1.StorageVersionMigrationSpec{Resource: svmv1.Resource{Resource: "gadgets"}})
 	name := h.Submit(slowly(w))
 	metricsDuring := func(parts ...string) {
-		h.EventuallyDuring(name, leader.answers(scraper, "/metrics", http.StatusOK, parts...))
+		h.EventuallyDuring(name, leader.Answers(scraper, "/metrics", http.StatusOK, parts...))
 	}
 	metricsDuring(`svm_migrations{phase="Running"} 1`, `svm_migrations{phase="Pending"} 1`, `svm_migrations{phase="Failed"} 1`,
 		`svm_migration_waiting{group="",reason="WaitingForResource",resource="gadgets"} 1`,
@@ -103,7 +56,7 @@ func TestMainPathEndpointsAndMetrics(t *testing.T) {
 	metrics(`svm_migrations{phase="Succeeded"} 1`, "svm_migration_failed"+labels+" 0\n", "svm_objects_remaining"+labels+" 0\n",
 		fmt.Sprintf(`svm_objects_total{group=%q,outcome="rewritten",resource="widgets"} %d`, w.Group, n),
 		fmt.Sprintf("svm_crd_stale_stored_versions{crd=%q} 0\n", w.Name()), fmt.Sprintf("svm_write_duration_seconds_count %d\n", n))
-	if leader.answers(scraper, "/metrics", http.StatusOK, "svm_throttled_seconds_total 0\n")(t.Context()) == nil {
+	if leader.Answers(scraper, "/metrics", http.StatusOK, "svm_throttled_seconds_total 0\n")(t.Context()) == nil {
 		t.Error("maxQPS held the migration back, but no time counts as throttled")
 	}
 }
@@ -111,18 +64,18 @@ func TestMainPathEndpointsAndMetrics(t *testing.T) {
 func TestNotReadyWithoutTheCRD(t *testing.T) {
 	h := exclusive(t)
 	var installed atomic.Bool
-	replica := newEndpoint(h)
+	replica := h.NewEndpoint()
 	controller := startBehind(h, h.StartProxy(func(r *http.Request) harness.Fault {
 		if strings.Contains(r.URL.Path, svmv1.GroupName) && !installed.Load() {
 			return harness.Fail(http.StatusNotFound)
 		}
 		return nil
-	}), replica.flags("--logging-format=json")...)
-	h.Eventually(replica.answers("", "/livez", http.StatusOK))
-	h.Eventually(replica.answers("", "/readyz", http.StatusInternalServerError))
+	}), replica.Flags("--logging-format=json")...)
+	h.Eventually(replica.Answers("", "/livez", http.StatusOK))
+	h.Eventually(replica.Answers("", "/readyz", http.StatusInternalServerError))
 	h.WaitForLog(controller, `"msg":"Waiting for the svm.dev CRD`)
 	installed.Store(true)
-	h.Eventually(replica.answers("", "/readyz", http.StatusOK))
+	h.Eventually(replica.Answers("", "/readyz", http.StatusOK))
 	h.Must(controller.Stop())
 }
 

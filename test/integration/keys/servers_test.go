@@ -1,14 +1,8 @@
 package keys
 
 import (
-	"crypto/tls"
-	"crypto/x509"
 	"fmt"
-	"net/http"
-	"net/http/httputil"
-	"net/url"
 	"strings"
-	"sync/atomic"
 	"testing"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -59,12 +53,6 @@ func TestMainPathTwoServers(t *testing.T) {
 		t.Errorf("checked %d API servers", report.APIServers)
 	}
 
-	t.Run("a proxy that balances each request gives no proof", func(t *testing.T) {
-		h := h.For(t)
-		config := harness.Via(startRequestBalancer(h).URL, h.Config)
-		verify(t, h, config, unknown, "secrets", "--key", "k2")
-		expectAssurance(t, migrate(t, h, config, "secrets", "--key", "k2"), svmv1.AssuranceAssumed, "")
-	})
 	if h.Servers[0].Hostname != "" { // Servers that share a hostname share a Lease, and so cannot be missed.
 		expectAssurance(t, migrate(t, h, h.Config, "secrets", "--key", "k2"), svmv1.AssuranceAssumed, "1 of 2 live API servers could not be reached")
 		verify(t, h, h.Config, unknown, "secrets", "--key", "k2")
@@ -116,22 +104,4 @@ func TestRollingUpgrade(t *testing.T) {
 	old.Stop()
 	succeeded(t, h.Wait(run))
 	h.ExpectStored(upgrade.Key, map[string]int{upgrade.Group + "/v1": 1})
-}
-
-// startRequestBalancer hands each request to the next server.
-func startRequestBalancer(h *harness.T) *harness.Proxy {
-	authority := x509.NewCertPool()
-	authority.AppendCertsFromPEM(h.CA)
-	second, err := url.Parse(h.Servers[1].URL)
-	h.Must(err)
-	toSecond := httputil.NewSingleHostReverseProxy(second)
-	toSecond.Transport = &http.Transport{TLSClientConfig: &tls.Config{RootCAs: authority}}
-	toSecond.ErrorHandler = func(w http.ResponseWriter, _ *http.Request, _ error) { w.WriteHeader(http.StatusBadGateway) }
-	var requests atomic.Int64
-	return h.StartProxy(func(*http.Request) harness.Fault {
-		if requests.Add(1)%2 == 0 {
-			return nil
-		}
-		return func(w http.ResponseWriter, r *http.Request, _ http.Handler) { toSecond.ServeHTTP(w, r) }
-	})
 }

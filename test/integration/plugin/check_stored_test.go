@@ -111,7 +111,7 @@ func TestStatusNamesAVersionThatWasRemovedTooEarly(t *testing.T) {
 		}
 		return nil
 	})
-	expect(t, h.Plugin("status"), 0, w.Name()+": objects are stored in v1", "Put v1 back")
+	expect(t, h.Plugin("status"), 0, w.Name()+": objects are stored in v1", "kubectl svm repair "+w.Name())
 
 	h.UpdateCRD(w.Name(), func(crd *apiextensionsv1.CustomResourceDefinition) { crd.Spec.Versions = w.CRD("v2").Spec.Versions })
 	h.Must(h.WaitServed(t.Context(), w.GVR("v1")))

@@ -37,7 +37,7 @@ func runAdvice(t *testing.T, h *harness.T, release string) {
 
 func TestMainPathCheckMigrateUpgrade(t *testing.T) {
 	t.Parallel()
-	h := shared.For(t)
+	h := harness.New(t, harness.Options{NoAudit: true})
 	for name, w := range map[string]harness.Widgets{"no conversion": {}, "webhook": {Conversion: h.StartConversionWebhook(nil).Conversion}} {
 		t.Run(name, func(t *testing.T) {
 			h := h.For(t)

@@ -36,7 +36,7 @@ func renamingWidgets(h *harness.T, forgetsFor string) harness.Widgets {
 
 func TestCheckFollowsObjectsThroughARemovedWebhook(t *testing.T) {
 	t.Parallel()
-	h := shared.For(t)
+	h := withoutStatus.For(t)
 	w := h.InstallWidgets(renamingWidgets(h, ""))
 	h.SeedWidgets(w, "default", 2)
 	next := w.CRD("v2")
@@ -52,7 +52,7 @@ func TestCheckFollowsObjectsThroughARemovedWebhook(t *testing.T) {
 
 func TestCheckAdvisesARelabelOnlyIfItKeepsOwners(t *testing.T) {
 	t.Parallel()
-	h := shared.For(t)
+	h := withoutStatus.For(t)
 	w := h.InstallWidgets(renamingWidgets(h, ""))
 	apply := func(version, spec string) {
 		h.Kubectl("apply", "--server-side", "--field-manager=helm", "-f", h.WriteFile("widget-*.yaml",
@@ -85,7 +85,7 @@ func TestCheckTriesBothDirectionsOfAWebhook(t *testing.T) {
 	for forgetsFor, want := range map[string]struct{ plain, called int }{"none": {0, 0}, "v1": {1, 1}, "v2": {3, 1}} {
 		t.Run(forgetsFor, func(t *testing.T) {
 			t.Parallel()
-			h := shared.For(t)
+			h := withoutStatus.For(t)
 			w := h.InstallWidgets(renamingWidgets(h, forgetsFor))
 			h.SeedWidgets(w, "default", 2)
 			release, before := writeCRD(h, w.CRD("v2")), h.Stored(w.Prefix())
@@ -102,7 +102,7 @@ func TestCheckTriesBothDirectionsOfAWebhook(t *testing.T) {
 
 func TestCheckRefusesWhatTheServerRefuses(t *testing.T) {
 	t.Parallel()
-	h := shared.For(t)
+	h := withoutStatus.For(t)
 	w := h.InstallWidgets(harness.Widgets{Conversion: h.StartConversionWebhook(nil).Conversion})
 	type definition = apiextensionsv1.CustomResourceDefinition
 	for want, edit := range map[string]func(*definition){
@@ -128,7 +128,7 @@ func TestCheckRefusesWhatTheServerRefuses(t *testing.T) {
 
 func TestCheckForeseesALeftoverCABundle(t *testing.T) {
 	t.Parallel()
-	h := shared.For(t)
+	h := withoutStatus.For(t)
 	w := harness.Widgets{Group: harness.UniqueName("g") + ".example.com", Conversion: h.StartConversionWebhook(nil).Conversion.DeepCopy()}
 	w.Conversion.Webhook.ClientConfig.CABundle = nil
 	h.Kubectl("apply", "--server-side", "-f", writeCRD(h, w.CRD("v1")))
@@ -149,7 +149,7 @@ func TestCheckForeseesALeftoverCABundle(t *testing.T) {
 
 func TestACRDThatIsNotEstablishedDoesNotPassForAbsent(t *testing.T) {
 	t.Parallel()
-	h := shared.For(t)
+	h := withoutStatus.For(t)
 	w := harness.Widgets{Group: harness.UniqueName("g") + ".example.com", Conversion: h.StartConversionWebhook(nil).Conversion.DeepCopy()}
 	w.Conversion.Webhook.ClientConfig.CABundle = []byte("\n")
 	release := writeCRD(h, w.CRD("v1"))

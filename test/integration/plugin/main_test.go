@@ -27,7 +27,14 @@ var shared = harness.Share(harness.Options{}, func(ctx context.Context, c *harne
 	return err
 })
 
-func TestMain(m *testing.M) { os.Exit(shared.Run(m)) }
+// withoutStatus is for check on CRDs with a webhook. status reads those in every version, and check would hear it as a client.
+var withoutStatus = harness.Share(harness.Options{}, nil)
+
+func TestMain(m *testing.M) {
+	code := shared.Run(m)
+	withoutStatus.Close()
+	os.Exit(code)
+}
 
 // migrations is the documented output of migrate, wait and retry.
 type migrations struct {

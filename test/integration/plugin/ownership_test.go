@@ -35,7 +35,7 @@ func appliedWidget(t *testing.T, h *harness.T, w harness.Widgets, spec string) h
 
 func TestMainPathADefaultOfTheNewVersionIsNobodys(t *testing.T) {
 	t.Parallel()
-	h := shared.For(t)
+	h := withoutStatus.For(t)
 	w := appliedWidget(t, h, harness.Widgets{Edit: func(crd *apiextensionsv1.CustomResourceDefinition) {
 		specFields(crd, 1)["speed"] = apiextensionsv1.JSONSchemaProps{Type: "integer", Default: &apiextensionsv1.JSON{Raw: []byte("3")}}
 	}}, `{"size":1}`)
@@ -85,7 +85,7 @@ func TestARelabelNeverLeavesAFieldWithoutItsOwner(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			h := shared.For(t)
+			h := withoutStatus.For(t)
 			w := appliedWidget(t, h, renamedSize(h, c.change), `{"size":7,"color":"blue"}`)
 			expect(t, h.Plugin("migrate", w.Name(), noSettling, "--managed-fields=Relabel"), c.code, c.says)
 
@@ -102,7 +102,7 @@ func TestARelabelNeverLeavesAFieldWithoutItsOwner(t *testing.T) {
 
 func TestMainPathAVersionThatManagedFieldsNameIsNotSafeToDrop(t *testing.T) {
 	t.Parallel()
-	h := shared.For(t)
+	h := withoutStatus.For(t)
 	w := appliedWidget(t, h, harness.Widgets{}, `{"size":1}`)
 	expect(t, h.Plugin("migrate", w.Name(), noSettling, "--managed-fields=Keep"), 0)
 	h.ExpectStored(w.Prefix(), map[string]int{w.APIVersion("v2"): 1})

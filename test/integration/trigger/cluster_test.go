@@ -28,6 +28,7 @@ type cluster struct {
 type record struct {
 	Version    int                        `json:"version"`
 	Encryption map[string]json.RawMessage `json:"encryption"`
+	Waiting    map[string]string          `json:"waiting"`
 	Started    map[string]struct {
 		Failures int `json:"failures"`
 	} `json:"started"`

@@ -43,7 +43,8 @@ func TestMainPathKeyChange(t *testing.T) {
 
 	rotate(harness.AESCBC("k2"))
 	awaitKey("k2")
-	c.expectMigrations("", 4)
+	c.expectMigrations("deployments.apps", 0)
+	c.expectMigrations("secrets", 1)
 
 	controller.Kill()
 	rotate(harness.AESCBC("k3"), harness.AESCBC("k2"))
@@ -55,7 +56,7 @@ func TestMainPathKeyChange(t *testing.T) {
 	rotate(harness.AESCBC("k3"), harness.AESCBC("k2"))
 	c.start(include)
 	c.awaitPass(time.Now())
-	c.expectMigrations("", 8)
+	c.expectMigrations("secrets", 2)
 }
 
 func TestControlPlaneUpgrade(t *testing.T) {

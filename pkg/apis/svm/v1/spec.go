@@ -50,6 +50,7 @@ type StorageVersionMigrationList struct {
 // +kubebuilder:validation:XValidation:rule="self.managedFields == oldSelf.managedFields",message="managedFields is immutable"
 // +kubebuilder:validation:XValidation:rule="self.mutation == oldSelf.mutation",message="mutation is immutable"
 // +kubebuilder:validation:XValidation:rule="(has(self.pruning) ? self.pruning : \"Auto\") == (has(oldSelf.pruning) ? oldSelf.pruning : \"Auto\")",message="pruning is immutable"
+// +kubebuilder:validation:XValidation:rule="(has(self.pace) ? self.pace : \"Fast\") == (has(oldSelf.pace) ? oldSelf.pace : \"Fast\")",message="pace is immutable"
 // +kubebuilder:validation:XValidation:rule="(has(self.subresource) ? self.subresource : \"\") == (has(oldSelf.subresource) ? oldSelf.subresource : \"\")",message="subresource is immutable"
 // +kubebuilder:validation:XValidation:rule="(has(self.retryOf) ? self.retryOf : \"\") == (has(oldSelf.retryOf) ? oldSelf.retryOf : \"\")",message="retryOf is immutable"
 // +kubebuilder:validation:XValidation:rule="(has(self.encryption) && has(self.encryption.keyName) ? self.encryption.keyName : \"\") == (has(oldSelf.encryption) && has(oldSelf.encryption.keyName) ? oldSelf.encryption.keyName : \"\")",message="encryption is immutable"
@@ -85,6 +86,10 @@ type StorageVersionMigrationSpec struct {
 	// +kubebuilder:validation:Minimum=0
 	// +optional
 	MaxQPS int32 `json:"maxQPS,omitempty"`
+
+	// Pace Gentle gives up some rate to keep other clients' latency low. It defaults to Fast.
+	// +optional
+	Pace Pace `json:"pace,omitempty"`
 
 	// ManagedFields says what happens to managedFields entries that name an old version.
 	// +kubebuilder:default=Auto
@@ -221,4 +226,15 @@ const (
 	PruningAuto PruningPolicy = "Auto"
 	// PruningRefuse fails the object, and leaves it as it is.
 	PruningRefuse PruningPolicy = "Refuse"
+)
+
+// Pace says how much of the API server a migration takes.
+// +kubebuilder:validation:Enum=Fast;Gentle
+type Pace string
+
+const (
+	// PaceFast keeps the API server busy.
+	PaceFast Pace = "Fast"
+	// PaceGentle gives up some rate to keep other clients' latency low.
+	PaceGentle Pace = "Gentle"
 )

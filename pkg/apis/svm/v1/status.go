@@ -62,6 +62,11 @@ type StorageVersionMigrationStatus struct {
 	// +optional
 	WriteKeyProof string `json:"writeKeyProof,omitempty"`
 
+	// ServerFingerprint is opaque. It says which keys and version the API servers were on at the success, and so for how long that holds.
+	// +kubebuilder:validation:MaxLength=8192
+	// +optional
+	ServerFingerprint string `json:"serverFingerprint,omitempty"`
+
 	// ExpectedGrowthBytes estimates how much etcd grows until it is compacted. It is absent when unknown.
 	// +optional
 	ExpectedGrowthBytes int64 `json:"expectedGrowthBytes,omitempty"`

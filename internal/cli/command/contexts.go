@@ -1,0 +1,119 @@
+package command
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/rest"
+
+	"github.com/svm-controller/svm-controller/internal/cli/printer"
+)
+
+// answerTimeout is how long a cluster has to show that it is there, unless --request-timeout says.
+const answerTimeout = 10 * time.Second
+
+// contextFlags choose several clusters.
+type contextFlags struct {
+	names []string
+	all   bool
+}
+
+func (f *contextFlags) addFlags(cmd *cobra.Command) {
+	cmd.Flags().StringSliceVar(&f.names, "contexts", nil, "Run on these contexts of the kubeconfig, side by side. The exit code is the worst.")
+	cmd.Flags().BoolVar(&f.all, "all-contexts", false, "Run on every context of the kubeconfig.")
+}
+
+// resolve returns nil if the command is for one cluster.
+func (f *contextFlags) resolve(cmd *cobra.Command, kubeconfig *genericclioptions.ConfigFlags) ([]string, error) {
+	if !f.all && !cmd.Flags().Changed("contexts") {
+		return nil, nil
+	}
+	if f.all == (len(f.names) > 0) {
+		return nil, errors.New("name the clusters in one way: --contexts A,B or --all-contexts")
+	}
+	// One cluster's address, credentials or etcd must not be used for the others.
+	for _, name := range []string{"context", "cluster", "server", "user", "token", "client-certificate", "client-key", "etcd-servers", "snapshot"} {
+		if cmd.Flags().Changed(name) {
+			return nil, fmt.Errorf("--%s is for one cluster, so it cannot go with several contexts", name)
+		}
+	}
+	loaded, err := kubeconfig.ToRawKubeConfigLoader().RawConfig()
+	if err != nil {
+		return nil, err
+	}
+	if f.all && len(loaded.Contexts) == 0 {
+		return nil, errors.New("the kubeconfig has no context")
+	} else if f.all {
+		return slices.Sorted(maps.Keys(loaded.Contexts)), nil
+	}
+	var names []string
+	for _, name := range f.names {
+		if loaded.Contexts[name] == nil {
+			return nil, fmt.Errorf("the kubeconfig has no context %q", name)
+		} else if !slices.Contains(names, name) {
+			names = append(names, name)
+		}
+	}
+	return names, nil
+}
+
+func (e Env) runOnEach(cmd *cobra.Command, steps Steps, contexts []string) (printer.Result, error) {
+	out := printer.Clusters{Clusters: make([]printer.Cluster, len(contexts))}
+	var running sync.WaitGroup
+	for i, name := range contexts {
+		e.kubeconfig.Context = &name
+		config, err := e.restConfig()
+		running.Go(func() {
+			out.Clusters[i] = runOn(cmd, steps, name, config, err)
+			e.Note(name + ": " + out.Clusters[i].Verdict)
+		})
+	}
+	running.Wait()
+	// As among verdicts, what is known to be unsafe outweighs what is unknown.
+	byWeight := []int{ExitOK, ExitUnknown, ExitUsage, ExitFailed, ExitInterrupted}
+	worst := slices.MaxFunc(out.Clusters, func(a, b printer.Cluster) int {
+		return slices.Index(byWeight, a.ExitCode) - slices.Index(byWeight, b.ExitCode)
+	})
+	return out, Exit{Code: worst.ExitCode}
+}
+
+func runOn(cmd *cobra.Command, steps Steps, name string, config *rest.Config, err error) printer.Cluster {
+	var result printer.Result
+	if err == nil {
+		err = answers(cmd.Context(), config)
+	}
+	if err == nil {
+		result, err = steps.run(cmd, func() (*rest.Config, error) { return config, nil })
+	}
+	exit := exitFor(err, cmd.Context().Err() != nil)
+	row := printer.Cluster{Context: name, ExitCode: exit.Code, Verdict: "Unknown", Summary: exit.Error(), Error: exit.Error()}
+	if result, ok := result.(printer.Row); ok {
+		row.Result = result.InContext("--context=" + shellQuote(name))
+		row.Verdict, row.Summary = result.Summary()
+	}
+	return row
+}
+
+// answers keeps a cluster that is down from being waited for, request after request.
+func answers(ctx context.Context, config *rest.Config) error {
+	ctx, cancel := context.WithTimeout(ctx, cmp.Or(config.Timeout, answerTimeout))
+	defer cancel()
+	client, err := discovery.NewDiscoveryClientForConfig(config)
+	if err == nil {
+		err = client.RESTClient().Get().AbsPath("/version").MaxRetries(0).Do(ctx).Error()
+	}
+	if err != nil && !apierrors.IsForbidden(err) {
+		return fmt.Errorf("the cluster cannot be reached: %w", err)
+	}
+	return nil
+}

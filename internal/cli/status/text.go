@@ -1,0 +1,144 @@
+package status
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/svm-controller/svm-controller/internal/cli/printer"
+	"github.com/svm-controller/svm-controller/internal/encryption"
+	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
+)
+
+func (o Output) WriteText(p *printer.Page) {
+	if rows := o.rows(); len(rows) > 0 {
+		p.Table([]string{"RESOURCE", "STORAGE", "OLD STORED", "OBJECTS", "MANAGERS ON OLD VERSIONS", "MIGRATION"}, rows)
+		p.Blank()
+	}
+	o.APIServers.writeText(p)
+	for _, crd := range o.CRDs {
+		crd.writeWarnings(p)
+	}
+	p.Warnings(o.Warnings...)
+	for _, m := range o.Migrations {
+		if m.Reason != svmv1.ReasonRewriting {
+			p.Linef("%s: %s: %s", m.Name, m.Reason, m.Message)
+		}
+	}
+	o.writeFaults(p)
+	switch {
+	case o.stale > 0:
+		p.Coloredf(printer.Yellow, "%d of %s to migrate. Run:", o.stale, printer.Counted(o.CRDsChecked, "CRD"))
+		p.Command("kubectl svm migrate --stale")
+	case o.incomplete():
+		p.Coloredf(printer.Yellow, "Not every CRD could be read, so it is not known whether one needs migrating.")
+	case o.unhealthy(), o.needsRepair(true):
+	default:
+		p.Coloredf(printer.Green, "No CRD has an old stored version (%d checked).", o.CRDsChecked)
+	}
+}
+
+func (o Output) writeFaults(p *printer.Page) {
+	for _, server := range o.APIServers.NotReady {
+		p.Coloredf(printer.Red, "Not ready: %s fails %s.", server.Name, strings.Join(server.Checks, ", "))
+	}
+	for _, u := range o.Unlistable {
+		p.Coloredf(printer.Red, "%s cannot be listed: %s", u.Resource, u.Error)
+	}
+	if o.unhealthy() {
+		p.Linef("To see which stored values cannot be read, and which key or version they need, run:")
+		p.Command("kubectl svm inspect --etcd-servers URL --encryption-config FILE")
+	}
+}
+
+func (c crdStatus) writeWarnings(p *printer.Page) {
+	if c.Error != "" && c.LostVersion == "" {
+		p.Coloredf(printer.Yellow, "Warning: the objects of %s could not be read: %s", c.Name, c.Error)
+	}
+	for _, f := range c.Faults {
+		shade := printer.Red
+		if f.Suspected {
+			shade = printer.Yellow
+		}
+		p.Coloredf(shade, "%s: %s.", c.Name, f.Message)
+	}
+	if c.Command != "" {
+		p.Command(c.Command)
+	}
+}
+
+func (o Output) rows() [][]string {
+	var submitted printer.Grouped
+	for _, m := range o.Migrations {
+		submitted.Add(m.Resource, strings.TrimSpace(fmt.Sprintf("%s %s %s", m.Name, m.Phase, m.Progress)))
+	}
+	list := func(items []string) string { return printer.OrNone(strings.Join(items, ", ")) }
+	var rows [][]string
+	for _, crd := range o.CRDs {
+		rows = append(rows, []string{
+			crd.Name, crd.StorageVersion, list(crd.OldVersions), printer.Number(crd.Error == "", crd.Objects),
+			describeManagers(crd.OldManagers), list(submitted.Names[crd.Name]),
+		})
+		delete(submitted.Names, crd.Name)
+	}
+	for _, resource := range submitted.Texts {
+		if names := submitted.Names[resource]; names != nil {
+			rows = append(rows, []string{resource, printer.None, printer.None, printer.None, printer.None, list(names)})
+		}
+	}
+	return rows
+}
+
+// describeManagers returns, for example, "v1alpha2: flux, helm".
+func describeManagers(managers []oldManager) string {
+	var byVersion printer.Grouped
+	for _, manager := range managers {
+		version := manager.Version
+		if manager.Removed {
+			version += " (removed)"
+		}
+		byVersion.Add(version, manager.Manager)
+	}
+	var parts []string
+	for _, version := range byVersion.Texts {
+		names := byVersion.Names[version]
+		parts = append(parts, version+": "+printer.Examples(names, len(names)))
+	}
+	return printer.OrNone(strings.Join(parts, "; "))
+}
+
+func (s serversStatus) writeText(p *printer.Page) {
+	if slices.ContainsFunc(s.Reached, func(server serverStatus) bool { return server.Encrypts }) {
+		var rows [][]string
+		for _, server := range s.Reached {
+			rows = append(rows, []string{
+				server.Name, printer.OrNone(encryption.ShortHash(server.ConfigHash)),
+				printer.OrNone(strings.Join(server.KeysWritten, ", ")), strconv.Itoa(server.FailedReloads),
+			})
+		}
+		p.Table([]string{"API SERVER", "ENCRYPTION CONFIG", "KEYS WRITTEN SINCE START", "FAILED RELOADS"}, rows)
+		s.writeFiles(p)
+		p.Linef("kubectl svm verify counts the objects under each key.")
+	} else if len(s.Reached) > 0 {
+		p.Linef("%s reached, with no sign of encryption at rest.", printer.Counted(len(s.Reached), "API server"))
+	}
+	if s.Disagree {
+		p.Warnings("the API servers have different encryption configurations or KMS keys.")
+	}
+	if s.Gap != "" {
+		p.Coloredf(printer.Yellow, "Not every API server could be checked: %s", s.Gap)
+	}
+}
+
+func (s serversStatus) writeFiles(p *printer.Page) {
+	var files printer.Grouped
+	for _, server := range s.Reached {
+		if when := map[bool]string{true: "whenever it changes", false: "only at a start"}; server.EncryptionFile != "" {
+			files.Add(server.EncryptionFile+" is loaded "+when[server.AutomaticReload], server.Name)
+		}
+	}
+	for _, text := range files.Texts {
+		p.Linef("%s, by %s.", text, printer.Counted(len(files.Names[text]), "API server"))
+	}
+}

@@ -1,0 +1,92 @@
+// Package crdcondition sets the condition StorageMigrating on a CRD while it is being migrated, as Kubernetes' own migrator does.
+package crdcondition
+
+import (
+	"context"
+	"time"
+
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	apiextensionsclient "k8s.io/apiextensions-apiserver/pkg/client/clientset/clientset/typed/apiextensions/v1"
+	crdinformers "k8s.io/apiextensions-apiserver/pkg/client/informers/externalversions/apiextensions/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/util/workqueue"
+	"k8s.io/klog/v2"
+	"k8s.io/utils/clock"
+
+	"github.com/svm-controller/svm-controller/internal/controller/informer"
+	"github.com/svm-controller/svm-controller/internal/crd"
+	"github.com/svm-controller/svm-controller/internal/writer"
+	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
+)
+
+// delay spares a short migration this write, for which every API server goes over the CRD again. Its trim sets the condition too.
+const delay = time.Second
+
+// Controller follows the migrations. The caller starts the informers.
+type Controller struct {
+	Client     apiextensionsclient.CustomResourceDefinitionInterface
+	CRDs       crdinformers.CustomResourceDefinitionInformer
+	Migrations cache.SharedIndexInformer
+	Clock      clock.WithTicker
+}
+
+// Run works until ctx ends.
+func (c Controller) Run(ctx context.Context) error {
+	queue := workqueue.NewTypedRateLimitingQueueWithConfig(
+		workqueue.NewTypedItemExponentialFailureRateLimiter[string](time.Second, 10*time.Minute), workqueue.TypedRateLimitingQueueConfig[string]{Clock: c.Clock})
+	defer queue.ShutDown()
+	context.AfterFunc(ctx, queue.ShutDown)
+	stopCRDs, err := informer.Watch(c.CRDs.Informer(), func(d *apiextensionsv1.CustomResourceDefinition) { queue.AddAfter(d.Name, delay) })
+	if err != nil {
+		return err
+	}
+	defer stopCRDs()
+	stopMigrations, err := informer.Watch(c.Migrations, func(m *svmv1.StorageVersionMigration) {
+		queue.AddAfter(m.Spec.Resource.GroupResource().String(), delay)
+	})
+	if err != nil {
+		return err
+	}
+	defer stopMigrations()
+	if !cache.WaitForCacheSync(ctx.Done(), c.Migrations.HasSynced, c.CRDs.Informer().HasSynced) {
+		return nil
+	}
+	for name, done := queue.Get(); !done; name, done = queue.Get() {
+		if err := c.sync(ctx, name); err == nil {
+			queue.Forget(name)
+		} else if ctx.Err() == nil {
+			klog.FromContext(ctx).Error(err, "Could not set the condition StorageMigrating, and will try again", "crd", name)
+			queue.AddRateLimited(name)
+		}
+		queue.Done(name)
+	}
+	return nil
+}
+
+func (c Controller) sync(ctx context.Context, name string) error {
+	object, err := c.CRDs.Lister().Get(name)
+	if apierrors.IsNotFound(err) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	definition := crd.From(object)
+	var migrations []*svmv1.StorageVersionMigration
+	for _, cached := range c.Migrations.GetStore().List() {
+		if m := cached.(*svmv1.StorageVersionMigration); m.Spec.Resource.GroupResource() == definition.Resource("").GroupResource() {
+			migrations = append(migrations, m)
+		}
+	}
+	reason, message := next(definition, migrations)
+	if reason == "" {
+		return nil
+	}
+	_, err = c.Client.Patch(ctx, name, types.MergePatchType, definition.ConditionPatch(reason, message, c.Clock.Now()), metav1.PatchOptions{FieldManager: writer.FieldManager}, "status")
+	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) { // The informer will bring that change.
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,43 @@
+package crdcondition
+
+import (
+	"testing"
+	"time"
+
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/svm-controller/svm-controller/internal/crd"
+	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
+)
+
+func TestNext(t *testing.T) {
+	const ours, began = "svm-controller: the migration m is running", 100
+	for name, c := range map[string]struct {
+		reason, message string
+		setAt           int64
+		phase           svmv1.Phase
+		doing, want     string
+	}{
+		"it begins":                  {"", "", 0, svmv1.PhaseRunning, svmv1.ReasonRewriting, crd.MigrationRunning},
+		"it is queued":               {"", "", 0, svmv1.PhasePending, svmv1.ReasonQueued, ""},
+		"it goes on":                 {crd.MigrationRunning, ours, began, svmv1.PhaseRunning, svmv1.ReasonConfirming, ""},
+		"it has trimmed":             {crd.MigrationSucceeded, "svm-controller: ", began + 1, svmv1.PhaseRunning, svmv1.ReasonRewriting, ""},
+		"an earlier one has":         {crd.MigrationSucceeded, "svm-controller: ", began, svmv1.PhaseRunning, svmv1.ReasonRewriting, crd.MigrationRunning},
+		"it succeeds":                {crd.MigrationRunning, ours, began, svmv1.PhaseSucceeded, "", crd.MigrationSucceeded},
+		"it fails":                   {crd.MigrationRunning, ours, began, svmv1.PhaseFailed, "", crd.MigrationFailed},
+		"it is suspended":            {crd.MigrationRunning, ours, began, svmv1.PhaseSuspended, "", crd.MigrationStopped},
+		"an older one has succeeded": {crd.MigrationRunning, ours + " too", began, svmv1.PhaseSucceeded, "", crd.MigrationStopped},
+		"the built-in one runs":      {crd.MigrationRunning, "Migration m is running", 0, svmv1.PhaseRunning, svmv1.ReasonRewriting, ""},
+		"and outlasts ours":          {crd.MigrationRunning, "Migration m is running", 0, svmv1.PhaseSucceeded, "", ""},
+	} {
+		d := &crd.Definition{}
+		d.Status.Conditions = []crd.Condition{{Type: apiextensionsv1.StorageMigrating, Reason: c.reason, Message: c.message, LastTransitionTime: metav1.Unix(c.setAt, 0)}}
+		m := &svmv1.StorageVersionMigration{ObjectMeta: metav1.ObjectMeta{Name: "m"}, Status: svmv1.StorageVersionMigrationStatus{
+			Phase: c.phase, StartTime: &metav1.Time{Time: time.Unix(began, 0)}, Conditions: []metav1.Condition{{Type: svmv1.ConditionReady, Reason: c.doing}},
+		}}
+		if got, _ := next(d, []*svmv1.StorageVersionMigration{m}); got != c.want {
+			t.Errorf("%s: got %q, want %q", name, got, c.want)
+		}
+	}
+}

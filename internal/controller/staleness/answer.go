@@ -1,0 +1,54 @@
+package staleness
+
+import (
+	"slices"
+	"time"
+
+	"github.com/svm-controller/svm-controller/internal/assurance"
+	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
+)
+
+// State says whether objects are stored under an old key, or in an old version.
+type State string
+
+// The states.
+const (
+	Current State = "Current"
+	Stale   State = "Stale"
+	Unknown State = "Unknown"
+)
+
+// maxOld bounds the series of one resource.
+const maxOld = 5
+
+// Answer is what is known of one resource's keys, or of its versions.
+type Answer struct {
+	State State `json:"state"`
+	// Assurance is set if the State is Current.
+	Assurance svmv1.Assurance `json:"assurance,omitempty"`
+	AsOf      time.Time       `json:"asOf"`
+	// Target is the write key or the storage version, if that is known. Old has the others that objects were last seen in.
+	Target string   `json:"target,omitempty"`
+	Old    []string `json:"old,omitempty"`
+	// Proved is when a migration or a count last had its say.
+	Proved time.Time `json:"proved,omitzero"`
+}
+
+type keyAnswer struct {
+	Answer
+	// Servers is what the API servers must stay on for the answer to hold.
+	Servers assurance.Fingerprint `json:"servers"`
+	// Encrypted means that the resource is seen to have a rule, or may have.
+	Encrypted bool `json:"encrypted,omitempty"`
+}
+
+type versionAnswer struct {
+	Answer
+	// Hash is the storageVersionHash that the answer is about.
+	Hash string `json:"hash"`
+}
+
+func bounded(names []string) []string {
+	names = slices.Compact(slices.Sorted(slices.Values(names)))
+	return names[:min(len(names), maxOld)]
+}

@@ -1,0 +1,166 @@
+// Package staleness keeps, for each resource, what is known of objects under an old key or in an old version.
+// It reads no object itself: it goes by migrations, the trigger's counts, CRDs and the polls of the API servers.
+package staleness
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	crdinformers "k8s.io/apiextensions-apiserver/pkg/client/informers/externalversions/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/klog/v2"
+	"k8s.io/utils/clock"
+
+	"github.com/svm-controller/svm-controller/internal/controller/informer"
+	"github.com/svm-controller/svm-controller/internal/controller/poll"
+	"github.com/svm-controller/svm-controller/internal/crd"
+	"github.com/svm-controller/svm-controller/internal/pacing"
+	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
+	"github.com/svm-controller/svm-controller/pkg/migrator"
+)
+
+// savePeriod gathers a burst of changes into one write.
+const savePeriod = 3 * time.Second
+
+// Config is what a Controller works with. The caller runs the informers and the poller.
+type Config struct {
+	ConfigMaps corev1client.ConfigMapInterface
+	Migrations cache.SharedIndexInformer
+	CRDs       crdinformers.CustomResourceDefinitionInformer
+	Poller     *poll.Poller
+	Clock      clock.Clock
+}
+
+// Controller is safe for concurrent use.
+type Controller struct {
+	Config
+	polls   <-chan struct{}
+	changed chan struct{}
+
+	mu     sync.Mutex
+	record record
+	// polled is the last poll that the record has taken in. Until the first, the record says nothing.
+	polled *poll.Result
+}
+
+// New returns a controller.
+func New(config Config) *Controller {
+	return &Controller{Config: config, polls: config.Poller.Subscribe(), changed: make(chan struct{}, 1), record: newRecord()}
+}
+
+// Run works until ctx ends.
+func (c *Controller) Run(ctx context.Context) error {
+	logger := klog.FromContext(ctx)
+	loaded, replaceable, err := loadRecord(ctx, c.ConfigMaps)
+	for failures := 1; err != nil; failures++ {
+		if pacing.Sleep(ctx, c.Clock, min(time.Duration(failures)*time.Second, 5*time.Minute)) != nil {
+			return nil //nolint:nilerr // It was asked to stop.
+		}
+		logger.Error(err, "Could not read what is known to be stale, and will try again")
+		loaded, replaceable, err = loadRecord(ctx, c.ConfigMaps)
+	}
+	saved := loaded.String()
+	c.update(func(r *record) { *r = loaded })
+	stop, err := informer.Watch(c.Migrations, func(m *svmv1.StorageVersionMigration) {
+		if m.Status.Phase == svmv1.PhaseSucceeded {
+			c.update(func(r *record) { r.takeMigration(m) })
+		}
+	})
+	if err != nil {
+		return err
+	}
+	defer stop()
+	for cache.WaitForCacheSync(ctx.Done(), c.Migrations.HasSynced) {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-c.polls:
+		case <-c.changed:
+		}
+		if text := c.review(); text != saved && replaceable && pacing.Sleep(ctx, c.Clock, savePeriod) == nil {
+			text = c.review()
+			if err := saveRecord(ctx, c.ConfigMaps, text); err == nil {
+				saved = text
+			} else if ctx.Err() == nil {
+				logger.Error(err, "Could not save what is known to be stale, and will try again at the next poll")
+			}
+		}
+	}
+	return nil
+}
+
+// TakeKeyUsage takes in the result of a count.
+func (c *Controller) TakeKeyUsage(resource schema.GroupResource, usage migrator.KeyUsage) {
+	c.update(func(r *record) { r.takeKeyUsage(resource.String(), usage, c.Clock.Now()) })
+}
+
+func (c *Controller) update(change func(*record)) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	change(&c.record)
+	select {
+	case c.changed <- struct{}{}:
+	default:
+	}
+}
+
+// review returns the record's text.
+func (c *Controller) review() string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.takeLatestPoll(c.definitions())
+	return c.record.String()
+}
+
+// takeLatestPoll may take one again, since an old migration may have come in meanwhile.
+func (c *Controller) takeLatestPoll(crds map[string]*crd.Definition) {
+	if latest := c.Poller.Latest(); latest != nil {
+		c.record.takePoll(c.polled, latest, crds)
+		c.polled = latest
+	}
+}
+
+func (c *Controller) definitions() map[string]*crd.Definition {
+	all, _ := c.CRDs.Lister().List(labels.Everything()) // A cache cannot fail.
+	definitions := make(map[string]*crd.Definition, len(all))
+	for _, object := range all {
+		definitions[object.Name] = crd.From(object)
+	}
+	return definitions
+}
+
+// Report is all that is known, by resource. It is zero until the API servers have been polled.
+type Report struct {
+	Keys, Versions map[string]Answer
+	Polled         *poll.Result
+}
+
+// Report asks the cluster nothing.
+func (c *Controller) Report() Report {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.polled == nil {
+		return Report{}
+	}
+	crds := c.definitions()
+	c.takeLatestPoll(crds)
+	report := Report{map[string]Answer{}, map[string]Answer{}, c.polled}
+	for name, answer := range c.record.Keys {
+		if answer.Encrypted {
+			report.Keys[name] = answer.Answer
+		}
+	}
+	for name, store := range c.polled.Builtins {
+		if answer := c.record.ofBuiltin(store); answer.State != "" {
+			report.Versions[name] = answer
+		}
+	}
+	for name, definition := range crds {
+		report.Versions[name] = c.record.ofCRD(definition, c.Clock.Now())
+	}
+	return report
+}

@@ -1,0 +1,70 @@
+package metrics
+
+import (
+	"github.com/prometheus/client_golang/prometheus"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/svm-controller/svm-controller/internal/controller/staleness"
+	"github.com/svm-controller/svm-controller/internal/safetext"
+)
+
+const maxLabel = 128
+
+type stalenessCollector struct {
+	report                           func() staleness.Report
+	state, asOf, form, agree, polled *prometheus.Desc
+}
+
+// NewStaleness returns a collector of what is known to be stale.
+func NewStaleness(report func() staleness.Report) prometheus.Collector {
+	byResource := func(name, help string, more ...string) *prometheus.Desc {
+		return prometheus.NewDesc(name, help, append([]string{"group", "resource", "of"}, more...), nil)
+	}
+	return stalenessCollector{
+		report: report,
+		state:  byResource("svm_storage_state", "1 for what is known of a resource's keys or versions: Current, Stale or Unknown.", "state", "assurance"),
+		asOf:   byResource("svm_storage_state_timestamp_seconds", "When that was found."),
+		form:   byResource("svm_storage_form", "1 for the key or version that is written, and for each other that objects were last seen in.", "name", "role"),
+		agree:  prometheus.NewDesc("svm_apiservers_agree", "1 if every API server has the same keys and release, 0 if not. Absent if that cannot be seen.", nil, nil),
+		polled: prometheus.NewDesc("svm_apiservers_polled_timestamp_seconds", "When the API servers were last asked. Absent while they cannot be read.", nil, nil),
+	}
+}
+
+func (c stalenessCollector) Describe(descriptions chan<- *prometheus.Desc) {
+	for _, description := range []*prometheus.Desc{c.state, c.asOf, c.form, c.agree, c.polled} {
+		descriptions <- description
+	}
+}
+
+func (c stalenessCollector) Collect(samples chan<- prometheus.Metric) {
+	gauge := func(description *prometheus.Desc, value int64, labels ...string) {
+		samples <- prometheus.MustNewConstMetric(description, prometheus.GaugeValue, float64(value), labels...)
+	}
+	report := c.report()
+	for of, answers := range map[string]map[string]staleness.Answer{"key": report.Keys, "version": report.Versions} {
+		for name, a := range answers {
+			r := schema.ParseGroupResource(name)
+			gauge(c.state, 1, r.Group, r.Resource, of, string(a.State), string(a.Assurance))
+			gauge(c.asOf, a.AsOf.Unix(), r.Group, r.Resource, of)
+			roles := map[string]string{}
+			for _, old := range a.Old {
+				roles[safetext.Clip(old, maxLabel)] = "old"
+			}
+			roles[safetext.Clip(a.Target, maxLabel)] = "written"
+			delete(roles, "")
+			for form, role := range roles {
+				gauge(c.form, 1, r.Group, r.Resource, of, form, role)
+			}
+		}
+	}
+	if report.Polled == nil || report.Polled.Servers == nil {
+		return
+	}
+	gauge(c.polled, report.Polled.At.Unix())
+	switch servers := report.Polled.Servers; {
+	case !servers.Encryption().Agreed || servers.ReleasesDiffer():
+		gauge(c.agree, 0)
+	case servers.Gap == "" && servers.SameKeys():
+		gauge(c.agree, 1)
+	}
+}
