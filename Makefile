@@ -20,7 +20,7 @@ include $(wildcard hack/*.mk)
 
 # Some generators read what an earlier one wrote.
 .NOTPARALLEL:
-.PHONY: help build servers test test-race test-main-paths chaos key-verdicts fuzz demo bench lint generate generate-api generate-go verify clean
+.PHONY: help build servers test test-long test-race test-main-paths chaos key-verdicts fuzz demo bench lint generate generate-api generate-go verify clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -31,8 +31,15 @@ build: ## Build svm-controller and kubectl-svm into bin/
 servers: ## Download or build Kubernetes, etcd and kine for the tests (K8S_VERSION)
 	@go run ./test/servers
 
-test: servers ## Run all tests, against real servers (K8S_VERSION)
-	$(foreach module,$(MODULES),(cd $(module) && $(GO_TEST) ./... $(ARGS)) &&) true
+# These restart API servers again and again.
+LONG_TESTS := $(addprefix ./test/integration/,rotation verdict crdverdict chaos)
+
+test: servers ## Run all but the long tests, against real servers (K8S_VERSION)
+	@$(GO_TEST) $(filter-out $(shell go list $(LONG_TESTS)),$(shell go list ./...)) $(ARGS)
+	cd hack/dist && $(GO_TEST) ./... $(ARGS)
+
+test-long: servers ## Run the tests of rotate, and a few seeds of the verdict and chaos tests (K8S_VERSION)
+	$(GO_TEST) $(LONG_TESTS) $(ARGS)
 
 test-race: servers ## Run all tests three times, with the race detector in the binaries too
 	$(GO_TEST) -race -count=3 -timeout=3h ./... $(ARGS)
@@ -56,8 +63,6 @@ demo: ## Watch a key rotation and a CRD upgrade on a throwaway cluster (KEEP=1 l
 	@go build -o bin/ ./test/demo
 	@bin/demo $(if $(filter-out 0 false no,$(KEEP)),--keep) $(ARGS)
 
-# The published figures are of this release.
-bench: export K8S_VERSION ?= 1.34
 bench: ## Run the benchmark (ARGS=--help lists its options)
 	@go build -o bin/ ./test/bench
 	@bin/bench $(ARGS)

@@ -23,6 +23,7 @@ jobs:
         targets:
           - lint verify verify-api test-alerts
           - test K8S_VERSION=1.37
+          - test-long K8S_VERSION=1.37
           - test-main-paths K8S_VERSION=1.34
           - test-main-paths K8S_VERSION=1.30
           - demo

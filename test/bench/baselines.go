@@ -7,10 +7,9 @@ import (
 	"os/exec"
 	"time"
 
+	storagemigrationv1 "k8s.io/api/storagemigration/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/metadata"
@@ -21,9 +20,6 @@ import (
 const (
 	bareLoopName     = "bare loop"
 	bareLoopInFlight = 64
-
-	builtinGates = "--feature-gates=StorageVersionMigrator=true,InformerResourceVersion=true"
-	builtinAPI   = "--runtime-config=storagemigration.k8s.io/v1alpha1=true"
 )
 
 // bareLoop lists the objects' metadata and sends each the same apply as the controller does,
@@ -86,7 +82,7 @@ func kubectlReplace(ctx context.Context, w *workload) (sample, error) {
 // builtinMigrator times kube-controller-manager's migrator from request to Succeeded, with its
 // default limits and after its garbage collector has synced.
 func builtinMigrator(ctx context.Context, w *workload) (sample, error) {
-	process, err := w.cluster.StartGarbageCollector(ctx, builtinGates, "--controllers=storage-version-migrator-controller")
+	process, err := w.cluster.StartGarbageCollector(ctx, "--controllers=storage-version-migrator-controller")
 	if err != nil {
 		return sample{}, fmt.Errorf("%w; --slow-rounds=0 leaves this baseline out", err)
 	}
@@ -97,32 +93,21 @@ func builtinMigrator(ctx context.Context, w *workload) (sample, error) {
 }
 
 func requestBuiltin(ctx context.Context, c *harness.Cluster) error {
-	client := c.Dynamic.Resource(schema.GroupVersionResource{Group: "storagemigration.k8s.io", Version: "v1alpha1", Resource: "storageversionmigrations"})
-	request := &unstructured.Unstructured{}
-	if err := request.UnmarshalJSON([]byte(`{"apiVersion": "storagemigration.k8s.io/v1alpha1", "kind": "StorageVersionMigration",
-		"metadata": {"generateName": "secrets-"}, "spec": {"resource": {"version": "v1", "resource": "secrets"}}}`)); err != nil {
-		return err
-	}
-	request, err := client.Create(ctx, request, metav1.CreateOptions{})
+	client := c.Kube.StoragemigrationV1().StorageVersionMigrations()
+	request, err := client.Create(ctx, &storagemigrationv1.StorageVersionMigration{
+		ObjectMeta: metav1.ObjectMeta{GenerateName: "secrets-"},
+		Spec:       storagemigrationv1.StorageVersionMigrationSpec{Resource: metav1.GroupResource{Resource: "secrets"}},
+	}, metav1.CreateOptions{})
 	if err != nil {
-		return err
+		return fmt.Errorf("%w; this baseline needs Kubernetes 1.37, and --slow-rounds=0 leaves it out", err)
 	}
 	return harness.Poll(ctx, time.Hour, func(ctx context.Context) error {
-		current, err := client.Get(ctx, request.GetName(), metav1.GetOptions{})
-		if err != nil {
+		current, err := client.Get(ctx, request.Name, metav1.GetOptions{})
+		if err != nil || meta.IsStatusConditionTrue(current.Status.Conditions, "Succeeded") {
 			return err
 		}
-		// Its conditions have the shape of ours, as far as they are read here.
-		var migration harness.Migration
-		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(current.Object, &migration); err != nil {
-			return harness.Permanent(err)
-		}
-		conditions := migration.Status.Conditions
-		if meta.IsStatusConditionTrue(conditions, "Succeeded") {
-			return nil
-		}
-		err = fmt.Errorf("the built-in migration has the conditions %v", conditions)
-		if meta.IsStatusConditionTrue(conditions, "Failed") {
+		err = fmt.Errorf("the built-in migration has the conditions %v", current.Status.Conditions)
+		if meta.IsStatusConditionTrue(current.Status.Conditions, "Failed") {
 			return harness.Permanent(err)
 		}
 		return err

@@ -15,6 +15,16 @@ func TestStatistics(t *testing.T) {
 	if odd, even := median([]float64{9, 1, 2}), median([]float64{4, 1, 2, 9}); odd != 2 || even != 3 {
 		t.Errorf("got the medians %v and %v, want 2 and 3", odd, even)
 	}
+	timed := func(rounds ...float64) *contender {
+		c := &contender{}
+		for _, took := range rounds {
+			c.samples = append(c.samples, sample{seconds: took})
+		}
+		return c
+	}
+	if paired, uneven := ratio(timed(2, 8, 9), timed(1, 8, 3), elapsed), ratio(timed(9), timed(1, 8, 3), elapsed); paired != 2 || uneven != 3 {
+		t.Errorf("got the ratios %v and %v, want 2 and 3", paired, uneven)
+	}
 	var values []float64
 	for i := range 200 {
 		values = append(values, float64(200-i))

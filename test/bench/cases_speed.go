@@ -2,28 +2,37 @@ package main
 
 import (
 	"context"
-	"fmt"
-	"strings"
 	"time"
 
+	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 	"github.com/svm-controller/svm-controller/test/harness"
 )
 
 // againstBareLoop compares the controller with the bare loop, and returns the ratio of their rates.
 func (b *bench) againstBareLoop(ctx context.Context, w *workload, target float64, flags ...string) ([]row, error) {
-	ours := &contender{name: controllerName, rounds: b.rounds, workload: w, method: b.controller(0, flags...)}
+	ours := &contender{name: controllerName, rounds: b.rounds, workload: w, method: b.controller(svmv1.PaceFast, flags...)}
 	bare := &contender{name: bareLoopName, rounds: b.rounds, workload: w, method: bareLoop(bareLoopInFlight)}
 	err := b.compare(ctx, ours, bare)
 	return []row{faster(ours, bare, target)}, err
 }
 
 func faster(ours, baseline *contender, target float64) row {
-	return atLeast("rate, against the "+baseline.name, baseline.seconds()/ours.seconds(), target, times)
+	return atLeast("rate, against the "+baseline.name, ratio(baseline, ours, elapsed), target, times)
+}
+
+// quieter compares another client's latency.
+func quieter(ours, baseline *contender, target float64) row {
+	return atMost("another client's p99, against that under the "+baseline.name, ratio(ours, baseline, neighbourP99), target, times)
+}
+
+func gently(r row) row {
+	r.Measure = "Gentle: " + r.Measure
+	return r
 }
 
 func (b *bench) rotateSecrets(ctx context.Context) (result, error) {
 	n := b.scaled(10_000)
-	alone, err := b.secrets(ctx, n, smallSecret, builtinGates, builtinAPI)
+	alone, err := b.secrets(ctx, n, smallSecret)
 	if err != nil {
 		return result{}, err
 	}
@@ -33,36 +42,19 @@ func (b *bench) rotateSecrets(ctx context.Context) (result, error) {
 	}
 	watched := *alone
 	watched.observers = []observer{neighbour}
-	gentleName, gentleMethod := b.gentle()
 
-	ours := &contender{name: controllerName, rounds: b.rounds, workload: &watched, method: b.controller(0)}
+	ours := &contender{name: controllerName, rounds: b.rounds, workload: &watched, method: b.controller(svmv1.PaceFast)}
 	bare := &contender{name: bareLoopName, rounds: b.rounds, workload: &watched, method: bareLoop(bareLoopInFlight)}
-	gentle := &contender{name: controllerName + ", " + gentleName, rounds: b.slowRounds, workload: &watched, method: gentleMethod}
+	gentle := &contender{name: gentleName, rounds: b.rounds, workload: &watched, method: b.controller(svmv1.PaceGentle)}
 	replace := &contender{name: "kubectl replace", rounds: b.slowRounds, workload: alone, method: kubectlReplace}
 	builtin := &contender{name: "built-in migrator", rounds: b.slowRounds, workload: alone, method: builtinMigrator}
-	if err := b.compare(ctx, ours, bare, gentle, replace, builtin); err != nil {
-		return result{}, err
-	}
-	idle, err := watched.measure(ctx, func(ctx context.Context) error { return pause(ctx, b.idlePeriod()) })
+	err = b.compare(ctx, ours, bare, gentle, replace, builtin)
 	return result{Title: count(n) + " Secrets of 1 KiB", Chart: true, Rows: measured(
-		faster(ours, bare, 0.95),
-		faster(ours, builtin, 5),
-		atLeast("rate, against kubectl replace", replace.seconds()/ours.seconds(), 2.5, times),
-		atMost("another client's p99, against that under the bare loop", ours.neighbourP99Ms(), bare.neighbourP99Ms(), milliseconds),
-		atMost("the same with "+gentleName+", against 3 times idle", gentle.neighbourP99Ms(), 3*idle.neighbourP99Ms, milliseconds),
+		faster(ours, bare, 0.95), quieter(ours, bare, 1),
+		gently(faster(gentle, bare, 0.5)), gently(quieter(gentle, bare, 0.6)),
+		faster(ours, builtin, 8),
+		atLeast("rate, against kubectl replace", ratio(replace, ours, elapsed), 2.5, times),
 	)}, err
-}
-
-func (b *bench) gentle() (string, method) {
-	var flags []string
-	if b.gentleInFlight > 0 {
-		flags = append(flags, fmt.Sprintf("--max-in-flight=%d", b.gentleInFlight))
-	}
-	settings := flags
-	if b.gentleQPS > 0 || flags == nil {
-		settings = append([]string{fmt.Sprintf("maxQPS %d", b.gentleQPS)}, flags...)
-	}
-	return strings.Join(settings, " and "), b.controller(b.gentleQPS, flags...)
 }
 
 func (b *bench) idlePeriod() time.Duration { return time.Duration(max(2, b.scaled(30))) * time.Second }
@@ -79,7 +71,7 @@ func (b *bench) distantServer(ctx context.Context) (result, error) {
 		return result{}, err
 	}
 	w.config = harness.Via(link.URL, w.config)
-	ours := &contender{name: controllerName, rounds: b.rounds, workload: w, method: b.controller(0)}
+	ours := &contender{name: controllerName, rounds: b.rounds, workload: w, method: b.controller(svmv1.PaceFast)}
 	serial := &contender{name: "serial loop", rounds: b.slowRounds, workload: w, method: bareLoop(1)}
 	err = b.compare(ctx, ours, serial)
 	return result{Title: count(n) + " Secrets, 20 ms of round trip added", Chart: true, Rows: measured(faster(ours, serial, 10))}, err
@@ -101,7 +93,7 @@ func (b *bench) manyCRDs(ctx context.Context) (result, error) {
 	if err != nil {
 		return result{}, err
 	}
-	rows, err := b.againstBareLoop(ctx, w, 0.7, "--settle-period="+crdSettlePeriod.String())
+	rows, err := b.againstBareLoop(ctx, w, 0.85, "--settle-period="+crdSettlePeriod.String())
 	return result{Title: count(n) + " CRDs of 20 objects each", Chart: true, Rows: rows}, err
 }
 
@@ -122,7 +114,7 @@ func (b *bench) timeToFirstWrite(ctx context.Context) (result, error) {
 		return result{}, err
 	}
 	w.observers = []observer{firstWrite(w.cluster)}
-	ours := &contender{name: controllerName, rounds: b.rounds, workload: w, method: b.controller(0)}
+	ours := &contender{name: controllerName, rounds: b.rounds, workload: w, method: b.controller(svmv1.PaceFast)}
 	err = b.compare(ctx, ours)
 	took := median(ours.figures(func(s sample) float64 { return s.firstWriteSeconds }))
 	return result{Title: count(n) + " idle Secrets", Rows: []row{atMost("request to first write", took, 1, seconds)}}, err

@@ -13,10 +13,13 @@ import (
 	"github.com/svm-controller/svm-controller/test/harness"
 )
 
-const controllerName = "svm-controller"
+const (
+	controllerName = "svm-controller"
+	gentleName     = controllerName + ", Gentle"
+)
 
 // controller times a fresh controller from the first request to the last Succeeded.
-func (b *bench) controller(maxQPS int32, flags ...string) method {
+func (b *bench) controller(pace svmv1.Pace, flags ...string) method {
 	return func(ctx context.Context, w *workload) (sample, error) {
 		process, _, err := b.startController(ctx, w, flags...)
 		if err != nil {
@@ -25,10 +28,12 @@ func (b *bench) controller(maxQPS int32, flags ...string) method {
 		defer process.Kill()
 		running, cancel := process.WhileRunning(ctx)
 		defer cancel()
-		s, err := w.measure(running, func(ctx context.Context) error { return migrateAll(ctx, w, maxQPS) })
+		before := cpuSeconds(process.PID())
+		s, err := w.measure(running, func(ctx context.Context) error { return migrateAll(ctx, w, pace) })
 		if err != nil {
 			return sample{}, fmt.Errorf("%w\n%s", err, process.Tail())
 		}
+		s.controllerCPU = cpuSeconds(process.PID()) - before
 		s.peakMiB, err = peakMiB(process.PID())
 		return s, errors.Join(err, process.Stop(), w.cluster.SVM.DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{}))
 	}
@@ -51,7 +56,7 @@ func (b *bench) startController(ctx context.Context, w *workload, flags ...strin
 }
 
 // migrateAll follows all its requests on one watch, to add as little load as it can.
-func migrateAll(ctx context.Context, w *workload, maxQPS int32) error {
+func migrateAll(ctx context.Context, w *workload, pace svmv1.Pace) error {
 	changes, err := w.cluster.SVM.Watch(ctx, metav1.ListOptions{})
 	if err != nil {
 		return err
@@ -60,7 +65,7 @@ func migrateAll(ctx context.Context, w *workload, maxQPS int32) error {
 	pending := map[string]bool{}
 	for _, resource := range w.resources {
 		spec := harness.SpecFor(resource)
-		spec.MaxQPS = maxQPS
+		spec.Pace = pace
 		name, err := w.cluster.Submit(ctx, spec)
 		if err != nil {
 			return err

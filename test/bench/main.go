@@ -20,8 +20,6 @@ type options struct {
 	cases              []string
 	rounds, slowRounds int
 	scale              float64
-	gentleQPS          int32
-	gentleInFlight     int
 	controllerFlags    []string
 	resultsFile        string
 	reportOnly         bool
@@ -34,8 +32,6 @@ func main() {
 	pflag.IntVar(&o.rounds, "rounds", 3, "rounds of each measurement")
 	pflag.IntVar(&o.slowRounds, "slow-rounds", 1, "rounds of the measurements that take minutes; 0 leaves out the slow baselines")
 	pflag.Float64Var(&o.scale, "scale", 1, "multiplies every number of objects")
-	pflag.Int32Var(&o.gentleQPS, "gentle-max-qps", 150, "spec.maxQPS of the gentle setting; 0 leaves it unset")
-	pflag.IntVar(&o.gentleInFlight, "gentle-max-in-flight", 0, "--max-in-flight of the gentle setting; 0 leaves it unset")
 	pflag.StringArrayVar(&o.controllerFlags, "controller-flag", nil, "a flag to add to the controller's defaults, for experiments")
 	pflag.StringVar(&o.resultsFile, "results", "bin/bench-results.json", "where the latest result of each case is kept")
 	pflag.BoolVar(&o.reportOnly, "report-only", false, "run nothing, and report the kept results")

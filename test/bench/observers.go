@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/prometheus/procfs"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
@@ -112,6 +113,16 @@ func statusMiB(pid int, field string) (float64, error) {
 		return 0, fmt.Errorf("reading a process's memory, which needs Linux's /proc: %w", err)
 	}
 	return kib / 1024, nil
+}
+
+// cpuSeconds is the processor time that a process has used, or 0 where /proc does not say.
+func cpuSeconds(pid int) float64 {
+	process, err := procfs.NewProc(pid)
+	if err != nil {
+		return 0
+	}
+	stat, _ := process.Stat()
+	return stat.CPUTime()
 }
 
 func hardware() string {

@@ -13,10 +13,9 @@ import (
 
 // Formats of figures.
 const (
-	times        = "%.2f×"
-	seconds      = "%.2f s"
-	milliseconds = "%.0f ms"
-	mebibytes    = "%.0f MiB"
+	times     = "%.2f×"
+	seconds   = "%.2f s"
+	mebibytes = "%.0f MiB"
 )
 
 // results has the latest result of each case, by name.

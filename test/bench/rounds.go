@@ -52,7 +52,12 @@ type sample struct {
 	neighbourP99Ms    float64
 	firstWriteSeconds float64
 	serverMeanMs      float64
+	// These two are seconds of processor time.
+	serverCPU, controllerCPU float64
 }
+
+func elapsed(s sample) float64      { return s.seconds }
+func neighbourP99(s sample) float64 { return s.neighbourP99Ms }
 
 // method migrates a workload. Only what it passes to the workload's measure is timed.
 type method func(context.Context, *workload) (sample, error)
@@ -87,7 +92,7 @@ func (b *bench) compare(ctx context.Context, contenders ...*contender) error {
 	}
 	for _, c := range contenders {
 		if c.rounds > 0 {
-			b.timings = append(b.timings, timing{Name: c.name, Seconds: c.figures(func(s sample) float64 { return s.seconds })})
+			b.timings = append(b.timings, timing{Name: c.name, Seconds: c.figures(elapsed)})
 		}
 	}
 	return nil
@@ -118,12 +123,19 @@ func (c *contender) figures(of func(sample) float64) []float64 {
 	return figures
 }
 
-func (c *contender) seconds() float64 {
-	return median(c.figures(func(s sample) float64 { return s.seconds }))
-}
+func (c *contender) seconds() float64 { return median(c.figures(elapsed)) }
 
-func (c *contender) neighbourP99Ms() float64 {
-	return median(c.figures(func(s sample) float64 { return s.neighbourP99Ms }))
+// ratio is the median of a's figure over b's in the same round, in which the machine's drift cancels.
+// Where one ran fewer rounds, it is the ratio of their medians.
+func ratio(a, b *contender, of func(sample) float64) float64 {
+	if len(a.samples) != len(b.samples) {
+		return median(a.figures(of)) / median(b.figures(of))
+	}
+	ratios := a.figures(of)
+	for round, s := range b.samples {
+		ratios[round] /= of(s)
+	}
+	return median(ratios)
 }
 
 // peakMiB is the worst of all rounds, since a memory limit must hold in each.
@@ -137,6 +149,8 @@ func (s sample) String() string {
 		format string
 		value  float64
 	}{
+		{"  API server CPU %.1f s", s.serverCPU},
+		{"  controller CPU %.1f s", s.controllerCPU},
 		{"  peak %.0f MiB", s.peakMiB},
 		{"  neighbour p99 %.0f ms", s.neighbourP99Ms},
 		{"  first write %.2f s", s.firstWriteSeconds},

@@ -47,11 +47,12 @@ func (w *workload) measure(ctx context.Context, migrate func(context.Context) er
 		}
 		stops = append(stops, stop)
 	}
-	begin := time.Now()
+	server := w.cluster.Servers[0].Process.PID()
+	before, begin := cpuSeconds(server), time.Now()
 	if err := migrate(ctx); err != nil {
 		return sample{}, err
 	}
-	s := sample{seconds: time.Since(begin).Seconds()}
+	s := sample{seconds: time.Since(begin).Seconds(), serverCPU: cpuSeconds(server) - before}
 	for _, stop := range stops {
 		if err := stop(&s); err != nil {
 			return sample{}, err
@@ -81,9 +82,9 @@ func (b *bench) newWorkload(ctx context.Context, options harness.Options) (*work
 func smallSecret(i int) *corev1.Secret { return harness.NewSecret(harness.SecretName(i), 1<<10) }
 
 // secrets makes n Secrets stale by swapping two keys.
-func (b *bench) secrets(ctx context.Context, n int, build func(int) *corev1.Secret, apiServerFlags ...string) (*workload, error) {
+func (b *bench) secrets(ctx context.Context, n int, build func(int) *corev1.Secret) (*workload, error) {
 	write, other := "k1", "k2"
-	w, err := b.newWorkload(ctx, harness.Options{Encryption: harness.EncryptSecrets(write, other), APIServerFlags: apiServerFlags})
+	w, err := b.newWorkload(ctx, harness.Options{Encryption: harness.EncryptSecrets(write, other)})
 	if err != nil {
 		return nil, err
 	}
