@@ -1,16 +1,12 @@
 package cli
 
 import (
-	"flag"
-	"os"
-	"path/filepath"
 	"reflect"
 	"regexp"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -33,29 +29,8 @@ import (
 	"github.com/svm-controller/svm-controller/internal/status"
 	"github.com/svm-controller/svm-controller/internal/storage"
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
+	"github.com/svm-controller/svm-controller/test/golden"
 )
-
-var updateGolden = flag.Bool("update", false, "Write the golden files instead of comparing with them.")
-
-func expectGolden(t *testing.T, name, got string) {
-	t.Helper()
-	path := filepath.Join("testdata", name+".golden")
-	if *updateGolden {
-		if err := os.WriteFile(path, []byte(got), 0o600); err != nil {
-			t.Fatal(err)
-		}
-	}
-	want, err := os.ReadFile(path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	if diff := cmp.Diff(string(want), got); diff != "" {
-		t.Errorf("%s differs (go test -update rewrites it):\n%s", path, diff)
-	}
-	if strings.ContainsAny(got, "\x1b\a\u009b\u202e") {
-		t.Errorf("%s has a control character", path)
-	}
-}
 
 const escapes = "frozen\x1b]0;x\a\u009b2J\nSucceeded"
 
@@ -230,7 +205,7 @@ func TestReleasedOutputIsUnchanged(t *testing.T) {
 			if err := env.Print(format, r); err != nil {
 				t.Fatal(err)
 			}
-			expectGolden(t, "output/"+name+extension, out.String())
+			golden.Expect(t, "output/"+name+extension, out.String())
 		}
 	}
 }

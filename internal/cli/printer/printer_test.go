@@ -1,14 +1,10 @@
 package printer
 
 import (
-	"flag"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
 	"github.com/mattn/go-runewidth"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
@@ -17,32 +13,11 @@ import (
 	"github.com/svm-controller/svm-controller/internal/migrate"
 	"github.com/svm-controller/svm-controller/internal/selection"
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
+	"github.com/svm-controller/svm-controller/test/golden"
 )
-
-var updateGolden = flag.Bool("update", false, "Write the golden files instead of comparing with them.")
 
 // hostile would retitle a terminal, clear it, forge a line and reverse what follows.
 const hostile = "frozen\x1b]0;x\a\u009b2J\nSucceeded\u202e"
-
-func expectGolden(t *testing.T, name, got string) {
-	t.Helper()
-	path := filepath.Join("testdata", name+".golden")
-	if *updateGolden {
-		if err := os.WriteFile(path, []byte(got), 0o600); err != nil {
-			t.Fatal(err)
-		}
-	}
-	want, err := os.ReadFile(path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	if diff := cmp.Diff(string(want), got); diff != "" {
-		t.Errorf("%s differs (go test -update rewrites it):\n%s", path, diff)
-	}
-	if strings.ContainsAny(got, "\x1b\a\u009b\u202e") {
-		t.Errorf("%s has a control character", path)
-	}
-}
 
 func sampleMigration(resource string, phase svmv1.Phase, reason string, counts svmv1.Counts) migrate.Migration {
 	m := migrate.Migration{Resource: resource, Reason: reason}
@@ -82,7 +57,7 @@ func TestMigrationsMatchTheGoldenFiles(t *testing.T) {
 				t.Fatal(err)
 			}
 		}
-		expectGolden(t, name, out.String())
+		golden.Expect(t, name, out.String())
 	}
 }
 
@@ -92,7 +67,7 @@ func TestNarrowTerminal(t *testing.T) {
 	p.width = 48
 	p.Blank()
 	sampleResults()["migrate"].WriteText(p)
-	expectGolden(t, "migrate-narrow", p.text.String())
+	golden.Expect(t, "migrate-narrow", p.text.String())
 }
 
 func TestProgress(t *testing.T) {
@@ -123,5 +98,5 @@ func TestProgress(t *testing.T) {
 		}
 		text += "\n" + strings.Join(lines, "\n") + "\n"
 	}
-	expectGolden(t, "progress", text)
+	golden.Expect(t, "progress", text)
 }
