@@ -2,18 +2,15 @@
 package printer
 
 import (
-	"encoding/json"
 	"fmt"
 	"io"
 	"os"
 	"runtime"
 	"strings"
-	"unicode"
 
 	"golang.org/x/term"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 	"k8s.io/utils/clock"
-	"sigs.k8s.io/yaml"
 
 	"github.com/svm-controller/svm-controller/internal/safetext"
 )
@@ -36,27 +33,14 @@ func (pr Printer) Print(format string, r Result) error {
 		_, err := io.WriteString(pr.Out, p.text.String())
 		return err
 	}
-	data, err := json.MarshalIndent(r, "", "  ")
-	if data = append(escapeUnprintable(data), '\n'); err == nil && format == "yaml" {
-		data, err = yaml.JSONToYAML(data)
+	data, err := toJSON(r)
+	if err == nil && format == "yaml" {
+		data, err = toYAML(data)
 	}
 	if err == nil {
 		_, err = pr.Out.Write(data)
 	}
 	return err
-}
-
-// escapeUnprintable escapes the controls that JSON allows in a string and a terminal would obey.
-func escapeUnprintable(data []byte) []byte {
-	escaped := make([]byte, 0, len(data))
-	for _, r := range string(data) {
-		if r > '~' && r <= 0xFFFF && !unicode.IsPrint(r) {
-			escaped = fmt.Appendf(escaped, `\u%04x`, r)
-		} else {
-			escaped = append(escaped, string(r)...)
-		}
-	}
-	return escaped
 }
 
 // Note writes a line of progress.
