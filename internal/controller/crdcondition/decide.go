@@ -1,6 +1,7 @@
 package crdcondition
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -18,7 +19,8 @@ func next(d *crd.Definition, migrations []*svmv1.StorageVersionMigration) (reaso
 	if at := slices.IndexFunc(migrations, underWay); at >= 0 {
 		m := migrations[at]
 		trimmed := own != nil && own.Reason == crd.MigrationSucceeded && own.LastTransitionTime.After(m.Status.StartTime.Time)
-		shown := own != nil && strings.HasSuffix(own.Message, running(m)) && own.ObservedGeneration == d.Metadata.Generation
+		// Older API servers do not keep observedGeneration.
+		shown := own != nil && strings.HasSuffix(own.Message, running(m)) && cmp.Or(own.ObservedGeneration, d.Metadata.Generation) == d.Metadata.Generation
 		if d.BuiltInMigrationRuns() || trimmed || shown || !hasBegun(m) {
 			return "", ""
 		}

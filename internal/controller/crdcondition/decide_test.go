@@ -41,3 +41,20 @@ func TestNext(t *testing.T) {
 		}
 	}
 }
+
+func TestARunningConditionIsRenewedOnlyForANewGeneration(t *testing.T) {
+	m := &svmv1.StorageVersionMigration{ObjectMeta: metav1.ObjectMeta{Name: "m"}, Status: svmv1.StorageVersionMigrationStatus{
+		Phase: svmv1.PhaseRunning, StartTime: &metav1.Time{}, Conditions: []metav1.Condition{{Type: svmv1.ConditionReady, Reason: svmv1.ReasonRewriting}},
+	}}
+	const notKept = 0
+	for observed, want := range map[int64]string{notKept: "", 1: crd.MigrationRunning, 2: ""} {
+		d := &crd.Definition{}
+		d.Metadata.Generation = 2
+		d.Status.Conditions = []crd.Condition{{
+			Type: apiextensionsv1.StorageMigrating, Reason: crd.MigrationRunning, Message: "svm-controller: " + running(m), ObservedGeneration: observed,
+		}}
+		if got, _ := next(d, []*svmv1.StorageVersionMigration{m}); got != want {
+			t.Errorf("observedGeneration %d: got %q, want %q", observed, got, want)
+		}
+	}
+}
