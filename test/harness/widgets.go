@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/retry"
 )
 
@@ -195,4 +196,16 @@ func (c *Cluster) SetStorageVersion(ctx context.Context, w Widgets, version stri
 			client.Delete(ctx, probe.GetName(), metav1.DeleteOptions{}),
 		)
 	})
+}
+
+// FailBuiltInMigration sends the request with which kube-controller-manager 1.37 ends a failed migration to a version.
+func (h *T) FailBuiltInMigration(w Widgets, version string) {
+	h.tb.Helper()
+	status := fmt.Appendf(nil, `apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: %s}
+status: {storedVersions: [%s], conditions: [{type: StorageMigrating, status: "False", reason: MigrationFailed}]}`, w.Name(), version)
+	_, err := h.Extensions.ApiextensionsV1().CustomResourceDefinitions().Patch(h.tb.Context(), w.Name(), types.ApplyPatchType, status,
+		metav1.PatchOptions{FieldManager: "migration-runner-controller", Force: new(true)}, "status")
+	h.Must(err)
 }

@@ -28,7 +28,6 @@ func TestMainPathABalancerThatSpreadsRequests(t *testing.T) {
 	}
 
 	h.Must(h.Servers[0].RotateKeys(t.Context(), harness.EncryptSecrets("k2", "k1")))
-	h.SeedSecrets("team", 997, 16)
 	for name, config := range balancers {
 		run := h.StartPlugin(config, "migrate", "secrets", "--key", "k2")
 		h.WaitForLog(run, "API server")
@@ -39,6 +38,7 @@ func TestMainPathABalancerThatSpreadsRequests(t *testing.T) {
 	}
 
 	h.Must(h.Servers[1].RotateKeys(t.Context(), harness.EncryptSecrets("k2", "k1")))
+	h.SeedSecrets("team", 997, 16) // Only now, or the writes that looked for the key could have moved some back.
 	for i, server := range h.Servers { // Before 1.34, only a write shows a server's key.
 		_, err := server.Kube.CoreV1().Secrets("team").Create(t.Context(), harness.NewSecret(fmt.Sprint("new-", i), 16), metav1.CreateOptions{})
 		h.Must(err)
@@ -48,7 +48,7 @@ func TestMainPathABalancerThatSpreadsRequests(t *testing.T) {
 			h := h.For(t)
 			_, err := h.Etcd.Put(t.Context(), old.Key, string(oldValue.Kvs[0].Value))
 			h.Must(err)
-			h.ExpectStored(harness.SecretsPrefix+"old/", map[string]int{"k1": 1})
+			h.ExpectStored(harness.SecretsPrefix, map[string]int{"k1": 1, "k2": 999})
 			report := verify(t, h, config, notSafe, "secrets", "--key", "k2")
 			if found := report.Resources[0]; found.Objects != 1000 || found.Stale != 1 || report.APIServers != 2 {
 				t.Errorf("want 1 of 1000 stale, through 2 servers: %+v", report)

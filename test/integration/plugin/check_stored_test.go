@@ -3,7 +3,6 @@ package plugin
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -55,12 +54,7 @@ func TestAFailedBuiltInMigrationIsNotBelieved(t *testing.T) {
 	t.Parallel()
 	h := shared.For(t)
 	w := staleWidgets(h, harness.Widgets{}, 3)
-	// This is the request with which kube-controller-manager 1.37 ends a failed migration.
-	h.Kubectl("apply", "--server-side", "--force-conflicts", "--subresource=status", "--field-manager=migration-runner-controller", "-f", h.WriteFile("status-*.yaml", fmt.Appendf(nil,
-		`apiVersion: apiextensions.k8s.io/v1
-kind: CustomResourceDefinition
-metadata: {name: %s}
-status: {storedVersions: [v2], conditions: [{type: StorageMigrating, status: "False", reason: MigrationFailed}]}`, w.Name())))
+	h.FailBuiltInMigration(w, "v2")
 	release := writeCRD(h, onlyV2(w))
 	warning := w.Name() + ": Kubernetes' own migrator failed"
 	expect(t, h.Plugin("status", "--exit-code"), 1, warning)

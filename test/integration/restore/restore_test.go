@@ -156,8 +156,10 @@ func TestMainPathRestoreUnderAMigration(t *testing.T) {
 		catchUp(t, h, revision)
 
 		r.limit.Store(pastTheTrim)
-		h.WaitForLog(r.plugin, "Restart the API servers")
-		h.Must(h.Servers[0].Restart(t.Context()))
+		if harness.KubernetesMinor(t) >= 31 { // Earlier servers list from etcd, and not from their cache.
+			h.WaitForLog(r.plugin, "Restart the API servers")
+			h.Must(h.Servers[0].Restart(t.Context()))
+		}
 		r.expectMigrated(t)
 	})
 }

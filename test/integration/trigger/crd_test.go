@@ -51,11 +51,7 @@ func TestMainPathCRDs(t *testing.T) {
 	// Kubernetes' own migrator trims storedVersions even when it fails.
 	c.Must(controller.Stop())
 	c.SetStorageVersion(stale, "v2")
-	c.Kubectl("apply", "--server-side", "--force-conflicts", "--subresource=status", "--field-manager=migration-runner-controller", "-f", c.WriteFile("status-*.yaml", fmt.Appendf(nil,
-		`apiVersion: apiextensions.k8s.io/v1
-kind: CustomResourceDefinition
-metadata: {name: %s}
-status: {storedVersions: [v2], conditions: [{type: StorageMigrating, status: "False", reason: MigrationFailed}]}`, stale.Name())))
+	c.FailBuiltInMigration(stale, "v2")
 	c.start(exclude, "--auto-trigger-retention=1s")
 	c.awaitStored(stale.Prefix(), stale.APIVersion("v2"), 3)
 	c.awaitAllHandled()
