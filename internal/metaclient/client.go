@@ -27,12 +27,13 @@ import (
 const (
 	// requestTimeout outlasts the API server's own, whose error says more.
 	requestTimeout = 70 * time.Second
-	// maxReplyBytes holds any one object, and bounds the memory that a page can take.
-	maxReplyBytes = 8 << 20
+	// maxReplyBytes holds any one object, and bounds the memory that a page can take. It is
+	// just under a power of two, so that a buffer does not double once more for the last bytes.
+	maxReplyBytes = 8_000_000
 )
 
 // ErrTooLarge says that a reply was abandoned because of its size.
-var ErrTooLarge = errors.New("the reply is larger than 8 MiB")
+var ErrTooLarge = errors.New("the reply is larger than 8 MB")
 
 // Client sends requests once each, with a timeout and without a rate limit.
 type Client struct {
