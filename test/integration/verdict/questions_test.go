@@ -10,6 +10,8 @@ import (
 
 const withCurrent, withEtcd = "check --current", "check --etcd-servers"
 
+const couldNotTell = 3
+
 // answer is the documented output of verify, check or inspect.
 type answer struct {
 	Verdict string
@@ -33,7 +35,10 @@ func (a answer) letsGo(k key) bool {
 
 func (c *cluster) ask(question string, args ...string) answer {
 	a := answer{question: question, result: c.PluginAs(c.operator, append(args, "-o", "json")...)}
-	_ = json.Unmarshal([]byte(a.result.Stdout), &a) // inspect's keys are a list.
+	_ = json.Unmarshal([]byte(a.result.Stdout), &a)                 // inspect's keys are a list.
+	if a.result.ExitCode == couldNotTell && a.result.Stdout == "" { // As when a slip has left a server unable to read the Leases.
+		a.Verdict, a.Reasons = "Unknown", []string{a.result.Stderr}
+	}
 	if a.Verdict == "" || a.yes() != (a.Verdict == "Safe" || a.Verdict == "Readable") {
 		c.t.Fatalf("%s gave no verdict: %s", question, a.result)
 	}
