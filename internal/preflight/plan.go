@@ -34,6 +34,8 @@ type Plan struct {
 	Steps []Step
 	// Obstacles say why it must not be carried out.
 	Obstacles []string
+	// Caveat says what it cannot make sure of.
+	Caveat string
 	// Unreadable means that the objects cannot be read, or saved, before the first step.
 	Unreadable bool
 }

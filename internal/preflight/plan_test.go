@@ -78,6 +78,7 @@ func TestPlanRepair(t *testing.T) {
 		"a lost version":              {live: "v2:storage=a", lost: "v1", want: "ApplyBridge(v2* v1) Migrate Apply(v2*)"},
 		"two, seen in etcd":           {live: "v3:storage=a", inEtcd: sets.New("v1", "v2"), want: "ApplyBridge(v3* v1 v2) Migrate Apply(v3*)"},
 		"with its webhook":            {live: "v2:storage=x", older: "v1=a v2:storage=x webhook", lost: "v1", want: "ApplyBridge(v2* v1 webhook) Migrate Apply(v2*)"},
+		"and the webhook's others":    {live: "v3:storage=x", older: "v1=a v2=b v3:storage=x webhook", lost: "v2", want: "ApplyBridge(v3* v2 v1 webhook) Migrate Apply(v3*)"},
 		"a list that lies":            {live: "v1 v2:storage", inEtcd: sets.New("v1"), want: "Migrate"},
 		"one that may":                {live: "v1 v2:storage trimmed", want: "Migrate"},
 		"one that etcd bears out":     {live: "v1 v2:storage trimmed", inEtcd: sets.New("v2")},
@@ -95,6 +96,25 @@ func TestPlanRepair(t *testing.T) {
 		}
 		if got := outline(PlanRepair(d, defineCRD(c.live), older)); got != c.want {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)
+		}
+	}
+}
+
+func TestARepairSaysWhenItCannotFollowRenamedFields(t *testing.T) {
+	const live = "v2:storage=x"
+	for name, c := range map[string]struct {
+		older *CRD
+		want  bool
+	}{
+		"no older release":      {nil, true},
+		"one without a webhook": {defineCRD("v1=x v2:storage=x"), false},
+		"its webhook is used":   {defineCRD("v1=a v2:storage=x webhook"), false},
+		"its webhook is not":    {defineCRD("v0=a v1=x v2:storage=x webhook"), true},
+	} {
+		d := Diagnosis{Stored: judgeStored(define(live), 1, nil)}
+		d.LostVersion = "v1"
+		if got := PlanRepair(d, defineCRD(live), c.older).Caveat; (got != "") != c.want {
+			t.Errorf("%s: got %q", name, got)
 		}
 	}
 }

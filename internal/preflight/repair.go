@@ -74,6 +74,15 @@ func PlanRepair(d Diagnosis, live, older *CRD) Plan {
 	for _, version := range d.lostVersions() {
 		r.putBack(version, older)
 	}
+	if older != nil && r.Conversion != nil {
+		// managedFields may name its other versions, and the webhook shows where their fields have moved.
+		for _, version := range slices.DeleteFunc(crd.From(older).VersionNames(), crd.From(r.mending).Has) {
+			r.putBack(version, older)
+		}
+	}
+	if len(d.lostVersions())+len(d.goneManagers()) > 0 && r.Conversion == nil && (older == nil || crd.From(older).ConvertsByWebhook()) {
+		p.Caveat = "managedFields of a version that is gone keep their paths. A field that a conversion webhook once renamed has no owner until its manager applies again"
+	}
 	r.serveForMigration()
 
 	left, under := r.from(r.mending), newRelease(crd.WithSchemas(r.mending), nil)

@@ -149,6 +149,9 @@ func (r *repair) planOne(ctx context.Context, d preflight.Diagnosis, live *prefl
 		older = r.older[at].CustomResourceDefinition
 	}
 	p := preflight.PlanRepair(d, live, older)
+	if p.Caveat != "" && r.Plans == nil {
+		r.Warn(d.Name + ": " + p.Caveat)
+	}
 	if len(p.Steps) > 0 && p.Steps[0].Action == preflight.ApplyBridge {
 		if err := preflight.TryWebhook(ctx, r.config, live, p.Steps[0].CRD); err != nil {
 			p.Obstacles = append(p.Obstacles, err.Error())

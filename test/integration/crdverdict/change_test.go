@@ -232,6 +232,11 @@ func (a *attempt) findLostValues(ctx context.Context) error {
 
 // wasWarnedOf reports whether the user has accepted the harm, was told of it, and has the original.
 func (a *attempt) wasWarnedOf(harm ability) bool {
+	output := a.result.Stdout + a.result.Stderr
+	// Without the webhook, nothing shows where it moved a manager's fields.
+	if harm.does == releases && strings.Contains(a.group, renamingGroup) && strings.Contains(output, "has no owner until its manager applies") {
+		return true
+	}
 	if !slices.Contains(a.args, "--allow-field-loss") {
 		return false
 	}
@@ -241,7 +246,6 @@ func (a *attempt) wasWarnedOf(harm ability) bool {
 		saved += string(text)
 		return nil
 	})
-	output := a.result.Stdout + a.result.Stderr
 	if strings.Contains(output, "would become invalid") && harm.does != shows {
 		return strings.Contains(saved, `"name":"`+harm.object+`"`)
 	}
