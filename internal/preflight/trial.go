@@ -17,7 +17,8 @@ const (
 	remedyEtcd    = "With --etcd-servers, check goes by what is stored, unless that is encrypted."
 	remedyWebhook = "Start the new release's conversion webhook, and add --call-webhook to try it on the objects. --allow-unsafe goes on without."
 	remedyDryRun  = "Check as a user who may patch these objects, or add --call-webhook. --allow-unsafe goes on without."
-	remedyBackup  = "The migration first saves each object that loses a field, under --backup-dir. With --pruning=Refuse it fails those objects instead, unchanged."
+	remedyBackup  = "The migration first saves each object that loses a field, under --backup-dir. With --pruning=Refuse it fails those objects instead, unchanged. " +
+		"Take such fields out of your manifests: an apply that sets one is refused afterwards."
 )
 
 const servesNothing = "the new CRD serves no version, so objects could not be read"

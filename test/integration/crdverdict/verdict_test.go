@@ -141,11 +141,16 @@ func (e *experiment) follow(ctx context.Context, advice answer) error {
 		e.badAdvice = append(e.badAdvice, result.String())
 	}
 	after, err := e.observe(ctx, e.live())
-	unforeseen := slices.DeleteFunc(lost(e.before, after, e.live(), e.live()), func(a ability) bool {
-		field := a.what[strings.LastIndex(a.what, "-")+1:]
-		return (a.does == shows || a.does == keeps) && slices.ContainsFunc(report.Findings, func(f struct{ Reason, Message string }) bool {
+	named := func(field string) bool {
+		return slices.ContainsFunc(report.Findings, func(f struct{ Reason, Message string }) bool {
 			return strings.HasPrefix(f.Message, "the migration") && (strings.Contains(f.Message, "."+field) || strings.Contains(f.Message, "."+fieldName(e.group, "v2", field)))
 		})
+	}
+	unforeseen := slices.DeleteFunc(lost(e.before, after, e.live(), e.live()), func(a ability) bool {
+		if a.does == accepts {
+			return slices.ContainsFunc(fieldsOf[a.what], named) && strings.Contains(advice.Stdout, "out of your manifests")
+		}
+		return (a.does == shows || a.does == keeps) && named(a.what[strings.LastIndex(a.what, "-")+1:])
 	})
 	if e.before = after; len(unforeseen) > 0 {
 		e.badAdvice = append(append(e.badAdvice, describe(unforeseen)...), advice.String())
