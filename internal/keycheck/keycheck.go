@@ -66,7 +66,7 @@ func askServers(ctx context.Context, config *rest.Config, o Options, change *ass
 	}
 	defer func() { _ = gatherer.Close() }()
 	scrape, err := gatherer.Scrape(ctx, time.Time{})
-	if err == nil && change.Current == nil {
+	if err == nil && change.Current == nil && scrape.Gap == "" { // A server that was not reached may have another file.
 		if change.Current, _ = LoadedFile(scrape.State); change.Current != nil { // Otherwise the verdict does without.
 			warnings = []string{"The current file is taken to be " + scrape.EncryptionFile() + ", which the API servers name, and which has their hash."}
 		}

@@ -87,3 +87,14 @@ func TestMainPathCheck(t *testing.T) {
 		expect(t, check(h, harness.Encrypt(both, k2, plain), "--current", saved(h, skips)), failed, "secrets: 5 of 6 objects")
 	})
 }
+
+func TestOneServersFileDoesNotVouchForAnother(t *testing.T) {
+	t.Parallel()
+	file := harness.EncryptSecrets("k1")
+	h := harness.New(t, harness.Options{APIServers: 2, NoAudit: true, Encryption: file})
+	h.SeedSecrets("team", 3, 16)
+	h.Must(h.Servers[1].RotateKeys(t.Context(), harness.EncryptSecrets("k2", "k1")))
+
+	next := h.WriteFile("next-*.yaml", []byte(harness.EncryptSecrets("k1", "k3")))
+	harness.Expect(t, h.Plugin("check", "--encryption-config", next, "--etcd-servers", h.EtcdURL), 3, "1 of 2 live API servers could not be reached")
+}
