@@ -9,6 +9,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -123,6 +124,9 @@ func (e *experiment) ask(ctx context.Context) error {
 		var a answer
 		if a.Result, err = e.plugin(ctx, append([]string{"check", "-f", path, "-o", "json"}, flags...)...); err != nil {
 			return err
+		}
+		if os.Getenv("SVM_BINARIES") != "" && strings.Contains(a.Stderr, "unknown flag") { // The first release lacks them.
+			continue
 		}
 		_ = json.Unmarshal([]byte(a.Stdout), &a) // An answer without a CRD fails the seed.
 		e.answers[mode] = a
