@@ -38,7 +38,8 @@ func TestMainPathABalancerThatSpreadsRequests(t *testing.T) {
 	}
 
 	h.Must(h.Servers[1].RotateKeys(t.Context(), harness.EncryptSecrets("k2", "k1")))
-	h.SeedSecrets("team", 997, 16) // Only now, or the writes that looked for the key could have moved some back.
+	// Only now, or the writes that looked for the key could have moved some back.
+	h.SeedSecrets("team", 997, 16)
 	for i, server := range h.Servers { // Before 1.34, only a write shows a server's key.
 		_, err := server.Kube.CoreV1().Secrets("team").Create(t.Context(), harness.NewSecret(fmt.Sprint("new-", i), 16), metav1.CreateOptions{})
 		h.Must(err)
