@@ -230,7 +230,7 @@ func (a *attempt) findLostValues(ctx context.Context) error {
 	return err
 }
 
-// wasWarnedOf reports whether the user has accepted the harm, was told of it, and has the original.
+// wasWarnedOf reports whether the user was told of the harm. For a lost value, they must also have accepted it and have the original.
 func (a *attempt) wasWarnedOf(harm ability) bool {
 	output := a.result.Stdout + a.result.Stderr
 	// Without the webhook, nothing shows where it moved a manager's fields.
