@@ -26,6 +26,8 @@ type Metrics struct {
 	Release string
 	// DatabaseBytes is the size of the largest etcd database.
 	DatabaseBytes int64
+	// LostEtcd means that a watch on etcd has been cut since the server started, as any restore does.
+	LostEtcd bool
 
 	objects, bytes map[schema.GroupResource]int64
 	// Operations counts the values read and written since the server started.
@@ -60,6 +62,9 @@ func recorders() map[string]recorder {
 		},
 		"apiserver_storage_size_bytes": func(m *Metrics, _ map[string]string, value float64) {
 			m.DatabaseBytes = max(m.DatabaseBytes, int64(value))
+		},
+		"grpc_client_handled_total": func(m *Metrics, labels map[string]string, value float64) {
+			m.LostEtcd = m.LostEtcd || value > 0 && labels["grpc_service"] == "etcdserverpb.Watch" && labels["grpc_code"] == "Unavailable"
 		},
 		"apiserver_resource_size_estimate_bytes": func(m *Metrics, labels map[string]string, value float64) {
 			m.bytes[resourceOf(labels)] = int64(value)

@@ -14,9 +14,10 @@ import (
 )
 
 const (
-	giveCiphertext = "Give --etcd-servers or --snapshot, to try the file on what is stored"
-	giveCurrent    = "Give the very file that the API servers have loaded as --current"
-	giveKMS        = "Give --use-kms, on a machine where the plugins run"
+	giveCiphertext   = "Give --etcd-servers or --snapshot, to try the file on what is stored"
+	giveCurrent      = "Give the very file that the API servers have loaded as --current"
+	reachEveryServer = "Connect through an address that reaches every API server, with permission to read /metrics and the Leases in kube-system"
+	giveKMS          = "Give --use-kms, on a machine where the plugins run"
 )
 
 // fileJudge collects objections, and their remedies.
@@ -49,6 +50,8 @@ func (c FileChange) Report() FileReport {
 	j.everyEntryMeansSomething()
 	j.readsWhatIsStored()
 	j.readsWhatWasCounted()
+	j.nothingIsOutOfSight()
+	j.everyServerWasSeen()
 	j.readsWhatServersWrite()
 	j.readsWhatServersHaveWritten()
 	j.serversReadWhatItWrites()
@@ -102,9 +105,26 @@ func (j *fileJudge) readsWhatWasCounted() {
 			j.object(unknownf("%s may be stored under %s: %s", count.Resource, lost[0].Key, count.Doubt), giveCiphertext)
 		}
 	}
+}
+
+// nothingIsOutOfSight matters only to a file that drops a key: otherwise it reads whatever the servers do.
+func (j *fileJudge) nothingIsOutOfSight() {
 	losesKey := slices.ContainsFunc(j.Next.JointEntries(j.Running()), func(entry schema.GroupResource) bool { return len(j.Lost(entry)) > 0 })
-	if j.Stored == nil && losesKey && len(j.Unreachable) > 0 {
+	if j.Stored != nil || !losesKey {
+		return
+	}
+	if len(j.Unreachable) > 0 {
 		j.object(unknownf("the file drops a key, and the API does not reach %s", list(j.Unreachable)), giveCiphertext)
+	}
+	if why := whyListsMayLackObjects(j.State); why != "" {
+		j.object(unknownf("%s", why))
+	}
+}
+
+// everyServerWasSeen holds even with a current file: a server that was not reached may have another.
+func (j *fileJudge) everyServerWasSeen() {
+	if j.State.Gap != "" {
+		j.object(unknownf("the API servers could not be checked: %s", j.State.Gap), reachEveryServer)
 	}
 }
 
@@ -183,22 +203,18 @@ func (j *fileJudge) readsWhatServersWrite() {
 	}
 }
 
-// readsWhatServersHaveWritten does the same by their counters, where their file is not known. Servers that have loaded one file vouch for each other.
+// readsWhatServersHaveWritten does the same by their counters, where no hash shows their file. Servers that have loaded one file vouch for each other.
 func (j *fileJudge) readsWhatServersHaveWritten() {
-	if j.Stored == nil || j.secretsKnown() || len(j.State.Servers) == 0 {
-		return
-	}
-	if j.State.Gap != "" {
-		j.object(unknownf("the keys that the API servers write could not be seen: %s", j.State.Gap), giveCurrent)
-		return
-	}
+	// The counters can always speak against the current file. Without one, they have to speak for the next.
+	mustShow := j.Stored != nil && !j.secretsKnown() && j.State.Gap == ""
 	// Counters from before a reload vouch for nothing.
 	shown := func(s apiservers.Server) bool { return s.Reloads == 0 && len(s.KeysWritten()) > 0 }
 	for _, server := range j.State.Servers {
 		switch key, unread := j.unreadWriteOf(server); {
+		case !mustShow && server.ConfigHash != "":
 		case shown(server) && unread:
 			j.object(unsafef("%s writes under %s, and the file lacks that key", server.Name(), key), keepKey(key))
-		case shown(server):
+		case shown(server), !mustShow:
 		case server.ConfigHash == "" || !slices.ContainsFunc(j.State.Servers, func(peer apiservers.Server) bool { return peer.ConfigHash == server.ConfigHash && shown(peer) }):
 			j.object(unknownf("%s has not shown which key it writes since it last loaded its file", server.Name()), giveCurrent)
 		}
@@ -259,9 +275,6 @@ func (j *fileJudge) newPluginsAnswer() {
 }
 
 func (j *fileJudge) secretsWereTriedOrCompared() {
-	if j.State.Gap != "" {
-		j.warnf("Not every API server was seen: %s.", j.State.Gap)
-	}
 	why := "there is no current file"
 	if j.Current != nil {
 		why = fmt.Sprintf("%d of %d API servers have loaded another file than the current one (%s)", j.serversWithOtherFile(), len(j.State.Servers), encryption.ShortHash(j.Current.Hash))

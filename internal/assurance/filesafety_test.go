@@ -47,6 +47,8 @@ func TestAFileIsSafeOnlyOnEvidence(t *testing.T) {
 	reloaded := func(c *FileChange) { c.State.Servers[0].Reloads = 1 }
 	noServer := func(c *FileChange) { c.State = apiservers.State{} }
 	outOfReach := func(c *FileChange) { c.Unreachable = []string{"ranges"} }
+	unreached := func(c *FileChange) { c.State.Servers, c.State.Gap = c.State.Servers[:1], "1 of 2" }
+	lostEtcd := func(c *FileChange) { c.State.Servers[1].LostEtcd = true }
 	plugin := func(err error) changeEdit {
 		return func(c *FileChange) { c.Plugins = encryption.Plugins{"vault": err} }
 	}
@@ -81,6 +83,13 @@ func TestAFileIsSafeOnlyOnEvidence(t *testing.T) {
 		{"secrets=k2,k1", "secrets=k2", []changeEdit{underK1}, Unsafe, "3 of 3 objects stored under aescbc:k1"},
 		{"secrets=k2,k1", "secrets=k2", []changeEdit{inDoubt}, Unknown, "traffic"},
 		{"secrets=k2,k1", "secrets=k2", []changeEdit{outOfReach}, Unknown, "ranges"},
+		{"secrets=k2,k1", "secrets=k2", []changeEdit{lostEtcd}, Unknown, "lists may lack objects"},
+		{"secrets=k2,k1", "secrets=k2", []changeEdit{lostEtcd, holding(setOf("secrets", "k2", storage.Readable))}, Safe, safe},
+		{"secrets=k2,k1", "secrets=k2", []changeEdit{unreached}, Unknown, "reaches every API server"},
+		{"secrets=k2,k1", "secrets=k2", []changeEdit{unreached, holding(setOf("secrets", "k2", storage.Readable))}, Unknown, "1 of 2"},
+		{"secrets=k1", "secrets=k1,k2", []changeEdit{unreached}, Unknown, "1 of 2"},
+		{"secrets=k1", "secrets=k1,k2", []changeEdit{lostEtcd}, Safe, safe},
+		{"secrets=k2,k1", "secrets=k2", []changeEdit{noHash}, Unsafe, "writes under aescbc:k1"},
 		{"secrets=k1,k1*", "secrets=k1", []changeEdit{underK1}, Unknown, "another secret"},
 		{"secrets=k2", "secrets=k2", []changeEdit{noHash, underK1}, Unsafe, "lacks that key"},
 		{"secrets=k1", "secrets,pod=k1", []changeEdit{misspelt}, Unknown, "Did you mean pods"},

@@ -25,6 +25,12 @@ func (l Level) Reaches(least Level) bool {
 	return slices.Index(levels, l) >= max(slices.Index(levels, least), 0)
 }
 
+// The ways to count what is stored.
+const (
+	InEtcd     = "in etcd"
+	ThroughAPI = "through the API servers' read counters"
+)
+
 // Migration is the evidence about a migration, gathered after its last write.
 type Migration struct {
 	Before Fingerprint
@@ -125,6 +131,8 @@ func (m Migration) whyNotVerified() string {
 	switch count := m.Count; {
 	case m.CountedBy == "":
 		return cmp.Or(m.NotCounted, "what is stored is counted only for an expected key, or with access to etcd")
+	case m.CountedBy == ThroughAPI && whyListsMayLackObjects(m.After.State) != "":
+		return whyListsMayLackObjects(m.After.State)
 	case count.Undecided > 0:
 		return fmt.Sprintf("the count left %d objects undecided: %s", count.Undecided, count.Doubt)
 	case m.After.Target().Key == encryption.Key{} && count.Objects > 0:

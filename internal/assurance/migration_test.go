@@ -19,6 +19,8 @@ func TestMigrationVerdict(t *testing.T) {
 	lateServer := func(m *Migration) { m.Before.Agreed = false }
 	fileLoaded := func(m *Migration) { m.After.Expect.ConfigHash = "a" }
 	older := func(m *Migration) { m.After.State, m.Before.Configs = state(wrote(server(1, "", 0), "", "k2")), nil }
+	lostEtcd := func(m *Migration) { m.After.State.Servers[0].LostEtcd = true }
+	throughAPI := func(m *Migration) { m.CountedBy = ThroughAPI }
 	type changes []func(*Migration)
 	for name, test := range map[string]struct {
 		changes
@@ -34,6 +36,9 @@ func TestMigrationVerdict(t *testing.T) {
 		"no key to count against":       {changes{unexpected, unprobed}, Agreed, "write key is not known"},
 		"versions are hidden":           {changes{unexpected, versionUnseen}, Agreed, "stored version of 3"},
 		"only the key was asked about":  {changes{versionUnseen}, Verified, "keys, not storage versions"},
+		"counted through the API":       {changes{throughAPI}, Verified, "read counters"},
+		"the same, after etcd was away": {changes{throughAPI, lostEtcd}, Agreed, "lists may lack objects"},
+		"in etcd, after it was away":    {changes{lostEtcd}, Verified, "in etcd"},
 		"a server is missing":           {changes{func(m *Migration) { m.After.State.Gap = "1 of 2" }}, Assumed, "1 of 2"},
 		"a late server, and a count":    {changes{lateServer}, Verified, "nothing is stale"},
 		"a late server, and no count":   {changes{lateServer, uncounted}, Assumed, "when the migration began"},
@@ -47,7 +52,7 @@ func TestMigrationVerdict(t *testing.T) {
 		"metrics were withdrawn":        {changes{func(m *Migration) { m.After.State.NoMetrics = true }}, "", "no longer be checked"},
 	} {
 		observation := Observation{Subject: secrets(encryption.Expectation{KeyName: "k2"}), State: state(server(1, "sha256:a", 0)), WriteKeys: writing("k2")}
-		m := Migration{Before: observation.Fingerprint(), After: observation, Count: storage.Count{Objects: 3}, CountedBy: "in etcd"}
+		m := Migration{Before: observation.Fingerprint(), After: observation, Count: storage.Count{Objects: 3}, CountedBy: InEtcd}
 		for _, change := range test.changes {
 			change(&m)
 		}

@@ -38,6 +38,7 @@ func (in Inventory) Report() Report {
 	objections := slices.Concat(
 		in.everyServerWasSeenThroughout(),
 		in.nothingIsOutOfSight(),
+		in.everyObjectWasListed(),
 		in.nothingElseIsStale(),
 		in.everyEntryMeansSomething(),
 		in.somethingWasCounted(),
@@ -151,6 +152,13 @@ func (in Inventory) nothingIsOutOfSight() []objection {
 		return unknownf("the rest of etcd could not be searched: %v", in.ElsewhereErr)
 	case !in.FromEtcd && len(in.Unreachable) > 0:
 		return unknownf("only --etcd-servers can check %s", strings.Join(in.Unreachable, "; "))
+	}
+	return nil
+}
+
+func (in Inventory) everyObjectWasListed() []objection {
+	if why := whyListsMayLackObjects(in.After); why != "" && !in.FromEtcd {
+		return unknownf("%s", why)
 	}
 	return nil
 }

@@ -68,6 +68,8 @@ func TestVerifyReport(t *testing.T) {
 		"a manager on the storage version": {managedIn("v1"), Safe, ""},
 		"not in the API":                   {func(in *Inventory) { in.Unreachable = []string{"ranges"} }, Unknown, "only --etcd-servers"},
 
+		"etcd was away":                 {func(in *Inventory) { in.After.Servers[0].LostEtcd = true }, Unknown, "lists may lack objects"},
+		"etcd was away, and is read":    {func(in *Inventory) { in.After.Servers[0].LostEtcd, in.FromEtcd = true, true }, Safe, ""},
 		"a missing server":              {func(in *Inventory) { in.After.Gap = "1 of 2" }, Unknown, "1 of 2"},
 		"a reload meanwhile":            {func(in *Inventory) { in.After.Servers[0].Reloads++ }, Unknown, "reloaded"},
 		"a restart meanwhile":           {func(in *Inventory) { in.After.Servers[0].Started++ }, Unknown, "started or stopped"},

@@ -49,7 +49,7 @@ func (g *Gatherer) After(ctx context.Context, s assurance.Subject, write Write, 
 		if count, _, err := g.countInEtcd(ctx, o, nil, o.Target()); err != nil {
 			m.NotCounted = fmt.Sprintf("etcd could not be used: %v", err)
 		} else {
-			m.Count, m.CountedBy = count, "in etcd"
+			m.Count, m.CountedBy = count, assurance.InEtcd
 		}
 	}
 	if m.CountedBy == "" && (m.Restarted() || s.MustCount || s.Expect != encryption.Expectation{}) {
@@ -69,7 +69,7 @@ func addCountThroughAPI(ctx context.Context, o *observed, m *assurance.Migration
 	}
 	switch m.Count, err = countThroughAPI(ctx, o.scrape, o.Subject, o.Target()); {
 	case err == nil || m.Count.Stale > 0:
-		m.CountedBy = "through the API servers' read counters"
+		m.CountedBy = assurance.ThroughAPI
 	case !o.State.NoMetrics && (isOutage(err) || apierrors.IsInternalError(err)):
 		return err
 	default:

@@ -23,6 +23,7 @@ import (
 
 	"github.com/svm-controller/svm-controller/internal/apierror"
 	"github.com/svm-controller/svm-controller/internal/crd"
+	"github.com/svm-controller/svm-controller/internal/metaclient"
 	"github.com/svm-controller/svm-controller/internal/references"
 	"github.com/svm-controller/svm-controller/internal/writer"
 )
@@ -141,7 +142,7 @@ func each[List, Item runtime.Object](ctx context.Context, list func(context.Cont
 		return list(ctx, options)
 	})
 	pages.PageSize, pages.PageBufferSize = 250, 1
-	return pages.EachListItem(ctx, metav1.ListOptions{}, func(object runtime.Object) error {
+	return pages.EachListItem(ctx, metav1.ListOptions{Continue: metaclient.FirstPageToken()}, func(object runtime.Object) error {
 		item, ok := object.(Item)
 		if !ok {
 			return fmt.Errorf("the list holds an unexpected %T", object)

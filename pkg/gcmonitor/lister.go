@@ -96,7 +96,7 @@ func (l *lister) listEach(ctx context.Context, namespaces []string) {
 func (l *lister) endsAt(namespace, token string) bool {
 	objects, limit := l.snapshot.Objects, l.monitor.query.Limit
 	if l.snapshot.Next == nil && limit > 0 && len(objects) >= limit && len(l.failures) == 0 {
-		l.snapshot.Next = &Position{namespace, atLatestRevision(token), objects[len(objects)-1].Key()}
+		l.snapshot.Next = &Position{namespace, metaclient.AtLatestRevision(token), objects[len(objects)-1].Key()}
 	}
 	return l.snapshot.Next != nil
 }
@@ -147,6 +147,9 @@ func (l *lister) page(ctx context.Context, namespace, token string) (*metaclient
 			return nil, err
 		}
 		l.resource = found.GVR
+	}
+	if token == "" && l.monitor.query.PreferEtcd {
+		token = metaclient.FirstPageToken()
 	}
 	return l.client.List(ctx, catalog.Path(l.resource, namespace), min(l.pageSize, cmp.Or(l.monitor.query.Limit, maxPageSize)), token)
 }

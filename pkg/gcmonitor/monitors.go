@@ -47,6 +47,9 @@ type Query struct {
 	Limit int
 	// From is the Next of the snapshot before.
 	From Position
+	// PreferEtcd passes over the watch cache where the API server allows it, since a restore of etcd can leave
+	// objects out of that. It is for kube-apiserver's own resources and custom resources, not for aggregated APIs.
+	PreferEtcd bool
 }
 
 // Monitors starts monitors on demand, shares them while they are in use, and frees them on release.
@@ -120,5 +123,6 @@ func (m *Monitor) answers(query Query) bool {
 	state := m.State()
 	order, err := resourceversion.CompareResourceVersion(state.ResourceVersion, query.NotOlderThan)
 	return err == nil && order >= 0 && state.Cause == nil && m.query.Filter == nil && query.Filter == nil &&
-		m.query.Resource == query.Resource && m.query.Limit == query.Limit && m.query.From == query.From && slices.Equal(m.query.Namespaces, query.Namespaces)
+		m.query.Resource == query.Resource && m.query.PreferEtcd == query.PreferEtcd &&
+		m.query.Limit == query.Limit && m.query.From == query.From && slices.Equal(m.query.Namespaces, query.Namespaces)
 }

@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/svm-controller/svm-controller/internal/apierror"
+	"github.com/svm-controller/svm-controller/internal/metaclient"
 )
 
 // One bad object fails every page that holds it. The functions here reach the
@@ -42,7 +43,7 @@ func (l *lister) skipUnreadable(ctx context.Context, namespace string, err error
 		Phase: NotSynced, Cause: err, Message: fmt.Sprintf("%s could not be listed: %s", object.Key(), apierror.Message(err)),
 	})
 	l.progressAt = l.options.Clock.Now()
-	return tokenFrom(strings.TrimPrefix(object.Key(), namespace+"/") + "\x00"), true
+	return metaclient.TokenFrom(strings.TrimPrefix(object.Key(), namespace+"/") + "\x00"), true
 }
 
 func etcdKeyIn(err error) string {

@@ -41,10 +41,12 @@ func (a *auditor) audit(ctx context.Context, done passResult) error {
 	}
 	done.tracker.unwritten.sort()
 	witnesses := newWitnesses(append(done.tracker.stops(), done.watermark))
-	monitor, release := a.monitors.Acquire(ctx, gcmonitor.Query{Resource: done.writer.Resource.GVR, Namespaces: a.namespaces, Filter: func(object gcmonitor.Object) bool {
+	query := gcmonitor.Query{Resource: done.writer.Resource.GVR, Namespaces: a.namespaces, PreferEtcd: !aggregated(done.writer.Resource, done.writer.CRD)}
+	query.Filter = func(object gcmonitor.Object) bool {
 		witnesses.offer(object)
 		return !writer.Later(object.ResourceVersion(), done.watermark) && !done.tracker.unwritten.has(object)
-	}})
+	}
+	monitor, release := a.monitors.Acquire(ctx, query)
 	defer release()
 	defer a.status.every(ctx, func() {
 		if cause := monitor.State().Cause; cause != nil {

@@ -6,6 +6,8 @@ import (
 	"fmt"
 
 	"github.com/svm-controller/svm-controller/internal/apierror"
+	"github.com/svm-controller/svm-controller/internal/catalog"
+	"github.com/svm-controller/svm-controller/internal/crd"
 	"github.com/svm-controller/svm-controller/internal/metaclient"
 	"github.com/svm-controller/svm-controller/internal/safetext"
 	"github.com/svm-controller/svm-controller/pkg/gcmonitor"
@@ -55,6 +57,11 @@ func (w *windows) next(ctx context.Context) (err error) {
 		w.unlisted = failf(failureReason(apierror.Classify(failure.Cause), ReasonMonitorNotSynced), "%s", failure)
 	}
 	return nil
+}
+
+// aggregated reports whether another server than kube-apiserver has a resource.
+func aggregated(resource catalog.Resource, definition *crd.Definition) bool {
+	return definition == nil && !crd.IsBuiltIn(resource.GVR.Group)
 }
 
 func describeMonitor(t target, state gcmonitor.State) (Reason, string) {

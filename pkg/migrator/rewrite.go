@@ -101,7 +101,7 @@ func (r rewriter) listFirst(ctx context.Context, t target) (*windows, *earlierWo
 }
 
 func (r rewriter) windows(t target, filter func(gcmonitor.Object) bool) *windows {
-	query := gcmonitor.Query{Resource: t.resource.GVR, Namespaces: r.namespaces, Filter: filter}
+	query := gcmonitor.Query{Resource: t.resource.GVR, Namespaces: r.namespaces, Filter: filter, PreferEtcd: !aggregated(t.resource, t.crd)}
 	if t.crd != nil || t.resource.StorageVersionHash != "" { // Any other API may list in any order.
 		query.Limit = r.options.ListWindow
 	}

@@ -11,6 +11,7 @@ import (
 	admissionv1 "k8s.io/api/admission/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/svm-controller/svm-controller/internal/metaclient"
 	"github.com/svm-controller/svm-controller/pkg/migrator"
 	"github.com/svm-controller/svm-controller/test/harness"
 )
@@ -139,7 +140,7 @@ func TestContinueTokenExpires(t *testing.T) {
 		}
 		query := r.URL.Query()
 		query.Set("limit", "20") // A server may return fewer than were asked for.
-		if r.URL.RawQuery = query.Encode(); !query.Has("continue") {
+		if r.URL.RawQuery = query.Encode(); query.Get("continue") == metaclient.FirstPageToken() {
 			return nil
 		}
 		switch continued.Add(1) {

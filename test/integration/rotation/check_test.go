@@ -96,5 +96,8 @@ func TestOneServersFileDoesNotVouchForAnother(t *testing.T) {
 	h.Must(h.Servers[1].RotateKeys(t.Context(), harness.EncryptSecrets("k2", "k1")))
 
 	next := h.WriteFile("next-*.yaml", []byte(harness.EncryptSecrets("k1", "k3")))
-	harness.Expect(t, h.Plugin("check", "--encryption-config", next, "--etcd-servers", h.EtcdURL), 3, "1 of 2 live API servers could not be reached")
+	etcd, current := "--etcd-servers="+h.EtcdURL, "--current="+saved(h, file)
+	for _, evidence := range [][]string{{etcd}, {current}, {etcd, current}} {
+		expect(t, h.Plugin(append([]string{"check", "--encryption-config", next}, evidence...)...), unknown, "1 of 2 live API servers could not be reached")
+	}
 }

@@ -1,4 +1,4 @@
-package gcmonitor
+package metaclient
 
 import (
 	"encoding/base64"
@@ -14,17 +14,22 @@ type continueToken struct {
 	StartKey        string `json:"start"`
 }
 
-func tokenFrom(startKey string) string {
+// FirstPageToken lists from the start, and from etcd where the API server allows it: always before Kubernetes 1.34, and
+// since then once it has found that its watch cache differs from etcd. Without a token the cache would answer.
+func FirstPageToken() string { return TokenFrom("/") }
+
+// TokenFrom continues a list at a key, at the latest revision. Only kube-apiserver is sure to understand it.
+func TokenFrom(startKey string) string {
 	encoded, _ := json.Marshal(continueToken{tokenVersion, latestRevision, startKey}) // It has nothing that cannot be encoded.
 	return base64.RawURLEncoding.EncodeToString(encoded)
 }
 
-// atLatestRevision makes a token outlast compactions and restores. One in another format stays as it is.
-func atLatestRevision(token string) string {
+// AtLatestRevision makes a token outlast compactions and restores. One in another format stays as it is.
+func AtLatestRevision(token string) string {
 	var decoded continueToken
 	text, err := base64.RawURLEncoding.DecodeString(token)
 	if err != nil || json.Unmarshal(text, &decoded) != nil || decoded.APIVersion != tokenVersion {
 		return token
 	}
-	return tokenFrom(decoded.StartKey)
+	return TokenFrom(decoded.StartKey)
 }
