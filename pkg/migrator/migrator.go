@@ -76,6 +76,7 @@ func (m *Migrator) Close() error { return m.gatherer.Close() }
 // Migrate runs one migration to its end. The error is nil for a success, an
 // *Error for a failure, ErrPaused, or the context's. The Status is valid in every case.
 func (m *Migrator) Migrate(ctx context.Context, request Request) (Status, error) {
+	request = request.withDefaults(m.options.Clock.Now())
 	pausable, pause := context.WithCancelCause(ctx)
 	stop := background(ctx, func(ctx context.Context) {
 		select {
@@ -85,7 +86,6 @@ func (m *Migrator) Migrate(ctx context.Context, request Request) (Status, error)
 			pause(context.Cause(ctx))
 		}
 	})
-	request = request.withDefaults(m.options.Clock.Now())
 	status := &reporter{publish: request.Progress, clock: m.options.Clock, retryTimeout: m.options.RetryTimeout}
 	flow := m.pacer.NewFlow(request.Pace.pacing(), request.MaxQPS, m.options.Observer.Throttled)
 	err := m.newRun(ctx, request, status, flow).migrate(pacing.WithFlow(pausable, flow))
