@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -131,6 +132,17 @@ func RepoPath(elem ...string) (string, error) {
 		dir = filepath.Dir(dir)
 	}
 	return filepath.Join(append([]string{dir}, elem...)...), nil
+}
+
+// ModuleDir downloads a Go module, given as path@version, for the files in it.
+func ModuleDir(ctx context.Context, module string) (string, error) {
+	printed, err := output(ctx, os.TempDir(), "go", "mod", "download", "-json", module) // Outside any module, so that no go.sum changes.
+	if err != nil {
+		return "", err
+	}
+	var downloaded struct{ Dir string }
+	err = json.Unmarshal([]byte(printed), &downloaded)
+	return downloaded.Dir, err
 }
 
 func output(ctx context.Context, dir, program string, args ...string) (string, error) {

@@ -1,8 +1,7 @@
 package plugin
 
 import (
-	"errors"
-	"io/fs"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -16,58 +15,96 @@ import (
 	"github.com/svm-controller/svm-controller/test/harness"
 )
 
-const gatewayGroup = "gateway.networking.k8s.io"
+const (
+	gatewayGroup = "gateway.networking.k8s.io"
+	serverSide   = "--server-side --field-manager=gitops"
+	clientSide   = "--server-side=false"
+	asController = "--server-side --field-manager=gateway-controller --subresource=status"
 
-// TestGatewayAPIUpgrade replays a real upgrade, whose files are not part of this repository.
-func TestGatewayAPIUpgrade(t *testing.T) {
-	t.Parallel()
-	for _, steps := range []string{"release by release", "in one command"} {
-		t.Run(steps, func(t *testing.T) { upgradeGatewayAPI(t, steps == "in one command") })
-	}
+	grantSpec  = "spec: {from: [{group: " + gatewayGroup + ", kind: GRPCRoute, namespace: edge}], to: [{group: '', kind: Service}]}"
+	routeSpec  = "spec: {parentRefs: [{name: public}], rules: [{backendRefs: [{name: shop, port: 8080}]}]}"
+	policySpec = "spec: {targetRef: {group: '', kind: Service, name: shop}, tls: {hostname: shop.example.com, wellKnownCACerts: System}}"
+	accepted   = "[{type: Accepted, status: 'True', reason: Accepted, message: '', lastTransitionTime: '2024-01-01T00:00:00Z'}]"
+)
+
+// gatewayAPI is a cluster that goes through the releases of a real project, which drop stored versions and change a field's type.
+type gatewayAPI struct {
+	*harness.T
+	t *testing.T
 }
 
-func upgradeGatewayAPI(t *testing.T, skipReleases bool) {
-	folder, err := harness.RepoPath("..", "shared", "cases", "gateway-api")
-	if _, statErr := os.Stat(folder); err != nil || errors.Is(statErr, fs.ErrNotExist) {
-		t.Skip("the Gateway API releases are not beside the checkout")
-	}
-	h := harness.New(t, harness.Options{NoAudit: true})
-	at := func(name string) string { return filepath.Join(folder, name) }
-	apply := func(flags string, objects ...string) {
-		for _, name := range objects {
-			h.Kubectl(append(strings.Fields("apply "+flags), "-f", at("objects/"+name+".yaml"))...)
+// release returns a folder with a release's experimental CRDs, less those whose file names have a word in them.
+func (g gatewayAPI) release(version string, without ...string) string {
+	module, err := harness.ModuleDir(g.t.Context(), "sigs.k8s.io/gateway-api@"+version)
+	g.Must(err)
+	folder := g.t.TempDir()
+	g.Must(os.CopyFS(folder, os.DirFS(filepath.Join(module, "config", "crd", "experimental"))))
+	for _, word := range append(without, "kustomization") {
+		files, _ := filepath.Glob(filepath.Join(folder, "*"+word+"*"))
+		for _, file := range files {
+			g.Must(os.Remove(file))
 		}
 	}
-	install := func(release string) {
-		files, _ := filepath.Glob(at(release + "/*.yaml"))
-		if release > "v1.0.0" {
-			files = slices.DeleteFunc(files, func(file string) bool { return strings.Contains(file, "backendtlspolicies") })
-		}
-		h.Kubectl("apply", "--server-side", "-f", strings.Join(files, ","))
-		h.Kubectl("wait", "--for=condition=Established", "crd", "--all")
-	}
-	const gitops = "--server-side --field-manager=gitops"
-	apply("", "00-namespaces")
-	install("v0.6.2")
-	apply(gitops, "refgrants-ssa-old")
-	apply("", "refgrants-csa-old")
-	if skipReleases {
-		expect(t, h.Plugin("upgrade", "-f", at("v1.2.0"), noSettling), 0)
-		grants := "/registry/" + gatewayGroup + "/referencegrants/"
-		h.ExpectStored(grants, map[string]int{gatewayGroup + "/v1beta1": 12})
-		h.Kubectl("apply", "--server-side", "-f", at("v1.2.0"))
-		apply(gitops+" --force-conflicts", "gateway-ssa-new", "gateway-csa-new")
-		return
-	}
-	install("v1.0.0")
-	apply(gitops, "routes-ssa-old", "infra-old")
-	apply("", "routes-csa-old")
-	apply("--server-side --field-manager=gateway-controller --subresource=status", "routes-status-old", "gatewayclass-status-old")
-	install("v1.1.0")
+	return folder
+}
 
+func (g gatewayAPI) install(folder string) {
+	g.Kubectl("apply", "--server-side", "-f", folder)
+	g.Kubectl("wait", "--for=condition=Established", "crd", "--all")
+}
+
+func (g gatewayAPI) apply(flags, version, kind, body string, names ...string) {
+	var manifests []string
+	for _, name := range names {
+		manifests = append(manifests, fmt.Sprintf("apiVersion: %s/%s\nkind: %s\nmetadata: {name: %s}\n%s\n", gatewayGroup, version, kind, name, body))
+	}
+	g.Kubectl(append(strings.Fields("apply "+flags), "-f", g.WriteFile("gateway-*.yaml", []byte(strings.Join(manifests, "---\n"))))...)
+}
+
+// create makes two objects, one by each kind of apply.
+func (g gatewayAPI) create(version, kind, spec string) {
+	g.apply(serverSide, version, kind, spec, "by-server")
+	g.apply(clientSide, version, kind, spec, "by-client")
+}
+
+// reapply fails while managedFields name a version that is gone.
+func (g gatewayAPI) reapply(version, kind, spec string) {
+	g.apply(serverSide+" --force-conflicts", version, kind, spec, "by-server", "by-client")
+}
+
+func startOnOldGatewayAPI(t *testing.T) gatewayAPI {
+	g := gatewayAPI{harness.New(t, harness.Options{NoAudit: true}), t}
+	g.install(filepath.Join(g.release("v0.6.2"), gatewayGroup+"_referencegrants.yaml"))
+	g.create("v1alpha2", "ReferenceGrant", grantSpec)
+	return g
+}
+
+func TestGatewayAPIUpgradeInOneCommand(t *testing.T) {
+	t.Parallel()
+	g := startOnOldGatewayAPI(t)
+	next := g.release("v1.2.0")
+	expect(t, g.Plugin("upgrade", "-f", next, noSettling), 0)
+	g.ExpectStored("/registry/"+gatewayGroup+"/referencegrants/", map[string]int{gatewayGroup + "/v1beta1": 2})
+	g.install(next)
+	g.reapply("v1beta1", "ReferenceGrant", grantSpec)
+}
+
+func TestGatewayAPIUpgradeReleaseByRelease(t *testing.T) {
+	t.Parallel()
+	g := startOnOldGatewayAPI(t)
+	g.install(g.release("v1.0.0"))
+	g.create("v1alpha2", "GRPCRoute", routeSpec)
+	g.create("v1beta1", "HTTPRoute", routeSpec)
+	g.apply(asController, "v1alpha2", "GRPCRoute", "status: {parents: [{parentRef: {name: public}, controllerName: example.com/proxy, conditions: "+accepted+"}]}", "by-server", "by-client")
+	g.apply(serverSide, "v1alpha2", "BackendTLSPolicy", policySpec, "shop")
+	g.apply(serverSide, "v1", "GatewayClass", "spec: {controllerName: example.com/proxy}", "proxy")
+	g.apply(asController, "v1", "GatewayClass", "status: {supportedFeatures: [HTTPRoute]}", "proxy")
+	g.install(g.release("v1.1.0", "backendtlspolicies")) // No release has both of that one's versions, so the server refuses it.
+
+	next := g.release("v1.2.0")
 	notFine := func(texts ...string) map[string]preflight.Verdict {
 		verdicts := map[string]preflight.Verdict{}
-		for _, report := range harness.Decode[checked](t, expect(t, h.Plugin("check", "-f", at("v1.2.0"), "-o", "json"), 1, texts...)).CRDs {
+		for _, report := range harness.Decode[checked](t, expect(t, g.Plugin("check", "-f", next, "-o", "json"), 1, texts...)).CRDs {
 			if report.Verdict != preflight.Fine {
 				verdicts[strings.TrimSuffix(report.Name, "."+gatewayGroup)] = report.Verdict
 			}
@@ -78,29 +115,27 @@ func upgradeGatewayAPI(t *testing.T, skipReleases bool) {
 		"grpcroutes": preflight.Blocked, "referencegrants": preflight.Blocked,
 		"backendtlspolicies": preflight.Blocked, "gatewayclasses": preflight.Unsafe,
 	}
-	if diff := cmp.Diff(want, notFine("status.supportedFeatures", `"edge"`)); diff != "" {
+	if diff := cmp.Diff(want, notFine("status.supportedFeatures", `"proxy"`)); diff != "" {
 		t.Fatal(diff)
 	}
-	before := fieldOwners(h)
-	expect(t, h.Plugin("migrate", "--stale", "--settle-period=3s"), 0)
-	expect(t, h.Plugin("status", "--exit-code"), 0)
+	before := fieldOwners(g.T)
+	expect(t, g.Plugin("migrate", "--stale", "--settle-period=3s"), 0)
+	expect(t, g.Plugin("status", "--exit-code"), 0)
 	delete(want, "grpcroutes")
 	delete(want, "referencegrants")
 	if diff := cmp.Diff(want, notFine()); diff != "" {
 		t.Fatal(diff)
 	}
 
-	expect(t, h.Plugin("upgrade", "-f", at("v1.2.0")), 1, "status.supportedFeatures has a type that the release refuses")
-	expect(t, h.Plugin("upgrade", "-f", at("v1.2.0"), "--allow-field-loss", noSettling), 0)
-	h.Kubectl("apply", "--server-side", "-f", at("v1.2.0"))
-	if diff := cmp.Diff(before, fieldOwners(h)); diff != "" {
-		t.Errorf("field owners changed: %s", diff)
+	expect(t, g.Plugin("upgrade", "-f", next), 1, "status.supportedFeatures has a type that the release refuses")
+	expect(t, g.Plugin("upgrade", "-f", next, "--allow-field-loss", noSettling), 0)
+	g.install(next)
+	if diff := cmp.Diff(before, fieldOwners(g.T)); diff != "" || len(before) != 6 {
+		t.Errorf("of %d objects, these field owners changed: %s", len(before), diff)
 	}
-	applied := h.Kubectl("apply", "--server-side", "--field-manager=gitops", "--force-conflicts",
-		"-f", at("objects/gateway-ssa-new.yaml"), "-f", at("objects/gateway-csa-new.yaml"))
-	if n := strings.Count(applied, "serverside-applied"); n != 42 || len(before) != 42 {
-		t.Errorf("want 42 objects: %d were there, and %d accepted an apply", len(before), n)
-	}
+	g.reapply("v1beta1", "ReferenceGrant", grantSpec)
+	g.reapply("v1", "GRPCRoute", routeSpec)
+	g.reapply("v1", "HTTPRoute", routeSpec)
 }
 
 // fieldOwners returns all that managedFields say of the routes and grants, but for versions and times.
