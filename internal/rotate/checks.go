@@ -53,6 +53,9 @@ func (r *rotation) warnOfLimits(state apiservers.State) {
 	if len(r.Migrate.Engine.Etcd.Servers) == 0 && r.state.file(originalFile).Covers(schema.GroupResource{Resource: "*"}) {
 		r.warn("The file has a wildcard, which covers values that only etcd shows. Without --etcd-servers, the rotation stops when it comes to verify them.")
 	}
+	if len(r.Migrate.Engine.Etcd.Servers) == 0 && slices.ContainsFunc(state.Servers, func(s apiservers.Server) bool { return s.LostEtcd }) {
+		r.warn("An API server has lost its connection to etcd since it started. Without --etcd-servers, or a deploy that restarts it, the rotation stops when it comes to verify.")
+	}
 }
 
 // prepareResumed objects only to what it sees. A failed deploy can leave the servers in any state, and must be repeated all the same.

@@ -40,6 +40,7 @@ func TestMainPathKeyOfAnObjectThatTheCacheLacks(t *testing.T) {
 		harness.Expect(t, h.Plugin(check...), 3, advice, "--etcd-servers")
 		harness.Expect(t, h.Plugin(append(verify, "--etcd-servers", h.EtcdURL)...), 1, "stale objects: 1 of 4")
 		harness.Expect(t, h.Plugin(migrate...), 1, advice)
+		harness.Expect(t, h.Plugin("rotate", "--encryption-config", current, "--dry-run"), 0, "the rotation stops when it comes to verify")
 	}
 
 	h.Must(h.Servers[0].Restart(t.Context()))
