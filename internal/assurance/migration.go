@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/svm-controller/svm-controller/internal/encryption"
 	"github.com/svm-controller/svm-controller/internal/storage"
@@ -128,11 +129,11 @@ func (m Migration) whyNotAgreed() string {
 
 // whyNotVerified says why the count does not show that nothing is stale.
 func (m Migration) whyNotVerified() string {
-	switch count := m.Count; {
+	switch count, unlisted := m.Count, whyListsMayLackObjects(m.After.State); {
+	case m.CountedBy != InEtcd && unlisted != "":
+		return strings.TrimPrefix(m.NotCounted+"; "+unlisted, "; ")
 	case m.CountedBy == "":
 		return cmp.Or(m.NotCounted, "what is stored is counted only for an expected key, or with access to etcd")
-	case m.CountedBy == ThroughAPI && whyListsMayLackObjects(m.After.State) != "":
-		return whyListsMayLackObjects(m.After.State)
 	case count.Undecided > 0:
 		return fmt.Sprintf("the count left %d objects undecided: %s", count.Undecided, count.Doubt)
 	case m.After.Target().Key == encryption.Key{} && count.Objects > 0:

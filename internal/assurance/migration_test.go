@@ -38,6 +38,7 @@ func TestMigrationVerdict(t *testing.T) {
 		"only the key was asked about":  {changes{versionUnseen}, Verified, "keys, not storage versions"},
 		"counted through the API":       {changes{throughAPI}, Verified, "read counters"},
 		"the same, after etcd was away": {changes{throughAPI, lostEtcd}, Agreed, "lists may lack objects"},
+		"no count, after etcd was away": {changes{uncounted, lostEtcd}, Agreed, "lists may lack objects"},
 		"in etcd, after it was away":    {changes{lostEtcd}, Verified, "in etcd"},
 		"a server is missing":           {changes{func(m *Migration) { m.After.State.Gap = "1 of 2" }}, Assumed, "1 of 2"},
 		"a late server, and a count":    {changes{lateServer}, Verified, "nothing is stale"},

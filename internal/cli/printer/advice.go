@@ -22,7 +22,7 @@ func objectAdvice(reason string) string {
 	case migrator.FailureUnreadable:
 		return "put back the key or the version that they were stored with, then migrate again."
 	case migrator.FailureStale:
-		return "keep the old key and version. Find the API server that still writes them, then migrate again."
+		return "keep the old key and version. Find the API server that still writes them, or restart the servers if etcd was restored under them. Then migrate again."
 	}
 	return "remove the cause, then migrate again."
 }
