@@ -19,6 +19,9 @@ const (
 	Writes Direction = "to_storage"
 )
 
+// undecryptableBy begins the provider that a failed read counts under. The name of the key follows.
+const undecryptableBy = "undecryptable by "
+
 // Usage counts the values that were read or written under each key, by any client.
 // A count may be too high, but never too low.
 type Usage map[encryption.Key]int
@@ -72,7 +75,7 @@ func (m Metrics) usage(since Metrics, wanted func(Series) bool) Usage {
 		case one.Failed:
 			if isName && !isProvider && one.Direction == Reads {
 				// Another key of the same name may have decrypted the value afterwards.
-				usage[encryption.Key{Provider: "undecryptable by " + name}] += rise
+				usage[encryption.Key{Provider: undecryptableBy + name}] += rise
 			}
 		case one.KMSKey != encryption.Key{}:
 			keyIDs[one.KMSKey] += rise
@@ -129,6 +132,16 @@ func (u Usage) Keys(atLeast int) []encryption.Key {
 func (u Usage) Total() int {
 	total, _ := u.Split(encryption.Key{})
 	return total
+}
+
+// Failed counts the reads in which a key of the right name could not decrypt the value.
+func (u Usage) Failed() (n int) {
+	for key, count := range u {
+		if strings.HasPrefix(key.Provider, undecryptableBy) {
+			n += count
+		}
+	}
+	return n
 }
 
 // Split returns at most how many operations were under the wanted key, and at most how many under others.

@@ -89,6 +89,11 @@ func (r sample) bounds(want encryption.Key) (least, most int) {
 
 func (r sample) quiet() bool { return r.usage.Total() == len(r.read)*r.times }
 
+// underSecondSecret reports whether each of many reads failed under one secret before another read it. No further sample could tell more.
+func (r sample) underSecondSecret() bool {
+	return r.usage.Failed() >= max(len(r.read)*r.times, repeatedReads)
+}
+
 func (b *bisection) resolve(ctx context.Context, names []cache.ObjectName, times int) error {
 	r, err := b.measure(ctx, names, times)
 	if err != nil {
@@ -99,7 +104,7 @@ func (b *bisection) resolve(ctx context.Context, names []cache.ObjectName, times
 	}
 	least, most := r.bounds(b.want)
 	settled := most == 0 || least == len(r.read) || least == most && b.samples >= namingSamples
-	if settled || b.samples >= doubtSamples || len(r.read) == 1 && times >= mostRepeatedReads {
+	if settled || r.underSecondSecret() || b.samples >= doubtSamples || len(r.read) == 1 && times >= mostRepeatedReads {
 		b.record(r, least, most)
 		return nil
 	}
@@ -125,6 +130,9 @@ func (b *bisection) record(r sample, least, most int) {
 	b.Stale += least
 	if b.Undecided += max(most-least, 0); most > least && b.Doubt == "" {
 		b.Doubt = "other keys were used for reading during the count, by these objects or by other clients"
+		if r.underSecondSecret() {
+			b.Doubt = "they seem to be under a second secret of one key's name"
+		}
 	}
 	if least == len(r.read) {
 		for _, name := range r.read {

@@ -79,3 +79,15 @@ func TestOneStaleObjectIsNamedUnderTraffic(t *testing.T) {
 		t.Errorf("counted %+v", count)
 	}
 }
+
+func TestASecondSecretEndsTheSearch(t *testing.T) {
+	key, reads := encryption.Key{Provider: "aesgcm", Name: "k1"}, 0
+	count, err := bisect(t.Context(), newCluster(1, 50, 0).names, key, func(_ context.Context, names []cache.ObjectName, times int) (sample, error) {
+		n := len(names) * times
+		reads += n
+		return sample{read: names, times: times, usage: apiservers.Usage{key: n, {Provider: "undecryptable by k1"}: n}}, nil
+	})
+	if err != nil || count.Undecided != 50 || reads != 50 {
+		t.Errorf("after %d reads, counted %+v: %v", reads, count, err)
+	}
+}
