@@ -5,8 +5,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime/debug"
-	"slices"
 	"sync"
 
 	"k8s.io/client-go/rest"
@@ -29,7 +27,7 @@ func build(command string) (string, error) {
 		return "", err
 	}
 	dir, args := filepath.Join(root, "bin"), []string{"build", "-ldflags=-w"}
-	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+	if raceDetector {
 		dir, args = filepath.Join(dir, "race"), append(args, "-race")
 	}
 	ctx, binary := context.Background(), filepath.Join(dir, command)

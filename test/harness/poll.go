@@ -8,7 +8,7 @@ import (
 )
 
 // Timeout bounds each wait. It is generous because tests share a loaded machine.
-const Timeout = 3 * time.Minute
+const Timeout = slowdown * 3 * time.Minute
 
 const pollInterval = 100 * time.Millisecond
 
