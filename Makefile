@@ -31,14 +31,14 @@ build: ## Build svm-controller and kubectl-svm into bin/
 servers: ## Download or build Kubernetes, etcd and kine for the tests (K8S_VERSION)
 	@go run ./test/servers
 
-# These restart API servers again and again.
-LONG_TESTS := $(addprefix ./test/integration/,rotation verdict crdverdict chaos)
+# These restart API servers, restore etcd or run Helm again and again.
+LONG_TESTS := $(addprefix ./test/integration/,rotation upgrade restore verdict crdverdict chaos)
 
 test: servers ## Run all but the long tests, against real servers (K8S_VERSION)
 	@$(GO_TEST) $(filter-out $(shell go list $(LONG_TESTS)),$(shell go list ./...)) $(ARGS)
 	cd hack/dist && $(GO_TEST) ./... $(ARGS)
 
-test-long: servers ## Run the tests of rotate, and a few seeds of the verdict and chaos tests (K8S_VERSION)
+test-long: servers ## Run the tests of rotate, upgrade and restores, and a few seeds of the verdict and chaos tests (K8S_VERSION)
 	$(GO_TEST) $(LONG_TESTS) $(ARGS)
 
 test-race: servers ## Run all tests three times, with the race detector in the binaries too
