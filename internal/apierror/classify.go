@@ -106,10 +106,15 @@ func (o Outage) Unwrap() error { return o.Err }
 func classifyLocal(err error) Class {
 	// A net.Error will not do: a file's errors are that too.
 	if errors.As(err, new(Outage)) || errors.As(err, new(*url.Error)) || errors.As(err, new(*net.OpError)) ||
-		errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled) {
+		errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled) || brokeOff(err) {
 		return Unreachable
 	}
 	return Local
+}
+
+// brokeOff reports whether client-go lost a reply after its headers. Over HTTP/2 the causes have no exported type.
+func brokeOff(err error) bool {
+	return err != nil && strings.Contains(err.Error(), "error when reading response body")
 }
 
 // IsLostVersion reports whether an object is stored in a version that its CRD or the API server no longer has.

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"io"
 	"log"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -95,6 +96,19 @@ func CutAfter() Fault {
 			forward.ServeHTTP(httptest.NewRecorder(), r)
 		}
 		abort(r)
+	}
+}
+
+// Truncate forwards the request, and resets its stream halfway through the reply.
+func Truncate() Fault {
+	return func(w http.ResponseWriter, r *http.Request, forward http.Handler) {
+		reply := httptest.NewRecorder()
+		forward.ServeHTTP(reply, r)
+		maps.Copy(w.Header(), reply.Header())
+		w.WriteHeader(reply.Code)
+		_, _ = w.Write(reply.Body.Bytes()[:reply.Body.Len()/2]) // The client may have gone.
+		_ = http.NewResponseController(w).Flush()
+		panic(http.ErrAbortHandler)
 	}
 }
 

@@ -111,7 +111,9 @@ func countedThroughErrors(t *testing.T, h *harness.T) {
 		if r.Method != http.MethodGet || !strings.Contains(r.URL.Path, "/secrets/") {
 			return nil
 		}
-		return map[int64]harness.Fault{5: harness.Fail(http.StatusInternalServerError), 30: harness.Fail(http.StatusServiceUnavailable), 90: harness.Cut()}[reads.Add(1)]
+		return map[int64]harness.Fault{
+			5: harness.Fail(http.StatusInternalServerError), 30: harness.Fail(http.StatusServiceUnavailable), 90: harness.Cut(), 160: harness.Truncate(),
+		}[reads.Add(1)]
 	})
 	expectAssurance(t, migrate(t, h, harness.Via(proxy.URL, h.Config), "secrets", "--key", "k2"), svmv1.AssuranceVerified, "read counters")
 	h.ExpectStored(harness.SecretsPrefix, map[string]int{"k2": secretCount})
