@@ -121,10 +121,10 @@ func (a app) manifest(version, name, spec string) string {
 	return fmt.Sprintf("apiVersion: %s\nkind: Widget\nmetadata: {name: %s, namespace: %s}\nspec: %s\n", a.widgets.APIVersion(version), name, a.namespace, spec)
 }
 
-func (a app) tryApply(version, name, spec string) error {
+func (a app) tryApply(version, name, spec string, dryRun ...string) error {
 	object := &unstructured.Unstructured{}
 	a.Must(yaml.Unmarshal([]byte(a.manifest(version, name, spec)), object))
-	_, err := a.Dynamic.Resource(a.widgets.GVR(version)).Namespace(a.namespace).Apply(a.t.Context(), name, object, metav1.ApplyOptions{FieldManager: "gitops"})
+	_, err := a.Dynamic.Resource(a.widgets.GVR(version)).Namespace(a.namespace).Apply(a.t.Context(), name, object, metav1.ApplyOptions{FieldManager: "gitops", DryRun: dryRun})
 	return err
 }
 
@@ -244,7 +244,8 @@ func (a app) renaming() *harness.ConversionWebhook {
 
 const shadeJSON = `{"shade":"blue","size":1}`
 
-// awaitError waits until something fails in these words.
+// awaitError waits until something fails in these words. A try that succeeds must change nothing:
+// the server goes on with a CRD's old definition for a moment, and a write then can remove the cause.
 func (a app) awaitError(words string, try func(context.Context) error) {
 	a.t.Helper()
 	a.Eventually(func(ctx context.Context) error {

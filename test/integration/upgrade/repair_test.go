@@ -4,6 +4,8 @@ import (
 	"context"
 	"testing"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/svm-controller/svm-controller/test/harness"
 )
 
@@ -35,7 +37,7 @@ func TestMainPathARefusedReleaseIsUpgraded(t *testing.T) {
 		words = "missing from spec.versions"
 	}
 	a.awaitError(words, func(ctx context.Context) error {
-		_, err := a.Cluster.Kubectl(ctx, "apply", "--server-side", "--field-manager=installer", "-f", a.file(release))
+		_, err := a.Cluster.Kubectl(ctx, "apply", "--server-side", "--field-manager=installer", "--dry-run=server", "-f", a.file(release))
 		return err
 	})
 	expect(t, a.upgrade(release), done)
@@ -113,7 +115,9 @@ func TestRepairOfManagedFields(t *testing.T) {
 	a := newApp(t)
 	before, release := a.begin(serverSide, a.crd("v1 v2*")), a.crd("v2*")
 	a.install(serverSide, release)
-	a.awaitError("request to convert CR to an invalid group/version", func(context.Context) error { return a.tryApply("v2", "one", blue) })
+	a.awaitError("request to convert CR to an invalid group/version", func(context.Context) error {
+		return a.tryApply("v2", "one", blue, metav1.DryRunAll)
+	})
 	a.expectStatusAdvisesRepair("managedFields name a version that is gone")
 	expect(t, a.repair(), done)
 	a.expectArrived(before, release, blueJSON)
