@@ -35,14 +35,7 @@ func (f finisher) finish(ctx context.Context, t target, done passResult) error {
 		}
 		message += fmt.Sprintf("; storedVersions is now [%s]", t.crd.Storage().Name)
 	}
-	if counts.Mutated > 0 && !f.request.DryRun {
-		f.status.warn(fmt.Sprintf("%d objects were changed by admission during the write; see the findings", counts.Mutated))
-	}
-	if status := f.status.get(); counts.Pruned > 0 && !f.request.DryRun {
-		f.status.warn(fmt.Sprintf("%d objects lost fields that the storage version lacks; see the findings. Their originals are in %s", counts.Pruned, status.Backup))
-	} else if status.PruningUnseen {
-		f.status.warn("a write also drops fields that an object's own version no longer has. Only etcd shows those (--etcd-servers), so they are not counted")
-	}
+	message += reportChanges(f.request, f.status)
 	f.status.succeed(reason, message)
 	return nil
 }

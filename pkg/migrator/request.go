@@ -24,12 +24,12 @@ type Request struct {
 	Namespaces []string
 	// DryRun reports what a migration would do, and writes nothing.
 	DryRun bool
-	// ManagedFields and Mutation default to Auto.
+	// ManagedFields, Mutation and Pruning default to Auto.
 	ManagedFields ManagedFieldsPolicy
 	Mutation      MutationPolicy
-	// Pruning defaults to Auto, which saves to Backup. Without a Backup, an object that would lose a field fails.
-	Pruning PruningPolicy
-	Backup  Backup
+	Pruning       PruningPolicy
+	// Backup keeps the original of each object that is allowed to lose a value. Without one, such an object fails.
+	Backup Backup
 	// Subresource is empty or "status".
 	Subresource string
 	// Encryption is what the API servers are expected to write.
@@ -77,41 +77,6 @@ func (e Encryption) expectation() encryption.Expectation {
 	return encryption.Expectation{KeyName: e.KeyName, Provider: e.Provider, KMSKeyID: e.KMSKeyID, ConfigHash: e.ConfigHash}
 }
 
-// ManagedFieldsPolicy says which managedFields entries of a custom resource move to the storage version.
-type ManagedFieldsPolicy string
-
-const (
-	// ManagedFieldsAuto moves entries whose version is gone and, where no
-	// webhook converts, those whose version is unserved or about to be trimmed.
-	ManagedFieldsAuto ManagedFieldsPolicy = "Auto"
-	// ManagedFieldsRelabel moves all entries.
-	ManagedFieldsRelabel ManagedFieldsPolicy = "Relabel"
-	// ManagedFieldsKeep moves none, and fails an object rather than erase them.
-	ManagedFieldsKeep ManagedFieldsPolicy = "Keep"
-)
-
-// MutationPolicy says whether admission may change an object during the write.
-type MutationPolicy string
-
-const (
-	// MutationAuto refuses in the apps and batch groups, and allows elsewhere.
-	MutationAuto MutationPolicy = "Auto"
-	// MutationAllow writes, and names the objects that changed.
-	MutationAllow MutationPolicy = "Allow"
-	// MutationRefuse dry-runs each object first, and fails those that would change.
-	MutationRefuse MutationPolicy = "Refuse"
-)
-
-// PruningPolicy says what happens to a custom resource whose write would drop a field.
-type PruningPolicy string
-
-const (
-	// PruningAuto saves the whole object, names the fields, and writes it.
-	PruningAuto PruningPolicy = "Auto"
-	// PruningRefuse fails the object, and leaves it as it is.
-	PruningRefuse PruningPolicy = "Refuse"
-)
-
 // Pace says how much of the API server a migration takes.
 type Pace string
 
@@ -127,11 +92,6 @@ func (p Pace) pacing() pacing.Pace {
 		return pacing.Gentle
 	}
 	return pacing.Fast
-}
-
-// refuses is true by default for workloads, where a change starts a rollout.
-func (p MutationPolicy) refuses(group string) bool {
-	return p == MutationRefuse || p == MutationAuto && (group == "apps" || group == "batch")
 }
 
 func (r Request) withDefaults(now time.Time) Request {
@@ -172,7 +132,8 @@ func (r Request) validate() error {
 		"managedFields must be Auto, Relabel or Keep", string(r.ManagedFields))
 	check(slices.Contains([]MutationPolicy{MutationAuto, MutationAllow, MutationRefuse}, r.Mutation),
 		"mutation must be Auto, Allow or Refuse", string(r.Mutation))
-	check(r.Pruning == PruningAuto || r.Pruning == PruningRefuse, "pruning must be Auto or Refuse", string(r.Pruning))
+	check(slices.Contains([]PruningPolicy{PruningAuto, PruningAllow, PruningRefuse}, r.Pruning),
+		"pruning must be Auto, Allow or Refuse", string(r.Pruning))
 	check(slices.Contains([]Assurance{Assumed, Agreed, Verified}, r.MinAssurance), "minAssurance must be Assumed, Agreed or Verified", string(r.MinAssurance))
 	check(r.Pace == PaceFast || r.Pace == PaceGentle, "pace must be Fast or Gentle", string(r.Pace))
 	check(r.Subresource == "" || r.Subresource == "status", "subresource must be status", r.Subresource)

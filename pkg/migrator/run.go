@@ -8,7 +8,6 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/svm-controller/svm-controller/internal/pacing"
-	"github.com/svm-controller/svm-controller/internal/writer"
 )
 
 // run is one call of Migrate: its steps, and what they carry from one attempt to the next.
@@ -71,20 +70,7 @@ func (m *Migrator) newRun(inFlight context.Context, request Request, status *rep
 	clock, probed := m.options.Clock, probeResults{}
 	resume := &resumePoint{status.resume(request.Checkpoint), request.AskedAt, request, clock, status}
 	resolver := resolver{request, m.catalog, m.client, m.options.MonitorGracePeriod, clock, status}
-	newWriter := func(ctx context.Context, t target) *writer.Writer {
-		w := &writer.Writer{
-			Client: m.client, Flow: flow, Clock: clock, OnWrite: m.options.Observer.Write, Warn: status.warn,
-			Resource: t.resource, CRD: t.crd, Subresource: request.Subresource, DryRun: request.DryRun, Trimming: len(request.Namespaces) == 0,
-			RelabelAll: request.ManagedFields == ManagedFieldsRelabel, RelabelOld: request.ManagedFields == ManagedFieldsAuto,
-			RefuseMutation: request.Mutation.refuses(t.resource.GVR.Group),
-			Schemas:        t.schemas, Pruning: newPruning(request, t.resource.GVR.GroupResource(), m.gatherer, status),
-			Serves: func(ctx context.Context, apiVersion string) bool {
-				return resolver.serves(ctx, t.resource.GVR.Resource, apiVersion)
-			},
-		}
-		w.SetComparison(m.mutators.MayMutate(ctx, t.resource.GVR.GroupResource(), resume.notBefore))
-		return w
-	}
+	newWriter := writers{migrator: m, request: request, flow: flow, resolver: resolver, resume: resume, status: status}.forTarget
 	servers := serverChecks{m.gatherer, request, status, probe{namespaces: request.Namespaces, client: m.client, newWriter: newWriter, results: probed}}
 	auditor := &auditor{namespaces: request.Namespaces, monitors: m.monitors, client: m.client, status: status}
 	gate := &quotaGate{request.Namespaces, m.guard, m.client, m.gatherer.DatabaseBytes, m.gatherer.CompactionInterval, clock, status}

@@ -58,7 +58,7 @@ type StorageVersionMigrationList struct {
 // +kubebuilder:validation:XValidation:rule="(has(self.encryption) && has(self.encryption.kmsKeyID) ? self.encryption.kmsKeyID : \"\") == (has(oldSelf.encryption) && has(oldSelf.encryption.kmsKeyID) ? oldSelf.encryption.kmsKeyID : \"\")",message="encryption is immutable"
 // +kubebuilder:validation:XValidation:rule="(has(self.encryption) && has(self.encryption.configHash) ? self.encryption.configHash : \"\") == (has(oldSelf.encryption) && has(oldSelf.encryption.configHash) ? oldSelf.encryption.configHash : \"\")",message="encryption is immutable"
 // +kubebuilder:validation:XValidation:rule="(has(self.encryption) && has(self.encryption.allowConfigMismatch) && self.encryption.allowConfigMismatch) == (has(oldSelf.encryption) && has(oldSelf.encryption.allowConfigMismatch) && oldSelf.encryption.allowConfigMismatch)",message="encryption is immutable"
-// +kubebuilder:validation:XValidation:rule="(has(self.minAssurance) ? self.minAssurance : \"Assumed\") == (has(oldSelf.minAssurance) ? oldSelf.minAssurance : \"Assumed\")",message="minAssurance is immutable"
+// +kubebuilder:validation:XValidation:rule="(has(self.minAssurance) ? self.minAssurance : \"Agreed\") == (has(oldSelf.minAssurance) ? oldSelf.minAssurance : \"Agreed\")",message="minAssurance is immutable"
 // +kubebuilder:validation:XValidation:rule="(has(self.activeDeadlineSeconds) ? self.activeDeadlineSeconds : -1) == (has(oldSelf.activeDeadlineSeconds) ? oldSelf.activeDeadlineSeconds : -1)",message="activeDeadlineSeconds is immutable"
 // +kubebuilder:validation:XValidation:rule="(has(self.ttlSecondsAfterFinished) ? self.ttlSecondsAfterFinished : -1) == (has(oldSelf.ttlSecondsAfterFinished) ? oldSelf.ttlSecondsAfterFinished : -1)",message="ttlSecondsAfterFinished is immutable"
 type StorageVersionMigrationSpec struct {
@@ -120,7 +120,7 @@ type StorageVersionMigrationSpec struct {
 	// +optional
 	Encryption *Encryption `json:"encryption,omitempty"`
 
-	// MinAssurance fails the migration, and trims nothing, rather than let it succeed with less. It defaults to Assumed.
+	// MinAssurance fails the migration, and trims nothing, rather than let it succeed with less. It defaults to Agreed.
 	// +optional
 	MinAssurance Assurance `json:"minAssurance,omitempty"`
 
@@ -218,7 +218,7 @@ const (
 )
 
 // PruningPolicy says what happens to a custom resource whose write would drop a field.
-// +kubebuilder:validation:Enum=Auto;Refuse
+// +kubebuilder:validation:Enum=Auto;Refuse;Allow
 type PruningPolicy string
 
 const (
@@ -226,6 +226,8 @@ const (
 	PruningAuto PruningPolicy = "Auto"
 	// PruningRefuse fails the object, and leaves it as it is.
 	PruningRefuse PruningPolicy = "Refuse"
+	// PruningAllow saves the whole object, names the fields, and writes it.
+	PruningAllow PruningPolicy = "Allow"
 )
 
 // Pace says how much of the API server a migration takes.
