@@ -96,6 +96,14 @@ func (d *Definition) ConvertsByWebhook() bool {
 	return d.Spec.Conversion.Strategy == apiextensionsv1.WebhookConverter
 }
 
+// PruningAnnotation, set to "Allow" on a CRD, makes the pruning policy Auto mean Allow for its objects.
+const PruningAnnotation = "svm.dev/pruning"
+
+// AllowsPruning tells whether the CRD's owner has accepted the loss of values. Any other spelling is a no.
+func (d *Definition) AllowsPruning() bool {
+	return d.Metadata.Annotations[PruningAnnotation] == "Allow"
+}
+
 // Kind returns what an ownerReference or a manifest names, but for the version.
 func (d *Definition) Kind() schema.GroupKind {
 	return schema.GroupKind{Group: d.Spec.Group, Kind: d.Spec.Names.Kind}

@@ -35,7 +35,7 @@ func Get(ctx context.Context, client *metaclient.Client, resource schema.GroupRe
 	if err := json.Unmarshal(reply.Body, definition); err != nil {
 		return nil, err
 	}
-	definition.Metadata.Annotations = nil // One of them can hold all the schemas again.
+	delete(definition.Metadata.Annotations, corev1.LastAppliedConfigAnnotation) // It holds all the schemas again.
 	return definition, nil
 }
 

@@ -161,7 +161,7 @@ func (l *loss) add(paths []string, original backup.Original) {
 // refusalFor returns why an object with this loss is left as it is, or "".
 func (w *Writer) refusalFor(l loss) string {
 	if l.refusal == "" && len(l.paths) > 0 && w.Pruning.Refuse {
-		return fmt.Sprintf("storing it as %s would drop %s. Move those values, or set pruning to Auto, which saves the object first", w.CRD.Storage().Name, joinNames(l.paths))
+		return fmt.Sprintf("storing it as %s would drop %s. Move those values, or set pruning to Allow, which saves the object first", w.CRD.Storage().Name, joinNames(l.paths))
 	}
 	return l.refusal
 }

@@ -6,7 +6,6 @@ import (
 	"sync/atomic"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/svm-controller/svm-controller/internal/backup"
 	"github.com/svm-controller/svm-controller/internal/evidence"
@@ -29,10 +28,10 @@ type Original = backup.Original
 func BackupDir(path string) Backup { return backup.Dir(path) }
 
 // newPruning returns what a writer of custom resources needs so as to lose no field.
-func newPruning(request Request, resource schema.GroupResource, gatherer *evidence.Gatherer, status *reporter) *writer.Pruning {
+func newPruning(request Request, t target, gatherer *evidence.Gatherer, status *reporter) *writer.Pruning {
 	var etcdFailed atomic.Bool
 	return &writer.Pruning{
-		Refuse: request.Pruning == PruningRefuse,
+		Refuse: !request.Pruning.allows(t.crd),
 		Save: func(ctx context.Context, original Original) (string, error) {
 			if request.Backup == nil {
 				return "", apierrors.NewBadRequest("the request has no Backup")
@@ -50,7 +49,7 @@ func newPruning(request Request, resource schema.GroupResource, gatherer *eviden
 			if etcdFailed.Load() {
 				return nil
 			}
-			stored, err := gatherer.StoredJSON(ctx, resource, object.Key(), object.UID(), object.ResourceVersion())
+			stored, err := gatherer.StoredJSON(ctx, t.resource.GVR.GroupResource(), object.Key(), object.UID(), object.ResourceVersion())
 			if err != nil && ctx.Err() == nil && !etcdFailed.Swap(true) {
 				status.warn("fields that only etcd shows may be dropped unseen: " + err.Error())
 			}

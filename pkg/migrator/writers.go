@@ -34,7 +34,7 @@ func (f writers) forTarget(ctx context.Context, t target) *writer.Writer {
 		RelabelOld:     request.ManagedFields == ManagedFieldsAuto,
 		RefuseMutation: request.Mutation.refuses(t.resource.GVR.Group),
 		Schemas:        t.schemas,
-		Pruning:        newPruning(request, t.resource.GVR.GroupResource(), m.gatherer, f.status),
+		Pruning:        newPruning(request, t, m.gatherer, f.status),
 		Serves: func(ctx context.Context, apiVersion string) bool {
 			return f.resolver.serves(ctx, t.resource.GVR.Resource, apiVersion)
 		},

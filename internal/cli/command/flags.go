@@ -134,7 +134,7 @@ func (f *SpecFlags) AddFlags(cmd *cobra.Command) {
 	AddChoice(cmd, &f.pace, "pace", "Whether to give up some rate to keep other clients' latency low", "Fast", "Gentle")
 	AddChoice(cmd, &f.managedFields, "managed-fields", "Which managedFields entries move to the storage version", "Auto", "Relabel", "Keep")
 	AddChoice(cmd, &f.mutation, "mutation", "Whether admission may change an object during the write", "Auto", "Allow", "Refuse")
-	AddChoice(cmd, &f.pruning, "pruning", "Whether an object that would lose a field is saved and written, or fails", "Auto", "Refuse")
+	AddChoice(cmd, &f.pruning, "pruning", "Whether an object that would lose a value fails, or is saved and written", "Auto", "Refuse", "Allow")
 	AddChoice(cmd, &f.subresource, "subresource", "Write through a subresource, past webhooks that match only the main resource", "status")
 	AddChoice(cmd, &f.minAssurance, "min-assurance", "Fail, and trim nothing, rather than succeed with less", "Assumed", "Agreed", "Verified")
 	flags.Int32Var(&f.deadline, "active-deadline-seconds", 0, "Fail what has not finished in this time.")

@@ -96,12 +96,14 @@ type StorageVersionMigrationSpec struct {
 	// +optional
 	ManagedFields ManagedFieldsPolicy `json:"managedFields,omitempty"`
 
-	// Mutation says whether admission may change an object during the write.
+	// Mutation says whether admission may change an object during the write. Auto fails an object
+	// that would change outside its metadata, Refuse one that would change at all, and Allow saves it and writes.
 	// +kubebuilder:default=Auto
 	// +optional
 	Mutation MutationPolicy `json:"mutation,omitempty"`
 
-	// Pruning says what happens to a custom resource whose write would drop a field. It defaults to Auto.
+	// Pruning says what happens to a custom resource whose write would drop a value. Allow saves it and writes.
+	// Refuse fails it. So does Auto, the default, unless the CRD has the annotation svm.dev/pruning: Allow.
 	// +optional
 	Pruning PruningPolicy `json:"pruning,omitempty"`
 
@@ -195,8 +197,7 @@ type Encryption struct {
 type ManagedFieldsPolicy string
 
 const (
-	// ManagedFieldsAuto moves entries whose version is gone and, where no
-	// webhook converts, those whose version is unserved or about to be trimmed.
+	// ManagedFieldsAuto moves entries whose version is gone, unserved or about to be trimmed.
 	ManagedFieldsAuto ManagedFieldsPolicy = "Auto"
 	// ManagedFieldsRelabel moves all entries.
 	ManagedFieldsRelabel ManagedFieldsPolicy = "Relabel"
@@ -209,9 +210,9 @@ const (
 type MutationPolicy string
 
 const (
-	// MutationAuto refuses in the apps and batch groups, and allows elsewhere.
+	// MutationAuto fails an object that would change outside its metadata. In the apps and batch groups it is MutationRefuse.
 	MutationAuto MutationPolicy = "Auto"
-	// MutationAllow writes, and names the objects that changed.
+	// MutationAllow saves an object that would change outside its metadata, writes it, and names the fields.
 	MutationAllow MutationPolicy = "Allow"
 	// MutationRefuse dry-runs each object first, and fails those that would change.
 	MutationRefuse MutationPolicy = "Refuse"
@@ -222,7 +223,7 @@ const (
 type PruningPolicy string
 
 const (
-	// PruningAuto saves the whole object, names the fields, and writes it.
+	// PruningAuto is PruningRefuse, unless the CRD has the annotation svm.dev/pruning: Allow.
 	PruningAuto PruningPolicy = "Auto"
 	// PruningRefuse fails the object, and leaves it as it is.
 	PruningRefuse PruningPolicy = "Refuse"
