@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"maps"
 	"reflect"
 	"regexp"
 	"strings"
@@ -13,18 +14,16 @@ import (
 	"github.com/svm-controller/svm-controller/internal/apiservers"
 	"github.com/svm-controller/svm-controller/internal/assurance"
 	"github.com/svm-controller/svm-controller/internal/cli/check"
+	"github.com/svm-controller/svm-controller/internal/cli/cmdline"
 	inspectcmd "github.com/svm-controller/svm-controller/internal/cli/inspect"
 	"github.com/svm-controller/svm-controller/internal/cli/printer"
-	rotatecmd "github.com/svm-controller/svm-controller/internal/cli/rotate"
 	statuscmd "github.com/svm-controller/svm-controller/internal/cli/status"
 	"github.com/svm-controller/svm-controller/internal/cli/verify"
-	"github.com/svm-controller/svm-controller/internal/crdchange"
 	"github.com/svm-controller/svm-controller/internal/encryption"
 	"github.com/svm-controller/svm-controller/internal/inspect"
 	"github.com/svm-controller/svm-controller/internal/migrate"
 	"github.com/svm-controller/svm-controller/internal/preflight"
 	"github.com/svm-controller/svm-controller/internal/provenance"
-	"github.com/svm-controller/svm-controller/internal/rotate"
 	"github.com/svm-controller/svm-controller/internal/selection"
 	"github.com/svm-controller/svm-controller/internal/status"
 	"github.com/svm-controller/svm-controller/internal/storage"
@@ -74,35 +73,6 @@ func fullCRDs() []preflight.Diagnosis {
 	}
 }
 
-func fullPlans() []preflight.Plan {
-	return []preflight.Plan{
-		{Name: "widgets.example.com", Steps: []preflight.Step{
-			{Action: preflight.Migrate, Changes: "Migrate 70 objects to v2", Loses: []string{escapes}}, {Action: preflight.Apply, Changes: "Apply the release"},
-		}},
-		{Name: "gizmos.example.com", Obstacles: []string{"the conversion webhook could not be called"}},
-	}
-}
-
-func fullChange(m migrate.Migration) crdchange.Result {
-	return crdchange.Result{Plans: fullPlans()[:1], Migrations: migrate.Migrations{m}, Warnings: []string{escapes}, Changed: true, Backup: "backups/1"}
-}
-
-func fullReports() []preflight.Report {
-	return []preflight.Report{
-		{
-			Name: "widgets.example.com", Source: "crds.yaml:40", Verdict: preflight.Blocked, Installed: true, Objects: 70, Command: "kubectl svm migrate widgets.example.com",
-			Remedies: []string{"Serve v2."}, Plan: fullPlans()[0], RestsOn: []string{"the objects as etcd holds them"},
-			Findings: []preflight.Finding{
-				{Verdict: preflight.Blocked, Reason: preflight.ReasonManagedFields, Message: "managedFields name v1", Objects: 60, Examples: []string{"a/one"}},
-				{Verdict: preflight.Unsafe, Reason: preflight.ReasonPruned, Message: "spec.color would be dropped"},
-				{Verdict: preflight.Unknown, Reason: preflight.ReasonNotChecked},
-			},
-		},
-		{Name: "gizmos.example.com", Verdict: preflight.Incompatible},
-		{Name: "gadgets.example.com", Verdict: preflight.Fine},
-	}
-}
-
 func fullVerification() assurance.Report {
 	old := storage.Form{Key: encryption.Key{Provider: "kms", Name: "vault", IDHash: "sha256:0123456789abcdef"}, APIVersion: "v1"}
 	return assurance.Report{
@@ -138,16 +108,6 @@ func fullFileReport() assurance.FileReport {
 	}
 }
 
-func fullRotation(m migrate.Migration) rotate.Result {
-	return rotate.Result{
-		Plan: rotate.Plan{
-			Stages: []rotate.Stage{rotate.AddKey, rotate.WriteKey, rotate.Migrate, rotate.Verify, rotate.RemoveKey}, Done: 2, Resumed: true, Resources: []string{"secrets"},
-			NewKeys: []encryption.Key{{Provider: "secretbox", Name: "k2"}}, OldKeys: []encryption.Key{{Provider: "aescbc", Name: escapes}}, Archive: "encryption.retired-1.yaml",
-		},
-		Migrations: migrate.Migrations{m}, Warnings: []string{"the servers show no hash"}, Unfinished: true,
-	}
-}
-
 func fullAudit() *printer.Audit {
 	at := time.Date(2026, 1, 2, 3, 4, 5, 0, time.UTC)
 	server := apiservers.Server{Settings: apiservers.Settings{
@@ -167,7 +127,7 @@ func releasedOutputs() map[string]printer.Result {
 	selected := selection.Result{Skipped: []selection.Skipped{{Resource: "bindings", Why: "not stored"}}, Warnings: []string{"the file also covers *.*"}}
 	audited := verify.NewOutput(assurance.Report{Judgement: assurance.Judgement{Verdict: assurance.Safe}}, true)
 	audited.Audit = fullAudit()
-	return map[string]printer.Result{
+	outputs := map[string]printer.Result{
 		"verify-audit": audited,
 		"contexts": printer.Clusters{Clusters: []printer.Cluster{
 			{Context: "east", Verdict: "Safe", Summary: "Safe to drop the old keys", Result: audited},
@@ -184,17 +144,16 @@ func releasedOutputs() map[string]printer.Result {
 				{Name: "apiserver-a", Encrypts: true, ConfigHash: "sha256:fedcba9876543210", KeysWritten: []string{"aescbc:k1"}, KMSKeyIDHashes: []string{"sha256:0123"}, FailedReloads: 4},
 				{Name: "apiserver-b"},
 			}},
-		}),
-		"status-empty": statuscmd.NewOutput(status.Result{}),
-		"check":        check.NewOutput(fullReports(), "kubectl svm upgrade -f crds.yaml"),
-		"upgrade":      printer.NewChange(fullChange(local), "Upgraded", false, true),
-		"repair":       printer.NewChange(crdchange.Result{Plans: fullPlans()}, "Repaired", false, false),
+		}, cmdline.Builder{}.Line),
+		"status-empty": statuscmd.NewOutput(status.Result{}, cmdline.Builder{}.Line),
 		"inspect":      inspectcmd.NewOutput(fullInspection()),
 		"check-keys":   check.NewKeysOutput(fullFileReport(), "kubectl svm migrate --encryption-config next.yaml"),
-		"rotate":       rotatecmd.NewOutput(fullRotation(local), false, false),
+		"rotate":       rotateOutput(local),
 		"verify":       verify.NewOutput(fullVerification(), true),
 		"verify-empty": verify.NewOutput(assurance.Report{Judgement: assurance.Judgement{Verdict: assurance.Safe}}, true),
 	}
+	maps.Copy(outputs, crdOutputs(local))
+	return outputs
 }
 
 // A field may be added to these files. One that goes, or changes its name, breaks somebody's script.

@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
+	"github.com/svm-controller/svm-controller/internal/cli/cmdline"
 	"github.com/svm-controller/svm-controller/internal/cli/command"
 )
 
@@ -56,11 +57,11 @@ func TestRepeatedCommandIsQuotedAndHoldsNoToken(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if err := cmd.ParseFlags([]string{"-n", "a,b", "--dry-run", "--key", "it's $new", "--token", "private"}); err != nil {
+	if err := cmd.ParseFlags([]string{"secrets", "-n", "a,b", "--dry-run", "--key", "it's $new", "--token", "private"}); err != nil {
 		t.Fatal(err)
 	}
 	const want = `kubectl svm migrate secrets --dry-run --key='it'\''s $new' --namespace=a --namespace=b --token="$TOKEN"`
-	if got := command.Line("migrate", []string{"secrets"}, cmd.Flags()); got != want {
+	if got := cmdline.New(cmd).Line(cmdline.Repeat(cmd)...); got != want {
 		t.Errorf("got %s", got)
 	}
 }

@@ -18,8 +18,6 @@ import (
 type keyOptions struct {
 	keycheck.Options
 	next, current string
-	// migrateLine is the command that must follow a change.
-	migrateLine string
 }
 
 func (o *keyOptions) addFlags(cmd *cobra.Command) {
@@ -36,7 +34,6 @@ func (o *keyOptions) read(cmd *cobra.Command, etcd command.EtcdFlags) error {
 	if o.next == "-" && o.current == "-" {
 		return errors.New("only one of the files can be standard input")
 	}
-	o.migrateLine = command.Line("migrate", []string{"--encryption-config", o.next}, cmd.InheritedFlags())
 	var nextErr, currentErr error
 	o.Next, nextErr = readWithSecrets(cmd, o.next)
 	o.Current, currentErr = readWithSecrets(cmd, o.current)
@@ -64,7 +61,7 @@ func (o *keyOptions) run(cmd *cobra.Command, env command.Env, connect command.Co
 	if err != nil {
 		return nil, err
 	}
-	out := NewKeysOutput(report, o.migrateLine)
+	out := NewKeysOutput(report, command.CommandLine(cmd)("migrate", "--encryption-config", o.next))
 	out.Audit = env.Audit(cmd, config, func() assurance.Coverage { return report.Coverage })
 	return out, command.ExitForSafety(report.Verdict)
 }

@@ -115,9 +115,3 @@ func (o KeysOutput) WriteText(p *printer.Page) {
 
 // Summary implements printer.Row.
 func (o KeysOutput) Summary() (verdict, detail string) { return o.Verdict, printer.First(o.Reasons) }
-
-// InContext implements printer.Row.
-func (o KeysOutput) InContext(flag string) printer.Row {
-	o.NextCommand = printer.WithFlag(o.NextCommand, flag)
-	return o
-}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/svm-controller/svm-controller/internal/cli/printer"
 	"github.com/svm-controller/svm-controller/internal/migrate"
+	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
 var errDeadline = errors.New("the time given with --active-deadline-seconds ran out")
@@ -26,11 +27,12 @@ type ChangeFlags struct {
 	Migrate migrate.Options
 	DryRun  bool
 
-	env    Env
-	yes    bool
-	spec   SpecFlags
-	engine EngineFlags
-	etcd   EtcdFlags
+	env         Env
+	commandLine verdict.CommandLine
+	yes         bool
+	spec        SpecFlags
+	engine      EngineFlags
+	etcd        EtcdFlags
 }
 
 // AddFlags leaves out those flags of migrate that the command decides itself.
@@ -54,6 +56,7 @@ func (f *ChangeFlags) AddFlags(env Env, cmd *cobra.Command, without ...string) {
 func (f *ChangeFlags) Complete(cmd *cobra.Command) error {
 	err := errors.Join(NotEmpty(cmd, "etcd-servers", "backup-dir"), f.spec.ApplyTo(&f.Migrate.Template, cmd.Flags().Changed), f.etcd.Validate(), f.engine.Complete(f.env, f.etcd))
 	f.Migrate.Engine, f.Migrate.Progress = f.engine.Options, f.env.Progress
+	f.commandLine = CommandLine(cmd)
 	return err
 }
 
@@ -77,6 +80,7 @@ func (f *ChangeFlags) WithinDeadline(ctx context.Context, run func(context.Conte
 // Confirm shows a plan and, on a terminal, asks. It gives up at a signal, which a read would not notice.
 func (f *ChangeFlags) Confirm(ctx context.Context, plan printer.Result) error {
 	toStderr := f.env.Printer
+	toStderr.CommandLine = f.commandLine
 	toStderr.Out = f.env.ErrOut
 	if err := toStderr.Print("", plan); err != nil {
 		return err

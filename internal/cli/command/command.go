@@ -11,6 +11,7 @@ import (
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/client-go/rest"
 
+	"github.com/svm-controller/svm-controller/internal/cli/cmdline"
 	"github.com/svm-controller/svm-controller/internal/cli/printer"
 	"github.com/svm-controller/svm-controller/internal/migrate"
 	"github.com/svm-controller/svm-controller/internal/selection"
@@ -100,10 +101,13 @@ func (e Env) Bind(cmd *cobra.Command, steps Steps) *cobra.Command {
 		contexts.addFlags(cmd)
 	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if exit := exitFor(e.run(cmd, args, steps, format, contexts), cmd.Context().Err() != nil); exit.Code != ExitOK {
-			return exit
+		builder := cmdline.New(cmd)
+		err := e.run(withBuilder(cmd, builder), args, steps, format, contexts)
+		exit := exitFor(err, cmd.Context().Err() != nil)
+		if exit.Code == ExitOK {
+			return nil
 		}
-		return nil
+		return withRemedies(exit, builder.Line)
 	}
 	return cmd
 }
@@ -129,16 +133,20 @@ func (e Env) run(cmd *cobra.Command, args []string, steps Steps, format string, 
 	if result == nil {
 		return err
 	}
+	e.CommandLine = CommandLine(cmd)
 	return cmp.Or(e.Print(format, result), err)
 }
 
 func exitFor(err error, interrupted bool) Exit {
 	var exit Exit
+	refusals := refusalsIn(err)
 	switch {
 	case err == nil, errors.As(err, &exit):
 		return exit
 	case errors.As(err, new(selection.InputError)):
 		return Exit{ExitUsage, err}
+	case len(refusals) > 0 && !interrupted:
+		return Exit{exitCodeOfRefusals(refusals), err}
 	case errors.As(err, new(migrate.RefusedError)):
 		return Exit{ExitFailed, err}
 	case interrupted:

@@ -3,18 +3,23 @@ package command
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"strings"
 	"testing"
 
+	"github.com/svm-controller/svm-controller/internal/cli/cmdline"
 	"github.com/svm-controller/svm-controller/internal/migrate"
 	"github.com/svm-controller/svm-controller/internal/selection"
+	"github.com/svm-controller/svm-controller/internal/verdict"
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 )
 
 func TestExitCodeOfAnError(t *testing.T) {
 	input := selection.InputError{Err: errors.New("no such name")}
 	_, refused := migrate.Migration{}.Retry()
+	unknown := verdict.Gate{}.Pass("start", verdict.Finding{Verdict: verdict.Unknown})
+	unsafe := verdict.Gate{}.Pass("start", verdict.Finding{Verdict: verdict.Unsafe})
 	for name, test := range map[string]struct {
 		err         error
 		interrupted bool
@@ -25,6 +30,8 @@ func TestExitCodeOfAnError(t *testing.T) {
 		"input":                   {input, false, ExitUsage},
 		"input, and a signal":     {errors.Join(input, context.Canceled), true, ExitUsage},
 		"refused":                 {refused, false, ExitFailed},
+		"a doubt":                 {unknown, false, ExitUnknown},
+		"a doubt and a harm":      {errors.Join(unknown, unsafe), false, ExitFailed},
 		"any other":               {io.EOF, false, ExitUnknown},
 		"any other, and a signal": {io.EOF, true, ExitInterrupted},
 	} {
@@ -49,5 +56,14 @@ func TestMigrationsExitCode(t *testing.T) {
 		if got := [2]int{MigrationsExitCode(migrations, false), MigrationsExitCode(migrations, true)}; got != want {
 			t.Errorf("%q: got %v, want %v", phases, got, want)
 		}
+	}
+}
+
+func TestRefusalIsPrintedWithItsCommand(t *testing.T) {
+	refusal := verdict.Gate{}.Pass("start", verdict.Finding{Message: "v1 is lost", Remedy: verdict.Remedy{Command: []string{"repair", "a b"}}})
+	exit := withRemedies(exitFor(fmt.Errorf("widgets: %w", refusal), false), cmdline.Builder{}.InContext("prod").Line)
+	const want = "widgets: refusing to start: v1 is lost. Run `kubectl svm repair 'a b' --context=prod`"
+	if exit.Error() != want || exit.Code != ExitUnknown {
+		t.Errorf("got %d, %s", exit.Code, exit)
 	}
 }

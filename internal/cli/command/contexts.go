@@ -16,6 +16,7 @@ import (
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/rest"
 
+	"github.com/svm-controller/svm-controller/internal/cli/cmdline"
 	"github.com/svm-controller/svm-controller/internal/cli/printer"
 )
 
@@ -69,12 +70,13 @@ func (f *contextFlags) resolve(cmd *cobra.Command, kubeconfig *genericclioptions
 
 func (e Env) runOnEach(cmd *cobra.Command, steps Steps, contexts []string) (printer.Result, error) {
 	out := printer.Clusters{Clusters: make([]printer.Cluster, len(contexts))}
+	builder := cmdline.New(cmd)
 	var running sync.WaitGroup
 	for i, name := range contexts {
 		e.kubeconfig.Context = &name
 		config, err := e.restConfig()
 		running.Go(func() {
-			out.Clusters[i] = runOn(cmd, steps, name, config, err)
+			out.Clusters[i] = runOn(withBuilder(cmd, builder.InContext(name)), steps, name, config, err)
 			e.Note(name + ": " + out.Clusters[i].Verdict)
 		})
 	}
@@ -95,10 +97,10 @@ func runOn(cmd *cobra.Command, steps Steps, name string, config *rest.Config, er
 	if err == nil {
 		result, err = steps.run(cmd, func() (*rest.Config, error) { return config, nil })
 	}
-	exit := exitFor(err, cmd.Context().Err() != nil)
+	exit := withRemedies(exitFor(err, cmd.Context().Err() != nil), CommandLine(cmd))
 	row := printer.Cluster{Context: name, ExitCode: exit.Code, Verdict: "Unknown", Summary: exit.Error(), Error: exit.Error()}
 	if result, ok := result.(printer.Row); ok {
-		row.Result = result.InContext("--context=" + shellQuote(name))
+		row.Result = result
 		row.Verdict, row.Summary = result.Summary()
 	}
 	return row

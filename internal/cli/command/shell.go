@@ -2,8 +2,6 @@ package command
 
 import (
 	"context"
-	"regexp"
-	"runtime"
 	"slices"
 	"strings"
 
@@ -12,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 
+	"github.com/svm-controller/svm-controller/internal/cli/cmdline"
 	"github.com/svm-controller/svm-controller/internal/safetext"
 	"github.com/svm-controller/svm-controller/internal/selection"
 	"github.com/svm-controller/svm-controller/internal/svmclient"
@@ -58,40 +57,12 @@ func (e Env) completion(list func(context.Context, *rest.Config) ([]string, erro
 	}
 }
 
-// Line returns a command line with the flags that were given. Credentials stay out of it.
+// Line returns a command line with the flags that were given.
+//
+// Deprecated: use CommandLine.
 func Line(verb string, args []string, flags *pflag.FlagSet) string {
-	words := []string{"kubectl", "svm", verb}
-	for _, arg := range args {
-		words = append(words, shellQuote(arg))
-	}
-	flags.VisitAll(func(flag *pflag.Flag) {
-		values := []string{flag.Value.String()}
-		if list, ok := flag.Value.(pflag.SliceValue); ok {
-			values = list.GetSlice()
-		}
-		for _, value := range values {
-			switch {
-			case !flag.Changed:
-			case flag.Name == "token":
-				words = append(words, `--token="$TOKEN"`)
-			case flag.NoOptDefVal != "" && value == flag.NoOptDefVal:
-				words = append(words, "--"+flag.Name)
-			default:
-				words = append(words, "--"+flag.Name+"="+shellQuote(value))
-			}
-		}
-	})
-	return strings.Join(words, " ")
-}
-
-var plainWord = regexp.MustCompile(`^[\w@+=:,./-]+$`)
-
-func shellQuote(word string) string {
-	switch {
-	case plainWord.MatchString(word):
-		return word
-	case runtime.GOOS == "windows":
-		return `"` + word + `"`
-	}
-	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+	cmd := &cobra.Command{}
+	(&cobra.Command{}).AddCommand(cmd)
+	cmd.Parent().PersistentFlags().AddFlagSet(flags)
+	return cmdline.New(cmd).Line(append([]string{verb}, args...)...)
 }

@@ -71,5 +71,5 @@ func waitCommand(cmd *cobra.Command, migrations migrate.Migrations) string {
 	if len(names) == 0 {
 		return ""
 	}
-	return Line("wait", names, cmd.InheritedFlags())
+	return CommandLine(cmd)(append([]string{"wait"}, names...)...)
 }

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/rest"
 
+	"github.com/svm-controller/svm-controller/internal/cli/cmdline"
 	"github.com/svm-controller/svm-controller/internal/cli/command"
 	"github.com/svm-controller/svm-controller/internal/cli/printer"
 	"github.com/svm-controller/svm-controller/internal/migrate"
@@ -162,7 +163,7 @@ func (o *options) Run(cmd *cobra.Command, config *rest.Config) (printer.Result, 
 		o.env.Warn("the progress could not be saved, so another run will visit these objects again: " + result.SaveError.Error())
 	case result.ResumeFile != "":
 		o.resume, cmd.Flag("resume").Changed = result.ResumeFile, true
-		next = command.Line("migrate", o.selection.Names, cmd.Flags())
+		next = command.CommandLine(cmd)(cmdline.Repeat(cmd)...)
 	}
 	return out.With(result.Migrations, next), command.Exit{Code: command.MigrationsExitCode(result.Migrations, ctx.Err() != nil)}
 }

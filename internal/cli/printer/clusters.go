@@ -9,8 +9,6 @@ import (
 type Row interface {
 	Result
 	Summary() (verdict, detail string)
-	// InContext returns a copy whose commands end in a flag that takes them to this cluster.
-	InContext(flag string) Row
 }
 
 // Clusters is what a command prints for several contexts.

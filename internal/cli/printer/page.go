@@ -9,7 +9,9 @@ import (
 
 	"github.com/mattn/go-runewidth"
 
+	"github.com/svm-controller/svm-controller/internal/cli/cmdline"
 	"github.com/svm-controller/svm-controller/internal/safetext"
+	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
 // Color is an ANSI foreground code.
@@ -27,6 +29,7 @@ type Page struct {
 	text          strings.Builder
 	width, height int // 0 when the text does not go to a terminal
 	colored       bool
+	commandLine   verdict.CommandLine
 }
 
 // Blank separates two blocks.
@@ -66,6 +69,14 @@ func (p *Page) Warnings(warnings ...string) {
 
 // Command writes a line to be copied, which is therefore never wrapped.
 func (p *Page) Command(line string) { p.text.WriteString("    " + safetext.Line(line) + "\n") }
+
+// CommandLine is the verdict.CommandLine for the cluster that the page is about.
+func (p *Page) CommandLine(args ...string) string {
+	if p.commandLine == nil {
+		return cmdline.Builder{}.Line(args...)
+	}
+	return p.commandLine(args...)
+}
 
 func (p *Page) paint(c Color, text string) string {
 	if !p.colored || c == plain {

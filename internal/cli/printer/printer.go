@@ -13,6 +13,7 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/svm-controller/svm-controller/internal/safetext"
+	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
 // Printer sends results to Out, and all else to ErrOut.
@@ -20,6 +21,8 @@ type Printer struct {
 	genericiooptions.IOStreams
 	Clock  clock.WithTicker
 	Getenv func(name string) string
+	// CommandLine builds the commands in a result's text. If it is nil, they have no connection flags.
+	CommandLine verdict.CommandLine
 }
 
 // Result is what a command found. Its JSON form is released output, so it holds no struct of an operation.
@@ -29,6 +32,7 @@ type Result interface{ WriteText(p *Page) }
 func (pr Printer) Print(format string, r Result) error {
 	if format == "" {
 		p := pr.newPage(pr.Out)
+		p.commandLine = pr.CommandLine
 		r.WriteText(p)
 		_, err := io.WriteString(pr.Out, p.text.String())
 		return err

@@ -7,6 +7,7 @@ import (
 	"github.com/svm-controller/svm-controller/internal/cli/printer"
 	"github.com/svm-controller/svm-controller/internal/migrate"
 	"github.com/svm-controller/svm-controller/internal/status"
+	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
 // Output is what the command prints.
@@ -79,7 +80,7 @@ type serverStatus struct {
 }
 
 // NewOutput returns the output for a result.
-func NewOutput(r status.Result) Output {
+func NewOutput(r status.Result, commandLine verdict.CommandLine) Output {
 	o := Output{CRDsChecked: len(r.CRDs), CRDs: []crdStatus{}, Migrations: []printer.Migration{}, Warnings: r.Warnings, crdsUnread: r.CRDsUnread}
 	for _, u := range r.Unlistable {
 		o.Unlistable = append(o.Unlistable, unlistable{u.Resource, u.Error})
@@ -91,7 +92,8 @@ func NewOutput(r status.Result) Output {
 			crd.OldManagers = append(crd.OldManagers, oldManager{Manager: m.Manager, Version: m.Version, Objects: m.Objects, Removed: m.Removed})
 		}
 		for _, f := range c.Faults() {
-			crd.Faults, crd.Command = append(crd.Faults, fault{f.Reason, f.Message, f.Suspected}), "kubectl svm repair "+c.Name
+			crd.Faults = append(crd.Faults, fault{Reason: f.Reason, Message: f.Message, Suspected: f.Suspected})
+			crd.Command = commandLine("repair", c.Name)
 		}
 		if c.NeedsMigration() {
 			o.NeedsMigration, o.stale = true, o.stale+1
@@ -117,7 +119,7 @@ func NewOutput(r status.Result) Output {
 }
 
 // Summary implements printer.Row.
-func (o Output) Summary() (verdict, detail string) {
+func (o Output) Summary() (state, detail string) {
 	var details []string
 	for _, server := range o.APIServers.NotReady {
 		details = append(details, server.Name+" is not ready")
@@ -142,15 +144,6 @@ func (o Output) Summary() (verdict, detail string) {
 		return "Unknown", "not every CRD could be read"
 	}
 	return "Current", fmt.Sprintf("no CRD has an old stored version (%d checked)", o.CRDsChecked)
-}
-
-// InContext implements printer.Row.
-func (o Output) InContext(flag string) printer.Row {
-	o.CRDs = slices.Clone(o.CRDs)
-	for i, crd := range o.CRDs {
-		o.CRDs[i].Command = printer.WithFlag(crd.Command, flag)
-	}
-	return o
 }
 
 func (o Output) incomplete() bool {

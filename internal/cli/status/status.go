@@ -24,7 +24,7 @@ func New(env command.Env) *cobra.Command {
 		if err != nil {
 			return nil, err
 		}
-		out := NewOutput(result)
+		out := NewOutput(result, command.CommandLine(cmd))
 		switch {
 		case *gate && out.NeedsMigration:
 			err = command.Exit{Code: command.ExitFailed}

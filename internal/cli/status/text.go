@@ -30,7 +30,7 @@ func (o Output) WriteText(p *printer.Page) {
 	switch {
 	case o.stale > 0:
 		p.Coloredf(printer.Yellow, "%d of %s to migrate. Run:", o.stale, printer.Counted(o.CRDsChecked, "CRD"))
-		p.Command("kubectl svm migrate --stale")
+		p.Command(p.CommandLine("migrate", "--stale"))
 	case o.incomplete():
 		p.Coloredf(printer.Yellow, "Not every CRD could be read, so it is not known whether one needs migrating.")
 	case o.unhealthy(), o.needsRepair(true):
@@ -48,7 +48,7 @@ func (o Output) writeFaults(p *printer.Page) {
 	}
 	if o.unhealthy() {
 		p.Linef("To see which stored values cannot be read, and which key or version they need, run:")
-		p.Command("kubectl svm inspect --etcd-servers URL --encryption-config FILE")
+		p.Command(p.CommandLine("inspect", "--etcd-servers", "URL", "--encryption-config", "FILE"))
 	}
 }
 
@@ -119,7 +119,7 @@ func (s serversStatus) writeText(p *printer.Page) {
 		}
 		p.Table([]string{"API SERVER", "ENCRYPTION CONFIG", "KEYS WRITTEN SINCE START", "FAILED RELOADS"}, rows)
 		s.writeFiles(p)
-		p.Linef("kubectl svm verify counts the objects under each key.")
+		p.Linef("%s counts the objects under each key.", p.CommandLine("verify"))
 	} else if len(s.Reached) > 0 {
 		p.Linef("%s reached, with no sign of encryption at rest.", printer.Counted(len(s.Reached), "API server"))
 	}

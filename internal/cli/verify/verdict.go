@@ -113,6 +113,3 @@ func (o Output) Summary() (verdict, detail string) {
 	}
 	return o.Verdict, printer.First(reasons)
 }
-
-// InContext implements printer.Row.
-func (o Output) InContext(string) printer.Row { return o }
