@@ -16,6 +16,9 @@ const (
 	Identity  = "identity"
 )
 
+// ServerFlag gives kube-apiserver its EncryptionConfiguration.
+const ServerFlag = "--encryption-provider-config"
+
 // Prefix starts every encrypted value in etcd.
 const Prefix = "k8s:enc:"
 

@@ -17,6 +17,16 @@ import (
 	"github.com/svm-controller/svm-controller/internal/evidence"
 )
 
+// FileScope returns what Run would look at for the whole of options.File, without counting anything.
+func FileScope(ctx context.Context, config *rest.Config, options Options) (assurance.Scope, error) {
+	gatherer, err := evidence.New(config, options.Etcd, options.Clock)
+	if err != nil {
+		return assurance.Scope{}, err
+	}
+	defer func() { _ = gatherer.Close() }()
+	return fileScope(ctx, config, gatherer, options)
+}
+
 // fileScope takes in what the file leaves out too, since a value there may still need one of its keys.
 // With etcd, a scan of the rest finds those. Through the API, every resource has to be counted.
 func fileScope(ctx context.Context, config *rest.Config, gatherer *evidence.Gatherer, options Options) (assurance.Scope, error) {
