@@ -37,7 +37,8 @@ type Conn struct {
 	socket net.Conn
 }
 
-func newConn(config *rest.Config) (*Conn, error) {
+// newConn connects to config's host or, if one is given, to that host:port in its place.
+func newConn(config *rest.Config, address string) (*Conn, error) {
 	tlsConfig, err := rest.TLSConfigFor(config)
 	if err != nil {
 		return nil, err
@@ -56,7 +57,11 @@ func newConn(config *rest.Config) (*Conn, error) {
 	if config.Proxy != nil {
 		transport.Proxy = config.Proxy
 	}
-	authenticated, err := rest.HTTPWrappersForConfig(config, transport)
+	var route http.RoundTripper = transport
+	if address != "" {
+		route = redirected{address: address, next: transport}
+	}
+	authenticated, err := rest.HTTPWrappersForConfig(config, route)
 	if err != nil {
 		return nil, err
 	}

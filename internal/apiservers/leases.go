@@ -1,15 +1,20 @@
 package apiservers
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/svm-controller/svm-controller/internal/encryption"
 	"github.com/svm-controller/svm-controller/internal/pacing"
+	"github.com/svm-controller/svm-controller/internal/safetext"
 )
 
 // IdentityLabel selects the API servers' Leases in kube-system.
@@ -24,19 +29,27 @@ const (
 // liveLeases watches a Lease that looks old for one renewal period, since its server's clock may only be behind.
 func (p *Pool) liveLeases(ctx context.Context, conn *Conn) ([]string, error) {
 	for {
-		list, err := conn.coordination.Leases(metav1.NamespaceSystem).List(ctx, metav1.ListOptions{LabelSelector: IdentityLabel})
+		leases, err := conn.identityLeases(ctx)
 		if err != nil {
 			return nil, err
 		}
 		var live []string
 		var undecided bool
-		if p.renewals, live, undecided = p.renewals.after(list.Items, p.clock.Now()); !undecided {
+		if p.renewals, live, undecided = p.renewals.after(leases, p.clock.Now()); !undecided {
 			return live, nil
 		}
 		if err := pacing.Sleep(ctx, p.clock, time.Second); err != nil {
 			return nil, err
 		}
 	}
+}
+
+func (c *Conn) identityLeases(ctx context.Context) ([]coordinationv1.Lease, error) {
+	list, err := c.coordination.Leases(metav1.NamespaceSystem).List(ctx, metav1.ListOptions{LabelSelector: IdentityLabel})
+	if err != nil {
+		return nil, err
+	}
+	return list.Items, nil
 }
 
 // renewals is what has been seen of each Lease.
@@ -46,7 +59,8 @@ type renewal struct {
 	resourceVersion     string
 	firstSeen, lastSeen time.Time
 	// behind means that the Lease was renewed with an old time in it.
-	behind bool
+	behind   bool
+	hostname string
 }
 
 // after takes in one list of the Leases. It measures age from the newest renewal, because this machine's clock may be wrong.
@@ -66,6 +80,7 @@ func (earlier renewals) after(leases []coordinationv1.Lease, now time.Time) (nex
 			seen = renewal{resourceVersion: lease.ResourceVersion, firstSeen: now, behind: behind}
 		}
 		seen.lastSeen = now
+		seen.hostname = safetext.Line(cmp.Or(lease.Labels[corev1.LabelHostname], lease.Name))
 		next[lease.Name] = seen
 		switch unchanged := now.Sub(seen.firstSeen); {
 		case !looksOld, seen.behind && unchanged <= leaseFreshness:
@@ -75,6 +90,31 @@ func (earlier renewals) after(leases []coordinationv1.Lease, now time.Time) (nex
 		}
 	}
 	return next, live, undecided
+}
+
+func (r renewals) hostnames(leases []string) map[string]string {
+	hostnames := map[string]string{}
+	for _, lease := range leases {
+		hostnames[lease] = r[lease].hostname
+	}
+	return hostnames
+}
+
+// describeUnreached names the servers that were not reached. Only encryption metrics tie a
+// server to its Lease, so without them it can only name the candidates.
+func (s State) describeUnreached() string {
+	var candidates []string
+	for _, lease := range s.Leases {
+		if !slices.ContainsFunc(s.Servers, func(server Server) bool { return server.Lease == lease }) {
+			candidates = append(candidates, s.Hostnames[lease])
+		}
+	}
+	slices.Sort(candidates)
+	names := strings.Join(candidates, ", ")
+	if len(candidates) > s.Unreached {
+		names = "among " + names
+	}
+	return fmt.Sprintf("%d of %d live API servers could not be reached (%s)", s.Unreached, len(s.Leases), names)
 }
 
 // unreached counts the live Leases that no server answers for. A server that shows no ID stands for any one.

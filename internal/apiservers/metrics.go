@@ -26,9 +26,15 @@ type Metrics struct {
 	Release string
 	// DatabaseBytes is the size of the largest etcd database.
 	DatabaseBytes int64
-	// LostEtcd means that a watch on etcd has been cut since the server started, as any restore does.
+	// LostEtcd means that a watch on etcd has been cut since the server started, as any restore does,
+	// or that the server does not show whether one has.
 	LostEtcd bool
+	// ReloadsItself means that the server polls its EncryptionConfiguration file for changes.
+	ReloadsItself bool
 
+	etcdCalls, cutWatches int
+	// etcdLists counts the lists that etcd answered, and not the watch cache, by resource.group.
+	etcdLists      map[string]int
 	objects, bytes map[schema.GroupResource]int64
 	// Operations counts the values read and written since the server started.
 	Operations map[Series]int
@@ -47,6 +53,9 @@ type Series struct {
 	KMSKey    encryption.Key
 }
 
+// reloadQueue exists only with --encryption-provider-config-automatic-reload. Unlike /flagz, it shows on every release.
+const reloadQueue = "encryption-provider-config-automatic-reload-controller"
+
 type recorder func(m *Metrics, labels map[string]string, value float64)
 
 func recorders() map[string]recorder {
@@ -64,7 +73,22 @@ func recorders() map[string]recorder {
 			m.DatabaseBytes = max(m.DatabaseBytes, int64(value))
 		},
 		"grpc_client_handled_total": func(m *Metrics, labels map[string]string, value float64) {
-			m.LostEtcd = m.LostEtcd || value > 0 && labels["grpc_service"] == "etcdserverpb.Watch" && labels["grpc_code"] == "Unavailable"
+			m.etcdCalls += int(value)
+			// The code of a cut depends on how etcd stopped, and on TLS. Canceled is a watch that the server ended itself.
+			if labels["grpc_service"] == "etcdserverpb.Watch" && labels["grpc_code"] != "OK" && labels["grpc_code"] != "Canceled" {
+				m.cutWatches += int(value)
+			}
+		},
+		"apiserver_storage_list_total": func(m *Metrics, labels map[string]string, value float64) {
+			// Before the storage label, the watch cache had a metric of its own.
+			if cmp.Or(labels["storage"], "etcd") == "etcd" {
+				m.etcdLists[resourceOf(labels).String()] += int(value)
+			}
+		},
+		"workqueue_adds_total": func(m *Metrics, labels map[string]string, _ float64) {
+			if labels["name"] == reloadQueue {
+				m.ReloadsItself = true
+			}
 		},
 		"apiserver_resource_size_estimate_bytes": func(m *Metrics, labels map[string]string, value float64) {
 			m.bytes[resourceOf(labels)] = int64(value)

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -40,8 +41,9 @@ type Pool struct {
 	config *rest.Config
 	clock  clock.Clock
 
-	callers   atomic.Int32
-	spreading *spreading
+	callers     atomic.Int32
+	spreading   *spreading
+	soundCaches *soundCaches
 
 	// lock guards the fields below. It is a channel so that a caller can give up waiting.
 	lock       chan struct{}
@@ -52,8 +54,15 @@ type Pool struct {
 	lastErr    error
 	lastBegan  time.Time
 	pauseUntil time.Time
+	lastSearch time.Time
 	nextSearch time.Time
-	settings   map[float64]Settings // By start time.
+	// scrapeCost is how long the known servers took to answer the last scrape.
+	scrapeCost time.Duration
+	// lastPulse is when the last scrape was last seen to hold.
+	lastPulse time.Time
+	// directFailure says why the last search could not reach the servers at their own addresses.
+	directFailure string
+	settings      map[float64]Settings // By start time.
 	// everScraped means that metrics could once be read.
 	everScraped  bool
 	refusedSince time.Time
@@ -70,16 +79,27 @@ type endpoint struct {
 
 // NewPool returns a pool that connects on first use.
 func NewPool(config *rest.Config, clock clock.Clock) *Pool {
-	return &Pool{config: config, clock: clock, spreading: &spreading{clock: clock}, lock: make(chan struct{}, 1)}
+	return &Pool{config: config, clock: clock, spreading: &spreading{clock: clock}, soundCaches: &soundCaches{}, lock: make(chan struct{}, 1)}
 }
 
 // Close ends the connections.
 func (p *Pool) Close() {
 	p.lock <- struct{}{}
-	defer func() { <-p.lock }()
+	defer p.release()
 	p.disconnect()
 	p.lastBegan = time.Time{}
 }
+
+func (p *Pool) acquire(ctx context.Context) error {
+	select {
+	case p.lock <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (p *Pool) release() { <-p.lock }
 
 func (p *Pool) disconnect() {
 	for _, server := range p.servers {
@@ -94,12 +114,10 @@ func (p *Pool) Scrape(ctx context.Context, notBefore time.Time) (*Scrape, error)
 	called := p.clock.Now()
 	p.callers.Add(1)
 	defer p.callers.Add(-1)
-	select {
-	case p.lock <- struct{}{}:
-		defer func() { <-p.lock }()
-	case <-ctx.Done():
-		return nil, ctx.Err()
+	if err := p.acquire(ctx); err != nil {
+		return nil, err
 	}
+	defer p.release()
 	if p.lastErr != nil {
 		notBefore = called // A failure is news only to those who waited for it.
 	}
@@ -111,19 +129,24 @@ func (p *Pool) Scrape(ctx context.Context, notBefore time.Time) (*Scrape, error)
 			return nil, err
 		}
 	}
+	return p.scrapeAndKeep(ctx)
+}
+
+func (p *Pool) scrapeAndKeep(ctx context.Context) (*Scrape, error) {
 	began := p.clock.Now()
 	scrape, err := p.scrape(ctx)
 	if ctx.Err() != nil {
 		return nil, ctx.Err()
 	}
-	p.last, p.lastErr, p.lastBegan = scrape, err, began
+	p.last, p.lastErr, p.lastBegan, p.lastPulse = scrape, err, began, began
 	return scrape, err
 }
 
 func (p *Pool) scrape(ctx context.Context) (*Scrape, error) {
 	began, known := p.clock.Now(), len(p.servers)
 	refusal, err := p.refreshKnown(ctx)
-	p.pauseUntil = p.clock.Now().Add(min(pauseFactor*p.clock.Since(began), maxPause))
+	p.scrapeCost = p.clock.Since(began)
+	p.pauseUntil = p.clock.Now().Add(min(pauseFactor*p.scrapeCost, maxPause))
 	if len(p.servers) < known {
 		p.expected, p.expectUntil = max(p.expected, known), began.Add(restartPeriod)
 	} else if began.After(p.expectUntil) {
@@ -169,29 +192,36 @@ func (p *Pool) mayBeStarting() bool {
 }
 
 func (p *Pool) report(leaseErr error) *Scrape {
-	s := p.describe(State{Leases: p.leases, Spread: p.spreading.lately(), Restarting: len(p.servers) < p.expected})
-	switch missing := unreached(p.servers, s.Leases); {
+	s := p.describe(State{
+		Leases:     p.leases,
+		Hostnames:  p.renewals.hostnames(p.leases),
+		Unreached:  unreached(p.servers, p.leases),
+		Spread:     p.spreading.lately(),
+		Restarting: len(p.servers) < p.expected,
+	})
+	switch {
 	case leaseErr != nil:
 		s.Gap = fmt.Sprintf("listing the API servers' Leases: %v", leaseErr)
 	case len(s.Leases) == 0:
 		s.Gap = "kube-system has no API server identity Leases"
-	case missing > 0:
-		s.Gap = fmt.Sprintf("%d of %d live API servers could not be reached", missing, len(s.Leases))
+	case s.Unreached > 0:
+		s.Gap = strings.TrimSuffix(s.describeUnreached()+": "+p.directFailure, ": ")
 	case s.Spread && s.ReleasesDiffer():
 		s.Gap = "the API servers run different releases, behind a balancer that does not say which of them answers"
 	}
 	// A read that an unknown server answers would move no counter that is seen, and pass for plaintext.
-	s.NoMetrics = s.Spread && unreached(p.servers, s.Leases) > 0
+	s.NoMetrics = s.Spread && s.Unreached > 0
 	return s
 }
 
 // describe adds the servers to a state.
 func (p *Pool) describe(state State) *Scrape {
-	s := &Scrape{State: state, spreading: p.spreading}
+	s := &Scrape{State: state, spreading: p.spreading, soundCaches: p.soundCaches}
 	for _, reached := range p.servers {
 		server := Server{Metrics: reached.Metrics, Settings: p.settings[reached.Started]}
 		if at := slices.IndexFunc(s.Leases, func(lease string) bool { return encryption.Hash(lease) == server.IDHash }); at >= 0 {
 			server.Lease = s.Leases[at]
+			server.Hostname = s.Hostnames[server.Lease]
 		}
 		s.Servers, s.Conns = append(s.Servers, server), append(s.Conns, reached.Conn)
 	}

@@ -33,7 +33,8 @@ type Scrape struct {
 	// Conns has one for each of the Servers. If the state is Spread, any of them reaches any server.
 	Conns []*Conn
 
-	spreading *spreading
+	spreading   *spreading
+	soundCaches *soundCaches
 }
 
 // Again scrapes the same processes, over the same connections.
@@ -105,7 +106,7 @@ func parseMetrics(contentType string, body []byte, record map[string]recorder) (
 		return Metrics{}, fmt.Errorf("%w: %w", errUnusableMetrics, err)
 	}
 	s := Metrics{
-		objects: map[schema.GroupResource]int64{}, bytes: map[schema.GroupResource]int64{},
+		objects: map[schema.GroupResource]int64{}, bytes: map[schema.GroupResource]int64{}, etcdLists: map[string]int{},
 		Operations: map[Series]int{}, KeyIDReports: map[encryption.Key]float64{}, Traffic: map[schema.GroupVersionResource]Traffic{},
 	}
 	for _, family := range families {
@@ -118,6 +119,7 @@ func parseMetrics(contentType string, body []byte, record map[string]recorder) (
 	if s.Started == 0 {
 		return Metrics{}, errUnusableMetrics
 	}
+	s.LostEtcd = s.cutWatches > 0 || s.etcdCalls == 0
 	return s, nil
 }
 

@@ -24,10 +24,15 @@ func (p *Pool) search(ctx context.Context) (err error) {
 	if !p.spreading.lately() && len(p.servers) > 0 && (len(p.servers) > max(known, 1) || unreached(p.servers, p.leases) > 0) {
 		p.checkPinned(ctx)
 	}
+	p.directFailure = ""
+	if !p.spreading.lately() && len(p.servers) > 0 && unreached(p.servers, p.leases) > 0 {
+		p.directFailure = p.connectDirectly(ctx)
+	}
 	if p.spreading.lately() && len(p.servers) > 0 {
 		err = p.sweep(ctx, true)
 	}
 	if err == nil && ctx.Err() == nil {
+		p.lastSearch = p.clock.Now()
 		p.nextSearch = p.clock.Now().Add(max(minSearchInterval, 20*p.clock.Since(began)))
 	}
 	return err
@@ -111,7 +116,7 @@ func (p *Pool) refresh(ctx context.Context, connections int) (refusal, failure e
 
 func (p *Pool) scrapeOver(ctx context.Context, conn *Conn) (_ endpoint, err error) {
 	if conn == nil {
-		if conn, err = newConn(p.config); err != nil {
+		if conn, err = newConn(p.config, ""); err != nil {
 			return endpoint{}, err
 		}
 	}

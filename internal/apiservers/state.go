@@ -14,6 +14,8 @@ type Server struct {
 	Settings
 	// Lease names its identity Lease, if the metrics allow the two to be matched.
 	Lease string
+	// Hostname is known wherever Lease is.
+	Hostname string
 }
 
 // Name identifies the server in messages.
@@ -41,6 +43,10 @@ type State struct {
 	Servers []Server
 	// Leases names the identity Leases of the live servers.
 	Leases []string
+	// Hostnames has the hostname in each of those Leases, by the Lease's name.
+	Hostnames map[string]string
+	// Unreached counts the Leases that none of the Servers answers for.
+	Unreached int
 	// Gap says why Servers may not be all of the live ones. It is empty if they are.
 	Gap string
 	// NoMetrics means that the Metrics are empty, or cannot be tied to a connection. Gap says why.
@@ -117,4 +123,19 @@ func (s State) SameKeys() bool {
 // ReleasesDiffer reports whether the servers are seen to be in the middle of an upgrade.
 func (s State) ReleasesDiffer() bool {
 	return slices.ContainsFunc(s.Servers, func(server Server) bool { return server.Release != s.Servers[0].Release })
+}
+
+// GapRemedy says how to close the Gap.
+func (s State) GapRemedy() string {
+	switch {
+	case s.Unreached > 0:
+		return "Connect through a load balancer that reaches every API server, or from a network that reaches their own addresses, " +
+			"with get on the EndpointSlice default/kubernetes"
+	case s.NoMetrics:
+		return "Allow get on the non-resource URL /metrics, and list on Leases in kube-system"
+	case len(s.Leases) == 0:
+		return "Allow list on Leases in kube-system, and leave the feature gate APIServerIdentity on"
+	default:
+		return "Wait until the upgrade of the control plane has finished"
+	}
 }

@@ -93,6 +93,11 @@ rules:
   # The key that each API server writes, the size of etcd, and how often that is compacted.
   - nonResourceURLs: [/metrics, /flagz, /statusz]
     verbs: [get]
+  # The API servers' own addresses, where the Service does not lead to each.
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    resourceNames: [kubernetes]
+    verbs: [get]
   # Delegated authentication and authorization of the controller's own /metrics.
   - apiGroups: [authentication.k8s.io]
     resources: [tokenreviews]
