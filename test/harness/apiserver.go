@@ -24,6 +24,8 @@ type APIServer struct {
 	Flags []string
 	// Process is the latest run of the server.
 	Process *Process
+	// CA verifies this server's certificate, and no other's. It is set with Options.OwnAddresses.
+	CA []byte
 
 	cluster *Cluster
 	name    string
@@ -31,7 +33,8 @@ type APIServer struct {
 	port    int
 }
 
-func (c *Cluster) startAPIServer(ctx context.Context, binary, name string) (*APIServer, error) {
+func (c *Cluster) startAPIServer(ctx context.Context, binary string, index int) (*APIServer, error) {
+	name := fmt.Sprintf("apiserver-%d", index)
 	s := &APIServer{
 		EncryptionFile: c.path(name + "-encryption.yaml"),
 		Flags:          slices.Clone(c.options.APIServerFlags),
@@ -50,11 +53,18 @@ func (c *Cluster) startAPIServer(ctx context.Context, binary, name string) (*API
 	if err := os.WriteFile(c.path(auditPolicyFile), []byte(auditPolicy), 0o600); err != nil {
 		return nil, err
 	}
-	return s, retryTakenPort(func() (err error) {
-		if s.port, err = FreePort(); err != nil {
-			return err
+	if c.options.OwnAddresses {
+		if err := s.takeOwnAddress(index); err != nil {
+			return nil, err
 		}
-		s.URL = fmt.Sprintf("https://127.0.0.1:%d", s.port)
+	}
+	return s, retryTakenPort(func() (err error) {
+		if !c.options.OwnAddresses {
+			if s.port, err = FreePort(); err != nil {
+				return err
+			}
+			s.URL = fmt.Sprintf("https://127.0.0.1:%d", s.port)
+		}
 		if s.Clients, err = NewClients(c.config(s.URL, c.credentials.adminToken)); err != nil {
 			return err
 		}
@@ -95,6 +105,9 @@ func (s *APIServer) args() []string {
 		"--service-cluster-ip-range=10.0.0.0/24",
 		// Nothing here creates the default ServiceAccount that this plugin demands of Pods.
 		"--disable-admission-plugins=ServiceAccount",
+	}
+	if c.options.EtcdTLS {
+		args = append(args, "--etcd-cafile="+c.path("tls.crt"))
 	}
 	if exists(s.EncryptionFile) {
 		args = append(args, "--encryption-provider-config="+s.EncryptionFile,

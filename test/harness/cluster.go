@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -26,6 +25,9 @@ type Options struct {
 	APIServers int
 	// OneHostname gives them the same hostname, and so one identity Lease between them.
 	OneHostname bool
+	// OwnAddresses gives each an address and a certificate of its own, and publishes the addresses in
+	// the kubernetes EndpointSlice, as in a real cluster. The test must be InNetworkNamespace.
+	OwnAddresses bool
 	// APIServerFlags are added to each kube-apiserver's own, and override them.
 	APIServerFlags []string
 	// Encryption is the text of each server's EncryptionConfiguration; see Encrypt.
@@ -36,6 +38,8 @@ type Options struct {
 	NoAudit bool
 	// EtcdQuotaBytes is etcd's backend quota, if not its default.
 	EtcdQuotaBytes int64
+	// EtcdTLS makes etcd serve TLS. Cluster.EtcdFlags has the flags that reach it.
+	EtcdTLS bool
 	// Kine, if set, stands in for etcd.
 	Kine Kine
 	// Realistic makes etcd sync to disk, and the servers collect garbage as often as they do in production.
@@ -78,6 +82,7 @@ type Cluster struct {
 	options     Options
 	credentials credentials
 	etcd        *Process
+	etcdData    string
 
 	mu      sync.Mutex
 	closers []func()
@@ -110,7 +115,7 @@ func (c *Cluster) start(ctx context.Context) error {
 		return err
 	}
 	for i := range cmp.Or(c.options.APIServers, 1) {
-		server, err := c.startAPIServer(ctx, apiserver, fmt.Sprintf("apiserver-%d", i))
+		server, err := c.startAPIServer(ctx, apiserver, i)
 		if err != nil {
 			return err
 		}

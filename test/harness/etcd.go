@@ -15,6 +15,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/rest"
 )
 
 // SecretsPrefix is where etcd keeps Secrets. Add "NAMESPACE/" to narrow it.
@@ -28,7 +29,15 @@ func (c *Cluster) startEtcd(ctx context.Context) error {
 		return err
 	}
 	c.EtcdURL = fmt.Sprintf("http://127.0.0.1:%d", port)
-	client, err := clientv3.New(clientv3.Config{Endpoints: []string{c.EtcdURL}, Logger: zap.NewNop()})
+	config := clientv3.Config{Logger: zap.NewNop()}
+	if c.options.EtcdTLS {
+		c.EtcdURL = fmt.Sprintf("https://127.0.0.1:%d", port)
+		if config.TLS, err = rest.TLSConfigFor(c.config(c.EtcdURL, "")); err != nil {
+			return err
+		}
+	}
+	config.Endpoints = []string{c.EtcdURL}
+	client, err := clientv3.New(config)
 	if err != nil {
 		return err
 	}
@@ -42,7 +51,7 @@ func (c *Cluster) etcdCommand(ctx context.Context, address, data string) (*exec.
 		return c.options.Kine.command(ctx, address, data)
 	}
 	binary, err := etcdBinary(ctx)
-	return exec.Command(binary,
+	cmd := exec.Command(binary,
 		"--data-dir="+data,
 		"--listen-client-urls="+c.EtcdURL,
 		"--advertise-client-urls="+c.EtcdURL,
@@ -50,11 +59,24 @@ func (c *Cluster) etcdCommand(ctx context.Context, address, data string) (*exec.
 		"--log-level=error",
 		fmt.Sprintf("--quota-backend-bytes=%d", c.options.EtcdQuotaBytes),
 		fmt.Sprintf("--unsafe-no-fsync=%t", !c.options.Realistic),
-	), err
+	)
+	if c.options.EtcdTLS {
+		cmd.Args = append(cmd.Args, "--cert-file="+c.path("tls.crt"), "--key-file="+c.path("tls.key"))
+	}
+	return cmd, err
+}
+
+// EtcdFlags returns the flags with which the plugin or the controller reads etcd.
+func (c *Cluster) EtcdFlags() []string {
+	if c.options.EtcdTLS {
+		return []string{"--etcd-servers=" + c.EtcdURL, "--etcd-cafile=" + c.path("tls.crt")}
+	}
+	return []string{"--etcd-servers=" + c.EtcdURL}
 }
 
 func (c *Cluster) runEtcd(ctx context.Context, data string) error {
-	address := strings.TrimPrefix(c.EtcdURL, "http://")
+	c.etcdData = data
+	_, address, _ := strings.Cut(c.EtcdURL, "://")
 	cmd, err := c.etcdCommand(ctx, address, data)
 	if err != nil {
 		return err
