@@ -39,6 +39,11 @@ func (o Observation) ConfigMismatch() string {
 		writing := countFunc(o.State.Servers, func(s apiservers.Server) bool { return o.shownWriteKey(s).MayBe(o.Expect.Key()) })
 		text = fmt.Sprintf("%s %s, as far as reads show; %s", o.someServers(writing, "writes", "write"), o.Expect, text)
 	}
+	for _, server := range o.State.Servers {
+		if LacksEncryptionFlag(server) {
+			text += fmt.Sprintf(" (%s runs without %s)", server.Name(), encryption.ServerFlag)
+		}
+	}
 	if o.Reads.Failure != "" {
 		return fmt.Sprintf("%s, and %s. Nothing is written until they have one file%s", text, o.Reads.Failure, o.reloadHint())
 	}

@@ -32,7 +32,7 @@ type Fingerprint struct {
 func (o Observation) Fingerprint() Fingerprint {
 	f := FingerprintOf(o.State)
 	f.Version, f.Key = o.versionHash(), o.WriteKey()
-	f.Agreed = !o.State.NoMetrics && o.State.Gap == "" && o.Disagreement() == "" && (o.State.SameKeys() || f.Key != encryption.Key{})
+	f.Agreed = !o.State.NoMetrics && o.State.Gap == "" && o.Disagreement() == "" && (o.State.SameKeys() || f.Key != encryption.Key{} || o.NoObjects)
 	return f
 }
 
@@ -90,6 +90,12 @@ func (f Fingerprint) MovedTo(now Fingerprint) string {
 		}
 	}
 	return ""
+}
+
+// SameServers reports whether two states are of the same processes, with the same keys, and equally complete.
+func SameServers(was, now apiservers.State) bool {
+	return !now.Restarting && (was.Gap == "") == (now.Gap == "") && was.Unreached == now.Unreached &&
+		FingerprintOf(was).String() == FingerprintOf(now).String()
 }
 
 // KeysHoldOn reports whether the servers are shown to have the keys that they had under f. Without a hash of the file, a restart may have changed them.

@@ -4,10 +4,11 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 
+	"github.com/svm-controller/svm-controller/internal/apiservers"
 	"github.com/svm-controller/svm-controller/internal/encryption"
 	"github.com/svm-controller/svm-controller/internal/storage"
+	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
 // Level says how much a migration proved.
@@ -41,8 +42,10 @@ type Migration struct {
 	CountedBy string
 	// NotCounted says what stood in the way of a count, or of a better one.
 	NotCounted string
-	// SampleEncrypted means that one object was seen to be encrypted.
-	SampleEncrypted bool
+	// KeyInUse is the key that the counters show the migration's writes to have used, where no probe has found it.
+	KeyInUse encryption.Key
+	// Lists says whether the servers list the resource as etcd has it.
+	Lists verdict.Finding
 }
 
 // Verdict is what can be said about a migration.
@@ -56,6 +59,11 @@ type Verdict struct {
 	Level     Level
 	Reason    string
 	Encrypted bool
+	// Key is the key that the objects are under, or zero.
+	Key encryption.Key
+	// Doubt is what keeps the Level at Assumed. Passing means that it arose during the run, so that another run may end it.
+	Doubt   verdict.Finding
+	Passing bool
 	// WriteKeyProof lets a later verify know the write key without a write.
 	WriteKeyProof string
 	// Servers is what the API servers must stay on for the verdict to hold.
@@ -67,18 +75,24 @@ func (m Migration) Verdict() Verdict {
 	if redo := cmp.Or(m.TargetMoved(), m.restartUnaccountedFor()); redo != "" {
 		return Verdict{Redo: redo}
 	}
-	v := Verdict{Level: Assumed, Stale: m.Count.Stale, StaleObjects: m.Count.StaleObjects, Encrypted: m.After.Encrypted() || m.SampleEncrypted}
+	v := Verdict{Level: Assumed, Stale: m.Count.Stale, StaleObjects: m.Count.StaleObjects, Encrypted: m.After.Encrypted()}
 	v.WriteKeyProof, v.Servers = m.After.WriteKeyProof(), m.After.Fingerprint()
 	for form := range m.Count.Forms {
 		v.Encrypted = v.Encrypted || form.Key != encryption.Plaintext()
 	}
+	v.Key = cmp.Or(m.After.WriteKey(), m.KeyInUse)
+	v.Encrypted = v.Encrypted || v.Key.Name != ""
+	v.Doubt, v.Passing = m.doubt()
 	switch {
 	case v.Stale > 0:
 		v.Reason = fmt.Sprintf("%d of %d objects are not stored as expected, counted %s", v.Stale, m.Count.Objects, m.CountedBy)
-	case m.whyNotAgreed() != "":
-		v.Reason = "the API servers could not be checked: " + m.whyNotAgreed()
+	case v.Doubt.Verdict != verdict.Fine:
+		v.Reason = v.Doubt.Message
 	case m.whyNotVerified() != "":
 		v.Level, v.Reason = Agreed, fmt.Sprintf("%s on one target before and after; %s", m.everyServer("was", "were"), m.whyNotVerified())
+		if v.Key.Name != "" {
+			v.Reason = fmt.Sprintf("%s %s throughout; %s", m.everyServer("wrote", "wrote"), v.Key, m.whyNotVerified())
+		}
 	default:
 		v.Level, v.Reason = Verified, m.describeVerified()
 	}
@@ -105,33 +119,35 @@ func (m Migration) restartUnaccountedFor() string {
 	return ""
 }
 
-// whyNotAgreed says why not every live server is known to have written the target throughout.
-func (m Migration) whyNotAgreed() string {
+// doubt is Fine if every live server is known to have written the target throughout, and every object was listed.
+func (m Migration) doubt() (_ verdict.Finding, passing bool) {
 	o, expect := m.After, m.After.Expect
-	keyKnown := o.WriteKey() != encryption.Key{}
-	configLoaded := expect.Hash() != "" && o.serversWithConfig(expect.Hash()) == len(o.State.Servers)
-	switch {
-	case o.State.Gap != "":
-		return o.State.Gap
-	case !keyKnown && (!o.State.SameKeys() || expect.HasKey() && !configLoaded):
-		return o.WhyWriteKeyUnknown()
-	case !expect.HasKey() && expect.Hash() != "" && !configLoaded:
-		return "they show no hash of their encryption configuration, as before Kubernetes 1.34"
+	unverified := m.whyNotVerified() != ""
+	mayHaveOtherVersion := expect == encryption.Expectation{} && o.StorageVersion == "" && !o.Target().SingleVersion
+	// Encryption hides the version of a custom resource that no list showed, and a trim rests on that version.
+	everyFormSeenInEtcd := m.CountedBy == InEtcd && !unverified && (m.Count.VersionUnseen == 0 || o.StorageVersion == "")
+	switch servers := o.serversInDoubt(); {
+	case m.Lists.Kind == apiservers.KindCacheDiffers && !everyFormSeenInEtcd:
+		return m.Lists, false
+	case servers.Verdict != verdict.Fine:
+		return servers, false
+	case m.Lists.Verdict != verdict.Fine && !everyFormSeenInEtcd:
+		return allowedByAssumed(m.Lists), false
 	case expect.HasKey() && o.State.Encryption().SharedCounters && !m.everyKeySeen():
-		return "their counters add all resources together, and " + m.whyNotVerified()
-	case expect == encryption.Expectation{} && o.StorageVersion == "" && !o.Target().SingleVersion && m.Before.processesChanged(o.State) && m.whyNotVerified() != "":
-		return "one of them restarted, and may have stored another version meanwhile"
-	case !m.Before.Agreed && m.whyNotVerified() != "":
-		return "not all of them were seen when the migration began"
+		return unchecked("their counters add all resources together, and "+m.whyNotVerified(), "Give --etcd-servers"), false
+	case mayHaveOtherVersion && m.Before.processesChanged(o.State) && unverified:
+		return unchecked("one of them restarted, and may have stored another version meanwhile", migrateAgain), true
+	case !m.Before.Agreed && unverified:
+		return unchecked("not all of them were seen when the migration began", migrateAgain), true
 	}
-	return ""
+	return verdict.Finding{Verdict: verdict.Fine}, false
 }
+
+const migrateAgain = "Migrate again once the API servers stay up"
 
 // whyNotVerified says why the count does not show that nothing is stale.
 func (m Migration) whyNotVerified() string {
-	switch count, unlisted := m.Count, whyListsMayLackObjects(m.After.State); {
-	case m.CountedBy != InEtcd && unlisted != "":
-		return strings.TrimPrefix(m.NotCounted+"; "+unlisted, "; ")
+	switch count := m.Count; {
 	case m.CountedBy == "":
 		return cmp.Or(m.NotCounted, "what is stored is counted only for an expected key, or with access to etcd")
 	case count.Undecided > 0:

@@ -2,6 +2,7 @@
 // version safe to drop. The rules are pure functions of plain data, which package evidence gathers.
 //
 //   - agreement.go: may a migration begin?
+//   - admit.go: is there enough evidence to write, and to call the result a success?
 //   - fingerprint.go: does the work done so far still count?
 //   - migration.go: what does a finished migration prove?
 //   - safety.go, writers.go and keys.go: what does verify say?
@@ -27,12 +28,16 @@ type Subject struct {
 	Resource catalog.Resource
 	// StorageVersion is a CRD's storage version, and empty for built-in resources.
 	StorageVersion string
-	Namespaces     []string
-	Expect         encryption.Expectation
+	// Aggregated means that another server than kube-apiserver has the resource.
+	Aggregated bool
+	Namespaces []string
+	Expect     encryption.Expectation
 	// AllowConfigMismatch lets a migration write although the servers' files differ.
 	AllowConfigMismatch bool
 	// MustCount asks for a count of what is stored even where nothing is expected.
 	MustCount bool
+	// AllowAssumed lets a migration write, and succeed, although the servers cannot be checked.
+	AllowAssumed bool
 }
 
 // Observation is what the API servers showed about one resource at one time.
@@ -45,6 +50,9 @@ type Observation struct {
 	// if they were not probed, and WriteKeysUnknown may say why.
 	WriteKeys        [][]encryption.Key
 	WriteKeysUnknown string
+	// NoObjects and NothingWritable are two causes of that: the resource is empty, or each of its objects
+	// is refused, or the run is a dry one.
+	NoObjects, NothingWritable bool
 	// Reads is what reading objects through every server showed.
 	Reads Reads
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/svm-controller/svm-controller/internal/assurance"
 	"github.com/svm-controller/svm-controller/internal/encryption"
 	"github.com/svm-controller/svm-controller/internal/storage"
+	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
 const (
@@ -31,6 +32,18 @@ func countThroughAPI(ctx context.Context, scrape *apiservers.Scrape, s assurance
 	if scrape.NoMetrics {
 		return storage.Count{}, errors.New(scrape.Gap)
 	}
+	lists, err := checkLists(ctx, scrape, s)
+	if err != nil {
+		return storage.Count{}, err
+	}
+	count, err := countListed(ctx, scrape, s, target)
+	if err == nil && lists.Verdict != verdict.Fine { // The stale objects that were counted are stale all the same.
+		err = errors.New(lists.Describe(nil))
+	}
+	return count, err
+}
+
+func countListed(ctx context.Context, scrape *apiservers.Scrape, s assurance.Subject, target storage.Target) (storage.Count, error) {
 	objects, err := listObjects(ctx, scrape.Conns[0].Metadata, s, false)
 	names := namesOf(objects)
 	if err != nil || len(names) == 0 {
@@ -47,17 +60,20 @@ func countThroughAPI(ctx context.Context, scrape *apiservers.Scrape, s assurance
 	return count, err
 }
 
-// firstIsEncrypted reports whether a first object is seen to be stored under a key.
-func firstIsEncrypted(ctx context.Context, scrape *apiservers.Scrape, s assurance.Subject) bool {
+// keyOfFirst returns the key that a first object is seen to be stored under, or zero.
+func keyOfFirst(ctx context.Context, scrape *apiservers.Scrape, s assurance.Subject) encryption.Key {
 	objects, err := listObjects(ctx, scrape.Conns[0].Metadata, s, true)
 	names := namesOf(objects)
 	counters := &counterReader{scrape: scrape, resource: s.Resource}
 	if err != nil || len(names) == 0 || counters.start(ctx, names) != nil || counters.uncovered {
-		return false
+		return encryption.Key{}
 	}
 	r, err := counters.measure(ctx, names[:1], repeatedReads)
-	least, _ := r.bounds(encryption.Plaintext())
-	return err == nil && least > 0
+	keys := r.usage.Keys(repeatedReads)
+	if err != nil || len(keys) != 1 {
+		return encryption.Key{}
+	}
+	return keys[0]
 }
 
 type measureFunc func(ctx context.Context, names []cache.ObjectName, times int) (sample, error)

@@ -4,9 +4,8 @@ package evidence
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
-	"strings"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/client-go/rest"
@@ -27,6 +26,8 @@ type Gatherer struct {
 	pool  *apiservers.Pool
 	etcd  *storage.Etcd // nil without etcd
 	clock clock.Clock
+	// etcdWitnessed means that etcd has been shown to be this cluster's.
+	etcdWitnessed atomic.Bool
 }
 
 // New returns a gatherer that connects on first use.
@@ -55,17 +56,14 @@ func (g *Gatherer) Scrape(ctx context.Context, notBefore time.Time) (*apiservers
 	return g.pool.Scrape(ctx, notBefore)
 }
 
-// DatabaseBytes returns the present size of the largest etcd database.
-func (g *Gatherer) DatabaseBytes(ctx context.Context) (size int64, err error) {
-	scrape, err := g.pool.Scrape(ctx, g.clock.Now())
+// DatabaseBytes returns the size of the largest etcd database, as of notBefore or later. It is 0 if no server shows it.
+func (g *Gatherer) DatabaseBytes(ctx context.Context, notBefore time.Time) (size int64, err error) {
+	scrape, err := g.Scrape(ctx, notBefore)
 	if err != nil {
 		return 0, err
 	}
 	for _, server := range scrape.Servers {
 		size = max(size, server.DatabaseBytes)
-	}
-	if size == 0 {
-		return 0, fmt.Errorf("%s. Allow get on /metrics, or leave out --etcd-quota-bytes", strings.TrimSuffix("the API servers do not show the size of etcd: "+scrape.Gap, ": "))
 	}
 	return size, nil
 }

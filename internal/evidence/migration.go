@@ -16,11 +16,13 @@ import (
 	"github.com/svm-controller/svm-controller/internal/encryption"
 	"github.com/svm-controller/svm-controller/internal/pacing"
 	"github.com/svm-controller/svm-controller/internal/storage"
+	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
 // Before observes what the servers write, from no scrape begun before notBefore. In a dry run, write is nil.
-func (g *Gatherer) Before(ctx context.Context, s assurance.Subject, write Write, notBefore time.Time) (assurance.Observation, error) {
-	o, err := g.observeAll(ctx, s, notBefore, 0)
+// It gives a restarting server time to come back if fewer than so many are there.
+func (g *Gatherer) Before(ctx context.Context, s assurance.Subject, write Write, notBefore time.Time, servers int) (assurance.Observation, error) {
+	o, err := g.observeAll(ctx, s, notBefore, servers)
 	if err == nil && g.Probes(s, o.State) {
 		err = g.probe(ctx, o, write)
 	}
@@ -30,19 +32,58 @@ func (g *Gatherer) Before(ctx context.Context, s assurance.Subject, write Write,
 	return o.Observation, nil
 }
 
+// Latest returns the servers' state as of the last second, at little cost to them.
+func (g *Gatherer) Latest(ctx context.Context) (apiservers.State, error) {
+	scrape, err := g.pool.Latest(ctx)
+	if err != nil {
+		return apiservers.State{}, err
+	}
+	return scrape.State, nil
+}
+
+// Lists finds out whether the servers list the subject as etcd has it.
+func (g *Gatherer) Lists(ctx context.Context, s assurance.Subject, notBefore time.Time) (verdict.Finding, error) {
+	scrape, err := g.Scrape(ctx, notBefore)
+	if err != nil {
+		return verdict.Finding{}, err
+	}
+	return checkLists(ctx, scrape, s)
+}
+
+// checkLists has nothing to say against an aggregated API, which has storage of its own.
+func checkLists(ctx context.Context, scrape *apiservers.Scrape, s assurance.Subject) (verdict.Finding, error) {
+	if s.Aggregated {
+		return verdict.Finding{Verdict: verdict.Fine}, nil
+	}
+	return scrape.CheckLists(ctx, s.Resource.GVR, s.Namespaces)
+}
+
+// Work is a pass over the objects that has ended.
+type Work struct {
+	// Began is the servers' fingerprint at the watermark, which may be from an earlier process.
+	Began assurance.Fingerprint
+	// Resumed is the servers' state before this process wrote.
+	Resumed apiservers.State
+	// EndedAt is after the last write.
+	EndedAt time.Time
+}
+
 // After observes the servers again after the last write, and counts what is stored
 // where there is an expectation, etcd, or a restart to account for.
-func (g *Gatherer) After(ctx context.Context, s assurance.Subject, write Write, before assurance.Fingerprint, notBefore time.Time) (assurance.Migration, error) {
-	o, err := g.observeAll(ctx, s, notBefore, len(before.Processes))
+func (g *Gatherer) After(ctx context.Context, s assurance.Subject, write Write, work Work) (assurance.Migration, error) {
+	o, err := g.observeAll(ctx, s, work.EndedAt, len(work.Began.Processes))
 	if err != nil {
 		return assurance.Migration{}, err
 	}
-	m := assurance.Migration{Before: before, After: o.Observation}
+	m := assurance.Migration{Before: work.Began, After: o.Observation, KeyInUse: o.KeyUsedSince(work.Resumed)}
 	if m.Restarted() || g.Probes(s, o.State) {
 		err = g.probe(ctx, o, write)
 		m.After = o.Observation
 	}
 	if err != nil || m.TargetMoved() != "" {
+		return m, err
+	}
+	if m.Lists, err = checkLists(ctx, o.scrape, s); err != nil {
 		return m, err
 	}
 	if g.etcd != nil {
@@ -55,8 +96,8 @@ func (g *Gatherer) After(ctx context.Context, s assurance.Subject, write Write, 
 	if m.CountedBy == "" && (m.Restarted() || s.MustCount || s.Expect != encryption.Expectation{}) {
 		err = addCountThroughAPI(ctx, o, &m)
 	}
-	if err == nil && m.CountedBy == "" && !o.Encrypted() && o.State.Encryption().SharedCounters && !o.State.NoMetrics {
-		m.SampleEncrypted = firstIsEncrypted(ctx, o.scrape, s)
+	if err == nil && o.WriteKey() == (encryption.Key{}) && m.KeyInUse == (encryption.Key{}) && o.State.Encryption().SharedCounters {
+		m.KeyInUse = keyOfFirst(ctx, o.scrape, s)
 	}
 	return m, cmp.Or(err, ctx.Err())
 }
@@ -117,12 +158,17 @@ func (g *Gatherer) Probes(s assurance.Subject, state apiservers.State) bool {
 	return s.Expect != encryption.Expectation{} || s.MustCount || !state.SameKeys() || g.etcd != nil || len(state.Encryption().KeyIDs) > 0
 }
 
-// observeAll gives a restarting server time to come back, if it is needed: for the proof that
-// the user asked for, or because so many servers were there when the work began.
+// observeAll gives a restarting server time to come back, if it is needed: for the assurance or the
+// key that the user asked for, or because so many servers were there when the work began.
 func (g *Gatherer) observeAll(ctx context.Context, s assurance.Subject, notBefore time.Time, servers int) (*observed, error) {
 	for {
 		o, err := g.observe(ctx, s, notBefore)
-		if err != nil || !o.State.Restarting || s.Expect == (encryption.Expectation{}) && len(o.State.Servers) >= servers {
+		if err == nil && o.State.Unreached > 0 && !o.State.Restarting && !s.AllowAssumed {
+			if _, err = g.pool.AwaitUnreached(ctx); err == nil {
+				o, err = g.observe(ctx, s, time.Time{})
+			}
+		}
+		if err != nil || !o.State.Restarting || s.AllowAssumed && s.Expect == (encryption.Expectation{}) && len(o.State.Servers) >= servers {
 			return o, err
 		}
 		notBefore = g.clock.Now()

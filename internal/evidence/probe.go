@@ -21,6 +21,11 @@ type Write func(ctx context.Context, client *http.Client) (object cache.ObjectNa
 // ErrNoObjects is what a Write returns when there is nothing to write.
 var ErrNoObjects = errors.New("the resource has no objects")
 
+// AllRefusedError is what a Write returns when it has tried every object. Cause is the last refusal.
+type AllRefusedError struct{ Cause error }
+
+func (e AllRefusedError) Error() string { return e.Cause.Error() }
+
 var errServerNotProbed = errors.New("not every API server behind the balancer could be shown to answer a write")
 
 // A round that other clients' traffic leaves in doubt is repeated with four times the writes.
@@ -33,7 +38,7 @@ const (
 // way: a stale object is written under that key, and a current one is only read under it.
 func (g *Gatherer) probe(ctx context.Context, o *observed, write Write) error {
 	switch {
-	case o.State.NoMetrics:
+	case o.State.NoMetrics, o.State.Gap != "" && !o.AllowAssumed: // A server that is not seen may be unable to read the write.
 		o.WriteKeysUnknown = o.State.Gap
 		return nil
 	case !o.State.Encryption().Configured && !o.Expect.HasKey():
@@ -51,6 +56,7 @@ func (g *Gatherer) probe(ctx context.Context, o *observed, write Write) error {
 		o.WriteKeysUnknown = o.Disagreement()
 		return nil
 	case write == nil:
+		o.NothingWritable = true
 		o.WriteKeysUnknown = "a dry run cannot show which key is written"
 		return nil
 	}
@@ -184,10 +190,12 @@ func isPassing(err error) bool {
 func (o *observed) explainFailedWrite(cause error) error {
 	switch {
 	case errors.Is(cause, ErrNoObjects):
+		o.NoObjects = true
 		o.WriteKeysUnknown = "there is no object whose write would show the key"
 	case isOutage(cause):
 		return cause
 	default:
+		o.NothingWritable = errors.As(cause, new(AllRefusedError))
 		o.WriteKeysUnknown = "the write that shows the key failed: " + apierror.Message(cause)
 	}
 	return nil

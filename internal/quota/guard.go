@@ -29,15 +29,20 @@ const (
 	commitDelay = 150 * time.Millisecond
 	// grantLifetime bounds how long other clients' writes go unnoticed.
 	grantLifetime = 10 * time.Second
+	// roomFactor allows for the objects, a copy of each in pages that are not packed full, and other clients' writes.
+	roomFactor = 3
 )
 
 // ErrNoSpace says that no compaction can make a write safe.
 var ErrNoSpace = errors.New("etcd is too close to its quota")
 
+// ErrSizeUnknown says that nothing shows how large etcd's file is.
+var ErrSizeUnknown = errors.New("the size of etcd is not known")
+
 // Probes look at the cluster on behalf of one write.
 type Probes struct {
-	// DatabaseBytes returns the present size of etcd's file.
-	DatabaseBytes func(context.Context) (int64, error)
+	// DatabaseBytes returns the size of etcd's file, as of notBefore or later, or 0 if it is not shown.
+	DatabaseBytes func(ctx context.Context, notBefore time.Time) (int64, error)
 	// ObjectBytes returns the size of the object to be written.
 	ObjectBytes func(context.Context) (int64, error)
 	// AwaitCompaction returns once all that was written so far has been compacted.
@@ -48,12 +53,15 @@ type Probes struct {
 
 // Guard is shared by all migrations that write to one etcd.
 type Guard struct {
-	quota    int64
-	clock    clock.Clock
-	inFlight atomic.Int64
-	waitsFor atomic.Pointer[string]
+	limit limit
+	clock clock.Clock
+	// roomyUntil is how long, in Unix nanoseconds, writes need no grant.
+	roomyUntil atomic.Int64
+	inFlight   atomic.Int64
+	waitsFor   atomic.Pointer[string]
 
 	lock      chan struct{} // Guards the fields below.
+	quota     int64
 	size      int64
 	nearQuota bool
 	grant     int64
@@ -64,10 +72,40 @@ type Guard struct {
 	reusable int64
 }
 
-// NewGuard returns a guard for a quota in bytes.
-func NewGuard(quota int64, clock clock.Clock) *Guard {
-	return &Guard{quota: quota, clock: clock, lock: make(chan struct{}, 1)}
+// NewGuard returns a guard for a quota in bytes. If that is 0, it goes by readQuota, which returns 0 if it cannot tell.
+func NewGuard(stated int64, readQuota func(context.Context) int64, clock clock.Clock) *Guard {
+	return &Guard{limit: limit{stated: stated, read: readQuota, clock: clock}, clock: clock, lock: make(chan struct{}, 1)}
 }
+
+// QuotaStated reports whether the user has given the quota.
+func (g *Guard) QuotaStated() bool { return g.limit.stated > 0 }
+
+// Roomy reports whether etcd was lately seen to be so empty that a write needs no Reserve.
+func (g *Guard) Roomy() bool { return g.clock.Now().UnixNano() < g.roomyUntil.Load() }
+
+// lookForRoom spares most clusters the grants. A migration adds one copy of each object, so all of
+// them together cannot add much more than the file holds.
+func (g *Guard) lookForRoom(ctx context.Context, probes Probes) error {
+	if g.Roomy() || g.size > 0 && !hasRoom(g.size, g.quota) {
+		return nil
+	}
+	size, err := probes.DatabaseBytes(ctx, time.Time{})
+	if err != nil {
+		return err
+	}
+	if size == 0 {
+		return ErrSizeUnknown
+	}
+	if hasRoom(size, g.limit.quota(ctx, size)) {
+		g.roomyUntil.Store(g.clock.Now().Add(grantLifetime).UnixNano())
+	}
+	return nil
+}
+
+func hasRoom(size, quota int64) bool { return roomFactor*size <= usable(quota) }
+
+// usable leaves the last tenth of the quota to the rest of the cluster.
+func usable(quota int64) int64 { return quota / 10 * 9 }
 
 // Reserve waits until one more write is safe. Call done after that write.
 func (g *Guard) Reserve(ctx context.Context, probes Probes) (done func(), err error) {
@@ -75,6 +113,9 @@ func (g *Guard) Reserve(ctx context.Context, probes Probes) (done func(), err er
 		return nil, err
 	}
 	defer func() { <-g.lock }()
+	if err := g.lookForRoom(ctx, probes); err != nil || g.Roomy() {
+		return func() {}, err
+	}
 	for cost, measured := int64(largestObject), false; ; {
 		if g.nearQuota && !measured {
 			size, err := probes.ObjectBytes(ctx)
@@ -117,8 +158,7 @@ func (g *Guard) renewGrant(ctx context.Context, probes Probes, cost int64) error
 	if err := g.measure(ctx, probes); err != nil {
 		return err
 	}
-	// The last tenth of the quota is left to the rest of the cluster.
-	headroom := g.quota/10*9 - g.size - unseen
+	headroom := usable(g.quota) - g.size - unseen
 	margin := (g.quota - g.size - unseen) / 3
 	g.nearQuota = headroom < lowHeadroom
 	g.grant, g.grantedAt = 0, g.clock.Now()
@@ -157,10 +197,14 @@ func (g *Guard) measure(ctx context.Context, probes Probes) error {
 	if err := pacing.Sleep(ctx, g.clock, commitDelay); err != nil {
 		return err
 	}
-	size, err := probes.DatabaseBytes(ctx)
+	size, err := probes.DatabaseBytes(ctx, g.clock.Now())
 	if err != nil {
 		return err
 	}
+	if size == 0 {
+		return ErrSizeUnknown
+	}
+	g.quota = g.limit.quota(ctx, size)
 	switch {
 	case size < g.size: // Defragmented, so nothing in the file is free.
 		g.written, g.mostWritten, g.reusable = 0, 0, 0
@@ -175,5 +219,9 @@ func (g *Guard) measure(ctx context.Context, probes Probes) error {
 }
 
 func (g *Guard) usage() string {
-	return fmt.Sprintf("its file holds %s of %s", humanize.IBytes(uint64(max(g.size, 0))), humanize.IBytes(uint64(max(g.quota, 0))))
+	usage := fmt.Sprintf("its file holds %s of %s", humanize.IBytes(uint64(max(g.size, 0))), humanize.IBytes(uint64(max(g.quota, 0))))
+	if g.limit.assumed() {
+		usage += " (that quota is assumed: give etcd's --quota-backend-bytes as --etcd-quota-bytes)"
+	}
+	return usage
 }

@@ -27,6 +27,7 @@ type Remedy struct {
 	// Action removes the cause. It is an imperative with no full stop.
 	Action string
 	// Command, if one helps, has the arguments that follow "kubectl svm", without connection flags.
+	// For a command of kubectl itself, the first is "kubectl".
 	Command []string
 	// Override is how the user accepts this kind of finding. Without one, nobody can.
 	Override Override

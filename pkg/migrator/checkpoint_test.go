@@ -41,7 +41,7 @@ func TestScopeDigestIsStable(t *testing.T) {
 		"6ebebcb2b09fce996ac26f14": {},
 		"e3596533e553aa0d006596c1": {Namespaces: []string{"b", "a", "b"}, DryRun: true, ManagedFields: ManagedFieldsKeep, Mutation: MutationRefuse},
 	} {
-		if got := scope(request.withDefaults(time.Time{}), secrets("h1")); got != want {
+		if got := scope(request.withDefaults(DefaultOptions().withHooks()), secrets("h1")); got != want {
 			t.Errorf("%+v: %s, want %s", request, got, want)
 		}
 	}

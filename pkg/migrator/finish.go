@@ -6,8 +6,10 @@ import (
 	"fmt"
 
 	"github.com/svm-controller/svm-controller/internal/apierror"
+	"github.com/svm-controller/svm-controller/internal/assurance"
 	"github.com/svm-controller/svm-controller/internal/crd"
 	"github.com/svm-controller/svm-controller/internal/metaclient"
+	"github.com/svm-controller/svm-controller/internal/safetext"
 	"github.com/svm-controller/svm-controller/internal/writer"
 )
 
@@ -19,10 +21,13 @@ type finisher struct {
 	status     *reporter
 }
 
-func (f finisher) finish(ctx context.Context, t target, done passResult) error {
+func (f finisher) finish(ctx context.Context, t target, done passResult, confirmed assurance.Verdict) error {
 	counts := f.status.get().Counts
 	reason, message := ReasonMigrated, fmt.Sprintf("%d objects: %d rewritten, %d already current, %d superseded, %d deleted",
 		counts.Total, counts.Rewritten, counts.Current, counts.Superseded, counts.Deleted)
+	if confirmed.Key.Name != "" && counts.Total > 0 {
+		message += "; they are stored under " + safetext.Line(confirmed.Key.String())
+	}
 	switch {
 	case f.request.DryRun:
 		reason, message = ReasonDryRunPassed, fmt.Sprintf("dry run: none of %d objects would be refused, and nothing was written", counts.Total)

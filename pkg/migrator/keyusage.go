@@ -34,7 +34,7 @@ type KeyUsage struct {
 // KeyUsage finds out whether all objects of a resource are under the write key. It reads one object of a resource
 // that has no rule. Otherwise it makes a few of a migration's writes to find that key, and reads every object.
 func (m *Migrator) KeyUsage(ctx context.Context, resource schema.GroupResource) (KeyUsage, error) {
-	request := Request{Resource: resource.WithVersion(""), MinAssurance: Verified, Pace: PaceGentle}.withDefaults(m.options.Clock.Now())
+	request := Request{Resource: resource.WithVersion(""), Pace: PaceGentle, mustCount: true}.withDefaults(m.options)
 	if err := request.validate(); err != nil {
 		return KeyUsage{}, err
 	}

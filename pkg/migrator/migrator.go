@@ -31,7 +31,7 @@ type Migrator struct {
 	gatherer *evidence.Gatherer
 	pacer    *pacing.Pacer
 	queue    *queue
-	guard    *quota.Guard // Nil without a quota.
+	guard    *quota.Guard
 }
 
 // New returns a Migrator for the cluster at config. The limits in options replace config's own.
@@ -45,9 +45,7 @@ func New(config *rest.Config, options Options) (*Migrator, error) {
 		pacer:   pacing.New(options.QPS, options.Burst, options.MaxInFlight, options.Clock),
 		queue:   &queue{size: options.MaxConcurrent, slots: semaphore.NewWeighted(int64(options.MaxConcurrent)), counters: semaphore.NewWeighted(1), clock: options.Clock},
 	}
-	if options.EtcdQuotaBytes > 0 {
-		m.guard = quota.NewGuard(options.EtcdQuotaBytes, options.Clock)
-	}
+	m.guard = quota.NewGuard(options.EtcdQuotaBytes, storage.EtcdConfig(options.Etcd).QuotaBytes, options.Clock)
 	var err error
 	if m.client, err = metaclient.New(config); err != nil {
 		return nil, err
@@ -76,7 +74,7 @@ func (m *Migrator) Close() error { return m.gatherer.Close() }
 // Migrate runs one migration to its end. The error is nil for a success, an
 // *Error for a failure, ErrPaused, or the context's. The Status is valid in every case.
 func (m *Migrator) Migrate(ctx context.Context, request Request) (Status, error) {
-	request = request.withDefaults(m.options.Clock.Now())
+	request = request.withDefaults(m.options)
 	pausable, pause := context.WithCancelCause(ctx)
 	stop := background(ctx, func(ctx context.Context) {
 		select {

@@ -3,6 +3,7 @@ package migrator
 import (
 	"cmp"
 	"errors"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -31,7 +32,10 @@ type Options struct {
 	// SettlePeriod is how old a CRD's spec must be before its objects are
 	// migrated. It must outlast the API server's 34 s limit on a write.
 	SettlePeriod time.Duration
-	// EtcdQuotaBytes, if set, makes writes pause for compaction rather than fill etcd.
+	// MinAssurance is for requests that state none. It defaults to Agreed.
+	MinAssurance Assurance
+	// EtcdQuotaBytes is etcd's quota, near which writes pause for compaction. If it is 0, the quota is read
+	// from Etcd, or else taken to be etcd's default of 2 GiB, or 8 GiB for a database that is larger.
 	EtcdQuotaBytes int64
 	// Etcd, if it has servers, is read to skip current objects and to prove the result.
 	Etcd EtcdConfig
@@ -95,6 +99,9 @@ func (o Options) validate() error {
 	}
 	if min(o.MonitorGracePeriod, o.MonitorSyncTimeout, o.RetryTimeout, o.SettlePeriod) < 0 || o.EtcdQuotaBytes < 0 || o.ListWindow < 0 {
 		problems = append(problems, errors.New("no period, timeout, quota or window may be negative"))
+	}
+	if !slices.Contains([]Assurance{"", Assumed, Agreed, Verified}, o.MinAssurance) {
+		problems = append(problems, errors.New("MinAssurance must be Assumed, Agreed or Verified"))
 	}
 	return errors.Join(problems...)
 }

@@ -1,7 +1,9 @@
 package migrator
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"net/http"
 
 	"k8s.io/client-go/tools/cache"
@@ -14,8 +16,13 @@ import (
 	"github.com/svm-controller/svm-controller/pkg/gcmonitor"
 )
 
-// probeCandidates is how many objects are tried, since some may be refused.
-const probeCandidates = 20
+const (
+	probePageSize = 20
+	// maxProbeRefusals is how many objects are tried for one that may be written.
+	maxProbeRefusals = 500
+)
+
+var errCandidatesChanged = apierror.Outage{Err: errors.New("other clients wrote or deleted each object that was to show the write key")}
 
 // probeResults has the objects that a probe rewrote, by key, so that they are not reported
 // as already current. It needs no lock: probes write one at a time, and never during a pass.
@@ -31,6 +38,9 @@ type probe struct {
 	writer     *writer.Writer // Made on first use.
 	// candidates are listed once, since a list can move the counters that are being watched.
 	candidates []gcmonitor.Object
+	// scope and token are where the next page of candidates begins.
+	scope int
+	token string
 }
 
 // write takes a different object each time, so that each server gets a stale one and really uses its key.
@@ -39,16 +49,17 @@ func (p *probe) write(ctx context.Context, server *http.Client) (name cache.Obje
 		p.writer = p.newWriter(ctx, p.target)
 	}
 	p.writer.Client = p.client.Through(server)
-	failure := evidence.ErrNoObjects
-	for listed := false; ; {
-		if len(p.candidates) == 0 && !listed {
-			listed = true
-			if err := p.list(ctx); err != nil {
-				return name, false, err
-			}
+	var refusal error
+	for tried, relisted := 0, false; tried < maxProbeRefusals; tried++ {
+		if err := p.listMore(ctx); err != nil {
+			return name, false, err
+		}
+		if len(p.candidates) == 0 && refusal == nil && !relisted { // Those that an earlier call has used are no longer as listed.
+			p.scope, relisted = 0, true
+			continue
 		}
 		if len(p.candidates) == 0 {
-			return name, false, failure
+			return name, false, noneWritten(name, refusal)
 		}
 		object := p.candidates[0]
 		name, p.candidates = cache.NamespacedNameAsObjectName(object.NamespacedName()), p.candidates[1:]
@@ -57,7 +68,9 @@ func (p *probe) write(ctx context.Context, server *http.Client) (name cache.Obje
 		case err != nil && apierror.Classify(err) != apierror.Refused:
 			return name, false, err
 		case err != nil:
-			failure = err
+			refusal = err
+		case probed.Outcome == writer.Failed:
+			refusal = errors.New(object.Key() + ": " + probed.Notes[0].Message)
 		case probed.Outcome == writer.Rewritten:
 			p.results[object.Key()] = probed
 			return name, true, nil
@@ -66,19 +79,34 @@ func (p *probe) write(ctx context.Context, server *http.Client) (name cache.Obje
 			return name, false, nil
 		}
 	}
+	return name, false, cmp.Or[error](refusal, errCandidatesChanged)
 }
 
-func (p *probe) list(ctx context.Context) error {
-	for _, namespace := range p.target.resource.Scopes(p.namespaces) {
-		page, err := p.client.List(ctx, catalog.Path(p.target.resource.GVR, namespace), probeCandidates, "")
+// noneWritten says why a probe has run out of objects.
+func noneWritten(lastTried cache.ObjectName, refusal error) error {
+	switch {
+	case refusal != nil:
+		return evidence.AllRefusedError{Cause: refusal}
+	case lastTried.Name != "":
+		return errCandidatesChanged
+	}
+	return evidence.ErrNoObjects
+}
+
+// listMore leaves no candidates only at the end of the last namespace.
+func (p *probe) listMore(ctx context.Context) error {
+	scopes := p.target.resource.Scopes(p.namespaces)
+	for len(p.candidates) == 0 && p.scope < len(scopes) {
+		page, err := p.client.List(ctx, catalog.Path(p.target.resource.GVR, scopes[p.scope]), probePageSize, p.token)
 		if err != nil {
 			return err
 		}
 		for i := range page.Items {
 			p.candidates = append(p.candidates, gcmonitor.NewObject(&page.Items[i].ObjectMeta))
 		}
-		if len(p.candidates) >= probeCandidates {
-			break
+		p.token = page.Continue
+		if p.token == "" {
+			p.scope++
 		}
 	}
 	return nil

@@ -9,10 +9,13 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/svm-controller/svm-controller/internal/apierror"
+	"github.com/svm-controller/svm-controller/internal/assurance"
 	"github.com/svm-controller/svm-controller/internal/catalog"
+	"github.com/svm-controller/svm-controller/internal/evidence"
 	"github.com/svm-controller/svm-controller/internal/metaclient"
 	"github.com/svm-controller/svm-controller/internal/pacing"
 	"github.com/svm-controller/svm-controller/internal/quota"
+	"github.com/svm-controller/svm-controller/internal/verdict"
 	"github.com/svm-controller/svm-controller/internal/writer"
 	"github.com/svm-controller/svm-controller/pkg/gcmonitor"
 )
@@ -26,26 +29,29 @@ const (
 
 // quotaGate holds writes back while etcd is close to its quota.
 type quotaGate struct {
-	namespaces []string
-	guard      *quota.Guard // Nil without a quota.
-	client     *metaclient.Client
-	etcdBytes  func(context.Context) (int64, error)
-	// compactsEvery is how often the API servers compact etcd, if they say.
-	compactsEvery func(context.Context) (time.Duration, bool)
-	clock         clock.Clock
-	status        *reporter
+	request  Request
+	guard    *quota.Guard
+	client   *metaclient.Client
+	gatherer *evidence.Gatherer
+	clock    clock.Clock
+	status   *reporter
+	// unguardedUntil is when to look for etcd's size again, where the user has allowed writing without it.
+	unguardedUntil time.Time
 }
 
 // reserve waits until etcd has space for another copy of an object.
 func (g *quotaGate) reserve(ctx context.Context, w *writer.Writer, object gcmonitor.Object) (written func(), err error) {
-	if g.guard == nil || w.DryRun {
+	if w.DryRun {
+		return func() {}, nil
+	}
+	if g.guard.Roomy() || g.clock.Now().Before(g.unguardedUntil) {
 		return func() {}, nil
 	}
 	showWait := func(why string) {
 		g.status.showWait(ReasonWaitingForCompaction, "waiting for etcd to be compacted: "+why)
 	}
 	probes := quota.Probes{
-		DatabaseBytes: g.etcdBytes,
+		DatabaseBytes: g.gatherer.DatabaseBytes,
 		ObjectBytes: func(ctx context.Context) (int64, error) {
 			size, err := w.Size(ctx, object)
 			if class := apierror.Classify(err); class == apierror.Refused || class == apierror.Unreadable {
@@ -55,7 +61,7 @@ func (g *quotaGate) reserve(ctx context.Context, w *writer.Writer, object gcmoni
 		},
 		AwaitCompaction: func(ctx context.Context, why string) error {
 			patience := unseenCompactionPeriod
-			if interval, known := g.compactsEvery(ctx); interval > 0 {
+			if interval, known := g.gatherer.CompactionInterval(ctx); interval > 0 {
 				// One that begins now drops only the history up to the one before it.
 				why, patience = fmt.Sprintf("%s. The API servers compact every %s", why, interval), 3*interval
 			} else if known {
@@ -71,15 +77,32 @@ func (g *quotaGate) reserve(ctx context.Context, w *writer.Writer, object gcmoni
 		if errors.Is(err, quota.ErrNoSpace) {
 			return failf(ReasonEtcdFull, "%s", err)
 		}
+		if errors.Is(err, quota.ErrSizeUnknown) { // A refusal is retried for a while, since etcd may only have been slow to say.
+			written = func() {}
+			return g.admitWithoutSize()
+		}
 		return err
 	})
 	return written, err
 }
 
+// admitWithoutSize never opens with a stated quota, which asks for the guard.
+func (g *quotaGate) admitWithoutSize() error {
+	finding := assurance.EtcdSizeUnknown()
+	if g.guard.QuotaStated() {
+		finding.Remedy = verdict.Remedy{Action: finding.Remedy.Action + ", or leave out --etcd-quota-bytes"}
+	}
+	if err := assurance.Gate(assurance.Level(g.request.MinAssurance)).Pass("write", finding); err != nil {
+		return err
+	}
+	g.unguardedUntil = g.clock.Now().Add(time.Minute)
+	return nil
+}
+
 // awaitCompaction also asks about Events, which have no watch cache. A cache
 // goes on answering for old revisions when etcd compacts by itself.
 func (g *quotaGate) awaitCompaction(ctx context.Context, resource catalog.Resource, patience time.Duration) error {
-	path := catalog.Path(resource.GVR, resource.Scopes(g.namespaces)[0])
+	path := catalog.Path(resource.GVR, resource.Scopes(g.request.Namespaces)[0])
 	before, err := g.client.List(ctx, path, 1, "")
 	if err != nil {
 		return err

@@ -67,6 +67,14 @@ type Error struct {
 
 func (e *Error) Error() string { return e.Message }
 
+// refuse turns a closed gate into a failure. It returns nil for an open one.
+func refuse(reason Reason, gate error) error {
+	if gate == nil {
+		return nil
+	}
+	return failf(reason, "%s", gate)
+}
+
 func failf(reason Reason, format string, args ...any) *Error {
 	return &Error{Reason: reason, Message: safetext.Clip(fmt.Sprintf(format, args...), maxMessage)}
 }

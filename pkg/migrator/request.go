@@ -34,7 +34,8 @@ type Request struct {
 	Subresource string
 	// Encryption is what the API servers are expected to write.
 	Encryption Encryption
-	// MinAssurance fails the migration, and trims nothing, rather than let it succeed with less. It defaults to Assumed.
+	// MinAssurance fails the migration, and trims nothing, rather than let it succeed with less. It is checked
+	// before the first write too, and defaults to Options.MinAssurance.
 	MinAssurance Assurance
 	// Pace defaults to Fast.
 	Pace Pace
@@ -57,6 +58,9 @@ type Request struct {
 	// Record is called with the verdict just before a CRD's storedVersions is
 	// trimmed. It is retried while it fails, and nothing is trimmed until it succeeds.
 	Record func(context.Context, Status) error
+
+	// mustCount asks for a count of what is stored, whatever MinAssurance is.
+	mustCount bool
 }
 
 // Encryption states what the API servers are expected to write. Any field may be set.
@@ -94,12 +98,13 @@ func (p Pace) pacing() pacing.Pace {
 	return pacing.Fast
 }
 
-func (r Request) withDefaults(now time.Time) Request {
+func (r Request) withDefaults(options Options) Request {
+	now := options.Clock.Now()
 	r.Namespaces = slices.Compact(slices.Sorted(slices.Values(r.Namespaces)))
 	r.ManagedFields = cmp.Or(r.ManagedFields, ManagedFieldsAuto)
 	r.Mutation = cmp.Or(r.Mutation, MutationAuto)
 	r.Pruning = cmp.Or(r.Pruning, PruningAuto)
-	r.MinAssurance = cmp.Or(r.MinAssurance, Assumed)
+	r.MinAssurance = cmp.Or(r.MinAssurance, options.MinAssurance, Agreed)
 	r.Pace = cmp.Or(r.Pace, PaceFast)
 	if r.AskedAt.IsZero() || r.AskedAt.After(now) {
 		r.AskedAt = now

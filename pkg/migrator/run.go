@@ -8,6 +8,8 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/svm-controller/svm-controller/internal/pacing"
+	"github.com/svm-controller/svm-controller/internal/writer"
+	"github.com/svm-controller/svm-controller/pkg/gcmonitor"
 )
 
 // run is one call of Migrate: its steps, and what they carry from one attempt to the next.
@@ -15,6 +17,7 @@ type run struct {
 	request   Request
 	servers   serverChecks
 	settler   settler
+	watcher   *watcher
 	rewriter  rewriter
 	confirmer confirmer
 	finisher  finisher
@@ -47,22 +50,24 @@ func (r *run) migrate(ctx context.Context) error {
 // attempt is the whole sequence of a migration.
 func (r *run) attempt(ctx context.Context) error {
 	defer r.settler.unlockCounters()
-	// Find the resource, and wait until every write goes to the target version and key.
+	// Find the resource, wait until every write goes to the target version and key, and pass the gate.
 	target, err := r.settler.settle(ctx)
 	if err != nil {
 		return err
 	}
-	// Take the watermark, list every object, write each, and retry those that failed.
-	done, err := r.rewriter.rewrite(ctx, target)
-	if err != nil {
+	// Take the watermark, list every object, write each, and retry those that failed. Pause if the API servers change.
+	writing, stopWatching := r.watcher.watch(ctx, target)
+	done, err := r.rewriter.rewrite(writing, target)
+	if err := stopWatching(err); err != nil {
 		return err
 	}
 	// Make sure that the target has not moved and that the work is still in etcd, and gather what proof there is.
-	if err := r.confirmer.confirm(ctx, target, done); err != nil {
+	confirmed, err := r.confirmer.confirm(ctx, target, done)
+	if err != nil {
 		return err
 	}
 	// Record the verdict, and only then trim a CRD's storedVersions.
-	return r.finisher.finish(ctx, target, done)
+	return r.finisher.finish(ctx, target, done, confirmed)
 }
 
 // newRun hands each step what it needs. inFlight outlives a pause, so that the writes in flight can finish.
@@ -71,17 +76,56 @@ func (m *Migrator) newRun(inFlight context.Context, request Request, status *rep
 	resume := &resumePoint{status.resume(request.Checkpoint), request.AskedAt, request, clock, status}
 	resolver := resolver{request, m.catalog, m.client, m.options.MonitorGracePeriod, clock, status}
 	newWriter := writers{migrator: m, request: request, flow: flow, resolver: resolver, resume: resume, status: status}.forTarget
-	servers := serverChecks{m.gatherer, request, status, probe{namespaces: request.Namespaces, client: m.client, newWriter: newWriter, results: probed}}
+	servers := serverChecks{
+		gatherer: m.gatherer,
+		request:  request,
+		status:   status,
+		probe:    probe{namespaces: request.Namespaces, client: m.client, newWriter: newWriter, results: probed},
+	}
 	auditor := &auditor{namespaces: request.Namespaces, monitors: m.monitors, client: m.client, status: status}
-	gate := &quotaGate{request.Namespaces, m.guard, m.client, m.gatherer.DatabaseBytes, m.gatherer.CompactionInterval, clock, status}
+	quota := &quotaGate{request: request, guard: m.guard, client: m.client, gatherer: m.gatherer, clock: clock, status: status}
+	watcher := &watcher{servers: servers, clock: clock}
+	reserve := func(ctx context.Context, w *writer.Writer, object gcmonitor.Object) (written func(), err error) {
+		if err := watcher.hold(ctx); err != nil {
+			return nil, err
+		}
+		return quota.reserve(ctx, w, object)
+	}
 	return &run{
-		request: request, resume: resume, clock: clock, servers: servers,
+		request: request,
+		resume:  resume,
+		clock:   clock,
+		servers: servers,
+		watcher: watcher,
 		settler: settler{
-			request: request, period: m.options.SettlePeriod, resolve: resolver.resolve, schemasOf: resolver.schemasOf, observe: servers.observe, countersShared: servers.countersShared,
-			queue: m.queue, resume: resume, clock: clock, status: status,
+			request:        request,
+			period:         m.options.SettlePeriod,
+			resolve:        resolver.resolve,
+			schemasOf:      resolver.schemasOf,
+			observe:        servers.observe,
+			countersShared: servers.countersShared,
+			admit:          servers.admit,
+			queue:          m.queue,
+			resume:         resume,
+			clock:          clock,
+			status:         status,
 		},
-		rewriter:  rewriter{m.options, inFlight, request.Namespaces, m.monitors, m.client, newWriter, auditor.restored, servers.currentInEtcd, gate.reserve, probed, m.queue, resume, status},
+		rewriter: rewriter{
+			options:       m.options,
+			inFlight:      inFlight,
+			namespaces:    request.Namespaces,
+			monitors:      m.monitors,
+			client:        m.client,
+			newWriter:     newWriter,
+			restored:      auditor.restored,
+			currentInEtcd: servers.currentInEtcd,
+			reserve:       reserve,
+			probed:        probed,
+			queue:         m.queue,
+			resume:        resume,
+			status:        status,
+		},
 		confirmer: confirmer{request: request, find: resolver.find, judge: servers.confirm, audit: auditor.audit, awaitBatch: m.queue.awaitBatch, status: status},
-		finisher:  finisher{request, m.client, auditor.stillHolds, status},
+		finisher:  finisher{request: request, client: m.client, stillHolds: auditor.stillHolds, status: status},
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/svm-controller/svm-controller/internal/assurance"
 	"github.com/svm-controller/svm-controller/internal/crdschema"
 	"github.com/svm-controller/svm-controller/internal/evidence"
+	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
 const checkingServers = "checking the API servers"
@@ -23,10 +24,36 @@ type serverChecks struct {
 // observe uses nothing that was read before notBefore.
 func (c serverChecks) observe(ctx context.Context, t target, notBefore time.Time) (seen assurance.Observation, err error) {
 	err = c.status.retry(ctx, checkingServers, ReasonRequestFailed, func() (err error) {
-		seen, err = c.gatherer.Before(ctx, c.subject(t), c.write(t), notBefore)
+		seen, err = c.gatherer.Before(ctx, c.subject(t), c.write(t), notBefore, len(t.servers.State.Servers))
 		return c.stopIfUnreadable(err)
 	})
 	return seen, err
+}
+
+// observeAgain is for the middle of a pass, whose results the probe must not touch.
+func (c serverChecks) observeAgain(ctx context.Context, t target) (assurance.Observation, error) {
+	c.probe.results = probeResults{}
+	return c.observe(ctx, t, c.status.clock.Now())
+}
+
+// admit is the gate before the first write. It needs t.servers.
+func (c serverChecks) admit(ctx context.Context, t target) error {
+	var lists verdict.Finding
+	var notBefore time.Time
+	err := c.status.retry(ctx, checkingServers, ReasonRequestFailed, func() (err error) {
+		lists, err = c.gatherer.Lists(ctx, c.subject(t), notBefore)
+		notBefore = c.status.clock.Now() // The connections of a shared scrape may have closed.
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	refusal := assurance.Gate(assurance.Level(c.request.MinAssurance)).Pass("write", t.servers.BeforeWriting(lists)...)
+	if refusal != nil && c.request.DryRun {
+		c.status.warn("a real run would fail, " + refusal.Error())
+		return nil
+	}
+	return refuse(ReasonAssuranceTooLow, refusal)
 }
 
 // stopIfUnreadable ends the migration, and counts the probes' writes if no pass has.
@@ -62,14 +89,15 @@ func (c serverChecks) currentInEtcd(ctx context.Context, t target, areCurrent ev
 	return current, err
 }
 
-func (c serverChecks) confirm(ctx context.Context, t target, done passResult) (assurance.Verdict, error) {
+// confirm uses nothing that was read before notBefore, which is after the last write.
+func (c serverChecks) confirm(ctx context.Context, t target, done passResult, notBefore time.Time) (assurance.Verdict, error) {
 	before, err := assurance.ParseFingerprint(done.fingerprint)
 	if err != nil {
 		return assurance.Verdict{}, startOver(err.Error())
 	}
 	var gathered assurance.Migration
 	err = c.status.retry(ctx, checkingServers, ReasonRequestFailed, func() (err error) {
-		gathered, err = c.gatherer.After(ctx, c.subject(t), c.write(t), before, done.endedAt)
+		gathered, err = c.gatherer.After(ctx, c.subject(t), c.write(t), evidence.Work{Began: before, Resumed: t.servers.State, EndedAt: notBefore})
 		return c.stopIfUnreadable(err)
 	})
 	if err != nil {
@@ -94,8 +122,13 @@ func (c serverChecks) keyUsage(ctx context.Context, t target, schemasOf func(con
 
 func (c serverChecks) subject(t target) assurance.Subject {
 	subject := assurance.Subject{
-		Resource: t.resource, Namespaces: c.request.Namespaces, Expect: c.request.Encryption.expectation(),
-		AllowConfigMismatch: c.request.Encryption.AllowConfigMismatch, MustCount: c.request.MinAssurance == Verified,
+		Resource:            t.resource,
+		Aggregated:          aggregated(t.resource, t.crd),
+		Namespaces:          c.request.Namespaces,
+		Expect:              c.request.Encryption.expectation(),
+		AllowConfigMismatch: c.request.Encryption.AllowConfigMismatch,
+		MustCount:           c.request.mustCount || c.request.MinAssurance == Verified,
+		AllowAssumed:        c.request.MinAssurance == Assumed,
 	}
 	if t.crd != nil {
 		subject.StorageVersion = t.crd.Storage().Name

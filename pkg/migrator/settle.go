@@ -10,6 +10,7 @@ import (
 	"github.com/svm-controller/svm-controller/internal/assurance"
 	"github.com/svm-controller/svm-controller/internal/crdschema"
 	"github.com/svm-controller/svm-controller/internal/pacing"
+	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
 // settler waits until it is safe to write.
@@ -20,6 +21,7 @@ type settler struct {
 	schemasOf      func(context.Context, target) (crdschema.Schemas, error)
 	observe        func(ctx context.Context, t target, notBefore time.Time) (assurance.Observation, error)
 	countersShared func(ctx context.Context, t target, notBefore time.Time) (bool, error)
+	admit          func(context.Context, target) error
 	queue          *queue
 	resume         *resumePoint
 	clock          clock.Clock
@@ -49,24 +51,39 @@ func (s *settler) settle(ctx context.Context) (target, error) {
 			if found.schemas, err = s.schemasOf(ctx, found); err != nil {
 				return target{}, err
 			}
-			if found.servers, err = s.checkServers(ctx, found, notBefore); err != nil || found.servers.Disagreement() == "" {
+			if found.servers, err = s.checkServers(ctx, found, notBefore); err != nil {
+				return target{}, err
+			}
+			if ready, err := s.serversReady(ctx, found); ready || err != nil {
 				return found, err
 			}
-			if mismatch := found.servers.ConfigMismatch(); s.request.DryRun && mismatch == found.servers.Disagreement() {
-				s.status.warn("a real run would wait: " + mismatch)
-				return found, nil
-			}
-			s.unlockCounters()
-			if s.resume.saved != nil { // A write past the watermark may be in the old form.
-				s.resume.discard(found.servers.Disagreement())
-			}
-			s.status.set(ReasonServersDisagree, found.servers.Disagreement())
 			wait, notBefore = pollInterval, s.clock.Now()
 		}
 		if err := pacing.Sleep(ctx, s.clock, wait); err != nil {
 			return target{}, err
 		}
 	}
+}
+
+// serversReady returns false, with the cause in the status, while waiting may help.
+func (s *settler) serversReady(ctx context.Context, t target) (bool, error) {
+	if err := (verdict.Gate{}).Pass("write", t.servers.LastingObstacles()...); err != nil {
+		return false, refuse(ReasonAssuranceTooLow, err)
+	}
+	disagreement := t.servers.Disagreement()
+	switch {
+	case disagreement == "":
+		return true, s.admit(ctx, t)
+	case s.request.DryRun && disagreement == t.servers.ConfigMismatch():
+		s.status.warn("a real run would wait: " + disagreement)
+		return true, nil
+	}
+	s.unlockCounters()
+	if s.resume.saved != nil { // A write past the watermark may be in the old form.
+		s.resume.discard(disagreement)
+	}
+	s.status.set(ReasonServersDisagree, disagreement)
+	return false, nil
 }
 
 func (s *settler) checkServers(ctx context.Context, t target, notBefore time.Time) (assurance.Observation, error) {
