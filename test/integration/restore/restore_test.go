@@ -8,7 +8,6 @@ import (
 	"net/http"
 	"os"
 	"path"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -98,9 +97,7 @@ func (r *run) expectMigrated(t *testing.T) {
 }
 
 func startOnWidgets(h *harness.T) (*run, harness.Widgets) {
-	w := h.InstallWidgets(harness.Widgets{})
-	h.SeedWidgets(w, "default", objects)
-	h.SetStorageVersion(w, "v2")
+	w := staleWidgets(h, objects)
 	return start(h, w.Name(), w.Prefix(), w.APIVersion("v2"), harness.WidgetName), w
 }
 
@@ -138,9 +135,7 @@ func TestMainPathRestoreUnderAMigration(t *testing.T) {
 			for when, r := range runs {
 				t.Run(when, func(t *testing.T) {
 					r.expectMigrated(t)
-					if stored := h.For(t).CRD(crds[when].Name()).Status.StoredVersions; !slices.Equal(stored, []string{"v2"}) {
-						t.Errorf("storedVersions = %v", stored)
-					}
+					expectStoredVersions(t, h.For(t), crds[when], "v2")
 				})
 			}
 		})
