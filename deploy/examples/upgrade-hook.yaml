@@ -18,12 +18,15 @@ spec:
       restartPolicy: Never
       securityContext:
         runAsNonRoot: true
+        fsGroup: 65532
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: migrate
           image: svm-controller:dev
           command: [/kubectl-svm]
-          args: [migrate, --group=example.com]
+          args: [migrate, --group=example.com, --backup-dir=/originals]
+          volumeMounts:
+            - {name: originals, mountPath: /originals}
           resources:
             requests: {cpu: 100m, memory: 64Mi}
           terminationMessagePolicy: FallbackToLogsOnError
@@ -32,6 +35,23 @@ spec:
             allowPrivilegeEscalation: false
             capabilities:
               drop: [ALL]
+      volumes:
+        - name: originals
+          persistentVolumeClaim: {claimName: example-migrate-originals}
+---
+# The Job fails an object that would lose a value. With --pruning=Allow or --mutation=Allow it saves
+# the object here first, and that may be the only copy: the claim outlives the Job and the release.
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata:
+  name: example-migrate-originals
+  namespace: example-system
+  annotations:
+    helm.sh/resource-policy: keep
+spec:
+  accessModes: [ReadWriteOnce]
+  resources:
+    requests: {storage: 1Gi}
 ---
 apiVersion: v1
 kind: ServiceAccount
@@ -54,6 +74,17 @@ rules:
     resources: [customresourcedefinitions/status]
     resourceNames: [widgets.example.com]
     verbs: [patch]
+  # Whether admission could change an object during a write.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, mutatingadmissionpolicies]
+    verbs: [list]
+  # Listing one namespace at a time gets past an unreadable object.
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get, list]
+  # Whether all API servers agree, and the size of etcd.
+  - nonResourceURLs: [/metrics, /flagz, /statusz]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -62,3 +93,62 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: example-migrate}
 subjects:
   - {kind: ServiceAccount, name: example-migrate, namespace: example-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: example-migrate
+  namespace: kube-system
+rules:
+  # The identity Leases say which API servers are live.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [list]
+  # Events have no watch cache, so a list of them shows when etcd has been compacted.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: example-migrate
+  namespace: kube-system
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: example-migrate}
+subjects:
+  - {kind: ServiceAccount, name: example-migrate, namespace: example-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: example-migrate
+  namespace: default
+rules:
+  # The address of each API server.
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    resourceNames: [kubernetes]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: example-migrate
+  namespace: default
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: example-migrate}
+subjects:
+  - {kind: ServiceAccount, name: example-migrate, namespace: example-system}
+---
+# What check -f reads besides: every resource's ownerReferences, and Helm's records. That includes
+# every Secret, which the Job above does not need. Bind it only for a Job that runs check.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: example-check
+rules:
+  - apiGroups: ["*"]
+    resources: ["*"]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [secrets, configmaps]
+    verbs: [get]

@@ -2,18 +2,20 @@ package cli
 
 import (
 	"github.com/svm-controller/svm-controller/internal/cli/check"
+	"github.com/svm-controller/svm-controller/internal/cli/cmdline"
 	"github.com/svm-controller/svm-controller/internal/cli/printer"
 	"github.com/svm-controller/svm-controller/internal/crdchange"
 	"github.com/svm-controller/svm-controller/internal/migrate"
 	"github.com/svm-controller/svm-controller/internal/preflight"
+	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
 func fullPlans() []preflight.Plan {
 	return []preflight.Plan{
 		{Name: "widgets.example.com", Steps: []preflight.Step{
-			{Action: preflight.Migrate, Changes: "Migrate 70 objects to v2", Loses: []string{escapes}}, {Action: preflight.Apply, Changes: "Apply the release"},
+			{Action: preflight.Migrate, Changes: "Migrate 70 objects to v2", Loses: []verdict.Finding{{Message: escapes}}}, {Action: preflight.Apply, Changes: "Apply the release"},
 		}},
-		{Name: "gizmos.example.com", Obstacles: []string{"the conversion webhook could not be called"}},
+		{Name: "gizmos.example.com", Obstacles: []verdict.Finding{{Message: "the conversion webhook could not be called"}}},
 	}
 }
 
@@ -24,23 +26,23 @@ func fullChange(m migrate.Migration) crdchange.Result {
 func fullReports() []preflight.Report {
 	return []preflight.Report{
 		{
-			Name: "widgets.example.com", Source: "crds.yaml:40", Verdict: preflight.Blocked, Installed: true, Objects: 70, Command: "kubectl svm migrate widgets.example.com",
+			Name: "widgets.example.com", Source: "crds.yaml:40", Verdict: verdict.Blocked, Installed: true, Objects: 70, Command: []string{"migrate", "widgets.example.com"},
 			Remedies: []string{"Serve v2."}, Plan: fullPlans()[0], RestsOn: []string{"the objects as etcd holds them"},
-			Findings: []preflight.Finding{
-				{Verdict: preflight.Blocked, Reason: preflight.ReasonManagedFields, Message: "managedFields name v1", Objects: 60, Examples: []string{"a/one"}},
-				{Verdict: preflight.Unsafe, Reason: preflight.ReasonPruned, Message: "spec.color would be dropped"},
-				{Verdict: preflight.Unknown, Reason: preflight.ReasonNotChecked},
+			Findings: []verdict.Finding{
+				{Verdict: verdict.Blocked, Kind: preflight.ReasonManagedFields, Message: "managedFields name v1", Objects: 60, Examples: []string{"a/one"}},
+				{Verdict: verdict.Unsafe, Kind: preflight.ReasonPruned, Message: "spec.color would be dropped"},
+				{Verdict: verdict.Unknown, Kind: preflight.ReasonNotChecked},
 			},
 		},
-		{Name: "gizmos.example.com", Verdict: preflight.Incompatible},
-		{Name: "gadgets.example.com", Verdict: preflight.Fine},
+		{Name: "gizmos.example.com", Verdict: verdict.Incompatible},
+		{Name: "gadgets.example.com", Verdict: verdict.Fine},
 	}
 }
 
 // crdOutputs has the outputs of check -f, upgrade and repair.
 func crdOutputs(m migrate.Migration) map[string]printer.Result {
 	return map[string]printer.Result{
-		"check":   check.NewOutput(fullReports(), "kubectl svm upgrade -f crds.yaml"),
+		"check":   check.NewOutput(fullReports(), []string{"upgrade", "-f", "crds.yaml"}, cmdline.Builder{}.Line),
 		"upgrade": printer.NewChange(fullChange(m), "Upgraded", false, true),
 		"repair":  printer.NewChange(crdchange.Result{Plans: fullPlans()}, "Repaired", false, false),
 	}

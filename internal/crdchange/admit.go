@@ -2,69 +2,151 @@ package crdchange
 
 import (
 	"context"
+	"errors"
 	"slices"
-	"strings"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/svm-controller/svm-controller/internal/migrate"
 	"github.com/svm-controller/svm-controller/internal/preflight"
+	"github.com/svm-controller/svm-controller/internal/references"
+	"github.com/svm-controller/svm-controller/internal/verdict"
+	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 )
 
-// Admit is the one gate before a stage. It reports whether there is anything to do.
+// gate allows the kinds of finding whose flags were given.
+func (o Options) gate() verdict.Gate {
+	given := map[string]bool{
+		preflight.FlagAllowFieldLoss: o.AllowFieldLoss,
+		preflight.FlagAllowUnsafe:    o.AllowUnsafe,
+		preflight.FlagAllowDeletion:  o.AllowDeletion,
+		preflight.FlagAllowMutation:  o.Migrate.Template.Mutation == svmv1.MutationAllow,
+	}
+	var gate verdict.Gate
+	for flag, allowed := range given {
+		if allowed {
+			gate.Allowed = append(gate.Allowed, preflight.KindsAllowedBy(flag)...)
+		}
+	}
+	return gate
+}
+
+// Admit puts the plans before the gate, ahead of each stage. It reports whether there is anything to do.
 func (c *Changer) Admit(ctx context.Context, plans []preflight.Plan) (proceed bool, _ error) {
 	first := c.Plans == nil
 	if first {
 		c.Plans = append([]preflight.Plan{}, plans...)
 	}
-	var obstacles, losses []string
 	for _, p := range plans {
 		if err := c.crds.observe(p.Name, p.Live); err != nil {
 			return false, err
 		}
-		obstacles, losses = append(obstacles, prefixed(p.Name, p.Obstacles)...), append(losses, prefixed(p.Name, p.Losses())...)
 	}
-	switch {
-	case len(obstacles) > 0:
-		return false, Refusef("it cannot go on:\n%s", strings.Join(obstacles, "\n"))
-	case len(losses) > 0 && !c.AllowFieldLoss:
-		return false, Refusef("fields would be lost, or objects left invalid:\n%s\nMove or correct those values first, or add --allow-field-loss, which saves the originals and goes on", strings.Join(losses, "\n"))
-	case !slices.ContainsFunc(plans, func(p preflight.Plan) bool { return len(p.Steps) > 0 }):
-		return false, nil
-	}
-	if !first {
-		known := len(c.Warnings)
-		c.Warn(losses...)
-		for _, loss := range c.Warnings[known:] {
-			c.Note("Loses: " + loss)
-		}
-		return true, nil
-	}
-	if err := c.tryFirstWrites(ctx, plans); err != nil || c.DryRun {
+	if err := c.passPlans(plans); err != nil {
 		return false, err
 	}
-	for _, warning := range c.Warnings {
-		c.Note("Warning: " + warning)
+	if !slices.ContainsFunc(plans, func(p preflight.Plan) bool { return len(p.Steps) > 0 }) {
+		return false, nil
 	}
-	if err := c.Confirm(plans); err != nil {
-		return false, migrate.RefusedError{Err: err}
+	if first {
+		if err := c.tryFirstWrites(ctx, plans); err != nil || c.DryRun {
+			return false, err
+		}
+		if err := c.Confirm(plans); err != nil {
+			return false, migrate.RefusedError{Err: err}
+		}
 	}
-	c.Warn(losses...)
+	for _, p := range plans {
+		if len(p.Losses()) > 0 || p.DropsWebhook {
+			c.mayLose.Store(true)
+		}
+		for _, allowed := range p.Findings() {
+			text := p.Name + ": " + Describe(allowed)
+			if !first && !slices.Contains(c.Warnings, text) { // The plan that was shown lacks it.
+				c.Note("Loses: " + text)
+			}
+			c.Warn(text)
+		}
+	}
 	return true, nil
 }
 
-func prefixed(name string, texts []string) (all []string) {
-	for _, text := range texts {
-		all = append(all, name+": "+text)
+// passPlans returns the refusal of each plan that has one.
+func (c *Changer) passPlans(plans []preflight.Plan) error {
+	var refusals []error
+	for _, p := range plans {
+		err := c.gate().Pass("change "+p.Name, p.Findings()...)
+		if len(p.Obstacles) > 0 { // No flag helps, so the run has failed even where the cause is a doubt.
+			err = migrate.RefusedError{Err: err}
+		}
+		refusals = append(refusals, err)
 	}
-	return all
+	return errors.Join(refusals...)
 }
 
-// tryFirstWrites has the server try each plan's first CRD, so that permissions and admission stop a bundle before it has begun.
+// Describe gives a finding without its remedy.
+func Describe(f verdict.Finding) string {
+	f.Remedy = verdict.Remedy{}
+	return f.Describe(nil)
+}
+
+// tryFirstWrites makes dry runs, so that permissions and admission stop a bundle before it has begun.
 func (c *Changer) tryFirstWrites(ctx context.Context, plans []preflight.Plan) error {
+	holders := c.Cluster.Holders()
 	return each(plans, func(p preflight.Plan) error {
 		first := slices.IndexFunc(p.Steps, func(s preflight.Step) bool { return s.CRD != nil || s.Action == preflight.Migrate })
-		if first < 0 || p.Steps[first].CRD == nil {
-			return nil
+		if first >= 0 && p.Steps[first].CRD != nil {
+			if err := c.crds.write(ctx, p.Steps[first].CRD, true); err != nil {
+				return err
+			}
 		}
-		return c.crds.write(ctx, p.Steps[first].CRD, true)
+		if err := c.tryMigration(ctx, p); err != nil {
+			return err
+		}
+		return c.tryMoves(ctx, holders, p, plans)
 	})
+}
+
+func (c *Changer) tryMigration(ctx context.Context, p preflight.Plan) error {
+	if !p.Migrates() || p.Unreadable || preflight.IsFrozen(p.Live) {
+		return nil
+	}
+	findings, err := c.Cluster.TryMigration(ctx, p.Live, c.Migrate.Template.Subresource)
+	if err != nil {
+		return Refusef("%s: a dry run of its migration failed: %w", p.Name, err)
+	}
+	return c.gate().Pass("migrate "+p.Name, findings...)
+}
+
+// tryMoves passes over the objects that are migrated before their references move.
+func (c *Changer) tryMoves(ctx context.Context, holders *preflight.Holders, p preflight.Plan, all []preflight.Plan) error {
+	var group errgroup.Group
+	group.SetLimit(atOnce)
+	for _, step := range p.Steps {
+		for _, holder := range step.Move.Holders() {
+			migratesIt := func(other preflight.Plan) bool {
+				return other.Name == holder.Resource.GroupResource().String() && other.Migrates()
+			}
+			if slices.ContainsFunc(all, migratesIt) {
+				continue
+			}
+			group.Go(func() error {
+				_, err := c.admitMove(ctx, holders, holder)
+				if err != nil && !holder.IsGone(err) {
+					return Refusef("%s: %w", holder, err)
+				}
+				return nil
+			})
+		}
+	}
+	return group.Wait()
+}
+
+// admitMove puts the write to an object that names a version before the gate.
+func (c *Changer) admitMove(ctx context.Context, holders *preflight.Holders, holder references.Holder) (preflight.WriteTrial, error) {
+	trial, err := holders.Try(ctx, holder)
+	if err != nil {
+		return trial, err
+	}
+	return trial, c.gate().Pass("move its references", trial.Findings...)
 }

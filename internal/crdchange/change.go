@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -25,9 +26,12 @@ import (
 // minSettlePeriod is for a CRD that has only just been written: a server goes on storing the old version for a moment.
 const minSettlePeriod = 2 * time.Second
 
+const atOnce = 8
+
 // Options are those that upgrade and repair share. The functions, and the clock and progress in Migrate, must be set.
 type Options struct {
-	AllowFieldLoss, DryRun bool
+	AllowFieldLoss, AllowUnsafe, AllowDeletion bool
+	DryRun                                     bool
 	// Migrate has all but the Migrations.
 	Migrate migrate.Options
 	// Confirm is called before anything is changed. Its error ends the run.
@@ -43,7 +47,7 @@ type Result struct {
 	Plans      []preflight.Plan
 	Migrations migrate.Migrations
 	Warnings   []string
-	// Changed means that something was written. Backup is then where the originals are.
+	// Changed means that something was written. Backup is where the originals are, if they were kept.
 	Changed bool
 	Backup  string
 }
@@ -56,12 +60,16 @@ type Changer struct {
 	Cluster *preflight.Cluster
 	Stored  *storage.Etcd
 
+	warning    sync.Mutex
 	config     *rest.Config
 	crds       *definitions
 	objects    dynamic.Interface
 	references *references.Client
 	originals  migrator.Backup
 	saved      atomic.Bool
+	// askedForCopies means that the user named the folder, and mayLose that the originals may have what the cluster no longer does.
+	askedForCopies bool
+	mayLose        atomic.Bool
 	// objectsSaved names the CRDs whose objects have been.
 	objectsSaved []string
 }
@@ -69,23 +77,27 @@ type Changer struct {
 // New returns a Changer, which must be closed.
 func New(config *rest.Config, o Options) (*Changer, error) {
 	c := &Changer{Options: o, config: config, originals: migrate.NewBackup(o.Migrate.BackupDir, o.Migrate.Engine.Clock.Now())}
+	c.askedForCopies = o.Migrate.BackupDir != ""
 	c.Migrate.BackupDir, c.Migrate.Engine.SettlePeriod = c.originals.Location(), max(o.Migrate.Engine.SettlePeriod, minSettlePeriod)
 	var errs [5]error
 	c.Cluster, errs[0] = preflight.New(config)
 	c.references, errs[1] = references.New(config)
-	c.crds, errs[2] = newDefinitions(config, o.Migrate.Engine.Clock)
+	c.crds, errs[2] = newDefinitions(config, o.Migrate.Engine.Clock, o.gate())
 	c.Stored, errs[3] = storage.OpenEtcd(o.Etcd())
 	c.objects, errs[4] = dynamic.NewForConfig(config)
 	return c, errors.Join(errs[:]...)
 }
 
-// Close returns the result.
-func (c *Changer) Close() Result {
+// Close returns the result. finished means that every step was taken.
+func (c *Changer) Close(finished bool) Result {
 	if c.Stored != nil {
 		_ = c.Stored.Close()
 	}
 	if c.saved.Load() {
 		c.Backup = c.originals.Location()
+	}
+	if finished {
+		c.discardNeedlessOriginals()
 	}
 	return c.Result
 }
@@ -95,8 +107,10 @@ func Refusef(format string, args ...any) error {
 	return migrate.RefusedError{Err: fmt.Errorf(format, args...)}
 }
 
-// Warn adds each warning once.
+// Warn adds each warning once. It is safe for concurrent use.
 func (c *Changer) Warn(warnings ...string) {
+	c.warning.Lock()
+	defer c.warning.Unlock()
 	for _, warning := range warnings {
 		if !slices.Contains(c.Warnings, warning) {
 			c.Warnings = append(c.Warnings, warning)
@@ -104,8 +118,9 @@ func (c *Changer) Warn(warnings ...string) {
 	}
 }
 
-// Write applies one CRD outside any plan.
-func (c *Changer) Write(ctx context.Context, next *preflight.CRD) error {
+// Undo writes a CRD that takes an earlier step back.
+func (c *Changer) Undo(ctx context.Context, next *preflight.CRD) error {
+	c.Changed = true
 	return c.crds.write(ctx, next, false)
 }
 
@@ -121,7 +136,7 @@ func (c *Changer) HandOver(ctx context.Context, plans []preflight.Plan) error {
 
 func each(plans []preflight.Plan, do func(preflight.Plan) error) error {
 	var group errgroup.Group
-	group.SetLimit(8)
+	group.SetLimit(atOnce)
 	for _, p := range plans {
 		group.Go(func() error { return do(p) })
 	}

@@ -29,6 +29,7 @@ import (
 	"github.com/svm-controller/svm-controller/internal/migrate"
 	"github.com/svm-controller/svm-controller/internal/pacing"
 	"github.com/svm-controller/svm-controller/internal/preflight"
+	"github.com/svm-controller/svm-controller/internal/verdict"
 	"github.com/svm-controller/svm-controller/internal/writer"
 )
 
@@ -46,6 +47,7 @@ type definitions struct {
 	client   apiextensionsclient.CustomResourceDefinitionInterface
 	metadata metadata.Interface
 	clock    clock.Clock
+	gate     verdict.Gate
 
 	// writing keeps a look from taking our own write, before it is noted, for another's.
 	writing sync.RWMutex
@@ -54,13 +56,13 @@ type definitions struct {
 	known map[string]*preflight.CRD
 }
 
-func newDefinitions(config *rest.Config, clock clock.Clock) (*definitions, error) {
+func newDefinitions(config *rest.Config, clock clock.Clock, gate verdict.Gate) (*definitions, error) {
 	client, err := apiextensionsclient.NewForConfig(config)
 	if err != nil {
 		return nil, err
 	}
 	meta, err := metadata.NewForConfig(config)
-	return &definitions{client: client.CustomResourceDefinitions(), metadata: meta, clock: clock, known: map[string]*preflight.CRD{}}, err
+	return &definitions{client: client.CustomResourceDefinitions(), metadata: meta, clock: clock, gate: gate, known: map[string]*preflight.CRD{}}, err
 }
 
 // observe returns an error if a CRD's spec is not the one that was last seen. An injector may renew its caBundle.
@@ -69,6 +71,7 @@ func (d *definitions) observe(name string, now *preflight.CRD) error {
 	defer d.mu.Unlock()
 	switch before, seen := d.known[name]; {
 	case !seen, before == nil && now == nil:
+	case now == nil && before.DeletionTimestamp != nil: // It was on its way.
 	case now == nil:
 		return Refusef("%s was deleted meanwhile", name)
 	case before == nil || before.UID != now.UID || !equality.Semantic.DeepEqual(withoutCABundle(before), withoutCABundle(now)):
@@ -102,7 +105,7 @@ func lastWriter(definition *preflight.CRD) string {
 }
 
 func (d *definitions) read(ctx context.Context, name string) (*preflight.CRD, error) {
-	live, err := d.client.Get(ctx, name, metav1.GetOptions{})
+	live, err := apierror.Retried(ctx, func() (*preflight.CRD, error) { return d.client.Get(ctx, name, metav1.GetOptions{}) })
 	if apierrors.IsNotFound(err) {
 		return nil, d.observe(name, nil)
 	} else if err != nil {
@@ -180,6 +183,13 @@ func (d *definitions) put(ctx context.Context, next *preflight.CRD, dryRun bool)
 	if err != nil {
 		return nil, err
 	}
+	// A deletion may have begun since the plan was made. The update is for this very revision.
+	if err := d.gate.Pass("change "+next.Name, preflight.Deletion(live)...); err != nil {
+		return nil, err
+	}
+	if live == nil && next.DeletionTimestamp != nil {
+		return nil, Refusef("%s was deleted meanwhile", next.Name)
+	}
 	sent := &preflight.CRD{ObjectMeta: metav1.ObjectMeta{Name: next.Name}}
 	if live != nil {
 		sent = live.DeepCopy()
@@ -216,7 +226,7 @@ func (d *definitions) awaitServed(ctx context.Context, written *preflight.CRD) e
 			_, err := d.metadata.Resource(definition.Resource(version)).List(ctx, metav1.ListOptions{Limit: 1})
 			return definition.Serves(version) != apierrors.IsNotFound(err) || apierrors.IsForbidden(err)
 		})
-		if len(pending) == 0 {
+		if len(pending) == 0 || d.hasGone(ctx, written) {
 			return nil
 		}
 		if d.clock.Since(began) > servedTimeout {
@@ -226,6 +236,15 @@ func (d *definitions) awaitServed(ctx context.Context, written *preflight.CRD) e
 			return err
 		}
 	}
+}
+
+// hasGone reports whether a CRD's pending deletion has run.
+func (d *definitions) hasGone(ctx context.Context, written *preflight.CRD) bool {
+	if written.DeletionTimestamp == nil {
+		return false
+	}
+	_, err := d.metadata.Resource(crdResource()).Get(ctx, written.Name, metav1.GetOptions{})
+	return apierrors.IsNotFound(err)
 }
 
 func (d *definitions) whyNotServed(ctx context.Context, name string) error {

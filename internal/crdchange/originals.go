@@ -3,12 +3,14 @@ package crdchange
 import (
 	"context"
 	"encoding/json"
+	"os"
 	"slices"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/svm-controller/svm-controller/internal/backup"
+	"github.com/svm-controller/svm-controller/internal/migrate"
 	"github.com/svm-controller/svm-controller/internal/preflight"
 )
 
@@ -20,29 +22,60 @@ func (c *Changer) save(ctx context.Context, original backup.Original) error {
 	return err
 }
 
+// SaveObjects saves a CRD's objects ahead of a plan.
+func (c *Changer) SaveObjects(ctx context.Context, live *preflight.CRD) error {
+	if err := c.Cluster.SaveObjects(ctx, live, c.Stored, c.save); err != nil {
+		return Refusef("the originals could not be saved: %w", err)
+	}
+	c.objectsSaved = append(c.objectsSaved, live.Name)
+	return nil
+}
+
 // saveOriginals saves each CRD, and its objects if they are about to be migrated for the first time, or to lose something.
 func (c *Changer) saveOriginals(ctx context.Context, plans []preflight.Plan) error {
-	var withObjects []string
-	for _, p := range plans {
-		migrates := slices.ContainsFunc(p.Steps, func(s preflight.Step) bool { return s.Action == preflight.Migrate })
-		if !p.Unreadable && (len(p.Losses()) > 0 || migrates && !slices.Contains(c.objectsSaved, p.Name)) {
-			withObjects = append(withObjects, p.Name)
-		}
-	}
-	c.objectsSaved = append(c.objectsSaved, withObjects...)
-	return each(plans, func(p preflight.Plan) error {
+	err := each(plans, func(p preflight.Plan) error {
 		if p.Live == nil {
 			return nil
 		}
-		whole := *p.Live
-		whole.SetGroupVersionKind(apiextensionsv1.SchemeGroupVersion.WithKind("CustomResourceDefinition"))
-		text, err := json.Marshal(whole)
-		if err == nil {
-			err = c.save(ctx, backup.Original{Resource: crdResource(), Name: types.NamespacedName{Name: p.Name}, JSON: text})
+		if err := c.saveDefinition(ctx, *p.Live); err != nil {
+			return err
 		}
-		if err == nil && slices.Contains(withObjects, p.Name) {
-			err = c.Cluster.SaveObjects(ctx, p.Live, c.Stored, c.save)
+		loses := len(p.Losses()) > 0
+		switch {
+		case p.Unreadable && loses:
+			return c.Cluster.SaveReadable(ctx, p.Live, c.Stored, c.save)
+		case !p.Unreadable && (loses || p.Migrates() && !slices.Contains(c.objectsSaved, p.Name)):
+			return c.Cluster.SaveObjects(ctx, p.Live, c.Stored, c.save)
 		}
-		return err
+		return nil
 	})
+	for _, p := range plans {
+		if p.Migrates() && !p.Unreadable {
+			c.objectsSaved = append(c.objectsSaved, p.Name)
+		}
+	}
+	return err
+}
+
+func (c *Changer) saveDefinition(ctx context.Context, whole preflight.CRD) error {
+	whole.SetGroupVersionKind(apiextensionsv1.SchemeGroupVersion.WithKind("CustomResourceDefinition"))
+	text, err := json.Marshal(whole)
+	if err != nil {
+		return err
+	}
+	return c.save(ctx, backup.Original{Resource: crdResource(), Name: types.NamespacedName{Name: whole.Name}, JSON: text})
+}
+
+// discardNeedlessOriginals removes the run's own folder after a success that lost nothing. It has
+// every object, and with Helm's records the Secrets of whole releases, in plain files.
+func (c *Changer) discardNeedlessOriginals() {
+	engineSaved := slices.ContainsFunc(c.Migrations, func(m migrate.Migration) bool { return m.Backup != "" })
+	if c.Backup == "" || c.askedForCopies || c.mayLose.Load() || engineSaved {
+		return
+	}
+	if err := os.RemoveAll(c.Backup); err != nil {
+		c.Warn("the originals are no longer needed, and could not be removed: " + err.Error())
+		return
+	}
+	c.Backup = ""
 }

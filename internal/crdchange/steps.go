@@ -4,9 +4,12 @@ import (
 	"context"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
 	"github.com/svm-controller/svm-controller/internal/crd"
 	"github.com/svm-controller/svm-controller/internal/migrate"
 	"github.com/svm-controller/svm-controller/internal/preflight"
+	"github.com/svm-controller/svm-controller/internal/references"
 	"github.com/svm-controller/svm-controller/internal/selection"
 	"github.com/svm-controller/svm-controller/internal/writer"
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
@@ -69,7 +72,7 @@ func (c *Changer) takeNextSteps(ctx context.Context, plans []preflight.Plan) (re
 		return rest, c.migrate(ctx, due)
 	case preflight.MoveReferences:
 		for _, p := range due { // One record can name several CRDs.
-			if err := c.references.Move(ctx, p.Steps[0].Move, c.save); err != nil {
+			if err := c.references.Move(ctx, p.Steps[0].Move, c.safeguards()); err != nil {
 				return nil, migrate.RefusedError{Err: err}
 			}
 		}
@@ -79,6 +82,27 @@ func (c *Changer) takeNextSteps(ctx context.Context, plans []preflight.Plan) (re
 	}
 }
 
+func (c *Changer) safeguards() references.Safeguards {
+	holders := c.Cluster.Holders()
+	admit := func(ctx context.Context, holder references.Holder) (schema.GroupVersionResource, error) {
+		trial, err := c.admitMove(ctx, holders, holder)
+		if err != nil {
+			return trial.Through, err
+		}
+		for _, original := range trial.Originals {
+			c.mayLose.Store(true)
+			if err := c.save(ctx, original); err != nil {
+				return trial.Through, err
+			}
+		}
+		for _, allowed := range trial.Findings {
+			c.Warn(Describe(allowed))
+		}
+		return trial.Through, nil
+	}
+	return references.Safeguards{Admit: admit, Save: c.save}
+}
+
 // MigrationError says that not every object could be migrated.
 type MigrationError struct{ error }
 
@@ -86,8 +110,9 @@ func (e MigrationError) Unwrap() error { return e.error }
 
 func (c *Changer) migrate(ctx context.Context, plans []preflight.Plan) error {
 	o := c.Migrate
-	if o.Template.Pruning = svmv1.PruningRefuse; c.AllowFieldLoss {
-		o.Template.Pruning = svmv1.PruningAuto
+	o.Template.Pruning = svmv1.PruningRefuse
+	if c.AllowFieldLoss {
+		o.Template.Pruning = svmv1.PruningAllow
 	}
 	for _, p := range plans {
 		spec := o.Template

@@ -17,6 +17,7 @@ import (
 	"github.com/svm-controller/svm-controller/internal/backup"
 	"github.com/svm-controller/svm-controller/internal/crd"
 	"github.com/svm-controller/svm-controller/internal/preflight"
+	"github.com/svm-controller/svm-controller/internal/references"
 	"github.com/svm-controller/svm-controller/internal/writer"
 )
 
@@ -32,7 +33,7 @@ func (c *Changer) removeValues(ctx context.Context, p preflight.Plan) error {
 			return nil
 		}
 		name := cache.MetaObjectToName(object)
-		err := retry.RetryOnConflict(retry.DefaultBackoff, func() error { return c.removeFrom(ctx, resource, name, removal) })
+		err := retry.RetryOnConflict(references.ConflictBackoff(), func() error { return c.removeFrom(ctx, resource, name, removal) })
 		if err != nil && !apierror.IsGone(err, resource.Resource, name.Name) {
 			content, _ := object.MarshalJSON() // It was decoded from JSON.
 			return Refusef("%s %s: %s", p.Name, name, apierror.MessageAbout(err, content))

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
 	"k8s.io/utils/clock"
@@ -16,13 +15,28 @@ import (
 	"github.com/svm-controller/svm-controller/internal/writer"
 )
 
+// Webhooks says which conversion webhooks may be sent objects.
+type Webhooks int
+
+const (
+	// NoWebhooks sends them nowhere.
+	NoWebhooks Webhooks = iota
+	// InstalledWebhooks sends a CRD's objects only where the API server sends them already.
+	InstalledWebhooks
+	// AllWebhooks sends them to the addresses in the files too.
+	AllWebhooks
+)
+
+func (w Webhooks) mayCall(change crd.Comparison) bool {
+	return change.Next.ConvertsByWebhook() && (w == AllWebhooks || w == InstalledWebhooks && change.SameConversion())
+}
+
 // Options say what to check, and what may be asked besides the API server.
 type Options struct {
-	CRDs  []manifests.CRD
-	Etcd  storage.EtcdConfig
-	Clock clock.Clock
-	// CallWebhook allows sending objects to the conversion webhooks that the CRDs name.
-	CallWebhook bool
+	CRDs     []manifests.CRD
+	Etcd     storage.EtcdConfig
+	Clock    clock.Clock
+	Webhooks Webhooks
 	// Begun names the CRDs whose upgrade is under way. With any, the clients are not listened for again.
 	Begun []string
 }
@@ -30,13 +44,12 @@ type Options struct {
 type checker struct {
 	Options
 	*Cluster
-	config *rest.Config
-	etcd   *storage.Etcd
+	etcd *storage.Etcd
 }
 
 // Run returns, for each CRD, what would go wrong if it were applied, and the plan that takes the cluster to it.
 func Run(ctx context.Context, config *rest.Config, options Options) (_ []Report, err error) {
-	c := checker{Options: options, config: config}
+	c := checker{Options: options}
 	if c.Cluster, err = New(config); err != nil {
 		return nil, err
 	}
@@ -58,9 +71,10 @@ func Run(ctx context.Context, config *rest.Config, options Options) (_ []Report,
 
 func (c checker) readCRD(ctx context.Context, manifest manifests.CRD) (*facts, error) {
 	f := &facts{manifest: manifest}
-	live, err := c.crds.Get(ctx, manifest.Name, metav1.GetOptions{})
+	live, err := c.CRD(ctx, manifest.Name)
 	if err == nil {
-		f.live, f.begun = live, slices.Contains(c.Begun, manifest.Name) || crd.From(live).SpecOwnedBy(writer.FieldManager)
+		f.installed, f.live = live, withoutGuards(live)
+		f.begun = slices.Contains(c.Begun, manifest.Name) || crd.From(live).SpecOwnedBy(writer.FieldManager)
 	} else if !apierrors.IsNotFound(err) {
 		return nil, err
 	}
@@ -101,10 +115,10 @@ func (c checker) report(ctx context.Context, f facts) Report {
 	if f.live == nil || slices.ContainsFunc(f.refusals, isMistake) {
 		return judge(f)
 	}
-	f.objects = c.inspect(ctx, f, c.CallWebhook)
+	f.objects = c.inspect(ctx, f, c.Webhooks)
 	report := judge(f)
-	if c.CallWebhook && f.objects.webhookUnreachable() {
-		f.objects = c.inspect(ctx, f, false)
+	if f.objects.webhookUnreachable() {
+		f.objects = c.inspect(ctx, f, NoWebhooks)
 		if without := judge(f); len(without.Plan.Obstacles) == 0 {
 			return without
 		}
@@ -113,15 +127,17 @@ func (c checker) report(ctx context.Context, f facts) Report {
 }
 
 // inspect hands every object to an inspection.
-func (c checker) inspect(ctx context.Context, f facts, callWebhooks bool) *inspection {
+func (c checker) inspect(ctx context.Context, f facts, webhooks Webhooks) *inspection {
 	live := crd.WithSchemas(f.live)
 	in := newInspection(f, c.Clock.Now(), func(d *crd.Definition) converter {
-		if !callWebhooks || !d.ConvertsByWebhook() {
+		change := crd.Comparison{Live: live, Next: d}
+		if !webhooks.mayCall(change) {
 			return nil
 		}
-		return callWebhook(c.config, crd.Comparison{Live: live, Next: d})
+		return callWebhook(c.config, change)
 	})
-	if err := c.reachWebhook(ctx, live); err != nil {
+	// Any other failure shows in the lists too, which need no permission to get.
+	if err := c.reachWebhook(ctx, live); isWebhookGone(err) {
 		in.finish(err)
 		return in
 	}
@@ -129,6 +145,6 @@ func (c checker) inspect(ctx context.Context, f facts, callWebhooks bool) *inspe
 	if version := in.change.Next.Storage().Name; in.needsWayBack() {
 		sources[writtenBack] = c.writtenBackSource(live.Resource(version), sources[version])
 	}
-	in.finish(readObjects(ctx, sources, func(o object) { in.add(ctx, o) }))
+	in.finish(c.readWhole(ctx, live, sources, func(o object) { in.add(ctx, o) }))
 	return in
 }

@@ -28,10 +28,13 @@ import (
 	"github.com/svm-controller/svm-controller/internal/writer"
 )
 
+const pageSize = 250
+
 var errNotServed = errors.New("the CRD serves no version")
 
 // Cluster reads CRDs and their objects. It judges nothing.
 type Cluster struct {
+	config *rest.Config
 	crds       apiextensionsclient.CustomResourceDefinitionInterface
 	objects    dynamic.Interface
 	metadata   metadata.Interface
@@ -50,7 +53,7 @@ func New(config *rest.Config) (*Cluster, error) {
 	}
 	meta, metaErr := metadata.NewForConfig(config)
 	holders, err := references.New(config)
-	return &Cluster{crds: crds.CustomResourceDefinitions(), objects: objects, metadata: meta, references: holders}, errors.Join(metaErr, err)
+	return &Cluster{config: config, crds: crds.CustomResourceDefinitions(), objects: objects, metadata: meta, references: holders}, errors.Join(metaErr, err)
 }
 
 // Status returns the state of the named CRDs, or of all. Of the objects, it reads only metadata.
@@ -77,7 +80,7 @@ func (c *Cluster) Status(ctx context.Context, names ...string) ([]Stored, error)
 		}
 		stored := judgeStored(d, objects, managers)
 		if err != nil {
-			stored.Error, stored.LostVersion = apierror.Message(err), lostVersion(err)
+			stored.Error, stored.LostVersion, stored.noWebhook = apierror.Message(err), lostVersion(err), isWebhookGone(err)
 		}
 		return stored, nil
 	})
@@ -139,9 +142,9 @@ func concurrently[Item, Result any](ctx context.Context, items []Item, read func
 // each visits every item of a list, read in pages.
 func each[List, Item runtime.Object](ctx context.Context, list func(context.Context, metav1.ListOptions) (List, error), visit func(Item)) error {
 	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-		return list(ctx, options)
+		return apierror.Retried(ctx, func() (List, error) { return list(ctx, options) })
 	})
-	pages.PageSize, pages.PageBufferSize = 250, 1
+	pages.PageSize, pages.PageBufferSize = pageSize, 1
 	return pages.EachListItem(ctx, metav1.ListOptions{Continue: metaclient.FirstPageToken()}, func(object runtime.Object) error {
 		item, ok := object.(Item)
 		if !ok {

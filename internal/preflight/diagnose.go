@@ -1,6 +1,7 @@
 package preflight
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,8 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -18,6 +17,7 @@ import (
 	"github.com/svm-controller/svm-controller/internal/crd"
 	"github.com/svm-controller/svm-controller/internal/references"
 	"github.com/svm-controller/svm-controller/internal/storage"
+	"github.com/svm-controller/svm-controller/internal/verdict"
 	"github.com/svm-controller/svm-controller/internal/writer"
 )
 
@@ -28,11 +28,15 @@ type Diagnosis struct {
 	InEtcd sets.Set[string]
 	// WebhookGone means that the API server gets no connection to the conversion webhook.
 	WebhookGone bool
-	References  references.To
+	// WebhookError says why it could not be seen whether the webhook works.
+	WebhookError string
+	References   references.To
 }
 
 // A webhook that answers with an error, or with the wrong certificate, is still there.
 var noConnection = regexp.MustCompile(`conversion webhook for .* failed: .*(connection refused|no such host|service "[^"]*" not found|no endpoints available|no route to host|i/o timeout|Client\.Timeout|deadline exceeded|EOF|connection reset)`)
+
+func isWebhookGone(err error) bool { return err != nil && noConnection.MatchString(err.Error()) }
 
 // Diagnose looks at the named CRDs, or at all. It also returns what the scan for references missed. etcd may be nil.
 func (c *Cluster) Diagnose(ctx context.Context, names []string, etcd *storage.Etcd) (_ []Diagnosis, unseen []string, _ error) {
@@ -51,7 +55,14 @@ func (c *Cluster) Diagnose(ctx context.Context, names []string, etcd *storage.Et
 		return nil, nil, err
 	}
 	diagnoses, err := concurrently(ctx, all, func(s Stored) (d Diagnosis, err error) {
-		d = Diagnosis{Stored: s, References: found.ByCRD[s.Name], WebhookGone: c.webhookGone(ctx, s)}
+		d = Diagnosis{Stored: s, References: found.ByCRD[s.Name], WebhookGone: s.noWebhook}
+		if s.Error == "" {
+			err := c.reachWebhook(ctx, &s.definition)
+			d.WebhookGone = isWebhookGone(err)
+			if err != nil && !d.WebhookGone {
+				d.WebhookError = apierror.Message(err)
+			}
+		}
 		if etcd != nil {
 			d.InEtcd, err = versionsInEtcd(ctx, etcd, s)
 		}
@@ -61,36 +72,29 @@ func (c *Cluster) Diagnose(ctx context.Context, names []string, etcd *storage.Et
 	return diagnoses, slices.Concat(found.Forbidden, unreadable), err
 }
 
-func (c *Cluster) webhookGone(ctx context.Context, s Stored) bool {
-	return s.definition.ConvertsByWebhook() && (noConnection.MatchString(s.Error) || c.reachWebhook(ctx, &s.definition) != nil)
-}
-
-// reachWebhook returns an error if the API server gets no connection to a CRD's webhook. It gets
-// one object in each version, since a list can come from a cache that was filled earlier.
+// reachWebhook gets one object in each version, since a list can come from a cache that was filled earlier.
 func (c *Cluster) reachWebhook(ctx context.Context, d *crd.Definition) error {
 	if !d.ConvertsByWebhook() || d.ReadVersion() == "" {
 		return nil
 	}
-	first, err := c.metadata.Resource(d.Resource(d.ReadVersion())).List(ctx, metav1.ListOptions{Limit: 1})
-	for _, version := range d.ServedVersions() {
-		if err == nil && len(first.Items) > 0 {
-			_, err = c.metadata.Resource(d.Resource(version)).Namespace(first.Items[0].Namespace).Get(ctx, first.Items[0].Name, metav1.GetOptions{})
+	err := apierror.Retry(ctx, func() error {
+		first, err := c.metadata.Resource(d.Resource(d.ReadVersion())).List(ctx, metav1.ListOptions{Limit: 1})
+		if err != nil || len(first.Items) == 0 {
+			return err
 		}
-	}
-	if err == nil || !noConnection.MatchString(err.Error()) {
+		object := first.Items[0]
+		for _, version := range d.ServedVersions() {
+			_, err := c.metadata.Resource(d.Resource(version)).Namespace(object.Namespace).Get(ctx, object.Name, metav1.GetOptions{})
+			if err != nil && !apierror.IsGone(err, d.Spec.Names.Plural, object.Name) {
+				return err
+			}
+		}
 		return nil
+	})
+	if isWebhookGone(err) {
+		return fmt.Errorf("%s. Start it at %s", apierror.Message(err), describeWebhook(d.WebhookConfig()))
 	}
-	return fmt.Errorf("%s. Start it at %s", apierror.Message(err), describeWebhook(d.WebhookConfig()))
-}
-
-// WebhookService reports whether the CRD's webhook is a Service that still exists, or may.
-func (c *Cluster) WebhookService(ctx context.Context, live *CRD) bool {
-	service := crd.From(live).WebhookConfig().Service
-	if service == nil {
-		return false
-	}
-	_, err := c.metadata.Resource(corev1.SchemeGroupVersion.WithResource("services")).Namespace(service.Namespace).Get(ctx, service.Name, metav1.GetOptions{})
-	return !apierrors.IsNotFound(err)
+	return err
 }
 
 func versionsInEtcd(ctx context.Context, etcd *storage.Etcd, s Stored) (sets.Set[string], error) {
@@ -116,12 +120,9 @@ type Fault struct {
 	Suspected       bool
 }
 
-// Reasons of a Fault, besides some of a Finding's.
-const (
-	ReasonLostVersion      = "LostVersion"
-	ReasonWebhookGone      = "WebhookGone"
-	ReasonUnfinishedRepair = "UnfinishedRepair"
-)
+func newFault(kind verdict.Kind, words ...string) Fault {
+	return Fault{Reason: string(kind), Message: strings.Join(words, "")}
+}
 
 // lostVersions are stored, and not in the CRD.
 func (d Diagnosis) lostVersions() []string {
@@ -135,11 +136,13 @@ func (d Diagnosis) storedVersionsFault() []Fault {
 	})
 	switch {
 	case len(unlisted) > 0:
-		return []Fault{{ReasonStoredVersionsInDoubt, "objects are stored in " + list(unlisted) + ", which status.storedVersions does not list", false}}
+		return []Fault{newFault(ReasonStoredVersionsInDoubt, "objects are stored in ", list(unlisted), ", which status.storedVersions does not list")}
 	case d.BuiltInMigrationFailed:
-		return []Fault{{ReasonStoredVersionsInDoubt, "Kubernetes' own migrator failed, so objects may be stored in any version, whatever status.storedVersions says", false}}
+		return []Fault{newFault(ReasonStoredVersionsInDoubt, "Kubernetes' own migrator failed, so objects may be stored in any version, whatever status.storedVersions says")}
 	case d.InEtcd == nil && d.TrimmedBy != "" && (d.Objects > 0 || d.Error != ""):
-		return []Fault{{ReasonStoredVersionsInDoubt, `status.storedVersions was trimmed by "` + d.TrimmedBy + `", with no sign of a migration, so it may be wrong`, true}}
+		fault := newFault(ReasonStoredVersionsInDoubt, `status.storedVersions was trimmed by "`, d.TrimmedBy, `", with no sign of a migration, so it may be wrong`)
+		fault.Suspected = true
+		return []Fault{fault}
 	}
 	return nil
 }
@@ -154,11 +157,38 @@ func (d Diagnosis) goneManagers() (names []string) {
 	return names
 }
 
-// Faults is a pure function.
-func (d Diagnosis) Faults() (faults []Fault) {
-	add := func(present bool, reason string, words ...string) {
+// Faults is a pure function. A pending deletion comes first, since mending any other may let it run.
+func (d Diagnosis) Faults() []Fault {
+	if !d.BeingDeleted {
+		return d.mendable()
+	}
+	deletion := newFault(ReasonBeingDeleted, beingDeleted, ". Whatever mends it lets that happen, so repair needs ", FlagAllowDeletion)
+	return append([]Fault{deletion}, d.mendable()...)
+}
+
+// NeedsRepair reports whether there is anything for repair to do.
+func (d Diagnosis) NeedsRepair() bool { return len(d.mendable()) > 0 }
+
+// Unlistable reports whether objects cannot be listed, for a cause that repair mends.
+func (d Diagnosis) Unlistable() bool { return d.WebhookGone || len(d.lostVersions()) > 0 }
+
+// Unexamined returns a finding if a failure that repair does not mend has kept the objects from being seen.
+func (d Diagnosis) Unexamined() []verdict.Finding {
+	cause := cmp.Or(d.Error, d.WebhookError)
+	if cause == "" || d.LostVersion != "" || d.WebhookGone {
+		return nil
+	}
+	p := problem{verdict: verdict.Unknown, reason: ReasonNotChecked, message: "its objects cannot be listed, for a cause that repair does not mend: " + cause}
+	return []verdict.Finding{p.finding(affected{})}
+}
+
+// ServesNothing reports whether the CRD has been switched off, by serving no version.
+func (d Diagnosis) ServesNothing() bool { return d.definition.ReadVersion() == "" }
+
+func (d Diagnosis) mendable() (faults []Fault) {
+	add := func(present bool, reason verdict.Kind, words ...string) {
 		if present {
-			faults = append(faults, Fault{Reason: reason, Message: strings.Join(words, "")})
+			faults = append(faults, newFault(reason, words...))
 		}
 	}
 	children := slices.DeleteFunc(slices.Clone(d.References.Children), func(c references.Child) bool { return c.Version == "" })

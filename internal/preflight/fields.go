@@ -1,10 +1,13 @@
 package preflight
 
 import (
+	"encoding/json"
 	"fmt"
 	"maps"
 	"reflect"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -33,7 +36,7 @@ func (l lostFields) names() []string {
 // body is all of an object that a schema decides about.
 func body(item *unstructured.Unstructured) map[string]any {
 	fields := maps.Clone(item.Object)
-	maps.DeleteFunc(fields, func(key string, _ any) bool { return key == "apiVersion" || key == "kind" || key == "metadata" })
+	maps.DeleteFunc(fields, func(key string, _ any) bool { return isTypeOrObjectMeta(key) })
 	return fields
 }
 
@@ -87,27 +90,57 @@ func missing(before, after *unstructured.Unstructured) lostFields {
 	return lost
 }
 
+// leaf is a value, and the name of the field that has it.
+type leaf struct{ name, json string }
+
+func leafAt(path string, value any) leaf {
+	text, _ := json.Marshal(value) // It was decoded from JSON.
+	return leaf{name: anyIndex(path[strings.LastIndex(path, ".")+1:]), json: string(text)}
+}
+
+// identity is what must be found elsewhere to show that a leaf has moved. Values such as 1, true and ""
+// turn up by chance, so those count only under the same name.
+func (l leaf) identity() leaf {
+	const shortest = 4
+	if text := strings.Trim(l.json, `"`); len(text) >= shortest && text != "true" && text != "false" {
+		l.name = ""
+	}
+	return l
+}
+
+// keptIn reports whether annotations have a leaf: as a member of a JSON object, or as all of one's text.
+func (l leaf) keptIn(annotations []string) bool {
+	member := regexp.MustCompile(regexp.QuoteMeta(strconv.Quote(l.name)+":"+l.json) + `[,}]`)
+	distinctive := l.identity().name == ""
+	return slices.ContainsFunc(annotations, func(text string) bool {
+		quoted := strings.HasPrefix(l.json, `"`) && strings.Contains(text, l.json)
+		return member.MatchString(text) || distinctive && (quoted || text == strings.Trim(l.json, `"`))
+	})
+}
+
 // unaccounted is missing for two versions whose paths differ: a value that has moved, or that an annotation keeps, is not lost.
 func unaccounted(before, after *unstructured.Unstructured) lostFields {
-	lost, arrived, spare := missing(before, after), missing(after, before), map[string]int{}
+	lost, arrived, spare := missing(before, after), missing(after, before), map[leaf]int{}
 	eachLeaf("", body(after), func(path string, value any) {
 		if arrived[path] != "" {
-			spare[fmt.Sprint(value)]++
+			spare[leafAt(path, value).identity()]++
 		}
 	})
-	var stash string
+	var stash []string
 	for key, text := range after.GetAnnotations() {
 		if before.GetAnnotations()[key] != text {
-			stash += text
+			stash = append(stash, text)
 		}
 	}
 	eachLeaf("", body(before), func(path string, value any) {
-		switch text := fmt.Sprint(value); {
-		case lost[path] == "":
-		case spare[text] > 0:
-			spare[text]--
+		if lost[path] == "" {
+			return
+		}
+		switch left := leafAt(path, value); {
+		case spare[left.identity()] > 0:
+			spare[left.identity()]--
 			delete(lost, path)
-		case text != "" && strings.Contains(stash, text):
+		case len(stash) > 0 && left.keptIn(stash):
 			delete(lost, path)
 		}
 	})

@@ -4,6 +4,8 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
 // storedForm is one way in which an object may be stored.
@@ -55,5 +57,5 @@ func formIn(live release, o object, version string) (_ storedForm, possible bool
 }
 
 func unexplained() problem {
-	return problem{verdict: Unknown, reason: ReasonNotChecked, message: "no version's schema explains what the API shows"}
+	return problem{verdict: verdict.Unknown, reason: ReasonNotChecked, message: "no version's schema explains what the API shows"}
 }

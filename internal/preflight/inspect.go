@@ -9,6 +9,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/svm-controller/svm-controller/internal/crd"
+	"github.com/svm-controller/svm-controller/internal/verdict"
 	"github.com/svm-controller/svm-controller/internal/writer"
 )
 
@@ -36,10 +37,16 @@ type inspection struct {
 	needsRelabel bool
 	// departingManagers means that some entry names such a version at all.
 	departingManagers bool
+	// writers has every manager that has written through a version which departs.
+	writers objectsByProblem
 	// ofClients has the managers whose version would no longer be served.
 	ofClients objectsByProblem
 	// ofRelabel has what stands against moving every managedFields entry.
 	ofRelabel objectsByProblem
+	// ofDefaultRelabel has what stands against moving those that any migration moves.
+	ofDefaultRelabel objectsByProblem
+	// ofOwners has the ownership that a migration could not follow from a version which is gone already.
+	ofOwners objectsByProblem
 	// hidden is a version with fields that a migration would refuse to drop, since it can neither see nor save them.
 	hidden string
 	// complete means that every object was seen. If not, err says why.
@@ -54,6 +61,7 @@ func newInspection(f facts, now time.Time, webhookOf func(*crd.Definition) conve
 		change: change, live: newRelease(change.Live, nil), next: newRelease(change.Next, webhookOf(change.Next)), now: now,
 		countOnly: len(f.refusals) > 0 || len(change.Shared) == 0, trimmedBy: change.Live.TrimmedByOther(writer.FieldManager),
 		problems: objectsByProblem{}, ofMigration: objectsByProblem{}, ofRelabel: objectsByProblem{}, ofClients: objectsByProblem{},
+		ofDefaultRelabel: objectsByProblem{}, ofOwners: objectsByProblem{}, writers: objectsByProblem{},
 	}
 	if change.SameConversion() {
 		in.live = newRelease(change.Live, in.next.convert)
@@ -97,12 +105,15 @@ func (in *inspection) add(ctx context.Context, o object) {
 		in.rehearsal.add(ctx, name, t, o, forms)
 		in.wrongTypes.add(name, in.removal.wrongTypes(o))
 	}
+	in.ofOwners.add(name, in.live.lostOwnership(shown, func(version string) bool { return !in.live.Has(version) }))
+	in.writers.add(name, t.earlierWriters())
 	if in.countOnly {
 		return
 	}
 	in.ofClients.add(name, t.unservedManagers(in.now))
 	if len(in.change.Shared) < len(in.live.Spec.Versions) {
-		in.ofRelabel.add(name, t.orphanedByRelabel(o))
+		in.ofRelabel.add(name, t.orphanedByRelabel(o, func(string) bool { return true }))
+		in.ofDefaultRelabel.add(name, t.orphanedByRelabel(o, func(apiVersion string) bool { return in.live.MovesByDefault(apiVersion, true) }))
 	}
 	if in.needsWayBack() {
 		problems = append(problems, t.lostOnWayBack(o[in.next.Storage().Name], o[writtenBack])...)
@@ -118,7 +129,7 @@ func (in *inspection) add(ctx context.Context, o object) {
 	var ofMigration []problem
 	ifDoubted := map[string][]problem{}
 	for _, form := range forms {
-		if !form.certain && !in.live.ConvertsByWebhook() && !in.live.Serves(form.version) && in.live.compare(form.version, in.live.Storage().Name).mayDrop {
+		if in.live.hides(form) {
 			in.hidden = form.version
 		}
 		if ofMigration = append(ofMigration, t.migrate(ctx, form)...); form.doubted {
@@ -128,12 +139,23 @@ func (in *inspection) add(ctx context.Context, o object) {
 		}
 	}
 	for version, found := range ifDoubted {
-		if slices.ContainsFunc(found, func(p problem) bool { return p.verdict != Fine && !slices.Contains(problems, p) }) {
+		if slices.ContainsFunc(found, func(p problem) bool { return p.verdict != verdict.Fine && !slices.Contains(problems, p) }) {
 			problems = append(problems, in.doubt(version))
 		}
 	}
 	in.problems.add(name, problems)
 	in.ofMigration.add(name, ofMigration)
+}
+
+// hides reports whether a migration would refuse an object in this form, for want of seeing what it loses.
+func (r release) hides(form storedForm) bool {
+	if form.certain || r.Serves(form.version) {
+		return false
+	}
+	if r.ConvertsByWebhook() {
+		return !form.doubted
+	}
+	return r.compare(form.version, r.Storage().Name).mayDrop
 }
 
 func (in *inspection) doubt(version string) problem {
@@ -142,7 +164,7 @@ func (in *inspection) doubt(version string) problem {
 		cause = fmt.Sprintf("status.storedVersions was trimmed by %q, with no sign of a migration", in.trimmedBy)
 	}
 	return problem{
-		verdict: Unknown, reason: ReasonStoredVersionsInDoubt, migrate: true, remedy: remedyEtcd,
+		verdict: verdict.Unknown, reason: ReasonStoredVersionsInDoubt, migrate: true, remedy: remedyEtcd,
 		message: fmt.Sprintf("%s. Objects that are still stored in %s would be harmed", cause, version),
 	}
 }

@@ -10,13 +10,14 @@ import (
 	"github.com/svm-controller/svm-controller/internal/crd"
 	"github.com/svm-controller/svm-controller/internal/manifests"
 	"github.com/svm-controller/svm-controller/internal/references"
+	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
 // facts are all that was gathered about one CRD.
 type facts struct {
 	manifest manifests.CRD
-	// live is nil if the CRD is not installed.
-	live *CRD
+	// installed is the CRD as the cluster has it, and live is that without our guards. Both are nil if it is not there.
+	installed, live *CRD
 	// begun means that an upgrade has changed it already.
 	begun bool
 	// refusals come from the API server's validation.
@@ -31,9 +32,9 @@ type facts struct {
 
 // judge is a pure function. The verdict is Fine only if the CRD is new, or every object was seen.
 func judge(f facts) Report {
-	report := Report{Name: f.manifest.Name, Source: f.manifest.Source, Installed: f.live != nil, Verdict: Unknown, Plan: plan(f)}
+	report := Report{Name: f.manifest.Name, Source: f.manifest.Source, Installed: f.live != nil, Verdict: verdict.Unknown, Plan: plan(f)}
 	if f.live == nil || f.objects != nil && f.objects.complete {
-		report.Verdict = Fine
+		report.Verdict = verdict.Fine
 	}
 	problems := f.problems()
 	if in := f.objects; in != nil {
@@ -42,9 +43,10 @@ func judge(f facts) Report {
 			maps.Copy(problems, in.ofRelabel)
 		}
 		if in.advisesRelabel() || slices.ContainsFunc(problems.sorted(), func(p problem) bool { return p.migrate }) {
+			maps.Copy(problems, in.ofDefaultRelabel)
 			report.Command, report.Remedies = in.migration()
 		}
-		if report.Command != "" {
+		if report.Command != nil {
 			maps.Copy(problems, in.ofMigration)
 		}
 		problems.addAll(f.users())
@@ -53,16 +55,31 @@ func judge(f facts) Report {
 		}
 	}
 	for _, p := range problems.sorted() {
-		report.Verdict = Worse(report.Verdict, p.verdict)
-		report.Findings = append(report.Findings, Finding{Verdict: p.verdict, Reason: p.reason, Message: p.message, Objects: problems[p].count, Examples: problems[p].names})
-		if p.remedy != "" && !slices.Contains(report.Remedies, p.remedy) {
-			report.Remedies = append(report.Remedies, p.remedy)
+		report.Verdict = verdict.Worse(report.Verdict, p.verdict)
+		finding := p.finding(problems[p])
+		if p.onlyForApply {
+			finding.Remedy.Command = webhookRemoval(report.Name)
+		}
+		report.Findings = append(report.Findings, finding)
+		if remedy := p.remedyInCheck(); remedy != "" && !slices.Contains(report.Remedies, remedy) {
+			report.Remedies = append(report.Remedies, remedy)
 		}
 	}
 	return report
 }
 
-// users returns what else names a departing version. Nothing of it stands in the way of a plan.
+// remedyInCheck names --allow-unsafe only where the harm is a matter of judgement, and never beside a certain loss.
+func (p problem) remedyInCheck() string {
+	switch {
+	case p.remedy == "":
+		return ""
+	case p.reason == ReasonClientsInUse, p.reason == ReasonNotSeen, p.reason == ReasonWebhookNotTried:
+		return p.remedy + ". " + FlagAllowUnsafe + " goes on without."
+	}
+	return p.remedy + "."
+}
+
+// users returns what else names a departing version.
 func (f facts) users() objectsByProblem {
 	if f.scan == nil {
 		return nil
@@ -78,9 +95,9 @@ func (f facts) users() objectsByProblem {
 // bridged notes that there is a way, although the CRDs share no version.
 func (o objectsByProblem) bridged() {
 	for p, objects := range o {
-		if p.reason == ReasonNoSharedVersion && p.verdict == Incompatible {
+		if p.reason == ReasonNoSharedVersion && p.verdict == verdict.Incompatible {
 			delete(o, p)
-			p.verdict = Blocked
+			p.verdict = verdict.Blocked
 			o[p] = objects
 		}
 	}
@@ -89,10 +106,12 @@ func (o objectsByProblem) bridged() {
 func (f facts) problems() objectsByProblem {
 	problems, ofCRD := objectsByProblem{}, slices.Clone(f.refusals)
 	for _, unknown := range f.manifest.UnknownFields {
-		ofCRD = append(ofCRD, problem{verdict: Unsafe, reason: ReasonInvalidCRD, message: unknown + ": kubectl's apply is refused for it, and other clients drop it"})
+		ofCRD = append(ofCRD, problem{verdict: verdict.Unsafe, reason: ReasonInvalidCRD, message: unknown + ": kubectl's apply is refused for it, and other clients drop it"})
 	}
 	if f.live == nil {
 		ofCRD = append(ofCRD, unusableCABundle(crd.From(f.manifest.CustomResourceDefinition))...)
+	} else if f.live.DeletionTimestamp != nil {
+		ofCRD = append(ofCRD, releaseOntoDeletion())
 	}
 	var all affected
 	if in := f.objects; in != nil {
@@ -109,7 +128,7 @@ func (f facts) problems() objectsByProblem {
 	}
 	for _, p := range ofCRD {
 		problems[p] = affected{}
-		if p.verdict == Incompatible {
+		if p.verdict == verdict.Incompatible {
 			problems[p] = all
 		}
 	}
@@ -122,41 +141,46 @@ func judgeVersions(c crd.Comparison) []problem {
 	switch {
 	case len(c.Shared) == 0:
 		return []problem{{
-			verdict: Incompatible, reason: ReasonNoSharedVersion,
+			verdict: verdict.Incompatible, reason: ReasonNoSharedVersion,
 			message: fmt.Sprintf("the cluster stores %s and the new CRD has only %s, so it cannot be applied as it is", removed, strings.Join(c.Next.VersionNames(), ", ")),
 		}}
 	case c.StorageRemoved:
 		return []problem{{
-			verdict: Blocked, reason: ReasonStorageVersionRemoved, message: c.Live.Storage().Name + " is removed, but is still the storage version",
+			verdict: verdict.Blocked, reason: ReasonStorageVersionRemoved, message: c.Live.Storage().Name + " is removed, but is still the storage version",
 		}}
 	case len(c.RemovedStored) > 0:
-		return []problem{{verdict: Blocked, reason: ReasonStoredVersionRemoved, migrate: true, message: fmt.Sprintf("the new CRD drops %s, which status.storedVersions still lists", removed)}}
+		return []problem{{verdict: verdict.Blocked, reason: ReasonStoredVersionRemoved, migrate: true, message: fmt.Sprintf("the new CRD drops %s, which status.storedVersions still lists", removed)}}
 	}
 	return nil
 }
 
 func unread(err error) problem {
-	p := problem{verdict: Unknown, reason: ReasonNotChecked, message: "the objects could not be checked: " + apierror.Message(err)}
-	if lostVersion(err) != "" || noConnection.MatchString(err.Error()) {
-		p.remedy = "kubectl svm status names the cause, and kubectl svm repair mends it."
+	p := problem{verdict: verdict.Unknown, reason: ReasonNotChecked, message: "the objects could not be checked: " + apierror.Message(err)}
+	if lostVersion(err) != "" || isWebhookGone(err) {
+		p.remedy = "kubectl svm status names the cause, and kubectl svm repair mends it"
 	}
 	return p
 }
 
-// migration returns the command that migrates, or else what must come first.
-func (in *inspection) migration() (command string, remedies []string) {
+// migration returns the arguments of the command that migrates, or else what must come first.
+func (in *inspection) migration() (command, remedies []string) {
 	live := in.change.Live
 	switch {
 	case in.change.StorageRemoved: // It would write the very version that goes.
-		return "", nil
+		return nil, nil
+	case live.Metadata.DeletionTimestamp != nil, len(in.ofDefaultRelabel) > 0: // Those have remedies of their own.
+		return nil, nil
 	case !live.Storage().Served:
-		return "", []string{fmt.Sprintf("A migration is needed, and writes through the storage version. First serve %s, and then check again.", live.Storage().Name)}
+		return nil, []string{fmt.Sprintf("A migration is needed, and writes through the storage version. First serve %s, and then check again.", live.Storage().Name)}
 	case in.hidden != "":
-		return "", []string{fmt.Sprintf("A migration is needed, and could not save the fields that only %s has. First serve %[1]s, or add --etcd-servers, and then check again.", in.hidden)}
+		return nil, []string{fmt.Sprintf("A migration is needed, and could not see the fields that only %s has. First serve %[1]s, or add --etcd-servers, and then check again.", in.hidden)}
 	}
-	command = "kubectl svm migrate " + live.Metadata.Name
+	command = []string{"migrate", live.Metadata.Name}
 	if in.advisesRelabel() {
-		command += " --managed-fields=Relabel"
+		command = append(command, "--managed-fields=Relabel")
+	}
+	if slices.ContainsFunc(in.ofMigration.sorted(), func(p problem) bool { return p.reason == ReasonPruned && !p.guessed }) {
+		command = append(command, "--dry-run", "--pruning=Allow") // A loss is never the first advice.
 	}
 	return command, nil
 }

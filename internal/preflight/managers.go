@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/svm-controller/svm-controller/internal/crd"
+	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
 // departingManagers finds the managedFields entries whose version the next CRD lacks, and whether a migration must be told to move them.
@@ -18,29 +19,29 @@ func (t trial) departingManagers() (problems []problem, needsRelabel bool) {
 	for _, manager := range crd.ManagersOutside(t.shown.GetManagedFields(), t.next.VersionNames()...) {
 		moves := t.live.MovesByDefault(t.live.Spec.Group+"/"+manager.Version, true)
 		needsRelabel = needsRelabel || !moves
-		problems = append(problems, problem{verdict: Blocked, reason: ReasonManagedFields, migrate: moves, message: fmt.Sprintf(
+		problems = append(problems, problem{verdict: verdict.Blocked, reason: ReasonManagedFields, migrate: moves, message: fmt.Sprintf(
 			"managedFields of %q name %s: without that version, server-side applies fail and other writes erase all field owners", manager.Name, manager.Version)})
 	}
 	return problems, needsRelabel
 }
 
 // orphanedByRelabel finds the entries that own fields which a migration could not follow through the conversion webhook.
-func (t trial) orphanedByRelabel(o object) (problems []problem) {
+func (t trial) orphanedByRelabel(o object, moves func(apiVersion string) bool) (problems []problem) {
 	storage := t.live.ReadVersion()
 	for _, entry := range t.shown.GetManagedFields() {
 		manager := crd.ManagerOf(entry)
-		if !t.live.ConvertsByWebhook() || !t.live.Has(manager.Version) || t.live.compare(manager.Version, storage).same {
+		if !moves(entry.APIVersion) || !t.live.ConvertsByWebhook() || !t.live.Has(manager.Version) || t.live.compare(manager.Version, storage).same {
 			continue
 		}
 		if _, lost, err := crd.ConvertOwnership(entry.FieldsV1, asJSON(o[manager.Version]), asJSON(t.shown)); err == nil && len(lost) == 0 {
 			continue
 		}
 		p := problem{
-			verdict: Blocked, reason: ReasonManagedFields, remedy: fmt.Sprintf("Have %q apply its objects in %s, and then check again.", manager.Name, storage),
+			verdict: verdict.Blocked, reason: ReasonManagedFields, remedy: fmt.Sprintf("Have %q apply its objects in %s, and then check again", manager.Name, storage),
 			message: fmt.Sprintf("a relabel would leave fields of %q without their owner, since they cannot be followed from %s to %s", manager.Name, manager.Version, storage),
 		}
 		if !t.live.Serves(manager.Version) {
-			p.remedy = fmt.Sprintf("Serve %s, which shows where the conversion webhook moves its fields, and then check again.", manager.Version)
+			p.remedy = fmt.Sprintf("Serve %s, which shows where the conversion webhook moves its fields, and then check again", manager.Version)
 		}
 		problems = append(problems, p)
 	}
@@ -93,10 +94,10 @@ func (t trial) failingApplies(ctx context.Context, stored *unstructured.Unstruct
 }
 
 func failingApply(version string, manager crd.Manager, misfits []string, inUse bool) problem {
-	p := problem{verdict: Fine, reason: ReasonManagedFields, message: fmt.Sprintf(
+	p := problem{verdict: verdict.Fine, reason: ReasonManagedFields, message: fmt.Sprintf(
 		"server-side applies through %s would fail while managedFields of %q name %s, whose schema does not fit %s", version, manager.Name, manager.Version, strings.Join(misfits, ", "))}
 	if inUse {
-		p.verdict = Unsafe
+		p.verdict = verdict.Unsafe
 	} else {
 		p.message += ". No manager uses " + version + " yet"
 	}

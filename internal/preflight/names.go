@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/svm-controller/svm-controller/internal/apierror"
 )
 
 // NoSuchCRDError says that a name fits no CRD, or several.
@@ -45,5 +47,5 @@ func (c *Cluster) Resolve(ctx context.Context, typed []string) (names []string, 
 
 // CRD reads one whole.
 func (c *Cluster) CRD(ctx context.Context, name string) (*CRD, error) {
-	return c.crds.Get(ctx, name, metav1.GetOptions{})
+	return apierror.Retried(ctx, func() (*CRD, error) { return c.crds.Get(ctx, name, metav1.GetOptions{}) })
 }

@@ -21,6 +21,7 @@ import (
 	kubejson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/svm-controller/svm-controller/internal/apierror"
 	"github.com/svm-controller/svm-controller/internal/crd"
 	"github.com/svm-controller/svm-controller/internal/storage"
 )
@@ -53,7 +54,9 @@ func (c *Cluster) sources(live *crd.Definition, etcd *storage.Etcd) map[string]s
 			},
 			get: func(ctx context.Context, name cache.ObjectName) (*unstructured.Unstructured, error) {
 				only := fields.OneTermEqualSelector(metav1.ObjectNameField, name.Name).String() // This needs no permission to get.
-				list, err := client.Namespace(name.Namespace).List(ctx, metav1.ListOptions{FieldSelector: only})
+				list, err := apierror.Retried(ctx, func() (*unstructured.UnstructuredList, error) {
+					return client.Namespace(name.Namespace).List(ctx, metav1.ListOptions{FieldSelector: only})
+				})
 				if err != nil || len(list.Items) == 0 {
 					return nil, err
 				}
@@ -145,6 +148,11 @@ func (s source) items(ctx context.Context) iter.Seq2[*unstructured.Unstructured,
 			yield(nil, err)
 		}
 	}
+}
+
+// readWhole is readObjects for a verdict, which must not rest on a list that hides an object.
+func (c *Cluster) readWhole(ctx context.Context, d *crd.Definition, sources map[string]source, visit func(object)) error {
+	return readObjects(ctx, sources, visit)
 }
 
 // readObjects visits every object. It reads the sources side by side, and since they list in one order, holds few objects at once.

@@ -1,12 +1,15 @@
 package preflight
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"reflect"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/svm-controller/svm-controller/internal/backup"
@@ -14,11 +17,21 @@ import (
 	"github.com/svm-controller/svm-controller/internal/storage"
 )
 
+// Save keeps an original. It is called concurrently.
+type Save func(context.Context, backup.Original) error
+
+// savesAtOnce is high because each waits for the disk.
+const savesAtOnce = 16
+
+func original(resource schema.GroupResource, item *unstructured.Unstructured) backup.Original {
+	return backup.Original{Resource: resource.WithVersion(versionOf(item)), Name: cache.MetaObjectToName(item).AsNamespacedName(), JSON: asJSON(item)}
+}
+
 // SaveObjects saves each object of a CRD as its ReadVersion shows it, and in every other form that shows something else. etcd may be nil.
-func (c *Cluster) SaveObjects(ctx context.Context, live *CRD, etcd *storage.Etcd, save func(context.Context, backup.Original) error) error {
+func (c *Cluster) SaveObjects(ctx context.Context, live *CRD, etcd *storage.Etcd, save Save) error {
 	d := crd.From(live)
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(16) // Each waits for the disk.
+	group.SetLimit(savesAtOnce)
 	err := readObjects(ctx, c.sources(d, etcd), func(o object) {
 		shown := o[d.ReadVersion()]
 		for _, key := range slices.Sorted(maps.Keys(o)) {
@@ -26,32 +39,19 @@ func (c *Cluster) SaveObjects(ctx context.Context, live *CRD, etcd *storage.Etcd
 			if versionOf(item) == "" || item != shown && reflect.DeepEqual(body(item), body(shown)) {
 				continue
 			}
-			group.Go(func() error {
-				return save(ctx, backup.Original{Resource: d.Resource(versionOf(item)), Name: cache.MetaObjectToName(item).AsNamespacedName(), JSON: asJSON(item)})
-			})
+			group.Go(func() error { return save(ctx, original(d.Resource("").GroupResource(), item)) })
 		}
 	})
-	if failure := group.Wait(); failure != nil {
-		return failure
-	}
-	return err
+	return cmp.Or(group.Wait(), err)
 }
 
-// MigrationLosses names the fields that a migration under a CRD would drop, and those that it may: only its webhook can tell.
-func (c *Cluster) MigrationLosses(ctx context.Context, live *CRD, etcd *storage.Etcd) (certain, possible []string, _ error) {
-	d, problems := newRelease(crd.WithSchemas(live), nil), objectsByProblem{}
-	err := readObjects(ctx, c.sources(d.Definition, etcd), func(o object) {
-		var found []problem
-		for _, form := range storedForms(d, o, true) {
-			if form.content != nil {
-				lost, _ := d.replaying(o).lost(ctx, form.content, d.Storage().Name) // The migration refuses what it cannot see.
-				for _, name := range lost.names() {
-					found = append(found, lossInMigration(name, d.Storage().Name, d.ConvertsByWebhook()))
-				}
-			}
-		}
-		problems.add(cache.MetaObjectToName(o[d.ReadVersion()]).String(), found)
+// SaveReadable is SaveObjects for a CRD whose lists fail. The plan has named what this cannot reach.
+func (c *Cluster) SaveReadable(ctx context.Context, live *CRD, etcd *storage.Etcd, save Save) error {
+	d := crd.From(live)
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(savesAtOnce)
+	_, err := c.salvage(ctx, d, etcd, func(item *unstructured.Unstructured) {
+		group.Go(func() error { return save(ctx, original(d.Resource("").GroupResource(), item)) })
 	})
-	possible, certain = sortOut(problems)
-	return certain, possible, err
+	return cmp.Or(group.Wait(), err)
 }

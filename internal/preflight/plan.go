@@ -12,6 +12,7 @@ import (
 	"github.com/svm-controller/svm-controller/internal/crd"
 	"github.com/svm-controller/svm-controller/internal/references"
 	"github.com/svm-controller/svm-controller/internal/safetext"
+	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
 // Action is what a Step does. The words are part of the plugin's output.
@@ -32,19 +33,23 @@ type Plan struct {
 	Live  *CRD
 	Name  string
 	Steps []Step
-	// Obstacles say why it must not be carried out.
-	Obstacles []string
-	// Caveat says what it cannot make sure of.
-	Caveat string
-	// Unreadable means that the objects cannot be read, or saved, before the first step.
+	// Obstacles say why it must not be carried out. Nobody can allow them.
+	Obstacles []verdict.Finding
+	// Risks are the clients that it would cut off, and the users of a version that could not be seen.
+	Risks []verdict.Finding
+	// Notes are for whoever reads the plan, and stop nothing.
+	Notes []verdict.Finding
+	// Unreadable means that the objects cannot be listed before the first step.
 	Unreadable bool
+	// DropsWebhook means that objects are converted without their webhook, so that nothing shows them to be unharmed.
+	DropsWebhook bool
 }
 
 // Step is one change.
 type Step struct {
 	Action  Action
 	Changes string
-	Loses   []string
+	Loses   []verdict.Finding
 	// Stage orders the steps of several CRDs: those of one stage are taken together, and then the cluster is looked at again.
 	Stage int
 	// CRD is what ApplyBridge and Apply write.
@@ -59,12 +64,23 @@ type Step struct {
 const LastStage = 3
 
 // Losses returns what the steps lose.
-func (p Plan) Losses() (losses []string) {
+func (p Plan) Losses() (losses []verdict.Finding) {
 	for _, step := range p.Steps {
 		losses = append(losses, step.Loses...)
 	}
 	return losses
 }
+
+// Findings returns all that the gate must pass.
+func (p Plan) Findings() []verdict.Finding { return slices.Concat(p.Obstacles, p.Losses(), p.Risks) }
+
+// Migrates reports whether any step writes every object.
+func (p Plan) Migrates() bool {
+	return slices.ContainsFunc(p.Steps, func(s Step) bool { return s.Action == Migrate })
+}
+
+// MigratesNow reports whether a repair has come to its migration, with no further look before it.
+func (p Plan) MigratesNow() bool { return p.Migrates() && p.Steps[0].Stage == LastStage }
 
 func (p *Plan) add(stage int, step Step) {
 	step.Stage = stage
@@ -73,7 +89,7 @@ func (p *Plan) add(stage int, step Step) {
 
 // plan is a pure function, but for the webhooks that it hands on.
 func plan(f facts) Plan {
-	p, in := Plan{Live: f.live, Name: f.manifest.Name}, f.objects
+	p, in := Plan{Live: f.installed, Name: f.manifest.Name}, f.objects
 	release := asApplied(f.live, f.manifest.CustomResourceDefinition)
 	problems, over := f.problems(), []bridge(nil)
 	if f.needsBridge(problems) {
@@ -82,28 +98,33 @@ func plan(f facts) Plan {
 			delete(problems, found)
 		}
 		problems.addAll(in.rehearsal.problems)
+		problems.addAll(in.ofOwners)
 		over = in.rehearsal.bridges
 	}
-	var losses []string
+	var losses []verdict.Finding
 	if in != nil && len(in.wrongTypes) > 0 {
-		_, removed := sortOut(in.wrongTypes)
-		p.add(0, Step{Action: RemoveValues, Removal: in.removal, Changes: "Remove the values whose type has changed", Loses: removed})
+		p.add(0, Step{Action: RemoveValues, Removal: in.removal, Changes: "Remove the values whose type has changed", Loses: in.wrongTypes.findings()})
 		maps.DeleteFunc(problems, func(found problem, _ affected) bool { return in.wrongTypes.explains(found) })
 	}
-	p.Obstacles, losses = sortOut(problems)
+	p.Obstacles, losses = splitProblems(problems)
+	p.Risks, p.Notes = f.risks()
 
-	outdated, current, to := f.references, f.live, crd.From(release)
+	outdated, current, to := f.references, f.installed, crd.From(release)
 	if len(over) == 0 {
 		outdated.Records = withObjects(outdated.Records)
 	}
 	for stage, b := range over {
 		storage := b.Storage().Name
-		if !sameCRD(current, b.CRD) {
-			p.add(stage, Step{Action: ApplyBridge, CRD: b.CRD, Changes: fmt.Sprintf("Apply a bridge CRD that serves %s and stores %s", strings.Join(b.ServedVersions(), ", "), storage)})
+		next := b.CRD
+		if f.begun || !sameCRD(current, next) { // A CRD that serves as its own bridge is left as it is.
+			next = guarded(next, release)
+		}
+		if !sameCRD(current, next) {
+			p.add(stage, Step{Action: ApplyBridge, CRD: next, Changes: fmt.Sprintf("Apply a bridge CRD that serves %s and stores %s", strings.Join(b.ServedVersions(), ", "), storage)})
 		}
 		p.add(stage, migration(in.objects.count, storage, in.departingManagers))
 		outdated = p.addMove(stage, outdated, release, storage, b.release)
-		current = b.CRD
+		current = next
 	}
 	if len(over) == 0 && in != nil && in.live.Serves(clientVersion(to)) {
 		outdated = p.addMove(0, outdated, release, clientVersion(to), in.live)
@@ -133,26 +154,39 @@ func (f facts) needsBridge(problems objectsByProblem) bool {
 	}
 	webhookStillNeeded := in.change.WebhookRemoved && in.objects.count > 0 && in.live.Storage().Name != in.next.Storage().Name
 	return webhookStillNeeded || slices.ContainsFunc(problems.sorted(), func(p problem) bool {
-		return p.migrate || p.verdict == Blocked || p.reason == ReasonNoSharedVersion
+		return p.migrate || p.verdict == verdict.Blocked && !p.unmendable || p.reason == ReasonNoSharedVersion
 	})
 }
 
-// sortOut tells what the user may accept from what no upgrade does. The rest is what the steps mend.
-func sortOut(problems objectsByProblem) (obstacles, losses []string) {
+// splitProblems separates blockers from losses that the user may allow. The rest is what the steps mend.
+func splitProblems(problems objectsByProblem) (obstacles, losses []verdict.Finding) {
 	for _, p := range problems.sorted() {
-		text := p.message
-		if objects := problems[p]; objects.count > 0 {
-			text += fmt.Sprintf(" (%s)", safetext.List(objects.names, objects.count, 3))
-		}
+		finding := p.finding(problems[p])
 		switch {
-		case p.verdict == Fine, p.verdict == Blocked, p.reason == ReasonNoSharedVersion, p.onlyForApply:
-		case p.verdict == Unsafe && (p.reason == ReasonInvalid || p.reason == ReasonPruned && p.message != servesNothing):
-			losses = append(losses, text)
+		case p.unmendable:
+			obstacles = append(obstacles, finding)
+		case p.verdict == verdict.Fine, p.verdict == verdict.Blocked, p.reason == ReasonNoSharedVersion, p.onlyForApply:
+		case finding.Remedy.Override.Flag == FlagAllowFieldLoss:
+			losses = append(losses, finding)
 		default:
-			obstacles = append(obstacles, text)
+			obstacles = append(obstacles, finding)
 		}
 	}
 	return obstacles, losses
+}
+
+// risks returns the users of a departing version that no step mends. A manager that has only written earlier is a note.
+func (f facts) risks() (risks, notes []verdict.Finding) {
+	if f.objects == nil {
+		return nil, nil
+	}
+	users := f.users()
+	for _, p := range users.sorted() {
+		if p.verdict != verdict.Fine && p.verdict != verdict.Blocked && !p.past {
+			risks = append(risks, p.finding(users[p]))
+		}
+	}
+	return risks, f.objects.writers.findings()
 }
 
 func migration(objects int, storage string, relabel bool) Step {
@@ -186,7 +220,13 @@ func (p *Plan) addMove(stage int, outdated references.To, release *CRD, version 
 		step.Move = references.Move{To: moved, Release: release, Version: version, Convert: under.manifestIn(version)}
 		for _, from := range versionsOf(moved.Records) {
 			if under.needsWebhook(from, version) && under.convert == nil {
-				step.Loses = append(step.Loses, fmt.Sprintf("Helm's records keep the fields of %s, which a rollback would apply to %s, unless the conversion webhook can be called", from, version))
+				unconverted := problem{
+					verdict: verdict.Unsafe,
+					reason:  ReasonPruned,
+					message: fmt.Sprintf("Helm's records keep the fields of %s, which a rollback would apply to %s, unless the conversion webhook can be called", from, version),
+					remedy:  "Run this where that webhook can be reached",
+				}
+				step.Loses = append(step.Loses, unconverted.finding(affected{}))
 			}
 		}
 		p.add(stage, step)

@@ -13,6 +13,7 @@ import (
 	"github.com/svm-controller/svm-controller/internal/apiservers"
 	"github.com/svm-controller/svm-controller/internal/crd"
 	"github.com/svm-controller/svm-controller/internal/references"
+	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
 // outline gives each step's action, with the versions of its CRD: * is stored, - is not served, and ! marks a loss.
@@ -30,6 +31,9 @@ func outline(p Plan) string {
 			}
 			if crd.From(step.CRD).ConvertsByWebhook() {
 				versions = append(versions, "webhook")
+			}
+			if IsFrozen(step.CRD) {
+				versions = append(versions, "frozen")
 			}
 			word += "(" + strings.Join(versions, " ") + ")"
 		}
@@ -75,17 +79,17 @@ func TestPlanRepair(t *testing.T) {
 	}{
 		"healthy":                     {live: "v1 v2:storage", managers: "helm@v1"},
 		"not yet migrated":            {live: "v1:stored v2:storage", inEtcd: sets.New("v1")},
-		"a lost version":              {live: "v2:storage=a", lost: "v1", want: "ApplyBridge(v2* v1) Migrate Apply(v2*)"},
-		"two, seen in etcd":           {live: "v3:storage=a", inEtcd: sets.New("v1", "v2"), want: "ApplyBridge(v3* v1 v2) Migrate Apply(v3*)"},
-		"with its webhook":            {live: "v2:storage=x", older: "v1=a v2:storage=x webhook", lost: "v1", want: "ApplyBridge(v2* v1 webhook) Migrate Apply(v2*)"},
-		"and the webhook's others":    {live: "v3:storage=x", older: "v1=a v2=b v3:storage=x webhook", lost: "v2", want: "ApplyBridge(v3* v2 v1 webhook) Migrate Apply(v3*)"},
+		"a lost version":              {live: "v2:storage=a", lost: "v1", want: "ApplyBridge(v2* v1 frozen) ApplyBridge(v2* v1) Migrate Apply(v2*)"},
+		"two, seen in etcd":           {live: "v3:storage=a", inEtcd: sets.New("v1", "v2"), want: "ApplyBridge(v3* v1 v2 frozen) ApplyBridge(v3* v1 v2) Migrate Apply(v3*)"},
+		"with its webhook":            {live: "v2:storage=x", older: "v1=a v2:storage=x webhook", lost: "v1", want: "ApplyBridge(v2* v1 webhook frozen) ApplyBridge(v2* v1 webhook) Migrate Apply(v2*)"},
+		"and the webhook's others":    {live: "v3:storage=x", older: "v1=a v2=b v3:storage=x webhook", lost: "v2", want: "ApplyBridge(v3* v2 v1 webhook frozen) ApplyBridge(v3* v2 v1 webhook) Migrate Apply(v3*)"},
 		"a list that lies":            {live: "v1 v2:storage", inEtcd: sets.New("v1"), want: "Migrate"},
 		"one that may":                {live: "v1 v2:storage trimmed", want: "Migrate"},
 		"one that etcd bears out":     {live: "v1 v2:storage trimmed", inEtcd: sets.New("v2")},
 		"a manager of a gone version": {live: "v2:storage", managers: "helm@v1", want: "Migrate"},
 		"a needless webhook":          {live: "v1=a v2:storage=a webhook", webhookGone: true, want: "Apply(v1 v2*)"},
-		"a webhook that clients need": {live: "v1=a v2:storage=x webhook", webhookGone: true, want: "ApplyBridge(v1 v2*) Migrate Apply(v1- v2*)"},
-		"one that objects need":       {live: "v1:stored=a v2:storage=x webhook", webhookGone: true, want: "ApplyBridge!(v1 v2*) Migrate Apply(v1- v2*)"},
+		"a webhook that clients need": {live: "v1=a v2:storage=x webhook", webhookGone: true, want: "ApplyBridge(v1 v2* frozen) ApplyBridge(v1 v2*) Migrate Apply(v1- v2*)"},
+		"one that objects need":       {live: "v1:stored=a v2:storage=x webhook", webhookGone: true, want: "ApplyBridge!(v1 v2* frozen) ApplyBridge(v1 v2*) Migrate Apply(v1- v2*)"},
 	} {
 		managers := objectsByManager{}
 		managers.add(managedBy(c.managers))
@@ -94,27 +98,8 @@ func TestPlanRepair(t *testing.T) {
 		if d.LostVersion = c.lost; c.older != "" {
 			older = defineCRD(c.older)
 		}
-		if got := outline(PlanRepair(d, defineCRD(c.live), older)); got != c.want {
+		if got := outline(newRepair(d, defineCRD(c.live), older).plan()); got != c.want {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)
-		}
-	}
-}
-
-func TestARepairSaysWhenItCannotFollowRenamedFields(t *testing.T) {
-	const live = "v2:storage=x"
-	for name, c := range map[string]struct {
-		older *CRD
-		want  bool
-	}{
-		"no older release":      {nil, true},
-		"one without a webhook": {defineCRD("v1=x v2:storage=x"), false},
-		"its webhook is used":   {defineCRD("v1=a v2:storage=x webhook"), false},
-		"its webhook is not":    {defineCRD("v0=a v1=x v2:storage=x webhook"), true},
-	} {
-		d := Diagnosis{Stored: judgeStored(define(live), 1, nil)}
-		d.LostVersion = "v1"
-		if got := PlanRepair(d, defineCRD(live), c.older).Caveat; (got != "") != c.want {
-			t.Errorf("%s: got %q", name, got)
 		}
 	}
 }
@@ -122,7 +107,7 @@ func TestARepairSaysWhenItCannotFollowRenamedFields(t *testing.T) {
 func TestARepairFromANewerReleaseIsLeftAlone(t *testing.T) {
 	live := defineCRD("v1 v2:storage")
 	live.Annotations = map[string]string{repairAnnotation: `{"format":2}`}
-	if got := outline(PlanRepair(Diagnosis{Stored: judgeStored(crd.From(live), 0, nil)}, live, nil)); got != "stops" {
+	if got := outline(newRepair(Diagnosis{Stored: judgeStored(crd.From(live), 0, nil)}, live, nil).plan()); got != "stops" {
 		t.Error(got)
 	}
 }
@@ -132,19 +117,19 @@ func TestJudgeTraffic(t *testing.T) {
 	for name, c := range map[string]struct {
 		departs       string
 		before, after calls
-		want          Verdict
+		want          verdict.Verdict
 	}{
 		"never called":               {"v1", calls{}, calls{}, ""},
-		"called once":                {"v1", calls{Others: 9}, calls{Others: 9}, Fine},
-		"called now":                 {"v1", calls{Others: 9}, calls{Others: 10}, Unsafe},
-		"listed now":                 {"v1", calls{}, calls{Lists: 1}, Unsafe},
-		"watched":                    {"v1", calls{Watches: 1}, calls{Watches: 1}, Unsafe},
+		"called once":                {"v1", calls{Others: 9}, calls{Others: 9}, verdict.Fine},
+		"called now":                 {"v1", calls{Others: 9}, calls{Others: 10}, verdict.Unsafe},
+		"listed now":                 {"v1", calls{}, calls{Lists: 1}, verdict.Unsafe},
+		"watched":                    {"v1", calls{Watches: 1}, calls{Watches: 1}, verdict.Unsafe},
 		"watched, being the default": {"v2", calls{Watches: 1}, calls{Watches: 1, Lists: 1}, ""},
 	} {
 		change := crd.Compare(define("v1 v2:storage"), define(map[string]string{"v1": "v2:storage", "v2": "v1:storage"}[c.departs]))
 		resource := change.Live.Resource(c.departs)
 		type byResource = map[schema.GroupVersionResource]calls
-		var got Verdict
+		var got verdict.Verdict
 		for _, p := range judgeTraffic(change, traffic{before: byResource{resource: c.before}, after: byResource{resource: c.after}}) {
 			got = cmp.Or(got, p.verdict)
 		}

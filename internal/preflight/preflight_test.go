@@ -14,11 +14,11 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/yaml"
 
 	"github.com/svm-controller/svm-controller/internal/crd"
 	"github.com/svm-controller/svm-controller/internal/manifests"
+	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
 func must[T any](value T, err error) T {
@@ -111,6 +111,7 @@ func renaming(_ context.Context, item *unstructured.Unstructured, version string
 
 func TestJudge(t *testing.T) {
 	const migrate, relabel = " | migrate", " | migrate --managed-fields=Relabel"
+	const lossy = " | migrate --dry-run --pruning=Allow"
 	// The object is stored as in "v1=ab". with has "etcd", "call", "cut", or for a dry run "read-only" or "one-way".
 	for name, c := range map[string]struct{ live, next, object, managers, with, want string }{
 		"a new storage version":         {"v1:storage=a", "v1=a v2:storage=ab", "v1=a", "helm@v1", "", "Fine:"},
@@ -128,9 +129,9 @@ func TestJudge(t *testing.T) {
 		"nothing is served":             {"v1:storage=a", "v1:storage,unserved=a", "v1=a", "", "", "Unsafe: Pruned"},
 
 		"a stored version goes":    {"v1:stored=a v2:storage=a", "v2:storage=a", "v1=a", "helm@v1", "", "Blocked: StoredVersionRemoved ManagedFields" + migrate},
-		"the migration drops":      {"v1:stored=ab v2:storage=a", "v2:storage=a", "v1=ab", "", "", "Blocked: StoredVersionRemoved Pruned(b)" + migrate},
+		"the migration drops":      {"v1:stored=ab v2:storage=a", "v2:storage=a", "v1=ab", "", "", "Blocked: StoredVersionRemoved Pruned(b)" + lossy},
 		"it would drop unseen":     {"v1:stored,unserved=ab v2:storage=a", "v2:storage=a", "v1=ab", "", "", "Blocked: StoredVersionRemoved"},
-		"unless etcd is read":      {"v1:stored,unserved=ab v2:storage=a", "v2:storage=a", "v1=ab", "", "etcd", "Blocked: StoredVersionRemoved Pruned(b)" + migrate},
+		"unless etcd is read":      {"v1:stored,unserved=ab v2:storage=a", "v2:storage=a", "v1=ab", "", "etcd", "Blocked: StoredVersionRemoved Pruned(b)" + lossy},
 		"the storage version goes": {"v1:storage=a v2=a", "v2:storage=a", "v1=a", "helm@v1", "", "Blocked: StorageVersionRemoved ManagedFields"},
 		"no version is shared":     {"v1:storage=a", "v2:storage=a", "v1=a", "helm@v1", "", "Blocked: NoSharedVersion"},
 		"and a webhook is needed":  {"v1:storage=a", "v2:storage=x v3=x webhook", "v1=a", "", "", "Incompatible: NoSharedVersion"},
@@ -141,7 +142,7 @@ func TestJudge(t *testing.T) {
 		"trimmed by hand":              {"v1=a v2:storage=a trimmed", "v2:storage=a", "v1=a", "", "", "Unknown: StoredVersionsInDoubt" + migrate},
 		"trimmed, and nothing goes":    {"v1=a v2:storage=a trimmed", "v1=a v2:storage=ab", "v1=a", "", "", "Fine:"},
 		"trimmed too early":            {"v1=a v2:storage=a", "v2:storage=a", "v1=a", "", "etcd", "Blocked: StoredVersionRemoved" + migrate},
-		"the object belies the list":   {"v1=ab v2:storage=a", "v2:storage=a", "v1=ab", "", "", "Unknown: StoredVersionsInDoubt Pruned(b)" + migrate},
+		"the object belies the list":   {"v1=ab v2:storage=a", "v2:storage=a", "v1=ab", "", "", "Unknown: StoredVersionsInDoubt Pruned(b)" + lossy},
 
 		"the webhook goes as storage moves": {"v1:storage=a v2=x webhook", "v1=a v2:storage=x", "v1=a", "", "", "Unsafe: Pruned(a) Pruned(x)"},
 		"the webhook goes before v1":        {"v1=a v2:storage=x webhook", "v1=a v2:storage=x", "v2=x", "", "", "Unsafe: Pruned(a) Pruned(x)"},
@@ -175,7 +176,7 @@ func TestJudge(t *testing.T) {
 
 // gather returns the facts about one object.
 func gather(t *testing.T, live, next, stored, managers, with string) facts {
-	f := facts{live: defineCRD(live), manifest: manifests.CRD{CustomResourceDefinition: defineCRD(next)}}
+	f := facts{installed: defineCRD(live), live: defineCRD(live), manifest: manifests.CRD{CustomResourceDefinition: defineCRD(next)}}
 	f.objects = newInspection(f, time.Time{}, func(d *crd.Definition) converter {
 		if with == "call" && d.ConvertsByWebhook() {
 			return renaming
@@ -217,22 +218,22 @@ func serve(t *testing.T, live *crd.Definition, words, managers string, etcd bool
 func summarize(report Report) string {
 	words := []string{string(report.Verdict) + ":"}
 	for _, finding := range report.Findings {
-		word := finding.Reason
+		word := string(finding.Kind)
 		if _, field, found := strings.Cut(finding.Message, "spec."); found {
 			word += fmt.Sprintf("(%c)", field[0])
 		}
-		if finding.Verdict != Fine || word != ReasonNotChecked {
+		if finding.Verdict != verdict.Fine || finding.Kind != ReasonNotChecked {
 			words = append(words, word)
 		}
 	}
-	if flags, found := strings.CutPrefix(report.Command, "kubectl svm migrate widgets.example.com"); found {
-		words = append(words, "| migrate"+flags)
+	if report.Command != nil {
+		words = append(append(words, "| migrate"), report.Command[2:]...)
 	}
 	return strings.Join(slices.Compact(words), " ")
 }
 
 func TestAVerdictWithoutEvidenceIsUnknown(t *testing.T) {
-	if got := judge(facts{manifest: manifests.CRD{CustomResourceDefinition: defineCRD("v1:storage")}, live: defineCRD("v1:storage")}); got.Verdict != Unknown {
+	if got := judge(facts{manifest: manifests.CRD{CustomResourceDefinition: defineCRD("v1:storage")}, live: defineCRD("v1:storage")}); got.Verdict != verdict.Unknown {
 		t.Errorf("got %+v", got)
 	}
 }
@@ -255,7 +256,7 @@ func TestValidateCRD(t *testing.T) {
 		c.edit(next)
 		got := ""
 		for _, p := range validateCRD(t.Context(), next, defineCRD("v1:stored v2:storage webhook")) {
-			got += p.reason + " " + strings.TrimPrefix(p.message, "the API server would refuse it: ")
+			got += string(p.reason) + " " + strings.TrimPrefix(p.message, "the API server would refuse it: ")
 		}
 		if got != c.want {
 			t.Errorf("%s: got %q", name, got)
@@ -304,7 +305,11 @@ func TestRefusalsQuoteNoValue(t *testing.T) {
 		d := define("v1:storage")
 		d.Spec.Versions[0].Schema = &apiextensionsv1.JSONSchemaProps{}
 		must(0, yaml.Unmarshal([]byte("{type: object, properties: {spec: {type: object, x-kubernetes-preserve-unknown-fields: true, "+c.spec+"}}}"), d.Spec.Versions[0].Schema))
-		if got := strings.Join(sets.List(must(compile(d, "v1")).refusals(t.Context(), item)), "; "); got != c.want {
+		var texts []string
+		for reason := range must(compile(d, "v1")).refusals(t.Context(), item) {
+			texts = append(texts, reason.text)
+		}
+		if got := strings.Join(texts, "; "); got != c.want {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)
 		}
 	}

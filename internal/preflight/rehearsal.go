@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/svm-controller/svm-controller/internal/crd"
+	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
 // bridge is a CRD that is applied for the time of one migration.
@@ -78,10 +79,10 @@ func (r *rehearsal) follow(ctx context.Context, t trial, o object, form storedFo
 			problems = append(problems, lossInMigration(name, storage, under.replays))
 		}
 		for reason := range under.schemaRefusals(ctx, item).Difference(tolerated) {
-			problems = append(problems, problem{verdict: Unsafe, reason: ReasonInvalid, message: "would become invalid and can refuse writes: " + reason})
+			problems = append(problems, reason.problem())
 		}
 	}
-	if slices.ContainsFunc(problems, func(p problem) bool { return p.verdict == Unknown }) {
+	if slices.ContainsFunc(problems, func(p problem) bool { return p.verdict == verdict.Unknown }) {
 		return problems
 	}
 	item = r.relabelled(item.DeepCopy(), t.shown)
@@ -91,9 +92,9 @@ func (r *rehearsal) follow(ctx context.Context, t trial, o object, form storedFo
 
 func lossInMigration(name, storage string, guessed bool) problem {
 	if guessed {
-		return problem{verdict: Unknown, reason: ReasonWebhookNotTried, remedy: remedyWebhook, message: fmt.Sprintf("%s may be lost: its value is not found in %s", name, storage)}
+		return problem{verdict: verdict.Unknown, reason: ReasonWebhookNotTried, remedy: remedyWebhook, message: fmt.Sprintf("%s may be lost: its value is not found in %s", name, storage)}
 	}
-	return problem{verdict: Unsafe, reason: ReasonPruned, message: fmt.Sprintf("%s would be lost when it is stored as %s", name, storage)}
+	return problem{verdict: verdict.Unsafe, reason: ReasonPruned, message: fmt.Sprintf("%s would be lost when it is stored as %s", name, storage)}
 }
 
 // relabelled gives a migrated object the managedFields that the migration leaves.

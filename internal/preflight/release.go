@@ -164,10 +164,10 @@ func (r release) lostByAll(ctx context.Context, stored *unstructured.Unstructure
 }
 
 // schemaRefusals returns why an object's own version would refuse it.
-func (r release) schemaRefusals(ctx context.Context, item *unstructured.Unstructured) sets.Set[string] {
+func (r release) schemaRefusals(ctx context.Context, item *unstructured.Unstructured) sets.Set[refusal] {
 	schema, err := r.schema(versionOf(item))
 	if err != nil {
-		return sets.New(err.Error())
+		return sets.New(refusal{text: err.Error()})
 	}
 	return schema.refusals(ctx, item)
 }

@@ -10,15 +10,20 @@ import (
 	"strings"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/rest"
 
 	"github.com/svm-controller/svm-controller/internal/crd"
+	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
 // repairAnnotation is on a CRD for as long as a repair has changed it, so that another run can finish.
 const repairAnnotation, repairFormat = "svm.dev/repair", 1
+
+// UnderRepair reports whether a repair has changed a CRD, and has yet to change it back.
+func UnderRepair(live *CRD) bool { return metav1.HasAnnotation(live.ObjectMeta, repairAnnotation) }
 
 // undo says how to get from a CRD under repair to the one that is to be left.
 type undo struct {
@@ -44,28 +49,31 @@ func (u undo) from(mending *CRD) *CRD {
 	return left
 }
 
+const remedyStartWebhook = "Start the conversion webhook instead, if you can"
+
 // repair is a CRD on its way to the form under which its objects can be migrated.
 type repair struct {
 	Diagnosis
 	undo
-	mending         *CRD
-	changes, losses []string
-	migrate         bool
+	// live is the CRD as the cluster has it. mending is that form, before any guard is added.
+	live, mending *CRD
+	changes       []string
+	losses        objectsByProblem
+	migrate       bool
+	// damaged means that the annotation cannot be read.
+	damaged bool
 }
 
-// PlanRepair is a pure function. older, which may be nil, is an earlier release of the CRD. A healthy one gets no step.
-func PlanRepair(d Diagnosis, live, older *CRD) Plan {
-	p, r := Plan{Live: live, Name: live.Name, Unreadable: d.Error != "" || d.WebhookGone}, repair{Diagnosis: d, undo: undo{Format: repairFormat}, mending: live.DeepCopy()}
+// newRepair is a pure function. older, which may be nil, is an earlier release of the CRD.
+func newRepair(d Diagnosis, live, older *CRD) *repair {
+	r := &repair{Diagnosis: d, undo: undo{Format: repairFormat}, live: live, mending: live.DeepCopy(), losses: objectsByProblem{}}
 	saved, unfinished := live.Annotations[repairAnnotation]
-	if unfinished && (json.Unmarshal([]byte(saved), &r.undo) != nil || r.Format != repairFormat) {
-		p.Obstacles = []string{"its annotation " + repairAnnotation + " is damaged, or from a newer release"}
-		return p
+	r.damaged = unfinished && (json.Unmarshal([]byte(saved), &r.undo) != nil || r.Format != repairFormat)
+	if r.damaged {
+		return r
 	}
-	if len(d.Faults()) == 0 {
-		return p
-	}
-	if d.Error != "" && d.LostVersion == "" && !d.WebhookGone {
-		p.Obstacles = []string{"its objects cannot be listed, for a cause that repair does not mend: " + d.Error}
+	if unfinished { // Otherwise any guards are those of an upgrade's bridge, which stays.
+		r.mending = withoutGuards(live)
 	}
 	r.migrate = unfinished || len(d.storedVersionsFault())+len(d.goneManagers()) > 0
 	if d.WebhookGone {
@@ -80,40 +88,88 @@ func PlanRepair(d Diagnosis, live, older *CRD) Plan {
 			r.putBack(version, older)
 		}
 	}
-	if len(d.lostVersions())+len(d.goneManagers()) > 0 && r.Conversion == nil && (older == nil || crd.From(older).ConvertsByWebhook()) {
-		p.Caveat = "managedFields of a version that is gone keep their paths. A field that a conversion webhook once renamed has no owner until its manager applies again"
-	}
 	r.serveForMigration()
-
-	left, under := r.from(r.mending), newRelease(crd.WithSchemas(r.mending), nil)
-	if r.migrate && (!sameCRD(left, r.mending) || !sameCRD(live, r.mending)) {
+	if r.migrate && (!sameCRD(r.left(), r.mending) || len(r.changes) > 0) {
 		text, _ := json.Marshal(r.undo) // It has nothing that cannot be encoded.
 		r.mending.Annotations = merged(r.mending.Annotations, map[string]string{repairAnnotation: string(text)})
 	}
-	current := live
-	if r.migrate && !sameCRD(live, r.mending) {
-		p.add(0, Step{Action: ApplyBridge, CRD: r.mending, Changes: strings.Join(r.changes, ". ")})
-		current, r.changes = r.mending, nil
+	return r
+}
+
+// left returns the CRD as the repair leaves it.
+func (r *repair) left() *CRD { return r.from(r.mending) }
+
+// departing returns the versions that are served now, and not afterwards.
+func (r *repair) departing() []string { return unserved(crd.From(r.live), crd.From(r.left())) }
+
+// relabelsAll reports whether the migration moves every managedFields entry.
+func (r *repair) relabelsAll() bool { return len(r.Remove)+len(r.Unserve) > 0 }
+
+func (r *repair) relabels(version string) bool {
+	return r.relabelsAll() || !crd.From(r.mending).Serves(version)
+}
+
+func (r *repair) unblocksDeletion() bool { return r.live.DeletionTimestamp != nil && r.Unlistable() }
+
+// plan is a pure function. A healthy CRD gets no step.
+func (r *repair) plan() Plan {
+	p := Plan{Live: r.live, Name: r.live.Name, Unreadable: r.Error != "" || r.Unlistable(), DropsWebhook: r.WebhookGone}
+	if r.damaged {
+		damage := problem{verdict: verdict.Blocked, reason: ReasonUnfinishedRepair, message: "its annotation " + repairAnnotation + " is damaged, or from a newer release"}
+		p.Obstacles = []verdict.Finding{damage.finding(affected{})}
+		return p
 	}
+	if !r.NeedsRepair() {
+		return p
+	}
+	p.Obstacles = r.Unexamined()
+	if r.unblocksDeletion() { // No object will be left to migrate.
+		p.add(0, Step{Action: Apply, CRD: r.mending, Changes: strings.Join(r.changes, ". ") + ", which lets the deletion run", Loses: Deletion(r.live)})
+		return p
+	}
+	left, under := r.left(), newRelease(crd.WithSchemas(r.mending), nil)
+	current, changes := r.live, r.changes
 	if r.migrate {
-		objects := d.Objects
-		if d.Error != "" {
+		current, changes = r.addBridges(&p, under), nil
+		objects := r.Objects
+		if r.Error != "" {
 			objects = -1
 		}
-		p.add(LastStage, migration(objects, under.Storage().Name, len(r.Remove)+len(r.Unserve) > 0))
+		p.add(LastStage, migration(objects, under.Storage().Name, r.relabelsAll()))
 	}
-	outdated := d.References
+	outdated := r.References
 	if len(withObjects(outdated.Records)) == 0 {
 		outdated.Records = nil
 	}
 	p.addMove(LastStage, outdated, left, clientVersion(crd.From(left)), under)
 	if !sameCRD(current, left) {
-		p.add(LastStage, Step{Action: Apply, CRD: left, Changes: cmp.Or(strings.Join(append(r.changes, r.describe()...), ". "), "Remove the annotation "+repairAnnotation)})
+		text := cmp.Or(strings.Join(slices.Concat(changes, r.describe()), ". "), "Remove what an interrupted run has left in the CRD")
+		p.add(LastStage, Step{Action: Apply, CRD: left, Changes: text})
 	}
 	if len(p.Steps) > 0 {
-		p.Steps[0].Loses = append(r.losses, p.Steps[0].Loses...)
+		p.Steps[0].Loses = slices.Concat(Deletion(r.live), r.losses.findings(), p.Steps[0].Loses)
 	}
 	return p
+}
+
+// addBridges returns the CRD under which the objects are migrated. Those that nobody could list are first made
+// readable under one that refuses every write, so that they are saved and judged as they were left.
+func (r *repair) addBridges(p *Plan, under release) *CRD {
+	current, migrating := r.live, guarded(r.mending, r.left())
+	if len(r.changes) > 0 {
+		step := Step{Action: ApplyBridge, CRD: migrating, Changes: strings.Join(r.changes, ". ")}
+		mayDrop := func(version string) bool { return under.compare(version, under.Storage().Name).mayDrop }
+		if r.Unlistable() && slices.ContainsFunc(under.VersionNames(), mayDrop) {
+			step.CRD = frozen(r.mending)
+			step.Changes += ". Refuse all writes until the objects are saved and judged"
+		}
+		p.add(0, step)
+		current = step.CRD
+	}
+	if !sameCRD(current, migrating) {
+		p.add(LastStage, Step{Action: ApplyBridge, CRD: migrating, Changes: "Accept the writes that can lose nothing"})
+	}
+	return migrating
 }
 
 func (u undo) describe() (changes []string) {
@@ -138,9 +194,10 @@ func (r *repair) switchConversionOff() {
 		if stored = live.OldStoredVersions(); r.TrimmedBy != "" || r.Error != "" && len(stored) == 0 {
 			stored = live.VersionNames()
 		}
+		stored = append(stored, r.Remove...) // The list never has a version that was put back.
 	}
 	r.mending.Spec.Conversion, r.Conversion = &apiextensionsv1.CustomResourceConversion{Strategy: apiextensionsv1.NoneConverter}, nil
-	r.changes = append(r.changes, "Switch the conversion webhook off")
+	r.changes = append(r.changes, "Switch off the conversion webhook at "+describeWebhook(live.WebhookConfig()))
 	for _, name := range live.VersionNames() {
 		if name == storage {
 			continue
@@ -148,7 +205,12 @@ func (r *repair) switchConversionOff() {
 		if slices.Contains(stored, name) {
 			r.migrate = true
 			if live.compare(name, storage).mayDrop {
-				r.losses = append(r.losses, fmt.Sprintf("objects that are stored in %s lose what only the webhook could carry to %s: %s", name, storage, list(live.fieldsOnlyIn(name, storage))))
+				r.losses[problem{
+					verdict: verdict.Unsafe,
+					reason:  ReasonPruned,
+					message: fmt.Sprintf("objects that are stored in %s lose what only the webhook could carry to %s: %s", name, storage, list(live.fieldsOnlyIn(name, storage))),
+					remedy:  remedyStartWebhook,
+				}] = affected{}
 			}
 		}
 		if live.Serves(name) && (live.compare(storage, name).mayDrop || live.compare(name, storage).mayDrop) {
@@ -201,7 +263,7 @@ func (r release) fieldsOnlyIn(from, to string) (paths []string) {
 			child := strings.TrimPrefix(path+"."+name, ".")
 			if other, found := lacks.Properties[name]; found {
 				compare(child, &field, &other)
-			} else if child != "apiVersion" && child != "kind" && child != "metadata" {
+			} else if !isTypeOrObjectMeta(child) {
 				paths = append(paths, child)
 			}
 		}
@@ -214,8 +276,8 @@ func (r release) fieldsOnlyIn(from, to string) (paths []string) {
 	return slices.Sorted(slices.Values(paths))
 }
 
-// TryWebhook returns an error if the webhook that a step brings into a CRD cannot be reached. It sends no object of the user's.
-func TryWebhook(ctx context.Context, config *rest.Config, live, next *CRD) error {
+// tryWebhook returns a finding if the webhook that a step brings into a CRD cannot be reached. It sends no object of the user's.
+func tryWebhook(ctx context.Context, config *rest.Config, live, next *CRD) []verdict.Finding {
 	change := crd.Comparison{Live: crd.From(live), Next: crd.From(next)}
 	if !change.Next.ConvertsByWebhook() || change.SameConversion() {
 		return nil
@@ -224,7 +286,7 @@ func TryWebhook(ctx context.Context, config *rest.Config, live, next *CRD) error
 	empty.SetGroupVersionKind(change.Next.Kind().WithVersion(change.Next.Storage().Name))
 	empty.SetName("probe")
 	if _, err := callWebhook(config, change)(ctx, empty, change.Next.VersionNames()[len(next.Spec.Versions)-1]); errors.Is(err, errUnreachable) {
-		return err
+		return []verdict.Finding{problem{verdict: verdict.Unknown, reason: ReasonNotChecked, message: err.Error()}.finding(affected{})}
 	}
 	return nil
 }

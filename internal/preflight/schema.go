@@ -24,6 +24,7 @@ import (
 
 	"github.com/svm-controller/svm-controller/internal/crd"
 	"github.com/svm-controller/svm-controller/internal/crdschema"
+	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
 // versionSchema prunes, defaults and validates objects with the API server's own code.
@@ -92,13 +93,27 @@ func (s *versionSchema) withDefaults(object *unstructured.Unstructured) *unstruc
 	return object
 }
 
-// refusals returns the reasons why a write of the object would be refused.
-func (s *versionSchema) refusals(ctx context.Context, object *unstructured.Unstructured) sets.Set[string] {
-	reasons := sets.New[string]()
+// refusal is one reason why a write would be refused. wrongTypeAt is the field, if the reason is the type of its value.
+type refusal struct{ text, wrongTypeAt string }
+
+func (r refusal) problem() problem {
+	return problem{verdict: verdict.Unsafe, reason: ReasonInvalid, message: "would become invalid and can refuse writes: " + r.text, field: r.wrongTypeAt}
+}
+
+func (s *versionSchema) refusals(ctx context.Context, object *unstructured.Unstructured) sets.Set[refusal] {
+	reasons := sets.New[refusal]()
 	for _, err := range s.validate(ctx, s.withDefaults(object)) {
-		reasons.Insert(anyIndex(describe(err)))
+		reason := refusal{text: anyIndex(describe(err))}
+		if isWrongType(err) {
+			reason.wrongTypeAt = anyIndex(err.Field)
+		}
+		reasons.Insert(reason)
 	}
 	return reasons
+}
+
+func isWrongType(err *field.Error) bool {
+	return err.Type == field.ErrorTypeTypeInvalid && wrongType.MatchString(err.Detail)
 }
 
 // misfits returns the fields that are unknown or of the wrong type. Field management fails on those, and prunes nothing.
@@ -108,7 +123,7 @@ func (s *versionSchema) misfits(object *unstructured.Unstructured) sets.Set[stri
 		paths.Insert(anyIndex(path))
 	}
 	for _, err := range validation.ValidateCustomResource(nil, object.Object, s.openAPI) {
-		if err.Type == field.ErrorTypeTypeInvalid && wrongType.MatchString(err.Detail) {
+		if isWrongType(err) {
 			paths.Insert(anyIndex(err.Field))
 		}
 	}

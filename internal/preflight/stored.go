@@ -27,7 +27,11 @@ type Stored struct {
 	BuiltInMigrationFailed bool
 	// TrimmedBy is who took versions out of that list, unless a migration did.
 	TrimmedBy string
+	// BeingDeleted means that the API server deletes every object as soon as it can list them.
+	BeingDeleted bool
 
+	// noWebhook means that the list failed for want of a connection to the conversion webhook.
+	noWebhook bool
 	definition crd.Definition
 }
 
@@ -63,6 +67,7 @@ func (o objectsByManager) add(entries []metav1.ManagedFieldsEntry) {
 func judgeStored(d *crd.Definition, objects int, managers objectsByManager) Stored {
 	s := Stored{Name: d.Metadata.Name, StorageVersion: d.Storage().Name, OldVersions: d.OldStoredVersions(), Objects: objects, definition: *d}
 	s.BuiltInMigrationFailed = d.BuiltInMigrationFailed() && len(s.OldVersions) > 0
+	s.BeingDeleted = d.Metadata.DeletionTimestamp != nil
 	s.TrimmedBy = d.TrimmedByOther(writer.FieldManager)
 	for m, count := range managers {
 		if !d.Serves(m.Version) || version.CompareKubeAwareVersionStrings(m.Version, s.StorageVersion) < 0 {

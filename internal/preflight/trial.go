@@ -11,17 +11,16 @@ import (
 
 	"github.com/svm-controller/svm-controller/internal/apierror"
 	"github.com/svm-controller/svm-controller/internal/crd"
+	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
 const (
-	remedyEtcd    = "With --etcd-servers, check goes by what is stored, unless that is encrypted."
-	remedyWebhook = "Start the new release's conversion webhook, and add --call-webhook to try it on the objects. --allow-unsafe goes on without."
-	remedyDryRun  = "Check as a user who may patch these objects, or add --call-webhook. --allow-unsafe goes on without."
-	remedyBackup  = "The migration first saves each object that loses a field, under --backup-dir. With --pruning=Refuse it fails those objects instead, unchanged. " +
-		"Take such fields out of your manifests: an apply that sets one is refused afterwards."
+	remedyEtcd    = "With --etcd-servers, check goes by what is stored, unless that is encrypted"
+	remedyWebhook = "Start the new release's conversion webhook, and add --call-webhook to try it on the objects"
+	remedyDryRun  = "Check as a user who may patch these objects, or add --call-webhook"
+	remedyBackup  = "The migration fails each object that would lose a field, unchanged. With --pruning=Allow it saves those under --backup-dir, and writes them. " +
+		"Take such fields out of your manifests: an apply that sets one is refused afterwards"
 )
-
-const servesNothing = "the new CRD serves no version, so objects could not be read"
 
 // trial follows one object through the live CRD and through the next, and reports where the next does worse.
 type trial struct {
@@ -42,7 +41,7 @@ func (t trial) run(ctx context.Context, form storedForm) []problem {
 		stored = t.shown // This is what a migration will store.
 	case form.partial && (!t.unchanged(form.version) || !t.change.SameConversion() && stored == nil):
 		problems = append(problems, problem{
-			verdict: Unknown, reason: ReasonNotChecked, migrate: true, remedy: remedyEtcd,
+			verdict: verdict.Unknown, reason: ReasonNotChecked, migrate: true, remedy: remedyEtcd,
 			message: fmt.Sprintf("the release changes how %s is read. Objects may be stored in it, and it is not served, so not all of their fields can be seen", form.version),
 		})
 	}
@@ -50,7 +49,7 @@ func (t trial) run(ctx context.Context, form storedForm) []problem {
 		stored = t.shown
 	}
 	if !t.next.Has(versionOf(stored)) { // The storage version is not served, and the one that is goes away.
-		return append(problems, problem{verdict: Unknown, reason: ReasonNotChecked, remedy: remedyEtcd, message: "objects cannot be seen in any version that the release keeps"})
+		return append(problems, problem{verdict: verdict.Unknown, reason: ReasonNotChecked, remedy: remedyEtcd, message: "objects cannot be seen in any version that the release keeps"})
 	}
 	for _, question := range []func(context.Context, *unstructured.Unstructured) ([]problem, error){t.unreadable, t.blindSpots} {
 		problems = append(problems, answer(question(ctx, stored))...)
@@ -68,9 +67,9 @@ func (t trial) run(ctx context.Context, form storedForm) []problem {
 func answer(problems []problem, err error) []problem {
 	switch {
 	case errors.Is(err, errNotTried):
-		return append(problems, problem{verdict: Unknown, reason: ReasonWebhookNotTried, remedy: remedyWebhook, message: err.Error() + ", so what becomes of the objects there was not seen"})
+		return append(problems, problem{verdict: verdict.Unknown, reason: ReasonWebhookNotTried, remedy: remedyWebhook, message: err.Error() + ", so what becomes of the objects there was not seen"})
 	case err != nil:
-		return append(problems, problem{verdict: Unknown, reason: ReasonNotChecked, message: apierror.Message(err), webhookUnreachable: errors.Is(err, errUnreachable)})
+		return append(problems, problem{verdict: verdict.Unknown, reason: ReasonNotChecked, message: apierror.Message(err), webhookUnreachable: errors.Is(err, errUnreachable)})
 	}
 	return problems
 }
@@ -88,7 +87,7 @@ func (t trial) sameRoute(stored *unstructured.Unstructured, version string) bool
 }
 
 func (t trial) needsMigration(form storedForm) []problem {
-	blocked := problem{verdict: Blocked, migrate: true}
+	blocked := problem{verdict: verdict.Blocked, migrate: true}
 	switch {
 	case slices.Contains(t.change.RemovedStored, form.version): // That is said of the CRD as a whole.
 		return nil
@@ -134,7 +133,7 @@ func (t trial) unreadable(ctx context.Context, stored *unstructured.Unstructured
 		return nil, nil
 	}
 	if t.next.ReadVersion() == "" {
-		return []problem{{verdict: Unsafe, reason: ReasonPruned, message: servesNothing}}, nil
+		return []problem{{verdict: verdict.Unsafe, reason: ReasonPruned, unmendable: true, message: "the new CRD serves no version, so objects could not be read"}}, nil
 	}
 	after, err := t.next.lostByAll(ctx, stored)
 	if len(after) == 0 {
@@ -161,12 +160,12 @@ func (t trial) lostOnWrite(ctx context.Context, stored *unstructured.Unstructure
 func (t trial) lostOnWayBack(there, back *unstructured.Unstructured) (problems []problem) {
 	if versionOf(back) == "" {
 		return []problem{{
-			verdict: Unknown, reason: ReasonWebhookNotTried, remedy: remedyDryRun,
+			verdict: verdict.Unknown, reason: ReasonWebhookNotTried, remedy: remedyDryRun,
 			message: fmt.Sprintf("a dry run of a patch was refused, so what the conversion webhook makes of objects that are stored in %s was not seen", versionOf(there)),
 		}}
 	}
 	for _, name := range unaccounted(t.shown, back).without(unaccounted(t.shown, there)).names() {
-		problems = append(problems, problem{verdict: Unsafe, reason: ReasonPruned, message: fmt.Sprintf("%s does not come back from %s in a dry run, and would be lost", name, versionOf(there))})
+		problems = append(problems, problem{verdict: verdict.Unsafe, reason: ReasonPruned, message: fmt.Sprintf("%s does not come back from %s in a dry run, and would be lost", name, versionOf(there))})
 	}
 	return problems
 }
@@ -178,7 +177,7 @@ func (t trial) newLosses(before, after lostFields) (problems []problem) {
 	for _, name := range after.names() {
 		p := t.loss(name)
 		if t.next.replays {
-			p = problem{verdict: Unknown, reason: ReasonWebhookNotTried, remedy: remedyWebhook, message: name + " may be lost: its value is not found in every version that it must pass through"}
+			p = problem{verdict: verdict.Unknown, reason: ReasonWebhookNotTried, remedy: remedyWebhook, message: name + " may be lost: its value is not found in every version that it must pass through"}
 		}
 		problems = append(problems, p)
 	}
@@ -192,12 +191,12 @@ func (t trial) loss(name string) problem {
 	} else if t.next.ConvertsByWebhook() && !t.next.replays {
 		cause = " does not come back from the new release's schemas and conversion webhook, and would be lost"
 	}
-	return problem{verdict: Unsafe, reason: ReasonPruned, message: name + cause}
+	return problem{verdict: verdict.Unsafe, reason: ReasonPruned, message: name + cause}
 }
 
 // invalid finds the reasons why a version would refuse the object, and does not today.
 func (t trial) invalid(ctx context.Context, stored *unstructured.Unstructured, version string) (problems []problem, _ error) {
-	refusals := func(r release, version string) (sets.Set[string], error) {
+	refusals := func(r release, version string) (sets.Set[refusal], error) {
 		view, err := r.read(ctx, stored, version)
 		if err != nil {
 			return nil, err
@@ -213,7 +212,7 @@ func (t trial) invalid(ctx context.Context, stored *unstructured.Unstructured, v
 	}
 	before, _ := refusals(t.live, version)
 	for reason := range after.Difference(before) {
-		problems = append(problems, problem{verdict: Unsafe, reason: ReasonInvalid, message: "would become invalid and can refuse writes: " + reason})
+		problems = append(problems, reason.problem())
 	}
 	return problems, nil
 }
@@ -225,7 +224,7 @@ func (t trial) migrate(ctx context.Context, form storedForm) (problems []problem
 		return nil
 	}
 	if form.partial {
-		problems = append(problems, problem{verdict: Fine, reason: ReasonNotChecked, remedy: remedyBackup,
+		problems = append(problems, problem{verdict: verdict.Fine, reason: ReasonNotChecked, remedy: remedyBackup,
 			message: fmt.Sprintf("%s is not served, so the migration may drop fields of it that cannot be seen", form.version)})
 	}
 	if form.content == nil {
@@ -233,8 +232,9 @@ func (t trial) migrate(ctx context.Context, form storedForm) (problems []problem
 	}
 	lost, _ := t.live.lost(ctx, form.content, storage) // It fails only where no migration is advised.
 	for _, name := range lost.names() {
-		p := problem{verdict: Fine, reason: ReasonPruned, remedy: remedyBackup, message: fmt.Sprintf("the migration drops %s, which %s lacks", name, storage)}
+		p := problem{verdict: verdict.Fine, reason: ReasonPruned, remedy: remedyBackup, message: fmt.Sprintf("the migration drops %s, which %s lacks", name, storage)}
 		if t.live.replays {
+			p.guessed = true
 			p.message = fmt.Sprintf("the migration may drop %s, whose value is not found in %s", name, storage)
 		}
 		problems = append(problems, p)

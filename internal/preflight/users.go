@@ -11,10 +11,12 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/utils/clock"
 
+	"github.com/svm-controller/svm-controller/internal/apierror"
 	"github.com/svm-controller/svm-controller/internal/apiservers"
 	"github.com/svm-controller/svm-controller/internal/crd"
 	"github.com/svm-controller/svm-controller/internal/pacing"
 	"github.com/svm-controller/svm-controller/internal/references"
+	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
 const (
@@ -23,9 +25,10 @@ const (
 	// listenPeriod is how long the API servers' counters are watched for requests.
 	listenPeriod = 2 * time.Second
 
-	remedyUpgrade = "kubectl svm upgrade moves them."
-	remedyClients = "Update those clients first. --allow-unsafe goes on without."
-	remedyUnseen  = "Check as a user who may read those. --allow-unsafe goes on without."
+	remedyUpgrade = "kubectl svm upgrade moves them"
+	remedyClients = "Update those clients first: they can move while a release that serves both versions is installed"
+	remedyUnseen  = "Run this as a user who may read those"
+	remedyUnread  = "Run this again once those can be listed. kubectl svm status names the cause"
 )
 
 // traffic is what clients ask of the API servers.
@@ -43,17 +46,18 @@ func listen(ctx context.Context, config *rest.Config, clock clock.Clock, resourc
 	}
 	pool := apiservers.NewPool(config, clock)
 	defer pool.Close()
-	scrape, err := pool.Scrape(ctx, clock.Now())
+	scrape, err := apierror.Retried(ctx, func() (*apiservers.Scrape, error) { return pool.Scrape(ctx, clock.Now()) })
 	if err == nil && scrape.NoMetrics {
 		return traffic{gap: scrape.Gap, blind: true}
 	}
+	count := func() (map[schema.GroupVersionResource]apiservers.Traffic, error) { return scrape.Traffic(ctx) }
 	if err == nil {
-		t.before, err = scrape.Traffic(ctx)
+		t.before, err = apierror.Retried(ctx, count)
 		t.after, t.gap = t.before, scrape.Gap
 	}
 	if err == nil && slices.ContainsFunc(resources, func(r schema.GroupVersionResource) bool { return t.before[r] != apiservers.Traffic{} }) {
 		if err = pacing.Sleep(ctx, clock, listenPeriod); err == nil {
-			t.after, err = scrape.Traffic(ctx)
+			t.after, err = apierror.Retried(ctx, count)
 		}
 	}
 	if err != nil {
@@ -74,21 +78,21 @@ func judgeTraffic(c crd.Comparison, t traffic) (problems []problem) {
 		return nil
 	}
 	if t.blind {
-		return []problem{{verdict: Unknown, reason: ReasonNotSeen, remedy: remedyUnseen, message: "clients that still call " + list(departing) + " were not seen: " + t.gap}}
+		return []problem{{verdict: verdict.Unknown, reason: ReasonNotSeen, remedy: remedyUnseen, message: "clients that still call " + list(departing) + " were not seen: " + t.gap}}
 	} else if t.gap != "" {
-		problems = append(problems, problem{verdict: Fine, reason: ReasonNotSeen, message: "the clients of some API servers were not seen: " + t.gap})
+		problems = append(problems, problem{verdict: verdict.Unknown, reason: ReasonNotSeen, remedy: remedyUnseen, message: "the clients of some API servers were not seen: " + t.gap})
 	}
 	preferred := slices.MaxFunc(c.Live.ServedVersions(), version.CompareKubeAwareVersionStrings)
 	for _, name := range departing {
 		before, after := t.before[c.Live.Resource(name)], t.after[c.Live.Resource(name)]
-		p := problem{verdict: Unsafe, reason: ReasonClientsInUse, remedy: remedyClients}
+		p := problem{verdict: verdict.Unsafe, reason: ReasonClientsInUse, remedy: remedyClients}
 		switch {
 		case after.Others > before.Others, name != preferred && after.Lists > before.Lists:
 			p.message = fmt.Sprintf("clients are calling %s now, and would get 404. apiserver_request_total counts them, and the audit log names them", name)
 		case name != preferred && after.Watches > 0:
 			p.message = fmt.Sprintf("clients are watching %s now, and would get 404. apiserver_longrunning_requests counts them, and the audit log names them", name)
 		case after.Others > 0:
-			p = problem{verdict: Fine, reason: ReasonClientsInUse, message: fmt.Sprintf("%s has been called since the API servers started, though not while this check listened", name)}
+			p = problem{verdict: verdict.Fine, reason: ReasonClientsInUse, message: fmt.Sprintf("%s has been called since the API servers started, though not while this check listened", name)}
 		default:
 			continue
 		}
@@ -104,11 +108,25 @@ func (t trial) unservedManagers(now time.Time) (problems []problem) {
 		if !t.live.Serves(manager.Version) || !t.next.Has(manager.Version) || t.next.Serves(manager.Version) {
 			continue
 		}
-		p := problem{verdict: Fine, reason: ReasonClientsInUse, message: fmt.Sprintf("%q last wrote through %s, over an hour ago. If it still runs, it would get 404", manager.Name, manager.Version)}
+		p := problem{verdict: verdict.Fine, reason: ReasonClientsInUse, past: true, message: fmt.Sprintf("%q last wrote through %s, over an hour ago. If it still runs, it would get 404", manager.Name, manager.Version)}
 		if entry.Time != nil && now.Sub(entry.Time.Time) < recently {
-			p.verdict, p.remedy, p.message = Unsafe, remedyClients, fmt.Sprintf("%q has written through %s within the last hour, and would get 404", manager.Name, manager.Version)
+			p.verdict, p.remedy, p.message = verdict.Unsafe, remedyClients, fmt.Sprintf("%q has written through %s within the last hour, and would get 404", manager.Name, manager.Version)
 		}
 		problems = append(problems, p)
+	}
+	return problems
+}
+
+// earlierWriters finds the managers whose last write was through a version that would no longer be served.
+func (t trial) earlierWriters() (problems []problem) {
+	for _, manager := range crd.ManagersOutside(t.shown.GetManagedFields(), t.next.ServedVersions()...) {
+		if t.live.Serves(manager.Version) {
+			problems = append(problems, problem{
+				verdict: verdict.Fine,
+				reason:  ReasonClientsInUse,
+				message: fmt.Sprintf("%q last wrote through %s, and gets 404 there afterwards", manager.Name, manager.Version),
+			})
+		}
 	}
 	return problems
 }
@@ -118,19 +136,37 @@ func judgeReferences(outdated references.To, scan references.Found) objectsByPro
 	problems := objectsByProblem{}
 	for _, child := range outdated.Children {
 		if child.Version != "" {
-			problems.add(child.String(), []problem{{verdict: Blocked, reason: ReasonOwnerReferences, remedy: remedyUpgrade,
+			problems.add(child.String(), []problem{{verdict: verdict.Blocked, reason: ReasonOwnerReferences, remedy: remedyUpgrade,
 				message: fmt.Sprintf("ownerReferences name %s: without that version, these children are never garbage-collected", child.Version)}})
 		}
 	}
 	for _, record := range withObjects(outdated.Records) {
-		problems.add(record.String(), []problem{{verdict: Blocked, reason: ReasonHelmRecords, remedy: remedyUpgrade, message: fmt.Sprintf(
+		problems.add(record.String(), []problem{{verdict: verdict.Blocked, reason: ReasonHelmRecords, remedy: remedyUpgrade, message: fmt.Sprintf(
 			"the records of the Helm release %s name %s: without that version, helm upgrade, rollback and uninstall fail with \"no matches for kind\"", record.Release, list(versionsOf([]references.Record{record})))}})
 	}
+	for _, p := range notScanned(scan) {
+		problems[p] = affected{}
+	}
+	return problems
+}
+
+func notScanned(scan references.Found) (problems []problem) {
+	const notSeen = "ownerReferences and Helm's records were not seen "
 	if len(scan.Forbidden) > 0 {
-		problems[problem{verdict: Unknown, reason: ReasonNotSeen, remedy: remedyUnseen, message: "ownerReferences and Helm's records were not seen where you have no permission: " + list(scan.Forbidden)}] = affected{}
+		problems = append(problems, problem{
+			verdict: verdict.Unknown,
+			reason:  ReasonNotSeen,
+			message: notSeen + "where you have no permission: " + list(scan.Forbidden),
+			remedy:  remedyUnseen,
+		})
 	}
 	if len(scan.Unreadable) > 0 {
-		problems[problem{verdict: Fine, reason: ReasonNotSeen, message: "ownerReferences and Helm's records were not seen in what cannot be read: " + list(scan.Unreadable)}] = affected{}
+		problems = append(problems, problem{
+			verdict: verdict.Unknown,
+			reason:  ReasonNotSeen,
+			message: notSeen + "in what cannot be read: " + list(scan.Unreadable),
+			remedy:  remedyUnread,
+		})
 	}
 	return problems
 }

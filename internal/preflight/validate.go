@@ -18,6 +18,7 @@ import (
 
 	"github.com/svm-controller/svm-controller/internal/crd"
 	"github.com/svm-controller/svm-controller/internal/safetext"
+	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
 const maxRefusals = 50
@@ -36,10 +37,10 @@ func validateCRD(ctx context.Context, manifest, live *apiextensionsv1.CustomReso
 		errs = mistakes
 	}
 	for _, err := range errs[:min(len(errs), maxRefusals)] {
-		refusal := problem{verdict: Incompatible, reason: ReasonInvalidCRD, message: "the API server would refuse it: " + describeRefusal(err)}
+		refusal := problem{verdict: verdict.Incompatible, reason: ReasonInvalidCRD, message: "the API server would refuse it: " + describeRefusal(err)}
 		if immutable(err) {
 			refusal.reason, refusal.message = ReasonImmutableField, fmt.Sprintf("%s cannot change to %v", err.Field, err.BadValue)
-			refusal.remedy = "If that is a slip, correct the file. If not, no migration can help: give the new CRD another name or group, and copy the objects to it."
+			refusal.remedy = "If that is a slip, correct the file. If not, no migration can help: give the new CRD another name or group, and copy the objects to it"
 		} else if strings.Contains(err.Field, "openAPIV3Schema") {
 			refusal.reason = ReasonInvalidSchema
 		}
@@ -88,7 +89,7 @@ func unusableCABundle(next *crd.Definition) []problem {
 	if len(webhook.ValidateCABundle(field.NewPath("caBundle"), next.WebhookConfig().CABundle)) == 0 {
 		return nil
 	}
-	return []problem{{verdict: Fine, reason: ReasonInvalidCRD, message: "its caBundle holds no certificate, so the CRD will not be served until one is injected"}}
+	return []problem{{verdict: verdict.Fine, reason: ReasonInvalidCRD, message: "its caBundle holds no certificate, so the CRD will not be served until one is injected"}}
 }
 
 // leftoverWebhook finds the fields of a removed webhook that a server-side apply would leave, since another manager owns them.
@@ -108,9 +109,13 @@ func leftoverWebhook(change crd.Comparison) []problem {
 		return nil
 	}
 	return []problem{{
-		verdict: Incompatible, reason: ReasonInvalidCRD, onlyForApply: true,
+		verdict: verdict.Incompatible, reason: ReasonInvalidCRD, onlyForApply: true,
 		message: fmt.Sprintf("a server-side apply would leave the part of spec.conversion.webhook that %q owns, and the API server refuses that without a webhook", others[0]),
-		remedy: "kubectl svm upgrade takes it out. Or, once nothing else is found, run this just before the apply: kubectl patch crd " + change.Live.Metadata.Name +
-			` --type=merge --patch='{"spec":{"conversion":{"strategy":"None","webhook":null}}}'`,
+		remedy:  "kubectl svm upgrade takes it out. Or, once nothing else is found, take it out just before the apply",
 	}}
+}
+
+// webhookRemoval returns the command that takes the conversion webhook out of a CRD, whoever owns its fields.
+func webhookRemoval(name string) []string {
+	return []string{"kubectl", "patch", "crd", name, "--type=merge", `--patch={"spec":{"conversion":{"strategy":"None","webhook":null}}}`}
 }

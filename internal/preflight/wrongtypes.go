@@ -7,6 +7,8 @@ import (
 
 	structuralschema "k8s.io/apiextensions-apiserver/pkg/apiserver/schema"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
 // Removal takes out the values whose type a release refuses. Left in, they would fail every
@@ -88,15 +90,16 @@ func (r *Removal) wrongTypes(o object) (problems []problem) {
 		return nil
 	}
 	for _, path := range r.From(o[r.Version].DeepCopy()) {
-		problems = append(problems, problem{verdict: Unsafe, reason: ReasonPruned, message: fmt.Sprintf("%s has a type that the release refuses, and would be removed", path)})
+		problems = append(problems, problem{verdict: verdict.Unsafe, reason: ReasonPruned, field: path, message: fmt.Sprintf("%s has a type that the release refuses, and would be removed", path)})
 	}
 	return problems
 }
 
 // explains reports whether a problem is about the type of a value that these problems have removed.
 func (o objectsByProblem) explains(other problem) bool {
-	return wrongType.MatchString(other.message) && slices.ContainsFunc(o.sorted(), func(removed problem) bool {
-		path, _, _ := strings.Cut(removed.message, " ")
-		return strings.Contains(other.message, " "+path)
+	return other.field != "" && slices.ContainsFunc(o.sorted(), func(removed problem) bool {
+		// A removal's path has * for any key of a map.
+		outer, _, _ := strings.Cut(removed.field, ".*")
+		return isWithin(other.field, outer)
 	})
 }

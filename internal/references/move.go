@@ -7,15 +7,16 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/retry"
 
 	"github.com/svm-controller/svm-controller/internal/apierror"
@@ -37,8 +38,17 @@ type Move struct {
 	Convert func(context.Context, *unstructured.Unstructured) (*unstructured.Unstructured, error)
 }
 
-// Save keeps an original. Nothing is written before it has returned nil.
-type Save func(context.Context, backup.Original) error
+// Safeguards come before each holder's write, which is not made unless both have succeeded.
+type Safeguards struct {
+	// Admit returns the version of the holder's resource through which to write it.
+	Admit func(context.Context, Holder) (schema.GroupVersionResource, error)
+	Save  func(context.Context, backup.Original) error
+}
+
+// ConflictBackoff outlasts a client that keeps writing the same object.
+func ConflictBackoff() wait.Backoff {
+	return wait.Backoff{Duration: 10 * time.Millisecond, Factor: 1.3, Jitter: 1, Steps: 20}
+}
 
 func (m Move) applies(kind schema.GroupVersionKind) bool {
 	d := crd.From(m.Release)
@@ -48,16 +58,44 @@ func (m Move) applies(kind schema.GroupVersionKind) bool {
 func (m Move) apiVersion() string { return m.Release.Spec.Group + "/" + m.Version }
 
 // Move writes each holder, and goes on after one fails. It returns the first failure.
-func (c *Client) Move(ctx context.Context, m Move, save Save) error {
+func (c *Client) Move(ctx context.Context, m Move, safeguards Safeguards) error {
+	isRecord := map[Holder]bool{}
+	for _, record := range m.Records {
+		isRecord[record.Holder] = true
+	}
 	var group errgroup.Group
 	group.SetLimit(atOnce)
-	for _, child := range slices.CompactFunc(slices.Clone(m.Children), func(a, b Child) bool { return a.Holder == b.Holder }) {
-		group.Go(func() error { return c.edit(ctx, child.Holder, save, m.moveOwners) })
-	}
-	for _, record := range m.Records {
-		group.Go(func() error { return c.edit(ctx, record.Holder, save, m.moveRecord) })
+	for _, holder := range m.Holders() {
+		changes := []change{m.moveOwners}
+		if isRecord[holder] {
+			changes = append(changes, m.moveRecord)
+		}
+		group.Go(func() error {
+			err := c.move(ctx, holder, safeguards, changes)
+			if err != nil && !holder.IsGone(err) {
+				return fmt.Errorf("%s: %w", holder, err)
+			}
+			return nil
+		})
 	}
 	return group.Wait()
+}
+
+// change returns the patch that an object needs, or nil.
+type change func(context.Context, *unstructured.Unstructured) (*patch, error)
+
+func (c *Client) move(ctx context.Context, holder Holder, safeguards Safeguards, changes []change) (err error) {
+	holder.Resource, err = safeguards.Admit(ctx, holder)
+	if err != nil {
+		return err
+	}
+	for _, change := range changes {
+		err := retry.RetryOnConflict(ConflictBackoff(), func() error { return c.edit(ctx, holder, safeguards, change) })
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // patch is a JSON merge patch with two preconditions.
@@ -67,40 +105,30 @@ type patch struct {
 }
 
 // edit saves a holder, patches it, and gives the fields that this took back to their managers.
-func (c *Client) edit(ctx context.Context, holder Holder, save Save, change func(context.Context, *unstructured.Unstructured) (*patch, error)) error {
-	var owners []metav1.ManagedFieldsEntry
-	err := retry.RetryOnConflict(retry.DefaultBackoff, func() error {
-		object, err := c.get(ctx, holder)
-		if err != nil {
-			return err
-		}
-		p, err := change(ctx, object)
-		if err != nil {
-			return err
-		}
-		if p != nil {
-			original, _ := object.MarshalJSON() // It was decoded from JSON.
-			if err := save(ctx, backup.Original{Resource: holder.Resource, Name: holder.Name.AsNamespacedName(), JSON: original}); err != nil {
-				return err
-			}
-			owners = object.GetManagedFields()
-			if object, err = c.patch(ctx, holder, object, p); err != nil {
-				return err
-			}
-		}
-		entries, changed := crd.Disown(object.GetManagedFields(), fieldManager, owners)
-		if len(object.GetManagedFields()) == 0 && len(owners) > 0 { // The server drops them all if one names a version that is gone.
-			entries, changed = owners, true
-		}
-		if changed {
-			_, err = c.patch(ctx, holder, object, &patch{Metadata: metav1.ObjectMeta{ManagedFields: entries}})
-		}
+func (c *Client) edit(ctx context.Context, holder Holder, safeguards Safeguards, change change) error {
+	object, err := c.get(ctx, holder)
+	if err != nil {
 		return err
-	})
-	if err != nil && !apierror.IsGone(err, holder.Resource.Resource, holder.Name.Name) {
-		return fmt.Errorf("%s: %s", holder, apierror.Message(err))
 	}
-	return nil
+	p, err := change(ctx, object)
+	if err != nil {
+		return err
+	}
+	if p != nil {
+		original, _ := object.MarshalJSON() // It was decoded from JSON.
+		if err := safeguards.Save(ctx, backup.Original{Resource: holder.Resource, Name: holder.Name.AsNamespacedName(), JSON: original}); err != nil {
+			return err
+		}
+		p.Metadata.ManagedFields = withClaims(object.GetManagedFields())
+		if object, err = c.patch(ctx, holder, object, p); err != nil {
+			return err
+		}
+	}
+	entries, changed := handBack(object.GetManagedFields())
+	if changed {
+		_, err = c.patch(ctx, holder, object, &patch{Metadata: metav1.ObjectMeta{ManagedFields: entries}})
+	}
+	return err
 }
 
 func (c *Client) patch(ctx context.Context, holder Holder, seen *unstructured.Unstructured, p *patch) (*unstructured.Unstructured, error) {
@@ -111,9 +139,9 @@ func (c *Client) patch(ctx context.Context, holder Holder, seen *unstructured.Un
 	}
 	written, err := c.objects.Resource(holder.Resource).Namespace(holder.Name.Namespace).
 		Patch(ctx, holder.Name.Name, types.MergePatchType, body, metav1.PatchOptions{FieldManager: fieldManager})
-	if apierrors.IsInvalid(err) || apierrors.IsForbidden(err) {
-		content, _ := seen.MarshalJSON()
-		err = apierrors.NewBadRequest(apierror.MessageAbout(err, content))
+	if err != nil {
+		content, _ := seen.MarshalJSON() // It was decoded from JSON.
+		err = apierror.Redacted(err, content)
 	}
 	return written, err
 }

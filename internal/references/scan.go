@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -19,6 +20,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/svm-controller/svm-controller/internal/apierror"
 	"github.com/svm-controller/svm-controller/internal/catalog"
 	"github.com/svm-controller/svm-controller/internal/crd"
 	"github.com/svm-controller/svm-controller/internal/helmrecord"
@@ -35,7 +37,10 @@ type Holder struct {
 
 func (h Holder) String() string { return h.Resource.GroupResource().String() + " " + h.Name.String() }
 
-// Child has an ownerReference to a version that is not served. Version is empty if an interrupted move has only left its field manager behind.
+// IsGone reports whether an error says that the object has been deleted.
+func (h Holder) IsGone(err error) bool { return apierror.IsGone(err, h.Resource.Resource, h.Name.Name) }
+
+// Child has an ownerReference to a version that is not served. Version is empty for any holder, a record too, whose move was interrupted.
 type Child struct {
 	Holder
 	Version string
@@ -54,6 +59,18 @@ type Record struct {
 type To struct {
 	Children []Child
 	Records  []Record
+}
+
+// Holders returns each holder once.
+func (t To) Holders() (holders []Holder) {
+	for _, child := range t.Children {
+		holders = append(holders, child.Holder)
+	}
+	for _, record := range t.Records {
+		holders = append(holders, record.Holder)
+	}
+	slices.SortFunc(holders, func(a, b Holder) int { return cmp.Compare(a.String(), b.String()) })
+	return slices.Compact(holders)
 }
 
 // Found is the result of a scan.
@@ -99,7 +116,7 @@ func (c *Client) Scan(ctx context.Context, definitions []*crd.Definition) (Found
 		s.byKind[d.Kind()], s.byName[d.Metadata.Name], s.groups = d, d, append(s.groups, d.Spec.Group)
 	}
 	s.groups = slices.Compact(slices.Sorted(slices.Values(s.groups)))
-	stores, unreadable, err := c.catalog.Stores(ctx)
+	stores, unreadable, err := c.discover(ctx)
 	if err != nil {
 		return Found{}, err
 	}
@@ -125,6 +142,22 @@ func (c *Client) Scan(ctx context.Context, definitions []*crd.Definition) (Found
 	return s.found, err
 }
 
+// discover returns the resources that can hold a reference, and the API versions that did not say which they have.
+func (c *Client) discover(ctx context.Context) (stores []catalog.Resource, unreadable map[schema.GroupVersion]error, err error) {
+	// The last try's results are the answer, whether or not it failed.
+	_ = apierror.Retry(ctx, func() error {
+		stores, unreadable, err = c.catalog.Stores(ctx)
+		maps.DeleteFunc(unreadable, func(version schema.GroupVersion, _ error) bool { return storesNothing(version.Group) })
+		return cmp.Or(append(slices.Collect(maps.Values(unreadable)), err)...)
+	})
+	return stores, unreadable, err
+}
+
+// storesNothing is true of the metrics APIs, whose servers are often down, and which Kubernetes defines as read-only.
+func storesNothing(group string) bool {
+	return group == "metrics.k8s.io" || strings.HasSuffix(group, ".metrics.k8s.io")
+}
+
 func (s *scan) note(what string, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -144,7 +177,9 @@ func (s *scan) add(name string, more To) {
 
 func (s *scan) list(ctx context.Context, resource schema.GroupVersionResource) error {
 	for token, pageSize := "", 500; ; {
-		page, err := s.metadata.List(ctx, catalog.Path(resource, ""), pageSize, token)
+		page, err := apierror.Retried(ctx, func() (*metaclient.Page, error) {
+			return s.metadata.List(ctx, catalog.Path(resource, ""), pageSize, token)
+		})
 		if errors.Is(err, metaclient.ErrTooLarge) && pageSize > 1 {
 			pageSize = max(pageSize/8, 1)
 			continue
@@ -156,7 +191,7 @@ func (s *scan) list(ctx context.Context, resource schema.GroupVersionResource) e
 			holder := Holder{resource, cache.MetaObjectToName(object)}
 			s.addChild(holder, object)
 			if isRecord(resource, object) {
-				s.addRecord(ctx, holder, object.Namespace+"/"+object.Labels["name"])
+				s.addRecord(ctx, holder, object.Namespace+"/"+object.Labels["name"], isHalfMoved(object))
 			}
 		}
 		if token = page.Continue; token == "" {
@@ -174,12 +209,11 @@ func (s *scan) outdated(kind schema.GroupVersionKind) *crd.Definition {
 }
 
 func (s *scan) addChild(holder Holder, object *metav1.ObjectMeta) {
-	leftOver := slices.ContainsFunc(object.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == fieldManager })
 	for _, owner := range object.OwnerReferences {
 		kind := schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind)
 		if d := s.outdated(kind); d != nil {
 			s.add(d.Metadata.Name, To{Children: []Child{{holder, kind.Version}}})
-		} else if d := s.byKind[kind.GroupKind()]; d != nil && leftOver {
+		} else if d := s.byKind[kind.GroupKind()]; d != nil && isHalfMoved(object) {
 			s.add(d.Metadata.Name, To{Children: []Child{{Holder: holder}}})
 		}
 	}
@@ -190,7 +224,7 @@ func isRecord(resource schema.GroupVersionResource, object *metav1.ObjectMeta) b
 		object.Labels["owner"] == "helm" && strings.HasPrefix(object.Name, "sh.helm.release.v1.")
 }
 
-func (s *scan) addRecord(ctx context.Context, holder Holder, release string) {
+func (s *scan) addRecord(ctx context.Context, holder Holder, release string, halfMoved bool) {
 	stored, err := s.get(ctx, holder)
 	if apierrors.IsForbidden(err) {
 		s.note(fmt.Sprintf("Helm's %s", holder.Resource.Resource), err)
@@ -199,6 +233,10 @@ func (s *scan) addRecord(ctx context.Context, holder Holder, release string) {
 	objects := map[string][]*unstructured.Unstructured{}
 	if err == nil {
 		_, err = helmrecord.Rewrite(recordText(stored), s.groups, func(object *unstructured.Unstructured) bool {
+			if d := cmp.Or(s.byKind[object.GroupVersionKind().GroupKind()], s.byName[object.GetName()]); d != nil && halfMoved {
+				s.add(d.Metadata.Name, To{Children: []Child{{Holder: holder}}})
+				halfMoved = false
+			}
 			if d := s.outdated(object.GroupVersionKind()); d != nil {
 				objects[d.Metadata.Name] = append(objects[d.Metadata.Name], object)
 			} else if d := s.byName[object.GetName()]; d != nil && isRefusedCRD(object, d) {
@@ -214,5 +252,7 @@ func (s *scan) addRecord(ctx context.Context, holder Holder, release string) {
 }
 
 func (c *Client) get(ctx context.Context, holder Holder) (*unstructured.Unstructured, error) {
-	return c.objects.Resource(holder.Resource).Namespace(holder.Name.Namespace).Get(ctx, holder.Name.Name, metav1.GetOptions{})
+	return apierror.Retried(ctx, func() (*unstructured.Unstructured, error) {
+		return c.objects.Resource(holder.Resource).Namespace(holder.Name.Namespace).Get(ctx, holder.Name.Name, metav1.GetOptions{})
+	})
 }

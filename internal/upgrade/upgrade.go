@@ -18,28 +18,40 @@ import (
 // maxStages allows two bridges, the release, and some repeats for clients that write an old version meanwhile.
 const maxStages = 6
 
+// Options say what to upgrade to.
+type Options struct {
+	crdchange.Options
+	CRDs []manifests.CRD
+	// CallWebhook lets a dry run send objects to the conversion webhooks that the release brings. A real run installs those.
+	CallWebhook bool
+}
+
 type upgrade struct {
 	*crdchange.Changer
-	config *rest.Config
-	crds   []manifests.CRD
+	config   *rest.Config
+	crds     []manifests.CRD
+	webhooks preflight.Webhooks
 	// begun names the CRDs that have had a step before the release.
 	begun    []string
 	released bool
 }
 
 // Run plans the upgrade, and carries it out.
-func Run(ctx context.Context, config *rest.Config, crds []manifests.CRD, o crdchange.Options) (crdchange.Result, error) {
-	changer, err := crdchange.New(config, o)
+func Run(ctx context.Context, config *rest.Config, o Options) (crdchange.Result, error) {
+	changer, err := crdchange.New(config, o.Options)
 	if err != nil {
 		return crdchange.Result{}, err
 	}
-	u := &upgrade{Changer: changer, config: config, crds: crds}
+	u := &upgrade{Changer: changer, config: config, crds: o.CRDs, webhooks: preflight.AllWebhooks}
+	if o.DryRun && !o.CallWebhook {
+		u.webhooks = preflight.InstalledWebhooks
+	}
 	err = u.run(ctx)
 	// A bridge that stays must not make the installer's own apply conflict.
 	if ctx.Err() == nil && (err == nil || changer.Changed && !u.released) {
 		err = cmp.Or(err, changer.HandOver(ctx, changer.Plans))
 	}
-	return changer.Close(), err
+	return changer.Close(err == nil && ctx.Err() == nil), err
 }
 
 func (u *upgrade) run(ctx context.Context) error {
@@ -72,17 +84,12 @@ func (u *upgrade) plan(ctx context.Context) (plans []preflight.Plan, _ error) {
 	if u.released { // All that is left is what an old client wrote at the last moment.
 		crds = slices.DeleteFunc(slices.Clone(crds), func(c manifests.CRD) bool { return !slices.Contains(u.begun, c.Name) })
 	}
-	reports, err := preflight.Run(ctx, u.config, preflight.Options{CRDs: crds, Etcd: u.Etcd(), Clock: u.Migrate.Engine.Clock, CallWebhook: true, Begun: u.begun})
+	reports, err := preflight.Run(ctx, u.config, preflight.Options{CRDs: crds, Etcd: u.Etcd(), Clock: u.Migrate.Engine.Clock, Webhooks: u.webhooks, Begun: u.begun})
 	for _, report := range reports {
 		if u.released { // Admission may have changed it.
 			report.Plan.Steps = slices.DeleteFunc(report.Plan.Steps, func(s preflight.Step) bool { return s.Action == preflight.Apply })
 		}
 		plans = append(plans, report.Plan)
-		for _, f := range report.Findings {
-			if u.Plans == nil && (f.Reason == preflight.ReasonNotSeen || f.Reason == preflight.ReasonClientsInUse && f.Verdict != preflight.Fine) {
-				u.Warn(report.Name + ": " + f.Message)
-			}
-		}
 	}
 	return plans, errors.Join(err, ctx.Err())
 }

@@ -6,6 +6,8 @@ import (
 	"net/http/httptest"
 	"regexp"
 	"sync/atomic"
+
+	"k8s.io/client-go/rest"
 )
 
 // IsWrite reports whether a request would change what is stored.
@@ -18,9 +20,14 @@ var reviews = regexp.MustCompile(`^/apis/authorization\.k8s\.io/`)
 // PluginKilledAt runs kubectl-svm, and kills it as soon as the API server has carried out its n-th write.
 // The exit code is -1 if it came to that.
 func (c *Cluster) PluginKilledAt(ctx context.Context, n int64, args ...string) (Result, error) {
+	return c.PluginKilledVia(ctx, c.Config, n, args...)
+}
+
+// PluginKilledVia is PluginKilledAt with other credentials, or by way of a proxy.
+func (c *Cluster) PluginKilledVia(ctx context.Context, config *rest.Config, n int64, args ...string) (Result, error) {
 	var writes atomic.Int64
 	started := make(chan *Process, 1)
-	proxy, err := c.StartProxy(func(r *http.Request) Fault {
+	proxy, err := c.StartProxyTo(config.Host, func(r *http.Request) Fault {
 		if !IsWrite(r) {
 			return nil
 		}
@@ -39,7 +46,7 @@ func (c *Cluster) PluginKilledAt(ctx context.Context, n int64, args ...string) (
 		return Result{}, err
 	}
 	defer proxy.Down()
-	process, err := c.StartPlugin(Via(proxy.URL, c.Config), args...)
+	process, err := c.StartPlugin(Via(proxy.URL, config), args...)
 	if err != nil {
 		return Result{}, err
 	}

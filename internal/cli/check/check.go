@@ -47,7 +47,6 @@ func (o *options) Complete(cmd *cobra.Command, args []string) error {
 		if err := onlyWith(cmd, "--encryption-config", "current", "snapshot", "use-kms"); err != nil {
 			return err
 		}
-		o.crds.sameCluster = clusterFlags(cmd)
 		return o.crds.Read(cmd, args...)
 	case len(args) > 0:
 		return fmt.Errorf("unexpected argument %q: name the servers' file with --current", args[0])

@@ -2,10 +2,10 @@ package check
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/rest"
 
 	"github.com/svm-controller/svm-controller/internal/assurance"
@@ -13,14 +13,13 @@ import (
 	"github.com/svm-controller/svm-controller/internal/cli/printer"
 	"github.com/svm-controller/svm-controller/internal/preflight"
 	"github.com/svm-controller/svm-controller/internal/provenance"
+	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
 // crdOptions are those of check -f.
 type crdOptions struct {
 	command.CRDFiles
 	allowUnsafe, callWebhook bool
-	// sameCluster ends each printed command.
-	sameCluster string
 }
 
 func (o *crdOptions) addFlags(flags *pflag.FlagSet) {
@@ -30,16 +29,15 @@ func (o *crdOptions) addFlags(flags *pflag.FlagSet) {
 }
 
 func (o *crdOptions) run(cmd *cobra.Command, env command.Env, config *rest.Config, etcd command.EtcdFlags) (printer.Result, error) {
-	reports, err := preflight.Run(cmd.Context(), config, preflight.Options{CRDs: o.Found, Etcd: etcd, Clock: env.Clock, CallWebhook: o.callWebhook})
+	options := preflight.Options{CRDs: o.Found, Etcd: etcd, Clock: env.Clock}
+	if o.callWebhook {
+		options.Webhooks = preflight.AllWebhooks
+	}
+	reports, err := preflight.Run(cmd.Context(), config, options)
 	if err != nil {
 		return nil, err
 	}
-	for i := range reports {
-		if reports[i].Command != "" {
-			reports[i].Command += o.sameCluster
-		}
-	}
-	out := NewOutput(reports, o.upgradeLine(reports))
+	out := NewOutput(reports, o.upgradeCommand(reports), command.CommandLine(cmd))
 	out.Audit = env.Audit(cmd, config, func() assurance.Coverage {
 		counted, notSeen := preflight.Coverage(reports)
 		return assurance.Coverage{Servers: provenance.Servers(cmd.Context(), config, env.Clock), Counted: counted, NotSeen: notSeen}
@@ -47,40 +45,41 @@ func (o *crdOptions) run(cmd *cobra.Command, env command.Env, config *rest.Confi
 	return out, command.Exit{Code: exitCode(reports, o.allowUnsafe)}
 }
 
-func (o *crdOptions) upgradeLine(reports []preflight.Report) string {
-	var args []string
+// upgradeCommand is a dry run if anything has to be allowed, since harm is never the first advice.
+func (o *crdOptions) upgradeCommand(reports []preflight.Report) []string {
+	args := []string{"upgrade"}
 	for _, path := range o.Paths {
 		args = append(args, "-f", path)
 	}
-	if slices.ContainsFunc(reports, func(r preflight.Report) bool { return len(r.Plan.Losses()) > 0 }) {
-		args = append(args, "--dry-run", "--allow-field-loss") // A loss is never the first advice.
-	}
-	return command.Line("upgrade", args, pflag.NewFlagSet("", pflag.ContinueOnError)) + o.sameCluster
-}
-
-// clusterFlags returns the flags, as they were given, that take a printed command to the same cluster and etcd.
-func clusterFlags(cmd *cobra.Command) string {
-	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
-	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
-		if strings.HasPrefix(flag.Name, "etcd-") || cmd.InheritedFlags().Lookup(flag.Name) != nil {
-			flags.AddFlag(flag)
+	overrides := sets.New[string]()
+	for _, report := range reports {
+		for _, finding := range report.Plan.Findings() {
+			overrides.Insert(finding.Remedy.Override.Flag)
 		}
-	})
-	return strings.TrimPrefix(command.Line("migrate", nil, flags), "kubectl svm migrate")
+	}
+	overrides.Delete("")
+	if len(overrides) == 0 {
+		return args
+	}
+	args = append(args, "--dry-run")
+	if o.callWebhook {
+		args = append(args, "--call-webhook")
+	}
+	return append(args, sets.List(overrides)...)
 }
 
 // exitCode goes by the findings, since --allow-unsafe waives some. A verdict that they do not explain is never a success.
 func exitCode(reports []preflight.Report, allowUnsafe bool) int {
 	code := command.ExitOK
 	for _, crd := range reports {
-		if crd.Verdict != preflight.Fine && !slices.ContainsFunc(crd.Findings, func(f preflight.Finding) bool { return f.Verdict == crd.Verdict }) {
+		if crd.Verdict != verdict.Fine && !slices.ContainsFunc(crd.Findings, func(f verdict.Finding) bool { return f.Verdict == crd.Verdict }) {
 			code = command.ExitUnknown
 		}
 		for _, finding := range crd.Findings {
 			switch {
-			case finding.Verdict == preflight.Fine:
-			case allowUnsafe && (finding.Verdict == preflight.Unsafe || finding.Reason == preflight.ReasonWebhookNotTried || finding.Reason == preflight.ReasonNotSeen):
-			case finding.Verdict == preflight.Unknown:
+			case finding.Verdict == verdict.Fine:
+			case allowUnsafe && preflight.AllowedInCheck(finding):
+			case finding.Verdict == verdict.Unknown:
 				code = command.ExitUnknown
 			default:
 				return command.ExitFailed

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/svm-controller/svm-controller/internal/preflight"
+	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
 func TestExitCode(t *testing.T) {
@@ -20,11 +21,11 @@ func TestExitCode(t *testing.T) {
 		"Unknown:unexplained":     {3, 3},
 	} {
 		var reports []preflight.Report
-		for verdict := range strings.FieldsSeq(verdicts) {
-			verdict, reason, _ := strings.Cut(verdict, ":")
-			report := preflight.Report{Verdict: preflight.Verdict(verdict)}
+		for word := range strings.FieldsSeq(verdicts) {
+			name, reason, _ := strings.Cut(word, ":")
+			report := preflight.Report{Verdict: verdict.Verdict(name)}
 			if reason != "unexplained" {
-				report.Findings = []preflight.Finding{{Verdict: report.Verdict, Reason: reason}}
+				report.Findings = []verdict.Finding{{Verdict: report.Verdict, Kind: verdict.Kind(reason)}}
 			}
 			reports = append(reports, report)
 		}

@@ -1,64 +1,79 @@
 package check
 
 import (
+	"reflect"
 	"slices"
-	"strings"
 
 	"github.com/svm-controller/svm-controller/internal/cli/printer"
+	"github.com/svm-controller/svm-controller/internal/crdchange"
 	"github.com/svm-controller/svm-controller/internal/preflight"
+	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
 // Output is what the command prints.
 type Output struct {
-	Verdict preflight.Verdict `json:"verdict"`
-	CRDs    []checkedCRD      `json:"crds"`
+	Verdict verdict.Verdict `json:"verdict"`
+	CRDs    []checkedCRD    `json:"crds"`
 	// NextCommand carries the plans out, if they are more than an apply and nothing stands in their way.
 	NextCommand string         `json:"nextCommand,omitempty"`
 	Audit       *printer.Audit `json:"audit,omitempty"`
 }
 
 type checkedCRD struct {
-	Name      string            `json:"name"`
-	Source    string            `json:"source,omitempty"`
-	Verdict   preflight.Verdict `json:"verdict"`
-	Installed bool              `json:"installed"`
-	Objects   int               `json:"objects"`
-	Command   string            `json:"command,omitempty"`
-	Findings  []finding         `json:"findings,omitempty"`
-	Remedies  []string          `json:"remedies,omitempty"`
-	RestsOn   []string          `json:"restsOn,omitempty"`
+	Name      string          `json:"name"`
+	Source    string          `json:"source,omitempty"`
+	Verdict   verdict.Verdict `json:"verdict"`
+	Installed bool            `json:"installed"`
+	Objects   int             `json:"objects"`
+	Command   string          `json:"command,omitempty"`
+	Findings  []finding       `json:"findings,omitempty"`
+	Remedies  []string        `json:"remedies,omitempty"`
+	RestsOn   []string        `json:"restsOn,omitempty"`
 	printer.Plan
+	// ofBridges has the obstacles that are not among the findings.
+	ofBridges []string
 }
 
 type finding struct {
-	Verdict  preflight.Verdict `json:"verdict"`
-	Reason   string            `json:"reason"`
-	Message  string            `json:"message"`
-	Objects  int               `json:"objects,omitempty"`
-	Examples []string          `json:"examples,omitempty"`
+	Verdict  verdict.Verdict `json:"verdict"`
+	Reason   verdict.Kind    `json:"reason"`
+	Message  string          `json:"message"`
+	Objects  int             `json:"objects,omitempty"`
+	Examples []string        `json:"examples,omitempty"`
 }
 
-// NewOutput returns the output for the reports of a check. upgrade is the command that carries out their plans.
-func NewOutput(reports []preflight.Report, upgrade string) Output {
-	out := Output{Verdict: preflight.Fine}
+// NewOutput returns the output for the reports of a check. upgrade has the arguments that carry out their plans.
+func NewOutput(reports []preflight.Report, upgrade []string, line verdict.CommandLine) Output {
+	out := Output{Verdict: verdict.Fine}
 	for _, r := range reports {
 		crd := checkedCRD{
 			Name: r.Name, Source: r.Source, Verdict: r.Verdict, Installed: r.Installed, Objects: r.Objects,
-			Command: r.Command, Remedies: r.Remedies, RestsOn: r.RestsOn, Plan: printer.NewPlan(r.Plan),
+			Remedies: slices.Clone(r.Remedies), RestsOn: r.RestsOn, Plan: printer.NewPlan(r.Plan),
+		}
+		if r.Command != nil {
+			crd.Command = line(r.Command...)
 		}
 		for _, f := range r.Findings {
-			crd.Findings = append(crd.Findings, finding{Verdict: f.Verdict, Reason: f.Reason, Message: f.Message, Objects: f.Objects, Examples: f.Examples})
+			if f.Remedy.Command != nil {
+				crd.Remedies = append(crd.Remedies, "Run: "+line(f.Remedy.Command...))
+			}
+			crd.Findings = append(crd.Findings, finding{Verdict: f.Verdict, Reason: f.Kind, Message: f.Message, Objects: f.Objects, Examples: f.Examples})
 		}
-		out.Verdict, out.CRDs = preflight.Worse(out.Verdict, r.Verdict), append(out.CRDs, crd)
+		for _, obstacle := range r.Plan.Obstacles {
+			if !slices.ContainsFunc(r.Findings, func(f verdict.Finding) bool { return reflect.DeepEqual(f, obstacle) }) {
+				crd.ofBridges = append(crd.ofBridges, crdchange.Describe(obstacle))
+			}
+		}
+		out.Verdict, out.CRDs = verdict.Worse(out.Verdict, r.Verdict), append(out.CRDs, crd)
 	}
 	if slices.ContainsFunc(out.CRDs, checkedCRD.needsUpgrade) && !slices.ContainsFunc(out.CRDs, func(crd checkedCRD) bool { return len(crd.Obstacles) > 0 }) {
-		out.NextCommand = upgrade
+		out.NextCommand = line(upgrade...)
 	}
 	return out
 }
 
 // Summary implements printer.Row.
-func (o Output) Summary() (verdict, detail string) {
+func (o Output) Summary() (_, detail string) {
 	var details []string
 	for _, crd := range o.CRDs {
 		if crd.Verdict == o.Verdict {
@@ -66,15 +81,6 @@ func (o Output) Summary() (verdict, detail string) {
 		}
 	}
 	return string(o.Verdict), printer.First(details)
-}
-
-// InContext implements printer.Row.
-func (o Output) InContext(flag string) printer.Row {
-	o.NextCommand, o.CRDs = printer.WithFlag(o.NextCommand, flag), slices.Clone(o.CRDs)
-	for i, crd := range o.CRDs {
-		o.CRDs[i].Command = printer.WithFlag(crd.Command, flag)
-	}
-	return o
 }
 
 func (c checkedCRD) needsUpgrade() bool {
@@ -121,38 +127,40 @@ func (o Output) writeEvidence(p *printer.Page) {
 }
 
 func summary(crd checkedCRD) string {
-	if crd.Verdict == preflight.Fine && !crd.Installed {
+	if crd.Verdict == verdict.Fine && !crd.Installed {
 		return "new in this cluster"
 	}
-	if i := slices.IndexFunc(crd.Findings, func(f finding) bool { return f.Verdict == crd.Verdict }); i >= 0 && crd.Verdict != preflight.Fine {
+	if i := slices.IndexFunc(crd.Findings, func(f finding) bool { return f.Verdict == crd.Verdict }); i >= 0 && crd.Verdict != verdict.Fine {
 		switch crd.Findings[i].Reason {
 		case preflight.ReasonInvalidCRD, preflight.ReasonInvalidSchema:
 			return "the API server would refuse it"
+		case preflight.ReasonBeingDeleted:
+			return "it is being deleted"
 		case preflight.ReasonClientsInUse:
 			return "clients would get 404"
 		case preflight.ReasonNoSharedVersion, preflight.ReasonStorageVersionRemoved, preflight.ReasonHelmRecords, preflight.ReasonOwnerReferences:
-			if crd.Verdict == preflight.Blocked {
+			if crd.Verdict == verdict.Blocked {
 				return "blocked until upgraded"
 			}
 		case preflight.ReasonManagedFields:
-			if crd.Verdict == preflight.Unsafe {
+			if crd.Verdict == verdict.Unsafe {
 				return "server-side applies would fail"
 			}
 		}
 	}
-	return map[preflight.Verdict]string{
-		preflight.Fine:         "can be applied",
-		preflight.Unknown:      "could not be checked",
-		preflight.Unsafe:       "objects would become invalid or lose fields",
-		preflight.Blocked:      "blocked until migrated",
-		preflight.Incompatible: "no migration can help",
+	return map[verdict.Verdict]string{
+		verdict.Fine:         "can be applied",
+		verdict.Unknown:      "could not be checked",
+		verdict.Unsafe:       "objects would become invalid or lose fields",
+		verdict.Blocked:      "blocked until migrated",
+		verdict.Incompatible: "no migration can help",
 	}[crd.Verdict]
 }
 
 func writeFindings(p *printer.Page, crd checkedCRD) {
 	const maxShown = 20
 	shade := printer.Red
-	if crd.Verdict == preflight.Fine || crd.Verdict == preflight.Unknown {
+	if crd.Verdict == verdict.Fine || crd.Verdict == verdict.Unknown {
 		shade = printer.Yellow
 	}
 	p.Blank()
@@ -172,11 +180,9 @@ func writeFindings(p *printer.Page, crd checkedCRD) {
 	if crd.needsUpgrade() {
 		p.Linef("  The plan:")
 		crd.WriteSteps(p)
-	} else if crd.Verdict == preflight.Incompatible {
-		for _, obstacle := range crd.Obstacles {
-			if !slices.ContainsFunc(crd.Findings, func(f finding) bool { return strings.HasPrefix(obstacle, f.Message) }) {
-				p.Linef("  no bridge CRD can help as things are: %s", obstacle)
-			}
+	} else if crd.Verdict == verdict.Incompatible {
+		for _, obstacle := range crd.ofBridges {
+			p.Linef("  no bridge CRD can help as things are: %s", obstacle)
 		}
 	}
 	if crd.Command != "" {

@@ -41,7 +41,7 @@ func (f *ChangeFlags) AddFlags(env Env, cmd *cobra.Command, without ...string) {
 	flags, migration := cmd.Flags(), &cobra.Command{}
 	flags.BoolVar(&f.DryRun, "dry-run", false, "Print the plan, and change nothing.")
 	flags.BoolVarP(&f.yes, "yes", "y", false, "Do not ask before starting.")
-	flags.StringVar(&f.Migrate.BackupDir, "backup-dir", "", "Where to save originals. By default, a new folder under ~/.local/state/kubectl-svm/backups.")
+	flags.StringVar(&f.Migrate.BackupDir, "backup-dir", "", "Where to save originals, and keep them. By default, a new folder under ~/.local/state/kubectl-svm/backups.")
 	f.spec.AddFlags(migration)
 	migration.Flags().VisitAll(func(flag *pflag.Flag) {
 		if !slices.Contains(append(without, "suspend", "ttl-seconds-after-finished"), flag.Name) {

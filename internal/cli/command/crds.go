@@ -2,6 +2,7 @@ package command
 
 import (
 	"context"
+	"errors"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -9,6 +10,7 @@ import (
 	"github.com/svm-controller/svm-controller/internal/cli/printer"
 	"github.com/svm-controller/svm-controller/internal/crdchange"
 	"github.com/svm-controller/svm-controller/internal/manifests"
+	"github.com/svm-controller/svm-controller/internal/migrate"
 	"github.com/svm-controller/svm-controller/internal/preflight"
 )
 
@@ -49,7 +51,7 @@ type CRDChangeFlags struct {
 }
 
 func (f *CRDChangeFlags) AddFlags(env Env, cmd *cobra.Command) {
-	cmd.Flags().BoolVar(&f.allowFieldLoss, "allow-field-loss", false, "Go on although objects lose fields or become invalid, after saving the originals.")
+	cmd.Flags().BoolVar(&f.allowFieldLoss, "allow-field-loss", false, "Go on although objects lose fields or field owners, or become invalid, after saving the originals.")
 	f.ChangeFlags.AddFlags(env, cmd, "pruning", "managed-fields")
 }
 
@@ -63,6 +65,10 @@ func (f *CRDChangeFlags) Run(cmd *cobra.Command, done string, operation func(con
 		})
 		return err
 	})
+	// A refusal that no flag lifts is a failure, even where its cause is a doubt.
+	if errors.As(err, new(migrate.RefusedError)) && !errors.As(err, new(Exit)) {
+		err = Exit{Code: ExitFailed, Cause: err}
+	}
 	if err != nil && result.Plans == nil {
 		return nil, err
 	}

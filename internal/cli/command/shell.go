@@ -6,11 +6,9 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 
-	"github.com/svm-controller/svm-controller/internal/cli/cmdline"
 	"github.com/svm-controller/svm-controller/internal/safetext"
 	"github.com/svm-controller/svm-controller/internal/selection"
 	"github.com/svm-controller/svm-controller/internal/svmclient"
@@ -55,14 +53,4 @@ func (e Env) completion(list func(context.Context, *rest.Config) ([]string, erro
 			return !strings.HasPrefix(name, prefix) || slices.Contains(typed, name) || safetext.Line(name) != name
 		}), cobra.ShellCompDirectiveNoFileComp
 	}
-}
-
-// Line returns a command line with the flags that were given.
-//
-// Deprecated: use CommandLine.
-func Line(verb string, args []string, flags *pflag.FlagSet) string {
-	cmd := &cobra.Command{}
-	(&cobra.Command{}).AddCommand(cmd)
-	cmd.Parent().PersistentFlags().AddFlagSet(flags)
-	return cmdline.New(cmd).Line(append([]string{verb}, args...)...)
 }

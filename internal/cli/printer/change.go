@@ -5,6 +5,7 @@ import (
 
 	"github.com/svm-controller/svm-controller/internal/crdchange"
 	"github.com/svm-controller/svm-controller/internal/preflight"
+	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
 // Step is one step of a plan.
@@ -18,15 +19,25 @@ type Step struct {
 type Plan struct {
 	Steps     []Step   `json:"plan,omitempty"`
 	Obstacles []string `json:"obstacles,omitempty"`
+	// Risks need --allow-unsafe. Notes stop nothing.
+	Risks []string `json:"risks,omitempty"`
+	Notes []string `json:"notes,omitempty"`
 }
 
 // NewPlan returns the output for a plan.
 func NewPlan(p preflight.Plan) Plan {
-	out := Plan{Obstacles: p.Obstacles}
+	out := Plan{Obstacles: describeAll(p.Obstacles), Risks: describeAll(p.Risks), Notes: describeAll(p.Notes)}
 	for _, step := range p.Steps {
-		out.Steps = append(out.Steps, Step{string(step.Action), step.Changes, step.Loses})
+		out.Steps = append(out.Steps, Step{Action: string(step.Action), Changes: step.Changes, Loses: describeAll(step.Loses)})
 	}
 	return out
+}
+
+func describeAll(findings []verdict.Finding) (texts []string) {
+	for _, finding := range findings {
+		texts = append(texts, crdchange.Describe(finding))
+	}
+	return texts
 }
 
 // WriteSteps numbers them.
@@ -36,6 +47,12 @@ func (o Plan) WriteSteps(p *Page) {
 		for _, loss := range step.Loses {
 			p.Coloredf(Yellow, "     Loses: %s", loss)
 		}
+	}
+	for _, risk := range o.Risks {
+		p.Coloredf(Yellow, "  Risk: %s", risk)
+	}
+	for _, note := range o.Notes {
+		p.Linef("  Note: %s", note)
 	}
 }
 

@@ -46,11 +46,3 @@ func First(texts []string) string {
 	}
 	return fmt.Sprintf("%s (and %d more)", texts[0], len(texts)-1)
 }
-
-// WithFlag adds a flag to a command line, if there is one.
-func WithFlag(line, flag string) string {
-	if line == "" {
-		return ""
-	}
-	return line + " " + flag
-}

@@ -20,6 +20,8 @@ type options struct {
 	all    bool
 	files  command.CRDFiles
 	change command.CRDChangeFlags
+
+	allowDeletion bool
 }
 
 // New returns the command.
@@ -37,7 +39,8 @@ Exit codes: 0 done; 1 failed or refused; 2 wrong usage; 3 could not be determine
   kubectl svm repair widgets.example.com -f old-release/`,
 		ValidArgsFunction: env.CompleteResources(),
 	}
-	cmd.Flags().BoolVar(&o.all, "all", false, "Repair every CRD that needs it.")
+	cmd.Flags().BoolVar(&o.all, "all", false, "Repair every CRD that needs it, but switch no conversion webhook off.")
+	cmd.Flags().BoolVar(&o.allowDeletion, "allow-deletion", false, "Go on although that lets a CRD's pending deletion run, which deletes every object.")
 	o.files.AddFlags(cmd.Flags(), "An older release's CRDs, from which to put a lost version back")
 	o.change.AddFlags(env, cmd)
 	return env.Bind(cmd, command.Steps{Complete: o.Complete, Run: o.Run})
@@ -58,6 +61,7 @@ func (o *options) Complete(cmd *cobra.Command, args []string) error {
 
 func (o *options) Run(cmd *cobra.Command, config *rest.Config) (printer.Result, error) {
 	return o.change.Run(cmd, "Repaired", func(ctx context.Context, options crdchange.Options) (crdchange.Result, error) {
+		options.AllowDeletion = o.allowDeletion
 		return repair.Run(ctx, config, repair.Options{Options: options, Names: o.names, Older: o.files.Found})
 	})
 }

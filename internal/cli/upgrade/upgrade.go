@@ -17,6 +17,8 @@ import (
 type options struct {
 	files  command.CRDFiles
 	change command.CRDChangeFlags
+
+	allowUnsafe, callWebhook bool
 }
 
 // New returns the command.
@@ -34,6 +36,8 @@ Exit codes: 0 done; 1 failed or refused; 2 wrong usage; 3 could not be determine
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	o.files.AddFlags(cmd.Flags(), "The release's CRDs")
+	cmd.Flags().BoolVar(&o.allowUnsafe, "allow-unsafe", false, "Go on although clients use a version that departs, or not all of its users could be seen.")
+	cmd.Flags().BoolVar(&o.callWebhook, "call-webhook", false, "With --dry-run, send the objects to the conversion webhooks that the files bring. A real run always does.")
 	o.change.AddFlags(env, cmd)
 	return env.Bind(cmd, command.Steps{Complete: o.Complete, Run: o.Run})
 }
@@ -50,6 +54,7 @@ func (o *options) Complete(cmd *cobra.Command, args []string) error {
 
 func (o *options) Run(cmd *cobra.Command, config *rest.Config) (printer.Result, error) {
 	return o.change.Run(cmd, "Upgraded", func(ctx context.Context, options crdchange.Options) (crdchange.Result, error) {
-		return upgrade.Run(ctx, config, o.files.Found, options)
+		options.AllowUnsafe = o.allowUnsafe
+		return upgrade.Run(ctx, config, upgrade.Options{Options: options, CRDs: o.files.Found, CallWebhook: o.callWebhook})
 	})
 }

@@ -44,7 +44,8 @@ func TestCheckWarnsOfWhatItsCommandDrops(t *testing.T) {
 	t.Parallel()
 	h := shared.For(t)
 	w := staleWidgets(h, harness.Widgets{Edit: colorOnlyInV1}, 2)
-	result := expect(t, h.Plugin("check", "-f", writeCRD(h, onlyV2(w))), 1, "the migration drops spec.color", "kubectl svm migrate "+w.Name())
+	view := h.StartView(w)
+	result := expect(t, h.PluginAs(view, "check", "-f", writeCRD(h, onlyV2(w))), 1, "the migration drops spec.color", "kubectl svm migrate "+w.Name()+" --dry-run")
 	if n := strings.Count(result.Stdout, "--backup-dir"); n != 1 {
 		t.Errorf("the remedy stands %d times in %s", n, result)
 	}
@@ -54,16 +55,17 @@ func TestAFailedBuiltInMigrationIsNotBelieved(t *testing.T) {
 	t.Parallel()
 	h := shared.For(t)
 	w := staleWidgets(h, harness.Widgets{}, 3)
+	view := h.StartView(w)
 	h.FailBuiltInMigration(w, "v2")
 	release := writeCRD(h, onlyV2(w))
 	warning := w.Name() + ": Kubernetes' own migrator failed"
 	expect(t, h.Plugin("status", "--exit-code"), 1, warning)
-	expect(t, h.Plugin("check", "-f", release), 1, "Kubernetes' own migrator failed")
-	expect(t, h.Plugin("check", "-f", release, "--etcd-servers", h.EtcdURL), 1, "etcd holds objects", "3 objects affected")
+	expect(t, h.PluginAs(view, "check", "-f", release), 1, "Kubernetes' own migrator failed")
+	expect(t, h.PluginAs(view, "check", "-f", release, "--etcd-servers", h.EtcdURL), 1, "etcd holds objects", "3 objects affected")
 
 	expect(t, h.Plugin("migrate", "--stale", "--group", w.Group, noSettling), 0, w.Name())
 	h.ExpectStored(w.Prefix(), map[string]int{w.APIVersion("v2"): 3})
-	expect(t, h.Plugin("check", "-f", release), 0, "can be applied", "status.storedVersions")
+	expect(t, h.PluginAs(view, "check", "-f", release), 0, "can be applied", "status.storedVersions")
 	if status := h.Plugin("status"); strings.Contains(status.Stdout, w.Name()) {
 		t.Errorf("a success did not end the doubt: %s", status)
 	}
@@ -73,6 +75,7 @@ func TestAListTrimmedByHandIsNotBelieved(t *testing.T) {
 	t.Parallel()
 	h := shared.For(t)
 	w := h.InstallWidgets(harness.Widgets{})
+	view := h.StartView(w)
 	// Written through v2 and stored in v1, it has nothing that gives its stored version away.
 	object, err := w.Object("v2", "default", "one").MarshalJSON()
 	h.Must(err)
@@ -80,14 +83,14 @@ func TestAListTrimmedByHandIsNotBelieved(t *testing.T) {
 	h.SetStorageVersion(w, "v2")
 	trimByHand(h, w)
 	release := writeCRD(h, onlyV2(w))
-	expect(t, h.Plugin("check", "-f", release), 3, `trimmed by "kubectl-patch"`, "kubectl svm migrate "+w.Name())
-	expect(t, h.Plugin("check", "-f", release, "--etcd-servers", h.EtcdURL), 1, "etcd holds objects", "default/one", "migrate "+w.Name()+" --etcd-servers="+h.EtcdURL)
-	expect(t, h.Plugin("check", "-f", release, "--etcd-servers", h.EtcdURL, "--etcd-prefix=/other"), 3, "this cluster's")
+	expect(t, h.PluginAs(view, "check", "-f", release), 3, `trimmed by "kubectl-patch"`, "kubectl svm migrate "+w.Name())
+	expect(t, h.PluginAs(view, "check", "-f", release, "--etcd-servers", h.EtcdURL), 1, "etcd holds objects", "default/one", "migrate "+w.Name()+" --etcd-servers="+h.EtcdURL)
+	expect(t, h.PluginAs(view, "check", "-f", release, "--etcd-servers", h.EtcdURL, "--etcd-prefix=/other"), 3, "this cluster's")
 
 	h.Kubectl("label", w.Name(), "one", "rewritten=true")
-	expect(t, h.Plugin("check", "-f", release, "--etcd-servers", h.EtcdURL), 0, "as etcd holds them")
+	expect(t, h.PluginAs(view, "check", "-f", release, "--etcd-servers", h.EtcdURL), 0, "as etcd holds them")
 	expect(t, h.Plugin("migrate", w.Name(), noSettling), 0)
-	expect(t, h.Plugin("check", "-f", release), 0, "can be applied")
+	expect(t, h.PluginAs(view, "check", "-f", release), 0, "can be applied")
 	if stored := h.CRD(w.Name()).Status.StoredVersions; !slices.Equal(stored, []string{"v2"}) {
 		t.Errorf("storedVersions is %v", stored)
 	}

@@ -6,16 +6,15 @@ import (
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 
-	"github.com/svm-controller/svm-controller/internal/preflight"
+	"github.com/svm-controller/svm-controller/internal/verdict"
 	"github.com/svm-controller/svm-controller/test/harness"
 )
 
 type checked struct {
 	CRDs []struct {
 		Name, Source, Command string
-		Verdict               preflight.Verdict
+		Verdict               verdict.Verdict
 		Objects               int
-		Findings              []preflight.Finding
 	}
 }
 
@@ -29,7 +28,7 @@ func onlyV2(w harness.Widgets) *apiextensionsv1.CustomResourceDefinition {
 func runAdvice(t *testing.T, h *harness.T, release string) {
 	t.Helper()
 	report := harness.Decode[checked](t, expect(t, h.Plugin("check", "-f", release, "-o", "json"), 1)).CRDs[0]
-	if report.Verdict != preflight.Blocked {
+	if report.Verdict != verdict.Blocked {
 		t.Fatalf("got %+v", report)
 	}
 	expect(t, h.Plugin(append(strings.Fields(report.Command)[2:], noSettling)...), 0)

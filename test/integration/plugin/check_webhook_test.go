@@ -72,7 +72,7 @@ func TestCheckAdvisesARelabelOnlyIfItKeepsOwners(t *testing.T) {
 	serveV1(true)
 	h.Must(h.WaitServed(t.Context(), w.GVR("v1")))
 	runAdvice(t, h, release)
-	expect(t, h.Plugin("check", "-f", release), 0)
+	expect(t, h.PluginAs(h.StartView(w), "check", "-f", release), 0)
 	h.Kubectl("apply", "-f", release)
 	apply("v2", "{size: 1}")
 	if spec := h.Kubectl("get", w.Name(), "one", "-o=jsonpath={.spec}"); spec != `{"size":1}` {

@@ -11,7 +11,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/svm-controller/svm-controller/internal/preflight"
+	"github.com/svm-controller/svm-controller/internal/verdict"
 	"github.com/svm-controller/svm-controller/test/harness"
 )
 
@@ -102,18 +102,18 @@ func TestGatewayAPIUpgradeReleaseByRelease(t *testing.T) {
 	g.install(g.release("v1.1.0", "backendtlspolicies")) // No release has both of that one's versions, so the server refuses it.
 
 	next := g.release("v1.2.0")
-	notFine := func(texts ...string) map[string]preflight.Verdict {
-		verdicts := map[string]preflight.Verdict{}
+	notFine := func(texts ...string) map[string]verdict.Verdict {
+		verdicts := map[string]verdict.Verdict{}
 		for _, report := range harness.Decode[checked](t, expect(t, g.Plugin("check", "-f", next, "-o", "json"), 1, texts...)).CRDs {
-			if report.Verdict != preflight.Fine {
+			if report.Verdict != verdict.Fine {
 				verdicts[strings.TrimSuffix(report.Name, "."+gatewayGroup)] = report.Verdict
 			}
 		}
 		return verdicts
 	}
-	want := map[string]preflight.Verdict{
-		"grpcroutes": preflight.Blocked, "referencegrants": preflight.Blocked,
-		"backendtlspolicies": preflight.Blocked, "gatewayclasses": preflight.Unsafe,
+	want := map[string]verdict.Verdict{
+		"grpcroutes": verdict.Blocked, "referencegrants": verdict.Blocked,
+		"backendtlspolicies": verdict.Blocked, "gatewayclasses": verdict.Unsafe,
 	}
 	if diff := cmp.Diff(want, notFine("status.supportedFeatures", `"proxy"`)); diff != "" {
 		t.Fatal(diff)

@@ -77,7 +77,7 @@ func TestHelmWorksAfterAnUpgrade(t *testing.T) {
 		h.installTwice()
 		release := h.crd("v3*=size,shade v4=size,shade", h.renaming())
 		expect(t, h.Plugin("check", "-f", h.file(release), "--call-webhook"), failed, "Helm release "+h.namespace+"/shop", "2 records of Helm")
-		h.expectSaved(expect(t, h.upgrade(release, "-o=json"), done), "sh.helm.release.v1.shop.v1", "sh.helm.release.v1.shop.v2")
+		h.expectSaved(expect(t, h.upgrade(release, "-o=json", h.keep()), done), "sh.helm.release.v1.shop.v1", "sh.helm.release.v1.shop.v2")
 		h.expectWorks("v3")
 	})
 }

@@ -15,6 +15,7 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/client-go/rest"
 	"sigs.k8s.io/yaml"
 
 	"github.com/svm-controller/svm-controller/test/harness"
@@ -25,9 +26,10 @@ const (
 	killed                          = -1
 
 	// settle is safe here, since no write is in flight when a CRD changes.
-	settle     = "--settle-period=0s"
-	allowLoss  = "--allow-field-loss"
-	serverSide = "--server-side --field-manager=installer"
+	settle      = "--settle-period=0s"
+	allowLoss   = "--allow-field-loss"
+	allowUnsafe = "--allow-unsafe"
+	serverSide  = "--server-side --field-manager=installer"
 )
 
 var (
@@ -54,6 +56,8 @@ type app struct {
 	widgets   harness.Widgets
 	t         *testing.T
 	namespace string
+	// view hides the other tests' CRDs from the plugin.
+	view *rest.Config
 }
 
 func newApp(t *testing.T) app {
@@ -65,8 +69,23 @@ func appIn(t *testing.T, h *harness.T) app {
 	a := app{T: h, t: t, namespace: harness.UniqueName("app")}
 	a.widgets.Group = a.namespace + ".example.com"
 	a.EnsureNamespace(a.namespace)
+	a.view = a.StartView(a.widgets)
 	return a
 }
+
+func (a app) Plugin(args ...string) harness.Result {
+	a.t.Helper()
+	return a.PluginAs(a.view, args...)
+}
+
+func (a app) killedAt(write int64, args ...string) harness.Result {
+	result, err := a.PluginKilledVia(a.t.Context(), a.view, write, args...)
+	a.Must(err)
+	return result
+}
+
+// keep asks for copies of the originals.
+func (a app) keep() string { return "--backup-dir=" + a.t.TempDir() }
 
 // crd takes words such as "v1- v2*=size,shade". * marks the storage version, - one that is not served,
 // and = the fields of spec, which are otherwise size and color.
@@ -207,8 +226,13 @@ func (a app) unchanged(run func() harness.Result) harness.Result {
 // expectSaved looks for a text in the originals of a run with -o json.
 func (a app) expectSaved(result harness.Result, texts ...string) {
 	a.t.Helper()
+	a.expectFolderHas(harness.Decode[change](a.t, result).Backup, texts...)
+}
+
+func (a app) expectFolderHas(folder string, texts ...string) {
+	a.t.Helper()
 	var all string
-	a.Must(filepath.WalkDir(harness.Decode[change](a.t, result).Backup, func(path string, entry fs.DirEntry, err error) error {
+	a.Must(filepath.WalkDir(folder, func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() {
 			return err
 		}

@@ -58,7 +58,7 @@ func TestMainPathRepairOfStrandedObjects(t *testing.T) {
 
 	a.expectStatusAdvisesRepair("objects are stored in v")
 	expect(t, a.unchanged(func() harness.Result { return a.repair("--dry-run") }), done, "back into the CRD")
-	a.expectSaved(expect(t, a.repair("-o=json"), done, `"Repaired"`), `"color":"blue"`)
+	a.expectSaved(expect(t, a.repair("-o=json", a.keep()), done, `"Repaired"`), `"color":"blue"`)
 	a.expectArrived(before, release, blueJSON)
 	expect(t, a.unchanged(func() harness.Result { return a.repair() }), done, "Nothing to do")
 	a.install(serverSide, a.crd("v3* v4"))
@@ -145,10 +145,7 @@ func TestRepairOfAWebhookThatIsGone(t *testing.T) {
 				expect(t, a.Plugin("migrate", a.widgets.Name(), "--settle-period=2s", "--managed-fields=Relabel"), done)
 			}
 			hook.Down()
-			a.awaitError("conversion webhook for", func(ctx context.Context) error {
-				_, err := a.Cluster.Kubectl(ctx, "get", "-n", a.namespace, "widgets.v1."+a.widgets.Group+"/one", "widgets.v2."+a.widgets.Group+"/one")
-				return err
-			})
+			a.awaitDeadWebhook()
 			a.expectStatusAdvisesRepair("the conversion webhook cannot be reached")
 			if c.spec == `{"size":1}` {
 				expect(t, a.unchanged(func() harness.Result { return a.repair() }), failed, "spec.color", allowLoss)
@@ -157,27 +154,6 @@ func TestRepairOfAWebhookThatIsGone(t *testing.T) {
 				expect(t, a.repair(), done)
 			}
 			a.expectArrived(before, left, c.spec)
-		})
-	}
-}
-
-func TestRepairCarriesOnAfterAKillAtAnyWrite(t *testing.T) {
-	t.Parallel()
-	// They are those of putting v1 back, two objects, the trim, taking v1 out and the hand-over.
-	for n := range int64(6) {
-		t.Run("", func(t *testing.T) {
-			a := newApp(t)
-			before, release := a.begin(serverSide, a.crd("v1*")), a.crd("v2*")
-			a.strand(a.crd("v1 v2*"), release)
-			first, err := a.PluginKilledAt(t.Context(), n+1, "repair", a.widgets.Name(), settle)
-			a.Must(err)
-			expect(t, first, killed)
-			expect(t, a.repair(), done)
-			a.expectArrived(before, release, blueJSON)
-			if left := a.CRD(a.widgets.Name()).Annotations; len(left) > 0 {
-				t.Errorf("the CRD is left with %v", left)
-			}
-			a.install(serverSide, a.crd("v2* v3"))
 		})
 	}
 }

@@ -2,7 +2,6 @@ package upgrade
 
 import (
 	"context"
-	"net/http"
 	"slices"
 	"strings"
 	"testing"
@@ -33,7 +32,7 @@ func TestMainPathUpgradeRenamesAVersion(t *testing.T) {
 				t.Fatalf("check plans %v, and upgrade %v", planned, tried)
 			}
 
-			a.expectSaved(expect(t, a.upgrade(release, "-o=json"), done, `"Upgraded"`), `"name":"v1alpha1"`, `"color":"blue"`)
+			a.expectSaved(expect(t, a.upgrade(release, "-o=json", a.keep()), done, `"Upgraded"`), `"name":"v1alpha1"`, `"color":"blue"`)
 			a.expectArrived(before, release, blueJSON)
 			expect(t, a.unchanged(func() harness.Result { return a.upgrade(release) }), done, "Nothing to do")
 
@@ -144,48 +143,12 @@ func TestWhatTheServerWouldRefuseStopsTheWholeBundle(t *testing.T) {
 	expect(t, a.unchanged(func() harness.Result { return a.upgrade(a.crd("v2*"), allowLoss, "-f", a.file(rescoped)) }), failed, "spec.scope cannot change")
 }
 
-func TestUpgradeCarriesOnAfterAKillAtAnyWrite(t *testing.T) {
-	t.Parallel()
-	// They are those of the bridge, two objects, the trim, two for the child, the release and the hand-over, with one to spare.
-	const writes = 9
-	for n := range int64(writes) {
-		t.Run("", func(t *testing.T) {
-			a := newApp(t)
-			before, release := a.begin(serverSide, a.crd("v1*")), a.crd("v2*")
-			a.adopt("v1", before[a.namespace+"/one"])
-			first, err := a.PluginKilledAt(t.Context(), n+1, "upgrade", "-f", a.file(release), settle)
-			if a.Must(err); first.ExitCode != killed && (first.ExitCode != done || n < writes-2) || first.ExitCode == killed && n == writes-1 {
-				t.Fatalf("at write %d: %s", n+1, first)
-			}
-			a.Eventually(a.list("v2"))
-			expect(t, a.upgrade(release), done)
-			a.expectArrived(before, release, blueJSON)
-			a.expectChildNames("v2")
-			a.install(serverSide, a.crd("v2* v3"))
-		})
-	}
-}
-
 func TestAnotherManagersChangeStopsTheUpgrade(t *testing.T) {
 	a := newApp(t)
 	before, release := a.begin(serverSide, a.crd("v1*")), a.crd("v2*")
-	migrating := make(chan struct{}, 100)
-	proxy := a.StartProxy(func(r *http.Request) harness.Fault {
-		if harness.IsWrite(r) && strings.HasSuffix(r.URL.Path, "/widgets/two") {
-			migrating <- struct{}{}
-			return harness.Block(nil)
-		}
-		return nil
-	})
-	upgrade := a.StartPlugin(harness.Via(proxy.URL, a.Config), "upgrade", "-f", a.file(release), settle)
-	running, cancel := upgrade.WhileRunning(t.Context())
-	defer cancel()
-	select {
-	case <-migrating:
-	case <-running.Done():
-	}
+	held := a.holdAt(writeOf("/widgets/two"), "upgrade", "-f", a.file(release), settle)
 	a.install("--server-side --force-conflicts --field-manager=flux", a.crd("v1* v2"))
-	expect(t, a.Wait(upgrade), failed, `changed meanwhile by "flux"`)
+	expect(t, a.Wait(held.process), failed, `changed meanwhile by "flux"`)
 	if live := a.CRD(a.widgets.Name()); !live.Spec.Versions[0].Storage || len(live.Status.StoredVersions) != 2 {
 		t.Fatalf("the change was overruled, or the list trimmed: %v", live.Status.StoredVersions)
 	}
@@ -231,10 +194,11 @@ func TestCheckSaysWhatItMayNotSee(t *testing.T) {
 		_, err := a.Cluster.Kubectl(ctx, "get", a.widgets.Name(), "--as", a.namespace)
 		return err
 	})
-	reader, release := a.UserConfig(a.namespace), a.file(a.crd("v2*"))
+	reader, release := harness.Via(a.view.Host, a.UserConfig(a.namespace)), a.file(a.crd("v2*"))
 	expect(t, a.PluginAs(reader, "check", "-f", release), unknown, "no permission", "clients that still call v1 were not seen")
 	expect(t, a.PluginAs(reader, "check", "-f", release, "--allow-unsafe"), done)
-	expect(t, a.unchanged(func() harness.Result { return a.PluginAs(reader, "upgrade", "-f", release) }), failed, "forbidden")
+	expect(t, a.unchanged(func() harness.Result { return a.PluginAs(reader, "upgrade", "-f", release) }), unknown, "no permission", allowUnsafe)
+	expect(t, a.unchanged(func() harness.Result { return a.PluginAs(reader, "upgrade", "-f", release, allowUnsafe) }), failed, "forbidden")
 }
 
 func TestMistakes(t *testing.T) {

@@ -1,0 +1,146 @@
+package preflight
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/utils/clock"
+
+	"github.com/svm-controller/svm-controller/internal/crd"
+	"github.com/svm-controller/svm-controller/internal/storage"
+	"github.com/svm-controller/svm-controller/internal/verdict"
+)
+
+// RepairOptions say what the plan of one CRD's repair may use.
+type RepairOptions struct {
+	// Older, if not nil, is an earlier release of the CRD.
+	Older *CRD
+	// Etcd may be nil.
+	Etcd  *storage.Etcd
+	Clock clock.Clock
+	// Guess adds the losses that only a webhook could confirm. Without it, the migration refuses those objects.
+	Guess bool
+}
+
+// PlanRepair plans the repair of one CRD, and reads what it can of the objects to say what that would lose.
+func (c *Cluster) PlanRepair(ctx context.Context, d Diagnosis, live *CRD, o RepairOptions) (Plan, error) {
+	r := newRepair(d, live, o.Older)
+	p := r.plan()
+	if len(p.Steps) == 0 || len(p.Obstacles) > 0 {
+		return p, nil
+	}
+	var users []verdict.Finding
+	if len(r.departing()) > 0 && !r.unblocksDeletion() {
+		var err error
+		if users, err = c.findUsersOfRepair(ctx, r, o.Clock); err != nil {
+			return p, err
+		}
+		p = r.plan()
+	}
+	if next := p.Steps[0].CRD; next != nil {
+		p.Obstacles = append(p.Obstacles, tryWebhook(ctx, c.config, live, next)...)
+	}
+	losses, err := c.lossesOfRepair(ctx, r, p, o)
+	if err != nil {
+		p.Obstacles = append(p.Obstacles, unread(err).finding(affected{}))
+	}
+	p.Steps[0].Loses = slices.Concat(p.Steps[0].Loses, losses, users)
+	return p, ctx.Err()
+}
+
+// findUsersOfRepair scans for references again, since the diagnosis passed over those to a version that is served for now.
+// It returns what stands against no longer serving the versions that clients have had.
+func (c *Cluster) findUsersOfRepair(ctx context.Context, r *repair, clock clock.Clock) ([]verdict.Finding, error) {
+	change := crd.Comparison{Live: crd.From(r.live), Next: crd.From(r.left())}
+	var heard traffic
+	if r.WebhookGone {
+		var resources []schema.GroupVersionResource
+		for _, version := range r.departing() {
+			resources = append(resources, change.Live.Resource(version))
+		}
+		heard = listen(ctx, c.config, clock, resources)
+	}
+	found, err := c.references.Scan(ctx, []*crd.Definition{change.Next})
+	r.References = found.ByCRD[r.Name]
+	if err != nil || !r.WebhookGone { // A version that was put back had no clients.
+		return nil, err
+	}
+	// Its own objects are scanned once they can be listed.
+	found.Unreadable = slices.DeleteFunc(found.Unreadable, func(name string) bool { return name == r.Name })
+	var findings []verdict.Finding
+	for _, p := range slices.Concat(judgeTraffic(change, heard), notScanned(found)) {
+		if p.verdict != verdict.Fine {
+			p.reason = ReasonVersionUnserved
+			findings = append(findings, p.finding(affected{}))
+		}
+	}
+	return findings, nil
+}
+
+func (c *Cluster) lossesOfRepair(ctx context.Context, r *repair, p Plan, o RepairOptions) ([]verdict.Finding, error) {
+	switch {
+	case r.unblocksDeletion():
+		unread, err := c.salvage(ctx, crd.From(r.live), o.Etcd, func(*unstructured.Unstructured) {})
+		return notSaved(unread, o.Etcd != nil), err
+	case r.WebhookGone && len(r.departing()) > 0:
+		return c.lossesWithoutWebhook(ctx, r, o.Etcd)
+	case p.MigratesNow():
+		return c.lossesInMigration(ctx, r, o)
+	}
+	return nil, nil
+}
+
+// lossesWithoutWebhook names the managers whose version would no longer be served, and what they would cease to own.
+func (c *Cluster) lossesWithoutWebhook(ctx context.Context, r *repair, etcd *storage.Etcd) ([]verdict.Finding, error) {
+	under, departing, problems := newRelease(crd.WithSchemas(r.mending), nil), r.departing(), objectsByProblem{}
+	unread, err := c.salvage(ctx, crd.From(r.live), etcd, func(item *unstructured.Unstructured) {
+		found := under.lostOwnership(item, r.relabels)
+		for _, manager := range crd.ManagersOutside(item.GetManagedFields()) {
+			if slices.Contains(departing, manager.Version) {
+				found = append(found, problem{
+					verdict: verdict.Unsafe,
+					reason:  ReasonVersionUnserved,
+					message: fmt.Sprintf("%q writes %s, which would no longer be served", manager.Name, manager.Version),
+					remedy:  remedyStartWebhook,
+				})
+			}
+		}
+		problems.add(cache.MetaObjectToName(item).String(), found)
+	})
+	if len(unread) > 0 {
+		problems[problem{
+			verdict: verdict.Unknown,
+			reason:  ReasonVersionUnserved,
+			message: "some objects cannot be read, so it is not known who writes them through " + list(departing),
+			remedy:  "Add --etcd-servers",
+		}] = affectedBy(unread)
+	}
+	return problems.findings(), err
+}
+
+// lossesInMigration names the fields that the migration would drop, and the ownership that it could not follow.
+func (c *Cluster) lossesInMigration(ctx context.Context, r *repair, o RepairOptions) ([]verdict.Finding, error) {
+	under, problems := newRelease(crd.WithSchemas(withoutGuards(r.live)), nil), objectsByProblem{}
+	storage := under.Storage().Name
+	err := c.readWhole(ctx, under.Definition, c.sources(under.Definition, o.Etcd), func(views object) {
+		shown := views[under.ReadVersion()]
+		found := under.lostOwnership(shown, r.relabels)
+		for _, form := range storedForms(under, views, true) {
+			if form.content == nil || under.ConvertsByWebhook() && !o.Guess {
+				continue
+			}
+			lost, _ := under.replaying(views).lost(ctx, form.content, storage) // The migration refuses what it cannot see.
+			for _, name := range lost.names() {
+				loss := lossInMigration(name, storage, under.ConvertsByWebhook())
+				loss.reason = ReasonPruned
+				found = append(found, loss)
+			}
+		}
+		problems.add(cache.MetaObjectToName(shown).String(), found)
+	})
+	return problems.findings(), err
+}

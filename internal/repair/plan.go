@@ -1,0 +1,120 @@
+package repair
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/svm-controller/svm-controller/internal/manifests"
+	"github.com/svm-controller/svm-controller/internal/pacing"
+	"github.com/svm-controller/svm-controller/internal/preflight"
+	"github.com/svm-controller/svm-controller/internal/safetext"
+	"github.com/svm-controller/svm-controller/internal/verdict"
+)
+
+// plan returns a plan for each CRD that has a fault.
+func (r *repair) plan(ctx context.Context) (plans []preflight.Plan, _ error) {
+	diagnoses, err := r.diagnose(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, d := range diagnoses {
+		wanted, err := r.wants(d)
+		if err != nil {
+			return nil, err
+		}
+		if !wanted {
+			continue
+		}
+		live, err := r.Cluster.CRD(ctx, d.Name)
+		if apierrors.IsNotFound(err) && d.BeingDeleted {
+			continue
+		} else if err != nil {
+			return nil, err
+		}
+		p, err := r.planOne(ctx, d, live)
+		if err != nil {
+			return nil, err
+		}
+		plans = append(plans, p)
+	}
+	return plans, nil
+}
+
+func (r *repair) diagnose(ctx context.Context) ([]preflight.Diagnosis, error) {
+	diagnoses, unseen, err := r.Cluster.Diagnose(ctx, r.names, r.Stored)
+	if err == nil && !r.all && slices.ContainsFunc(diagnoses, func(d preflight.Diagnosis) bool { return d.WebhookGone }) {
+		if err := pacing.Sleep(ctx, r.Migrate.Engine.Clock, webhookPatience); err != nil {
+			return nil, err
+		}
+		diagnoses, unseen, err = r.Cluster.Diagnose(ctx, r.names, r.Stored)
+	}
+	if len(unseen) > 0 {
+		r.leave(verdict.Finding{
+			Verdict: verdict.Unknown,
+			Kind:    preflight.ReasonNotSeen,
+			Message: "ownerReferences and Helm's records were not seen in " + safetext.List(unseen, len(unseen), 5),
+			Remedy:  verdict.Remedy{Action: "Run this again once you can list those"},
+		})
+	}
+	return diagnoses, err
+}
+
+// leave keeps only the latest finding of a kind that is not about one CRD, since each stage looks again.
+func (r *repair) leave(finding verdict.Finding) {
+	if finding.Kind == preflight.ReasonNotSeen {
+		r.leftOver = slices.DeleteFunc(r.leftOver, func(earlier verdict.Finding) bool { return earlier.Kind == finding.Kind })
+	}
+	r.leftOver = append(r.leftOver, finding)
+}
+
+// wants reports whether this run is to plan for a CRD.
+func (r *repair) wants(d preflight.Diagnosis) (bool, error) {
+	switch {
+	case d.BeingDeleted && r.Changed && !d.Unlistable(): // Its deletion is running.
+		return false, nil
+	case d.WebhookGone && r.all:
+		// No wait can tell a webhook that is gone from one that is being deployed.
+		r.leave(verdict.Finding{
+			Verdict: verdict.Blocked,
+			Kind:    preflight.ReasonWebhookGone,
+			Message: d.Name + " is left alone: its conversion webhook does not answer, and --all never switches one off",
+			Remedy: verdict.Remedy{
+				Action:  "Start the webhook. If it is gone for good, see what a repair of that resource would do",
+				Command: []string{"repair", d.Name, "--dry-run"},
+			},
+		})
+		return false, nil
+	case d.NeedsRepair():
+		return true, nil
+	case d.BeingDeleted:
+		r.Warn(d.Name + " is being deleted. Nothing that repair mends is holding that up")
+	}
+	for _, finding := range d.Unexamined() {
+		finding.Message = d.Name + ": " + finding.Message
+		if !r.all {
+			return false, errors.New(finding.Message)
+		}
+		if !d.ServesNothing() {
+			r.leave(finding)
+		}
+	}
+	return false, nil
+}
+
+func (r *repair) planOne(ctx context.Context, d preflight.Diagnosis, live *preflight.CRD) (preflight.Plan, error) {
+	options := preflight.RepairOptions{Etcd: r.Stored, Clock: r.Migrate.Engine.Clock, Guess: r.AllowFieldLoss}
+	at := slices.IndexFunc(r.older, func(c manifests.CRD) bool { return c.Name == d.Name })
+	if at >= 0 {
+		options.Older = r.older[at].CustomResourceDefinition
+	}
+	// Objects that a repair has made readable again are saved before they are judged, since a refusal takes that back.
+	if preflight.UnderRepair(live) && d.Error == "" && !d.Unlistable() && !r.DryRun {
+		if err := r.SaveObjects(ctx, live); err != nil {
+			return preflight.Plan{}, err
+		}
+	}
+	return r.Cluster.PlanRepair(ctx, d, live, options)
+}
