@@ -135,7 +135,7 @@ spec:
                 type: integer
               minAssurance:
                 description: MinAssurance fails the migration, and trims nothing,
-                  rather than let it succeed with less. It defaults to Assumed.
+                  rather than let it succeed with less. It defaults to Agreed.
                 enum:
                 - Verified
                 - Agreed
@@ -143,8 +143,9 @@ spec:
                 type: string
               mutation:
                 default: Auto
-                description: Mutation says whether admission may change an object
-                  during the write.
+                description: |-
+                  Mutation says whether admission may change an object during the write. Auto fails an object
+                  that would change outside its metadata, Refuse one that would change at all, and Allow saves it and writes.
                 enum:
                 - Auto
                 - Allow
@@ -169,11 +170,13 @@ spec:
                 - Gentle
                 type: string
               pruning:
-                description: Pruning says what happens to a custom resource whose
-                  write would drop a field. It defaults to Auto.
+                description: |-
+                  Pruning says what happens to a custom resource whose write would drop a value. Allow saves it and writes.
+                  Refuse fails it. So does Auto, the default, unless the CRD has the annotation svm.dev/pruning: Allow.
                 enum:
                 - Auto
                 - Refuse
+                - Allow
                 type: string
               resource:
                 description: Resource is the resource whose objects are written again.
@@ -273,8 +276,8 @@ spec:
                 && self.encryption.allowConfigMismatch) == (has(oldSelf.encryption)
                 && has(oldSelf.encryption.allowConfigMismatch) && oldSelf.encryption.allowConfigMismatch)
             - message: minAssurance is immutable
-              rule: '(has(self.minAssurance) ? self.minAssurance : "Assumed") == (has(oldSelf.minAssurance)
-                ? oldSelf.minAssurance : "Assumed")'
+              rule: '(has(self.minAssurance) ? self.minAssurance : "Agreed") == (has(oldSelf.minAssurance)
+                ? oldSelf.minAssurance : "Agreed")'
             - message: activeDeadlineSeconds is immutable
               rule: '(has(self.activeDeadlineSeconds) ? self.activeDeadlineSeconds
                 : -1) == (has(oldSelf.activeDeadlineSeconds) ? oldSelf.activeDeadlineSeconds
@@ -302,7 +305,7 @@ spec:
                 type: string
               backup:
                 description: Backup says where the originals of the objects that lost
-                  a field are saved.
+                  a value are saved.
                 type: string
               checkpoint:
                 description: Checkpoint is where the work carries on from. It is opaque.
@@ -448,7 +451,7 @@ spec:
                 x-kubernetes-list-type: atomic
               findings:
                 description: Findings has the first 50 objects for each of the reasons
-                  Mutated, Pruned and, in a dry run, Relabelled.
+                  Mutated, Pruned, OldVersionInUse and, in a dry run, Relabelled.
                 items:
                   description: ObjectReport says something about one object.
                   properties:
@@ -464,7 +467,7 @@ spec:
                   - message
                   - reason
                   type: object
-                maxItems: 150
+                maxItems: 200
                 type: array
                 x-kubernetes-list-type: atomic
               observedGeneration:

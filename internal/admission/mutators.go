@@ -19,8 +19,8 @@ import (
 
 const groupPath = "/apis/" + registrationv1.GroupName + "/"
 
-// maxAge bounds how long one reading of the configuration serves migrations that were asked for before it.
-const maxAge = 10 * time.Second
+// MaxAge bounds how long one reading of the configuration serves migrations that were asked for before it.
+const MaxAge = 3 * time.Second
 
 // Mutators tells which resources admission may change. It is safe for concurrent use.
 type Mutators struct {
@@ -32,10 +32,8 @@ type Mutators struct {
 }
 
 type configuration struct {
-	readAt      time.Time
-	rules       []registrationv1.RuleWithOperations
-	hasPolicies bool
-	complete    bool
+	readAt time.Time
+	rules  []registrationv1.RuleWithOperations
 }
 
 // NewMutators returns a view of the cluster's mutating admission.
@@ -43,42 +41,85 @@ func NewMutators(client *metaclient.Client, clock clock.PassiveClock) *Mutators 
 	return &Mutators{client: client, clock: clock}
 }
 
-// MayMutate reports whether a mutating webhook matches updates of a resource, or any
-// mutating admission policy exists, as of notBefore. What cannot be read is left out.
-func (m *Mutators) MayMutate(ctx context.Context, resource schema.GroupResource, notBefore time.Time) bool {
+// MayMutate reports whether a mutating webhook or admission policy matches updates of a resource, under
+// any of its names, as of notBefore. Where they cannot all be read, one may.
+func (m *Mutators) MayMutate(ctx context.Context, notBefore time.Time, names ...schema.GroupVersionResource) bool {
 	m.mu.Lock()
 	c := m.latest
 	m.mu.Unlock()
-	if !c.complete || c.readAt.Before(notBefore) || m.clock.Since(c.readAt) > maxAge {
-		c = m.read(ctx)
+	if c.readAt.Before(notBefore) || m.clock.Since(c.readAt) > MaxAge {
+		var err error
+		c, err = m.read(ctx)
+		if err != nil {
+			return true
+		}
 		m.mu.Lock()
 		m.latest = c
 		m.mu.Unlock()
 	}
-	matched := slices.ContainsFunc(c.rules, func(rule registrationv1.RuleWithOperations) bool { return matches(rule, resource) })
-	return matched || c.hasPolicies
+	for _, name := range names {
+		if slices.ContainsFunc(c.rules, func(rule registrationv1.RuleWithOperations) bool { return matches(rule, name.GroupResource()) }) {
+			return true
+		}
+	}
+	return false
 }
 
-func (m *Mutators) read(ctx context.Context) configuration {
-	c := configuration{readAt: m.clock.Now()}
-	var list registrationv1.MutatingWebhookConfigurationList
+func (m *Mutators) read(ctx context.Context) (configuration, error) {
+	readAt := m.clock.Now()
+	webhooks, err := m.webhookRules(ctx)
+	if err != nil {
+		return configuration{}, err
+	}
+	policies, err := m.policyRules(ctx)
+	if err != nil {
+		return configuration{}, err
+	}
+	return configuration{readAt: readAt, rules: append(webhooks, policies...)}, nil
+}
+
+func (m *Mutators) webhookRules(ctx context.Context) (rules []registrationv1.RuleWithOperations, err error) {
 	reply, err := m.client.Do(ctx, metaclient.Request{Path: groupPath + "v1/mutatingwebhookconfigurations", Accept: metaclient.AcceptJSON})
-	if err != nil || json.Unmarshal(reply.Body, &list) != nil {
-		return c
+	if err != nil {
+		return nil, err
+	}
+	var list registrationv1.MutatingWebhookConfigurationList
+	if err := json.Unmarshal(reply.Body, &list); err != nil {
+		return nil, err
 	}
 	for _, item := range list.Items {
 		for _, webhook := range item.Webhooks {
-			c.rules = append(c.rules, webhook.Rules...)
+			rules = append(rules, webhook.Rules...)
 		}
 	}
-	c.complete = true
+	return rules, nil
+}
+
+// policyRules reads the newest version that the server has. All of them spell their rules alike.
+func (m *Mutators) policyRules(ctx context.Context) (rules []registrationv1.RuleWithOperations, err error) {
 	for _, version := range []string{"v1", "v1beta1", "v1alpha1"} {
-		if page, err := m.client.List(ctx, groupPath+version+"/mutatingadmissionpolicies", 1, ""); !apierrors.IsNotFound(err) {
-			c.hasPolicies, c.complete = err == nil && len(page.Items) > 0, err == nil
-			break
+		reply, err := m.client.Do(ctx, metaclient.Request{Path: groupPath + version + "/mutatingadmissionpolicies", Accept: metaclient.AcceptJSON})
+		if apierrors.IsNotFound(err) {
+			continue
 		}
+		if err != nil {
+			return nil, err
+		}
+		var list registrationv1.MutatingAdmissionPolicyList
+		if err := json.Unmarshal(reply.Body, &list); err != nil {
+			return nil, err
+		}
+		for _, policy := range list.Items {
+			if policy.Spec.MatchConstraints == nil {
+				continue
+			}
+			for _, rule := range policy.Spec.MatchConstraints.ResourceRules {
+				rules = append(rules, rule.RuleWithOperations)
+			}
+		}
+		break
 	}
-	return c
+	return rules, nil
 }
 
 // matches errs towards yes: it ignores versions, subresources and selectors.

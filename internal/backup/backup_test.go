@@ -17,7 +17,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/utils/clock"
+
+	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
 func widget(name, text string) Original {
@@ -49,7 +52,15 @@ func TestDirReplacesNothing(t *testing.T) {
 	}
 }
 
+type fakeClient struct {
+	Client
+	secrets *fakeSecrets
+}
+
+func (c fakeClient) Secrets(string) corev1client.SecretInterface { return c.secrets }
+
 type fakeSecrets struct {
+	corev1client.SecretInterface
 	mu     sync.Mutex
 	stored map[string][]byte
 	err    error
@@ -66,7 +77,7 @@ func (f *fakeSecrets) Create(_ context.Context, secret *corev1.Secret, _ metav1.
 
 func TestSecretsAreBoundedAndHoldEveryOriginal(t *testing.T) {
 	client := &fakeSecrets{stored: map[string][]byte{}}
-	secrets := &Secrets{Client: client, ID: "0123456789", Clock: clock.RealClock{}}
+	secrets := &Secrets{Client: fakeClient{secrets: client}, ID: "0123456789", Clock: clock.RealClock{}}
 	var want []string
 	for i, size := range append(slices.Repeat([]int{20 << 10}, 60), 1400<<10, 0) {
 		want = append(want, fmt.Sprintf(`{"n":%d,"text":%q}`, i, strings.Repeat("x", size)))
@@ -94,4 +105,22 @@ func TestSecretsAreBoundedAndHoldEveryOriginal(t *testing.T) {
 	}
 	client.err = errors.New("refused")
 	saveAll(client.err)
+}
+
+func TestACopyIsNoLessProtectedThanItsObject(t *testing.T) {
+	for _, c := range []struct {
+		original, copies Protection
+		want             verdict.Verdict
+	}{
+		{Plain, Plain, verdict.Fine},
+		{Plain, KMS, verdict.Fine},
+		{LocalKey, LocalKey, verdict.Fine},
+		{LocalKey, KMS, verdict.Fine},
+		{LocalKey, Plain, verdict.Unsafe},
+		{KMS, LocalKey, verdict.Unsafe},
+	} {
+		if got := Compare("widgets", c.original, "Secrets", c.copies).Verdict; got != c.want {
+			t.Errorf("an object that is %s, and a copy that is %s: %s", c.original, c.copies, got)
+		}
+	}
 }

@@ -11,8 +11,11 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/rand"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/utils/clock"
 )
 
@@ -22,20 +25,25 @@ const (
 	// SecretType has the format's version. The values of the key "objects", joined in the order of the Secrets' names, are one original to a line.
 	SecretType corev1.SecretType = "svm.dev/backup-v1"
 
+	// DefaultNamespace is in no manifest, so that no uninstall deletes it.
+	DefaultNamespace = "svm-backups"
+	probeName        = "svm-backup-probe"
+
 	// chunkBytes is half of what a Secret may hold.
 	chunkBytes = 512 << 10
 	// gatherPeriod is how long an original waits for others to share its Secret.
 	gatherPeriod = 100 * time.Millisecond
 )
 
-// SecretCreator is the part of client-go's client that Secrets uses.
-type SecretCreator interface {
-	Create(context.Context, *corev1.Secret, metav1.CreateOptions) (*corev1.Secret, error)
+// Client is the part of client-go's client that Secrets uses.
+type Client interface {
+	corev1client.SecretsGetter
+	corev1client.NamespacesGetter
 }
 
-// Secrets saves originals in immutable Secrets, which nothing owns and nothing deletes.
+// Secrets saves originals in immutable Secrets, which nothing owns and nothing deletes. It creates their namespace if need be.
 type Secrets struct {
-	Client      SecretCreator
+	Client      Client
 	Namespace   string
 	ID          string
 	Annotations map[string]string
@@ -100,13 +108,37 @@ func (s *Secrets) seal(b *batch) {
 func (s *Secrets) create(ctx context.Context, lines []byte) error {
 	prefix := fmt.Sprintf("svm-backup-%.8s-%s", s.ID, rand.String(10))
 	for i, chunk := range slices.Collect(slices.Chunk(lines, chunkBytes)) {
-		_, err := s.Client.Create(ctx, &corev1.Secret{
+		err := s.createSecret(ctx, &corev1.Secret{
 			ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprintf("%s-%02d", prefix, i), Labels: map[string]string{Label: s.ID}, Annotations: s.Annotations},
 			Type:       SecretType, Immutable: new(true), Data: map[string][]byte{"objects": chunk},
-		}, metav1.CreateOptions{})
+		})
 		if err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func (s *Secrets) createSecret(ctx context.Context, secret *corev1.Secret) error {
+	_, err := s.Client.Secrets(s.Namespace).Create(ctx, secret, metav1.CreateOptions{})
+	if !apierrors.IsNotFound(err) {
+		return err
+	}
+	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: s.Namespace}}
+	_, err = s.Client.Namespaces().Create(ctx, namespace, metav1.CreateOptions{})
+	if err != nil && !apierrors.IsAlreadyExists(err) {
+		return err
+	}
+	_, err = s.Client.Secrets(s.Namespace).Create(ctx, secret, metav1.CreateOptions{})
+	return err
+}
+
+// WriteProbe implements InCluster. Each call changes the one probe, so that it is stored under the present write key.
+func (s *Secrets) WriteProbe(ctx context.Context) (types.NamespacedName, error) {
+	err := s.createSecret(ctx, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: probeName}})
+	if apierrors.IsAlreadyExists(err) {
+		patch := fmt.Appendf(nil, `{"metadata":{"annotations":{"svm.dev/probe":%q}}}`, rand.String(10))
+		_, err = s.Client.Secrets(s.Namespace).Patch(ctx, probeName, types.MergePatchType, patch, metav1.PatchOptions{})
+	}
+	return types.NamespacedName{Namespace: s.Namespace, Name: probeName}, err
 }

@@ -38,10 +38,8 @@ func (d *Definition) Standing(apiVersion string, trimming bool) Standing {
 }
 
 // MovesByDefault reports whether a migration relabels the entries that name a version without being told to.
-// Behind a webhook, field paths may differ between versions, so a relabel may not be exact.
 func (d *Definition) MovesByDefault(apiVersion string, trimming bool) bool {
-	standing := d.Standing(apiVersion, trimming)
-	return standing == Gone || standing == Retiring && !d.ConvertsByWebhook()
+	return d.Standing(apiVersion, trimming) != Lasting
 }
 
 // Relabel returns the entries with those that move set to apiVersion. A manager

@@ -20,6 +20,10 @@ func drops(from, to *structuralschema.Structural, root bool) bool {
 		return false
 	case to == nil:
 		return true
+	case to.Default.Object != nil && !to.Nullable && (from.Nullable || keepsAnything(from)): // A null becomes the default.
+		return true
+	case to.XEmbeddedResource && !from.XEmbeddedResource && !root: // Its metadata loses what ObjectMeta lacks.
+		return true
 	case keepsAnything(to):
 		return false
 	case from.XEmbeddedResource && !to.XEmbeddedResource:
@@ -27,7 +31,7 @@ func drops(from, to *structuralschema.Structural, root bool) bool {
 	}
 	for _, properties := range []map[string]structuralschema.Structural{from.Properties, to.Properties} {
 		for name := range properties {
-			neverPruned := root && (name == "apiVersion" || name == "kind" || name == "metadata")
+			neverPruned := root && isImplicit(name)
 			if !neverPruned && drops(field(from, name), field(to, name), false) {
 				return true
 			}

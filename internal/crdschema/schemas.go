@@ -13,7 +13,6 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	structuralschema "k8s.io/apiextensions-apiserver/pkg/apiserver/schema"
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/defaulting"
-	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/pruning"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
 
@@ -21,7 +20,8 @@ import (
 type Schemas map[string]version
 
 type version struct {
-	text json.RawMessage
+	text       json.RawMessage
+	mayDefault bool
 	// compile runs on first use: a schema can take megabytes, and equal texts need no comparing.
 	compile func() (*structuralschema.Structural, error)
 }
@@ -42,9 +42,22 @@ func Parse(definition []byte) (Schemas, error) {
 	}
 	schemas := Schemas{}
 	for _, v := range crd.Spec.Versions {
-		if text := v.Schema.OpenAPIV3Schema; text != nil && !crd.Spec.PreserveUnknownFields {
-			schemas[v.Name] = version{text, sync.OnceValues(func() (*structuralschema.Structural, error) { return compile(text) })}
+		text := v.Schema.OpenAPIV3Schema
+		if text == nil || crd.Spec.PreserveUnknownFields {
+			continue
 		}
+		parsed := version{
+			text:       text,
+			mayDefault: bytes.Contains(text, []byte(`"default"`)),
+			compile:    sync.OnceValues(func() (*structuralschema.Structural, error) { return compile(text) }),
+		}
+		// Equal schemas share their text, which makes Same quick enough to ask for each object.
+		for _, earlier := range schemas {
+			if bytes.Equal(earlier.text, text) {
+				parsed = earlier
+			}
+		}
+		schemas[v.Name] = parsed
 	}
 	return schemas, nil
 }
@@ -106,16 +119,18 @@ func (s Schemas) Pruned(content json.RawMessage, versions ...string) (paths []st
 		if err != nil {
 			return nil, err
 		}
-		paths = append(paths, pruning.PruneWithOptions(object.Object, structural, true, structuralschema.UnknownFieldPathOptions{TrackUnknownFieldPaths: true})...)
+		unknown, err := coerce(&object, structural)
+		if err != nil {
+			return nil, err
+		}
+		paths = append(paths, unknown...)
 	}
 	slices.Sort(paths)
 	return paths, nil
 }
 
 // MayDefault is false for a version that has no defaults.
-func (s Schemas) MayDefault(name string) bool {
-	return bytes.Contains(s[name].text, []byte(`"default"`))
-}
+func (s Schemas) MayDefault(name string) bool { return s[name].mayDefault }
 
 // Defaulted returns an object with a version's defaults, and whether that added any.
 func (s Schemas) Defaulted(content json.RawMessage, name string) (_ json.RawMessage, added bool, err error) {

@@ -17,6 +17,14 @@ func NewObserver(registry prometheus.Registerer) migrator.Observer {
 	objects := factory.NewCounterVec(prometheus.CounterOpts{
 		Name: "svm_objects_total", Help: "Objects that reached an outcome, dry runs aside.",
 	}, []string{"group", "resource", "outcome"})
+	changed := map[string]*prometheus.CounterVec{
+		migrator.FindingPruned: factory.NewCounterVec(prometheus.CounterOpts{
+			Name: "svm_objects_pruned_total", Help: "Objects that lost a value in their write, after they were saved.",
+		}, []string{"group", "resource"}),
+		migrator.FindingMutated: factory.NewCounterVec(prometheus.CounterOpts{
+			Name: "svm_objects_mutated_total", Help: "Objects that admission changed in their write.",
+		}, []string{"group", "resource"}),
+	}
 	writes := factory.NewHistogram(prometheus.HistogramOpts{
 		Name: "svm_write_duration_seconds", Help: "Latency of object writes.",
 		Buckets: prometheus.ExponentialBuckets(0.002, 2, 15),
@@ -27,6 +35,11 @@ func NewObserver(registry prometheus.Registerer) migrator.Observer {
 	return migrator.Observer{
 		Object: func(resource schema.GroupResource, outcome migrator.Outcome) {
 			objects.WithLabelValues(resource.Group, resource.Resource, string(outcome)).Inc()
+		},
+		Finding: func(resource schema.GroupResource, reason string) {
+			if counter, counted := changed[reason]; counted {
+				counter.WithLabelValues(resource.Group, resource.Resource).Inc()
+			}
 		},
 		Write:     func(latency time.Duration) { writes.Observe(latency.Seconds()) },
 		Throttled: func(delay time.Duration) { throttled.Add(max(delay.Seconds(), 0)) },

@@ -2,38 +2,70 @@ package migrate
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/rand"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
 
+	"github.com/svm-controller/svm-controller/internal/backup"
 	"github.com/svm-controller/svm-controller/pkg/migrator"
 )
 
+// podTokenFile is what a client authenticates with when it runs in a Pod and has no kubeconfig.
+const podTokenFile = "/var/run/secrets/kubernetes.io/serviceaccount/token"
+
+// chooseBackup returns the place for a run's originals.
+func chooseBackup(config *rest.Config, o Options) (migrator.Backup, error) {
+	if o.BackupNamespace != "" {
+		core, err := corev1client.NewForConfig(config)
+		return &backup.Secrets{Client: core, Namespace: o.BackupNamespace, ID: newBackupName(o.Engine.Clock.Now()), Clock: o.Engine.Clock}, err
+	}
+	if o.BackupDir == "" && config.BearerTokenFile == podTokenFile {
+		return noBackup{errors.New("files would go with this Pod: give --backup-namespace, or a --backup-dir on a persistent volume")}, nil
+	}
+	return NewBackup(o.BackupDir, o.Engine.Clock.Now()), nil
+}
+
 // NewBackup saves to dir or, if that is empty, to a new folder under the user's state folder.
+// The engine puts no copy of an encrypted object there, also when a later step names that folder.
 func NewBackup(dir string, now time.Time) migrator.Backup {
-	var err error
+	root, rootErr := defaultRoot()
 	if dir == "" {
-		dir, err = stateDir()
-		dir = filepath.Join(dir, "kubectl-svm", "backups", now.UTC().Format("20060102-150405-")+rand.String(5))
+		if rootErr != nil {
+			return noBackup{fmt.Errorf("%w: give --backup-dir", rootErr)}
+		}
+		dir = filepath.Join(root, newBackupName(now))
 	}
-	if err == nil {
-		dir, err = filepath.Abs(dir)
-	}
+	dir, err := filepath.Abs(dir)
 	if err != nil {
 		return noBackup{fmt.Errorf("%w: give --backup-dir", err)}
+	}
+	if rootErr == nil && strings.HasPrefix(dir, root+string(filepath.Separator)) {
+		return backup.DefaultDir{Dir: backup.Dir(dir)}
 	}
 	return migrator.BackupDir(dir)
 }
 
-func stateDir() (string, error) {
-	if dir := os.Getenv("XDG_STATE_HOME"); dir != "" {
-		return dir, nil
+func newBackupName(now time.Time) string {
+	return now.UTC().Format("20060102-150405-") + rand.String(5)
+}
+
+func defaultRoot() (string, error) {
+	state := os.Getenv("XDG_STATE_HOME")
+	if state == "" {
+		home, err := os.UserHomeDir()
+		if err != nil {
+			return "", err
+		}
+		state = filepath.Join(home, ".local", "state")
 	}
-	home, err := os.UserHomeDir()
-	return filepath.Join(home, ".local", "state"), err
+	return filepath.Abs(filepath.Join(state, "kubectl-svm", "backups"))
 }
 
 // noBackup fails only the objects that need one.

@@ -107,7 +107,7 @@ func TestFinish(t *testing.T) {
 func TestCheckpointsServeOnlyTheirScope(t *testing.T) {
 	t.Setenv("TMPDIR", t.TempDir())
 	stopped := Plan(widgets(true, true), selection.Keys{}, spec{})
-	stopped[0].Checkpoint, stopped[0].Backup = "saved", "originals"
+	stopped[0].Checkpoint, stopped[0].Backup = "saved", "/originals"
 	file, err := saveCheckpoints("cluster-a", stopped)
 	if err != nil {
 		t.Fatal(err)
@@ -125,7 +125,7 @@ func TestCheckpointsServeOnlyTheirScope(t *testing.T) {
 	} {
 		next := Plan(widgets(true, true), selection.Keys{}, test.spec)
 		saved, err := loadResumeFile(file, "cluster-a")
-		if saved.giveCheckpoints(next); err != nil || saved.BackupDir != "originals" || next[0].Checkpoint != test.want {
+		if saved.giveCheckpoints(next); err != nil || saved.BackupDir != "/originals" || next[0].Checkpoint != test.want {
 			t.Errorf("%s: checkpoint %q, error %v", name, next[0].Checkpoint, err)
 		}
 	}

@@ -16,6 +16,8 @@ import (
 // proofLifetime only bounds the folder. A proof stops counting by itself, when a server restarts or reloads its keys.
 const proofLifetime = 30 * 24 * time.Hour
 
+const maxProofMiB = 1
+
 func proofDir() (string, error) {
 	dir, err := os.UserCacheDir()
 	return filepath.Join(dir, "kubectl-svm", "write-keys"), err
@@ -49,7 +51,7 @@ func WriteKeyProofs(ctx context.Context, client *svmclient.Client, now time.Time
 			path := filepath.Join(dir, file.Name())
 			if info, err := file.Info(); err == nil && now.Sub(info.ModTime()) > proofLifetime {
 				_ = os.Remove(path)
-			} else if text, err := os.ReadFile(path); err == nil {
+			} else if text, err := readSmallFile(path, maxProofMiB); err == nil {
 				proofs = append(proofs, string(text))
 			}
 		}

@@ -1,16 +1,20 @@
 package migrate
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"os"
+	"path/filepath"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 )
+
+// maxResumeMiB holds the checkpoints of thousands of resources.
+const maxResumeMiB = 64
 
 // resumeFile is what an interrupted run leaves behind.
 type resumeFile struct {
@@ -39,7 +43,7 @@ func scope(spec svmv1.StorageVersionMigrationSpec) svmv1.StorageVersionMigration
 }
 
 func loadResumeFile(path, server string) (saved resumeFile, _ error) {
-	data, err := os.ReadFile(path) //nolint:gosec // The user names the file.
+	data, err := readSmallFile(path, maxResumeMiB)
 	if err != nil {
 		return saved, fmt.Errorf("%w: leave out --resume to start from the beginning", err)
 	}
@@ -67,7 +71,10 @@ func (f resumeFile) giveCheckpoints(migrations Migrations) {
 func saveCheckpoints(server string, migrations Migrations) (string, error) {
 	saved := resumeFile{Server: server}
 	for _, m := range migrations {
-		if saved.BackupDir = cmp.Or(m.Backup, saved.BackupDir); m.Checkpoint != "" {
+		if filepath.IsAbs(m.Backup) { // Otherwise it names Secrets.
+			saved.BackupDir = m.Backup
+		}
+		if m.Checkpoint != "" {
 			saved.Checkpoints = append(saved.Checkpoints, savedCheckpoint{Scope: scope(m.Spec), Checkpoint: m.Checkpoint})
 		}
 	}
@@ -79,4 +86,23 @@ func saveCheckpoints(server string, migrations Migrations) (string, error) {
 		return "", err
 	}
 	return file.Name(), nil
+}
+
+// readSmallFile refuses a large file before it reads any of it, and a device or a pipe, which may never end.
+func readSmallFile(path string, maxMiB int64) ([]byte, error) {
+	info, err := os.Stat(path)
+	switch {
+	case err != nil:
+		return nil, err
+	case !info.Mode().IsRegular():
+		return nil, fmt.Errorf("%s is not a regular file", path)
+	case info.Size() > maxMiB<<20:
+		return nil, fmt.Errorf("%s is larger than %d MiB", path, maxMiB)
+	}
+	file, err := os.Open(path) //nolint:gosec // The user names the file.
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return io.ReadAll(io.LimitReader(file, maxMiB<<20))
 }

@@ -36,7 +36,9 @@ type Options struct {
 	Engine     migrator.Options
 	ResumeFile string // from an earlier Result
 	BackupDir  string // by default that of the ResumeFile, or else a new one
-	Progress   Progress
+	// BackupNamespace, if set, has the originals saved in Secrets there, and not in files.
+	BackupNamespace string
+	Progress        Progress
 }
 
 // Result is how far each migration got. A run that was stopped early has a ResumeFile, or else a SaveError.
@@ -64,7 +66,10 @@ func Run(ctx context.Context, config *rest.Config, o Options) (Result, error) {
 		saved.giveCheckpoints(result.Migrations)
 		o.BackupDir = cmp.Or(o.BackupDir, saved.BackupDir)
 	}
-	originals := NewBackup(o.BackupDir, o.Engine.Clock.Now())
+	originals, err := chooseBackup(config, o)
+	if err != nil {
+		return result, err
+	}
 	if err := failWithoutPermissions(ctx, config, result.Migrations); err != nil {
 		return result, err
 	}

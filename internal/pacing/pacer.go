@@ -21,6 +21,9 @@ type Pacer struct {
 	// all is the window of every flow, and gentle a narrower one within it.
 	all, gentle window
 	waiting     []*Flow
+	// occupied is the work in flight, of which slow pieces have left the windows.
+	occupied []*place
+	slow     int
 }
 
 // New returns a pacer with these limits.
@@ -70,10 +73,8 @@ func (f *Flow) Acquire(ctx context.Context) error {
 		return err
 	}
 	f.update(func(p *Pacer) { p.waiting = append(p.waiting, f) })
-	select {
-	case <-f.granted:
+	if f.awaitPlace(ctx) {
 		return nil
-	case <-ctx.Done():
 	}
 	f.update(func(p *Pacer) { p.waiting = slices.DeleteFunc(p.waiting, func(other *Flow) bool { return other == f }) })
 	select {
@@ -82,6 +83,24 @@ func (f *Flow) Acquire(ctx context.Context) error {
 	default:
 	}
 	return context.Cause(ctx)
+}
+
+func (f *Flow) awaitPlace(ctx context.Context) (granted bool) {
+	for len(f.granted) == 0 {
+		timer := f.pacer.clock.NewTimer(slowCheckInterval)
+		select {
+		case <-f.granted:
+			timer.Stop()
+			return true
+		case <-ctx.Done():
+			timer.Stop()
+			return false
+		case <-timer.C():
+			f.update((*Pacer).setSlowWorkAside)
+		}
+	}
+	<-f.granted
+	return true
 }
 
 func (f *Flow) awaitRate(ctx context.Context) error {
@@ -112,6 +131,9 @@ func (f *Flow) addInFlight(n int) {
 }
 
 func (f *Flow) hasPlace() bool {
+	if p := f.pacer; p.all.inFlight+p.slow >= p.all.ceiling {
+		return false
+	}
 	return !slices.ContainsFunc(f.windows, func(w *window) bool { return w.inFlight >= w.size })
 }
 

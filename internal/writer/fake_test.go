@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -21,10 +22,12 @@ import (
 	testingclock "k8s.io/utils/clock/testing"
 
 	"github.com/svm-controller/svm-controller/internal/apierror"
+	"github.com/svm-controller/svm-controller/internal/backup"
 	"github.com/svm-controller/svm-controller/internal/catalog"
 	"github.com/svm-controller/svm-controller/internal/crd"
 	"github.com/svm-controller/svm-controller/internal/metaclient"
 	"github.com/svm-controller/svm-controller/internal/pacing"
+	"github.com/svm-controller/svm-controller/internal/verdict"
 	"github.com/svm-controller/svm-controller/pkg/gcmonitor"
 )
 
@@ -76,6 +79,8 @@ var (
 type fakeClient struct {
 	answers  []answer
 	requests []metaclient.Request
+	// savedAfter has, for each original that was saved, the number of requests before it.
+	savedAfter []int
 	// during, if set, is called in each request.
 	during func()
 }
@@ -100,15 +105,21 @@ func (c *fakeClient) Size(context.Context, string) (int64, error) {
 	panic("unexpected request for a size")
 }
 
-// log has a word for each request, with "?" for a dry run.
+// log has a word for each request, with "?" for a dry run, and "save" for each saved original.
 func (c *fakeClient) log() string {
 	var words []string
-	for _, request := range c.requests {
+	for i, request := range c.requests {
+		if i == 0 && slices.Contains(c.savedAfter, 0) {
+			words = append(words, "save")
+		}
 		word := map[types.PatchType]string{"": "get", types.ApplyYAMLPatchType: "apply", types.MergePatchType: "merge", types.JSONPatchType: "json"}[request.PatchType]
 		if request.Query.Get("dryRun") == metav1.DryRunAll {
 			word += "?"
 		}
 		words = append(words, word)
+		if slices.Contains(c.savedAfter, i+1) {
+			words = append(words, "save")
+		}
 	}
 	return strings.Join(words, " ")
 }
@@ -124,13 +135,26 @@ func (c skippingClock) NewTimer(d time.Duration) clock.Timer {
 // newWriter returns a writer of widgets.example.com through v2, with one place in flight.
 func newWriter(answers ...answer) (*Writer, *fakeClient) {
 	client, now := &fakeClient{answers: answers}, skippingClock{testingclock.NewFakeClock(time.Unix(1e9, 0))}
-	return &Writer{
+	w := &Writer{
 		Client: client, Clock: now, Flow: pacing.New(1e6, 1e6, 1, now).NewFlow(pacing.Fast, func() float64 { return 0 }, func(time.Duration) {}),
 		Resource: catalog.Resource{GVR: schema.GroupVersionResource{Group: "example.com", Version: "v2", Resource: "widgets"}, Kind: "Widget"},
 		Trimming: true, RelabelOld: true, OnWrite: func(time.Duration) {}, Warn: func(string) {},
 		Serves:  func(context.Context, string) bool { return true },
-		Pruning: &Pruning{Stored: func(context.Context, gcmonitor.Object) json.RawMessage { return nil }},
-	}, client
+		Pruning: &Pruning{Stored: func(context.Context, gcmonitor.Object) (json.RawMessage, error) { return nil, nil }},
+		Gate:    verdict.Gate{Allowed: []verdict.Kind{KindMetadataMutated}},
+		Halt:    &Halt{},
+		Save: func(context.Context, backup.Original) (string, error) {
+			client.savedAfter = append(client.savedAfter, len(client.requests))
+			return "a safe place", nil
+		},
+	}
+	// As after a sample that found nothing.
+	w.suspicion.unlisted, w.suspicion.sampled, w.suspicion.cleared = true, true, true
+	return w, client
+}
+
+func allow(kinds ...verdict.Kind) func(*Writer) {
+	return func(w *Writer) { w.Gate.Allowed = append(w.Gate.Allowed, kinds...) }
 }
 
 type staticBody string

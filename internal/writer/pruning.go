@@ -5,69 +5,74 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"path"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/svm-controller/svm-controller/internal/admission"
-	"github.com/svm-controller/svm-controller/internal/apierror"
 	"github.com/svm-controller/svm-controller/internal/backup"
+	"github.com/svm-controller/svm-controller/internal/crd"
+	"github.com/svm-controller/svm-controller/internal/crdschema"
+	"github.com/svm-controller/svm-controller/internal/verdict"
 	"github.com/svm-controller/svm-controller/pkg/gcmonitor"
 )
 
-// Pruning says what a Writer does about the fields that a write of a custom resource would drop.
+// Pruning is what a Writer needs to see the values that a write of a custom resource would drop.
 type Pruning struct {
-	// Refuse fails such an object. Otherwise Save keeps it first, and says where.
-	Refuse bool
-	Save   func(context.Context, backup.Original) (location string, err error)
-	// Stored returns an object's JSON from etcd, or nil if that cannot be had.
-	Stored func(context.Context, gcmonitor.Object) json.RawMessage
+	// Stored returns an object's JSON from etcd. It is nil without etcd, and for a value that is encrypted or is not JSON.
+	Stored func(context.Context, gcmonitor.Object) (json.RawMessage, error)
 
 	// Unseen is set once an object may have lost more than could be seen.
 	Unseen atomic.Bool
 
 	compare sync.Once
-	// lossy has the versions that can hold a field which a write drops.
+	// lossy has the versions that can hold a value which a write drops.
 	lossy []string
 }
 
 // loss is what a write would drop from an object, and the originals that still have it.
 type loss struct {
-	paths     []string
+	paths []string
+	// retired fields are in no version of the CRD any more. No client can read them, so they are saved and let go.
+	retired   []string
 	originals []backup.Original
-	// refusal says why the object must not be written, whatever the policy.
-	refusal string
+	// unproven names a version that cannot show whether the conversion webhook has only moved the paths.
+	unproven string
+	// unseen is set if the object can be neither judged nor saved.
+	unseen *verdict.Finding
 }
 
-// backupError is a failure to save an original, which keeps the object from being written.
-type backupError struct{ error }
-
-func (e backupError) Unwrap() error { return e.error }
-
-// lossyVersions compares the schemas, so that objects are read only where a field can be lost.
+// lossyVersions compares the schemas, so that objects are read only where a value can be lost.
+// Behind a webhook equal schemas prove nothing, so each version that objects may be stored in counts too.
 func (w *Writer) lossyVersions() []string {
 	w.Pruning.compare.Do(func() {
-		w.Pruning.lossy = slices.DeleteFunc(w.CRD.VersionNames(), func(name string) bool {
-			return !w.Schemas.MayDrop(name, w.Resource.GVR.Version) && !w.Schemas.MayDrop(name, w.CRD.Storage().Name)
-		})
+		storage, through := w.CRD.Storage().Name, w.Resource.GVR.Version
+		for _, name := range w.CRD.VersionNames() {
+			mayBeStored := name == storage || slices.Contains(w.CRD.OldStoredVersions(), name) || w.CRD.TrimmedByOther(FieldManager) != ""
+			converted := w.CRD.ConvertsByWebhook() && name != through && mayBeStored
+			if converted || w.Schemas.MayDrop(name, through) || w.Schemas.MayDrop(name, storage) {
+				w.Pruning.lossy = append(w.Pruning.lossy, name)
+			}
+		}
 	})
 	return w.Pruning.lossy
 }
 
 // findLoss goes by etcd where it can. Through the API it cannot tell an object's stored version, and tries each.
-func (w *Writer) findLoss(ctx context.Context, object gcmonitor.Object) (found loss, err error) {
+func (w *Writer) findLoss(ctx context.Context, object *views) (found loss, err error) {
 	if w.CRD == nil {
-		return found, nil
+		return loss{}, nil
 	}
-	storage, through := w.CRD.Storage().Name, w.Resource.GVR.Version
-	if slices.Contains(w.lossyVersions(), storage) {
-		found.refusal = fmt.Sprintf("the storage version %s is not served, and a write through %s would erase the fields that only %[1]s has. Serve %[1]s, then migrate again", storage, through)
-		return found, nil
+	if slices.Contains(w.lossyVersions(), w.CRD.Storage().Name) {
+		return loss{unseen: w.unservedStorage()}, nil
 	}
-	if stored := w.Pruning.Stored(ctx, object); stored != nil {
+	stored, err := w.Pruning.Stored(ctx, object.seen.Object)
+	if err != nil {
+		return loss{}, fmt.Errorf("reading it from etcd: %w", err)
+	}
+	if stored != nil {
 		return w.lossInEtcd(ctx, object, stored)
 	}
 	if w.CRD.Metadata.Generation > 1 {
@@ -75,112 +80,137 @@ func (w *Writer) findLoss(ctx context.Context, object gcmonitor.Object) (found l
 	}
 	for _, version := range w.lossyVersions() {
 		if !w.CRD.Serves(version) {
-			if found.refusal = w.refuseUnserved(version); found.refusal != "" {
-				return found, nil
+			if slices.Contains(w.CRD.OldStoredVersions(), version) {
+				return loss{unseen: w.unservedVersion(version)}, nil
 			}
 			continue
 		}
-		old, err := w.readWhole(ctx, version, object)
+		old, err := object.in(ctx, version)
 		if err != nil {
-			return found, err
+			return loss{}, err
 		}
-		paths, err := w.droppedInConversion(ctx, version, old)
-		if err != nil {
-			return found, err
+		if err := w.addConversion(ctx, object, old, &found); err != nil {
+			return loss{}, err
 		}
-		found.add(paths, w.original(version, object, old.content))
 	}
 	return found, nil
 }
 
-// refuseUnserved is about a version whose own fields no request can show.
-func (w *Writer) refuseUnserved(version string) string {
-	if !slices.Contains(w.CRD.OldStoredVersions(), version) {
-		return ""
-	}
-	text := fmt.Sprintf("stored version %s has fields that %s lacks, and is not served, so they cannot be seen or saved", version, w.CRD.Storage().Name)
-	if w.CRD.ConvertsByWebhook() && !w.Pruning.Refuse { // It is the webhook's job to carry them over.
-		w.Warn(text + ". Whatever the conversion webhook does not carry over is lost")
-		return ""
-	}
-	return fmt.Sprintf("%s. Serve %s until the migration is done, or give access to etcd", text, version)
-}
-
-func (w *Writer) lossInEtcd(ctx context.Context, object gcmonitor.Object, stored json.RawMessage) (found loss, err error) {
+func (w *Writer) lossInEtcd(ctx context.Context, object *views, content json.RawMessage) (found loss, err error) {
 	var typeMeta metav1.TypeMeta
-	if json.Unmarshal(stored, &typeMeta) != nil {
-		return found, errors.New("the object in etcd is not JSON")
+	if json.Unmarshal(content, &typeMeta) != nil {
+		return loss{}, errors.New("the object in etcd is not JSON")
 	}
-	version := strings.TrimPrefix(typeMeta.APIVersion, w.CRD.Spec.Group+"/")
-	schemas, converted := []string{version}, []string(nil)
-	switch {
-	case !slices.Contains(w.lossyVersions(), version):
-	case w.CRD.ConvertsByWebhook() && w.CRD.Serves(version):
-		old, err := w.readWhole(ctx, version, object)
+	stored := crdschema.View{Version: path.Base(typeMeta.APIVersion), JSON: content}
+	found.retired, found.paths, err = w.Schemas.Hidden(stored)
+	if err != nil {
+		return loss{}, err
+	}
+	converted := w.CRD.ConvertsByWebhook() && stored.Version != w.Resource.GVR.Version
+	if converted || slices.Contains(w.lossyVersions(), stored.Version) {
+		if err := w.addConversion(ctx, object, stored, &found); err != nil {
+			return loss{}, err
+		}
+	}
+	if len(found.paths)+len(found.retired) > 0 {
+		found.originals = []backup.Original{object.original(stored)}
+	}
+	return found, nil
+}
+
+// addConversion adds the values of an object in an old version that storing it again loses.
+func (w *Writer) addConversion(ctx context.Context, object *views, old crdschema.View, found *loss) (err error) {
+	var paths []string
+	if w.CRD.ConvertsByWebhook() {
+		paths, err = w.droppedByWebhook(ctx, object, old, found)
+	} else {
+		paths, err = w.Schemas.Dropped(old, w.Resource.GVR.Version, w.CRD.Storage().Name)
+	}
+	if slices.ContainsFunc(paths, func(path string) bool { return !slices.Contains(found.paths, path) }) {
+		found.paths = slices.Compact(slices.Sorted(slices.Values(append(found.paths, paths...))))
+		found.originals = append(found.originals, object.original(old))
+	}
+	return err
+}
+
+// droppedByWebhook counts a value as kept if the storage version has it in the same place, or gives it back.
+func (w *Writer) droppedByWebhook(ctx context.Context, object *views, old crdschema.View, found *loss) ([]string, error) {
+	converted, err := object.in(ctx, w.Resource.GVR.Version)
+	if err != nil {
+		return nil, err
+	}
+	displaced, err := w.Schemas.Lost(old, converted)
+	if err != nil || len(displaced) == 0 {
+		return nil, err
+	}
+	var back crdschema.View
+	if w.CRD.Serves(old.Version) {
+		back, err = object.roundTrip(ctx, old.Version)
 		if err != nil {
-			return found, err
+			return nil, err
 		}
-		if converted, err = w.droppedInConversion(ctx, version, old); err != nil {
-			return found, err
-		}
-	default:
-		schemas = append(schemas, w.Resource.GVR.Version, w.CRD.Storage().Name)
 	}
-	paths, err := w.Schemas.Pruned(stored, schemas...)
-	found.add(append(paths, converted...), w.original(version, object, stored))
-	return found, err
+	if back.JSON == nil {
+		found.unproven = old.Version
+		return displaced, nil
+	}
+	lost, err := w.Schemas.Lost(old, back)
+	return slices.DeleteFunc(lost, func(path string) bool {
+		return !slices.ContainsFunc(displaced, func(other string) bool { return crdschema.Overlap(path, other) })
+	}), err
 }
 
-// droppedInConversion returns the paths of an object, as read through an old version, that storing it loses.
-func (w *Writer) droppedInConversion(ctx context.Context, version string, old observed) ([]string, error) {
-	paths, err := w.Schemas.Pruned(old.content, w.Resource.GVR.Version, w.CRD.Storage().Name)
-	if err != nil || len(paths) == 0 || !w.CRD.ConvertsByWebhook() {
-		return paths, err
+func (w *Writer) lossFindings(l loss) []verdict.Finding {
+	if l.unseen != nil {
+		return []verdict.Finding{*l.unseen}
 	}
-	// A webhook may move a field. Only what does not come back from the storage version is lost.
-	w.Flow.Charge()
-	back, err := w.send(ctx, write{object: old.Object, through: w.Resource.GVR.GroupResource().WithVersion(version), dryRun: true, aside: true})
-	if apierror.Classify(err) == apierror.Refused {
-		w.Warn(fmt.Sprintf("%s refuses some objects, so the fields that the conversion webhook moves are counted as dropped", version))
-		return paths, nil
-	}
-	removed, _ := admission.Diff(old.content, back.content)
-	return removed, err
-}
-
-func (w *Writer) original(version string, object gcmonitor.Object, content json.RawMessage) backup.Original {
-	return backup.Original{Resource: w.Resource.GVR.GroupResource().WithVersion(version), Name: object.NamespacedName(), JSON: content}
-}
-
-func (l *loss) add(paths []string, original backup.Original) {
-	if slices.ContainsFunc(paths, func(path string) bool { return !slices.Contains(l.paths, path) }) {
-		l.paths, l.originals = slices.Compact(slices.Sorted(slices.Values(append(l.paths, paths...)))), append(l.originals, original)
-	}
-}
-
-// refusalFor returns why an object with this loss is left as it is, or "".
-func (w *Writer) refusalFor(l loss) string {
-	if l.refusal == "" && len(l.paths) > 0 && w.Pruning.Refuse {
-		return fmt.Sprintf("storing it as %s would drop %s. Move those values, or set pruning to Allow, which saves the object first", w.CRD.Storage().Name, joinNames(l.paths))
-	}
-	return l.refusal
-}
-
-// save keeps an object's originals, once for each resourceVersion, and notes the finding in the task.
-func (w *Writer) save(ctx context.Context, task *Task, object gcmonitor.Object, l loss) (err error) {
-	if len(l.paths) == 0 || task.savedAt == object.ResourceVersion() {
+	if len(l.paths) == 0 {
 		return nil
 	}
-	finding := note(ReasonPruned, "conversion to %s drops %s", w.CRD.Storage().Name, joinNames(l.paths))
-	if !w.DryRun {
-		var location string
-		for _, original := range l.originals {
-			if location, err = w.Pruning.Save(ctx, original); err != nil {
-				return backupError{err}
-			}
-		}
-		finding.Message += "; the original is saved in " + location
+	storage := w.CRD.Storage().Name
+	finding := verdict.Finding{
+		Verdict: verdict.Unsafe,
+		Kind:    KindValueLost,
+		Message: fmt.Sprintf("storing it as %s would drop %s", storage, joinNames(l.paths)),
+		Remedy: verdict.Remedy{
+			Action: fmt.Sprintf("Move or remove those values, or give %s a place for them", storage),
+			Override: verdict.Override{
+				Field: fmt.Sprintf("pruning: Allow, or the CRD's annotation %s: Allow", crd.PruningAnnotation),
+				Flag:  "--pruning=Allow",
+			},
+		},
 	}
-	task.savedAt, task.pruned = object.ResourceVersion(), []Note{finding}
-	return nil
+	if l.unproven != "" {
+		finding.Message += ", unless the conversion webhook moves them"
+		finding.Remedy.Action = fmt.Sprintf("Serve %s and have it accept a dry run of this object, which shows what comes back", l.unproven)
+	}
+	return []verdict.Finding{finding}
+}
+
+func (w *Writer) unservedStorage() *verdict.Finding {
+	storage := w.CRD.Storage().Name
+	return &verdict.Finding{
+		Verdict: verdict.Unknown,
+		Kind:    KindValueUnseen,
+		Message: fmt.Sprintf("the storage version %s is not served, and a write through %s would erase whatever only %[1]s holds", storage, w.Resource.GVR.Version),
+		Remedy:  verdict.Remedy{Action: fmt.Sprintf("Serve %s, then migrate again", storage)},
+	}
+}
+
+// unservedVersion is about a version whose own values no request can show.
+func (w *Writer) unservedVersion(version string) *verdict.Finding {
+	return &verdict.Finding{
+		Verdict: verdict.Unknown,
+		Kind:    KindValueUnseen,
+		Message: fmt.Sprintf("stored version %s is not served, so values that conversion to %s drops can be neither seen nor saved", version, w.CRD.Storage().Name),
+		Remedy:  verdict.Remedy{Action: fmt.Sprintf("Serve %s until the migration is done, or give access to etcd (--etcd-servers)", version)},
+	}
+}
+
+// describeLoss is empty if nothing is lost.
+func (w *Writer) describeLoss(l loss) string {
+	if len(l.paths)+len(l.retired) == 0 {
+		return ""
+	}
+	return fmt.Sprintf("conversion to %s drops %s", w.CRD.Storage().Name, joinNames(slices.Concat(l.paths, l.retired)))
 }

@@ -28,9 +28,11 @@ type write struct {
 	object  gcmonitor.Object
 	through schema.GroupVersionResource
 	dryRun  bool
-	// aside marks a dry run that only asks something. Its reply is the whole object, and does not count for pacing.
-	aside       bool
-	subresource string
+	// aside marks a dry run that only asks something, and does not count for pacing.
+	aside bool
+	// whole asks for the whole object in the reply, and merge for a merge patch in place of an apply.
+	whole, merge bool
+	subresource  string
 	// A relabel either replaces all managedFields, or moves the entries at some indexes to the version written through.
 	managedFields []metav1.ManagedFieldsEntry
 	moved         []int
@@ -61,7 +63,7 @@ func (op write) patch(kind string) (types.PatchType, []byte, error) {
 	body := metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{UID: uid, ResourceVersion: resourceVersion, ManagedFields: op.managedFields}}
 	// An apply would add an owner to an object that has none, cannot carry
 	// managedFields, and without a uid could create the object.
-	if len(op.object.Owners()) > 0 && !op.relabels() && uid != "" {
+	if len(op.object.Owners()) > 0 && !op.relabels() && !op.merge && uid != "" {
 		name := op.object.NamespacedName()
 		patchType, body.APIVersion, body.Kind, body.Namespace, body.Name = types.ApplyYAMLPatchType, apiVersion, kind, name.Namespace, name.Name
 	}
@@ -89,7 +91,7 @@ func (w *Writer) send(ctx context.Context, op write) (_ observed, err error) {
 		request.Query.Set("dryRun", metav1.DryRunAll)
 	}
 	began := w.Clock.Now()
-	reply, err := w.do(ctx, request, w.compareWhole || op.aside)
+	reply, err := w.do(ctx, request, op.whole)
 	if err == nil && op.dryRun == w.DryRun && !op.aside {
 		latency := w.Clock.Since(began)
 		w.Flow.Succeeded(latency)
@@ -100,26 +102,41 @@ func (w *Writer) send(ctx context.Context, op write) (_ observed, err error) {
 	return reply, err
 }
 
-// read gets an object from etcd, not from the server's cache.
-func (w *Writer) read(ctx context.Context, through schema.GroupVersionResource, object gcmonitor.Object) (observed, error) {
+// ask sends a write as a dry run, to see the whole object that it would store.
+func (w *Writer) ask(ctx context.Context, op write) (observed, error) {
 	w.Flow.Charge()
-	return w.do(ctx, metaclient.Request{Path: objectPath(through, object.NamespacedName())}, w.compareWhole)
+	op.dryRun, op.aside, op.whole = true, true, true
+	return w.send(ctx, op)
+}
+
+// read gets an object from etcd, not from the server's cache.
+func (w *Writer) read(ctx context.Context, object gcmonitor.Object, whole bool) (observed, error) {
+	w.Flow.Charge()
+	return w.do(ctx, getRequest(w.endpoint(object), object), whole)
+}
+
+func getRequest(through schema.GroupVersionResource, object gcmonitor.Object) metaclient.Request {
+	return metaclient.Request{Path: objectPath(through, object.NamespacedName())}
+}
+
+// in returns the resource in a version.
+func (w *Writer) in(version string) schema.GroupVersionResource {
+	return w.Resource.GVR.GroupResource().WithVersion(version)
 }
 
 // readWhole gets an object in a version. It is a conflict if the object is no longer the given one.
 func (w *Writer) readWhole(ctx context.Context, version string, object gcmonitor.Object) (observed, error) {
 	w.Flow.Charge()
-	resource := w.Resource.GVR.GroupResource()
-	seen, err := w.do(ctx, metaclient.Request{Path: objectPath(resource.WithVersion(version), object.NamespacedName())}, true)
+	seen, err := w.do(ctx, getRequest(w.in(version), object), true)
 	if err == nil && seen.ResourceVersion() != object.ResourceVersion() {
-		err = apierrors.NewConflict(resource, object.NamespacedName().Name, errors.New("it was written meanwhile"))
+		err = apierrors.NewConflict(w.Resource.GVR.GroupResource(), object.NamespacedName().Name, errors.New("it was written meanwhile"))
 	}
 	return seen, err
 }
 
 // ResourceVersion returns the one that an object has in etcd, or "" if it is gone.
 func (w *Writer) ResourceVersion(ctx context.Context, object gcmonitor.Object) (string, error) {
-	seen, err := w.do(ctx, metaclient.Request{Path: objectPath(w.Resource.GVR, object.NamespacedName())}, false)
+	seen, err := w.do(ctx, getRequest(w.Resource.GVR, object), false)
 	switch {
 	case apierror.IsGone(err, w.Resource.GVR.Resource, object.NamespacedName().Name):
 		return "", nil

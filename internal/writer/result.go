@@ -29,15 +29,17 @@ type Note struct{ Reason, Message string }
 
 // The reasons, which pkg/migrator publishes.
 const (
-	ReasonMutated       = "Mutated"
-	ReasonRelabelled    = "Relabelled"
-	ReasonPruned        = "Pruned"
-	ReasonNamespaceGone = "NamespaceGone"
-	ReasonWouldMutate   = "WouldMutate"
-	ReasonWouldPrune    = "WouldPrune"
-	ReasonBackupFailed  = "BackupFailed"
-	ReasonManagedFields = "ManagedFields"
-	ReasonUnreadable    = "Unreadable"
+	ReasonMutated         = "Mutated"
+	ReasonRelabelled      = "Relabelled"
+	ReasonPruned          = "Pruned"
+	ReasonOldVersionInUse = "OldVersionInUse"
+	ReasonTooLarge        = "TooLarge"
+	ReasonNamespaceGone   = "NamespaceGone"
+	ReasonWouldMutate     = "WouldMutate"
+	ReasonWouldPrune      = "WouldPrune"
+	ReasonBackupFailed    = "BackupFailed"
+	ReasonManagedFields   = "ManagedFields"
+	ReasonUnreadable      = "Unreadable"
 )
 
 func note(reason, format string, args ...any) Note { return Note{reason, fmt.Sprintf(format, args...)} }

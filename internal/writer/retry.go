@@ -50,20 +50,21 @@ func (r *Retrier) Admit(ctx context.Context) error {
 func (r *Retrier) Write(ctx, inFlight context.Context, task *Task) (Result, error) {
 	w := r.Writer
 	for history := (attempts{since: w.Clock.Now()}); ; history.failures++ {
+		release := w.Flow.Occupy()
 		result, err := w.Try(inFlight, task)
 		if err == nil {
-			w.Flow.Release()
+			release()
 			r.Breaker.Answered()
 			if result.Outcome == Rewritten || result.Outcome == Current {
 				r.canary.Store(&task.Object)
 			}
 			return result, nil
 		}
-		again := ctx.Err() == nil && !mustStop(err) && r.shouldRetry(ctx, task.Object, err, &history)
+		again := ctx.Err() == nil && !mustStop(err) && r.shouldRetry(ctx, task, err, &history)
 		if !again && ctx.Err() == nil && !mustStop(err) {
 			result = w.failure(ctx, task.Object, err)
 		}
-		w.Flow.Release()
+		release()
 		class, delay := apierror.Classify(err), max(pacing.Backoff(history.failures+1), apierror.RetryAfter(err))
 		switch {
 		case ctx.Err() != nil:
@@ -85,12 +86,12 @@ func (r *Retrier) Write(ctx, inFlight context.Context, task *Task) (Result, erro
 }
 
 func mustStop(err error) bool {
-	return apierror.Classify(err) == apierror.EtcdFull || errors.As(err, new(WentBackError))
+	return apierror.Classify(err) == apierror.EtcdFull || errors.As(err, new(WentBackError)) || errors.As(err, new(*HaltError))
 }
 
 // shouldRetry judges a failure, and tells the pacing about it. Only failures
 // on a server that works count against the object, so an outage uses up no retries.
-func (r *Retrier) shouldRetry(ctx context.Context, object gcmonitor.Object, err error, history *attempts) bool {
+func (r *Retrier) shouldRetry(ctx context.Context, task *Task, err error, history *attempts) bool {
 	class, now := apierror.Classify(err), r.Writer.Clock.Now()
 	limit, unlimited := pacing.RetryLimit(class, r.Timeout)
 	switch {
@@ -100,6 +101,9 @@ func (r *Retrier) shouldRetry(ctx context.Context, object gcmonitor.Object, err 
 		r.exhausted[class].Store(true)
 		r.Breaker.Answered()
 		return false
+	case class == apierror.DependencyDown && task.erased == nil && task.Postponed != nil && task.Postponed() && r.serverWorks(ctx):
+		r.Breaker.Answered()
+		return false
 	case class == apierror.Unexplained && r.serverWorks(ctx):
 		r.Writer.Flow.Overloaded()
 		r.Breaker.Answered()
@@ -107,7 +111,7 @@ func (r *Retrier) shouldRetry(ctx context.Context, object gcmonitor.Object, err 
 		return history.unexplained < maxUnexplained
 	}
 	r.Writer.Flow.Overloaded()
-	r.Breaker.Failed(fmt.Errorf("%s: %w", object.Key(), err), apierror.RetryAfter(err))
+	r.Breaker.Failed(fmt.Errorf("%s: %w", task.Object.Key(), err), apierror.RetryAfter(err))
 	return true
 }
 

@@ -2,8 +2,9 @@
 package writer
 
 import (
+	"cmp"
 	"context"
-	"slices"
+	"errors"
 	"sync/atomic"
 	"time"
 
@@ -13,16 +14,20 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/svm-controller/svm-controller/internal/apierror"
+	"github.com/svm-controller/svm-controller/internal/backup"
 	"github.com/svm-controller/svm-controller/internal/catalog"
 	"github.com/svm-controller/svm-controller/internal/crd"
 	"github.com/svm-controller/svm-controller/internal/crdschema"
 	"github.com/svm-controller/svm-controller/internal/metaclient"
 	"github.com/svm-controller/svm-controller/internal/pacing"
+	"github.com/svm-controller/svm-controller/internal/verdict"
 	"github.com/svm-controller/svm-controller/pkg/gcmonitor"
 )
 
 // maxConflicts is how often one attempt follows an object that others keep writing.
 const maxConflicts = 10
+
+var errKeepsChanging = errors.New("other clients keep writing it")
 
 // Client is the part of metaclient.Client that a Writer uses.
 type Client interface {
@@ -41,17 +46,25 @@ type Writer struct {
 	Schemas  crdschema.Schemas
 	Pruning  *Pruning
 	// Serves reports whether the API server has the resource in an apiVersion.
-	Serves      func(ctx context.Context, apiVersion string) bool
+	Serves func(ctx context.Context, apiVersion string) bool
+	// MayMutate reports whether the admission that the API lists may change the objects.
+	MayMutate   func(context.Context) bool
 	Subresource string
 	DryRun      bool
 	Trimming    bool // The CRD's storedVersions will be trimmed afterwards.
 	// RelabelAll moves all managedFields entries to the version written through, and RelabelOld only those at risk.
 	RelabelAll, RelabelOld bool
-	RefuseMutation         bool // Dry-run each write first, and fail an object that would change.
-	OnWrite                func(latency time.Duration)
-	Warn                   func(string)
-	compareWhole           bool // A change need not show in metadata.
-	triedStatus            atomic.Bool
+	// Gate has the harms that the user allows. Unless KindMetadataMutated is among them, every write is dry-run first.
+	Gate verdict.Gate
+	Halt *Halt
+	// Save keeps an original before a write takes something from it, and says where.
+	Save    func(context.Context, backup.Original) (location string, err error)
+	OnWrite func(latency time.Duration)
+	Warn    func(string)
+
+	suspicion   suspicion
+	firstWrite  firstWrite
+	triedStatus atomic.Bool
 }
 
 // Task is one object's work, kept between attempts.
@@ -61,9 +74,14 @@ type Task struct {
 	Known Outcome
 	// erased has the managedFields that the server dropped during our write, until they are back.
 	erased []metav1.ManagedFieldsEntry
-	// pruned is the finding about the original that was saved at the resourceVersion savedAt.
-	pruned  []Note
-	savedAt string
+	// Postponed, if set, reports whether the object will get another try, and should not keep the others waiting meanwhile.
+	Postponed func() bool
+
+	// saved names the originals that are in the place savedIn.
+	saved   []string
+	savedIn string
+	// notes are the findings of the last write that was sent, whose reply may have been lost.
+	notes []Note
 }
 
 // WentBackError says that etcd holds an earlier state of an object than one that was seen. Only a restore does that.
@@ -84,12 +102,13 @@ func (w *Writer) Ordered() bool { return w.CRD != nil || w.Resource.StorageVersi
 // says the object is gone or was written: it reads the object to see.
 func (w *Writer) Try(ctx context.Context, task *Task) (Result, error) {
 	seen := observed{Object: task.Object}
-	mustRead := seen.ResourceVersion() == "" || w.compareWhole || task.erased != nil ||
-		w.NeedsRelabel(seen.Object) && !w.relabelsByIndex(seen.Object)
+	predict := w.predicts(seen.Object)
+	needsContent := func() bool { return predict || w.NeedsRelabel(seen.Object) && !w.relabelsByIndex(seen.Object) }
+	mustRead := seen.ResourceVersion() == "" || task.erased != nil || needsContent()
 	var writeErr error
 	for range maxConflicts {
 		if mustRead {
-			now, err := w.read(ctx, w.endpoint(seen.Object), seen.Object)
+			now, err := w.read(ctx, seen.Object, needsContent())
 			switch {
 			case apierror.IsGone(err, w.Resource.GVR.Resource, seen.NamespacedName().Name):
 				return Result{Outcome: Deleted}, nil
@@ -110,93 +129,23 @@ func (w *Writer) Try(ctx context.Context, task *Task) (Result, error) {
 			seen = now
 		}
 		if task.Known != Pending && !w.NeedsRelabel(seen.Object) && task.erased == nil {
-			return Result{Outcome: task.Known, ResourceVersion: seen.ResourceVersion(), Notes: task.pruned}, nil
+			return Result{Outcome: task.Known, ResourceVersion: seen.ResourceVersion(), Notes: task.notes}, nil
 		}
-		result, err := w.rewrite(ctx, task, seen)
+		if seen.content == nil && needsContent() { // It has gained an entry since it was listed.
+			mustRead, writeErr = true, nil
+			continue
+		}
+		result, err := w.rewrite(ctx, task, seen, predict)
 		// A deleted, replaced or updated object can cause a refusal. Some servers answer 403 for a deleted one.
 		if err == nil {
 			return result, nil
 		}
-		if !apierrors.IsConflict(err) && !refused(err) {
+		if !apierrors.IsConflict(err) && !refused(err) || errors.Is(err, errOutgrown) {
 			return Result{}, err
 		}
 		mustRead, writeErr = true, err
 	}
-	return Result{}, writeErr
-}
-
-// rewrite writes an object as it was seen, and then takes back what the server has credited us with.
-func (w *Writer) rewrite(ctx context.Context, task *Task, seen observed) (Result, error) {
-	result, written, err := w.writeOnce(ctx, task, seen)
-	if err != nil || result.Outcome != Rewritten || !slices.ContainsFunc(written.Owners(), w.isOurs) {
-		return result, err
-	}
-	cleaned, _, err := w.writeOnce(ctx, task, written)
-	if err != nil || cleaned.Outcome == Failed {
-		return cleaned, err
-	}
-	result.ResourceVersion = cleaned.ResourceVersion
-	return result, nil
-}
-
-// writeOnce saves what a write would drop, makes the write, and says what that did to the object.
-func (w *Writer) writeOnce(ctx context.Context, task *Task, seen observed) (_ Result, written observed, err error) {
-	op := write{object: seen.Object, through: w.endpoint(seen.Object)}
-	if refusal, err := w.planRelabel(ctx, task, seen, &op); err != nil || refusal != "" {
-		return failed(ReasonManagedFields, "%s", refusal), written, err
-	}
-	lost, err := w.findLoss(ctx, seen.Object)
-	if refusal := w.refusalFor(lost); err != nil || refusal != "" {
-		return failed(ReasonWouldPrune, "%s", refusal), written, err
-	}
-	var changes []string
-	for i, dryRun := range w.dryRuns(op) {
-		if i > 0 {
-			w.Flow.Charge()
-		}
-		if op.dryRun = dryRun; dryRun == w.DryRun {
-			if err := w.save(ctx, task, seen.Object, lost); err != nil {
-				return Result{}, written, err
-			}
-		}
-		if written, err = w.send(ctx, op); err != nil {
-			return Result{}, written, err
-		}
-		if err := w.checkOwnersKept(task, op, written); err != nil {
-			return Result{}, written, err
-		}
-		if changes, err = w.changedByAdmission(ctx, seen, written); err != nil {
-			return Result{}, written, err
-		}
-		if len(changes) > 0 && dryRun && w.RefuseMutation {
-			w.tryStatus(ctx, seen)
-			return failed(ReasonWouldMutate, "admission would change %s", joinNames(changes)), written, nil
-		}
-	}
-	result := Result{Outcome: Rewritten, Relabelled: op.relabels(), ResourceVersion: written.ResourceVersion()}
-	if written.ResourceVersion() == seen.ResourceVersion() || w.DryRun {
-		result.Outcome = Current
-	}
-	if op.relabels() && w.DryRun {
-		result.Notes = append(result.Notes, note(ReasonRelabelled, "managedFields would move to %s: %s", op.through.Version, joinNames(owners(seen.Object, w.moves))))
-	}
-	if len(changes) > 0 {
-		result.Notes = append(result.Notes, note(ReasonMutated, "changed by admission: %s", joinNames(changes)))
-	}
-	result.Notes = append(result.Notes, task.pruned...)
-	return result, written, nil
-}
-
-// dryRuns returns, for each request of a write, whether it is a dry run.
-func (w *Writer) dryRuns(op write) []bool {
-	switch {
-	case w.DryRun:
-		return []bool{true}
-	case w.RefuseMutation, op.relabels() && w.CRD.ConvertsByWebhook():
-		return []bool{true, false}
-	default:
-		return []bool{false}
-	}
+	return Result{}, cmp.Or(writeErr, errKeepsChanging)
 }
 
 // refused reports whether the server turned a request down, rather than failed at it.

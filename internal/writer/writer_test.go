@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -13,18 +12,19 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/svm-controller/svm-controller/internal/metaclient"
+	"github.com/svm-controller/svm-controller/internal/crd"
 	"github.com/svm-controller/svm-controller/pkg/gcmonitor"
 )
 
 func TestOutcomes(t *testing.T) {
 	var (
-		dryRun  = func(w *Writer) { w.DryRun = true }
-		refuse  = func(w *Writer) { w.RefuseMutation = true }
-		keep    = func(w *Writer) { w.RelabelOld = false }
-		owned   = func(resourceVersion string) answer { return object(resourceVersion, "m v2") }
-		old     = object("5", "m v1")
-		removed = object("5", "m v0")
+		dryRun   = func(w *Writer) { w.DryRun = true }
+		refuse   = func(w *Writer) { w.Gate.Allowed = nil }
+		keep     = func(w *Writer) { w.RelabelOld = false }
+		owned    = func(resourceVersion string) answer { return object(resourceVersion, "m v2") }
+		old      = object("5", "m v1")
+		removed  = object("5", "m v0")
+		unserved = object("5", "m v1beta1")
 	)
 	const metadataChanged = "its generation, labels, annotations, finalizers or owner references"
 	var alwaysNewer []answer
@@ -66,17 +66,22 @@ func TestOutcomes(t *testing.T) {
 			listed: owned("5"), answers: []answer{object("6")}, requests: "apply", want: "rewritten"},
 		"etcd went back": {listed: owned("5"), answers: []answer{conflict, owned("4")}, requests: "apply get", want: "error: ns/a has gone back to an earlier state",
 			set: func(w *Writer) { w.Resource.StorageVersionHash = "h" }},
-		"spec mutated": {mutable: true, listed: owned("5"), answers: []answer{owned("5"), owned("6").withSpec(`{"x":"private"}`)},
-			requests: "get apply", want: "rewritten; Mutated: changed by admission: spec.x"},
+		"a mutator that changes nothing": {mutable: true, listed: owned("5"), answers: []answer{owned("5"), owned("5"), owned("6")}, requests: "get apply? apply", want: "rewritten"},
+		"a mutator that adds a label": {mutable: true, listed: owned("5"), answers: []answer{owned("5"), owned("5").withLabel(), owned("6").withLabel()},
+			requests: "get apply? apply", want: "rewritten; Mutated: changed by admission: metadata.labels"},
+		"a change of the spec is refused": {mutable: true, listed: owned("5"), answers: []answer{owned("5"), owned("5").withSpec(`{"x":"private"}`)},
+			requests: "get apply?", want: "failed; WouldMutate: refusing to write it: admission would change spec.x."},
+		"or saved first": {mutable: true, set: allow(KindMutated), listed: owned("5"), answers: []answer{owned("5"), owned("5").withSpec(`{"x":"private"}`), owned("6").withSpec(`{"x":"private"}`)},
+			requests: "get apply? save apply", want: "rewritten; Mutated: changed by admission: spec.x; the original is saved in a safe place"},
 		"updated before the read": {mutable: true, listed: owned("5"), answers: []answer{owned("7")}, requests: "get", want: "superseded"},
 		"mutation by unlisted admission refused": {set: refuse, listed: owned("5"), answers: []answer{owned("5"), owned("5").withSpec(`{"x":"private"}`)},
-			requests: "get apply?", want: "failed; WouldMutate: admission would change spec.x"},
+			requests: "get apply?", want: "failed; WouldMutate: refusing to write it: admission would change spec.x."},
 		"nothing to refuse": {set: refuse, listed: owned("5"), answers: []answer{owned("5"), owned("5"), owned("6")}, requests: "get apply? apply", want: "rewritten"},
 		"mutated only for real": {set: refuse, listed: owned("5"), answers: []answer{owned("5"), owned("5"), owned("6").withLabel()},
 			requests: "get apply? apply", want: "rewritten; Mutated: changed by admission: metadata.labels"},
 
 		"dry run": {set: dryRun, listed: owned("5"), answers: []answer{owned("5"), owned("6")}, requests: "get apply?", want: "current"},
-		"dry run of a relabel": {conversion: "None", set: dryRun, listed: old, answers: []answer{old},
+		"dry run of a relabel": {conversion: "None", set: dryRun, listed: old, answers: []answer{old, owned("5")},
 			requests: "get json?", want: "current, relabelled; Relabelled: managedFields would move to v2: m (example.com/v1)"},
 
 		"relabel by index": {conversion: "None", listed: old, answers: []answer{owned("6")}, requests: "json", want: "rewritten, relabelled"},
@@ -91,29 +96,33 @@ func TestOutcomes(t *testing.T) {
 		"a lasting version stays": {conversion: "None", listed: object("5", "m v3"), answers: []answer{owned("6")}, requests: "apply", want: "rewritten"},
 		"unless all move": {conversion: "None", set: func(w *Writer) { w.RelabelAll = true }, listed: object("5", "m v3"), answers: []answer{owned("6")},
 			requests: "json", want: "rewritten, relabelled"},
-		"no trim, no relabel":                   {conversion: "None", set: func(w *Writer) { w.Trimming = false }, listed: old, answers: []answer{owned("6")}, requests: "apply", want: "rewritten"},
-		"an old version stays behind a webhook": {conversion: "Webhook", listed: old, answers: []answer{owned("6")}, requests: "apply", want: "rewritten"},
-		"a removed one moves, dry run first": {conversion: "Webhook", listed: removed, answers: []answer{removed, removed, owned("5"), owned("6")},
-			requests: "get get merge? merge", want: "rewritten, relabelled"},
-		"the dry run loses the owners": {conversion: "Webhook", listed: removed, answers: []answer{removed, removed, object("5")}, requests: "get get merge?", want: "error: " + errOwnersErased.Error()},
+		"no trim, no relabel": {conversion: "None", set: func(w *Writer) { w.Trimming = false }, listed: old, answers: []answer{owned("6")}, requests: "apply", want: "rewritten"},
+		"an old version moves behind a webhook too": {conversion: "Webhook", listed: unserved, answers: []answer{unserved, owned("5"), owned("6")},
+			requests: "get merge? merge", want: "rewritten, relabelled"},
+		"a removed one moves, dry run first": {conversion: "Webhook", listed: removed, answers: []answer{removed, owned("5"), owned("6")},
+			requests: "get merge? merge", want: "rewritten, relabelled"},
+		"the dry run loses the owners": {conversion: "Webhook", listed: removed, answers: []answer{removed, object("5")}, requests: "get merge?", want: "error: " + errOwnersErased.Error()},
 		"keep an old version":          {conversion: "None", set: keep, listed: old, answers: []answer{owned("6")}, requests: "apply", want: "rewritten"},
 		"keep a removed version": {conversion: "None", set: keep, listed: removed,
-			want: "failed; ManagedFields: a write would erase managedFields, which name a version that the CRD no longer has: m (example.com/v0). Set managedFields to Auto"},
+			want: "failed; ManagedFields: refusing to write it: a write would erase managedFields, which name a version that the CRD no longer has: m (example.com/v0). Set managedFields to Auto"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w, client := newWriter(c.answers...)
 			if c.conversion != "" {
 				w.CRD = definition(t, c.conversion)
 			}
+			if c.conversion == "Webhook" {
+				w.CRD = allStoredAsV2(t)
+			}
 			if c.set != nil {
 				c.set(w)
 			}
-			w.SetComparison(c.mutable)
+			w.suspicion.unlisted = !c.mutable
 			writes := 0
 			w.OnWrite = func(time.Duration) { writes++ }
 			task := c.listed.task()
 			task.Known = c.known
-			if got := describe(w.Try(t.Context(), task)); got != c.want || client.log() != c.requests {
+			if got := describe(w.Try(t.Context(), task)); !matches(got, c.want) || client.log() != c.requests {
 				t.Errorf("got  %q after %q\nwant %q after %q", got, client.log(), c.want, c.requests)
 			}
 			if (writes > 0) != (!w.DryRun && len(c.answers) > 0 && (strings.HasPrefix(c.want, "rewritten") || c.want == "current")) {
@@ -121,6 +130,13 @@ func TestOutcomes(t *testing.T) {
 			}
 		})
 	}
+}
+
+// allStoredAsV2 is a CRD with a conversion webhook, whose objects have no value to lose.
+func allStoredAsV2(t *testing.T) *crd.Definition {
+	d := definition(t, "Webhook")
+	d.Status.StoredVersions = []string{"v2"}
+	return d
 }
 
 func TestRequests(t *testing.T) {
@@ -142,7 +158,7 @@ func TestRequests(t *testing.T) {
 			` [{"op":"replace","path":"/metadata/uid","value":"u1"},{"op":"replace","path":"/metadata/resourceVersion","value":"5"},` +
 			`{"op":"replace","path":"/metadata/managedFields/1/apiVersion","value":"example.com/v2"}]`},
 	} {
-		w, client := newWriter(c.listed)
+		w, client := newWriter(object("6", "m v2", "n v2"))
 		w.CRD, w.Subresource = definition(t, "None"), c.subresource
 		w.Resource.Aliases = []schema.GroupVersionResource{w.Resource.GVR.GroupResource().WithVersion("v3")}
 		if _, err := w.Try(t.Context(), c.listed.task()); err != nil {
@@ -166,8 +182,8 @@ func TestADryRunWriterCannotSendARealWrite(t *testing.T) {
 func TestErasedManagedFieldsArePutBackOnTheSameObjectOnly(t *testing.T) {
 	listed := object("5", "m v0")
 	for uid, want := range map[types.UID]string{"u1": "rewritten, relabelled", "u2": "superseded"} {
-		w, client := newWriter(listed, listed, object("5", "m v2"), object("6"), object("6").withUID(uid), object("6", "m v2"), object("7", "m v2"))
-		w.CRD = definition(t, "Webhook")
+		w, client := newWriter(listed, object("5", "m v2"), object("6"), object("6").withUID(uid), object("6", "m v2"), object("7", "m v2"))
+		w.CRD = allStoredAsV2(t)
 		task := listed.task()
 		if _, err := w.Try(t.Context(), task); !errors.Is(err, errOwnersErased) {
 			t.Fatalf("first attempt: %v", err)
@@ -180,44 +196,15 @@ func TestErasedManagedFieldsArePutBackOnTheSameObjectOnly(t *testing.T) {
 	}
 }
 
-func TestWholeObjectsAreReadOnlyWhereNeeded(t *testing.T) {
-	for name, c := range map[string]struct{ secrets, dryRun, refuse, mutable, whole, warns bool }{
-		"plain":                   {},
-		"dry run":                 {dryRun: true, whole: true},
-		"refuse":                  {refuse: true, whole: true},
-		"mutable":                 {mutable: true, whole: true},
-		"mutable Secrets":         {secrets: true, mutable: true, warns: true},
-		"mutable Secrets, refuse": {secrets: true, mutable: true, refuse: true, whole: true},
-	} {
-		w, client := newWriter(object("5"))
-		warned := false
-		w.DryRun, w.RefuseMutation, w.Warn = c.dryRun, c.refuse, func(string) { warned = true }
-		if c.secrets {
-			w.Resource.GVR = schema.GroupVersionResource{Version: "v1", Resource: "secrets"}
-		}
-		w.SetComparison(c.mutable)
-		_, err := w.Try(t.Context(), object("5").task())
-		whole := slices.ContainsFunc(client.requests, func(r metaclient.Request) bool { return r.Accept != metaclient.AcceptMetadata })
-		if err != nil || whole != c.whole || warned != c.warns {
-			t.Errorf("%s: whole %t, warned %t, error %v", name, whole, warned, err)
-		}
-	}
-}
-
-func TestWarningsOfOldVersions(t *testing.T) {
-	for name, c := range map[string]struct {
-		conversion string
-		want       string
-	}{
-		"all will move": {"None", ""},
-		"one stays":     {"Webhook", "managedFields still name an old version: m (example.com/v1)"},
-	} {
+func TestOnlyKeepWarnsOfOldVersions(t *testing.T) {
+	for relabels, want := range map[bool]string{true: "", false: "managedFields still name an old version: m (example.com/v1)"} {
 		w, _ := newWriter()
 		got := ""
-		w.CRD = definition(t, c.conversion)
+		w.CRD, w.RelabelOld = definition(t, "Webhook"), relabels
 		w.Warn = func(warning string) { got += strings.Split(warning, ". ")[0] }
-		if w.WarnOfOldVersions([]gcmonitor.Object{object("5", "m v1", "n v3").task().Object}); got != c.want {
-			t.Errorf("%s: %q", name, got)
+		w.WarnOfOldVersions([]gcmonitor.Object{object("5", "m v1", "n v3").task().Object})
+		if got != want {
+			t.Errorf("relabels %t: %q", relabels, got)
 		}
 	}
 }

@@ -2,18 +2,21 @@ package migrator
 
 import (
 	"context"
-	"encoding/json"
-	"sync/atomic"
+	"sync"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/tools/cache"
 
+	"github.com/svm-controller/svm-controller/internal/assurance"
 	"github.com/svm-controller/svm-controller/internal/backup"
+	"github.com/svm-controller/svm-controller/internal/catalog"
 	"github.com/svm-controller/svm-controller/internal/evidence"
-	"github.com/svm-controller/svm-controller/internal/writer"
-	"github.com/svm-controller/svm-controller/pkg/gcmonitor"
+	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
-// Backup keeps the originals of objects whose write drops a field.
+// Backup keeps the originals of objects whose write drops or replaces a value. They are
+// whole and in plain text: keep them as well protected as the objects are.
 type Backup interface {
 	// Save must return nil only once the original is stored for good. It is called concurrently.
 	Save(context.Context, Original) error
@@ -27,33 +30,73 @@ type Original = backup.Original
 // BackupDir returns a Backup that saves each original in a file with mode 0600. It makes the folder on first use.
 func BackupDir(path string) Backup { return backup.Dir(path) }
 
-// newPruning returns what a writer of custom resources needs so as to lose no field.
-func newPruning(request Request, t target, gatherer *evidence.Gatherer, status *reporter) *writer.Pruning {
-	var etcdFailed atomic.Bool
-	return &writer.Pruning{
-		Refuse: !request.Pruning.allows(t.crd),
-		Save: func(ctx context.Context, original Original) (string, error) {
-			if request.Backup == nil {
-				return "", apierrors.NewBadRequest("the request has no Backup")
-			}
-			if err := request.Backup.Save(ctx, original); err != nil {
-				return "", err
-			}
-			location := request.Backup.Location()
-			if status.get().Backup != location {
-				status.update(func(s *Status) { s.Backup = location })
-			}
-			return location, nil
-		},
-		Stored: func(ctx context.Context, object gcmonitor.Object) json.RawMessage {
-			if etcdFailed.Load() {
-				return nil
-			}
-			stored, err := gatherer.StoredJSON(ctx, t.resource.GVR.GroupResource(), object.Key(), object.UID(), object.ResourceVersion())
-			if err != nil && ctx.Err() == nil && !etcdFailed.Swap(true) {
-				status.warn("fields that only etcd shows may be dropped unseen: " + err.Error())
-			}
-			return stored
-		},
+// keeper saves the originals of one resource, in a place that protects them no less than etcd does.
+type keeper struct {
+	place    Backup
+	subject  assurance.Subject
+	gatherer *evidence.Gatherer
+	status   *reporter
+
+	mu sync.Mutex
+	// judged is set at the first save, since most migrations make none.
+	judged  bool
+	refusal error
+}
+
+func (k *keeper) save(ctx context.Context, original Original) (location string, err error) {
+	if k.place == nil {
+		return "", apierrors.NewBadRequest("the request has no Backup")
 	}
+	if err := k.checkProtection(ctx); err != nil {
+		return "", err
+	}
+	if err := k.place.Save(ctx, original); err != nil {
+		return "", err
+	}
+	location = k.place.Location()
+	if k.status.get().Backup != location {
+		k.status.update(func(s *Status) { s.Backup = location })
+	}
+	return location, nil
+}
+
+func (k *keeper) checkProtection(ctx context.Context) error {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.judged {
+		return k.refusal
+	}
+	findings, err := k.protectionFindings(ctx)
+	if err != nil {
+		return err
+	}
+	if err := (verdict.Gate{}).Pass("save a copy", findings...); err != nil {
+		k.refusal = apierrors.NewBadRequest(err.Error()) // Trying again would not help.
+	}
+	k.judged = true
+	return k.refusal
+}
+
+// protectionFindings has none for a place that the caller chose, and answers for.
+func (k *keeper) protectionFindings(ctx context.Context) ([]verdict.Finding, error) {
+	secrets := catalog.Resource{GVR: corev1.SchemeGroupVersion.WithResource("secrets"), Kind: "Secret", Namespaced: true}
+	inCluster, isInCluster := k.place.(backup.InCluster)
+	_, isDefaultDir := k.place.(backup.DefaultDir)
+	if !isInCluster && !isDefaultDir || isInCluster && k.subject.Resource.GVR == secrets.GVR {
+		return nil, nil
+	}
+	original, err := k.gatherer.MostProtection(ctx, k.subject)
+	if err != nil || original == backup.Plain {
+		return nil, err
+	}
+	resource := k.subject.Resource.String()
+	if isDefaultDir {
+		return []verdict.Finding{backup.Compare(resource, original, "files in the default folder", backup.Plain)}, nil
+	}
+	probe, err := inCluster.WriteProbe(ctx)
+	if err != nil {
+		return nil, err
+	}
+	copies, err := k.gatherer.LeastProtection(ctx, secrets, cache.NamespacedNameAsObjectName(probe))
+	return []verdict.Finding{backup.Compare(resource, original, "Secrets", copies)}, err
 }

@@ -1,17 +1,56 @@
 package migrator
 
-import "fmt"
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/svm-controller/svm-controller/internal/verdict"
+)
 
 // reportChanges tells of objects that a successful run changed. It returns what to add to the result's message.
-func reportChanges(request Request, reporter *reporter) string {
-	counts := reporter.get().Counts
-	if counts.Mutated > 0 && !request.DryRun {
-		reporter.warn(fmt.Sprintf("%d objects were changed by admission during the write; see the findings", counts.Mutated))
-	}
-	if status := reporter.get(); counts.Pruned > 0 && !request.DryRun {
-		reporter.warn(fmt.Sprintf("%d objects lost fields that the storage version lacks; see the findings. Their originals are in %s", counts.Pruned, status.Backup))
-	} else if status.PruningUnseen {
+func reportChanges(request Request, reporter *reporter) (message string) {
+	status := reporter.get()
+	if status.PruningUnseen {
 		reporter.warn("a write also drops fields that an object's own version no longer has. Only etcd shows those (--etcd-servers), so they are not counted")
 	}
-	return ""
+	if request.DryRun {
+		return ""
+	}
+	if status.Counts.Mutated > 0 {
+		reporter.warn(fmt.Sprintf("%d objects were changed by admission during the write; see the findings", status.Counts.Mutated))
+		message += fmt.Sprintf("; admission changed %d objects", status.Counts.Mutated)
+	}
+	if status.Counts.Pruned > 0 {
+		reporter.warn(fmt.Sprintf("%d objects lost fields that the storage version lacks; see the findings. Their originals are in %s", status.Counts.Pruned, status.Backup))
+		message += fmt.Sprintf("; %d objects were pruned and lost values", status.Counts.Pruned)
+	}
+	if status.Backup != "" {
+		message += "; the originals are saved in " + status.Backup
+	}
+	return message
+}
+
+const kindOldVersionInUse verdict.Kind = FindingOldVersionInUse
+
+// trimHeldBack returns why storedVersions must keep the old version although every object is migrated, or nil.
+// Some managedFields still name it, and the trim would let in a release that makes every apply to those objects fail.
+func trimHeldBack(status Status) error {
+	inUse := verdict.Finding{
+		Verdict: verdict.Blocked,
+		Kind:    kindOldVersionInUse,
+		Remedy: verdict.Remedy{
+			Action:   "Take those fields out of the manifests, apply them, and migrate again",
+			Override: verdict.Override{Field: "managedFields: Relabel", Flag: "--managed-fields=Relabel"},
+		},
+	}
+	for _, report := range status.Findings {
+		if report.Reason == FindingOldVersionInUse {
+			inUse.Message = cmp.Or(inUse.Message, report.Message)
+			inUse.Examples = append(inUse.Examples, report.key())
+		}
+	}
+	if len(inUse.Examples) == 0 {
+		return nil
+	}
+	return verdict.Gate{}.Pass("trim storedVersions", inUse)
 }

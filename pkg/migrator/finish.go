@@ -28,12 +28,16 @@ func (f finisher) finish(ctx context.Context, t target, done passResult, confirm
 	if confirmed.Key.Name != "" && counts.Total > 0 {
 		message += "; they are stored under " + safetext.Line(confirmed.Key.String())
 	}
+	heldBack := trimHeldBack(f.status.get())
 	switch {
 	case f.request.DryRun:
 		reason, message = ReasonDryRunPassed, fmt.Sprintf("dry run: none of %d objects would be refused, and nothing was written", counts.Total)
 	case t.crd == nil || !t.crd.NeedsTrim(writer.FieldManager):
 	case len(f.request.Namespaces) > 0:
 		f.status.warn("the CRD's storedVersions was not trimmed, since only some namespaces were migrated")
+	case heldBack != nil:
+		f.status.warn(heldBack.Error())
+		message += "; storedVersions was not trimmed, since managedFields still need an old version"
 	default:
 		if err := f.trim(ctx, t, done); err != nil {
 			return err

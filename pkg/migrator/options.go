@@ -57,6 +57,8 @@ type EtcdConfig struct {
 type Observer struct {
 	// Object is called once for each object that reaches an outcome, but not in a dry run.
 	Object func(schema.GroupResource, Outcome)
+	// Finding is called with the reason of each finding about such an object, such as FindingPruned.
+	Finding func(resource schema.GroupResource, reason string)
 	// Write is called with the latency of each write.
 	Write func(time.Duration)
 	// Throttled is called with time that a migration spent held back by a rate limit or by a 429.
@@ -82,6 +84,9 @@ func (o Options) withHooks() Options {
 	o.Clock = cmp.Or[clock.Clock](o.Clock, clock.RealClock{})
 	if o.Observer.Object == nil {
 		o.Observer.Object = func(schema.GroupResource, Outcome) {}
+	}
+	if o.Observer.Finding == nil {
+		o.Observer.Finding = func(schema.GroupResource, string) {}
 	}
 	if o.Observer.Write == nil {
 		o.Observer.Write = func(time.Duration) {}

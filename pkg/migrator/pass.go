@@ -7,12 +7,14 @@ import (
 	"iter"
 	"slices"
 	"strconv"
+	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/svm-controller/svm-controller/internal/admission"
 	"github.com/svm-controller/svm-controller/internal/apierror"
 	"github.com/svm-controller/svm-controller/internal/pacing"
 	"github.com/svm-controller/svm-controller/internal/writer"
@@ -41,6 +43,7 @@ type pass struct {
 	reserve     reserveFunc
 	probed      probeResults
 	onOutcome   func(schema.GroupResource, Outcome)
+	onFinding   func(schema.GroupResource, string)
 	status      *reporter
 }
 
@@ -51,6 +54,7 @@ func (p *pass) writeAll(ctx context.Context) error {
 	report()
 	defer report()
 	defer p.status.every(ctx, report)()
+	defer background(ctx, p.watchMutators)()
 
 	if err := p.writeWindows(ctx, false); err != nil {
 		return err
@@ -58,10 +62,19 @@ func (p *pass) writeAll(ctx context.Context) error {
 	return p.writeEach(ctx, slices.Values(p.tracker.reopen()), true)
 }
 
+func (p *pass) watchMutators(ctx context.Context) {
+	for pacing.Sleep(ctx, p.writer.Clock, admission.MaxAge) == nil {
+		p.writer.CheckMutators(ctx)
+	}
+}
+
 // writeWindows writes the window that the tracker has, and each that follows.
 func (p *pass) writeWindows(ctx context.Context, last bool) error {
 	for first := 0; ; first = p.tracker.advance(p.list.Snapshot, p.list.unlisted == nil) {
 		p.writer.WarnOfOldVersions(p.list.Objects)
+		if err := p.writer.Sample(ctx, p.toWrite(p.list.Objects)); err != nil {
+			return err
+		}
 		indexes := func(yield func(int) bool) {
 			for i := first; i < len(p.tracker.objects) && yield(i); i++ {
 			}
@@ -73,6 +86,13 @@ func (p *pass) writeWindows(ctx context.Context, last bool) error {
 			return err
 		}
 	}
+}
+
+// toWrite leaves out the objects that are known to need no request.
+func (p *pass) toWrite(objects []gcmonitor.Object) []gcmonitor.Object {
+	return slices.DeleteFunc(slices.Clone(objects), func(object gcmonitor.Object) bool {
+		return p.knownOutcome(object) != writer.Pending && !p.writer.NeedsRelabel(object)
+	})
 }
 
 // recheck writes objects that a checkpoint calls finished. It starts over unless none of them needed it.
@@ -101,6 +121,8 @@ func (p *pass) writeEach(ctx context.Context, indexes iter.Seq[int], last bool) 
 	group, ctx := errgroup.WithContext(ctx)
 	// Objects that wait for a retry hold no place in flight, so the others go on past them.
 	group.SetLimit(p.maxInFlight + maxRetrying)
+	// Once all are under way, those that hang would keep the next window waiting. They get their time in the last round.
+	var nextWindowWaits atomic.Bool
 	var err error
 	for i := range indexes {
 		object := p.tracker.objects[i]
@@ -117,7 +139,7 @@ func (p *pass) writeEach(ctx context.Context, indexes iter.Seq[int], last bool) 
 			written()
 			break
 		}
-		task := &writer.Task{Object: object, Known: known}
+		task := &writer.Task{Object: object, Known: known, Postponed: nextWindowWaits.Load}
 		group.Go(func() error {
 			defer written()
 			result, err := p.retrier.Write(ctx, p.inFlight, task)
@@ -132,7 +154,11 @@ func (p *pass) writeEach(ctx context.Context, indexes iter.Seq[int], last bool) 
 			return err
 		})
 	}
+	nextWindowWaits.Store(!last && p.list.Next != nil)
 	groupErr := group.Wait()
+	if halted := p.writer.Halted(); halted != nil {
+		return failf(ReasonObjectsFailed, "%s", halted)
+	}
 	if _, failed := errors.AsType[*Error](groupErr); failed || err == nil {
 		return groupErr
 	}
@@ -190,6 +216,11 @@ func (p *pass) record(i int, result writer.Result, last bool) {
 		}
 	}
 	p.tracker.record(i, result)
+	if !p.writer.DryRun && result.Outcome != writer.Failed {
+		for _, note := range result.Notes {
+			p.onFinding(p.writer.Resource.GVR.GroupResource(), note.Reason)
+		}
+	}
 	if !p.writer.DryRun && (last || result.Outcome != writer.Failed) {
 		p.onOutcome(p.writer.Resource.GVR.GroupResource(), [...]Outcome{
 			writer.Rewritten: OutcomeRewritten, writer.Current: OutcomeCurrent, writer.Superseded: OutcomeSuperseded, writer.Deleted: OutcomeDeleted, writer.Failed: OutcomeFailed,

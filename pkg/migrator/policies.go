@@ -1,6 +1,10 @@
 package migrator
 
-import "github.com/svm-controller/svm-controller/internal/crd"
+import (
+	"github.com/svm-controller/svm-controller/internal/crd"
+	"github.com/svm-controller/svm-controller/internal/verdict"
+	"github.com/svm-controller/svm-controller/internal/writer"
+)
 
 // ManagedFieldsPolicy says which managedFields entries of a custom resource move to the storage version.
 type ManagedFieldsPolicy string
@@ -43,7 +47,19 @@ func (p PruningPolicy) allows(definition *crd.Definition) bool {
 	return p == PruningAllow || p == PruningAuto && definition != nil && definition.AllowsPruning()
 }
 
-// refuses is true by default for workloads, where a change starts a rollout.
-func (p MutationPolicy) refuses(group string) bool {
-	return p == MutationRefuse || p == MutationAuto && (group == "apps" || group == "batch")
+// gate returns the harms that a request allows a write to do.
+func (r Request) gate(t target) verdict.Gate {
+	var allowed []verdict.Kind
+	if r.Pruning.allows(t.crd) {
+		allowed = append(allowed, writer.KindValueLost)
+	}
+	// In a workload even a change of metadata can start a rollout.
+	workload := t.resource.GVR.Group == "apps" || t.resource.GVR.Group == "batch"
+	switch {
+	case r.Mutation == MutationAllow:
+		allowed = append(allowed, writer.KindMutated, writer.KindMetadataMutated)
+	case r.Mutation == MutationAuto && !workload:
+		allowed = append(allowed, writer.KindMetadataMutated)
+	}
+	return verdict.Gate{Allowed: allowed}
 }

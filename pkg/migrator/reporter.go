@@ -11,6 +11,7 @@ import (
 
 	"github.com/svm-controller/svm-controller/internal/pacing"
 	"github.com/svm-controller/svm-controller/internal/safetext"
+	"github.com/svm-controller/svm-controller/internal/writer"
 )
 
 const (
@@ -23,6 +24,8 @@ type reporter struct {
 	publish      func(Status)
 	clock        clock.Clock
 	retryTimeout time.Duration
+	// halt is the harm that ends the run, whether a probe or a pass did it.
+	halt writer.Halt
 
 	mu     sync.Mutex
 	status Status

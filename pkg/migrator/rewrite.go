@@ -5,6 +5,9 @@ import (
 	"errors"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/svm-controller/svm-controller/internal/crd"
 	"github.com/svm-controller/svm-controller/internal/evidence"
 	"github.com/svm-controller/svm-controller/internal/metaclient"
 	"github.com/svm-controller/svm-controller/internal/pacing"
@@ -60,7 +63,7 @@ func (r rewriter) rewrite(ctx context.Context, t target) (passResult, error) {
 	p := &pass{
 		writer: w, retrier: &writer.Retrier{Writer: w, Breaker: pacing.NewBreaker(o.Clock), Timeout: o.RetryTimeout, Throttled: o.Observer.Throttled},
 		list: list, tracker: newTracker(base, list.Snapshot, list.unlisted == nil), watermark: base.Watermark, maxInFlight: o.MaxInFlight,
-		inFlight: inFlight, reserve: r.reserve, probed: r.probed, onOutcome: o.Observer.Object, status: r.status,
+		inFlight: inFlight, reserve: r.reserve, probed: r.probed, onOutcome: o.Observer.Object, onFinding: o.Observer.Finding, status: r.status,
 	}
 	p.tracker.unwritten = earlier.unwritten
 	if p.current, err = r.currentInEtcd(writing, t, p.areCurrent); err == nil && inDoubt && !w.DryRun {
@@ -122,11 +125,17 @@ func (r rewriter) whileCRDStays(ctx context.Context, t target) (writing, inFligh
 			if err != nil {
 				continue // The writes show an outage, and the check at the end needs an answer.
 			}
-			if now, err := reply.Metadata(); err == nil && (now.UID != t.crd.Metadata.UID || now.Generation != t.crd.Metadata.Generation) {
+			if now, err := reply.Metadata(); err == nil && crdChanged(&t.crd.Metadata, now) {
 				stopWriting(startOver(targetMoved))
 				abandon()
 			}
 		}
 	})
 	return writing, inFlight, func() { stopPolling(); stopWriting(nil); abandon() }
+}
+
+// crdChanged counts the annotation too, so that taking it away stops the pruning.
+func crdChanged(before, now *metav1.ObjectMeta) bool {
+	return now.UID != before.UID || now.Generation != before.Generation ||
+		now.Annotations[crd.PruningAnnotation] != before.Annotations[crd.PruningAnnotation]
 }

@@ -20,7 +20,7 @@ type Status struct {
 	Counts    Counts
 	// Failures has the first 50 failed objects.
 	Failures []ObjectReport
-	// Findings has the first 50 objects for FindingMutated, for FindingPruned and, in a dry run, for FindingRelabelled.
+	// Findings has the first 50 objects for each Finding reason. Only a dry run has FindingRelabelled.
 	Findings []ObjectReport
 	// Backup is the Location of the saved originals, once there is one.
 	Backup string
@@ -86,6 +86,8 @@ const (
 	FindingMutated    = "Mutated"
 	FindingRelabelled = "Relabelled"
 	FindingPruned     = "Pruned"
+	// FindingOldVersionInUse is an object that a manager still applies with a field that only its old version has. It holds back the trim.
+	FindingOldVersionInUse = "OldVersionInUse"
 
 	FailureNamespaceGone = "NamespaceGone"
 	FailureWouldMutate   = "WouldMutate"
@@ -93,6 +95,7 @@ const (
 	FailureBackupFailed  = "BackupFailed"
 	FailureManagedFields = "ManagedFields"
 	FailureUnreadable    = "Unreadable"
+	FailureTooLarge      = "TooLarge"
 	FailureStale         = "Stale"
 )
 

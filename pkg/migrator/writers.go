@@ -2,9 +2,15 @@ package migrator
 
 import (
 	"context"
+	"encoding/json"
+	"slices"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/svm-controller/svm-controller/internal/assurance"
 	"github.com/svm-controller/svm-controller/internal/pacing"
 	"github.com/svm-controller/svm-controller/internal/writer"
+	"github.com/svm-controller/svm-controller/pkg/gcmonitor"
 )
 
 // writers turns a request's policies into the writer of one target.
@@ -17,28 +23,41 @@ type writers struct {
 	status   *reporter
 }
 
-func (f writers) forTarget(ctx context.Context, t target) *writer.Writer {
-	m, request := f.migrator, f.request
-	w := &writer.Writer{
-		Client:         m.client,
-		Flow:           f.flow,
-		Clock:          m.options.Clock,
-		OnWrite:        m.options.Observer.Write,
-		Warn:           f.status.warn,
-		Resource:       t.resource,
-		CRD:            t.crd,
-		Subresource:    request.Subresource,
-		DryRun:         request.DryRun,
-		Trimming:       len(request.Namespaces) == 0,
-		RelabelAll:     request.ManagedFields == ManagedFieldsRelabel,
-		RelabelOld:     request.ManagedFields == ManagedFieldsAuto,
-		RefuseMutation: request.Mutation.refuses(t.resource.GVR.Group),
-		Schemas:        t.schemas,
-		Pruning:        newPruning(request, t, m.gatherer, f.status),
+func (f writers) forTarget(_ context.Context, t target) *writer.Writer {
+	m, request, notBefore := f.migrator, f.request, f.resume.notBefore
+	originals := &keeper{
+		place:    request.Backup,
+		subject:  assurance.Subject{Resource: t.resource, Namespaces: request.Namespaces},
+		gatherer: m.gatherer,
+		status:   f.status,
+	}
+	return &writer.Writer{
+		Client:      m.client,
+		Flow:        f.flow,
+		Clock:       m.options.Clock,
+		OnWrite:     m.options.Observer.Write,
+		Warn:        f.status.warn,
+		Resource:    t.resource,
+		CRD:         t.crd,
+		Subresource: request.Subresource,
+		DryRun:      request.DryRun,
+		Trimming:    len(request.Namespaces) == 0,
+		RelabelAll:  request.ManagedFields == ManagedFieldsRelabel,
+		RelabelOld:  request.ManagedFields == ManagedFieldsAuto,
+		Gate:        request.gate(t),
+		Halt:        &f.status.halt,
+		Save:        originals.save,
+		Schemas:     t.schemas,
+		Pruning: &writer.Pruning{
+			Stored: func(ctx context.Context, object gcmonitor.Object) (json.RawMessage, error) {
+				return m.gatherer.StoredJSON(ctx, t.resource.GVR.GroupResource(), object.Key(), object.UID(), object.ResourceVersion())
+			},
+		},
+		MayMutate: func(ctx context.Context) bool {
+			return m.mutators.MayMutate(ctx, notBefore, slices.Concat(t.resource.Aliases, []schema.GroupVersionResource{t.resource.GVR})...)
+		},
 		Serves: func(ctx context.Context, apiVersion string) bool {
 			return f.resolver.serves(ctx, t.resource.GVR.Resource, apiVersion)
 		},
 	}
-	w.SetComparison(m.mutators.MayMutate(ctx, t.resource.GVR.GroupResource(), f.resume.notBefore))
-	return w
 }

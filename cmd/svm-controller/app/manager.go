@@ -68,7 +68,7 @@ func (o *options) newManager(config *rest.Config, client *svmclient.Client) (*ma
 	}
 	if o.enabled(migrationName) {
 		m.others["crd-condition"] = crdcondition.Controller{Client: crdClient.ApiextensionsV1().CustomResourceDefinitions(), CRDs: m.crds, Migrations: m.migrations, Clock: clock.RealClock{}}.Run
-		if err := m.addMigration(o.election.ResourceNamespace, config, client); err != nil {
+		if err := m.addMigration(o.backupNamespace, config, client); err != nil {
 			return nil, fmt.Errorf("setting up %s: %w", migrationName, err)
 		}
 	}
@@ -76,7 +76,7 @@ func (o *options) newManager(config *rest.Config, client *svmclient.Client) (*ma
 	return m, errors.Join(m.addMirrors(o, config), m.addWatchers(o, config))
 }
 
-func (m *manager) addMigration(namespace string, config *rest.Config, client *svmclient.Client) error {
+func (m *manager) addMigration(backupNamespace string, config *rest.Config, client *svmclient.Client) error {
 	eventConfig := isolated(config, eventQPS)
 	eventConfig.Timeout, eventConfig.ContentType = requestTimeout, runtime.ContentTypeProtobuf
 	core, err := corev1client.NewForConfig(eventConfig)
@@ -90,7 +90,7 @@ func (m *manager) addMigration(namespace string, config *rest.Config, client *sv
 	m.events = record.NewBroadcaster()
 	m.events.StartRecordingToSink(&corev1client.EventSinkImpl{Interface: core.Events("")})
 	m.migration, err = migration.New(migration.Config{
-		Client: client, Informer: m.migrations, Engine: m.engine, Clock: clock.RealClock{}, Secrets: core.Secrets(namespace), Namespace: namespace,
+		Client: client, Informer: m.migrations, Engine: m.engine, Clock: clock.RealClock{}, Secrets: core, Namespace: backupNamespace,
 		Events: m.events.NewRecorder(scheme, corev1.EventSource{Component: program}),
 	})
 	return err

@@ -16,6 +16,7 @@ import (
 	logsapi "k8s.io/component-base/logs/api/v1"
 	controllermanager "k8s.io/controller-manager/app"
 
+	"github.com/svm-controller/svm-controller/internal/backup"
 	"github.com/svm-controller/svm-controller/internal/controller/mirror"
 	"github.com/svm-controller/svm-controller/internal/controller/trigger"
 	"github.com/svm-controller/svm-controller/internal/storage"
@@ -32,6 +33,7 @@ func optionalControllers() []string {
 type options struct {
 	kubeconfig, master string
 	controllers        []string
+	backupNamespace    string
 	engine             migrator.Options
 	mirror             *mirror.Options
 	trigger            *trigger.Options
@@ -45,10 +47,11 @@ type options struct {
 
 func newOptions() *options {
 	o := &options{
-		controllers: []string{"*"},
-		engine:      migrator.DefaultOptions(),
-		mirror:      mirror.NewOptions(),
-		trigger:     trigger.NewOptions(),
+		controllers:     []string{"*"},
+		backupNamespace: backup.DefaultNamespace,
+		engine:          migrator.DefaultOptions(),
+		mirror:          mirror.NewOptions(),
+		trigger:         trigger.NewOptions(),
 		election: config.LeaderElectionConfiguration{
 			LeaderElect:       true,
 			LeaseDuration:     metav1.Duration{Duration: 15 * time.Second},
@@ -108,6 +111,8 @@ func (o *options) addEngineFlags(flags *pflag.FlagSet) {
 	flags.IntVar(&e.MaxConcurrent, "concurrent-migration-syncs", e.MaxConcurrent, "Migrations that list and write at once. Those that only wait do not count.")
 	flags.IntVar(&e.MaxInFlight, "max-in-flight", e.MaxInFlight, "Ceiling for the requests in flight of all migrations. The actual number adapts below it.")
 	flags.IntVar(&e.ListWindow, "list-window", e.ListWindow, "Objects that a migration lists before it writes them, which bounds its memory. 0 lists all first.")
+	flags.StringVar(&o.backupNamespace, "backup-namespace", o.backupNamespace,
+		"Namespace of the Secrets that hold the originals of objects that lose a value. It is created when the first is saved.")
 	flags.DurationVar(&e.MonitorGracePeriod, "monitor-grace-period", e.MonitorGracePeriod, "How long a resource may be missing from discovery before its migration fails.")
 	flags.DurationVar(&e.MonitorSyncTimeout, "monitor-sync-timeout", e.MonitorSyncTimeout, "How long listing a resource may make no headway before its migration fails.")
 	flags.DurationVar(&e.RetryTimeout, "retry-timeout", e.RetryTimeout,

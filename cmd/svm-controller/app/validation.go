@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/client-go/tools/leaderelection"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
@@ -47,6 +48,7 @@ func (o *options) validateEngine() (errs []error) {
 		}
 	}
 	e := o.engine
+	require(len(validation.IsDNS1123Label(o.backupNamespace)) == 0, "--backup-namespace must be the name of a namespace")
 	require(e.QPS > 0, "--kube-api-qps must be above 0")
 	require(e.Burst > 0, "--kube-api-burst must be above 0")
 	require(e.MaxConcurrent > 0, "--concurrent-migration-syncs must be above 0")

@@ -133,7 +133,7 @@ func (f *SpecFlags) AddFlags(cmd *cobra.Command) {
 	flags.Int32Var(&f.maxQPS, "max-qps", 0, "Limit requests a second: for the whole run here, and for each submitted migration.")
 	AddChoice(cmd, &f.pace, "pace", "Whether to give up some rate to keep other clients' latency low", "Fast", "Gentle")
 	AddChoice(cmd, &f.managedFields, "managed-fields", "Which managedFields entries move to the storage version", "Auto", "Relabel", "Keep")
-	AddChoice(cmd, &f.mutation, "mutation", "Whether admission may change an object during the write", "Auto", "Allow", "Refuse")
+	AddChoice(cmd, &f.mutation, "mutation", "Whether an object that admission would change fails, or is saved and written", "Auto", "Allow", "Refuse")
 	AddChoice(cmd, &f.pruning, "pruning", "Whether an object that would lose a value fails, or is saved and written", "Auto", "Refuse", "Allow")
 	AddChoice(cmd, &f.subresource, "subresource", "Write through a subresource, past webhooks that match only the main resource", "status")
 	AddChoice(cmd, &f.minAssurance, "min-assurance", "Fail, and trim nothing, rather than succeed with less", "Assumed", "Agreed", "Verified")
@@ -147,7 +147,7 @@ func (f *SpecFlags) ApplyTo(spec *svmv1.StorageVersionMigrationSpec, given func(
 	if f.maxQPS < 0 || f.deadline < 0 || f.ttl < 0 {
 		return Exit{ExitUsage, errors.New("--max-qps, --active-deadline-seconds and --ttl-seconds-after-finished cannot be negative")}
 	}
-	for flag, value := range map[string]string{"min-assurance": f.minAssurance, "pruning": f.pruning} {
+	for flag, value := range map[string]string{"min-assurance": f.minAssurance, "mutation": f.mutation, "pruning": f.pruning} {
 		if given(flag) && value == "" { // An unset shell variable must not turn the check off.
 			return Exit{ExitUsage, fmt.Errorf("--%s is empty", flag)}
 		}

@@ -22,18 +22,19 @@ import (
 )
 
 type options struct {
-	env         command.Env
-	selection   selection.Options
-	spec        svmv1.StorageVersionMigrationSpec // for every resource
-	specFlags   command.SpecFlags
-	keys        command.KeyFlags
-	submit      bool
-	submitFlags command.SubmitFlags
-	localFlags  *pflag.FlagSet // those below, which mean nothing to the controller
-	engine      command.EngineFlags
-	etcd        command.EtcdFlags
-	resume      string
-	backupDir   string
+	env             command.Env
+	selection       selection.Options
+	spec            svmv1.StorageVersionMigrationSpec // for every resource
+	specFlags       command.SpecFlags
+	keys            command.KeyFlags
+	submit          bool
+	submitFlags     command.SubmitFlags
+	localFlags      *pflag.FlagSet // those below, which mean nothing to the controller
+	engine          command.EngineFlags
+	etcd            command.EtcdFlags
+	resume          string
+	backupDir       string
+	backupNamespace string
 }
 
 // New returns the command.
@@ -73,7 +74,8 @@ The migration runs in this process, so nothing needs to be installed. With
 	o.submitFlags.AddFlags(flags)
 	o.specFlags.AddFlags(cmd)
 	o.localFlags.StringVar(&o.resume, "resume", "", "Carry on from the file that an interrupted run has named.")
-	o.localFlags.StringVar(&o.backupDir, "backup-dir", "", "Where to save objects that lose a field. By default, a new folder under ~/.local/state/kubectl-svm/backups.")
+	o.localFlags.StringVar(&o.backupDir, "backup-dir", "", "Where to save objects that lose a value. By default, a new folder under ~/.local/state/kubectl-svm/backups, which takes no encrypted object.")
+	o.localFlags.StringVar(&o.backupNamespace, "backup-namespace", "", "Save objects that lose a value in Secrets in this namespace, and not in files.")
 	o.engine.AddFlags(o.localFlags)
 	o.etcd.AddFlags(o.localFlags)
 	flags.AddFlagSet(o.localFlags)
@@ -128,6 +130,9 @@ func (o *options) validateGivenFlags(cmd *cobra.Command) (err error) {
 			err = errors.Join(err, fmt.Errorf("--%s has no effect on the controller: leave out it or --submit", flag.Name))
 		}
 	})
+	if cmd.Flags().Changed("backup-namespace") && (o.backupDir != "" || len(validation.IsDNS1123Label(o.backupNamespace)) > 0) {
+		err = errors.Join(err, errors.New("--backup-namespace must be the name of a namespace, and cannot go with --backup-dir"))
+	}
 	// An unset shell variable must not turn into a run of another scope.
 	for _, name := range []string{"namespace", "group", "etcd-servers", "backup-dir"} {
 		if cmd.Flags().Changed(name) && slices.Contains([]string{"", "[]"}, cmd.Flag(name).Value.String()) {
@@ -151,7 +156,10 @@ func (o *options) Run(cmd *cobra.Command, config *rest.Config) (printer.Result, 
 		}
 		return o.env.Submit(cmd, client, planned, o.submitFlags, out)
 	}
-	result, err := migrate.Run(ctx, config, migrate.Options{Migrations: planned, Template: o.spec, Engine: o.engine.Options, ResumeFile: o.resume, BackupDir: o.backupDir, Progress: o.env.Progress})
+	result, err := migrate.Run(ctx, config, migrate.Options{
+		Migrations: planned, Template: o.spec, Engine: o.engine.Options, ResumeFile: o.resume,
+		BackupDir: o.backupDir, BackupNamespace: o.backupNamespace, Progress: o.env.Progress,
+	})
 	if err := migrate.SaveWriteKeyProofs(result.Migrations); err != nil {
 		o.env.Warn("verify may not know the write key, since it could not be noted: " + err.Error())
 	}

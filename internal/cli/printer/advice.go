@@ -9,16 +9,14 @@ import (
 // objectAdvice is empty where the failure's own message has the remedy.
 func objectAdvice(reason string) string {
 	switch reason {
-	case migrator.FailureManagedFields, migrator.FailureWouldPrune, migrator.FailureNamespaceGone:
+	case migrator.FailureManagedFields, migrator.FailureWouldPrune, migrator.FailureWouldMutate, migrator.FailureNamespaceGone, migrator.FailureTooLarge:
 		return ""
 	case "Invalid", "Forbidden", "BadRequest":
 		return "correct the objects, or exempt them from the rule, policy or webhook, then migrate again."
 	case "InternalError":
 		return "repair the webhook, or make the objects fit their schema, then migrate again."
-	case migrator.FailureWouldMutate:
-		return "accept the change, which can start a rollout, with --mutation=Allow."
 	case migrator.FailureBackupFailed:
-		return "give a --backup-dir that can be written, or let the controller create Secrets in its namespace, then migrate again."
+		return "give a --backup-dir that can be written, or allow the creation of Secrets in the --backup-namespace, then migrate again."
 	case migrator.FailureUnreadable:
 		return "put back the key or the version that they were stored with, then migrate again."
 	case migrator.FailureStale:
@@ -27,15 +25,15 @@ func objectAdvice(reason string) string {
 	return "remove the cause, then migrate again."
 }
 
-func migrationAdvice(reason string) string {
+func migrationAdvice(p *Page, reason string) string {
 	return map[string]string{
-		svmv1.ReasonResourceNotFound:    "look the name up with kubectl api-resources, or pass --ignore-not-found.",
+		svmv1.ReasonResourceNotFound:    "look the name up with " + p.CommandLine("kubectl", "api-resources") + ", or pass --ignore-not-found.",
 		svmv1.ReasonNotMigratable:       "remove the cause, or leave this resource out.",
 		svmv1.ReasonForbidden:           "have what is missing granted, or use another identity.",
 		svmv1.ReasonMonitorNotSynced:    "repair what keeps the objects from being listed, then migrate again.",
 		svmv1.ReasonEtcdFull:            "compact and defragment etcd, disarm its alarm, then migrate again with --etcd-quota-bytes.",
 		svmv1.ReasonTrimFailed:          "keep the old version in the CRD. Remove the cause, then migrate again.",
 		svmv1.ReasonDeadlineExceeded:    "remove the cause if it was waiting, or allow more time with --active-deadline-seconds.",
-		selection.ReasonDiscoveryFailed: "find the API service that is down with kubectl get apiservices.",
+		selection.ReasonDiscoveryFailed: "find the API service that is down with " + p.CommandLine("kubectl", "get", "apiservices") + ".",
 	}[reason]
 }

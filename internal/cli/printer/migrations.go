@@ -199,6 +199,11 @@ func (m *Migration) writeFindings(p *Page) {
 		writeReports(p, listed, kind.reason)
 		writeUnlisted(p, kind.count, len(listed))
 	}
+	if slices.ContainsFunc(m.Findings, func(f svmv1.ObjectReport) bool { return f.Reason == migrator.FindingOldVersionInUse }) {
+		p.Blank()
+		p.Linef("%s: managedFields stay on an old version, which holds back the trim of storedVersions", m.label())
+		writeReports(p, m.Findings, migrator.FindingOldVersionInUse)
+	}
 }
 
 // writeTrouble says why a migration has not succeeded, and what to do next.
@@ -224,11 +229,11 @@ func (m *Migration) writeTrouble(p *Page) {
 		}
 	}
 	writeUnlisted(p, m.Counts.Failed, len(m.Failures))
-	if advice := migrationAdvice(m.Reason); advice != "" {
+	if advice := migrationAdvice(p, m.Reason); advice != "" {
 		p.Linef("  Next: %s", advice)
 	}
 	if m.Name != "" && m.Phase == svmv1.PhaseFailed {
 		p.Linef("  To try again without redoing the finished work, run:")
-		p.Command("kubectl svm retry " + m.Name)
+		p.Command(p.CommandLine("retry", m.Name))
 	}
 }

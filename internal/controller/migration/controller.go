@@ -45,8 +45,8 @@ type Config struct {
 	Informer cache.SharedIndexInformer
 	Engine   Engine
 	Events   record.EventRecorder
-	// Secrets creates Secrets in Namespace, which hold the originals of objects that lose a field.
-	Secrets   backup.SecretCreator
+	// Secrets creates Secrets in Namespace, which hold the originals of objects that lose a value.
+	Secrets   backup.Client
 	Namespace string
 	Clock     clock.WithDelayedExecution
 }
@@ -54,7 +54,7 @@ type Config struct {
 // Controller is keyed by the resource to migrate, so requests for one resource run one at a time.
 type Controller struct {
 	engine         Engine
-	secrets        backup.SecretCreator
+	secrets        backup.Client
 	namespace      string
 	store          store
 	clock          clock.WithDelayedExecution

@@ -2,6 +2,7 @@ package migration
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -95,6 +96,9 @@ func (s store) recordTransition(ctx context.Context, before svmv1.StorageVersion
 	klog.FromContext(ctx).Info("Migration changed state", "resource", m.Spec.Resource.GroupResource().String(),
 		"phase", phase, "reason", reason, "message", message)
 
+	if phase.Finished() && !m.Spec.DryRun {
+		s.recordChanges(m)
+	}
 	eventType := corev1.EventTypeNormal
 	switch {
 	case phase == svmv1.PhaseFailed, reason == svmv1.ReasonOutage:
@@ -105,6 +109,33 @@ func (s store) recordTransition(ctx context.Context, before svmv1.StorageVersion
 		return
 	}
 	s.events.Event(m, eventType, reason, safetext.Clip(message, maxEventMessage))
+}
+
+// recordChanges warns of what the writes did to objects. A success would otherwise be only a Normal Event.
+func (s store) recordChanges(m *svmv1.StorageVersionMigration) {
+	saved := ""
+	if m.Status.Backup != "" {
+		saved = "; the originals are saved in " + m.Status.Backup
+	}
+	warn := func(reason, message string) {
+		s.events.Event(m, corev1.EventTypeWarning, reason, safetext.Clip(message, maxEventMessage))
+	}
+	counts := m.Status.Counts
+	// Counts begin again when a migration starts over, and the copies stay.
+	if counts.Pruned > 0 {
+		warn(migrator.FindingPruned, fmt.Sprintf("%d objects were pruned and lost values%s", counts.Pruned, saved))
+	} else if counts.Mutated == 0 && saved != "" {
+		warn(migrator.FindingPruned, "objects may have lost values before the migration started over"+saved)
+	}
+	if counts.Mutated > 0 {
+		warn(migrator.FindingMutated, fmt.Sprintf("admission changed %d objects%s", counts.Mutated, saved))
+	}
+	for _, finding := range m.Status.Findings {
+		if finding.Reason == migrator.FindingOldVersionInUse {
+			warn(finding.Reason, "storedVersions keeps the old version: "+finding.Message)
+			break
+		}
+	}
 }
 
 // blocked reports whether a migration waits for something that its user may need to act on.

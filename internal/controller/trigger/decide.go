@@ -149,7 +149,7 @@ func (p *planner) review(resource string) {
 	case !finished: // A running migration follows a moving storage version by itself.
 		current.Target = crd.storageVersion
 		p.record.Started[resource] = current
-	case current.Target != crd.storageVersion:
+	case current.Target != crd.storageVersion, crd.allowsPruning && !current.AllowsPruning:
 		p.start(resource, attempt{Cause: current.Cause, Key: current.Key})
 	// After a success, this wait also lets the CRD cache catch up with the trim.
 	case p.due(finishedAt(migration).Add(p.options.backoff(current.Failures))):
@@ -195,6 +195,7 @@ func (p *planner) admit() {
 
 func (p *planner) start(resource string, next attempt) {
 	next.Migration, next.Target = migrationName(resource, p.nonce), p.crds[resource].storageVersion
+	next.AllowsPruning = p.crds[resource].allowsPruning
 	p.record.Started[resource] = next
 }
 

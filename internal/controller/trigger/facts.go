@@ -52,8 +52,9 @@ func polledIn(result *poll.Result) polled {
 type crdFacts struct {
 	storageVersion string
 	// stale means that objects may be stored in another version.
-	stale    bool
-	optedOut bool
+	stale         bool
+	optedOut      bool
+	allowsPruning bool
 	// served means that the CRD is established, has a served version, and is not being deleted.
 	served bool
 }
@@ -67,6 +68,7 @@ func factsOf(object *apiextensionsv1.CustomResourceDefinition) crdFacts {
 		storageVersion: definition.Storage().Name,
 		stale:          len(definition.OldStoredVersions()) > 0,
 		optedOut:       annotated && !allowed,
+		allowsPruning:  definition.AllowsPruning(),
 		served:         object.DeletionTimestamp == nil && apihelpers.IsCRDConditionTrue(object, apiextensionsv1.Established) && definition.ReadVersion() != "",
 	}
 }

@@ -53,6 +53,8 @@ type attempt struct {
 	// Target is a CRD's storage version.
 	Target   string `json:"target,omitempty"`
 	Failures int    `json:"failures,omitempty"`
+	// AllowsPruning is what the CRD's annotation said when the migration was started.
+	AllowsPruning bool `json:"allowsPruning,omitempty"`
 	// Key is the one that the migration expects.
 	Key svmv1.Encryption `json:"key,omitzero"`
 }

@@ -111,7 +111,7 @@ func migratedStays(h *harness.T, w harness.Widgets, n int) func(context.Context)
 // writesTo counts the controller's writes to a CRD's objects.
 func writesTo(h *harness.T, w harness.Widgets) (n int) {
 	for _, entry := range h.Audit(harness.ControllerUser) {
-		if entry.Verb == "patch" && entry.ObjectRef.APIGroup == w.Group {
+		if entry.Verb == "patch" && entry.ObjectRef.APIGroup == w.Group && !strings.Contains(entry.RequestURI, "dryRun") {
 			n++
 		}
 	}
@@ -119,7 +119,7 @@ func writesTo(h *harness.T, w harness.Widgets) (n int) {
 }
 
 func isWidgetWrite(r *http.Request) bool {
-	return r.Method == http.MethodPatch && strings.Contains(r.URL.Path, "/widgets/")
+	return r.Method == http.MethodPatch && strings.Contains(r.URL.Path, "/widgets/") && !r.URL.Query().Has("dryRun")
 }
 
 func startBehind(h *harness.T, proxy *harness.Proxy, flags ...string) *harness.Process {

@@ -41,7 +41,7 @@ func TestMainPathWebhookCannotRollOutWorkloads(t *testing.T) {
 	f.expectReport(status.Failures, "injected", migrator.FailureWouldMutate, "spec.template.spec.containers[0].image")
 	f.expectUnchanged(before, f.Snapshot(deployments).In(namespace))
 
-	request.Mutation = migrator.MutationAllow
+	request.Mutation, request.Backup = migrator.MutationAllow, migrator.BackupDir(t.TempDir())
 	status = f.run(migrator.ReasonMigrated, request)
 	f.expectCounts(status, migrator.Counts{Total: 2, Current: 1, Rewritten: 1, Mutated: 1})
 	f.expectReport(status.Findings, "injected", migrator.FindingMutated, "metadata.generation")
@@ -57,15 +57,20 @@ func TestMutationThatMetadataDoesNotShow(t *testing.T) {
 	f.mutate(harness.Secrets, namespace, harness.SecretName(0), `[{"op":"add","path":"/data/injected","value":"eA=="}]`)
 	f.mutate(harness.Secrets, namespace, harness.SecretName(1), `[{"op":"add","path":"/metadata/labels","value":{"a":"b"}}]`)
 
-	f.expectReport(f.run(migrator.ReasonMigrated, requestFor(configMaps, namespace)).Findings, "settings", migrator.FindingMutated, "data.injected")
+	f.expectReport(f.run(migrator.ReasonObjectsFailed, requestFor(configMaps, namespace)).Failures, "settings", migrator.FailureWouldMutate, "data.injected")
 
-	request := requestFor(harness.Secrets, namespace)
+	before, request := f.Snapshot(harness.Secrets).In(namespace), requestFor(harness.Secrets, namespace)
 	request.Mutation = migrator.MutationRefuse
-	f.expectReport(f.run(migrator.ReasonObjectsFailed, request).Failures, harness.SecretName(0), migrator.FailureWouldMutate, "data.injected")
+	f.expectCounts(f.run(migrator.ReasonObjectsFailed, request), migrator.Counts{Total: 2, Failed: 2})
+	f.expectUnchanged(before, f.Snapshot(harness.Secrets).In(namespace))
+
 	request.Mutation = migrator.MutationAuto
-	status := f.run(migrator.ReasonMigrated, request)
+	status := f.run(migrator.ReasonObjectsFailed, request)
+	f.expectReport(status.Failures, harness.SecretName(0), migrator.FailureWouldMutate, "data.injected")
 	f.expectReport(status.Findings, harness.SecretName(1), migrator.FindingMutated, "labels")
-	f.expectText(fmt.Sprint(status.Warnings), "Their data is not read")
+
+	request.Mutation = migrator.MutationAllow
+	f.expectReport(f.run(migrator.ReasonObjectsFailed, request).Failures, harness.SecretName(0), migrator.FailureBackupFailed, "no Backup")
 }
 
 func TestDryRunNamesPrunedFields(t *testing.T) {
@@ -87,8 +92,11 @@ func TestDryRunNamesPrunedFields(t *testing.T) {
 			f.SeedWidgets(w, "default", 2)
 			f.patch(w.GVR("v1"), "default", harness.WidgetName(1), `{"spec":{"color":null}}`)
 			f.SetStorageVersion(w, "v2")
-			before, request := f.Stored(w.Prefix()), requestFor(w.GVR(""))
-			request.DryRun = true
+			request := requestFor(w.GVR(""))
+			f.expectReport(f.run(migrator.ReasonObjectsFailed, request).Failures, harness.WidgetName(0), migrator.FailureWouldPrune, "would drop spec.color")
+			f.expectForms(w, 1, 1)
+			before := f.Stored(w.Prefix())
+			request.DryRun, request.Pruning = true, migrator.PruningAllow
 
 			status := f.run(migrator.ReasonDryRunPassed, request)
 			f.expectReport(status.Findings, harness.WidgetName(0), migrator.FindingPruned, "drops spec.color")
@@ -146,12 +154,12 @@ spec: {policyName: inject.static.k8s.io}`,
 		}
 	}
 	f := setUpAlone(t, harness.Options{NoAudit: true, APIServerFlags: []string{"--admission-control-config-file=" + config}})
-	f.SeedSecrets("default", 1, 16)
+	f.SeedSecrets("default", 30, 16)
 	before, request := f.Snapshot(harness.Secrets), requestFor(harness.Secrets)
 
-	request.DryRun = true
+	request.DryRun, request.Mutation = true, migrator.MutationAllow
 	f.expectReport(f.run(migrator.ReasonDryRunPassed, request).Findings, harness.SecretName(0), migrator.FindingMutated, "data.injected")
-	request.DryRun, request.Mutation = false, migrator.MutationRefuse
+	request.DryRun, request.Mutation = false, migrator.MutationAuto
 	f.expectReport(f.run(migrator.ReasonObjectsFailed, request).Failures, harness.SecretName(0), migrator.FailureWouldMutate, "data.injected")
 	f.expectUnchanged(before, f.Snapshot(harness.Secrets))
 }

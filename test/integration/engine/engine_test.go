@@ -176,7 +176,7 @@ func (f *fixture) holdWrites() (reached <-chan struct{}, release func()) {
 	first, gate := make(chan struct{}), make(chan struct{})
 	arrive := sync.OnceFunc(func() { close(first) })
 	f.proxy.SetHook(func(r *http.Request) harness.Fault {
-		if r.Method != http.MethodPatch {
+		if !isWrite(r) {
 			return nil
 		}
 		arrive()
@@ -252,8 +252,12 @@ func (f *fixture) expectUnchanged(before, after harness.Snapshot) {
 	}
 }
 
+func isWrite(r *http.Request) bool {
+	return r.Method == http.MethodPatch && !r.URL.Query().Has("dryRun")
+}
+
 func isWriteOf(r *http.Request, name string) bool {
-	return r.Method == http.MethodPatch && strings.HasSuffix(r.URL.Path, "/"+name)
+	return isWrite(r) && strings.HasSuffix(r.URL.Path, "/"+name)
 }
 
 func isListOf(r *http.Request, resource string) bool {

@@ -97,6 +97,7 @@ func TestManagedFieldsBehindAConversionWebhook(t *testing.T) {
 	webhook := f.StartConversionWebhook(nil)
 	w, name := f.staleWidgets(harness.Widgets{Conversion: webhook.Conversion}, 5), harness.WidgetName(0)
 	request := requestFor(w.GVR(""))
+	request.ManagedFields = migrator.ManagedFieldsKeep
 	f.expectText(strings.Join(f.run(migrator.ReasonMigrated, request).Warnings, " "), "seed ("+w.APIVersion("v1")+")", "Relabel")
 	f.expectOwnership(w, name, "seed v1 color size")
 
@@ -122,7 +123,9 @@ func TestWebhookFailsBetweenTheDryRunAndTheRelabel(t *testing.T) {
 		crd.Spec.Versions = append(crd.Spec.Versions, third)
 	}}, 1), harness.WidgetName(0)
 	f.patch(w.GVR("v3"), "default", name, `{"spec":{"size":5}}`)
-	f.run(migrator.ReasonMigrated, requestFor(w.GVR("")))
+	keep := requestFor(w.GVR(""))
+	keep.ManagedFields = migrator.ManagedFieldsKeep
+	f.run(migrator.ReasonMigrated, keep)
 	f.dropV1(w)
 
 	var struck atomic.Bool

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -22,6 +23,7 @@ func testBehaviour(t *testing.T, cluster *harness.Cluster, api schema.GroupVersi
 		for name, test := range map[string]func(user){
 			"migrates, and again when recreated": migratesTwice,
 			"reports a refused object":           reportsRefusal,
+			"drops no value unasked":             dropsNoValue,
 			"fails before any watermark":         failsEarly,
 			"stops when deleted":                 stopsWhenDeleted,
 		} {
@@ -52,6 +54,23 @@ func migratesTwice(u user) {
 	u.await(name, "Succeeded", metav1.ConditionTrue, "5 objects: 5 rewritten,")
 	u.ExpectStored(w.Prefix(), map[string]int{w.APIVersion("v1"): 5})
 	u.awaitMigrations(first, 0)
+}
+
+func dropsNoValue(u user) {
+	w := u.InstallWidgets(harness.Widgets{Edit: func(crd *apiextensionsv1.CustomResourceDefinition) {
+		delete(crd.Spec.Versions[1].Schema.OpenAPIV3Schema.Properties["spec"].Properties, "color")
+	}})
+	u.SeedWidgets(w, "default", 2)
+	u.SetStorageVersion(w, "v2")
+	refused, allowed := harness.UniqueName("refused"), harness.UniqueName("allowed")
+	u.create(refused, w.GVR("v2"))
+	u.await(refused, "Failed", metav1.ConditionTrue, "would drop spec.color")
+	u.ExpectStored(w.Prefix(), map[string]int{w.APIVersion("v1"): 2})
+
+	u.Kubectl("annotate", "crd", w.Name(), "svm.dev/pruning=Allow")
+	u.create(allowed, w.GVR("v2"))
+	u.await(allowed, "Succeeded", metav1.ConditionTrue, "2 objects were pruned")
+	u.ExpectStored(w.Prefix(), map[string]int{w.APIVersion("v2"): 2})
 }
 
 func reportsRefusal(u user) {

@@ -25,7 +25,9 @@ func TestMainPathDryRunReportsAndWritesNothing(t *testing.T) {
 	}})
 	user, revision := harness.UniqueName("user"), h.Revision()
 
-	expect(t, h.PluginAs(h.UserConfig(user, "system:masters"), "migrate", w.Name(), "--dry-run", noSettling), 1,
+	admin := h.UserConfig(user, "system:masters")
+	expect(t, h.PluginAs(admin, "migrate", w.Name(), "--dry-run", noSettling), 1, "4 of 4 objects would not", "would drop spec.color")
+	expect(t, h.PluginAs(admin, "migrate", w.Name(), "--dry-run", noSettling, allowPruning, "--mutation=Allow"), 1,
 		"ETCD GROWTH", "frozen", "admission would change 1 object", "conversion would drop fields", "spec.color", "would relabel")
 
 	for _, object := range append(h.Stored(w.Prefix()), h.Stored("/registry/apiextensions.k8s.io/customresourcedefinitions/"+w.Name())...) {

@@ -63,10 +63,12 @@ func TestMainPathDroppedFieldsAreSavedFirst(t *testing.T) {
 	w := staleWidgets(h, harness.Widgets{Edit: noColorInV2}, 3)
 
 	expect(t, h.Plugin("migrate", w.Name(), noSettling, "--pruning=Refuse", "-o", "json"), 1, "WouldPrune", "spec.color")
-	expect(t, h.Plugin("migrate", w.Name(), noSettling, "--backup-dir", filepath.Join(h.Kubeconfig, "in-a-file"), "-o", "json"), 1, "BackupFailed", "not a directory")
+	expect(t, h.Plugin("migrate", w.Name(), noSettling), 1, "spec.color", allowPruning)
+	expectStoredVersions(t, h, w, "v1", "v2")
+	expect(t, h.Plugin("migrate", w.Name(), noSettling, allowPruning, "--backup-dir", filepath.Join(h.Kubeconfig, "in-a-file"), "-o", "json"), 1, "BackupFailed", "not a directory")
 	expectColors(t, h, w, 3)
 
-	result := expect(t, h.Plugin("migrate", w.Name(), noSettling, "--backup-dir", filepath.Join(dir, "originals")), 0, "drops spec.color", dir)
+	result := expect(t, h.Plugin("migrate", w.Name(), noSettling, allowPruning, "--backup-dir", filepath.Join(dir, "originals")), 0, "drops spec.color", dir)
 	if strings.Contains(result.String(), "blue") {
 		t.Errorf("a value is printed: %s", result)
 	}
@@ -88,7 +90,7 @@ func TestADefaultRunNamesItsBackupFolder(t *testing.T) {
 	t.Parallel()
 	h := shared.For(t)
 	w := staleWidgets(h, harness.Widgets{Edit: noColorInV2}, 2)
-	result := expect(t, h.Plugin("migrate", w.Name(), noSettling, "-o", "json"), 0, "spec.color")
+	result := expect(t, h.Plugin("migrate", w.Name(), noSettling, allowPruning, "-o", "json"), 0, "spec.color", "2 objects were pruned")
 	got := harness.Decode[struct{ Migrations []struct{ Backup string } }](t, result).Migrations[0].Backup
 	if saved, _ := filepath.Glob(filepath.Join(got, w.Name(), "default", "*", "*.json")); len(saved) != 2 || !strings.HasPrefix(got, h.Dir) {
 		t.Errorf("%q holds %v", got, saved)
@@ -107,11 +109,11 @@ func TestTheControllerSavesToSecretsThatOutliveTheMigration(t *testing.T) {
 	h.SetStorageVersion(w, "v2")
 
 	spec := harness.SpecFor(w.GVR(""))
-	spec.Pruning = svmv1.PruningRefuse
 	if refused := h.WaitPhase(h.Submit(spec), svmv1.PhaseFailed); refused.Status.Counts.Failed != 21 {
 		t.Errorf("status %+v", refused.Status)
 	}
-	m := h.Migrate(harness.SpecFor(w.GVR("")))
+	spec.Pruning = svmv1.PruningAllow
+	m := h.Migrate(spec)
 	h.ExpectStored(w.Prefix(), map[string]int{w.APIVersion("v2"): 21})
 	if m.Status.Counts.Pruned != 21 || !strings.Contains(m.Status.Backup, string(m.UID)) {
 		t.Errorf("status %+v", m.Status)
@@ -121,7 +123,7 @@ func TestTheControllerSavesToSecretsThatOutliveTheMigration(t *testing.T) {
 			t.Errorf("the recipe gives %d bytes for %s: %.40q", len(got), name, got)
 		}
 	}
-	saved, err := h.Kube.CoreV1().Secrets(harness.ControllerNamespace).List(t.Context(), metav1.ListOptions{LabelSelector: "svm.dev/backup=" + string(m.UID)})
+	saved, err := h.Kube.CoreV1().Secrets("svm-backups").List(t.Context(), metav1.ListOptions{LabelSelector: "svm.dev/backup=" + string(m.UID)})
 	h.Must(err)
 	for _, secret := range saved.Items {
 		if len(secret.OwnerReferences) > 0 || len(secret.Data["objects"]) > 512<<10 {

@@ -31,13 +31,13 @@ type StorageVersionMigrationStatus struct {
 	// +optional
 	Failures []ObjectReport `json:"failures,omitempty"`
 
-	// Findings has the first 50 objects for each of the reasons Mutated, Pruned and, in a dry run, Relabelled.
-	// +kubebuilder:validation:MaxItems=150
+	// Findings has the first 50 objects for each of the reasons Mutated, Pruned, OldVersionInUse and, in a dry run, Relabelled.
+	// +kubebuilder:validation:MaxItems=200
 	// +listType=atomic
 	// +optional
 	Findings []ObjectReport `json:"findings,omitempty"`
 
-	// Backup says where the originals of the objects that lost a field are saved.
+	// Backup says where the originals of the objects that lost a value are saved.
 	// +optional
 	Backup string `json:"backup,omitempty"`
 
