@@ -12,7 +12,7 @@ import (
 const (
 	// A sample takes one object in objectsPerSample, and one from each of some namespaces.
 	// Together that adds at most 2% to the requests of a large migration.
-	objectsPerSample, minSamples       = 400, 2
+	objectsPerSample                   = 400
 	objectsPerNamespace, minNamespaces = 200, 8
 	// sampleTimeout keeps an object that hangs from holding back the others.
 	sampleTimeout = 2 * time.Second
@@ -148,7 +148,7 @@ func (w *Writer) sampleOne(ctx context.Context, object gcmonitor.Object) error {
 
 // chooseSample takes objects in key order. It picks from all over the list and from many namespaces, since admission is often limited to some.
 func chooseSample(objects []gcmonitor.Object) []gcmonitor.Object {
-	sample := spread(objects, minSamples+len(objects)/objectsPerSample)
+	sample := spread(objects, 1+len(objects)/objectsPerSample)
 	sampled := map[string]bool{}
 	for _, object := range sample {
 		sampled[object.NamespacedName().Namespace] = true

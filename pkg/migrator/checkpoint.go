@@ -61,7 +61,12 @@ func (c *checkpoint) covers(key string) bool {
 
 // scope digests all that decides whether finished work still counts.
 func scope(request Request, t target) string {
-	digest := sha256.Sum256(fmt.Append(nil, t.form(), request.Namespaces, request.DryRun, request.ManagedFields))
+	parts := fmt.Append(nil, t.form(), request.Namespaces, request.DryRun, request.ManagedFields)
+	// Behind a webhook, earlier releases called an object finished without its relabel. No trim may rest on that.
+	if t.crd != nil && t.crd.ConvertsByWebhook() && request.ManagedFields == ManagedFieldsAuto && len(t.crd.OldStoredVersions()) > 0 {
+		parts = append(parts, " relabelled"...)
+	}
+	digest := sha256.Sum256(parts)
 	return hex.EncodeToString(digest[:12])
 }
 

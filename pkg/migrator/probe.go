@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"slices"
+	"time"
 
 	"k8s.io/client-go/tools/cache"
 
@@ -20,9 +22,14 @@ const (
 	probePageSize = 20
 	// maxProbeRefusals is how many objects are tried for one that may be written.
 	maxProbeRefusals = 500
+	// After maxProbeHangs objects have hung, the next is waited for.
+	maxProbeHangs = 4
+	probePatience = 3 * time.Second
 )
 
 var errCandidatesChanged = apierror.Outage{Err: errors.New("other clients wrote or deleted each object that was to show the write key")}
+
+var errHangs = errors.New("the write hangs")
 
 // probeResults has the objects that a probe rewrote, by key, so that they are not reported
 // as already current. It needs no lock: probes write one at a time, and never during a pass.
@@ -41,6 +48,7 @@ type probe struct {
 	// scope and token are where the next page of candidates begins.
 	scope int
 	token string
+	hung  int
 }
 
 // write takes a different object each time, so that each server gets a stale one and really uses its key.
@@ -63,8 +71,10 @@ func (p *probe) write(ctx context.Context, server *http.Client) (name cache.Obje
 		}
 		object := p.candidates[0]
 		name, p.candidates = cache.NamespacedNameAsObjectName(object.NamespacedName()), p.candidates[1:]
-		probed, err := p.writer.Try(ctx, &writer.Task{Object: object})
+		probed, err := p.try(ctx, object)
 		switch {
+		case errors.Is(err, errHangs):
+			p.skipNeighbours(object)
 		case err != nil && apierror.Classify(err) != apierror.Refused:
 			return name, false, err
 		case err != nil:
@@ -80,6 +90,31 @@ func (p *probe) write(ctx context.Context, server *http.Client) (name cache.Obje
 		}
 	}
 	return name, false, cmp.Or[error](refusal, errCandidatesChanged)
+}
+
+// try gives up on an object that hangs. Its patience doubles each time, for a server that is slow with all of them.
+func (p *probe) try(ctx context.Context, object gcmonitor.Object) (writer.Result, error) {
+	if p.hung < maxProbeHangs {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, probePatience<<p.hung, errHangs)
+		defer cancel()
+	}
+	result, err := p.writer.Try(ctx, &writer.Task{Object: object})
+	if err != nil && errors.Is(context.Cause(ctx), errHangs) {
+		p.hung++
+		return writer.Result{}, errHangs
+	}
+	return result, err
+}
+
+// skipNeighbours goes on far from an object that hangs, since those beside it are likely to as well.
+func (p *probe) skipNeighbours(hanging gcmonitor.Object) {
+	if p.token != "" {
+		p.candidates = nil
+		return
+	}
+	half := len(p.candidates) / 2
+	p.candidates = slices.Concat(p.candidates[half:], p.candidates[:half], []gcmonitor.Object{hanging})
 }
 
 // noneWritten says why a probe has run out of objects.

@@ -97,6 +97,7 @@ func (m *manager) addMigration(backupNamespace string, config *rest.Config, clie
 }
 
 func (m *manager) addMirrors(o *options, config *rest.Config) error {
+	o.mirror.Mutation = o.mutation
 	for name, api := range map[string]mirror.API{mirror.BuiltinName: mirror.Builtin(), mirror.LegacyName: mirror.Legacy()} {
 		if !o.enabled(name) {
 			continue
@@ -130,7 +131,7 @@ func (m *manager) addWatchers(o *options, config *rest.Config) error {
 		return nil
 	}
 	controller, err := trigger.New(trigger.Config{
-		Options: *o.trigger, Namespace: namespace, Cluster: config, Migrations: m.migrations, CRDs: m.crds, Poller: poller, Clock: clock.RealClock{},
+		Options: *o.trigger, Mutation: o.mutation, Namespace: namespace, Cluster: config, Migrations: m.migrations, CRDs: m.crds, Poller: poller, Clock: clock.RealClock{},
 		KeyUsage: func(ctx context.Context, resource schema.GroupResource) (migrator.KeyUsage, error) {
 			usage, err := m.engine.KeyUsage(ctx, resource)
 			if err == nil {

@@ -20,6 +20,7 @@ import (
 	"github.com/svm-controller/svm-controller/internal/controller/mirror"
 	"github.com/svm-controller/svm-controller/internal/controller/trigger"
 	"github.com/svm-controller/svm-controller/internal/storage"
+	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 	"github.com/svm-controller/svm-controller/pkg/migrator"
 )
 
@@ -34,6 +35,7 @@ type options struct {
 	kubeconfig, master string
 	controllers        []string
 	backupNamespace    string
+	mutation           svmv1.MutationPolicy
 	engine             migrator.Options
 	mirror             *mirror.Options
 	trigger            *trigger.Options
@@ -111,6 +113,10 @@ func (o *options) addEngineFlags(flags *pflag.FlagSet) {
 	flags.IntVar(&e.MaxConcurrent, "concurrent-migration-syncs", e.MaxConcurrent, "Migrations that list and write at once. Those that only wait do not count.")
 	flags.IntVar(&e.MaxInFlight, "max-in-flight", e.MaxInFlight, "Ceiling for the requests in flight of all migrations. The actual number adapts below it.")
 	flags.IntVar(&e.ListWindow, "list-window", e.ListWindow, "Objects that a migration lists before it writes them, which bounds its memory. 0 lists all first.")
+	flags.StringVar((*string)(&e.MinAssurance), "default-min-assurance", string(migrator.Agreed),
+		"The minAssurance of migrations that state none, such as those of the trigger and the other APIs: Assumed, Agreed or Verified.")
+	flags.StringVar((*string)(&o.mutation), "default-mutation", string(svmv1.MutationAuto),
+		"The mutation policy of the migrations that the trigger and the other APIs create: Auto, Allow or Refuse.")
 	flags.StringVar(&o.backupNamespace, "backup-namespace", o.backupNamespace,
 		"Namespace of the Secrets that hold the originals of objects that lose a value. It is created when the first is saved.")
 	flags.DurationVar(&e.MonitorGracePeriod, "monitor-grace-period", e.MonitorGracePeriod, "How long a resource may be missing from discovery before its migration fails.")
@@ -126,7 +132,7 @@ func (o *options) etcd() *storage.EtcdConfig { return (*storage.EtcdConfig)(&o.e
 func (o *options) addEtcdFlags(flags *pflag.FlagSet) {
 	o.etcd().AddFlags(flags)
 	flags.Int64Var(&o.engine.EtcdQuotaBytes, "etcd-quota-bytes", o.engine.EtcdQuotaBytes,
-		"etcd's --quota-backend-bytes. If set, writes pause for compaction rather than fill etcd.")
+		"etcd's --quota-backend-bytes. Writes pause for compaction rather than reach it. If 0, it is read from etcd, or else taken to be 2 GiB, or 8 GiB for a larger database.")
 }
 
 func (o *options) enabled(controller string) bool {

@@ -49,6 +49,8 @@ func (o *options) validateEngine() (errs []error) {
 	}
 	e := o.engine
 	require(len(validation.IsDNS1123Label(o.backupNamespace)) == 0, "--backup-namespace must be the name of a namespace")
+	require(slices.Contains([]string{"Assumed", "Agreed", "Verified"}, string(e.MinAssurance)), "--default-min-assurance must be Assumed, Agreed or Verified")
+	require(slices.Contains([]string{"Auto", "Allow", "Refuse"}, string(o.mutation)), "--default-mutation must be Auto, Allow or Refuse")
 	require(e.QPS > 0, "--kube-api-qps must be above 0")
 	require(e.Burst > 0, "--kube-api-burst must be above 0")
 	require(e.MaxConcurrent > 0, "--concurrent-migration-syncs must be above 0")

@@ -140,10 +140,15 @@ rules:
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [get, create, update, patch]
-  # The originals of objects that lose a field.
+  # The originals of objects that lose a value, where --backup-namespace names this namespace.
   - apiGroups: [""]
     resources: [secrets]
     verbs: [create]
+  # An empty Secret, which shows whether those copies would be encrypted.
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [svm-backup-probe]
+    verbs: [get, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -152,6 +157,7 @@ metadata:
 rules:
   # The controller never creates these objects. Some API servers check `create`
   # before they report that an applied object was deleted meanwhile.
+  # This also covers the namespace svm-backups, and the originals that are saved there.
   - apiGroups: ["*"]
     resources: ["*"]
     verbs: [get, list, patch, create]

@@ -39,6 +39,10 @@ spec:
           args:
             - --secure-port={{ .Values.port }}
             - --leader-elect-resource-namespace={{ .Release.Namespace }}
+            {{- if .Values.rbac.migrate }}
+            {{- /* Such a role cannot create a namespace. Helm's uninstall leaves this one, and the Secrets in it. */}}
+            - --backup-namespace={{ .Release.Namespace }}
+            {{- end }}
             {{- with .Values.controllers }}
             - --controllers={{ join "," . }}
             {{- end }}

@@ -12,7 +12,12 @@ rules:
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [get, create, update, patch]
-  # The originals of objects that lose a field.
+  # The originals of objects that lose a value, where --backup-namespace names this namespace.
   - apiGroups: [""]
     resources: [secrets]
     verbs: [create]
+  # An empty Secret, which shows whether those copies would be encrypted.
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [svm-backup-probe]
+    verbs: [get, patch]

@@ -105,7 +105,7 @@ func (f *EngineFlags) AddFlags(flags *pflag.FlagSet) {
 	flags.DurationVar(&f.RetryTimeout, "retry-timeout", f.RetryTimeout, "How long writes may make no headway, as when a webhook is down, before their objects fail.")
 	flags.DurationVar(&f.MonitorSyncTimeout, "monitor-sync-timeout", f.MonitorSyncTimeout, "How long listing may make no headway.")
 	flags.IntVar(&f.MaxInFlight, "max-in-flight", f.MaxInFlight, "The most requests in flight at once.")
-	flags.Var(&f.quota, "etcd-quota-bytes", "etcd's --quota-backend-bytes, such as 2Gi. Writes pause for compaction rather than reach it.")
+	flags.Var(&f.quota, "etcd-quota-bytes", "etcd's --quota-backend-bytes, such as 2Gi. Writes pause for compaction rather than reach it. By default it is read from etcd, or else taken to be 2Gi, or 8Gi for a larger database.")
 }
 
 // Complete fills in the rest of the engine's options, and returns every problem with them.
@@ -136,7 +136,7 @@ func (f *SpecFlags) AddFlags(cmd *cobra.Command) {
 	AddChoice(cmd, &f.mutation, "mutation", "Whether an object that admission would change fails, or is saved and written", "Auto", "Allow", "Refuse")
 	AddChoice(cmd, &f.pruning, "pruning", "Whether an object that would lose a value fails, or is saved and written", "Auto", "Refuse", "Allow")
 	AddChoice(cmd, &f.subresource, "subresource", "Write through a subresource, past webhooks that match only the main resource", "status")
-	AddChoice(cmd, &f.minAssurance, "min-assurance", "Fail, and trim nothing, rather than succeed with less", "Assumed", "Agreed", "Verified")
+	AddChoice(cmd, &f.minAssurance, "min-assurance", "Fail, and trim nothing, rather than succeed with less. The default, Agreed, is checked before the first write", "Assumed", "Agreed", "Verified")
 	flags.Int32Var(&f.deadline, "active-deadline-seconds", 0, "Fail what has not finished in this time.")
 	flags.Int32Var(&f.ttl, "ttl-seconds-after-finished", 0, "Delete a submitted migration this long after it has finished.")
 	flags.BoolVar(&f.suspend, "suspend", false, "Submit the migration suspended.")

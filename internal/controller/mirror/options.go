@@ -5,11 +5,15 @@ import (
 	"time"
 
 	"github.com/spf13/pflag"
+
+	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 )
 
 // Options configure the controllers of both APIs.
 type Options struct {
 	DiscoveryPeriod time.Duration
+	// Mutation is the policy of the migrations that they create.
+	Mutation svmv1.MutationPolicy
 }
 
 // NewOptions returns the defaults.

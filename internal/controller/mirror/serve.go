@@ -131,7 +131,9 @@ func (v version) keepOnlyCurrent(ctx context.Context, name string, r *request) (
 }
 
 func (v version) start(ctx context.Context, r *request) error {
-	err := derived.Create(ctx, v.client, v.api.migrationFor(r))
+	migration := v.api.migrationFor(r)
+	migration.Spec.Mutation = v.options.Mutation
+	err := derived.Create(ctx, v.client, migration)
 	if apierrors.IsInvalid(err) { // The foreign APIs accept names that no resource can have.
 		return v.publish(ctx, r, report{phase: svmv1.PhaseFailed, reason: svmv1.ReasonInvalidRequest, message: err.Error()})
 	}

@@ -34,6 +34,8 @@ const batchPeriod = 500 * time.Millisecond
 // Config is what a Controller works with. The caller runs the informers and the poller.
 type Config struct {
 	Options Options
+	// Mutation is the policy of the migrations that it creates.
+	Mutation svmv1.MutationPolicy
 	// Namespace is where the record is kept.
 	Namespace  string
 	Cluster    *rest.Config
@@ -150,6 +152,7 @@ func (c *Controller) pass(ctx context.Context) (wakeAt time.Time, err error) {
 		problems = append(problems, derived.Delete(ctx, c.client, migration))
 	}
 	for _, migration := range next.create {
+		migration.Spec.Mutation = c.Mutation
 		problems = append(problems, derived.Create(ctx, c.client, migration))
 	}
 	return next.wakeAt, errors.Join(problems...)

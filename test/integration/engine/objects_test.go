@@ -31,6 +31,7 @@ func TestMainPathObjectsChangeBeforeTheirWrite(t *testing.T) {
 
 			request := requestFor(w.GVR(""))
 			request.ManagedFields = migrator.ManagedFieldsKeep // So that each write is a plain apply.
+			request.MinAssurance = migrator.Assumed
 			status := f.expect(migrator.ReasonMigrated, f.during(request, func() {
 				widgets := f.Dynamic.Resource(w.GVR("v2")).Namespace("default")
 				f.Must(widgets.Delete(t.Context(), harness.WidgetName(0), metav1.DeleteOptions{}))

@@ -105,7 +105,7 @@ func TestMissingPermissionsAreNamedBeforeAnyWrite(t *testing.T) {
 	h.ExpectStored(w.Prefix(), map[string]int{w.APIVersion("v1"): 2})
 
 	least := userWith(t, h, objects, definitions, rule(apiextensionsv1.GroupName, "customresourcedefinitions/status", "patch"))
-	expect(t, h.PluginAs(least, "migrate", w.Name(), noSettling), 0, string(svmv1.AssuranceAssumed))
+	expect(t, h.PluginAs(least, "migrate", w.Name(), noSettling, "--min-assurance=Assumed"), 0, string(svmv1.AssuranceAssumed))
 	h.ExpectStored(w.Prefix(), map[string]int{w.APIVersion("v2"): 2})
 }
 

@@ -113,21 +113,23 @@ func TestAWebhookThatSparesDryRunsStopsTheRun(t *testing.T) {
 
 func TestWritesThatHangHoldBackNoOthers(t *testing.T) {
 	t.Parallel()
-	const hanging, healthy = 10, 30
-	h := withoutStatus.For(t)
-	w := staleWidgets(h, harness.Widgets{}, hanging+healthy)
+	const hanging, healthy = 10, 40
+	h := harness.New(t, harness.Options{NoAudit: true, Encryption: harness.EncryptSecrets("k1")})
+	h.SeedSecrets("default", hanging+healthy, 16)
+	h.RotateKeys(harness.EncryptSecrets("k2", "k1"))
+	// Unlike a webhook, the proxy never times out. So the others get through only if these give up their places.
 	release := make(chan struct{})
 	proxy := h.StartProxy(func(r *http.Request) harness.Fault {
-		if name := filepath.Base(r.URL.Path); r.Method == http.MethodPatch && strings.HasPrefix(name, "widget-") && name < harness.WidgetName(hanging) {
+		if r.Method == http.MethodPatch && filepath.Base(r.URL.Path) < harness.SecretName(hanging) {
 			return harness.Block(release)
 		}
 		return nil
 	})
-	plugin := h.StartPlugin(harness.Via(proxy.URL, h.Config), "migrate", w.Name(), noSettling)
+	plugin := h.StartPlugin(harness.Via(proxy.URL, h.Config), "migrate", "secrets", "--key=k2")
 	h.EventuallyWhile(plugin, func(ctx context.Context) error {
-		return h.Cluster.ExpectStored(ctx, w.Prefix(), map[string]int{w.APIVersion("v1"): hanging, w.APIVersion("v2"): healthy})
+		return h.Cluster.ExpectStored(ctx, harness.SecretsPrefix, map[string]int{"k1": hanging, "k2": healthy})
 	})
 	close(release)
 	expect(t, h.Wait(plugin), 0)
-	h.ExpectStored(w.Prefix(), map[string]int{w.APIVersion("v2"): hanging + healthy})
+	h.ExpectStored(harness.SecretsPrefix, map[string]int{"k2": hanging + healthy})
 }
