@@ -8,64 +8,11 @@ import (
 	"github.com/svm-controller/svm-controller/internal/encryption"
 )
 
-// Reloads has the number of times that each API server process has reloaded its keys, by its start time. It is stored.
-type Reloads map[string]int
-
-// ReloadsOf is taken before a file is written, so that servers without a hash can be seen to have loaded one since.
-func ReloadsOf(state apiservers.State) Reloads {
-	reloads := Reloads{}
-	for _, server := range state.Servers {
-		reloads[processID(server)] = server.Reloads
-	}
-	return reloads
-}
-
-// Rollout is a file on its way to the API servers.
-type Rollout struct {
-	File   *encryption.Config
-	Before Reloads
-}
-
-// Pending says why not every server is shown to have the file, or returns "".
-func (r Rollout) Pending(state apiservers.State) string {
-	hashShown := slices.ContainsFunc(state.Servers, func(s apiservers.Server) bool { return s.ConfigHash != "" })
-	loaded := countFunc(state.Servers, func(s apiservers.Server) bool {
-		if s.ConfigHash != "" || hashShown && !s.Configured() { // Beside one that shows a hash, that one has no file at all.
-			return r.File.HasHash(s.ConfigHash)
-		}
-		reloads, sameProcess := r.Before[processID(s)]
-		return !sameProcess || s.Reloads > reloads
-	})
-	if state.Gap != "" || loaded == len(state.Servers) {
-		return state.Gap
-	}
-	o, what := Observation{State: state}, "restarted or reloaded"
-	if hashShown {
-		what = "loaded the file " + encryption.ShortHash(r.File.Hash)
-	}
-	return o.someServers(loaded, "has", "have") + " " + what + o.reloadHint()
-}
-
-// Shown reports whether hashes alone show that every server has the file.
-func (r Rollout) Shown(state apiservers.State) bool {
-	return state.Gap == "" && FileChange{State: state}.serversWith(r.File) == len(state.Servers)
-}
-
 // KeyIDChange is a change of a KMS v2 key, which happens outside the cluster. It is stored.
 type KeyIDChange struct {
 	// From has the hash of each provider's old key ID. To is that of the new one, if it was named.
 	From map[string]string `json:"from,omitempty"`
 	To   string            `json:"to,omitempty"`
-}
-
-// KeyIDChangeSince takes a key ID for new already if verify has found values under an older one.
-func KeyIDChangeSince(state apiservers.State, report Report) KeyIDChange {
-	for _, finding := range report.Resources {
-		if slices.ContainsFunc(finding.Stored, func(s Stored) bool { return s.Stale && s.Key.IDHash != "" }) {
-			return KeyIDChange{}
-		}
-	}
-	return KeyIDChange{From: state.Encryption().KeyIDs}
 }
 
 // Pending says why not every server is shown to know a new key ID of one of the providers, or returns "".

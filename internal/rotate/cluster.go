@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
@@ -28,8 +30,6 @@ type cluster struct {
 	pool   *apiservers.Pool
 	clock  clock.Clock
 	note   func(string)
-	// expected is how many servers were live when this run first saw them all. One that stays down would come back with any file.
-	expected int
 }
 
 func newCluster(config *rest.Config, clock clock.Clock, note func(string)) (*cluster, error) {
@@ -45,55 +45,49 @@ func (c *cluster) id(ctx context.Context) (types.UID, error) {
 	return provenance.ClusterID(ctx, c.config)
 }
 
-func (c *cluster) state(ctx context.Context) (apiservers.State, error) {
-	scrape, err := c.pool.Scrape(ctx, c.clock.Now())
-	if err != nil {
-		return apiservers.State{}, err
-	}
-	return scrape.State, nil
+// view is one look at the API servers.
+type view struct {
+	apiservers.State
+	// members has every server with a Lease, live or not.
+	members  []member
+	notReady []apiservers.NotReady
 }
 
-// waitFor returns once every live server is seen and ready, and nothing is pending.
-func (c *cluster) waitFor(ctx context.Context, pending func(apiservers.State) string) (state apiservers.State, err error) {
-	err = c.poll(ctx, func() string {
-		scrape, err := c.pool.Scrape(ctx, c.clock.Now())
-		if err != nil {
-			return "no API server answers"
-		}
-		switch state = scrape.State; {
-		case state.Gap != "":
-			return state.Gap
-		case len(state.Servers) < c.expected:
-			return fmt.Sprintf("%d of %d API servers are running. If one is gone for good, run this command again", len(state.Servers), c.expected)
-		case pending(state) != "":
-			return pending(state)
-		case len(scrape.NotReady(ctx)) > 0:
-			return "an API server is not ready"
-		}
-		if c.expected == 0 {
-			c.expected = len(state.Servers)
-		}
-		return ""
-	})
-	return state, err
+func (c *cluster) look(ctx context.Context) (view, error) {
+	// This comes first, so that a server which joins meanwhile is not taken for a dead one.
+	leases, err := c.client.CoordinationV1().Leases(metav1.NamespaceSystem).List(ctx, metav1.ListOptions{LabelSelector: apiservers.IdentityLabel})
+	if err != nil {
+		return view{}, fmt.Errorf("listing the API servers' Leases: %w", err)
+	}
+	scrape, err := c.pool.Scrape(ctx, c.clock.Now())
+	if err != nil {
+		return view{}, err
+	}
+	v := view{State: scrape.State, notReady: scrape.NotReady(ctx)}
+	for _, lease := range leases.Items {
+		v.members = append(v.members, member{Lease: lease.Name, Hostname: lease.Labels[corev1.LabelHostname]})
+	}
+	return v, nil
 }
 
 // poll says what it waits for, until that is nothing.
-func (c *cluster) poll(ctx context.Context, pending func() string) error {
+func (c *cluster) poll(ctx context.Context, pending func() (string, error)) error {
 	noted, notedAt := "", c.clock.Now()
 	for {
-		reason := pending()
+		reason, err := pending()
 		switch {
 		case ctx.Err() != nil:
-		case reason == "":
-			return nil
+		case err != nil, reason == "":
+			return err
 		case reason != noted || c.clock.Since(notedAt) >= noteInterval:
 			noted, notedAt = reason, c.clock.Now()
 			c.note("Waiting: " + reason)
 		}
-		if err := pacing.Sleep(ctx, c.clock, pollInterval); err != nil && noted != "" {
+		err = pacing.Sleep(ctx, c.clock, pollInterval)
+		if err != nil && noted != "" {
 			return fmt.Errorf("%w while waiting: %s", err, noted)
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
 	}

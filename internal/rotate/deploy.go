@@ -6,97 +6,112 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"slices"
+	"strings"
 	"time"
-
-	"github.com/svm-controller/svm-controller/internal/apiservers"
-	"github.com/svm-controller/svm-controller/internal/assurance"
 )
 
 // deployStopTimeout is how long a deploy command has to end once it is asked to.
 const deployStopTimeout = 10 * time.Second
 
-// rollOut checks the present stage's file, writes it, deploys it, and waits until every server has it.
-func (r *rotation) rollOut(ctx context.Context) error {
-	index := r.state.stageFile()
-	lock, err := r.awaitEarlierDeploy(ctx)
+var errDeployFailed = errors.New("the deploy command failed")
+
+// deploy writes a file and sends it on its way. Whether it arrives is among the next facts.
+func (r *rotation) deploy(ctx context.Context, s step) error {
+	findings, err := r.checkDeploy(ctx, s.file)
 	if err != nil {
 		return err
 	}
-	defer lock.Close()
-	if r.state.Reloads == nil {
-		if err := r.admit(ctx, index); err != nil {
-			return err
-		}
-	}
-	if r.state.stage() == RemoveKey {
-		if err := r.files.archive(r.state); err != nil {
-			return err
-		}
-	}
-	if err := r.files.replace(r.state, index); err != nil {
+	if err := pass(s.String(), findings...); err != nil {
 		return err
 	}
-	rollout := assurance.Rollout{File: r.state.file(index), Before: r.state.Reloads}
-	// A deploy that failed can have left no server running, so this one must not need any.
-	if state, err := r.cluster.state(ctx); err != nil || !rollout.Shown(state) {
-		if err := r.deploy(ctx, lock); err != nil {
-			return err
-		}
+	if s.file < r.state.Released {
+		r.Note("The file or a server has gone back, or an old key is needed again, so this stage is repeated.")
 	}
-	_, err = r.cluster.waitFor(ctx, rollout.Pending)
-	return err
-}
-
-// admit is the one gate before a file is written.
-func (r *rotation) admit(ctx context.Context, index int) error {
-	before, err := r.cluster.waitFor(ctx, func(apiservers.State) string { return "" })
-	if err == nil {
-		err = r.cluster.holdLease(ctx, r.state.ID, r.files.path)
-	}
-	if err == nil {
-		err = r.requireSafe(ctx, index, true)
-	}
-	if err != nil {
+	if err := r.files.archive(r.state); err != nil {
 		return err
 	}
-	r.state.Reloads = assurance.ReloadsOf(before)
-	return r.files.saveState(r.state)
-}
-
-// awaitEarlierDeploy keeps two rolling restarts apart: the command of a run that was killed goes on.
-func (r *rotation) awaitEarlierDeploy(ctx context.Context) (*os.File, error) {
-	path := r.files.hidden("deploy")
-	earlier, err := os.OpenFile(path, os.O_RDONLY|os.O_CREATE, 0o600)
-	if err != nil {
-		return nil, err
+	r.markDeploying(s.file)
+	if err := r.save(); err != nil {
+		return err
 	}
-	err = r.cluster.poll(ctx, func() string {
-		if tryLock(earlier) {
-			return ""
-		}
-		return "the deploy command of an earlier run has not ended, and holds a lock on " + path
-	})
-	if err != nil {
-		return nil, errors.Join(err, earlier.Close())
+	if err := r.files.replace(r.state, s.file); err != nil {
+		return err
 	}
-	return earlier, nil
-}
-
-func (r *rotation) deploy(ctx context.Context, lock *os.File) error {
+	r.deployed, r.deployedInDoubt = true, s.inDoubt
+	r.awaited, r.stored = s.file, unchecked
 	if r.Deploy == "" {
 		r.Note(fmt.Sprintf("Now copy %s to every API server. Restart them one at a time, unless they reload it by themselves.", r.files.path))
 		return nil
 	}
+	return r.runDeployCommand(ctx, s.stage())
+}
+
+func (r *rotation) markDeploying(file fileIndex) {
+	r.state.Sightings = r.state.Sightings.beforeDeploy(r.seen.Servers)
+	r.state.Released = max(r.state.Released, file)
+	r.state.Deploying = file
+}
+
+func (r *rotation) openDeployLock() (*os.File, error) {
+	return os.OpenFile(r.files.hidden("deploy"), os.O_RDONLY|os.O_CREATE, 0o600)
+}
+
+// awaitEarlierDeploy keeps two rolling restarts apart: the command of a run that was killed goes on.
+func (r *rotation) awaitEarlierDeploy(ctx context.Context) error {
+	lock, err := r.openDeployLock()
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	return r.cluster.poll(ctx, func() (string, error) {
+		if tryLock(lock) {
+			return "", nil
+		}
+		return "the deploy command of an earlier run has not ended, and holds a lock on " + lock.Name(), nil
+	})
+}
+
+func (r *rotation) runDeployCommand(ctx context.Context, stage Stage) error {
+	lock, err := r.openDeployLock()
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	if !tryLock(lock) {
+		return blockedf("another deploy command holds a lock on %s", lock.Name())
+	}
 	cmd := shell(ctx, r.Deploy, lock)
-	cmd.Env = append(os.Environ(), "SVM_ENCRYPTION_CONFIG="+r.files.path, "SVM_ROTATION_STAGE="+string(r.state.stage()))
-	cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = r.DeployInput, r.DeployOutput, r.DeployOutput, deployStopTimeout
-	err := cmd.Run()
+	cmd.Env = append(os.Environ(),
+		"SVM_ENCRYPTION_CONFIG="+r.files.path,
+		"SVM_ROTATION_STAGE="+string(stage),
+		"SVM_REPLACEABLE_SHA256="+strings.Join(r.replaceableSums(), " "),
+	)
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = r.DeployInput, r.DeployOutput, r.DeployOutput
+	cmd.WaitDelay = deployStopTimeout
+	err = cmd.Run()
 	_ = os.Remove(lock.Name()) // What the command left in the background may still hold it.
 	switch {
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
 	case err != nil && !errors.Is(err, exec.ErrWaitDelay):
-		return blockedf("the deploy command failed: %w", err)
+		return blockedf("%w: %w", errDeployFailed, err)
 	}
 	return nil
+}
+
+// replaceableSums are those of the files whose keys are all in the archive, as sha256sum prints them.
+func (r *rotation) replaceableSums() (sums []string) {
+	for _, file := range r.parsed {
+		sums = append(sums, file.Hash)
+	}
+	for _, server := range r.seen.Servers { // A server's copy may have other line ends.
+		if r.parsed.withHash(server.ConfigHash) != foreignFile && !slices.Contains(sums, server.ConfigHash) {
+			sums = append(sums, server.ConfigHash)
+		}
+	}
+	for i, sum := range sums {
+		sums[i] = strings.TrimPrefix(sum, "sha256:")
+	}
+	return sums
 }

@@ -17,6 +17,9 @@ import (
 	"github.com/svm-controller/svm-controller/internal/selection"
 )
 
+// maxStateBytes has room for four files of 1 MiB in base64.
+const maxStateBytes = 8 << 20
+
 // files are the EncryptionConfiguration, and what a rotation keeps beside it.
 type files struct {
 	// path has no links in it, so that a link stays one, and every name of the file leads to one lock.
@@ -71,13 +74,13 @@ func (f *files) read() ([]byte, error) {
 }
 
 // replace gives the file the text of one of a rotation's stages, unless someone else has written to it.
-func (f *files) replace(s *state, stage int) error {
+func (f *files) replace(s *state, stage fileIndex) error {
 	text, err := f.read()
 	switch {
 	case err != nil || bytes.Equal(text, s.Files[stage]):
 		return err
-	case !s.has(text):
-		return blockedf("%s was edited during the rotation. Undo that to carry on", f.path)
+	case s.indexOf(text) == foreignFile:
+		return f.edited()
 	}
 	like, err := os.Stat(f.path)
 	if err != nil {
@@ -86,9 +89,29 @@ func (f *files) replace(s *state, stage int) error {
 	return f.write(f.path, s.Files[stage], like)
 }
 
-// archive keeps the file that has both the old keys and the new, and so reads a backup from before or during the rotation.
+func (f *files) edited() error {
+	return blockedf("%s was edited during the rotation. Undo that to carry on", f.path)
+}
+
+// archive keeps the file that has both the old keys and the new, and so reads whatever is stored or backed up before
+// or during the rotation. It is there from the first deploy, so that no key depends on a file that others may replace.
 func (f *files) archive(s *state) error {
-	return f.write(f.archivePath(s.ID), s.Files[writingFile], nil)
+	return f.update(f.archivePath(s.ID), s.Files[writingFile])
+}
+
+func (f *files) loadState() (*state, error) {
+	info, err := os.Stat(f.statePath())
+	if err != nil {
+		return nil, err
+	}
+	if !info.Mode().IsRegular() || info.Size() > maxStateBytes {
+		return nil, fmt.Errorf("it is not a file of at most %d MiB, so no rotation wrote it", maxStateBytes>>20)
+	}
+	text, err := os.ReadFile(f.statePath())
+	if err != nil {
+		return nil, err
+	}
+	return decodeState(text)
 }
 
 func (f *files) saveState(s *state) error {
@@ -96,7 +119,16 @@ func (f *files) saveState(s *state) error {
 	if err != nil {
 		return err
 	}
-	return f.write(f.statePath(), text, nil)
+	return f.update(f.statePath(), text)
+}
+
+// update writes one of the rotation's own files, unless it has that text already.
+func (f *files) update(path string, text []byte) error {
+	present, err := os.ReadFile(path)
+	if err == nil && bytes.Equal(present, text) {
+		return nil
+	}
+	return f.write(path, text, nil)
 }
 
 func (f *files) removeState() error {

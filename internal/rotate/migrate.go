@@ -2,91 +2,126 @@ package rotate
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
 
-	"github.com/svm-controller/svm-controller/internal/apiservers"
-	"github.com/svm-controller/svm-controller/internal/assurance"
-	"github.com/svm-controller/svm-controller/internal/catalog"
-	"github.com/svm-controller/svm-controller/internal/encryption"
+	"k8s.io/client-go/tools/cache"
+
 	"github.com/svm-controller/svm-controller/internal/migrate"
 	"github.com/svm-controller/svm-controller/internal/pacing"
 	"github.com/svm-controller/svm-controller/internal/selection"
-	"github.com/svm-controller/svm-controller/internal/verify"
+	"github.com/svm-controller/svm-controller/internal/verdict"
+	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 )
 
-func (r *rotation) noteKeyIDs(ctx context.Context, state apiservers.State) error {
-	if r.KMSKeyID != "" {
-		r.state.KeyID.To = encryption.Hash(r.KMSKeyID)
-		return nil
-	}
-	report, err := r.verifyOnce(ctx)
-	r.state.KeyID = assurance.KeyIDChangeSince(state, report)
-	return err
-}
+// watchInterval is how often the servers are looked at during a migration.
+const watchInterval = 5 * time.Second
 
-func (r *rotation) waitForKeyID(ctx context.Context) error {
-	if r.KMSKeyID != "" { // It may correct an earlier run's.
-		r.state.KeyID = assurance.KeyIDChange{To: encryption.Hash(r.KMSKeyID)}
+var errServerWentBack = errors.New("an API server no longer has the file")
+
+// rehearseMigration is a dry run of every write, which finds missing permissions, and objects that would be refused or changed.
+func (r *rotation) rehearseMigration(ctx context.Context) ([]verdict.Finding, error) {
+	o := r.Migrate
+	o.Template.DryRun = true
+	o.Progress = func(migrate.Migrations) (func(int, migrate.Migration), func()) {
+		r.Note("Trying every write in a dry run")
+		return func(int, migrate.Migration) {}, func() {}
 	}
-	providers := r.state.file(originalFile).WriteKeys()
-	r.Note("Rotate the key in the KMS, if you have not yet. An API server asks its plugin for the key ID once a minute.")
-	_, err := r.cluster.waitFor(ctx, func(state apiservers.State) string { return r.state.KeyID.Pending(state, providers) })
-	return err
+	migrations, err := r.runMigrations(ctx, o, selection.Keys{})
+	if err != nil {
+		return nil, err
+	}
+	findings := failuresOf(migrations)
+	if len(findings) > 0 {
+		r.result.Migrations = migrations
+	}
+	return findings, nil
 }
 
 func (r *rotation) migrate(ctx context.Context) error {
-	keys := selection.Keys{File: r.state.file(r.state.stageFile()), Path: r.files.path}
-	selected, err := selection.Run(ctx, r.cluster.config, selection.Options{Keys: keys, Warn: r.Note})
-	if err != nil {
+	if err := r.cluster.holdLease(ctx, r.state.ID, r.files.path); err != nil {
 		return err
 	}
-	o := r.Migrate
-	o.Migrations = migrate.Plan(selected.Resources, keys, o.Template)
-	result, err := migrate.Run(ctx, r.cluster.config, o)
-	r.result.Migrations = result.Migrations
-	result.DiscardResumeFile()
-	if err := migrate.SaveWriteKeyProofs(result.Migrations); err != nil {
+	// The engine would wait for ever for a server that only a deploy can mend.
+	watched, cancel := context.WithCancelCause(ctx)
+	var watcher sync.WaitGroup
+	watcher.Go(func() {
+		for pacing.Sleep(watched, r.cluster.clock, watchInterval) == nil {
+			if r.serverWentBack(watched) {
+				cancel(errServerWentBack)
+			}
+		}
+	})
+	migrations, err := r.runMigrations(watched, r.Migrate, selection.Keys{File: r.state.file(r.state.migrationFile()), Path: r.files.path})
+	cancel(nil)
+	watcher.Wait()
+
+	r.result.Migrations = migrations
+	if err := migrate.SaveWriteKeyProofs(migrations); err != nil {
 		r.warn("A later verify may not know the write key, since it could not be noted: " + err.Error())
 	}
+	failures := failuresOf(migrations)
 	switch {
-	case err != nil:
-		return err
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
-	case result.Migrations.AnyFailed() || !result.Migrations.AllFinished():
-		return blockedf("not every object was migrated, so every key stays")
+	case err == nil && len(failures) == 0:
+		r.stored = migrated
+		return nil
+	case errors.Is(context.Cause(watched), errServerWentBack) || r.serverWentBack(ctx):
+		return nil
+	case err != nil:
+		return err
 	}
-	return nil
+	return pass("remove the old keys", failures...)
 }
 
-func (r *rotation) verify(ctx context.Context) error {
-	for attempt := 1; ; attempt++ {
-		report, err := r.verifyOnce(ctx)
-		verdict := report.Retires(r.plan().OldKeys)
-		switch {
-		case verdict.Verdict == assurance.Unknown && attempt < attempts:
-		case err != nil:
-			return err
-		default:
-			r.warn(report.Warnings...)
-			return errorFor(verdict, "the old keys are not shown to be unused, so they stay")
-		}
-		if err := pacing.Sleep(ctx, r.cluster.clock, attemptPause); err != nil {
-			return err
-		}
+// serverWentBack needs evidence. A server without a hash that has merely restarted is left to the migration's probe.
+func (r *rotation) serverWentBack(ctx context.Context) bool {
+	f, err := r.observe(ctx)
+	if err != nil {
+		return false
 	}
+	return len(f.obstacles) > 0 || slices.ContainsFunc(f.servers, func(s server) bool {
+		if s.file == unknownFile {
+			return s.cannotDecrypt
+		}
+		return s.file < writingFile
+	})
 }
 
-func (r *rotation) verifyOnce(ctx context.Context) (assurance.Report, error) {
-	ctx, disconnect := context.WithCancel(ctx)
-	defer disconnect()
-	o := verify.Options{File: r.state.file(r.state.stageFile()), Etcd: r.etcd(), Clock: r.cluster.clock, Starting: func(catalog.Resource) {}}
-	if r.UseKMS {
-		if err := o.File.ConnectKMS(ctx).Err(); err != nil {
-			return assurance.Report{}, err
+func (r *rotation) runMigrations(ctx context.Context, o migrate.Options, expected selection.Keys) (migrate.Migrations, error) {
+	covered := selection.Keys{File: r.state.file(r.state.migrationFile()), Path: r.files.path}
+	selected, err := selection.Run(ctx, r.cluster.config, selection.Options{Keys: covered, Warn: r.Note})
+	if err != nil {
+		return nil, err
+	}
+	o.Migrations = migrate.Plan(selected.Resources, expected, o.Template)
+	result, err := migrate.Run(ctx, r.cluster.config, o)
+	result.DiscardResumeFile()
+	if err == nil {
+		err = context.Cause(ctx)
+	}
+	return result.Migrations, err
+}
+
+func failuresOf(migrations migrate.Migrations) (findings []verdict.Finding) {
+	for _, m := range migrations {
+		if m.Phase == svmv1.PhaseSucceeded {
+			continue
 		}
+		finding := verdict.Finding{
+			Verdict: verdict.Blocked,
+			Kind:    kindMigrationFails,
+			Message: fmt.Sprintf("%s cannot be migrated: %s", m.Resource, m.Message),
+			Objects: int(m.Counts.Failed),
+		}
+		for _, failure := range m.Failures {
+			finding.Examples = append(finding.Examples, cache.NewObjectName(failure.Namespace, failure.Name).String())
+		}
+		findings = append(findings, finding)
 	}
-	for _, m := range r.result.Migrations {
-		o.WriteKeyProofs = append(o.WriteKeyProofs, m.WriteKeyProof)
-	}
-	return verify.Run(ctx, r.cluster.config, o)
+	return findings
 }

@@ -1,4 +1,5 @@
-// Package rotate is the operation that takes a cluster from its encryption keys to a new one, in stages that it carries on after any interruption.
+// Package rotate is the operation that takes a cluster from its encryption keys to a new one. It looks at
+// the file, the servers and what is stored (observe.go), derives the next step (step.go), and takes it, until none is left.
 package rotate
 
 import (
@@ -6,28 +7,23 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"slices"
 
 	"k8s.io/client-go/rest"
 
+	"github.com/svm-controller/svm-controller/internal/apierror"
+	"github.com/svm-controller/svm-controller/internal/apiservers"
+	"github.com/svm-controller/svm-controller/internal/assurance"
 	"github.com/svm-controller/svm-controller/internal/encryption"
 	"github.com/svm-controller/svm-controller/internal/migrate"
 	"github.com/svm-controller/svm-controller/internal/selection"
 	"github.com/svm-controller/svm-controller/internal/storage"
+	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
-// Stage is one step of a rotation. The words are part of the plugin's output, and of the state file.
-type Stage string
-
-// The stages, in order. A rotation has some of them.
-const (
-	AddKey       Stage = "AddKey"
-	WriteKey     Stage = "WriteKey"
-	WaitForKeyID Stage = "WaitForKeyID"
-	Migrate      Stage = "Migrate"
-	Verify       Stage = "Verify"
-	RemoveKey    Stage = "RemoveKey"
-)
+// maxRepeats is how often one run takes a step that something keeps undoing.
+const maxRepeats = 3
 
 // Options configure Run. The functions, and the clock and progress in Migrate, must be set.
 type Options struct {
@@ -38,6 +34,8 @@ type Options struct {
 	// KMSKeyID, if set, is the one to wait for.
 	KMSKeyID       string
 	UseKMS, DryRun bool
+	// ForgetServers are gone for good. Each is a hostname, or the name of an identity Lease.
+	ForgetServers []string
 	// Deploy is a shell command that takes the file to the servers. Without one, the user is asked to.
 	Deploy       string
 	DeployInput  io.Reader
@@ -53,26 +51,18 @@ type Options struct {
 
 func (o Options) etcd() storage.EtcdConfig { return storage.EtcdConfig(o.Migrate.Engine.Etcd) }
 
-// Plan is what a rotation does, and how far it has come.
-type Plan struct {
-	Stages []Stage
-	// Done counts the finished stages.
-	Done int
-	// Resumed means that an earlier run began it.
-	Resumed          bool
-	Resources        []string
-	NewKeys, OldKeys []encryption.Key
-	// Archive is the file that keeps the OldKeys.
-	Archive string
-}
+func (o Options) hasEtcd() bool { return len(o.Migrate.Engine.Etcd.Servers) > 0 }
 
 // Result has no Stages if the run ended before there was a plan.
 type Result struct {
 	Plan
+	// Migrations are the latest. Those of a rotation that did not start are dry runs.
 	Migrations migrate.Migrations
 	Warnings   []string
 	// Unfinished means that the state is saved, for another run to carry on.
 	Unfinished bool
+	// Obstructed means that such a run would end as this one did, until the cause is removed.
+	Obstructed bool
 }
 
 func blockedf(format string, args ...any) error {
@@ -83,14 +73,29 @@ func blockedf(format string, args ...any) error {
 type rotation struct {
 	Options
 	files   *files
-	state   *state
 	cluster *cluster
+	state   *state
+	parsed  stageFiles
 	result  Result
+
+	// seen is the servers at the last look. It is empty if they could not be seen.
+	seen         apiservers.State
+	firstScrapes map[load]apiservers.Metrics
+	// identified and sawAll mean that this run has seen the cluster to be the right one, and every server running.
+	identified, sawAll bool
+	// underway means that this run may change things, and deployed that it has deployed a file.
+	underway, deployed bool
+	// deployedInDoubt means that the deploy which has just ended began without every server in sight.
+	deployedInDoubt bool
+	// awaited and stored are as in facts, and done as in Plan.
+	awaited fileIndex
+	stored  stored
+	done    int
 }
 
 // Run plans a rotation or finds the unfinished one, and carries it out.
 func Run(ctx context.Context, config *rest.Config, o Options) (_ Result, err error) {
-	r := &rotation{Options: o}
+	r := &rotation{Options: o, firstScrapes: map[load]apiservers.Metrics{}}
 	if r.files, err = openFiles(o.Path, !o.DryRun); err != nil {
 		return Result{}, err
 	}
@@ -102,79 +107,114 @@ func Run(ctx context.Context, config *rest.Config, o Options) (_ Result, err err
 		return Result{}, err
 	}
 	defer r.cluster.close()
+	if o.KMSKeyID != "" { // It may correct an earlier run's.
+		r.state.KeyID = assurance.KeyIDChange{To: encryption.Hash(o.KMSKeyID)}
+	}
+	r.parsed = r.state.parsed()
+	r.done = r.state.presumedDone()
 	r.result.Unfinished = r.result.Resumed
+
 	err = r.run(ctx)
 	r.result.Plan = r.plan()
+	r.result.Obstructed = r.result.Obstructed || err != nil && ctx.Err() == nil && !mayPass(err)
 	return r.result, err
 }
 
+// mayPass reports whether the same command can get further with nothing else changed.
+func mayPass(err error) bool {
+	if refused, ok := errors.AsType[migrate.RefusedError](err); ok {
+		return errors.Is(refused.Err, errDeployFailed) || errors.Is(refused.Err, errNotConfirmed)
+	}
+	class := apierror.Classify(err)
+	return class == apierror.Unreachable || class == apierror.Throttled
+}
+
 func (r *rotation) run(ctx context.Context) error {
-	prepare := r.prepareNew
-	if r.result.Resumed {
-		prepare = r.prepareResumed
-	}
-	if err := prepare(ctx); err != nil || r.DryRun {
+	if err := r.prepare(ctx); err != nil || r.DryRun {
 		return err
-	}
-	if err := r.Confirm(r.plan()); err != nil {
-		return migrate.RefusedError{Err: err}
 	}
 	if err := r.begin(ctx); err != nil {
 		return err
 	}
-	steps := map[Stage]func(context.Context) error{
-		AddKey: r.rollOut, WriteKey: r.rollOut, WaitForKeyID: r.waitForKeyID, Migrate: r.migrate, Verify: r.verify, RemoveKey: r.rollOut,
-	}
-	for r.state.stage() != "" {
-		r.Starting(r.plan())
-		if err := steps[r.state.stage()](ctx); err != nil {
+	var announced Stage
+	repeats := map[Stage]int{}
+	for {
+		s, err := r.decide(ctx)
+		if err != nil {
 			return err
 		}
-		r.state.Done, r.state.Reloads = r.state.Done+1, nil
-		if err := r.files.saveState(r.state); err != nil {
+		if s.action == finish {
+			return r.finish(ctx)
+		}
+		if s.action == deployFile || s.action == migrateObjects {
+			repeats[s.stage()]++
+		}
+		if repeats[s.stage()] > maxRepeats {
+			return pass(s.String(), stageUndone(s.stage()))
+		}
+		if s.stage() != announced {
+			announced = s.stage()
+			r.Starting(r.plan())
+		}
+		if err := r.take(ctx, s); err != nil {
 			return err
 		}
 	}
-	return r.finish(ctx)
 }
 
-// begin saves the state before it takes the Lease, so that no Lease is left which nobody can claim.
-func (r *rotation) begin(ctx context.Context) error {
-	if r.result.Resumed {
-		return nil
+func (r *rotation) take(ctx context.Context, s step) error {
+	if s.action == deployFile {
+		return r.deploy(ctx, s)
 	}
-	if err := r.files.saveState(r.state); err != nil {
+	r.state.Deploying = originalFile // Every server is ready, and has a file that serves.
+	if err := r.save(); err != nil {
 		return err
 	}
-	err := r.cluster.holdLease(ctx, r.state.ID, r.files.path)
-	if errors.As(err, new(migrate.RefusedError)) {
-		return errors.Join(err, r.files.removeState())
+	switch s.action {
+	case awaitKeyID:
+		return r.awaitKeyID(ctx)
+	case migrateObjects:
+		return r.migrate(ctx)
+	case verifyObjects:
+		return r.verify(ctx)
+	default:
+		return r.checkRemoval(ctx, s)
 	}
-	r.result.Unfinished = true
-	return err
+}
+
+// save does nothing before the user has agreed.
+func (r *rotation) save() error {
+	if !r.underway {
+		return nil
+	}
+	return r.files.saveState(r.state)
 }
 
 func (r *rotation) finish(ctx context.Context) error {
-	err := r.cluster.releaseLease(ctx, r.state.ID)
-	if err == nil {
-		err = r.files.removeState()
+	r.done = len(r.state.stages())
+	for _, name := range r.state.Servers.forgotten() {
+		r.warn(fmt.Sprintf("%s was given up. It cannot read the cluster unless it gets %s.", name, r.files.path))
 	}
+	if err := r.cluster.releaseLease(ctx, r.state.ID); err != nil {
+		return err
+	}
+	if r.state.last() == writingFile { // No key was retired, and the archive is a mere copy of the file.
+		_ = os.Remove(r.files.archivePath(r.state.ID))
+	}
+	err := r.files.removeState()
 	r.result.Unfinished = err != nil
 	return err
 }
 
-func (r *rotation) plan() Plan {
-	first, last := r.state.file(0), r.state.file(len(r.state.Files)-1)
-	p := Plan{Stages: r.state.stages(), Done: r.state.Done, Resumed: r.result.Resumed, NewKeys: last.KeysNotIn(first), OldKeys: first.KeysNotIn(last)}
-	for _, entry := range last.Entries {
-		if key, _ := last.WriteKey(entry); key != encryption.Plaintext() {
-			p.Resources = append(p.Resources, encryption.EntryName(entry))
-		}
+func stageUndone(stage Stage) verdict.Finding {
+	return verdict.Finding{
+		Verdict: verdict.Blocked,
+		Kind:    kindStageUndone,
+		Message: fmt.Sprintf("the stage %s was undone %d times", stage, maxRepeats),
+		Remedy: verdict.Remedy{
+			Action: "Make the deploy reach every API server, and stop whatever puts an earlier file or earlier values back",
+		},
 	}
-	if len(p.OldKeys) > 0 {
-		p.Archive = r.files.archivePath(r.state.ID)
-	}
-	return p
 }
 
 func (r *rotation) warn(warnings ...string) {

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -18,19 +17,36 @@ import (
 	"github.com/svm-controller/svm-controller/internal/encryption"
 )
 
-const stateFormat = 1
+const stateFormat = 2
 
-// The indices of state.Files.
+// fileIndex names one of a rotation's files. Its values are stored.
+type fileIndex int
+
 const (
-	originalFile = iota
+	// foreignFile is none of them.
+	foreignFile fileIndex = iota - 2
+	// unknownFile may be any that was released.
+	unknownFile
+	originalFile
+	// readingFile has the new key for reading only.
 	readingFile
+	// writingFile writes with the new key, and still has the old ones.
 	writingFile
 	finalFile
 )
 
-var validID = regexp.MustCompile(`^[0-9a-z-]+$`)
+// stage is the one that deploys the file.
+func (i fileIndex) stage() Stage {
+	return map[fileIndex]Stage{readingFile: AddKey, writingFile: WriteKey, finalFile: RemoveKey}[i]
+}
 
-// state is what a rotation keeps beside the file until it has finished. It is saved before each step that it describes.
+var (
+	validID    = regexp.MustCompile(`^[0-9a-z-]+$`)
+	errDamaged = errors.New("it is damaged, or from a newer release")
+)
+
+// state is what a rotation keeps beside the file until it has finished. It has what the cluster cannot
+// show, and no note that a stage is done. It is saved before each step that it describes.
 type state struct {
 	Format int `json:"format"`
 	// ID is part of the new key's name.
@@ -39,50 +55,83 @@ type state struct {
 	Cluster types.UID `json:"cluster"`
 	// Files has the original, and the text of every stage. They are all made at once, so there is never a second new key.
 	Files [][]byte `json:"files"`
-	Done  int      `json:"done"`
-	// Reloads is set once the present stage's file has passed its check, and may be on its way.
-	Reloads assurance.Reloads     `json:"reloads,omitempty"`
-	KeyID   assurance.KeyIDChange `json:"keyID,omitzero"`
+	// Released is the latest file that may have reached a server.
+	Released fileIndex `json:"released"`
+	// Deploying is the file that is on its way, or 0.
+	Deploying fileIndex             `json:"deploying,omitempty"`
+	Servers   roster                `json:"servers"`
+	Sightings sightings             `json:"sightings,omitempty"`
+	KeyID     assurance.KeyIDChange `json:"keyID,omitzero"`
 }
 
+func (s *state) last() fileIndex { return fileIndex(len(s.Files) - 1) }
+
+// migrationFile is the one that the servers run during the migration.
+func (s *state) migrationFile() fileIndex { return min(writingFile, s.last()) }
+
 func (s *state) stages() []Stage {
-	switch len(s.Files) - 1 {
+	switch s.last() {
 	case originalFile:
 		return []Stage{WaitForKeyID, Migrate, Verify}
 	case writingFile:
 		return []Stage{AddKey, WriteKey, Migrate, Verify}
-	}
-	return []Stage{AddKey, WriteKey, Migrate, Verify, RemoveKey}
-}
-
-// stage is empty when all are done.
-func (s *state) stage() Stage { return append(s.stages(), "")[s.Done] }
-
-// stageFile is the index of the file that the servers run once the present stage is done.
-func (s *state) stageFile() int {
-	switch s.stage() {
-	case AddKey:
-		return readingFile
-	case RemoveKey, "":
-		return len(s.Files) - 1
 	default:
-		return min(writingFile, len(s.Files)-1)
+		return []Stage{AddKey, WriteKey, Migrate, Verify, RemoveKey}
 	}
 }
 
 // file parses anew each time, since a Config holds the KMS connections of whoever used it.
-func (s *state) file(i int) *encryption.Config {
+func (s *state) file(i fileIndex) *encryption.Config {
 	file, _ := encryption.Parse(s.Files[i]) // valid has seen to that.
 	return file
 }
 
-func (s *state) has(text []byte) bool {
-	return slices.ContainsFunc(s.Files, func(file []byte) bool { return bytes.Equal(file, text) })
+func (s *state) parsed() (files stageFiles) {
+	for i := range s.Files {
+		files = append(files, s.file(fileIndex(i)))
+	}
+	return files
 }
 
+func (s *state) indexOf(text []byte) fileIndex {
+	at := slices.IndexFunc(s.Files, func(file []byte) bool { return bytes.Equal(file, text) })
+	if at < 0 {
+		return foreignFile
+	}
+	return fileIndex(at)
+}
+
+func (s *state) newKeys() []encryption.Key { return s.file(s.last()).KeysNotIn(s.file(originalFile)) }
+
+func (s *state) oldKeys() []encryption.Key { return s.file(originalFile).KeysNotIn(s.file(s.last())) }
+
 func (s *state) valid() bool {
-	parses := !slices.ContainsFunc(s.Files, func(text []byte) bool { _, err := encryption.Parse(text); return err != nil })
-	return parses && slices.Contains([]int{originalFile, writingFile, finalFile}, len(s.Files)-1) && s.Done >= 0 && s.Done <= len(s.stages()) && validID.MatchString(s.ID)
+	if !validID.MatchString(s.ID) || !slices.Contains([]fileIndex{originalFile, writingFile, finalFile}, s.last()) {
+		return false
+	}
+	if s.Deploying < originalFile || s.Deploying > s.Released || s.Released > s.last() {
+		return false
+	}
+	for _, seen := range s.Sightings {
+		if seen.File < unknownFile || seen.File > s.Released {
+			return false
+		}
+	}
+	return !slices.Contains(s.parsed(), nil)
+}
+
+func decodeState(text []byte) (*state, error) {
+	s := &state{}
+	if json.Unmarshal(text, s) != nil {
+		return nil, errDamaged
+	}
+	if s.Format == 1 && !s.upgradeFormat1(text) {
+		return nil, errDamaged
+	}
+	if s.Format != stateFormat || !s.valid() {
+		return nil, errDamaged
+	}
+	return s, nil
 }
 
 func (r *rotation) loadOrPlan() (_ *state, resumed bool, _ error) {
@@ -90,26 +139,20 @@ func (r *rotation) loadOrPlan() (_ *state, resumed bool, _ error) {
 	if err != nil {
 		return nil, false, err
 	}
-	saved, err := os.ReadFile(r.files.statePath())
+	s, err := r.files.loadState()
 	if errors.Is(err, fs.ErrNotExist) {
 		s, err := r.newState(text)
 		return s, false, err
-	} else if err != nil {
-		return nil, false, err
 	}
-	s := &state{}
-	switch {
-	case json.Unmarshal(saved, s) != nil || s.Format != stateFormat || !s.valid():
-		return nil, false, fmt.Errorf("%s is damaged, or from a newer release. %s", r.files.statePath(), r.howToGiveUp())
-	case !s.has(text):
+	if err != nil {
+		return nil, false, fmt.Errorf("%s: %w. %s", r.files.statePath(), err, r.howToGiveUp())
+	}
+	if s.indexOf(text) == foreignFile {
 		return nil, false, fmt.Errorf("%s was edited during an unfinished rotation. Undo that to carry on. %s", r.files.path, r.howToGiveUp())
 	}
-	if added := s.file(len(s.Files) - 1).KeysNotIn(s.file(originalFile)); r.Provider != "" && (len(added) == 0 || added[0].Provider != r.Provider) {
+	added := s.newKeys()
+	if r.Provider != "" && (len(added) == 0 || added[0].Provider != r.Provider) {
 		return nil, false, fmt.Errorf("an unfinished rotation is not to %s: finish it first, without --provider", r.Provider)
-	}
-	// What verify said before the interruption may no longer hold.
-	if stage := s.stage(); stage == Verify || stage == RemoveKey && s.Reloads == nil {
-		s.Done = slices.Index(s.stages(), Migrate)
 	}
 	return s, true, nil
 }
@@ -127,6 +170,6 @@ func (r *rotation) newState(text []byte) (*state, error) {
 }
 
 func (r *rotation) howToGiveUp() string {
-	return fmt.Sprintf("To give that rotation up, make %s the file that every API server runs, move %s away, and delete the Lease %s in kube-system",
-		r.files.path, r.files.statePath(), leaseName)
+	return fmt.Sprintf("To give that rotation up, have every API server run one file that has all keys in use, save that as %s, "+
+		"move %s away, and delete the Lease %s in kube-system", r.files.path, r.files.statePath(), leaseName)
 }

@@ -35,3 +35,5 @@ func shell(ctx context.Context, command string, lock *os.File) *exec.Cmd {
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
 	return cmd
 }
+
+func openToOthers(mode fs.FileMode) bool { return mode&0o006 != 0 }

@@ -22,3 +22,6 @@ func shell(ctx context.Context, command string, _ *os.File) *exec.Cmd {
 	cmd.SysProcAttr = &syscall.SysProcAttr{CmdLine: `cmd /S /C "` + command + `"`}
 	return cmd
 }
+
+// A mode says nothing about who has access.
+func openToOthers(fs.FileMode) bool { return false }

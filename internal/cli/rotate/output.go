@@ -2,6 +2,7 @@ package rotate
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/svm-controller/svm-controller/internal/cli/printer"
@@ -14,12 +15,16 @@ const planned, rotated, refused, unfinished = "Planned", "Rotated", "NotStarted"
 
 // Output is what the command prints.
 type Output struct {
-	Result     string              `json:"result"`
-	Resumed    bool                `json:"resumed,omitempty"`
-	Stages     stages              `json:"stages"`
-	NewKeys    []key               `json:"newKeys,omitempty"`
-	OldKeys    []key               `json:"oldKeys,omitempty"`
-	Archive    string              `json:"archive,omitempty"`
+	Result  string `json:"result"`
+	Resumed bool   `json:"resumed,omitempty"`
+	Stages  stages `json:"stages"`
+	NewKeys []key  `json:"newKeys,omitempty"`
+	OldKeys []key  `json:"oldKeys,omitempty"`
+	Archive string `json:"archive,omitempty"`
+	// Unrotated are the file's entries that keep the KMS key that they had.
+	Unrotated []string `json:"unrotated,omitempty"`
+	// Obstructed means that running the command again does not help until the cause is removed.
+	Obstructed bool                `json:"obstructed,omitempty"`
 	Migrations []printer.Migration `json:"migrations,omitempty"`
 	Warnings   []string            `json:"warnings,omitempty"`
 
@@ -41,14 +46,22 @@ type key struct {
 
 // NewOutput returns the output for a run.
 func NewOutput(r rotate.Result, dryRun, succeeded bool) Output {
-	out := Output{Result: refused, Resumed: r.Resumed, Archive: r.Archive, Warnings: r.Warnings, NewKeys: newKeys(r.NewKeys), OldKeys: newKeys(r.OldKeys), resources: r.Resources}
+	out := Output{
+		Result:    refused,
+		Resumed:   r.Resumed,
+		NewKeys:   newKeys(r.NewKeys),
+		OldKeys:   newKeys(r.OldKeys),
+		Archive:   r.Archive,
+		Warnings:  r.Warnings,
+		resources: r.Resources,
+	}
 	switch {
 	case succeeded && dryRun:
 		out.Result = planned
 	case succeeded:
-		out.Result = rotated
+		out.Result, out.Unrotated = rotated, r.Unrotated
 	case r.Unfinished:
-		out.Result = unfinished
+		out.Result, out.Obstructed = unfinished, r.Obstructed
 	}
 	for i, name := range r.Stages {
 		out.Stages = append(out.Stages, stage{string(name), describe(r.Plan, name), i < r.Done})
@@ -96,24 +109,35 @@ func (s stages) WriteText(p *printer.Page) {
 }
 
 func (o Output) WriteText(p *printer.Page) {
+	if len(o.Migrations) > 0 {
+		printer.Migrations{Migrations: o.Migrations}.WriteText(p)
+	}
+	p.Blank()
 	if o.Result == refused {
 		p.Linef("Nothing was changed.")
 		return
 	}
-	if len(o.Migrations) > 0 {
-		printer.Migrations{Migrations: o.Migrations}.WriteText(p)
-	}
-	if p.Blank(); o.Result != rotated {
+	if o.Result != rotated {
 		o.Stages.WriteText(p)
 		p.Blank()
 	}
 	p.Warnings(o.Warnings...)
-	resources := printer.Examples(o.resources, len(o.resources))
 	switch {
 	case o.Result == planned:
 		p.Linef("Dry run: nothing was changed.")
+	case o.Obstructed:
+		p.Coloredf(printer.Yellow, "Unfinished: it cannot carry on until the cause of the error is removed.")
 	case o.Result == unfinished:
 		p.Coloredf(printer.Yellow, "Unfinished: run the same command again to carry on.")
+	default:
+		o.writeSuccess(p)
+	}
+}
+
+func (o Output) writeSuccess(p *printer.Page) {
+	changed := slices.DeleteFunc(slices.Clone(o.resources), func(name string) bool { return slices.Contains(o.Unrotated, name) })
+	resources := printer.Examples(changed, len(changed))
+	switch {
 	case len(o.NewKeys) == 0:
 		p.Coloredf(printer.Green, "Rotated: the new KMS key encrypts %s.", resources)
 		p.Linef("Backups made before now still need the old key. Do not delete it from the KMS while you keep them.")
@@ -124,5 +148,8 @@ func (o Output) WriteText(p *printer.Page) {
 		p.Coloredf(printer.Green, "Rotated: %s now encrypts %s.", names(o.NewKeys), resources)
 		p.Linef("Backups made before now still need %s. Keep this file for as long as you keep them:", names(o.OldKeys))
 		p.Command(o.Archive)
+	}
+	if len(o.Unrotated) > 0 {
+		p.Linef("Not rotated: %s, whose key changes in the KMS.", printer.Examples(o.Unrotated, len(o.Unrotated)))
 	}
 }

@@ -32,8 +32,9 @@ func New(env command.Env) *cobra.Command {
 
 FILE is the EncryptionConfiguration that the API servers run. It is checked and
 rewritten at each stage, and each stage waits until every API server has it. A
-removed key is kept in a file beside it. After any interruption, the same command
-carries on.
+removed key is kept in a file beside it. After an interruption, the same command
+carries on from the state that it finds. Before Kubernetes 1.34 it needs
+--etcd-servers, to show that FILE is the one that the servers run.
 
 Exit codes: 0 done; 1 failed or blocked; 2 wrong usage; 3 could not be determined.`,
 		Example: `  kubectl svm rotate --encryption-config encryption.yaml --dry-run
@@ -48,6 +49,7 @@ Exit codes: 0 done; 1 failed or blocked; 2 wrong usage; 3 could not be determine
 	command.AddChoice(cmd, &o.Provider, "provider", "The provider of the new key, if not that of the old one", encryption.AESCBC, encryption.AESGCM, encryption.Secretbox, encryption.KMS)
 	flags.StringVar(&o.KMSEndpoint, "kms-endpoint", "", "The socket of the KMS v2 plugin for --provider kms, such as unix:///run/kms.sock.")
 	flags.StringVar(&o.KMSKeyID, "kms-key-id", "", "The key ID to wait for, where a KMS v2 plugin has the key. By default, any new one.")
+	flags.StringArrayVar(&o.ForgetServers, "forget-server", nil, "Give up an API server that is gone for good, by its hostname or its Lease's name. May be repeated.")
 	command.AddUseKMS(cmd, &o.UseKMS)
 	o.change.AddFlags(env, cmd)
 	return env.Bind(cmd, command.Steps{Complete: o.Complete, Run: o.Run})
