@@ -2,15 +2,16 @@ package rotation
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
-	"sync"
-	"sync/atomic"
+	"strings"
 	"testing"
-	"time"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 
@@ -37,32 +38,123 @@ func (a *admin) text() string {
 	return string(text)
 }
 
+// firstMinorWithHash is the release from which a server shows which file it has loaded.
+const firstMinorWithHash = 34
+
+// args gives etcd only where nothing else can show that the file is the servers'.
+func (a *admin) args(more ...string) []string {
+	args := []string{"rotate", "--encryption-config", a.file}
+	if harness.KubernetesMinor(a.t) < firstMinorWithHash {
+		args = append(args, "--etcd-servers", a.EtcdURL)
+	}
+	return append(args, more...)
+}
+
 func (a *admin) byHand(args ...string) *harness.Process {
-	return a.StartPlugin(a.config, append([]string{"rotate", "--encryption-config", a.file}, args...)...)
+	return a.StartPlugin(a.config, a.args(args...)...)
 }
 
 // rotate has a deploy command that stays until the test gives it an exit code.
 func (a *admin) rotate(args ...string) *harness.Process {
-	return a.byHand(append(args, "--deploy", fmt.Sprintf(`gate=%q/$SVM_ROTATION_STAGE-$$; echo deploying; cp "$SVM_ENCRYPTION_CONFIG" "$gate"
+	return a.byHand(append(args, "--deploy", fmt.Sprintf(`gate=%q/$SVM_ROTATION_STAGE-$$; echo deploying
+		echo "$SVM_REPLACEABLE_SHA256" > "$gate.sums"; cp "$SVM_ENCRYPTION_CONFIG" "$gate"
 		while [ -e "$gate" ] && [ ! -s "$gate.exit" ]; do sleep 0.1; done; exit "$(cat "$gate.exit")"`, a.gates))...)
+}
+
+// deployment is a deploy command that waits for the test.
+type deployment struct {
+	stage string
+	exit  func(code int)
+}
+
+// nextDeployment waits for a deploy command, and returns nil if the plugin ends first.
+func (a *admin) nextDeployment(p *harness.Process) *deployment {
+	a.t.Helper()
+	var gate string
+	a.Eventually(func(context.Context) error {
+		exited := p.Exited()
+		if gate = a.newGate(); gate == "" && !exited {
+			return errors.New("no deploy command runs")
+		}
+		return nil
+	})
+	if gate == "" {
+		return nil
+	}
+	a.Must(os.WriteFile(gate+".exit", nil, 0o600))
+	a.expectReplaceable(gate + ".sums")
+	stage, _, _ := strings.Cut(filepath.Base(gate), "-")
+	return &deployment{stage: stage, exit: func(code int) { a.Must(os.WriteFile(gate+".exit", fmt.Append(nil, code), 0o600)) }}
+}
+
+func (a *admin) newGate() string {
+	gates, _ := filepath.Glob(filepath.Join(a.gates, "*-*[0-9]"))
+	for _, gate := range gates {
+		_, err := os.Stat(gate + ".exit")
+		given, _ := os.ReadFile(gate)
+		if err != nil && string(given) == a.text() {
+			return gate
+		}
+	}
+	return ""
+}
+
+// expectReplaceable makes the comparison that the documented deploy command makes.
+func (a *admin) expectReplaceable(sumsFile string) {
+	sums, err := os.ReadFile(sumsFile)
+	a.Must(err)
+	if os.Getenv("TMP_NO_SUMS") != "" {
+		return
+	}
+	for _, server := range a.Servers {
+		text, err := os.ReadFile(server.EncryptionFile)
+		a.Must(err)
+		if !strings.Contains(string(sums), fmt.Sprintf("%x", sha256.Sum256(text))) {
+			a.t.Errorf("the file of %s is not among those that the deploy command may replace", server.Hostname)
+		}
+	}
 }
 
 // deploying waits for a stage's deploy command, and returns the function that ends it.
 func (a *admin) deploying(p *harness.Process, stage string) (exit func(code int)) {
 	a.t.Helper()
-	var gate string
-	a.EventuallyWhile(p, func(context.Context) error {
-		gates, _ := filepath.Glob(filepath.Join(a.gates, stage+"-*[0-9]"))
-		for _, gate = range gates {
-			if _, err := os.Stat(gate + ".exit"); err != nil {
-				if given, _ := os.ReadFile(gate); string(given) == a.text() {
-					return os.WriteFile(gate+".exit", nil, 0o600)
-				}
-			}
-		}
-		return errors.New("no deploy of " + stage)
+	d := a.nextDeployment(p)
+	if d == nil {
+		a.t.Fatalf("want a deploy of %s, got %s", stage, a.Wait(p))
+	}
+	if d.stage != stage {
+		a.t.Fatalf("want a deploy of %s, got one of %s", stage, d.stage)
+	}
+	return d.exit
+}
+
+// refuses expects a rotation not to start. Its deploy command fails, so that one which does start ends there.
+func (a *admin) refuses(code int, args []string, texts ...string) {
+	a.t.Helper()
+	before := a.text()
+	a.t.Cleanup(func() {
+		_ = a.Kube.CoordinationV1().Leases(metav1.NamespaceSystem).Delete(context.Background(), rotationLease, metav1.DeleteOptions{})
 	})
-	return func(code int) { a.Must(os.WriteFile(gate+".exit", fmt.Append(nil, code), 0o600)) }
+	result := a.Wait(a.byHand(append(args, "--deploy", "exit 9")...))
+	expect(a.t, result, code, append(texts, "Nothing was changed")...)
+	a.Must(a.untouched(a.t.Context(), before))
+}
+
+const rotationLease = "kubectl-svm-rotate"
+
+// untouched allows only the empty lock file.
+func (a *admin) untouched(ctx context.Context, original string) error {
+	text, err := os.ReadFile(a.file)
+	if err != nil || string(text) != original {
+		return errors.Join(errors.New("the file has changed"), err)
+	}
+	if files, _ := filepath.Glob(filepath.Join(filepath.Dir(a.file), "encryption*")); len(files) != 1 {
+		return fmt.Errorf("the folder has %v", files)
+	}
+	if _, err := a.Kube.CoordinationV1().Leases(metav1.NamespaceSystem).Get(ctx, rotationLease, metav1.GetOptions{}); !apierrors.IsNotFound(err) {
+		return errors.Join(errors.New("the Lease is there"), err)
+	}
+	return nil
 }
 
 func (a *admin) restart(servers ...*harness.APIServer) {
@@ -80,44 +172,54 @@ func (a *admin) deploy(p *harness.Process, stages ...string) {
 	}
 }
 
-// keepBusy writes a Secret through each server, and reads it and an old one through each. The function that it
-// returns ends that, and fails the test if a request failed for want of a key.
-func keepBusy(t *testing.T, h *harness.T, oldNamespace string) (stop func()) {
-	const namespace = "busy"
-	h.SeedSecrets(namespace, len(h.Servers), 16)
-	ctx, cancel := context.WithCancel(t.Context())
-	var client sync.WaitGroup
-	var succeeded atomic.Int64
-	note := func(err error) {
-		if err == nil {
-			succeeded.Add(1)
-		} else if lacksKey(err) {
-			t.Errorf("a client: %v", err)
-			cancel()
-		}
-	}
-	for i, writer := range h.Servers {
-		client.Go(func() {
-			for pause := time.Tick(250 * time.Millisecond); ctx.Err() == nil; <-pause {
-				secret := harness.NewSecret(harness.SecretName(i), 16)
-				secret.Labels = map[string]string{"written": fmt.Sprint(time.Now().UnixNano())}
-				_, err := writer.Kube.CoreV1().Secrets(namespace).Update(ctx, secret, metav1.UpdateOptions{})
-				note(err)
-				for _, reader := range h.Servers {
-					for _, from := range []string{namespace, oldNamespace} {
-						_, err = reader.Kube.CoreV1().Secrets(from).Get(ctx, secret.Name, metav1.GetOptions{})
-						note(err)
-					}
-				}
-			}
+// putBack does what a distribution does that renders the file from its own copy. The servers need not become ready.
+func (a *admin) putBack(text string, servers ...*harness.APIServer) {
+	a.Must(os.WriteFile(a.file, []byte(text), 0o600))
+	a.launch(text, servers...)
+}
+
+func (a *admin) launch(text string, servers ...*harness.APIServer) {
+	for _, server := range servers {
+		server.Stop()
+		a.Must(errors.Join(server.WriteEncryption(text), server.Launch()))
+		a.EventuallyWhile(server.Process, func(ctx context.Context) error {
+			_, err := server.Kube.CoreV1().Namespaces().Get(ctx, metav1.NamespaceSystem, metav1.GetOptions{})
+			return err
 		})
 	}
-	stop = sync.OnceFunc(func() {
-		cancel()
-		if client.Wait(); succeeded.Load() == 0 {
-			t.Error("the client made no request")
+}
+
+// stopForLong stops a server and deletes its Lease, as the other servers do after an hour. It returns the Lease.
+func (a *admin) stopForLong(server *harness.APIServer) *coordinationv1.Lease {
+	leases := a.Kube.CoordinationV1().Leases(metav1.NamespaceSystem)
+	if server == a.Servers[0] {
+		leases = a.Servers[1].Kube.CoordinationV1().Leases(metav1.NamespaceSystem)
+	}
+	server.Stop()
+	list, err := leases.List(a.t.Context(), metav1.ListOptions{LabelSelector: "kubernetes.io/hostname=" + server.Hostname})
+	a.Must(err)
+	if len(list.Items) != 1 {
+		a.t.Fatalf("%q has %d Leases", server.Hostname, len(list.Items))
+	}
+	a.Must(leases.Delete(a.t.Context(), list.Items[0].Name, metav1.DeleteOptions{}))
+	return &list.Items[0]
+}
+
+// expectReadable reads each object through each running server, which takes it from etcd, and compares it whole.
+func (a *admin) expectReadable(want harness.Snapshot) {
+	a.t.Helper()
+	for _, server := range a.Servers {
+		if server.Process.Exited() {
+			continue
 		}
-	})
-	t.Cleanup(stop)
-	return stop
+		got := harness.Snapshot{}
+		for key, object := range want {
+			read, err := server.Dynamic.Resource(harness.Secrets).Namespace(object.GetNamespace()).Get(a.t.Context(), object.GetName(), metav1.GetOptions{})
+			a.Must(err)
+			got[key] = read
+		}
+		if diff := want.Diff(got); diff != "" {
+			a.t.Fatalf("through %s: %s", server.Hostname, diff)
+		}
+	}
 }

@@ -7,6 +7,8 @@ import (
 	"syscall"
 	"testing"
 
+	admissionv1 "k8s.io/api/admission/v1"
+
 	rotatecmd "github.com/svm-controller/svm-controller/internal/cli/rotate"
 	"github.com/svm-controller/svm-controller/test/harness"
 	"github.com/svm-controller/svm-controller/test/kmsplugin"
@@ -49,7 +51,14 @@ func TestMainPathRotate(t *testing.T) {
 	if files, _ := os.ReadDir(filepath.Dir(a.file)); len(files) != 1 || a.text() != original {
 		t.Fatalf("a dry run left %v", files)
 	}
-	expect(t, h.Wait(newAdmin(t, h, harness.EncryptSecrets("k0")).rotate()), failed, "Nothing was changed")
+	// Another cluster's file, with the same names for other secrets.
+	elsewhere := newAdmin(t, h, strings.ReplaceAll(original, k1.Secret(), harness.AESCBC("elsewhere").Secret()))
+	if !showsHash(t, h) {
+		result := h.Plugin("rotate", "--encryption-config", elsewhere.file, "--deploy", "exit 9")
+		expect(t, result, unknown, "--etcd-servers", "Nothing was changed")
+	}
+	elsewhere.refuses(failed, nil)
+	newAdmin(t, h, harness.EncryptSecrets("k0")).refuses(failed, nil)
 
 	p := a.rotate()
 	exit := a.deploying(p, addKey)
@@ -94,6 +103,9 @@ func TestAKillAtEveryStageOnThreeServers(t *testing.T) {
 	const secrets = 60
 	h := harness.New(t, harness.Options{APIServers: 3, Encryption: harness.EncryptSecrets("k1"), NoAudit: true})
 	h.SeedSecrets("team", secrets, 16)
+	// Neither a webhook that changes nothing nor a restart of etcd calls for a flag.
+	h.StartAdmissionWebhook(harness.Admission{Resource: harness.Secrets.GroupResource(), Mutate: func(*admissionv1.AdmissionRequest) string { return "" }})
+	h.RestartEtcd()
 	a, stop := newAdmin(t, h, harness.EncryptSecrets("k1")), keepBusy(t, h, "team")
 	var firstSecret string
 	// killInDeploy leaves the command running, and the last server behind when the next one ends.
@@ -162,6 +174,10 @@ func TestFromPlaintextToKMSAndItsNextKey(t *testing.T) {
 	h.SeedSecrets("team", 10, 16)
 	a := newAdmin(t, h, original)
 
+	h.Must(os.Chmod(a.file, 0o644))
+	a.refuses(failed, nil, "mode 0644", "0600")
+	h.Must(os.Chmod(a.file, 0o600))
+
 	p := a.rotate("-o", "json")
 	a.deploy(p, addKey, writeKey)
 	name, _ := a.rotated(p)
@@ -190,19 +206,28 @@ func TestFromPlaintextToKMSAndItsNextKey(t *testing.T) {
 	expect(t, h.Plugin("verify", "--encryption-config", a.file, "--etcd-servers", h.EtcdURL, "--use-kms"), fine)
 }
 
+func TestARuleUnderKMSIsNotCalledRotated(t *testing.T) {
+	t.Parallel()
+	_, local, _ := strings.Cut(harness.Encrypt([]string{"configmaps"}, harness.AESCBC("k1"), harness.Identity()), "\nresources:\n")
+	original := kmsplugin.Start(t, "first").EncryptSecrets("vault") + local
+	h := harness.New(t, harness.Options{Encryption: original, NoAudit: true})
+	h.SeedSecrets("team", 3, 16)
+	a := newAdmin(t, h, original)
+	p := a.rotate()
+	a.deploy(p, addKey, writeKey, removeKey)
+	expect(t, h.Wait(p), fine, "now encrypts configmaps.\n", "Not rotated: secrets,")
+	h.ExpectStored(harness.SecretsPrefix, map[string]int{"vault": 3})
+}
+
 func TestAWildcardNeedsEtcd(t *testing.T) {
 	t.Parallel()
 	original := harness.Encrypt([]string{"*.*"}, harness.AESGCM("k1"))
 	h := harness.New(t, harness.Options{Encryption: original, NoAudit: true})
 	h.Kubectl("create", "service", "nodeport", "web", "--tcp=80")
 	a := newAdmin(t, h, original)
-	p := a.rotate("--provider=secretbox")
-	a.deploy(p, addKey, writeKey)
-	if expect(t, h.Wait(p), unknown, "--etcd-servers"); !strings.Contains(a.text(), harness.AESGCM("k1").Secret()) {
-		t.Fatal("the old key is gone")
-	}
-	p = a.rotate("--etcd-servers", h.EtcdURL, "-o", "json")
-	a.deploy(p, removeKey)
+	a.refuses(unknown, []string{"--provider=secretbox"}, "--etcd-servers")
+	p := a.rotate("--provider=secretbox", "--etcd-servers", h.EtcdURL, "-o", "json")
+	a.deploy(p, addKey, writeKey, removeKey)
 	name, _ := a.rotated(p)
 	for _, object := range h.Stored("/registry/") {
 		ownRecord := strings.Contains(object.Key, "/ranges/") || strings.Contains(object.Key, "serverleases/")

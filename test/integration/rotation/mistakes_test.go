@@ -1,0 +1,191 @@
+package rotation
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/svm-controller/svm-controller/test/harness"
+)
+
+// carelessAdmin makes every mistake in one rotation. A seed chooses when, and to which server.
+type carelessAdmin struct {
+	*admin
+	random   *rand.Rand
+	original string
+	secrets  harness.Snapshot
+	// keys are all that any server has been given.
+	keys   sets.Set[string]
+	plugin *harness.Process
+	// stopClient is nil while a server has been left without a key.
+	stopClient func()
+}
+
+// mistake is made in place of a proper deploy.
+type mistake func(*carelessAdmin, *deployment)
+
+func TestMainPathAnOperatorsMistakes(t *testing.T) {
+	t.Parallel()
+	for _, seed := range harness.Seeds(t, "ROTATION_MISTAKE", 1) {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			t.Parallel()
+			rotateWithMistakes(t, seed)
+		})
+	}
+}
+
+func rotateWithMistakes(t *testing.T, seed uint64) {
+	random := rand.New(rand.NewPCG(seed, 0))
+	old := oneOf(random, harness.AESCBC("k1"), harness.AESGCM("k1"), harness.Secretbox("k1"))
+	original := harness.Encrypt([]string{"secrets"}, old, harness.Identity())
+	h := harness.New(t, harness.Options{APIServers: 2, NoAudit: true})
+	h.SeedSecrets("plain", 2, 16)
+	a := &carelessAdmin{admin: newAdmin(t, h, original), random: random, original: original, keys: sets.New(old.Secret())}
+
+	a.forgetTheFlag()
+	h.SeedSecrets("team", 3, 16)
+	a.secrets = h.Snapshot(harness.Secrets)
+	wrong := oneOf(random,
+		strings.Replace(original, old.Secret(), harness.AESCBC("elsewhere").Secret(), 1),
+		harness.Encrypt([]string{"secrets"}, harness.AESCBC("k0"), harness.Identity()),
+		harness.Encrypt([]string{"secrets"}, harness.Identity()),
+	)
+	newAdmin(t, h, wrong).refuses(failed, nil)
+
+	planned := map[string][]mistake{}
+	plan := func(m mistake, stages ...string) {
+		stage := oneOf(random, stages...)
+		planned[stage] = append(planned[stage], m)
+	}
+	plan((*carelessAdmin).missAServer, addKey, writeKey, removeKey)
+	plan((*carelessAdmin).loseAServer, addKey, writeKey, removeKey)
+	plan((*carelessAdmin).putTheFileBack, writeKey, removeKey)
+
+	a.stopClient = keepBusy(t, h, "team")
+	a.plugin = a.rotate("-o", "json")
+	var deployed []string
+	for d := a.nextDeployment(a.plugin); d != nil; d = a.nextDeployment(a.plugin) {
+		deployed = append(deployed, d.stage)
+		a.keys.Insert(keyMaterial.FindAllString(a.text(), -1)...)
+		if len(planned[d.stage]) > 0 && a.stopClient != nil {
+			planned[d.stage][0](a, d)
+			planned[d.stage] = planned[d.stage][1:]
+		} else {
+			a.deployProperly(d)
+		}
+		a.expectKept(a.keys.UnsortedList())
+	}
+	name, _ := a.rotated(a.plugin)
+	a.stopClient()
+	a.expectReadable(a.secrets)
+	a.expectKept(a.keys.UnsortedList())
+	h.ExpectStored(harness.SecretsPrefix, map[string]int{name: len(a.secrets) + len(h.Servers)})
+	t.Logf("rotated after the deploys %v", deployed)
+}
+
+func oneOf[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }
+
+func (a *carelessAdmin) pickServer() (picked, other *harness.APIServer) {
+	i := a.random.IntN(2)
+	return a.Servers[i], a.Servers[1-i]
+}
+
+// restartIfBehind spares a server that runs the file already, where a hash shows that.
+func (a *carelessAdmin) restartIfBehind(servers ...*harness.APIServer) {
+	for _, server := range servers {
+		text, err := os.ReadFile(server.EncryptionFile)
+		a.Must(err)
+		if string(text) != a.text() || server.Process.Exited() || harness.KubernetesMinor(a.t) < firstMinorWithHash {
+			a.restart(server)
+		}
+	}
+}
+
+func (a *carelessAdmin) deployProperly(d *deployment) {
+	a.restartIfBehind(a.Servers...)
+	a.expectReadable(a.secrets)
+	if a.stopClient == nil {
+		a.stopClient = keepBusy(a.t, a.T, "team")
+	}
+	d.exit(0)
+}
+
+func (a *carelessAdmin) forgetTheFlag() {
+	without, with := a.pickServer()
+	a.restart(with)
+	code := failed
+	if harness.KubernetesMinor(a.t) < firstMinorWithHash {
+		code = unknown
+	}
+	a.refuses(code, nil, "--encryption-provider-config")
+	a.restart(without)
+}
+
+func (a *carelessAdmin) missAServer(d *deployment) {
+	missed, other := a.pickServer()
+	if text, _ := os.ReadFile(missed.EncryptionFile); string(text) == a.text() {
+		missed, other = other, missed
+	}
+	a.restartIfBehind(other)
+	a.awaitAfter(func() { d.exit(0) }, "1 of 2 API servers has")
+	a.expectReadable(a.secrets)
+	a.restart(missed)
+}
+
+// loseAServer has it come back with the file that it had, after the rotation was run again.
+func (a *carelessAdmin) loseAServer(d *deployment) {
+	lost, other := a.pickServer()
+	a.stopForLong(lost)
+	d.exit(1)
+	expect(a.t, a.Wait(a.plugin), failed)
+
+	a.plugin = a.rotate("-o", "json")
+	again := a.nextDeployment(a.plugin)
+	if again == nil || again.stage == removeKey {
+		a.t.Fatalf("with a server down, want a deploy that removes no key, got %+v", again)
+	}
+	a.restartIfBehind(other)
+	a.awaitAfter(func() { again.exit(0) }, "--forget-server="+lost.Hostname)
+	a.Must(lost.Start(a.t.Context()))
+	a.expectReadable(a.secrets)
+}
+
+// awaitAfter waits for the plugin to say something new, and fails if it deploys instead.
+func (a *carelessAdmin) awaitAfter(act func(), text string) {
+	said := len(a.plugin.Logs())
+	act()
+	a.EventuallyWhile(a.plugin, func(context.Context) error {
+		if gate := a.newGate(); gate != "" {
+			return harness.Permanent(fmt.Errorf("it went on to %s", filepath.Base(gate)))
+		}
+		if !strings.Contains(a.plugin.Logs()[said:], text) {
+			return fmt.Errorf("the log lacks %q", text)
+		}
+		return nil
+	})
+}
+
+// putTheFileBack leaves a server unable to read, whatever the plugin does. Its next deploy has to mend that.
+func (a *carelessAdmin) putTheFileBack(d *deployment) {
+	a.restartIfBehind(a.Servers...)
+	a.stopClient()
+	keepBusy(a.t, a.T, "team")() // This stores values under the new key.
+	a.stopClient = nil
+	a.plugin.Kill()
+	d.exit(0)
+
+	first, second := a.pickServer()
+	a.putBack(a.original, oneOf(a.random, []*harness.APIServer{first}, []*harness.APIServer{first, second})...)
+	_, err := first.Kube.CoreV1().Secrets(busyNamespace).Get(a.t.Context(), harness.SecretName(0), metav1.GetOptions{})
+	if !lacksKey(err) {
+		a.t.Fatalf("the old file did no harm: %v", err)
+	}
+	a.plugin = a.rotate("-o", "json")
+}
