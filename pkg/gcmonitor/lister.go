@@ -183,6 +183,8 @@ func (l *lister) giveUp(ctx context.Context, namespace string, start int, err er
 	} else if slices.Contains([]apierror.Class{apierror.Denied, apierror.Refused, apierror.Unreadable, apierror.Local}, class) {
 		l.lastingSince = cmp.Or(l.lastingSince, l.options.Clock.Now())
 		timeout, since = min(timeout, apierror.DeniedPatience), l.lastingSince
+	} else if class == apierror.Unreachable {
+		l.lastingSince = time.Time{} // A server that restarts again refuses everything again.
 	}
 	l.report(phase, err)
 	if ctx.Err() == nil && l.options.Clock.Since(since) < timeout {

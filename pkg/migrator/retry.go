@@ -1,7 +1,6 @@
 package migrator
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -18,7 +17,8 @@ func (r *reporter) retry(ctx context.Context, what string, giveUp Reason, step f
 			r.clearWait()
 		}
 	}()
-	var began time.Time
+	// Each class has its own patience. A starting server can hold a request for seconds before it answers with its first 403.
+	firstSeen := map[apierror.Class]time.Time{}
 	for failures := 0; ; failures++ {
 		err := step()
 		_, final := errors.AsType[*Error](err)
@@ -27,10 +27,13 @@ func (r *reporter) retry(ctx context.Context, what string, giveUp Reason, step f
 			return err
 		}
 		class := apierror.Classify(err)
-		began = cmp.Or(began, r.clock.Now())
-		if limit, unlimited := pacing.RetryLimit(class, r.retryTimeout); unlimited {
-			began = r.clock.Now()
-		} else if r.clock.Since(began) >= limit {
+		if _, seen := firstSeen[class]; !seen {
+			firstSeen[class] = r.clock.Now()
+		}
+		limit, unlimited := pacing.RetryLimit(class, r.retryTimeout)
+		if unlimited {
+			clear(firstSeen)
+		} else if r.clock.Since(firstSeen[class]) >= limit {
 			return failf(failureReason(class, giveUp), "%s: %s", what, apierror.Message(err))
 		}
 		r.showWait(ReasonOutage, what+": "+apierror.Message(err))

@@ -62,3 +62,22 @@ func TestAStepIsRetried(t *testing.T) {
 		}
 	}
 }
+
+func TestASlowFirstRefusalAfterAnOutageIsRetried(t *testing.T) {
+	now := skippingClock{testingclock.NewFakeClock(time.Unix(1, 0))}
+	status := &reporter{publish: func(Status) {}, clock: now, retryTimeout: time.Minute}
+	replies := []error{
+		apierror.Outage{Err: errors.New("connection refused")},
+		&apierrors.StatusError{ErrStatus: metav1.Status{Code: 403, Message: `cannot get path "/api/v1"`}},
+		nil,
+	}
+	err := status.retry(t.Context(), "looking up", ReasonResourceNotFound, func() error {
+		now.Step(2 * apierror.DeniedPatience) // A starting server holds each request.
+		reply := replies[0]
+		replies = replies[1:]
+		return reply
+	})
+	if err != nil {
+		t.Error(err)
+	}
+}
