@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/util/retry"
 
 	"github.com/svm-controller/svm-controller/internal/apierror"
 	"github.com/svm-controller/svm-controller/internal/catalog"
@@ -36,7 +37,8 @@ func (s *Scrape) CheckLists(ctx context.Context, resource schema.GroupVersionRes
 		if !s.NoMetrics && (!server.LostEtcd || s.soundCaches.has(proof)) {
 			continue
 		}
-		if err := s.compareCache(ctx, i, resource, namespaces); err != nil {
+		err := retry.OnError(retry.DefaultBackoff, mayPass, func() error { return s.compareCache(ctx, i, resource, namespaces) })
+		if err != nil {
 			return s.explainCache(server, resource.GroupResource(), err)
 		}
 		if server.cutWatches > 0 { // Otherwise nothing would show the next cut.
@@ -45,6 +47,9 @@ func (s *Scrape) CheckLists(ctx context.Context, resource schema.GroupVersionRes
 	}
 	return verdict.Finding{Verdict: verdict.Fine}, nil
 }
+
+// mayPass keeps a single failed request, or an expired page, from costing the answer.
+func mayPass(err error) bool { return apierror.Classify(err) == apierror.Unexplained }
 
 // compareCache returns nil only if one server's cache is shown to agree with etcd.
 func (s *Scrape) compareCache(ctx context.Context, server int, resource schema.GroupVersionResource, namespaces []string) error {
