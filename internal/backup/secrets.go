@@ -27,6 +27,7 @@ const (
 
 	// DefaultNamespace is in no manifest, so that no uninstall deletes it.
 	DefaultNamespace = "svm-backups"
+	dataKey          = "objects"
 	probeName        = "svm-backup-probe"
 
 	// chunkBytes is half of what a Secret may hold.
@@ -110,7 +111,7 @@ func (s *Secrets) create(ctx context.Context, lines []byte) error {
 	for i, chunk := range slices.Collect(slices.Chunk(lines, chunkBytes)) {
 		err := s.createSecret(ctx, &corev1.Secret{
 			ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprintf("%s-%02d", prefix, i), Labels: map[string]string{Label: s.ID}, Annotations: s.Annotations},
-			Type:       SecretType, Immutable: new(true), Data: map[string][]byte{"objects": chunk},
+			Type:       SecretType, Immutable: new(true), Data: map[string][]byte{dataKey: chunk},
 		})
 		if err != nil {
 			return err
@@ -120,16 +121,20 @@ func (s *Secrets) create(ctx context.Context, lines []byte) error {
 }
 
 func (s *Secrets) createSecret(ctx context.Context, secret *corev1.Secret) error {
-	_, err := s.Client.Secrets(s.Namespace).Create(ctx, secret, metav1.CreateOptions{})
-	if !apierrors.IsNotFound(err) {
-		return err
+	secrets := s.Client.Secrets(s.Namespace)
+	created, err := secrets.Create(ctx, secret, metav1.CreateOptions{})
+	if apierrors.IsNotFound(err) {
+		namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: s.Namespace}}
+		_, err = s.Client.Namespaces().Create(ctx, namespace, metav1.CreateOptions{})
+		if err != nil && !apierrors.IsAlreadyExists(err) {
+			return err
+		}
+		created, err = secrets.Create(ctx, secret, metav1.CreateOptions{})
 	}
-	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: s.Namespace}}
-	_, err = s.Client.Namespaces().Create(ctx, namespace, metav1.CreateOptions{})
-	if err != nil && !apierrors.IsAlreadyExists(err) {
-		return err
+	// The webhook that makes a copy necessary may well match the copy too.
+	if err == nil && !bytes.Equal(created.Data[dataKey], secret.Data[dataKey]) {
+		return apierrors.NewBadRequest(fmt.Sprintf("admission changed the copy: exempt the namespace %s from mutating webhooks and policies", s.Namespace))
 	}
-	_, err = s.Client.Secrets(s.Namespace).Create(ctx, secret, metav1.CreateOptions{})
 	return err
 }
 

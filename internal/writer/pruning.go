@@ -175,7 +175,7 @@ func (w *Writer) lossFindings(l loss) []verdict.Finding {
 		Remedy: verdict.Remedy{
 			Action: fmt.Sprintf("Move or remove those values, or give %s a place for them", storage),
 			Override: verdict.Override{
-				Field: fmt.Sprintf("pruning: Allow, or the CRD's annotation %s: Allow", crd.PruningAnnotation),
+				Field: fmt.Sprintf("the CRD's annotation %s: Allow, or pruning: Allow", crd.PruningAnnotation),
 				Flag:  "--pruning=Allow",
 			},
 		},

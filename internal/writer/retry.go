@@ -35,6 +35,8 @@ type attempts struct {
 	failures, unexplained int
 	// since is when the present run of failures began on a server that answers.
 	since time.Time
+	// denied means that this run has had a refusal by authorization.
+	denied bool
 }
 
 // Admit waits for a place in flight, which Write gives back.
@@ -94,9 +96,14 @@ func mustStop(err error) bool {
 func (r *Retrier) shouldRetry(ctx context.Context, task *Task, err error, history *attempts) bool {
 	class, now := apierror.Classify(err), r.Writer.Clock.Now()
 	limit, unlimited := pacing.RetryLimit(class, r.Timeout)
+	// A server that is starting holds a request for seconds, and then denies it until its roles are loaded.
+	if history.since.IsZero() || class == apierror.Denied && !history.denied {
+		history.since = now
+	}
+	history.denied = history.denied || class == apierror.Denied
 	switch {
 	case unlimited:
-		history.since = now
+		history.since, history.denied = time.Time{}, false
 	case r.exhausted[class].Load() || now.Sub(history.since) >= limit:
 		r.exhausted[class].Store(true)
 		r.Breaker.Answered()

@@ -127,3 +127,33 @@ func TestAPauseLetsTheWriteFinishButNotRetry(t *testing.T) {
 		pause(nil)
 	}
 }
+
+func TestADenialThatAStartingServerHeldIsRetried(t *testing.T) {
+	for _, first := range [][]answer{nil, {unreachable}} {
+		r, client := newRetrier(append(first, denied, object("5"), object("6"))...)
+		client.during = func() { r.Writer.Clock.(skippingClock).Step(2 * apierror.DeniedPatience) }
+		if got, _ := run(t.Context(), t, r); got != "rewritten" {
+			t.Errorf("%s after %q", got, client.log())
+		}
+	}
+}
+
+func TestAnObjectThatHangsIsPostponedOnlyOnAServerThatWorks(t *testing.T) {
+	for name, c := range map[string]struct {
+		canary    answer
+		postponed bool
+	}{"the server works": {conflict, true}, "an outage": {webhookDown, false}} {
+		r, client := newRetrier(object("6"))
+		run(t.Context(), t, r)
+		client.answers, client.requests = []answer{webhookDown, c.canary, object("6")}, nil
+		task := object("5").task()
+		task.Postponed = func() bool { return true }
+		if err := r.Admit(t.Context()); err != nil {
+			t.Fatal(err)
+		}
+		result, err := r.Write(t.Context(), t.Context(), task)
+		if err != nil || (result.Outcome == Failed) != c.postponed {
+			t.Errorf("%s: %s", name, describe(result, err))
+		}
+	}
+}

@@ -1,9 +1,13 @@
 package engine_test
 
 import (
+	"context"
+	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
+	"sync/atomic"
 	"testing"
 
 	admissionv1 "k8s.io/api/admission/v1"
@@ -71,6 +75,31 @@ func TestMutationThatMetadataDoesNotShow(t *testing.T) {
 
 	request.Mutation = migrator.MutationAllow
 	f.expectReport(f.run(migrator.ReasonObjectsFailed, request).Failures, harness.SecretName(0), migrator.FailureBackupFailed, "no Backup")
+}
+
+func TestAWebhookThatIsInstalledDuringTheRun(t *testing.T) {
+	f := setUp(t)
+	w, last := f.staleWidgets(harness.Widgets{}, 3), harness.WidgetName(2)
+	f.options.MaxInFlight = 1
+	wait := f.during(requestFor(w.GVR("")), func() {
+		f.mutate(w.GVR(""), "default", last, `[{"op":"replace","path":"/spec/size","value":7}]`)
+		// The second reading begins only after the first has been taken in.
+		var readings atomic.Int32
+		f.proxy.SetHook(func(r *http.Request) harness.Fault {
+			if isListOf(r, "mutatingwebhookconfigurations") {
+				readings.Add(1)
+			}
+			return nil
+		})
+		f.Eventually(func(context.Context) error {
+			if readings.Load() < 2 {
+				return errors.New("the webhooks have not been listed again")
+			}
+			return nil
+		})
+	})
+	f.expectReport(f.expect(migrator.ReasonObjectsFailed, wait).Failures, last, migrator.FailureWouldMutate, "spec.size")
+	f.expectForms(w, 1, 2)
 }
 
 func TestDryRunNamesPrunedFields(t *testing.T) {

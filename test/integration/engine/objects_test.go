@@ -110,7 +110,7 @@ func TestMainPathRefusedObjectsDoNotStopTheRest(t *testing.T) {
 	f.Kubectl("delete", w.Name(), harness.WidgetName(3), "--wait=false")
 	var writes atomic.Int64
 	f.proxy.SetHook(func(r *http.Request) harness.Fault {
-		if r.Method == http.MethodPatch && strings.Contains(r.URL.Path, "/widgets/") {
+		if isWrite(r) && strings.Contains(r.URL.Path, "/widgets/") {
 			writes.Add(1)
 		}
 		return nil

@@ -177,7 +177,7 @@ func TestConversionWebhookChokesOnLargePages(t *testing.T) {
 		return nil
 	})
 	webhook.MaxObjects.Store(9)
-	f.expectCounts(f.run(migrator.ReasonMigrated, requestFor(w.GVR(""))), migrator.Counts{Total: 40, Rewritten: 40})
+	f.expectCounts(f.run(migrator.ReasonMigrated, requestFor(w.GVR(""))), migrator.Counts{Total: 40, Rewritten: 40, Relabelled: 40})
 	f.expectForms(w, 0, 40)
 }
 

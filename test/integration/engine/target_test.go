@@ -40,7 +40,9 @@ func TestMainPathResourcesThatCannotBeMigrated(t *testing.T) {
 	}
 	f.options.RetryTimeout = time.Second
 	f.config = f.UserConfig("nobody")
-	f.expectText(f.run(migrator.ReasonForbidden, requestFor(harness.Secrets)).Message, `cannot list resource "secrets"`)
+	unchecked := requestFor(harness.Secrets)
+	unchecked.MinAssurance = migrator.Assumed
+	f.expectText(f.run(migrator.ReasonForbidden, unchecked).Message, `cannot list resource "secrets"`)
 }
 
 func TestCRDThatAppearsInTheGracePeriod(t *testing.T) {
@@ -224,7 +226,7 @@ func TestCheckpointIsVoidForOtherWork(t *testing.T) {
 	f := setUp(t)
 	w := f.staleWidgets(harness.Widgets{}, 6)
 	f.proxy.SetHook(func(r *http.Request) harness.Fault {
-		if isWriteOf(r, harness.WidgetName(5)) {
+		if r.Method == http.MethodPatch && strings.HasSuffix(r.URL.Path, harness.WidgetName(5)) {
 			return harness.Fail(http.StatusUnprocessableEntity)
 		}
 		return nil

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	admissionv1 "k8s.io/api/admission/v1"
+	registrationv1 "k8s.io/api/admissionregistration/v1"
 
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 	"github.com/svm-controller/svm-controller/test/harness"
@@ -56,6 +57,12 @@ func TestMainPathAWebhookCannotReplaceTheDataOfSecrets(t *testing.T) {
 	if m := h.WaitPhase(h.Submit(spec), svmv1.PhaseFailed); m.Status.Counts.Failed != 12 {
 		t.Errorf("status %+v", m.Status)
 	}
+	vault := harness.UniqueName("vault")
+	h.StartAdmissionWebhook(harness.Admission{
+		Resource: harness.Secrets.GroupResource(), Namespace: vault, Operations: []registrationv1.OperationType{registrationv1.Create},
+		Mutate: func(*admissionv1.AdmissionRequest) string { return replaceData },
+	})
+	expect(t, h.Plugin("migrate", "secrets", "-n", namespace, "--mutation=Allow", "--backup-namespace", vault), 1, "admission changed the copy")
 	untouched()
 
 	expect(t, h.Plugin("migrate", "secrets", "-n", namespace, "--mutation=Allow", "--backup-dir", dir), 0, "admission changed 12 objects", dir)
