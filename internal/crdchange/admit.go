@@ -14,13 +14,14 @@ import (
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 )
 
-// gate allows the kinds of finding whose flags were given.
-func (o Options) gate() verdict.Gate {
+// Gate allows the kinds of finding whose flags were given.
+func (o Options) Gate() verdict.Gate {
 	given := map[string]bool{
 		preflight.FlagAllowFieldLoss: o.AllowFieldLoss,
 		preflight.FlagAllowUnsafe:    o.AllowUnsafe,
 		preflight.FlagAllowDeletion:  o.AllowDeletion,
 		preflight.FlagAllowMutation:  o.Migrate.Template.Mutation == svmv1.MutationAllow,
+		preflight.FlagAssume:         o.Migrate.Template.MinAssurance == svmv1.AssuranceAssumed,
 	}
 	var gate verdict.Gate
 	for flag, allowed := range given {
@@ -75,7 +76,7 @@ func (c *Changer) Admit(ctx context.Context, plans []preflight.Plan) (proceed bo
 func (c *Changer) passPlans(plans []preflight.Plan) error {
 	var refusals []error
 	for _, p := range plans {
-		err := c.gate().Pass("change "+p.Name, p.Findings()...)
+		err := c.Gate().Pass("change "+p.Name, p.Findings()...)
 		if len(p.Obstacles) > 0 { // No flag helps, so the run has failed even where the cause is a doubt.
 			err = migrate.RefusedError{Err: err}
 		}
@@ -115,7 +116,7 @@ func (c *Changer) tryMigration(ctx context.Context, p preflight.Plan) error {
 	if err != nil {
 		return Refusef("%s: a dry run of its migration failed: %w", p.Name, err)
 	}
-	return c.gate().Pass("migrate "+p.Name, findings...)
+	return c.Gate().Pass("migrate "+p.Name, findings...)
 }
 
 // tryMoves passes over the objects that are migrated before their references move.
@@ -148,5 +149,5 @@ func (c *Changer) admitMove(ctx context.Context, holders *preflight.Holders, hol
 	if err != nil {
 		return trial, err
 	}
-	return trial, c.gate().Pass("move its references", trial.Findings...)
+	return trial, c.Gate().Pass("move its references", trial.Findings...)
 }

@@ -82,7 +82,7 @@ func New(config *rest.Config, o Options) (*Changer, error) {
 	var errs [5]error
 	c.Cluster, errs[0] = preflight.New(config)
 	c.references, errs[1] = references.New(config)
-	c.crds, errs[2] = newDefinitions(config, o.Migrate.Engine.Clock, o.gate())
+	c.crds, errs[2] = newDefinitions(config, o.Migrate.Engine.Clock, o.Gate())
 	c.Stored, errs[3] = storage.OpenEtcd(o.Etcd())
 	c.objects, errs[4] = dynamic.NewForConfig(config)
 	return c, errors.Join(errs[:]...)

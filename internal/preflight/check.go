@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
@@ -44,7 +45,8 @@ type Options struct {
 type checker struct {
 	Options
 	*Cluster
-	etcd *storage.Etcd
+	servers *servers
+	etcd    *storage.Etcd
 }
 
 // Run returns, for each CRD, what would go wrong if it were applied, and the plan that takes the cluster to it.
@@ -59,6 +61,8 @@ func Run(ctx context.Context, config *rest.Config, options Options) (_ []Report,
 	if c.etcd != nil {
 		defer func() { _ = c.etcd.Close() }()
 	}
+	c.servers = c.openServers(ctx, c.Clock)
+	defer c.servers.close()
 	all, err := concurrently(ctx, options.CRDs, func(manifest manifests.CRD) (*facts, error) { return c.readCRD(ctx, manifest) })
 	if err == nil {
 		err = c.findUsers(ctx, all)
@@ -101,9 +105,9 @@ func (c checker) findUsers(ctx context.Context, all []*facts) error {
 	}
 	var heard traffic
 	if len(c.Begun) == 0 {
-		heard = listen(ctx, c.config, c.Clock, resources)
+		heard = c.servers.listen(ctx, resources)
 	}
-	found, err := c.references.Scan(ctx, releases)
+	found, err := c.references.Scan(ctx, releases, c.servers.vouch)
 	for _, f := range affected {
 		f.traffic, f.scan, f.references = heard, &found, found.ByCRD[f.manifest.Name]
 	}
@@ -115,13 +119,20 @@ func (c checker) report(ctx context.Context, f facts) Report {
 	if f.live == nil || slices.ContainsFunc(f.refusals, isMistake) {
 		return judge(f)
 	}
+	// A release that leaves the spec as it is can harm no object, seen or not.
+	if f.begun || !equality.Semantic.DeepEqual(f.live.Spec, asApplied(f.live, f.manifest.CustomResourceDefinition).Spec) {
+		f.doubts = c.servers.doubts(ctx, crd.From(f.live), c.etcd != nil)
+	}
 	f.objects = c.inspect(ctx, f, c.Webhooks)
 	report := judge(f)
 	if f.objects.webhookUnreachable() {
 		f.objects = c.inspect(ctx, f, NoWebhooks)
 		if without := judge(f); len(without.Plan.Obstacles) == 0 {
-			return without
+			report = without
 		}
+	}
+	if report.Plan.Migrates() { // The migration would find that only after the bridge.
+		report.Plan.addDoubts(c.servers.unchecked())
 	}
 	return report
 }
@@ -145,6 +156,6 @@ func (c checker) inspect(ctx context.Context, f facts, webhooks Webhooks) *inspe
 	if version := in.change.Next.Storage().Name; in.needsWayBack() {
 		sources[writtenBack] = c.writtenBackSource(live.Resource(version), sources[version])
 	}
-	in.finish(c.readWhole(ctx, live, sources, func(o object) { in.add(ctx, o) }))
+	in.finish(readObjects(ctx, sources, func(o object) { in.add(ctx, o) }))
 	return in
 }

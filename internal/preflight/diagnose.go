@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/clock"
 
 	"github.com/svm-controller/svm-controller/internal/apierror"
 	"github.com/svm-controller/svm-controller/internal/crd"
@@ -40,9 +41,26 @@ func isWebhookGone(err error) bool { return err != nil && noConnection.MatchStri
 
 // Diagnose looks at the named CRDs, or at all. It also returns what the scan for references missed. etcd may be nil.
 func (c *Cluster) Diagnose(ctx context.Context, names []string, etcd *storage.Etcd) (_ []Diagnosis, unseen []string, _ error) {
+	diagnoses, found, err := c.diagnose(ctx, names, etcd, nil)
+	return diagnoses, slices.Concat(found.Forbidden, found.Unreadable), err
+}
+
+// DiagnoseForRepair also finds out whether the lists are whole. It returns what keeps a repair from being called complete.
+func (c *Cluster) DiagnoseForRepair(ctx context.Context, names []string, etcd *storage.Etcd, clock clock.Clock) (_ []Diagnosis, missed []verdict.Finding, _ error) {
+	servers := c.openServers(ctx, clock)
+	defer servers.close()
+	diagnoses, found, err := c.diagnose(ctx, names, etcd, servers.vouch)
+	for _, p := range notScanned(found) {
+		p.unmendable = p.reason == ReasonNotSeen // repair has no flag for it.
+		missed = append(missed, p.finding(affected{}))
+	}
+	return diagnoses, missed, err
+}
+
+func (c *Cluster) diagnose(ctx context.Context, names []string, etcd *storage.Etcd, vouch references.Vouch) (_ []Diagnosis, found references.Found, _ error) {
 	all, err := c.Status(ctx, names...)
 	if err != nil {
-		return nil, nil, err
+		return nil, found, err
 	}
 	var definitions []*crd.Definition
 	for _, s := range all {
@@ -50,9 +68,9 @@ func (c *Cluster) Diagnose(ctx context.Context, names []string, etcd *storage.Et
 			definitions = append(definitions, &s.definition)
 		}
 	}
-	found, err := c.references.Scan(ctx, definitions)
+	found, err = c.references.Scan(ctx, definitions, vouch)
 	if err != nil {
-		return nil, nil, err
+		return nil, found, err
 	}
 	diagnoses, err := concurrently(ctx, all, func(s Stored) (d Diagnosis, err error) {
 		d = Diagnosis{Stored: s, References: found.ByCRD[s.Name], WebhookGone: s.noWebhook}
@@ -68,8 +86,11 @@ func (c *Cluster) Diagnose(ctx context.Context, names []string, etcd *storage.Et
 		}
 		return d, err
 	})
-	unreadable := slices.DeleteFunc(found.Unreadable, func(name string) bool { return slices.ContainsFunc(all, func(s Stored) bool { return s.Name == name }) })
-	return diagnoses, slices.Concat(found.Forbidden, unreadable), err
+	// Their diagnoses say why they cannot be listed.
+	found.Unreadable = slices.DeleteFunc(found.Unreadable, func(name string) bool {
+		return slices.ContainsFunc(all, func(s Stored) bool { return s.Name == name && s.Error != "" })
+	})
+	return diagnoses, found, err
 }
 
 // reachWebhook gets one object in each version, since a list can come from a cache that was filled earlier.

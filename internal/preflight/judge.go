@@ -28,6 +28,8 @@ type facts struct {
 	scan       *references.Found
 	references references.To
 	traffic    traffic
+	// doubts say why the lists of the objects may not be whole.
+	doubts []problem
 }
 
 // judge is a pure function. The verdict is Fine only if the CRD is new, or every object was seen.
@@ -73,18 +75,22 @@ func (p problem) remedyInCheck() string {
 	switch {
 	case p.remedy == "":
 		return ""
-	case p.reason == ReasonClientsInUse, p.reason == ReasonNotSeen, p.reason == ReasonWebhookNotTried:
+	case p.reason == ReasonClientsInUse, isGapInEvidence(p.reason):
 		return p.remedy + ". " + FlagAllowUnsafe + " goes on without."
 	}
 	return p.remedy + "."
 }
 
-// users returns what else names a departing version.
+// users returns what else names a departing version, and what may have been missed.
 func (f facts) users() objectsByProblem {
-	if f.scan == nil {
-		return nil
+	problems := objectsByProblem{}
+	for _, p := range f.doubts {
+		problems[p] = affected{}
 	}
-	problems := judgeReferences(f.references, *f.scan)
+	if f.scan == nil {
+		return problems
+	}
+	problems.addAll(judgeReferences(f.references, *f.scan))
 	problems.addAll(f.objects.ofClients)
 	for _, p := range judgeTraffic(f.objects.change, f.traffic) {
 		problems[p] = affected{}

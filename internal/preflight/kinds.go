@@ -3,6 +3,7 @@ package preflight
 import (
 	"slices"
 
+	"github.com/svm-controller/svm-controller/internal/assurance"
 	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
@@ -45,6 +46,7 @@ const (
 	FlagAllowUnsafe    = "--allow-unsafe"
 	FlagAllowDeletion  = "--allow-deletion"
 	FlagAllowMutation  = "--mutation=Allow"
+	FlagAssume         = "--min-assurance=Assumed"
 )
 
 // KindsAllowedBy returns what a flag lets upgrade or repair go on with.
@@ -58,13 +60,15 @@ func KindsAllowedBy(flag string) []verdict.Kind {
 		return []verdict.Kind{ReasonBeingDeleted, ReasonNotSaved}
 	case FlagAllowMutation:
 		return []verdict.Kind{ReasonMutated}
+	case FlagAssume:
+		return assurance.Gate(assurance.Assumed).Allowed
 	}
 	return nil
 }
 
 // overrideFor returns no override for a kind that nobody can allow.
 func overrideFor(kind verdict.Kind) verdict.Override {
-	for _, flag := range []string{FlagAllowFieldLoss, FlagAllowUnsafe, FlagAllowDeletion, FlagAllowMutation} {
+	for _, flag := range []string{FlagAllowFieldLoss, FlagAllowUnsafe, FlagAllowDeletion, FlagAllowMutation, FlagAssume} {
 		if slices.Contains(KindsAllowedBy(flag), kind) {
 			return verdict.Override{Flag: flag}
 		}
@@ -74,5 +78,10 @@ func overrideFor(kind verdict.Kind) verdict.Override {
 
 // AllowedInCheck reports whether check --allow-unsafe passes over a finding.
 func AllowedInCheck(f verdict.Finding) bool {
-	return f.Verdict == verdict.Unsafe || f.Kind == ReasonWebhookNotTried || f.Kind == ReasonNotSeen
+	return f.Verdict == verdict.Unsafe || isGapInEvidence(f.Kind)
+}
+
+// isGapInEvidence is true of what may be out of a user's reach for good, and shows no harm.
+func isGapInEvidence(kind verdict.Kind) bool {
+	return kind == ReasonWebhookNotTried || kind == ReasonNotSeen || slices.Contains(KindsAllowedBy(FlagAssume), kind)
 }

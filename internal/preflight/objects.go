@@ -150,11 +150,6 @@ func (s source) items(ctx context.Context) iter.Seq2[*unstructured.Unstructured,
 	}
 }
 
-// readWhole is readObjects for a verdict, which must not rest on a list that hides an object.
-func (c *Cluster) readWhole(ctx context.Context, d *crd.Definition, sources map[string]source, visit func(object)) error {
-	return readObjects(ctx, sources, visit)
-}
-
 // readObjects visits every object. It reads the sources side by side, and since they list in one order, holds few objects at once.
 func readObjects(ctx context.Context, sources map[string]source, visit func(object)) error {
 	if len(sources) == 0 {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -35,7 +36,7 @@ type Plan struct {
 	Steps []Step
 	// Obstacles say why it must not be carried out. Nobody can allow them.
 	Obstacles []verdict.Finding
-	// Risks are the clients that it would cut off, and the users of a version that could not be seen.
+	// Risks are the clients that it would cut off, and what could not be seen. A flag allows each.
 	Risks []verdict.Finding
 	// Notes are for whoever reads the plan, and stop nothing.
 	Notes []verdict.Finding
@@ -107,7 +108,10 @@ func plan(f facts) Plan {
 		maps.DeleteFunc(problems, func(found problem, _ affected) bool { return in.wrongTypes.explains(found) })
 	}
 	p.Obstacles, losses = splitProblems(problems)
-	p.Risks, p.Notes = f.risks()
+	if in != nil {
+		p.addUsers(f.users())
+		p.Notes = in.writers.findings()
+	}
 
 	outdated, current, to := f.references, f.installed, crd.From(release)
 	if len(over) == 0 {
@@ -175,18 +179,25 @@ func splitProblems(problems objectsByProblem) (obstacles, losses []verdict.Findi
 	return obstacles, losses
 }
 
-// risks returns the users of a departing version that no step mends. A manager that has only written earlier is a note.
-func (f facts) risks() (risks, notes []verdict.Finding) {
-	if f.objects == nil {
-		return nil, nil
-	}
-	users := f.users()
-	for _, p := range users.sorted() {
-		if p.verdict != verdict.Fine && p.verdict != verdict.Blocked && !p.past {
-			risks = append(risks, p.finding(users[p]))
+// addUsers takes the users of a departing version that no step mends. A manager that has only written earlier stops nothing.
+func (p *Plan) addUsers(users objectsByProblem) {
+	p.addDoubts(slices.DeleteFunc(users.sorted(), func(user problem) bool {
+		return user.verdict == verdict.Fine || user.verdict == verdict.Blocked || user.past
+	}))
+}
+
+// addDoubts adds each problem once: as a risk if a flag allows it, and otherwise as an obstacle.
+func (p *Plan) addDoubts(problems []problem) {
+	for _, doubt := range problems {
+		finding := doubt.finding(affected{})
+		switch {
+		case slices.ContainsFunc(p.Findings(), func(known verdict.Finding) bool { return reflect.DeepEqual(known, finding) }):
+		case finding.Remedy.Override == verdict.Override{}:
+			p.Obstacles = append(p.Obstacles, finding)
+		default:
+			p.Risks = append(p.Risks, finding)
 		}
 	}
-	return risks, f.objects.writers.findings()
 }
 
 func migration(objects int, storage string, relabel bool) Step {

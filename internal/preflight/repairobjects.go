@@ -10,6 +10,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/utils/clock"
 
+	"github.com/svm-controller/svm-controller/internal/apiservers"
 	"github.com/svm-controller/svm-controller/internal/crd"
 	"github.com/svm-controller/svm-controller/internal/storage"
 	"github.com/svm-controller/svm-controller/internal/verdict"
@@ -33,16 +34,24 @@ func (c *Cluster) PlanRepair(ctx context.Context, d Diagnosis, live *CRD, o Repa
 	if len(p.Steps) == 0 || len(p.Obstacles) > 0 {
 		return p, nil
 	}
+	servers := c.openServers(ctx, o.Clock)
+	defer servers.close()
 	var users []verdict.Finding
 	if len(r.departing()) > 0 && !r.unblocksDeletion() {
 		var err error
-		if users, err = c.findUsersOfRepair(ctx, r, o.Clock); err != nil {
+		if users, err = c.findUsersOfRepair(ctx, r, servers); err != nil {
 			return p, err
 		}
 		p = r.plan()
 	}
 	if next := p.Steps[0].CRD; next != nil {
 		p.Obstacles = append(p.Obstacles, tryWebhook(ctx, c.config, live, next)...)
+	}
+	if p.Migrates() {
+		p.addDoubts(servers.unchecked())
+	}
+	if p.Migrates() && !p.Unreadable {
+		p.addDoubts(servers.doubts(ctx, crd.From(live), o.Etcd != nil))
 	}
 	losses, err := c.lossesOfRepair(ctx, r, p, o)
 	if err != nil {
@@ -54,7 +63,7 @@ func (c *Cluster) PlanRepair(ctx context.Context, d Diagnosis, live *CRD, o Repa
 
 // findUsersOfRepair scans for references again, since the diagnosis passed over those to a version that is served for now.
 // It returns what stands against no longer serving the versions that clients have had.
-func (c *Cluster) findUsersOfRepair(ctx context.Context, r *repair, clock clock.Clock) ([]verdict.Finding, error) {
+func (c *Cluster) findUsersOfRepair(ctx context.Context, r *repair, servers *servers) ([]verdict.Finding, error) {
 	change := crd.Comparison{Live: crd.From(r.live), Next: crd.From(r.left())}
 	var heard traffic
 	if r.WebhookGone {
@@ -62,9 +71,9 @@ func (c *Cluster) findUsersOfRepair(ctx context.Context, r *repair, clock clock.
 		for _, version := range r.departing() {
 			resources = append(resources, change.Live.Resource(version))
 		}
-		heard = listen(ctx, c.config, clock, resources)
+		heard = servers.listen(ctx, resources)
 	}
-	found, err := c.references.Scan(ctx, []*crd.Definition{change.Next})
+	found, err := c.references.Scan(ctx, []*crd.Definition{change.Next}, servers.vouch)
 	r.References = found.ByCRD[r.Name]
 	if err != nil || !r.WebhookGone { // A version that was put back had no clients.
 		return nil, err
@@ -74,7 +83,9 @@ func (c *Cluster) findUsersOfRepair(ctx context.Context, r *repair, clock clock.
 	var findings []verdict.Finding
 	for _, p := range slices.Concat(judgeTraffic(change, heard), notScanned(found)) {
 		if p.verdict != verdict.Fine {
-			p.reason = ReasonVersionUnserved
+			if p.reason != apiservers.KindCacheDiffers {
+				p.reason = ReasonVersionUnserved
+			}
 			findings = append(findings, p.finding(affected{}))
 		}
 	}
@@ -126,7 +137,7 @@ func (c *Cluster) lossesWithoutWebhook(ctx context.Context, r *repair, etcd *sto
 func (c *Cluster) lossesInMigration(ctx context.Context, r *repair, o RepairOptions) ([]verdict.Finding, error) {
 	under, problems := newRelease(crd.WithSchemas(withoutGuards(r.live)), nil), objectsByProblem{}
 	storage := under.Storage().Name
-	err := c.readWhole(ctx, under.Definition, c.sources(under.Definition, o.Etcd), func(views object) {
+	err := readObjects(ctx, c.sources(under.Definition, o.Etcd), func(views object) {
 		shown := views[under.ReadVersion()]
 		found := under.lostOwnership(shown, r.relabels)
 		for _, form := range storedForms(under, views, true) {

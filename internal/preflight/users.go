@@ -8,8 +8,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/version"
-	"k8s.io/client-go/rest"
-	"k8s.io/utils/clock"
 
 	"github.com/svm-controller/svm-controller/internal/apierror"
 	"github.com/svm-controller/svm-controller/internal/apiservers"
@@ -40,13 +38,11 @@ type traffic struct {
 }
 
 // listen must come before our own reads, which would count too.
-func listen(ctx context.Context, config *rest.Config, clock clock.Clock, resources []schema.GroupVersionResource) (t traffic) {
+func (s *servers) listen(ctx context.Context, resources []schema.GroupVersionResource) (t traffic) {
 	if len(resources) == 0 {
 		return t
 	}
-	pool := apiservers.NewPool(config, clock)
-	defer pool.Close()
-	scrape, err := apierror.Retried(ctx, func() (*apiservers.Scrape, error) { return pool.Scrape(ctx, clock.Now()) })
+	scrape, err := s.scrape()
 	if err == nil && scrape.NoMetrics {
 		return traffic{gap: scrape.Gap, blind: true}
 	}
@@ -56,7 +52,7 @@ func listen(ctx context.Context, config *rest.Config, clock clock.Clock, resourc
 		t.after, t.gap = t.before, scrape.Gap
 	}
 	if err == nil && slices.ContainsFunc(resources, func(r schema.GroupVersionResource) bool { return t.before[r] != apiservers.Traffic{} }) {
-		if err = pacing.Sleep(ctx, clock, listenPeriod); err == nil {
+		if err = pacing.Sleep(ctx, s.clock, listenPeriod); err == nil {
 			t.after, err = apierror.Retried(ctx, count)
 		}
 	}
@@ -167,6 +163,9 @@ func notScanned(scan references.Found) (problems []problem) {
 			message: notSeen + "in what cannot be read: " + list(scan.Unreadable),
 			remedy:  remedyUnread,
 		})
+	}
+	for _, doubt := range scan.Doubts {
+		problems = append(problems, problemOf(doubt))
 	}
 	return problems
 }

@@ -12,10 +12,12 @@ import (
 	"sync"
 
 	"golang.org/x/sync/errgroup"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
@@ -25,6 +27,7 @@ import (
 	"github.com/svm-controller/svm-controller/internal/crd"
 	"github.com/svm-controller/svm-controller/internal/helmrecord"
 	"github.com/svm-controller/svm-controller/internal/metaclient"
+	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
 const atOnce = 8
@@ -79,7 +82,12 @@ type Found struct {
 	ByCRD map[string]To
 	// Forbidden and Unreadable name the resources and records that were not seen.
 	Forbidden, Unreadable []string
+	// Doubts say why a list may not have been whole. There is one of each kind.
+	Doubts []verdict.Finding
 }
+
+// Vouch finds out whether the lists of a resource in kube-apiserver's own etcd are whole.
+type Vouch func(context.Context, schema.GroupVersionResource) verdict.Finding
 
 // Client reads and writes the holders.
 type Client struct {
@@ -101,14 +109,18 @@ type scan struct {
 	byKind map[schema.GroupKind]*crd.Definition
 	byName map[string]*crd.Definition
 	groups []string
+	vouch  Vouch
+	// custom has the names of all CRDs.
+	custom sets.Set[string]
 
 	mu    sync.Mutex
 	found Found
 }
 
 // Scan lists the metadata of every resource, and reads Helm's records, for references to versions that the definitions do not serve.
-func (c *Client) Scan(ctx context.Context, definitions []*crd.Definition) (Found, error) {
-	s := &scan{Client: c, byKind: map[schema.GroupKind]*crd.Definition{}, byName: map[string]*crd.Definition{}, found: Found{ByCRD: map[string]To{}}}
+// vouch may be nil.
+func (c *Client) Scan(ctx context.Context, definitions []*crd.Definition, vouch Vouch) (Found, error) {
+	s := &scan{Client: c, vouch: vouch, custom: sets.New[string](), byKind: map[schema.GroupKind]*crd.Definition{}, byName: map[string]*crd.Definition{}, found: Found{ByCRD: map[string]To{}}}
 	if len(definitions) == 0 {
 		return s.found, nil
 	}
@@ -123,6 +135,8 @@ func (c *Client) Scan(ctx context.Context, definitions []*crd.Definition) (Found
 	for version, err := range unreadable {
 		s.note(version.String(), err)
 	}
+	crds := apiextensionsv1.SchemeGroupVersion.WithResource("customresourcedefinitions")
+	s.note(crds.GroupResource().String(), s.each(ctx, crds, metaclient.FirstPageToken(), func(object *metav1.ObjectMeta) { s.custom.Insert(object.Name) }))
 	var group errgroup.Group
 	group.SetLimit(atOnce)
 	for _, store := range stores {
@@ -138,7 +152,7 @@ func (c *Client) Scan(ctx context.Context, definitions []*crd.Definition) (Found
 	}
 	slices.Sort(s.found.Forbidden)
 	slices.Sort(s.found.Unreadable)
-	s.found.Forbidden = slices.Compact(s.found.Forbidden)
+	s.found.Forbidden, s.found.Unreadable = slices.Compact(s.found.Forbidden), slices.Compact(s.found.Unreadable)
 	return s.found, err
 }
 
@@ -176,7 +190,38 @@ func (s *scan) add(name string, more To) {
 }
 
 func (s *scan) list(ctx context.Context, resource schema.GroupVersionResource) error {
-	for token, pageSize := "", 500; ; {
+	token, whole := "", verdict.Finding{Verdict: verdict.Fine}
+	// An aggregated API has storage, and continue tokens, of its own.
+	if crd.IsBuiltIn(resource.Group) || s.custom.Has(resource.GroupResource().String()) {
+		token = metaclient.FirstPageToken()
+		if s.vouch != nil {
+			whole = s.vouch(ctx, resource)
+		}
+	}
+	err := s.each(ctx, resource, token, func(object *metav1.ObjectMeta) {
+		holder := Holder{resource, cache.MetaObjectToName(object)}
+		s.addChild(holder, object)
+		if isRecord(resource, object) {
+			s.addRecord(ctx, holder, object.Namespace+"/"+object.Labels["name"], isHalfMoved(object))
+		}
+	})
+	if err == nil && whole.Verdict != verdict.Fine {
+		s.doubt(whole)
+	}
+	return err
+}
+
+// doubt keeps the first of a kind, since one restore affects many resources.
+func (s *scan) doubt(finding verdict.Finding) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !slices.ContainsFunc(s.found.Doubts, func(known verdict.Finding) bool { return known.Kind == finding.Kind }) {
+		s.found.Doubts = append(s.found.Doubts, finding)
+	}
+}
+
+func (s *scan) each(ctx context.Context, resource schema.GroupVersionResource, token string, visit func(*metav1.ObjectMeta)) error {
+	for pageSize := 500; ; {
 		page, err := apierror.Retried(ctx, func() (*metaclient.Page, error) {
 			return s.metadata.List(ctx, catalog.Path(resource, ""), pageSize, token)
 		})
@@ -187,12 +232,7 @@ func (s *scan) list(ctx context.Context, resource schema.GroupVersionResource) e
 			return err
 		}
 		for i := range page.Items {
-			object := &page.Items[i].ObjectMeta
-			holder := Holder{resource, cache.MetaObjectToName(object)}
-			s.addChild(holder, object)
-			if isRecord(resource, object) {
-				s.addRecord(ctx, holder, object.Namespace+"/"+object.Labels["name"], isHalfMoved(object))
-			}
+			visit(&page.Items[i].ObjectMeta)
 		}
 		if token = page.Continue; token == "" {
 			return nil

@@ -10,7 +10,6 @@ import (
 	"github.com/svm-controller/svm-controller/internal/manifests"
 	"github.com/svm-controller/svm-controller/internal/pacing"
 	"github.com/svm-controller/svm-controller/internal/preflight"
-	"github.com/svm-controller/svm-controller/internal/safetext"
 	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
@@ -43,31 +42,17 @@ func (r *repair) plan(ctx context.Context) (plans []preflight.Plan, _ error) {
 	return plans, nil
 }
 
-func (r *repair) diagnose(ctx context.Context) ([]preflight.Diagnosis, error) {
-	diagnoses, unseen, err := r.Cluster.Diagnose(ctx, r.names, r.Stored)
-	if err == nil && !r.all && slices.ContainsFunc(diagnoses, func(d preflight.Diagnosis) bool { return d.WebhookGone }) {
-		if err := pacing.Sleep(ctx, r.Migrate.Engine.Clock, webhookPatience); err != nil {
-			return nil, err
-		}
-		diagnoses, unseen, err = r.Cluster.Diagnose(ctx, r.names, r.Stored)
+func (r *repair) diagnose(ctx context.Context) (diagnoses []preflight.Diagnosis, err error) {
+	clock := r.Migrate.Engine.Clock
+	diagnoses, r.missed, err = r.Cluster.DiagnoseForRepair(ctx, r.names, r.Stored, clock)
+	if err != nil || r.all || !slices.ContainsFunc(diagnoses, func(d preflight.Diagnosis) bool { return d.WebhookGone }) {
+		return diagnoses, err
 	}
-	if len(unseen) > 0 {
-		r.leave(verdict.Finding{
-			Verdict: verdict.Unknown,
-			Kind:    preflight.ReasonNotSeen,
-			Message: "ownerReferences and Helm's records were not seen in " + safetext.List(unseen, len(unseen), 5),
-			Remedy:  verdict.Remedy{Action: "Run this again once you can list those"},
-		})
+	if err := pacing.Sleep(ctx, clock, webhookPatience); err != nil {
+		return nil, err
 	}
+	diagnoses, r.missed, err = r.Cluster.DiagnoseForRepair(ctx, r.names, r.Stored, clock)
 	return diagnoses, err
-}
-
-// leave keeps only the latest finding of a kind that is not about one CRD, since each stage looks again.
-func (r *repair) leave(finding verdict.Finding) {
-	if finding.Kind == preflight.ReasonNotSeen {
-		r.leftOver = slices.DeleteFunc(r.leftOver, func(earlier verdict.Finding) bool { return earlier.Kind == finding.Kind })
-	}
-	r.leftOver = append(r.leftOver, finding)
 }
 
 // wants reports whether this run is to plan for a CRD.
@@ -77,7 +62,7 @@ func (r *repair) wants(d preflight.Diagnosis) (bool, error) {
 		return false, nil
 	case d.WebhookGone && r.all:
 		// No wait can tell a webhook that is gone from one that is being deployed.
-		r.leave(verdict.Finding{
+		r.leftAlone = append(r.leftAlone, verdict.Finding{
 			Verdict: verdict.Blocked,
 			Kind:    preflight.ReasonWebhookGone,
 			Message: d.Name + " is left alone: its conversion webhook does not answer, and --all never switches one off",
@@ -98,7 +83,7 @@ func (r *repair) wants(d preflight.Diagnosis) (bool, error) {
 			return false, errors.New(finding.Message)
 		}
 		if !d.ServesNothing() {
-			r.leave(finding)
+			r.leftAlone = append(r.leftAlone, finding)
 		}
 	}
 	return false, nil

@@ -38,8 +38,8 @@ type repair struct {
 	older  []manifests.CRD
 	names  []string
 	all    bool
-	// leftOver is what this run cannot mend or see. It harms nobody to mend the rest, but that is no success.
-	leftOver []verdict.Finding
+	// leftAlone is what this run cannot mend, and missed what its last look did not see. It harms nobody to mend the rest, but that is no success.
+	leftAlone, missed []verdict.Finding
 }
 
 // Run plans the repair, and carries it out.
@@ -61,7 +61,7 @@ func Run(ctx context.Context, config *rest.Config, o Options) (crdchange.Result,
 	if err != nil {
 		return result, err
 	}
-	return result, verdict.Gate{}.Pass("call the repair complete", r.leftOver...)
+	return result, o.Gate().Pass("call the repair complete", slices.Concat(r.leftAlone, r.missed)...)
 }
 
 func (r *repair) run(ctx context.Context) error {

@@ -24,7 +24,7 @@ type crdOptions struct {
 
 func (o *crdOptions) addFlags(flags *pflag.FlagSet) {
 	o.AddFlags(flags, "The release's CRDs")
-	flags.BoolVar(&o.allowUnsafe, "allow-unsafe", false, "Exit with 0 when the only findings are Unsafe, a conversion webhook that was not tried, or users of a version that could not be seen.")
+	flags.BoolVar(&o.allowUnsafe, "allow-unsafe", false, "Exit with 0 when the only findings are Unsafe, a conversion webhook that was not tried, or users of a version or API servers that could not be seen.")
 	flags.BoolVar(&o.callWebhook, "call-webhook", false, "Send the objects to the conversion webhook that each CRD in the files names, to see what it makes of them.")
 }
 

@@ -19,7 +19,7 @@ type Step struct {
 type Plan struct {
 	Steps     []Step   `json:"plan,omitempty"`
 	Obstacles []string `json:"obstacles,omitempty"`
-	// Risks need --allow-unsafe. Notes stop nothing.
+	// Each of the Risks needs a flag. Notes stop nothing.
 	Risks []string `json:"risks,omitempty"`
 	Notes []string `json:"notes,omitempty"`
 }

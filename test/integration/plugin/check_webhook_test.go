@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	rbacv1 "k8s.io/api/rbac/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -90,7 +91,8 @@ func TestCheckTriesBothDirectionsOfAWebhook(t *testing.T) {
 			h.SeedWidgets(w, "default", 2)
 			release, before := writeCRD(h, w.CRD("v2")), h.Stored(w.Prefix())
 			expect(t, h.Plugin("check", "-f", release), want.plain)
-			reader := userWith(t, h, rule(w.Group, "widgets", "list"), rule(apiextensionsv1.GroupName, "customresourcedefinitions", "get"))
+			reader := userWith(t, h, rule(w.Group, "widgets", "list"), rule(apiextensionsv1.GroupName, "customresourcedefinitions", "get"),
+				rule("coordination.k8s.io", "leases", "list"), rbacv1.PolicyRule{NonResourceURLs: []string{"/metrics"}, Verbs: []string{"get"}})
 			expect(t, h.PluginAs(reader, "check", "-f", release), 3, "--call-webhook")
 			expect(t, h.PluginAs(reader, "check", "-f", release, "--call-webhook"), want.called)
 			if !slices.Equal(before, h.Stored(w.Prefix())) {

@@ -74,10 +74,38 @@ func TestARepairThatHasNotSeenEverythingIsNoSuccess(t *testing.T) {
 		}
 		return nil
 	})
-	expect(t, a.PluginAs(blind, "repair", a.widgets.Name(), settle), unknown, "not seen in configmaps")
+	expect(t, a.PluginAs(blind, "repair", a.widgets.Name(), settle), unknown, "no permission: configmaps")
 	a.expectArrived(before, a.crd("v2*"), blueJSON)
 	expect(t, a.repair(), done)
 	a.expectChildNames("v2")
+}
+
+func TestNoFineRestsOnAWatchCacheThatHidesAnObject(t *testing.T) {
+	t.Parallel()
+	h := harness.New(t, harness.Options{NoAudit: true})
+	object, record := appIn(t, h), appIn(t, h)
+	object.install(serverSide, object.crd("v1*"))
+	object.apply("v1", "one", "{size: 1}")
+	record.install(serverSide, record.crd("v1 v2*"))
+	releases := map[app]*definition{object: object.crd("v1*=size"), record: record.crd("v2*")}
+	h.RestartEtcd()
+	for a, release := range releases {
+		expect(t, a.Plugin("check", "-f", a.file(release)), done)
+	}
+
+	object.apply("v1", "two", blue)
+	record.record("v1")
+	h.HideFromCache(func() {
+		h.Kubectl("delete", object.widgets.Name(), "two", "-n", object.namespace)
+		h.Kubectl("delete", "secret", harness.HelmRecordName("shop"), "-n", record.namespace)
+	})
+	for a, release := range releases {
+		for _, args := range [][]string{{"check"}, {"upgrade", "--dry-run", allowUnsafe, "--min-assurance=Assumed"}} {
+			if result := a.Plugin(append(args, "-f", a.file(release))...); result.ExitCode == done || !strings.Contains(result.Stdout+result.Stderr, "etcd was restored") {
+				t.Errorf("%s", result)
+			}
+		}
+	}
 }
 
 // Each case has one reason for its no, so that a run which misses that reason says yes.

@@ -198,7 +198,10 @@ func TestCheckSaysWhatItMayNotSee(t *testing.T) {
 	expect(t, a.PluginAs(reader, "check", "-f", release), unknown, "no permission", "clients that still call v1 were not seen")
 	expect(t, a.PluginAs(reader, "check", "-f", release, "--allow-unsafe"), done)
 	expect(t, a.unchanged(func() harness.Result { return a.PluginAs(reader, "upgrade", "-f", release) }), unknown, "no permission", allowUnsafe)
-	expect(t, a.unchanged(func() harness.Result { return a.PluginAs(reader, "upgrade", "-f", release, allowUnsafe) }), failed, "forbidden")
+	expect(t, a.unchanged(func() harness.Result { return a.PluginAs(reader, "upgrade", "-f", release, allowUnsafe) }), unknown, "/metrics", "--min-assurance=Assumed")
+	expect(t, a.unchanged(func() harness.Result {
+		return a.PluginAs(reader, "upgrade", "-f", release, allowUnsafe, "--min-assurance=Assumed")
+	}), failed, "forbidden")
 }
 
 func TestMistakes(t *testing.T) {
