@@ -121,7 +121,7 @@ func (c checker) report(ctx context.Context, f facts) Report {
 	}
 	// A release that leaves the spec as it is can harm no object, seen or not.
 	if f.begun || !equality.Semantic.DeepEqual(f.live.Spec, asApplied(f.live, f.manifest.CustomResourceDefinition).Spec) {
-		f.doubts = c.servers.doubts(ctx, crd.From(f.live), c.etcd != nil)
+		f.doubts = c.servers.doubts(ctx, crd.From(f.live), c.etcd != nil && f.scan == nil)
 	}
 	f.objects = c.inspect(ctx, f, c.Webhooks)
 	report := judge(f)

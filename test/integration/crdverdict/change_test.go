@@ -14,6 +14,8 @@ import (
 	"testing"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/svm-controller/svm-controller/test/harness"
 )
@@ -21,10 +23,11 @@ import (
 // attempt is a subject, and what came of an upgrade or a repair of it.
 type attempt struct {
 	subject
-	dice    dice
-	repairs bool
-	args    []string
-	backup  string
+	dice      dice
+	repairs   bool
+	args      []string
+	backup    string
+	admission *mutators
 
 	before     abilities
 	uids       []string
@@ -34,18 +37,18 @@ type attempt struct {
 	err        error
 }
 
-// TestChanges runs CRD_CHANGE_SEEDS seeds from CRD_CHANGE_FIRST_SEED. Every third is a repair.
+// TestChanges runs CRD_CHANGE_SEEDS seeds from CRD_CHANGE_FIRST_SEED. Every third that is no set mistake is a repair.
 func TestChanges(t *testing.T) {
 	t.Parallel()
 	counts := map[string]int{}
-	for seeds := range slices.Chunk(harness.Seeds(t, "CRD_CHANGE", 12), seedsPerCluster) {
+	for seeds := range slices.Chunk(harness.Seeds(t, "CRD_CHANGE", defaultSeeds), seedsPerCluster) {
 		t.Run(fmt.Sprint("from-", seeds[0]), func(t *testing.T) {
 			h := harness.New(t, harness.Options{NoAudit: true})
-			hooks := startWebhooks(h)
+			hooks, admission := startWebhooks(h), startMutators(h)
 			var all []*attempt
 			for _, seed := range seeds {
 				a := &attempt{subject: subject{scenario: newScenario(seed), cluster: h.Cluster, webhooks: hooks}, dice: dice{rand.New(rand.NewPCG(seed, 1))}}
-				a.repairs, a.backup = seed%3 == 0, t.TempDir()
+				a.repairs, a.backup, a.admission = a.scenario.repairs(seed), t.TempDir(), admission
 				all = append(all, a)
 			}
 			each := func(step func(*attempt, context.Context) error) {
@@ -71,6 +74,9 @@ func TestChanges(t *testing.T) {
 }
 
 func (a *attempt) prepare(ctx context.Context) (err error) {
+	if a.ordinary { // Unlike check's advice to migrate, these commands move whatever names a version.
+		a.addHolders(a.dice, a.live().served())
+	}
 	if err := a.playHistory(ctx); err != nil {
 		return err
 	}
@@ -168,7 +174,12 @@ func (a *attempt) change(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if a.result, err = a.cluster.PluginKilledAt(ctx, pick[int64](a.dice, 1, 1, 2, 2, 3, 4, 5, 6, 99, 99, 99, 99), a.args...); err != nil {
+	a.admission.byGroup.Store(a.group, a.mutator)
+	defer a.admission.byGroup.Delete(a.group)
+	if err := a.tryMutator(ctx); err != nil {
+		return err
+	}
+	if a.result, err = a.cluster.PluginKilledVia(ctx, a.view, pick[int64](a.dice, 1, 1, 2, 2, 3, 4, 5, 6, 99, 99, 99, 99), a.args...); err != nil {
 		return err
 	}
 	if a.killed = a.result.ExitCode < 0; a.killed {
@@ -181,6 +192,22 @@ func (a *attempt) change(ctx context.Context) error {
 	after, err := a.inEtcd(ctx, anything)
 	if !a.killed && strings.Contains(a.result.Stdout, "Nothing was changed") && !slices.Equal(before, after) {
 		a.complain("it said that nothing was changed, and wrote objects")
+	}
+	return err
+}
+
+// tryMutator shows that a write would really lose the value, where that is the mistake.
+func (a *attempt) tryMutator(ctx context.Context) error {
+	if a.mistake == "" || a.mutator != replacesColor {
+		return nil
+	}
+	name := objectNames[0]
+	stored, written, err := a.storedAfter(ctx, name, func() error {
+		_, err := a.client("v1").Patch(ctx, name, types.MergePatchType, []byte("{}"), metav1.PatchOptions{})
+		return err
+	})
+	if !written || slices.Contains(stored, valueOf(name, "color")) {
+		a.complain("admission did no harm, so it tests nothing")
 	}
 	return err
 }
@@ -201,7 +228,7 @@ func (a *attempt) findHarm(ctx context.Context) error {
 		return err
 	}
 	for _, harm := range lost(a.before, after, a.live(), a.next) {
-		if !a.wasWarnedOf(harm) {
+		if !a.wasAllowed(harm) {
 			a.complaints = append(a.complaints, describe([]ability{harm})...)
 		}
 	}
@@ -221,33 +248,33 @@ func (a *attempt) findHarm(ctx context.Context) error {
 
 // findLostValues is for a run that failed: whatever could be read before must still be stored, or saved.
 func (a *attempt) findLostValues(ctx context.Context) error {
-	stored, err := a.inEtcd(ctx, anyValue)
+	objects, err := a.inEtcd(ctx, anything)
+	var stored []string
+	for _, text := range objects {
+		stored = append(stored, a.valuesIn([]byte(text))...)
+	}
 	for had := range a.before {
-		if had.does == shows && anyValue.MatchString(had.what) && !slices.Contains(stored, had.what) && !a.wasWarnedOf(had) {
+		if had.does == shows && strings.HasPrefix(had.what, "value-") && !slices.Contains(stored, had.what) && !a.wasAllowed(had) {
 			a.complain("%s is gone", had.what)
 		}
 	}
 	return err
 }
 
-// wasWarnedOf reports whether the user was told of the harm. For a lost value, they must also have accepted it and have the original.
-func (a *attempt) wasWarnedOf(harm ability) bool {
-	output := a.result.Stdout + a.result.Stderr
-	// Without the webhook, nothing shows where it moved a manager's fields.
-	if harm.does == releases && strings.Contains(a.group, renamingGroup) && strings.Contains(output, "has no owner until its manager applies") {
-		return true
-	}
-	if !slices.Contains(a.args, "--allow-field-loss") {
+// wasAllowed reports whether the user accepted a harm by its flag, was told of it, and has the original. A warning alone excuses nothing.
+func (a *attempt) wasAllowed(harm ability) bool {
+	if !slices.Contains(a.args, "--allow-field-loss") || harm.does == finds {
 		return false
 	}
-	var saved string
+	var saved []string
 	_ = filepath.WalkDir(a.backup, func(path string, _ fs.DirEntry, _ error) error {
 		text, _ := os.ReadFile(path) // A folder gives nothing.
-		saved += string(text)
+		saved = append(saved, a.valuesIn(text)...)
 		return nil
 	})
+	output := a.result.Stdout + a.result.Stderr
 	if strings.Contains(output, "would become invalid") && harm.does != shows {
-		return strings.Contains(saved, `"name":"`+harm.object+`"`)
+		return slices.ContainsFunc(saved, func(value string) bool { return strings.HasPrefix(value, valueOf(harm.object, "")) })
 	}
 	named := func(field string) bool {
 		return strings.Contains(output, "."+field) || strings.Contains(output, "."+fieldName(a.group, "v2", field))
@@ -255,7 +282,7 @@ func (a *attempt) wasWarnedOf(harm ability) bool {
 	if harm.does == accepts { // A manager that still sets a lost field is refused.
 		return slices.ContainsFunc(fieldsOf[harm.what], named)
 	}
-	return named(harm.what[strings.LastIndex(harm.what, "-")+1:]) && strings.Contains(saved, harm.what)
+	return named(harm.what[strings.LastIndex(harm.what, "-")+1:]) && slices.Contains(saved, harm.what)
 }
 
 func (a *attempt) judge(t *testing.T, counts map[string]int) {
@@ -269,6 +296,9 @@ func (a *attempt) judge(t *testing.T, counts map[string]int) {
 		t.Errorf("%s\n%v\n%s\n%s", strings.Join(slices.Compact(slices.Sorted(slices.Values(a.complaints))), "\n"), a.args, a.result, &a.scenario)
 	}
 	counts[fmt.Sprintf("%s: exit code %d", a.args[0], a.result.ExitCode)]++
+	if a.ordinary {
+		counts[fmt.Sprintf("%s: ordinary, exit code %d", a.args[0], a.result.ExitCode)]++
+	}
 	if a.killed {
 		counts[a.args[0]+": killed, and run again"]++
 	}

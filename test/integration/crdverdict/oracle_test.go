@@ -3,7 +3,6 @@ package crdverdict_test
 import (
 	"context"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -24,11 +23,10 @@ const (
 	restores = "can be created again"
 	accepts  = "accepts an apply by"
 	releases = "lets its manager remove"
+	finds    = "finds"
 )
 
 type abilities = sets.Set[ability]
-
-var anyValue = regexp.MustCompile(`value-\w+-\w+`)
 
 // observe tries everything on every object. It puts the bytes in etcd back after each write, so that no try affects another.
 func (s *subject) observe(ctx context.Context, r release) (abilities, error) {
@@ -50,7 +48,7 @@ func (s *subject) observe(ctx context.Context, r release) (abilities, error) {
 			}
 		}
 	}
-	return can, nil
+	return can, s.tryHolders(ctx, can)
 }
 
 func (s *subject) tryVersion(ctx context.Context, can abilities, name, version string) error {
@@ -59,7 +57,8 @@ func (s *subject) tryVersion(ctx context.Context, can abilities, name, version s
 	if err != nil {
 		return ctx.Err()
 	}
-	for _, value := range append(anyValue.FindAllString(fmt.Sprint(object.Object["spec"]), -1), "itself") {
+	text, _ := object.MarshalJSON() // It was decoded from JSON.
+	for _, value := range append(s.valuesIn(text), "itself") {
 		can.Insert(ability{name, shows, value, version}, ability{name, shows, value, ""})
 	}
 	// An update tolerates invalid fields that it leaves alone. A restore from a backup does not.
@@ -119,7 +118,7 @@ func (s *subject) storedAfter(ctx context.Context, name string, write func() err
 		return nil, false, err
 	}
 	_, err = s.cluster.Etcd.Put(ctx, key, string(before.Kvs[0].Value))
-	return anyValue.FindAllString(string(after.Kvs[0].Value), -1), written, err
+	return s.valuesIn(after.Kvs[0].Value), written, err
 }
 
 // lost returns what worked with one release, and does not with the next. A version that is no longer

@@ -68,6 +68,7 @@ func startWebhooks(h *harness.T) webhooks {
 			}
 			if drops(to) {
 				delete(spec, "note")
+				object.SetAnnotations(map[string]string{"converted-from": object.GroupVersionKind().Version})
 			}
 			return nil
 		}).Conversion

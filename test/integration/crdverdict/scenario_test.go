@@ -15,6 +15,13 @@ type scenario struct {
 	ordinary bool
 	// follows names the check whose printed command is run before asking again, if any.
 	follows string
+	// mistake, if set, is sure to do harm.
+	mistake string
+	// repeats gives every field the same short value, which fools whatever follows a field by its value.
+	repeats bool
+	mutator mutator
+	// childNames and recordNames are the versions in an ownerReference and in Helm's record, if there are any.
+	childNames, recordNames string
 }
 
 // era is the time of one release.
@@ -57,19 +64,42 @@ func pick[T any](d dice, items ...T) T { return items[d.IntN(len(items))] }
 
 func newScenario(seed uint64) scenario {
 	d := dice{rand.New(rand.NewPCG(seed, 0))}
-	renames := d.oneIn(3)
-	s := scenario{group: fmt.Sprintf("seed%d%sexample.com", seed, map[bool]string{true: renamingGroup, false: "."}[renames]), ordinary: seed%4 == 0}
+	renames, mistake := d.oneIn(3), mistakeOf(seed)
+	if mistake != nil {
+		renames = mistake.renames
+	}
+	s := scenario{group: fmt.Sprintf("seed%d%sexample.com", seed, map[bool]string{true: renamingGroup, false: "."}[renames]), ordinary: mistake == nil && seed%4 == 0}
 	first := release{versions: []version{{name: "v1", served: true, fields: slices.Clone(allFields)}}, storage: "v1"}
 	s.add(d, first)
-	if s.ordinary {
+	// These have dice of their own, so that adding to them changes no seed's history.
+	extras := dice{rand.New(rand.NewPCG(seed, 2))}
+	s.repeats, s.mutator = extras.oneIn(3), pick(extras, "", "", addsALabel)
+	switch {
+	case mistake != nil:
+		s.mistake = mistake.name
+		mistake.plan(&s, d)
+	case s.ordinary:
 		s.follows = pick(d, plain, informed)
 		s.planOrdinary(d, renames)
-	} else {
+		s.addHolders(extras, slices.DeleteFunc(s.live().served(), func(name string) bool { return !s.next.version(name).served }))
+	default:
 		s.follows = pick(d, plain, informed, "", "")
 		s.planAnything(d, renames)
+		s.addHolders(extras, s.live().served())
+		if extras.oneIn(6) {
+			s.mutator = replacesColor
+		}
 	}
 	return s
 }
+
+// addHolders may add a child and a Helm record, each of which names one of the versions.
+func (s *scenario) addHolders(d dice, versions []string) {
+	s.childNames, s.recordNames = pick(d, append(versions, "")...), pick(d, append(versions, "")...)
+}
+
+// repairs reports whether TestChanges breaks the CRD and repairs it, in place of an upgrade.
+func (s *scenario) repairs(seed uint64) bool { return s.mistake == "" && seed%3 == 0 }
 
 func (s *scenario) live() release { return s.history[len(s.history)-1].release }
 
@@ -209,5 +239,6 @@ func (s *scenario) String() (text string) {
 	for _, e := range s.history {
 		text += fmt.Sprintf("%s\n    writes %v %s\n", e.release, e.writes, e.ending)
 	}
-	return fmt.Sprintf("%s\n%snext: %s", s.group, text, s.next)
+	return fmt.Sprintf("%s %s\n%snext: %s\nrepeats: %t, admission: %q, child: %q, Helm: %q",
+		s.group, s.mistake, text, s.next, s.repeats, s.mutator, s.childNames, s.recordNames)
 }

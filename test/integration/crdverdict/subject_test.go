@@ -1,6 +1,7 @@
 package crdverdict_test
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/rest"
 
 	"github.com/svm-controller/svm-controller/test/harness"
 )
@@ -20,6 +22,8 @@ type subject struct {
 	scenario
 	cluster  *harness.Cluster
 	webhooks webhooks
+	// view hides the other seeds' CRDs from the plugin.
+	view *rest.Config
 	// applied has the version of the last apply, by object and manager.
 	applied map[string]map[string]string
 }
@@ -30,7 +34,10 @@ func (s *subject) client(version string) dynamic.ResourceInterface {
 	return s.cluster.Dynamic.Resource(s.widgets().GVR(version)).Namespace(metav1.NamespaceDefault)
 }
 
-func (s *subject) playHistory(ctx context.Context) error {
+func (s *subject) playHistory(ctx context.Context) (err error) {
+	if s.view, err = s.cluster.StartView(s.widgets()); err != nil {
+		return err
+	}
 	s.applied = map[string]map[string]string{}
 	for i, e := range s.history {
 		edition := fmt.Sprint("edition-", i)
@@ -49,6 +56,9 @@ func (s *subject) playHistory(ctx context.Context) error {
 		if err := s.playEnding(ctx, e); err != nil {
 			return fmt.Errorf("%s: %w", e.ending, err)
 		}
+	}
+	if err := s.createHolders(ctx); err != nil {
+		return err
 	}
 	// A version is not in use just because it once was.
 	return s.cluster.AgeManagers(ctx, s.widgets().Prefix())
@@ -95,8 +105,39 @@ func (s *subject) awaitEdition(ctx context.Context, r release, edition string) e
 	})
 }
 
-// valueOf is unique, so that it can be looked for wherever a conversion may have put it.
+// valueOf names the value of one field of one object.
 func valueOf(object, field string) string { return "value-" + object + "-" + field }
+
+// content is what is really in that field.
+func (s *subject) content(object, field string) string {
+	if s.repeats {
+		return "1"
+	}
+	return valueOf(object, field)
+}
+
+// valuesIn names the values that an object's JSON still has. It goes by their places, under any name that a version gives those.
+func (s *subject) valuesIn(text []byte) (values []string) {
+	var object struct {
+		Metadata struct{ Name string }
+		Spec     struct {
+			Size, Capacity, Color, Note string
+			Parts                       []struct{ Label string }
+		}
+	}
+	_ = json.Unmarshal(text, &object) // What is not an object has no value.
+	spec := object.Spec
+	found := map[string]string{"size": cmp.Or(spec.Size, spec.Capacity), "color": spec.Color, "note": spec.Note}
+	for _, part := range spec.Parts {
+		found["label"] = part.Label
+	}
+	for field, content := range found {
+		if content == s.content(object.Metadata.Name, field) {
+			values = append(values, valueOf(object.Metadata.Name, field))
+		}
+	}
+	return values
+}
 
 func (s *subject) object(v version, name string, fields []string) *unstructured.Unstructured {
 	object, spec := s.widgets().Object(v.name, metav1.NamespaceDefault, name), map[string]any{}
@@ -104,9 +145,9 @@ func (s *subject) object(v version, name string, fields []string) *unstructured.
 		switch {
 		case !slices.Contains(v.fields, field):
 		case field == "label":
-			spec["parts"] = []any{map[string]any{"name": "first", field: valueOf(name, field)}}
+			spec["parts"] = []any{map[string]any{"name": "first", field: s.content(name, field)}}
 		default:
-			spec[fieldName(s.group, v.name, field)] = valueOf(name, field)
+			spec[fieldName(s.group, v.name, field)] = s.content(name, field)
 		}
 	}
 	object.Object["spec"] = spec
@@ -186,7 +227,7 @@ func (s *subject) migrate(ctx context.Context, args ...string) (harness.Result, 
 }
 
 func (s *subject) plugin(ctx context.Context, args ...string) (harness.Result, error) {
-	process, err := s.cluster.StartPlugin(s.cluster.Config, args...)
+	process, err := s.cluster.StartPlugin(s.view, args...)
 	if err != nil {
 		return harness.Result{}, err
 	}

@@ -9,7 +9,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -21,6 +20,7 @@ import (
 )
 
 const (
+	defaultSeeds    = 24
 	seedsPerCluster = 25
 	// seedsAtOnce hides the seconds for which the server holds back a new CRD.
 	seedsAtOnce = 16
@@ -33,7 +33,7 @@ const (
 func TestVerdicts(t *testing.T) {
 	t.Parallel()
 	counts := map[string]int{}
-	for seeds := range slices.Chunk(harness.Seeds(t, "CRD_VERDICT", 16), seedsPerCluster) {
+	for seeds := range slices.Chunk(harness.Seeds(t, "CRD_VERDICT", defaultSeeds), seedsPerCluster) {
 		t.Run(fmt.Sprint("from-", seeds[0]), func(t *testing.T) {
 			for i, e := range runExperiments(t, seeds) {
 				t.Run(fmt.Sprint("seed-", seeds[i]), func(t *testing.T) { e.judge(t, counts) })
@@ -125,42 +125,34 @@ func (e *experiment) ask(ctx context.Context) error {
 		if a.Result, err = e.plugin(ctx, append([]string{"check", "-f", path, "-o", "json"}, flags...)...); err != nil {
 			return err
 		}
-		if os.Getenv("SVM_BINARIES") != "" && strings.Contains(a.Stderr, "unknown flag") { // The first release lacks them.
-			continue
-		}
 		_ = json.Unmarshal([]byte(a.Stdout), &a) // An answer without a CRD fails the seed.
 		e.answers[mode] = a
 	}
 	return nil
 }
 
-// follow runs the printed command, which must work, and cost nothing that check did not warn of.
+// follow runs the printed command, which must work, and lose nothing. Where only the webhook could tell, it may refuse.
 func (e *experiment) follow(ctx context.Context, advice answer) error {
 	report := advice.CRDs[0]
 	result, err := e.migrate(ctx, strings.Fields(report.Command)[3:]...)
 	if err != nil {
 		return err
 	}
-	if e.advised = true; result.ExitCode != 0 {
+	e.advised = true
+	foreseen := strings.Contains(advice.Stdout, "the migration may drop") && strings.Contains(result.Stdout, "WouldPrune") && !e.ordinary
+	if result.ExitCode != 0 && !foreseen {
 		e.badAdvice = append(e.badAdvice, result.String())
 	}
 	after, err := e.observe(ctx, e.live())
-	named := func(field string) bool {
-		return slices.ContainsFunc(report.Findings, func(f struct{ Reason, Message string }) bool {
-			return strings.HasPrefix(f.Message, "the migration") && (strings.Contains(f.Message, "."+field) || strings.Contains(f.Message, "."+fieldName(e.group, "v2", field)))
-		})
+	if harm := lost(e.before, after, e.live(), e.live()); len(harm) > 0 {
+		e.badAdvice = append(append(e.badAdvice, describe(harm)...), advice.String())
 	}
-	unforeseen := slices.DeleteFunc(lost(e.before, after, e.live(), e.live()), func(a ability) bool {
-		if a.does == accepts {
-			return slices.ContainsFunc(fieldsOf[a.what], named) && strings.Contains(advice.Stdout, "out of your manifests")
-		}
-		return (a.does == shows || a.does == keeps) && named(a.what[strings.LastIndex(a.what, "-")+1:])
-	})
-	if e.before = after; len(unforeseen) > 0 {
-		e.badAdvice = append(append(e.badAdvice, describe(unforeseen)...), advice.String())
-	}
+	e.before = after
 	return err
 }
+
+// hidesRename reports whether the API's views cannot tell a renamed field from one that is dropped, and another that is made up.
+func (e *experiment) hidesRename() bool { return e.repeats && strings.Contains(e.group, renamingGroup) }
 
 func (e *experiment) findHarm(ctx context.Context) error {
 	if e.refused {
@@ -188,9 +180,15 @@ func (e *experiment) judge(t *testing.T, counts map[string]int) {
 	}
 	if len(e.badAdvice) > 0 {
 		counts["printed commands that failed or did harm"]++
-		t.Errorf("the printed command failed, or did harm without a warning:\n%s", strings.Join(e.badAdvice, "\n"))
+		t.Errorf("the printed command failed, or did harm:\n%s", strings.Join(e.badAdvice, "\n"))
 	}
 	harmed := len(e.harm) > 0
+	if e.mistake != "" {
+		counts["mistakes"]++
+		if !harmed {
+			t.Error("the mistake did no harm, so it tests nothing")
+		}
+	}
 	for mode, a := range e.answers {
 		verdict := map[int]string{0: "Fine", 1: "refused", 3: "Unknown"}[a.ExitCode]
 		if verdict == "" || len(a.CRDs) != 1 {
@@ -199,7 +197,7 @@ func (e *experiment) judge(t *testing.T, counts map[string]int) {
 		}
 		counts[fmt.Sprintf("%s: %s, and %s followed", mode, verdict, cmp.Or(when(harmed, "harm"), "no harm"))]++
 		// Only a call can show what a webhook makes of a version that is new.
-		mustBeFine := e.ordinary && (mode == informed || e.next.webhook == "" || len(e.next.versions) == len(e.live().versions))
+		mustBeFine := e.ordinary && (mode == informed || e.next.webhook == "" || len(e.next.versions) == len(e.live().versions) && !e.hidesRename())
 		switch {
 		case verdict == "Fine" && harmed:
 			t.Errorf("%s said Fine, but:\n%s", mode, strings.Join(e.harm, "\n"))
