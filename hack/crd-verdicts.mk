@@ -3,3 +3,9 @@ CRD_VERDICT_SEEDS ?= 200
 .PHONY: crd-verdicts
 crd-verdicts: servers ## Test check's verdicts against reality, and print the counts (CRD_VERDICT_SEEDS)
 	CRD_VERDICT_SEEDS=$(CRD_VERDICT_SEEDS) CRD_CHANGE_SEEDS=$(CRD_VERDICT_SEEDS) $(GO_TEST) -v -timeout=6h ./test/integration/crdverdict $(ARGS)
+
+CRD_KILL_SEEDS ?= 168
+
+.PHONY: crd-kills
+crd-kills: servers ## Kill upgrade and repair at each write, with a client writing meanwhile (CRD_KILL_SEEDS)
+	CRD_KILL_SEEDS=$(CRD_KILL_SEEDS) $(GO_TEST) -v -timeout=6h -run TestKilledAtEveryWrite ./test/integration/upgrade $(ARGS)

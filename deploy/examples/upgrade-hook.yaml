@@ -18,15 +18,14 @@ spec:
       restartPolicy: Never
       securityContext:
         runAsNonRoot: true
-        fsGroup: 65532
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: migrate
           image: svm-controller:dev
           command: [/kubectl-svm]
-          args: [migrate, --group=example.com, --backup-dir=/originals]
-          volumeMounts:
-            - {name: originals, mountPath: /originals}
+          # An object that would lose a value fails. With --pruning=Allow or --mutation=Allow it is first
+          # saved in a Secret, which belongs neither to the Job nor to the release, and so outlives both.
+          args: [migrate, --group=example.com, --backup-namespace=example-system]
           resources:
             requests: {cpu: 100m, memory: 64Mi}
           terminationMessagePolicy: FallbackToLogsOnError
@@ -35,23 +34,6 @@ spec:
             allowPrivilegeEscalation: false
             capabilities:
               drop: [ALL]
-      volumes:
-        - name: originals
-          persistentVolumeClaim: {claimName: example-migrate-originals}
----
-# The Job fails an object that would lose a value. With --pruning=Allow or --mutation=Allow it saves
-# the object here first, and that may be the only copy: the claim outlives the Job and the release.
-apiVersion: v1
-kind: PersistentVolumeClaim
-metadata:
-  name: example-migrate-originals
-  namespace: example-system
-  annotations:
-    helm.sh/resource-policy: keep
-spec:
-  accessModes: [ReadWriteOnce]
-  resources:
-    requests: {storage: 1Gi}
 ---
 apiVersion: v1
 kind: ServiceAccount
@@ -135,6 +117,31 @@ kind: RoleBinding
 metadata:
   name: example-migrate
   namespace: default
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: example-migrate}
+subjects:
+  - {kind: ServiceAccount, name: example-migrate, namespace: example-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: example-migrate
+  namespace: example-system
+rules:
+  # The originals of objects that lose a value.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create]
+  # An empty Secret, which shows whether those copies would be encrypted.
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [svm-backup-probe]
+    verbs: [get, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: example-migrate
+  namespace: example-system
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: example-migrate}
 subjects:
   - {kind: ServiceAccount, name: example-migrate, namespace: example-system}

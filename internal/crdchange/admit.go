@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/svm-controller/svm-controller/internal/crd"
 	"github.com/svm-controller/svm-controller/internal/migrate"
 	"github.com/svm-controller/svm-controller/internal/preflight"
 	"github.com/svm-controller/svm-controller/internal/references"
@@ -43,7 +44,7 @@ func (c *Changer) Admit(ctx context.Context, plans []preflight.Plan) (proceed bo
 			return false, err
 		}
 	}
-	if err := c.passPlans(plans); err != nil {
+	if err := c.passPlans(ctx, plans); err != nil {
 		return false, err
 	}
 	if !slices.ContainsFunc(plans, func(p preflight.Plan) bool { return len(p.Steps) > 0 }) {
@@ -73,10 +74,13 @@ func (c *Changer) Admit(ctx context.Context, plans []preflight.Plan) (proceed bo
 }
 
 // passPlans returns the refusal of each plan that has one.
-func (c *Changer) passPlans(plans []preflight.Plan) error {
+func (c *Changer) passPlans(ctx context.Context, plans []preflight.Plan) error {
 	var refusals []error
 	for _, p := range plans {
 		err := c.Gate().Pass("change "+p.Name, p.Findings()...)
+		if err == nil && len(p.Losses()) > 0 {
+			err = c.Gate().Pass("save what "+p.Name+" loses", c.folder.judge(ctx, crd.From(p.Live).Resource("").GroupResource(), p.Unreadable))
+		}
 		if len(p.Obstacles) > 0 { // No flag helps, so the run has failed even where the cause is a doubt.
 			err = migrate.RefusedError{Err: err}
 		}
@@ -149,5 +153,9 @@ func (c *Changer) admitMove(ctx context.Context, holders *preflight.Holders, hol
 	if err != nil {
 		return trial, err
 	}
-	return trial, c.Gate().Pass("move its references", trial.Findings...)
+	findings := slices.Clone(trial.Findings)
+	if len(trial.Originals) > 0 {
+		findings = append(findings, c.folder.judge(ctx, holder.Resource.GroupResource(), false))
+	}
+	return trial, c.Gate().Pass("move its references", findings...)
 }

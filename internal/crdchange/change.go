@@ -67,9 +67,9 @@ type Changer struct {
 	references *references.Client
 	originals  migrator.Backup
 	saved      atomic.Bool
-	// askedForCopies means that the user named the folder, and mayLose that the originals may have what the cluster no longer does.
-	askedForCopies bool
-	mayLose        atomic.Bool
+	folder     *folder
+	// mayLose means that the originals may have what the cluster no longer does.
+	mayLose atomic.Bool
 	// objectsSaved names the CRDs whose objects have been.
 	objectsSaved []string
 }
@@ -77,9 +77,12 @@ type Changer struct {
 // New returns a Changer, which must be closed.
 func New(config *rest.Config, o Options) (*Changer, error) {
 	c := &Changer{Options: o, config: config, originals: migrate.NewBackup(o.Migrate.BackupDir, o.Migrate.Engine.Clock.Now())}
-	c.askedForCopies = o.Migrate.BackupDir != ""
-	c.Migrate.BackupDir, c.Migrate.Engine.SettlePeriod = c.originals.Location(), max(o.Migrate.Engine.SettlePeriod, minSettlePeriod)
-	var errs [5]error
+	c.Migrate.Engine.SettlePeriod = max(o.Migrate.Engine.SettlePeriod, minSettlePeriod)
+	if !migrate.RunsInPod(config) { // There the engine must see that no folder was given.
+		c.Migrate.BackupDir = c.originals.Location()
+	}
+	var errs [6]error
+	c.folder, errs[5] = newFolder(config, o)
 	c.Cluster, errs[0] = preflight.New(config)
 	c.references, errs[1] = references.New(config)
 	c.crds, errs[2] = newDefinitions(config, o.Migrate.Engine.Clock, o.Gate())
@@ -90,13 +93,15 @@ func New(config *rest.Config, o Options) (*Changer, error) {
 
 // Close returns the result. finished means that every step was taken.
 func (c *Changer) Close(finished bool) Result {
+	_ = c.folder.gatherer.Close()
 	if c.Stored != nil {
 		_ = c.Stored.Close()
 	}
-	if c.saved.Load() {
+	engineSaved := slices.ContainsFunc(c.Migrations, func(m migrate.Migration) bool { return m.Backup != "" })
+	if c.saved.Load() || engineSaved {
 		c.Backup = c.originals.Location()
 	}
-	if finished {
+	if finished && !engineSaved {
 		c.discardNeedlessOriginals()
 	}
 	return c.Result

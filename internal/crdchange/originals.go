@@ -10,11 +10,15 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/svm-controller/svm-controller/internal/backup"
-	"github.com/svm-controller/svm-controller/internal/migrate"
 	"github.com/svm-controller/svm-controller/internal/preflight"
+	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
+// save passes over an object that the folder must not take. Where a copy is needed, the gate has seen to it that it does.
 func (c *Changer) save(ctx context.Context, original backup.Original) error {
+	if c.folder.judge(ctx, original.Resource.GroupResource(), false).Verdict != verdict.Fine {
+		return nil
+	}
 	err := c.originals.Save(ctx, original)
 	if err == nil {
 		c.saved.Store(true)
@@ -69,8 +73,7 @@ func (c *Changer) saveDefinition(ctx context.Context, whole preflight.CRD) error
 // discardNeedlessOriginals removes the run's own folder after a success that lost nothing. It has
 // every object, and with Helm's records the Secrets of whole releases, in plain files.
 func (c *Changer) discardNeedlessOriginals() {
-	engineSaved := slices.ContainsFunc(c.Migrations, func(m migrate.Migration) bool { return m.Backup != "" })
-	if c.Backup == "" || c.askedForCopies || c.mayLose.Load() || engineSaved {
+	if c.Backup == "" || c.folder.chosen || c.mayLose.Load() {
 		return
 	}
 	if err := os.RemoveAll(c.Backup); err != nil {

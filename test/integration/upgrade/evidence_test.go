@@ -87,7 +87,7 @@ func TestNoFineRestsOnAWatchCacheThatHidesAnObject(t *testing.T) {
 	object.install(serverSide, object.crd("v1*"))
 	object.apply("v1", "one", "{size: 1}")
 	record.install(serverSide, record.crd("v1 v2*"))
-	releases := map[app]*definition{object: object.crd("v1*=size"), record: record.crd("v2*")}
+	releases := map[*app]*definition{&object: object.crd("v1*=size"), &record: record.crd("v2*")}
 	h.RestartEtcd()
 	for a, release := range releases {
 		expect(t, a.Plugin("check", "-f", a.file(release)), done)

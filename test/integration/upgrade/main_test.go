@@ -226,13 +226,8 @@ func (a app) unchanged(run func() harness.Result) harness.Result {
 // expectSaved looks for a text in the originals of a run with -o json.
 func (a app) expectSaved(result harness.Result, texts ...string) {
 	a.t.Helper()
-	a.expectFolderHas(harness.Decode[change](a.t, result).Backup, texts...)
-}
-
-func (a app) expectFolderHas(folder string, texts ...string) {
-	a.t.Helper()
 	var all string
-	a.Must(filepath.WalkDir(folder, func(path string, entry fs.DirEntry, err error) error {
+	a.Must(filepath.WalkDir(harness.Decode[change](a.t, result).Backup, func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() {
 			return err
 		}

@@ -5,11 +5,11 @@ import (
 	"errors"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
 	batchv1 "k8s.io/api/batch/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
 	"github.com/svm-controller/svm-controller/test/harness"
@@ -37,6 +37,26 @@ func TestASuccessThatLostNothingLeavesNoCopies(t *testing.T) {
 	a.expectNoCopiesLeft(expect(t, a.repair(), done))
 }
 
+func TestTheDefaultFolderTakesNothingThatEtcdEncrypts(t *testing.T) {
+	t.Parallel()
+	a := appIn(t, harness.New(t, harness.Options{NoAudit: true, Encryption: harness.Encrypt([]string{"*.*"}, harness.AESCBC("k1"))}))
+	a.begin(serverSide, a.crd("v1*"))
+	a.record("v1")
+	held := a.holdAt(writeOf("/"+harness.HelmRecordName("shop")), "upgrade", "-f", a.file(a.crd("v2*")), settle)
+	saved, err := os.ReadDir(savingIn.FindStringSubmatch(held.process.Logs())[1])
+	if a.Must(err); len(saved) != 1 || !strings.HasPrefix(saved[0].Name(), "customresourcedefinitions") {
+		t.Errorf("the folder has %v", saved)
+	}
+	expect(t, held.finish(), done)
+
+	lossy := a.crd("v3*=size")
+	expect(t, a.unchanged(func() harness.Result { return a.upgrade(lossy, allowLoss) }), failed, "encrypted", "--backup-dir")
+	a.strand(a.crd("v2 v3*=size"), lossy)
+	expect(t, a.repair(allowLoss), failed, "encrypted", "--backup-dir")
+	a.awaitError("invalid group/version", a.list("v3"))
+	a.expectSaved(expect(t, a.repair(allowLoss, a.keep(), "-o=json"), done), `"color":"blue"`)
+}
+
 func TestTheHookExampleCanMigrateSaveAndCheck(t *testing.T) {
 	a := newApp(t)
 	example, err := os.ReadFile(inRepo(t, "deploy/examples/upgrade-hook.yaml"))
@@ -46,17 +66,9 @@ func TestTheHookExampleCanMigrateSaveAndCheck(t *testing.T) {
 	var job batchv1.Job
 	a.Must(yaml.Unmarshal([]byte(text), &job))
 	pod := job.Spec.Template.Spec
-	container, volume := pod.Containers[0], t.TempDir()
-
-	claim, err := a.Kube.CoreV1().PersistentVolumeClaims(a.namespace).Get(t.Context(), pod.Volumes[0].PersistentVolumeClaim.ClaimName, metav1.GetOptions{})
-	a.Must(err)
-	if claim.Annotations["helm.sh/resource-policy"] != "keep" || claim.Annotations["helm.sh/hook"] != "" || pod.SecurityContext.FSGroup == nil {
-		t.Fatalf("the copies would not outlive the release, or the volume is not writable: %v", claim.Annotations)
-	}
 	account := harness.Via(a.view.Host, a.ServiceAccountConfig(a.namespace, pod.ServiceAccountName))
 	run := func(flags ...string) harness.Result {
-		args := strings.ReplaceAll(strings.Join(container.Args, " "), "="+container.VolumeMounts[0].MountPath, "="+volume)
-		cmd, err := a.PluginCommand(account, append(strings.Fields(args), append(flags, "--settle-period=2s")...)...)
+		cmd, err := a.PluginCommand(account, slices.Concat(pod.Containers[0].Args, flags, []string{"--settle-period=2s"})...)
 		a.Must(err)
 		cmd.Env = append(cmd.Env, "HOME=/proc", "XDG_STATE_HOME=") // As read-only as the container's root.
 		return a.Wait(a.Adopt(a.StartProcess("hook", cmd)))
@@ -66,7 +78,11 @@ func TestTheHookExampleCanMigrateSaveAndCheck(t *testing.T) {
 	a.install(serverSide, a.crd("v1 v2*=size"))
 	expect(t, run(), failed, "spec.color")
 	expect(t, run("--pruning=Allow"), done, "Agreed")
-	a.expectFolderHas(volume, `"color":"blue"`)
+	copies := a.Kubectl("get", "secrets", "-n", a.namespace, "-l", "svm.dev/backup",
+		"-o=go-template={{range .items}}{{if not .metadata.ownerReferences}}{{base64decode .data.objects}}{{end}}{{end}}")
+	if strings.Count(copies, `"color":"blue"`) < 2 {
+		t.Errorf("the Secrets that nothing owns have %s", copies)
+	}
 	a.ExpectStored(a.widgets.Prefix(), map[string]int{a.widgets.APIVersion("v2"): 2})
 
 	a.Kubectl("create", "clusterrolebinding", a.namespace, "--clusterrole=example-check", "--serviceaccount="+a.namespace+":"+pod.ServiceAccountName)
