@@ -80,7 +80,8 @@ func Classify(err error) Class {
 		return Refused
 	case says("database space exceeded"):
 		return EtcdFull
-	case says("request is too large", "larger than max", "failed to create typed", "to an invalid group/version", "failed to decode managed fields"):
+	case says("request is too large", "larger than max", "failed to create typed", "to an invalid group/version", "failed to decode managed fields",
+		"field not declared in schema"):
 		return Refused
 	case says("etcdserver: "), status.Reason == metav1.StatusReasonServerTimeout:
 		return Unreachable
@@ -123,6 +124,12 @@ func IsLostVersion(err error) bool {
 	words := names.ReplaceAllString(status.Message, `""`)
 	return status.Code >= http.StatusInternalServerError &&
 		(strings.Contains(words, "from an invalid group/version") || strings.Contains(words, `no kind "" is registered for version`))
+}
+
+// IsEncryptedWithoutRule reports whether a server met an encrypted value of a resource that it does not encrypt.
+func IsEncryptedWithoutRule(err error) bool {
+	status, _ := statusOf(err)
+	return Classify(err) == Unreadable && strings.Contains(names.ReplaceAllString(status.Message, `""`), "tried to read encrypted data")
 }
 
 // IsGone reports whether a read was answered with "this object does not

@@ -61,7 +61,11 @@ func MessageAbout(err error, object json.RawMessage) string {
 			values = append(values, value, omitted)
 		}
 	}
-	return safetext.Clip(strings.NewReplacer(values...).Replace(text), maxMessage)
+	hint := ""
+	if IsEncryptedWithoutRule(err) {
+		hint = " (the API server runs without --encryption-provider-config, or that file has no key for this resource)"
+	}
+	return safetext.Clip(strings.NewReplacer(values...).Replace(text), maxMessage-len(hint)) + hint
 }
 
 // valuesOf returns an object's annotations and all its values outside metadata, longest first, in the forms that a message may have them in.

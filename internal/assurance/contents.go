@@ -99,6 +99,12 @@ func neededKeys(summary storage.Summary) (keys []NeededKey) {
 	return keys
 }
 
+// Intact reports whether the values can be read as they are, or with a key that the file has. Nobody should delete those.
+func (p Problem) Intact() bool {
+	byKey := p.State == storage.MissingKey || p.State == storage.WrongKey
+	return !p.Fatal || byKey && !p.Undecryptable
+}
+
 func problemOf(t storage.ValueSet, file *encryption.Config) Problem {
 	p := Problem{ValueSet: t, Fatal: true}
 	what := fmt.Sprintf("%s: %s", t.Name(), counted(t.Objects, "value"))
@@ -132,6 +138,9 @@ func problemOf(t storage.ValueSet, file *encryption.Config) Problem {
 		}
 	default:
 		p.Message = fmt.Sprintf("%s in the state %q", what, t.State)
+	}
+	if p.Fatal && p.Intact() && t.Key != encryption.Plaintext() {
+		p.Message += ". They are not lost: the file may have their secret in another rule, at a later place or under another name"
 	}
 	return p
 }

@@ -21,10 +21,27 @@ type FileChange struct {
 	Stored      *storage.Summary
 	Counts      []KeyCount
 	Unreachable []string
+	// StoredByCurrent is the same as Current reads it. It is needed only if MustTryCurrent.
+	StoredByCurrent *storage.Summary
+	// CurrentTrusted means that the caller has deployed Current.
+	CurrentTrusted bool
+	// Located means that the API's objects were looked for in the etcd of Stored. Unlocated has the resources that were not found.
+	Located   bool
+	Unlocated []Unlocated
+	// Undiscovered has the errors of discovery that may have hidden a resource.
+	Undiscovered []string
 	// Unserved has the entries of both files that match no resource.
 	Unserved []UnservedEntry
 	// Plugins has the KMS plugins of Next that were called.
 	Plugins encryption.Plugins
+}
+
+// Unlocated is a resource that is not shown to be in the etcd that was read.
+type Unlocated struct {
+	Resource schema.GroupResource
+	Cause    string
+	// Unreadable means that the API server cannot read the objects, and so could name none to look for.
+	Unreadable bool
 }
 
 // KeyCount counts as stale the objects of a resource that are under a key which Next does not read them with.
@@ -121,9 +138,6 @@ func (c FileChange) serversWithOtherFile() int {
 	return countFunc(c.State.Servers, func(s apiservers.Server) bool { return s.ConfigHash != "" }) - c.serversWith(c.Next, c.Current)
 }
 
-// secretsKnown reports whether there is a running file, and nothing speaks against it.
-func (c FileChange) secretsKnown() bool { return c.Running() != nil && c.serversWithOtherFile() == 0 }
-
 // apiServers is 0 if unknown. One server that was reached may have peers, unless the Leases were seen.
 func (c FileChange) apiServers() int {
 	switch reached := len(c.State.Servers); {
@@ -147,6 +161,10 @@ func (c FileChange) sets() []storage.ValueSet {
 		return nil
 	}
 	return c.Stored.Sets
+}
+
+func (c FileChange) holds(resource schema.GroupResource) bool {
+	return slices.ContainsFunc(c.sets(), func(set storage.ValueSet) bool { return set.Resource == resource })
 }
 
 func (c FileChange) writeChanges() (changes []WriteChange) {

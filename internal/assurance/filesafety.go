@@ -11,24 +11,31 @@ import (
 	"github.com/svm-controller/svm-controller/internal/apiservers"
 	"github.com/svm-controller/svm-controller/internal/encryption"
 	"github.com/svm-controller/svm-controller/internal/storage"
+	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
 const (
-	giveCiphertext   = "Give --etcd-servers or --snapshot, to try the file on what is stored"
-	giveCurrent      = "Give the very file that the API servers have loaded as --current"
-	reachEveryServer = "Connect through an address that reaches every API server, with permission to read /metrics and the Leases in kube-system"
-	giveKMS          = "Give --use-kms, on a machine where the plugins run"
+	giveCiphertext = "Give --etcd-servers or --snapshot, to try the file on what is stored"
+	giveCurrent    = "Give the very file that the API servers have loaded as --current"
+	reachAServer   = "Give a kubeconfig that reaches the API servers, or check a --snapshot"
+	giveOverrides  = "Give --etcd-servers with kube-apiserver's --etcd-servers-overrides, and a kubeconfig"
+	giveKMS        = "Give --use-kms, on a machine where the plugins run"
 )
 
 // fileJudge collects objections, and their remedies.
 type fileJudge struct {
 	FileChange
 	report     FileReport
-	objections []objection
+	objections []verdict.Finding
 }
 
-func (j *fileJudge) object(found []objection, advice ...string) {
-	j.objections = append(j.objections, found...)
+func (j *fileJudge) object(found []verdict.Finding, advice ...string) {
+	for _, finding := range found {
+		if len(advice) > 0 {
+			finding.Remedy.Action = advice[0]
+		}
+		j.objections = append(j.objections, finding)
+	}
 	for _, text := range advice {
 		if text != "" && !slices.Contains(j.report.Advice, text) {
 			j.report.Advice = append(j.report.Advice, text)
@@ -44,9 +51,12 @@ func (j *fileJudge) warnf(format string, args ...any) {
 func (c FileChange) Report() FileReport {
 	j := &fileJudge{FileChange: c, report: FileReport{
 		Ciphertext: c.Stored != nil, Secrets: c.secretsKnown() && c.Running().Hash != "", Counters: len(c.Counts) > 0, Changes: c.writeChanges(),
-		CurrentShown: len(c.State.Servers) > 0 && c.serversWith(c.Next, c.Current) == len(c.State.Servers),
+		CurrentShown: c.shownByHash(),
 		APIServers:   c.apiServers(), OtherFile: c.serversWithOtherFile(), Coverage: c.coverage(),
 	}}
+	j.serversLoadAFile()
+	j.object(everyGroupWasDiscovered(c.Undiscovered))
+	j.everyResourceIsInThisEtcd()
 	j.everyEntryMeansSomething()
 	j.readsWhatIsStored()
 	j.readsWhatWasCounted()
@@ -59,6 +69,41 @@ func (c FileChange) Report() FileReport {
 	j.secretsWereTriedOrCompared()
 	j.report.Judgement = judge(len(c.sets()) > 0 || c.secretsKnown(), j.objections)
 	return j.report
+}
+
+// serversLoadAFile objects where the servers are taken to have a file. Where none has, a first file is judged as such.
+func (j *fileJudge) serversLoadAFile() {
+	missing := MissingEncryptionFlag(j.State)
+	if len(missing) == 0 {
+		return
+	}
+	if j.Current == nil && len(missing) == len(j.State.Servers) {
+		j.warnf("No API server shows an EncryptionConfiguration. This one takes effect only with %s.", encryption.ServerFlag)
+		return
+	}
+	j.object(missing, addEncryptionFlag)
+}
+
+// alwaysStored has the resources that no cluster in use is without.
+var alwaysStored = []schema.GroupResource{{Resource: "secrets"}, {Resource: "configmaps"}}
+
+// everyResourceIsInThisEtcd keeps a resource that is stored in a second etcd from passing for an empty one.
+func (j *fileJudge) everyResourceIsInThisEtcd() {
+	for _, unlocated := range j.Unlocated {
+		if !unlocated.Unreadable || !j.holds(unlocated.Resource) {
+			j.object(unknownf("%s: %s", unlocated.Resource, unlocated.Cause))
+		}
+	}
+	if j.Stored == nil || j.Located {
+		return
+	}
+	for _, resource := range alwaysStored {
+		covered := j.Next.Covers(resource) || j.Running() != nil && j.Running().Covers(resource)
+		keepsEveryKey := j.secretsKnown() && len(j.Lost(resource)) == 0
+		if covered && !keepsEveryKey && !j.holds(resource) {
+			j.object(unknownf("no %s were found, so the file was not tried on them: they may be in another etcd", resource), giveOverrides)
+		}
+	}
 }
 
 func (j *fileJudge) everyEntryMeansSomething() {
@@ -116,16 +161,18 @@ func (j *fileJudge) nothingIsOutOfSight() {
 	if len(j.Unreachable) > 0 {
 		j.object(unknownf("the file drops a key, and the API does not reach %s", list(j.Unreachable)), giveCiphertext)
 	}
-	if why := whyListsMayLackObjects(j.State); why != "" {
-		j.object(unknownf("%s", why))
-	}
 }
 
 // everyServerWasSeen holds even with a current file: a server that was not reached may have another.
 func (j *fileJudge) everyServerWasSeen() {
-	if j.State.Gap != "" {
-		j.object(unknownf("the API servers could not be checked: %s", j.State.Gap), reachEveryServer)
+	if j.State.Gap == "" {
+		return
 	}
+	advice := reachAServer
+	if len(j.State.Servers) > 0 {
+		advice = j.State.GapRemedy()
+	}
+	j.object(unknownf("the API servers could not be checked: %s", j.State.Gap), advice)
 }
 
 func (j *fileJudge) objectToStale(count KeyCount, lost []encryption.LostKey) {
@@ -275,15 +322,24 @@ func (j *fileJudge) newPluginsAnswer() {
 }
 
 func (j *fileJudge) secretsWereTriedOrCompared() {
-	why := "there is no current file"
-	if j.Current != nil {
-		why = fmt.Sprintf("%d of %d API servers have loaded another file than the current one (%s)", j.serversWithOtherFile(), len(j.State.Servers), encryption.ShortHash(j.Current.Hash))
-	}
+	why := j.whySecretsUnknown()
 	switch {
-	case j.secretsKnown():
+	case why == "":
+	case j.Stored == nil && j.MustTryCurrent():
+		j.object(unknownf("%s", why), giveCiphertext)
 	case j.Stored == nil:
 		j.object(unknownf("only the names of keys could be compared: %s", why), giveCurrent, giveCiphertext)
+	case j.MustTryCurrent():
+		// Next may well read all that is stored. But whoever deploys it takes Current for a copy of what it replaces.
+		j.object(unknownf("the current file is not shown to be the API servers': %s", why), giveCurrent+", or leave that flag out", giveKMSIfNotTried(j.StoredByCurrent))
 	default:
 		j.warnf("The keys that the API servers write are known only from what is stored: %s.", why)
 	}
+}
+
+func giveKMSIfNotTried(summary *storage.Summary) string {
+	if summary != nil && slices.ContainsFunc(summary.Sets, func(set storage.ValueSet) bool { return set.State == storage.NotTried }) {
+		return giveKMS
+	}
+	return ""
 }

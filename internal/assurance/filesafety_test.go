@@ -11,6 +11,7 @@ import (
 	"github.com/svm-controller/svm-controller/internal/apiservers"
 	"github.com/svm-controller/svm-controller/internal/encryption"
 	"github.com/svm-controller/svm-controller/internal/storage"
+	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
 type changeEdit func(*FileChange)
@@ -47,11 +48,29 @@ func TestAFileIsSafeOnlyOnEvidence(t *testing.T) {
 	reloaded := func(c *FileChange) { c.State.Servers[0].Reloads = 1 }
 	noServer := func(c *FileChange) { c.State = apiservers.State{} }
 	outOfReach := func(c *FileChange) { c.Unreachable = []string{"ranges"} }
-	unreached := func(c *FileChange) { c.State.Servers, c.State.Gap = c.State.Servers[:1], "1 of 2" }
-	lostEtcd := func(c *FileChange) { c.State.Servers[1].LostEtcd = true }
+	unreached := func(c *FileChange) {
+		c.State.Servers, c.State.Gap, c.State.Unreached = c.State.Servers[:1], "1 of 2", 1
+	}
 	plugin := func(err error) changeEdit {
 		return func(c *FileChange) { c.Plugins = encryption.Plugins{"vault": err} }
 	}
+	trusted := func(c *FileChange) { c.CurrentTrusted = true }
+	plain := holding(setOf("secrets", "identity", storage.Readable))
+	currentFinds := func(key string, state storage.State) changeEdit {
+		return func(c *FileChange) {
+			c.StoredByCurrent = &storage.Summary{Sets: []storage.ValueSet{setOf("secrets", key, state)}}
+		}
+	}
+	withoutFlag := func(c *FileChange) {
+		c.State.Servers[1] = apiservers.Server{Settings: apiservers.Settings{Flagz: true}}
+	}
+	unlocated := func(unreadable bool) changeEdit {
+		return func(c *FileChange) {
+			c.Located = true
+			c.Unlocated = []Unlocated{{Resource: schema.GroupResource{Resource: "secrets"}, Cause: "another place", Unreadable: unreadable}}
+		}
+	}
+	undiscovered := func(c *FileChange) { c.Undiscovered = []string{"discovery of /api/v1 failed"} }
 	misspelt := func(c *FileChange) {
 		c.Unserved = []UnservedEntry{{Entry: schema.GroupResource{Resource: "pod"}, Nearest: "pods"}}
 	}
@@ -62,7 +81,22 @@ func TestAFileIsSafeOnlyOnEvidence(t *testing.T) {
 		mention       string
 	}{
 		{"secrets=k1", "secrets=k1,k2", nil, Safe, safe},
-		{"secrets=k1", "secrets=k1,k2", []changeEdit{noHash, inDoubt, outOfReach}, Safe, safe},
+		{"secrets=k1", "secrets=k1,k2", []changeEdit{inDoubt, outOfReach}, Safe, safe},
+		{"secrets=k1", "secrets=k1,k2", []changeEdit{noHash}, Unknown, "no hash shows"},
+		{"secrets=k1", "secrets=k1,k2", []changeEdit{noHash, trusted}, Safe, safe},
+		{"secrets=k1", "secrets=k1,k2", []changeEdit{otherFile, trusted}, Unknown, "another file"},
+		{"secrets=k1", "secrets=k1,k2", []changeEdit{noHash, readable, currentFinds("k1", storage.Readable)}, Safe, safe},
+		{"secrets=k1*", "secrets=k1,k1*", []changeEdit{noHash, readable, currentFinds("k1", storage.WrongKey)}, Unsafe, "not shown to be the API servers'"},
+		{"secrets=k1", "secrets=k1,k2", []changeEdit{noHash, readable, currentFinds("vault@", storage.NotTried)}, Unknown, "--use-kms"},
+		{"secrets=k1,identity", "secrets=k1,k2,identity", []changeEdit{noHash, plain, currentFinds("identity", storage.Readable)}, Unknown, "nothing is stored under"},
+		{"secrets=identity", "secrets=identity,k1", []changeEdit{noServer, plain, currentFinds("identity", storage.Readable)}, Safe, safe},
+		{"secrets=k2,k1", "secrets=k2,k1,k3", []changeEdit{noHash, readable, currentFinds("k1", storage.Readable)}, Unknown, "which the current file does not"},
+		{"secrets=identity,k1", "secrets=k1,identity", []changeEdit{withoutFlag}, Unsafe, "--encryption-provider-config"},
+		{"secrets=k1", "secrets=k1,k2", []changeEdit{readable, unlocated(false)}, Unknown, "another place"},
+		{"secrets=k1", "secrets=k1,k2", []changeEdit{readable, unlocated(true)}, Safe, safe},
+		{"secrets=k1", "secrets=k1,k2", []changeEdit{holding(), unlocated(true)}, Unknown, "another place"},
+		{"", "secrets=k2", []changeEdit{noServer, holding(setOf("pods", "identity", storage.Readable))}, Unknown, "another etcd"},
+		{"secrets=k1", "secrets=k1,k2", []changeEdit{undiscovered}, Unknown, "/api/v1"},
 		{"secrets=k1", "secrets=k1,k2", []changeEdit{otherFile}, Unknown, "another file"},
 		{"secrets=k1", "secrets=k1,k2", []changeEdit{otherFile, readable}, Safe, safe},
 		{"secrets=k1", "secrets=k1,k2", []changeEdit{counting(KeyCount{Unreadable: "a/b cannot be read"})}, Unknown, "a/b"},
@@ -83,12 +117,9 @@ func TestAFileIsSafeOnlyOnEvidence(t *testing.T) {
 		{"secrets=k2,k1", "secrets=k2", []changeEdit{underK1}, Unsafe, "3 of 3 objects stored under aescbc:k1"},
 		{"secrets=k2,k1", "secrets=k2", []changeEdit{inDoubt}, Unknown, "traffic"},
 		{"secrets=k2,k1", "secrets=k2", []changeEdit{outOfReach}, Unknown, "ranges"},
-		{"secrets=k2,k1", "secrets=k2", []changeEdit{lostEtcd}, Unknown, "lists may lack objects"},
-		{"secrets=k2,k1", "secrets=k2", []changeEdit{lostEtcd, holding(setOf("secrets", "k2", storage.Readable))}, Safe, safe},
 		{"secrets=k2,k1", "secrets=k2", []changeEdit{unreached}, Unknown, "reaches every API server"},
 		{"secrets=k2,k1", "secrets=k2", []changeEdit{unreached, holding(setOf("secrets", "k2", storage.Readable))}, Unknown, "1 of 2"},
 		{"secrets=k1", "secrets=k1,k2", []changeEdit{unreached}, Unknown, "1 of 2"},
-		{"secrets=k1", "secrets=k1,k2", []changeEdit{lostEtcd}, Safe, safe},
 		{"secrets=k2,k1", "secrets=k2", []changeEdit{noHash}, Unsafe, "writes under aescbc:k1"},
 		{"secrets=k1,k1*", "secrets=k1", []changeEdit{underK1}, Unknown, "another secret"},
 		{"secrets=k2", "secrets=k2", []changeEdit{noHash, underK1}, Unsafe, "lacks that key"},
@@ -101,7 +132,7 @@ func TestAFileIsSafeOnlyOnEvidence(t *testing.T) {
 		{"", "secrets=k1,k2", []changeEdit{readable}, Safe, safe},
 		{"", "secrets=k2,k1", []changeEdit{readable}, Unknown, "--current"},
 		{"", "secrets=k2,k1", []changeEdit{one, readable}, Safe, safe},
-		{"", "secrets=k1", []changeEdit{one, holding()}, Unknown, safe},
+		{"", "secrets=k1", []changeEdit{one, holding()}, Unknown, "no secrets were found"},
 		{"", "secrets=k1", []changeEdit{one, holding(setOf("secrets", "k1", storage.WrongKey))}, Unsafe, "does not decrypt"},
 		{"", "secrets=k1", []changeEdit{one, holding(setOf("secrets", "k1", "unlisted"))}, Unsafe, "unlisted"},
 		{"secrets=vault@a", "secrets=vault@a,k1", []changeEdit{holding(setOf("secrets", "vault@", storage.NotTried))}, Safe, safe},
@@ -129,6 +160,9 @@ func TestAFileIsSafeOnlyOnEvidence(t *testing.T) {
 		got, name := change.Report(), test.current+" to "+test.next
 		if expectText(t, name, strings.Join(append(got.Reasons, got.Advice...), "\n"), test.mention); got.Verdict != test.want {
 			t.Errorf("%s: %s, want %s: %q", name, got.Verdict, test.want, got.Reasons)
+		}
+		if refusal := (verdict.Gate{}).Pass("deploy", got.Findings...); (refusal == nil) != (got.Verdict == Safe) {
+			t.Errorf("%s: %s, but the gate says %v", name, got.Verdict, refusal)
 		}
 	}
 }

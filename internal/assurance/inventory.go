@@ -22,6 +22,8 @@ type Scope struct {
 	WholeFile   bool
 	Unreachable []string
 	Unserved    []UnservedEntry
+	// Undiscovered has the errors of discovery that may have hidden a Subject.
+	Undiscovered []string
 	// Proofs are what earlier migrations found out about write keys.
 	Proofs []WriteKeyProof
 }

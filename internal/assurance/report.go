@@ -7,6 +7,7 @@ import (
 
 	"github.com/svm-controller/svm-controller/internal/encryption"
 	"github.com/svm-controller/svm-controller/internal/storage"
+	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
 // Safety says whether the old key or version can be dropped.
@@ -38,34 +39,53 @@ type Report struct {
 type Judgement struct {
 	Verdict Safety
 	Reasons []string
+	// Findings are for a verdict.Gate, which they close unless the Verdict is Safe.
+	Findings []verdict.Finding
 }
 
-// objection is what a requirement returns when it is not met.
-type objection struct {
-	verdict Safety
-	reason  string
+// The kinds of finding about keys and versions. Neither can be allowed.
+const (
+	// KindWouldBeUnreadable is a value that is, or would be, stored in a form that a server could not read.
+	KindWouldBeUnreadable verdict.Kind = "WouldBeUnreadable"
+	// KindNotShownReadable is a lack of evidence against that.
+	KindNotShownReadable verdict.Kind = "NotShownReadable"
+)
+
+func unsafef(format string, args ...any) []verdict.Finding {
+	return []verdict.Finding{{Verdict: verdict.Unsafe, Kind: KindWouldBeUnreadable, Message: fmt.Sprintf(format, args...)}}
 }
 
-func unsafef(format string, args ...any) []objection {
-	return []objection{{Unsafe, fmt.Sprintf(format, args...)}}
-}
-
-func unknownf(format string, args ...any) []objection {
-	return []objection{{Unknown, fmt.Sprintf(format, args...)}}
+func unknownf(format string, args ...any) []verdict.Finding {
+	return []verdict.Finding{{Verdict: verdict.Unknown, Kind: KindNotShownReadable, Message: fmt.Sprintf(format, args...)}}
 }
 
 // judge starts at Unknown. Safe takes evidence, and no objection.
-func judge(evidence bool, objections []objection) Judgement {
-	j := Judgement{Verdict: Unknown}
+func judge(evidence bool, objections []verdict.Finding) Judgement {
 	if evidence && len(objections) == 0 {
-		j.Verdict = Safe
+		return Judgement{Verdict: Safe}
 	}
-	for _, o := range objections {
-		if j.Reasons = append(j.Reasons, o.reason); o.verdict == Unsafe {
+	j := Judgement{Verdict: Unknown, Findings: objections}
+	for _, objection := range objections {
+		j.Reasons = append(j.Reasons, objection.Message)
+		if verdict.Worse(objection.Verdict, verdict.Unknown) != verdict.Unknown {
 			j.Verdict = Unsafe
 		}
 	}
+	if len(objections) == 0 {
+		j.Findings = unknownf("not everything is shown to be readable")
+	}
 	return j
+}
+
+// findingsOf names the resource in each finding.
+func findingsOf(resources []Finding) (findings []verdict.Finding) {
+	for _, resource := range resources {
+		for _, finding := range resource.Findings {
+			finding.Message = resource.Resource + ": " + finding.Message
+			findings = append(findings, finding)
+		}
+	}
+	return findings
 }
 
 // Finding is about one resource.

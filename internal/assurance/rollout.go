@@ -38,20 +38,13 @@ func (c KeyIDChange) Pending(state apiservers.State, providers []encryption.Key)
 
 // Retires judges whether a rotation may go on to remove these keys.
 func (r Report) Retires(keys []encryption.Key) Judgement {
-	var objections []objection
-	for _, finding := range r.Resources {
-		for _, reason := range finding.Reasons {
-			objections = append(objections, objection{finding.Verdict, finding.Resource + ": " + reason})
-		}
-	}
+	objections := findingsOf(r.Resources)
 	// With nothing stored, verify has no key to speak of. The hash then shows which one is written.
 	nothingStored := len(r.Resources) > 0 && r.Keys != nil && r.Keys.BySecrets && slices.Equal(r.Reasons, []string{nothingCounted})
 	if nothingStored && len(objections) == 0 {
 		return judge(true, nil)
 	}
-	for _, reason := range r.Reasons {
-		objections = append(objections, objection{r.Verdict, reason})
-	}
+	objections = r.Findings
 	for _, key := range keys {
 		if len(objections) == 0 && (r.Keys == nil || !slices.Contains(r.Keys.CanGo, key)) {
 			objections = unsafef("%s is still needed", key)

@@ -10,6 +10,7 @@ import (
 	"github.com/svm-controller/svm-controller/internal/encryption"
 	"github.com/svm-controller/svm-controller/internal/safetext"
 	"github.com/svm-controller/svm-controller/internal/storage"
+	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
 // Report says whether anything still needs an old key or version. Safe has to meet every requirement listed here.
@@ -37,15 +38,21 @@ func (in Inventory) Report() Report {
 	}
 	objections := slices.Concat(
 		in.everyServerWasSeenThroughout(),
+		in.everyServerCanEncrypt(),
+		everyGroupWasDiscovered(in.Undiscovered),
 		in.nothingIsOutOfSight(),
-		in.everyObjectWasListed(),
+		in.etcdStayed(),
 		in.nothingElseIsStale(),
 		in.everyEntryMeansSomething(),
 		in.somethingWasCounted(),
 	)
 	// A key that one rule still writes with must stay, but does not keep the others from going.
 	r.Keys = in.keys(allSafe && len(objections) == 0)
-	r.Judgement = judge(allSafe, append(objections, in.everyRuleWasRotated()...))
+	objections = append(objections, in.everyRuleWasRotated()...)
+	r.Judgement = judge(allSafe, objections)
+	if ofResources := findingsOf(r.Resources); len(ofResources) > 0 {
+		r.Findings = append(ofResources, objections...)
+	}
 	if anyUnsafe {
 		r.Verdict = Unsafe
 	}
@@ -56,14 +63,14 @@ func (in Inventory) Report() Report {
 	return r
 }
 
-func (in Inventory) serversStoreOneVersion(c Counted) []objection {
+func (in Inventory) serversStoreOneVersion(c Counted) []verdict.Finding {
 	if differ := c.versionsDiffer(); differ != "" && in.FromEtcd && !in.LeftOut(c.Subject) {
 		return unsafef("%s", differ)
 	}
 	return nil
 }
 
-func (in Inventory) everyObjectIsCurrent(c Counted) (found []objection) {
+func (in Inventory) everyObjectIsCurrent(c Counted) (found []verdict.Finding) {
 	count := c.Count
 	if c.Err != nil {
 		found = unknownf("%v", c.Err)
@@ -89,7 +96,7 @@ func (in Inventory) everyObjectIsCurrent(c Counted) (found []objection) {
 }
 
 // noManagerNamesAnotherVersion cannot know which version is to go, so it lets none but the storage version be needed.
-func noManagerNamesAnotherVersion(c Counted) []objection {
+func noManagerNamesAnotherVersion(c Counted) []verdict.Finding {
 	var names []string
 	for _, manager := range c.Managers {
 		if storage.VersionHash(schema.GroupVersionKind{Group: c.store().Group, Version: manager.Version, Kind: c.Resource.Kind}) != c.Target().VersionHash {
@@ -104,7 +111,7 @@ func noManagerNamesAnotherVersion(c Counted) []objection {
 		"kubectl svm check -f judges a release, and says how to move them", list(names))
 }
 
-func (in Inventory) nameFitsOneKey(c Counted) []objection {
+func (in Inventory) nameFitsOneKey(c Counted) []verdict.Finding {
 	const remedy = "Rotate to a key with a new name"
 	key, providers := c.key()
 	secondSecret := func(s apiservers.Server) bool { return s.FailedReads(key.Name) > in.earlier(s).FailedReads(key.Name) }
@@ -123,7 +130,7 @@ func (in Inventory) nameFitsOneKey(c Counted) []objection {
 	return nil
 }
 
-func everyServerReadsIt(c Counted) []objection {
+func everyServerReadsIt(c Counted) []verdict.Finding {
 	switch {
 	case c.Reads.ReadByOthers:
 		return unsafef("%s. Another server can, so their keys differ", c.Reads.Failure)
@@ -133,7 +140,7 @@ func everyServerReadsIt(c Counted) []objection {
 	return nil
 }
 
-func (in Inventory) everyServerWasSeenThroughout() []objection {
+func (in Inventory) everyServerWasSeenThroughout() []verdict.Finding {
 	before := FingerprintOf(in.Before)
 	switch moved := before.MovedTo(FingerprintOf(in.After)); {
 	case in.After.Gap != "":
@@ -146,7 +153,25 @@ func (in Inventory) everyServerWasSeenThroughout() []objection {
 	return nil
 }
 
-func (in Inventory) nothingIsOutOfSight() []objection {
+// everyServerCanEncrypt leaves out the doubt about an older server, which the count and the write keys settle.
+func (in Inventory) everyServerCanEncrypt() []verdict.Finding {
+	for _, subject := range in.Subjects {
+		findings := slices.DeleteFunc(subject.CannotWriteExpectedKey(in.After), func(f verdict.Finding) bool { return f.Verdict == verdict.Unknown })
+		if len(findings) > 0 {
+			return findings
+		}
+	}
+	return nil
+}
+
+func everyGroupWasDiscovered(failures []string) []verdict.Finding {
+	if len(failures) > 0 {
+		return unknownf("not every resource is known: %s", list(failures))
+	}
+	return nil
+}
+
+func (in Inventory) nothingIsOutOfSight() []verdict.Finding {
 	switch {
 	case in.ElsewhereErr != nil:
 		return unknownf("the rest of etcd could not be searched: %v", in.ElsewhereErr)
@@ -156,14 +181,15 @@ func (in Inventory) nothingIsOutOfSight() []objection {
 	return nil
 }
 
-func (in Inventory) everyObjectWasListed() []objection {
-	if why := whyListsMayLackObjects(in.After); why != "" && !in.FromEtcd {
-		return unknownf("%s", why)
+// etcdStayed completes each count's own check of its lists, which a restore of etcd meanwhile would void.
+func (in Inventory) etcdStayed() []verdict.Finding {
+	if in.After.LostEtcdSince(in.Before) {
+		return unknownf("during the count, an API server lost its connection to etcd")
 	}
 	return nil
 }
 
-func (in Inventory) nothingElseIsStale() (found []objection) {
+func (in Inventory) nothingElseIsStale() (found []verdict.Finding) {
 	for _, g := range in.staleElsewhere() {
 		switch key := g.Form.Key; {
 		case g.Form.Proof == storage.WrongSecret:
@@ -192,7 +218,7 @@ func (in Inventory) staleElsewhere() []storage.Group {
 	})
 }
 
-func (in Inventory) everyEntryMeansSomething() (found []objection) {
+func (in Inventory) everyEntryMeansSomething() (found []verdict.Finding) {
 	for _, unserved := range in.Unserved {
 		if unserved.Nearest != "" && !in.storedElsewhere(unserved.Entry) {
 			found = append(found, unknownf("the file names %s, which the API does not serve. Did you mean %s?", encryption.EntryName(unserved.Entry), unserved.Nearest)...)
@@ -209,7 +235,7 @@ func (in Inventory) storedElsewhere(entry schema.GroupResource) bool {
 
 const nothingCounted = "no object was found, so nothing shows which key is in use"
 
-func (in Inventory) somethingWasCounted() []objection {
+func (in Inventory) somethingWasCounted() []verdict.Finding {
 	counted := func(c Counted) bool { return !in.LeftOut(c.Subject) && (c.Count.Objects > 0 || c.Err != nil) }
 	if in.AboutKeys() && !slices.ContainsFunc(in.Resources, counted) {
 		return unknownf(nothingCounted)
@@ -217,7 +243,7 @@ func (in Inventory) somethingWasCounted() []objection {
 	return nil
 }
 
-func (in Inventory) everyRuleWasRotated() (found []objection) {
+func (in Inventory) everyRuleWasRotated() (found []verdict.Finding) {
 	if !in.WholeFile {
 		return nil
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/svm-controller/svm-controller/internal/crd"
 	"github.com/svm-controller/svm-controller/internal/encryption"
 	"github.com/svm-controller/svm-controller/internal/storage"
+	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
 // Each case takes one piece of evidence away from a finished rotation to k2.
@@ -66,10 +67,11 @@ func TestVerifyReport(t *testing.T) {
 		"one server cannot read":           {func(in *Inventory) { in.Resources[0].Reads = Reads{Failure: "b cannot read", ReadByOthers: true} }, Unsafe, "their keys differ"},
 		"a manager on an old version":      {managedIn("v1beta1"), Unsafe, "helm (v1beta1)"},
 		"a manager on the storage version": {managedIn("v1"), Safe, ""},
+		"a failed discovery":               {func(in *Inventory) { in.FromEtcd, in.Undiscovered = true, []string{"/apis/apps/v1"} }, Unknown, "/apis/apps/v1"},
 		"not in the API":                   {func(in *Inventory) { in.Unreachable = []string{"ranges"} }, Unknown, "only --etcd-servers"},
 
-		"etcd was away":                 {func(in *Inventory) { in.After.Servers[0].LostEtcd = true }, Unknown, "lists may lack objects"},
-		"etcd was away, and is read":    {func(in *Inventory) { in.After.Servers[0].LostEtcd, in.FromEtcd = true, true }, Safe, ""},
+		"etcd goes away meanwhile":      {func(in *Inventory) { in.After.Servers[0].LostEtcd = true }, Unknown, "lost its connection"},
+		"etcd was away before":          {func(in *Inventory) { in.Before.Servers[0].LostEtcd, in.After.Servers[0].LostEtcd = true, true }, Safe, ""},
 		"a missing server":              {func(in *Inventory) { in.After.Gap = "1 of 2" }, Unknown, "1 of 2"},
 		"a reload meanwhile":            {func(in *Inventory) { in.After.Servers[0].Reloads++ }, Unknown, "reloaded"},
 		"a restart meanwhile":           {func(in *Inventory) { in.After.Servers[0].Started++ }, Unknown, "started or stopped"},
@@ -98,6 +100,9 @@ func TestVerifyReport(t *testing.T) {
 		}
 		if r.Verdict != test.want {
 			t.Errorf("%s: got %s, want %s", name, r.Verdict, test.want)
+		}
+		if refusal := (verdict.Gate{}).Pass("remove the key", r.Findings...); (refusal == nil) != (r.Verdict == Safe) {
+			t.Errorf("%s: %s, but the gate says %v", name, r.Verdict, refusal)
 		}
 		expectText(t, name, strings.Join(said, "; "), test.says)
 	}

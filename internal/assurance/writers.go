@@ -7,6 +7,7 @@ import (
 
 	"github.com/svm-controller/svm-controller/internal/apiservers"
 	"github.com/svm-controller/svm-controller/internal/encryption"
+	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
 // WriteKeyProof is what a migration found out by writing: which key these processes write a resource with.
@@ -41,7 +42,7 @@ func ParseWriteKeyProofs(encoded []string) (proofs []WriteKeyProof) {
 
 // everyServerWritesTheKey guards the time between the verdict and the change. Verify
 // never writes, so it goes by the loaded file, the counters, and migrations' proofs.
-func (in Inventory) everyServerWritesTheKey(c Counted) []objection {
+func (in Inventory) everyServerWritesTheKey(c Counted) []verdict.Finding {
 	if !c.Expect.HasKey() || in.After.NoMetrics {
 		return nil
 	}

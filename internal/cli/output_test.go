@@ -93,7 +93,7 @@ func fullVerification() assurance.Report {
 func fullInspection() inspect.Result {
 	secrets, vault := schema.GroupResource{Resource: "secrets"}, encryption.Key{Provider: "kms", Name: "vault", IDHash: "sha256:0123"}
 	summary := storage.Summary{Sets: []storage.ValueSet{
-		{Class: storage.Class{Resource: secrets, Key: encryption.Key{Provider: "aescbc", Name: escapes}, State: storage.WrongKey}, Objects: 1, Paths: []string{"/registry/secrets/a/" + escapes}},
+		{Class: storage.Class{Resource: secrets, Key: encryption.Key{Provider: "aescbc", Name: escapes}, State: storage.WrongKey, Undecryptable: true}, Objects: 1, Paths: []string{"/registry/secrets/a/" + escapes}},
 		{Class: storage.Class{Resource: secrets, Key: encryption.Plaintext(), APIVersion: "v1", State: storage.Readable, Exposed: true}, Objects: 1, Paths: []string{"/registry/secrets/a/two"}},
 		{Class: storage.Class{Resource: secrets, Key: vault, KeyID: "id-7", State: storage.NotTried}, Objects: 5},
 	}}

@@ -28,6 +28,8 @@ type Config struct {
 	// resaved has the hashes of the same text with other line ends, or a byte order mark.
 	resaved []string
 	refusal error
+	// unknownFields is the error of strict decoding.
+	unknownFields error
 }
 
 type rule struct {
@@ -76,6 +78,26 @@ func newConfig(hash string, rules []apiserver.ResourceConfiguration) (*Config, e
 	}
 	return c, nil
 }
+
+func (c *Config) clone() *Config {
+	copied := *c
+	copied.rules = map[schema.GroupResource][]*rule{}
+	copied.ordered = nil
+	for _, original := range c.ordered {
+		added := &rule{entries: original.entries}
+		for _, key := range original.keys {
+			added.keys = append(added.keys, new(*key))
+		}
+		for _, entry := range added.entries {
+			copied.rules[entry] = append(copied.rules[entry], added)
+		}
+		copied.ordered = append(copied.ordered, added)
+	}
+	return &copied
+}
+
+// UnknownFields names the unknown and repeated fields, for which kube-apiserver refuses the file unless it IgnoresUnknownFields.
+func (c *Config) UnknownFields() error { return c.unknownFields }
 
 // Refusal says why kube-apiserver would not load these very bytes, although Read took them.
 func (c *Config) Refusal() error { return c.refusal }
@@ -153,6 +175,11 @@ func (c *Config) WriteKeyIsAmbiguous(resource schema.GroupResource) bool {
 	return len(keys) > 1 && keys[0].Local() && slices.ContainsFunc(keys[1:], func(other *configuredKey) bool {
 		return other.Key == keys[0].Key && (other.secret == "" || other.secret != keys[0].secret)
 	})
+}
+
+// NamesGroup reports whether an entry is in an API group. "*.*" names none.
+func (c *Config) NamesGroup(group string) bool {
+	return slices.ContainsFunc(c.Entries, func(entry schema.GroupResource) bool { return entry.Group == group })
 }
 
 // AllKeys returns the keys of every rule, each once.

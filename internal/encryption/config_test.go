@@ -149,3 +149,23 @@ func TestNoWildcardCoversWhatIsNoResource(t *testing.T) {
 		t.Error("*.* must cover every resource, and nothing else")
 	}
 }
+
+func TestUnknownFieldsAreKeptForTheCallerToJudge(t *testing.T) {
+	config := read(t, sample+"comment: rotated in March\n")
+	if err := config.UnknownFields(); err == nil || !strings.Contains(err.Error(), "comment") || !config.Covers(schema.GroupResource{Resource: "secrets"}) {
+		t.Errorf("got %v", err)
+	}
+	for release, want := range map[string]bool{"1.30": true, "v1.30.3+k3s1": true, "1.31": false, "": false} {
+		if IgnoresUnknownFields(release) != want {
+			t.Errorf("%q: want %t", release, want)
+		}
+	}
+}
+
+func TestKeysAreTakenAsTheyArePrinted(t *testing.T) {
+	for _, key := range []Key{{Provider: AESCBC, Name: "k1"}, {Provider: KMS, Name: "vault"}, {Provider: AESGCM, Name: "aescbc:k1"}, {Name: "key-08:30:00Z"}, Plaintext()} {
+		if got := (Expectation{KeyName: key.String()}).Key(); got != key {
+			t.Errorf("%s became %#v", key, got)
+		}
+	}
+}

@@ -32,7 +32,7 @@ func newKey(provider string, given apiserver.Key, plugin *apiserver.KMSConfigura
 		key.prefix = fmt.Sprintf("%s%s:%s:%s:", Prefix, provider, plugin.APIVersion, given.Name)
 		return key, nil
 	}
-	key.prefix = fmt.Sprintf("%s%s:v1:%s:", Prefix, provider, given.Name)
+	key.prefix = localPrefix(key.Key)
 	if blanked.MatchString(given.Secret) {
 		return key, nil
 	}
@@ -123,3 +123,24 @@ func (c *Config) Decrypt(ctx context.Context, resource schema.GroupResource, key
 	}
 	return tried, false
 }
+
+// MayOpen reports whether a key of any rule decrypts a value to something that accept takes, or could not be tried.
+// The key may have another name than the value gives, since a secret outlives its name.
+func (c *Config) MayOpen(ctx context.Context, etcdKey string, stored []byte, named Key, accept func([]byte) bool) bool {
+	for key := range keysOf(c.ordered) {
+		ciphertext, matches := bytes.CutPrefix(stored, []byte(key.prefix))
+		if key.Provider == Identity || !matches && (key.Provider != named.Provider || !key.Local()) {
+			continue
+		}
+		if !matches {
+			ciphertext = bytes.TrimPrefix(stored, []byte(localPrefix(named)))
+		}
+		plaintext, err := key.decrypt(ctx, etcdKey, ciphertext)
+		if err == nil && accept(plaintext) || matches && errors.Is(err, ErrNotTried) {
+			return true
+		}
+	}
+	return false
+}
+
+func localPrefix(key Key) string { return fmt.Sprintf("%s%s:v1:%s:", Prefix, key.Provider, key.Name) }

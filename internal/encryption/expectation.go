@@ -8,7 +8,7 @@ import (
 
 // Expectation is what the user says the API servers write for one resource.
 type Expectation struct {
-	// KeyName is a key's or a KMS provider's name, or "identity" for no encryption.
+	// KeyName is a key's or a KMS provider's name, or "identity" for no encryption. Without a Provider, it may begin with one, as in "aescbc:k1".
 	KeyName string
 	// Provider is optional. It tells apart keys of the same name.
 	Provider   string
@@ -35,6 +35,9 @@ func (e Expectation) For(resource schema.GroupResource, file *Config) Expectatio
 // Key returns the expected key, or zero.
 func (e Expectation) Key() Key {
 	key := Key{Provider: e.Provider, Name: e.KeyName}
+	if e.Provider == "" {
+		key = ParseKey(e.KeyName)
+	}
 	if e.KMSKeyID != "" {
 		key.Provider, key.IDHash = KMS, Hash(e.KMSKeyID)
 	}

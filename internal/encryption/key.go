@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -34,6 +35,15 @@ type Key struct {
 
 // Plaintext is the key of values that are not encrypted.
 func Plaintext() Key { return Key{Provider: Identity} }
+
+// ParseKey reads a name as Key.String prints it, with or without its provider.
+func ParseKey(text string) Key {
+	provider, name, _ := strings.Cut(text, ":")
+	if name != "" && slices.Contains([]string{AESCBC, AESGCM, Secretbox, KMS}, provider) {
+		return Key{Provider: provider, Name: name}
+	}
+	return Key{Name: text}
+}
 
 // Hash returns text in the form in which API servers publish IDs and file contents.
 func Hash(text string) string { return fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(text))) }

@@ -35,7 +35,13 @@ func (p Plugins) Err() (err error) {
 	return err
 }
 
-// ConnectKMS lets Open and Decrypt call the file's KMS plugins, until ctx ends.
+// WithKMS returns a copy whose Open and Decrypt call the file's KMS plugins, until ctx ends.
+func (c *Config) WithKMS(ctx context.Context) (*Config, Plugins) {
+	connected := c.clone()
+	return connected, connected.ConnectKMS(ctx)
+}
+
+// ConnectKMS is WithKMS in place, for a Config that no other goroutine has.
 func (c *Config) ConnectKMS(ctx context.Context) Plugins {
 	plugins := Plugins{}
 	for key := range keysOf(c.ordered) {

@@ -49,7 +49,12 @@ func TestKMSv1IsCalledOnlyWhenConnected(t *testing.T) {
 		if _, err := open(); !errors.Is(err, ErrNotTried) {
 			t.Errorf("%s, before connecting: %v", name, err)
 		}
-		if plugins := config.ConnectKMS(t.Context()); plugins["old"] != nil || plugins["gone"] == nil {
+		connected, plugins := config.WithKMS(t.Context())
+		if _, err := open(); !errors.Is(err, ErrNotTried) {
+			t.Errorf("%s: the original, which other goroutines may be using, was changed: %v", name, err)
+		}
+		config = connected
+		if plugins["old"] != nil || plugins["gone"] == nil {
 			t.Errorf("%s: plugins %v", name, plugins)
 		}
 		if got, err := open(); got != "object" {

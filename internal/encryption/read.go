@@ -2,6 +2,7 @@ package encryption
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/base64"
 	"encoding/json"
 	"errors"
@@ -16,6 +17,7 @@ import (
 	"golang.org/x/text/transform"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
+	"k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/apiserver/pkg/apis/apiserver"
 	apiserverv1 "k8s.io/apiserver/pkg/apis/apiserver/v1"
 	"k8s.io/apiserver/pkg/apis/apiserver/validation"
@@ -37,7 +39,7 @@ var (
 	yamlLine    = regexp.MustCompile(`line \d+`)
 )
 
-// Read loads an EncryptionConfiguration as kube-apiserver does, but allows blanked secrets and calls no KMS plugin.
+// Read loads an EncryptionConfiguration as kube-apiserver does, but allows blanked secrets and UnknownFields, and calls no KMS plugin.
 func Read(in io.Reader) (*Config, error) {
 	data, err := ReadText(in)
 	if err != nil {
@@ -58,24 +60,55 @@ func Parse(data []byte) (*Config, error) {
 	if err != nil {
 		return nil, invalidYAML(err)
 	}
-	parsed, err := decode(text)
-	if err == nil {
-		err = validate(parsed.DeepCopy())
+	parsed, decodeErr := decode(text)
+	if parsed == nil {
+		return nil, withoutSecrets(decodeErr)
 	}
-	if err != nil {
-		return nil, errors.New(likeASecret.ReplaceAllString(err.Error(), "..."))
+	// A misspelt field is the likelier cause of whatever else is wrong.
+	unknownFields := withoutSecrets(decodeErr)
+	if err := validate(parsed.DeepCopy()); err != nil {
+		return nil, cmp.Or(unknownFields, withoutSecrets(err))
 	}
 	config, err := newConfig(Hash(string(data)), parsed.Resources)
 	if err != nil {
 		return nil, err
 	}
+	if unknownFields != nil && lacksASecret(parsed) {
+		return nil, unknownFields
+	}
+	config.unknownFields = unknownFields
 	config.resaved = resavedHashes(string(text))
 	if !bytes.Equal(text, data) {
-		if _, err := decodeAsServer(data); err != nil {
+		if asSaved, _ := decodeAsServer(data); asSaved == nil {
 			config.refusal = errors.New("kube-apiserver cannot read it as it is saved: save it as UTF-8, without a byte order mark")
 		}
 	}
 	return config, nil
+}
+
+// IgnoresUnknownFields reports whether kube-apiserver of a release, such as 1.30, loads a file in spite of them.
+func IgnoresUnknownFields(release string) bool {
+	parsed, err := version.ParseGeneric(release)
+	return err == nil && parsed.LessThan(version.MajorMinor(1, 31))
+}
+
+func withoutSecrets(err error) error {
+	if err == nil {
+		return nil
+	}
+	return errors.New(likeASecret.ReplaceAllString(err.Error(), "..."))
+}
+
+func lacksASecret(config *apiserver.EncryptionConfiguration) bool {
+	for _, rule := range config.Resources {
+		for _, provider := range rule.Providers {
+			kind, keys := keyList(provider)
+			if kind != Identity && kind != KMS && slices.ContainsFunc(keys, func(key apiserver.Key) bool { return key.Secret == "" }) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 func resavedHashes(text string) (hashes []string) {
@@ -101,6 +134,7 @@ func decode(text []byte) (*apiserver.EncryptionConfiguration, error) {
 	return decodeAsServer(text)
 }
 
+// decodeAsServer returns both a result and an error for unknown or repeated fields.
 func decodeAsServer(text []byte) (*apiserver.EncryptionConfiguration, error) {
 	scheme := runtime.NewScheme()
 	if err := errors.Join(apiserver.AddToScheme(scheme), apiserverv1.AddToScheme(scheme)); err != nil {
@@ -112,7 +146,7 @@ func decodeAsServer(text []byte) (*apiserver.EncryptionConfiguration, error) {
 	case err == nil && isConfig:
 		return parsed, nil
 	case runtime.IsStrictDecodingError(err):
-		return nil, fmt.Errorf("kube-apiserver would refuse it: %w", err)
+		return parsed, fmt.Errorf("kube-apiserver 1.31 and later would refuse the EncryptionConfiguration: %w", err)
 	case err == nil, runtime.IsNotRegisteredError(err), runtime.IsMissingKind(err), runtime.IsMissingVersion(err), strings.Contains(err.Error(), "couldn't get version/kind"):
 		return nil, errors.New("not an EncryptionConfiguration of apiVersion apiserver.config.k8s.io/v1")
 	case strings.Contains(err.Error(), "json: cannot unmarshal"):

@@ -7,18 +7,13 @@ import (
 	"fmt"
 	"strconv"
 
-	coordinationv1 "k8s.io/api/coordination/v1"
-	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/client-go/metadata"
-	"k8s.io/client-go/tools/cache"
 
 	"github.com/svm-controller/svm-controller/internal/apiservers"
 	"github.com/svm-controller/svm-controller/internal/assurance"
+	"github.com/svm-controller/svm-controller/internal/catalog"
 	"github.com/svm-controller/svm-controller/internal/encryption"
 	"github.com/svm-controller/svm-controller/internal/storage"
 )
@@ -32,6 +27,22 @@ func (g *Gatherer) decoder(state apiservers.State, file *encryption.Config, subj
 	return storage.Decoder{KeyNames: names.UnsortedList(), File: file, Prefix: g.etcd.Prefix()}
 }
 
+func (g *Gatherer) finder(scrape *apiservers.Scrape, file *encryption.Config) etcdFinder {
+	return etcdFinder{Gatherer: g, api: scrape.Conns[0].Metadata, file: file}
+}
+
+// CheckEtcd returns an error unless etcd is shown to be this cluster's. The file may be nil.
+func (g *Gatherer) CheckEtcd(ctx context.Context, scrape *apiservers.Scrape, file *encryption.Config) error {
+	_, err := g.finder(scrape, file).identify(ctx)
+	return err
+}
+
+// Locate returns an error unless a resource is empty, or is found in etcd. The file may be nil.
+func (g *Gatherer) Locate(ctx context.Context, scrape *apiservers.Scrape, resource catalog.Resource, file *encryption.Config) error {
+	_, err := g.finder(scrape, file).locate(ctx, assurance.Subject{Resource: resource})
+	return err
+}
+
 // countInEtcd judges every stored object, and names all the stale ones. It also returns the directory that it read.
 func (g *Gatherer) countInEtcd(ctx context.Context, o *observed, file *encryption.Config, target storage.Target) (storage.Count, string, error) {
 	count := storage.Count{Forms: map[storage.Form]int{}}
@@ -43,7 +54,7 @@ func (g *Gatherer) countInEtcd(ctx context.Context, o *observed, file *encryptio
 func (g *Gatherer) scanObjects(ctx context.Context, o *observed, file *encryption.Config, each func(storage.Object)) (string, error) {
 	resource := o.Resource.GVR.GroupResource()
 	for attempt := 0; ; attempt++ {
-		located, err := g.locate(ctx, o.scrape.Conns[0].Metadata, o.Subject)
+		located, err := g.finder(o.scrape, file).locate(ctx, o.Subject)
 		if err != nil {
 			return "", err
 		}
@@ -61,61 +72,6 @@ func (g *Gatherer) scanObjects(ctx context.Context, o *observed, file *encryptio
 			return "", fmt.Errorf("a scan of %s%s in etcd is empty, although an object is known to be there", g.etcd.Prefix(), dir)
 		}
 	}
-}
-
-// locate finds a resource's directory by finding one of its objects there, so that a wrong
-// place can never look like an empty one. It returns "" if the API lists no objects.
-func (g *Gatherer) locate(ctx context.Context, api metadata.Interface, s assurance.Subject) (string, error) {
-	if _, err := g.checkEtcd(ctx, api, false); err != nil {
-		return "", err
-	}
-	for _, namespace := range s.Resource.Scopes(s.Namespaces) {
-		if dir, err := g.find(ctx, api, s.Resource.GVR, namespace, ""); err != nil || dir != "" {
-			return dir, err
-		}
-	}
-	return "", nil
-}
-
-// checkEtcd refuses another cluster's etcd. A Lease is renewed every few seconds, so it also shows up a restored copy.
-// It returns a directory that is not empty.
-func (g *Gatherer) checkEtcd(ctx context.Context, api metadata.Interface, required bool) (occupied string, err error) {
-	dir, err := g.find(ctx, api, coordinationv1.SchemeGroupVersion.WithResource("leases"), metav1.NamespaceSystem, apiservers.IdentityLabel)
-	if dir == "" && (err == nil || apierrors.IsForbidden(err)) {
-		dir, err = g.find(ctx, api, corev1.SchemeGroupVersion.WithResource("namespaces"), "", "")
-	}
-	if apierrors.IsForbidden(err) && !required {
-		return "", nil
-	}
-	return dir, err
-}
-
-func (g *Gatherer) find(ctx context.Context, api metadata.Interface, resource schema.GroupVersionResource, namespace, selector string) (string, error) {
-	list, err := api.Resource(resource).Namespace(namespace).List(ctx, metav1.ListOptions{Limit: 1, LabelSelector: selector})
-	if err != nil {
-		return "", fmt.Errorf("listing %s: %w", resource.GroupResource(), err)
-	}
-	if len(list.Items) == 0 && list.Continue == "" {
-		return "", nil
-	}
-	revision, err := strconv.ParseInt(list.ResourceVersion, 10, 64)
-	if err != nil || len(list.Items) == 0 {
-		return "", fmt.Errorf("%s does not seem to be stored in etcd", resource.GroupResource())
-	}
-	object := &list.Items[0]
-	name := cache.MetaObjectToName(object).String()
-	for _, dir := range storage.Directories(resource.GroupResource()) {
-		stored, err := g.etcd.At(ctx, dir+name, revision)
-		if err != nil {
-			return "", err
-		}
-		if stored != nil && strconv.FormatInt(stored.Revision, 10) == object.ResourceVersion &&
-			(bytes.HasPrefix(stored.Data, []byte(encryption.Prefix)) || bytes.Contains(stored.Data, []byte(object.UID))) {
-			return dir, nil
-		}
-	}
-	return "", fmt.Errorf("etcd does not hold %s %s under %s as the API server shows it: check --etcd-servers, --etcd-servers-overrides and --etcd-prefix",
-		resource.GroupResource(), name, g.etcd.Prefix())
 }
 
 // StoredJSON returns a custom resource's bytes in etcd. It is nil unless they are JSON, and of just this uid and resourceVersion.

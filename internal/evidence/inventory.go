@@ -29,7 +29,8 @@ func (g *Gatherer) inventory(ctx context.Context, scope assurance.Scope, startin
 		return in, err
 	}
 	if in.FromEtcd { // Once, rather than after a timeout for each resource.
-		if _, in.EtcdErr = g.checkEtcd(ctx, before.Conns[0].Metadata, false); in.EtcdErr != nil {
+		in.EtcdErr = g.CheckEtcd(ctx, before, scope.File)
+		if in.EtcdErr != nil {
 			return in, ctx.Err()
 		}
 	}
@@ -54,7 +55,8 @@ func (g *Gatherer) inventory(ctx context.Context, scope assurance.Scope, startin
 	in.Before, in.After = before.State, after.State
 	if in.FromEtcd && scope.AboutKeys() {
 		var dir string
-		if dir, in.ElsewhereErr = g.checkEtcd(ctx, after.Conns[0].Metadata, true); in.ElsewhereErr == nil {
+		dir, in.ElsewhereErr = g.finder(after, scope.File).identify(ctx)
+		if in.ElsewhereErr == nil {
 			in.Elsewhere, in.ElsewhereErr = g.decoder(in.After, scope.File, scope.Subjects...).ScanOutside(ctx, g.etcd, dirs, append(occupied, dir))
 		}
 	}
@@ -83,6 +85,9 @@ func (g *Gatherer) count(ctx context.Context, scope assurance.Scope, s assurance
 }
 
 func listManagers(ctx context.Context, o *observed) ([]crd.Manager, error) {
+	if err := requireWholeLists(ctx, o.scrape, o.Subject); err != nil {
+		return nil, err
+	}
 	managers := sets.New[crd.Manager]()
 	err := eachPage(ctx, o.scrape.Conns[0].Metadata, o.Subject, func() {}, func(page []metav1.PartialObjectMetadata) bool {
 		for _, object := range page {

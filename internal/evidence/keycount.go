@@ -14,31 +14,44 @@ import (
 	"github.com/svm-controller/svm-controller/internal/catalog"
 	"github.com/svm-controller/svm-controller/internal/encryption"
 	"github.com/svm-controller/svm-controller/internal/storage"
+	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
-// CheckEtcd returns an error unless etcd is seen to be this cluster's, or the API will not say.
-func (g *Gatherer) CheckEtcd(ctx context.Context, scrape *apiservers.Scrape) error {
-	_, err := g.checkEtcd(ctx, scrape.Conns[0].Metadata, false)
-	return err
-}
-
 // CountByKey reads every object of a resource through the API, and counts those under a key that is not kept.
-func (g *Gatherer) CountByKey(ctx context.Context, resource catalog.Resource, kept func(encryption.Key) bool) assurance.KeyCount {
-	count := assurance.KeyCount{Resource: catalog.Store(resource.GVR.GroupResource())}
-	scrape, err := g.Scrape(ctx, time.Time{})
-	var objects []listed
-	if err == nil {
-		objects, err = listObjects(ctx, scrape.Conns[0].Metadata, assurance.Subject{Resource: resource}, false)
-	}
-	if err == nil && len(objects) > 0 {
-		err = countOthers(ctx, &counterReader{scrape: scrape, resource: resource}, namesOf(objects), kept, &count)
-	}
-	if errors.Is(err, errTraffic) || errors.Is(err, errNoCounter) {
+func (g *Gatherer) CountByKey(ctx context.Context, s assurance.Subject, kept func(encryption.Key) bool) assurance.KeyCount {
+	count := assurance.KeyCount{Resource: catalog.Store(s.Resource.GVR.GroupResource())}
+	switch err := g.countByKey(ctx, s, kept, &count); {
+	case errors.Is(err, errTraffic), errors.Is(err, errNoCounter):
 		count.Doubt = err.Error()
-	} else if err != nil {
+	case err != nil:
 		count.Unreadable = apierror.Message(err)
 	}
 	return count
+}
+
+func (g *Gatherer) countByKey(ctx context.Context, s assurance.Subject, kept func(encryption.Key) bool, count *assurance.KeyCount) error {
+	scrape, err := g.Scrape(ctx, time.Time{})
+	if err != nil {
+		return err
+	}
+	lists, err := checkLists(ctx, scrape, s)
+	if err != nil {
+		return err
+	}
+	objects, err := listObjects(ctx, scrape.Conns[0].Metadata, s, false)
+	counters := &counterReader{scrape: scrape, resource: s.Resource}
+	if err == nil && len(objects) > 0 {
+		err = countOthers(ctx, counters, namesOf(objects), kept, count)
+	}
+	switch {
+	case err != nil:
+		return err
+	case lists.Verdict != verdict.Fine:
+		count.Doubt = lists.Describe(nil)
+	case counters.scrape.LostEtcdSince(scrape.State):
+		count.Doubt = "an API server lost its connection to etcd during the count"
+	}
+	return nil
 }
 
 func countOthers(ctx context.Context, counters *counterReader, names []cache.ObjectName, kept func(encryption.Key) bool, count *assurance.KeyCount) (err error) {

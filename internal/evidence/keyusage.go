@@ -6,6 +6,7 @@ import (
 
 	"github.com/svm-controller/svm-controller/internal/assurance"
 	"github.com/svm-controller/svm-controller/internal/encryption"
+	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
 // NeedsNoKey finds out, with no write, whether a resource is empty or outside every rule.
@@ -15,8 +16,15 @@ func (g *Gatherer) NeedsNoKey(ctx context.Context, s assurance.Subject) (assuran
 		return assurance.KeyUsage{}, err
 	}
 	objects, err := listObjects(ctx, o.scrape.Conns[0].Metadata, s, true)
-	if err != nil || len(objects) == 0 || o.State.NoMetrics {
-		return assurance.KeyUsage{Observation: o.Observation, NeedsNoKey: err == nil && len(objects) == 0}, err
+	if err != nil {
+		return assurance.KeyUsage{Observation: o.Observation}, err
+	}
+	if len(objects) == 0 {
+		lists, err := checkLists(ctx, o.scrape, s)
+		return assurance.KeyUsage{Observation: o.Observation, NeedsNoKey: lists.Verdict == verdict.Fine}, err
+	}
+	if o.State.NoMetrics {
+		return assurance.KeyUsage{Observation: o.Observation}, nil
 	}
 	if o.State.Encryption().SharedCounters && len(o.State.Servers) == 1 {
 		counters := &counterReader{scrape: o.scrape, resource: s.Resource}

@@ -3,6 +3,7 @@ package evidence
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -19,6 +20,8 @@ import (
 	"github.com/svm-controller/svm-controller/internal/assurance"
 	"github.com/svm-controller/svm-controller/internal/catalog"
 	"github.com/svm-controller/svm-controller/internal/encryption"
+	"github.com/svm-controller/svm-controller/internal/metaclient"
+	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
 // sampleSize is how many objects are read through every server.
@@ -171,12 +174,25 @@ func listObjects(ctx context.Context, client metadata.Interface, s assurance.Sub
 	return objects, err
 }
 
+// requireWholeLists returns an error unless the lists that follow are shown to have all that etcd does.
+func requireWholeLists(ctx context.Context, scrape *apiservers.Scrape, s assurance.Subject) error {
+	lists, err := checkLists(ctx, scrape, s)
+	if err == nil && lists.Verdict != verdict.Fine {
+		return errors.New(lists.Describe(nil))
+	}
+	return err
+}
+
 // eachPage lists while more returns true. It begins again if a continue token expires.
 func eachPage(ctx context.Context, client metadata.Interface, s assurance.Subject, begin func(), more func([]metav1.PartialObjectMetadata) bool) error {
+	first := metav1.ListOptions{Limit: listPageSize}
+	if !s.Aggregated {
+		first.Continue = metaclient.FirstPageToken()
+	}
 	return retry.OnError(retry.DefaultRetry, apierrors.IsResourceExpired, func() error {
 		begin()
 		for _, namespace := range s.Resource.Scopes(s.Namespaces) {
-			for options := (metav1.ListOptions{Limit: listPageSize}); ; {
+			for options := first; ; {
 				page, err := client.Resource(s.Resource.GVR).Namespace(namespace).List(ctx, options)
 				if err != nil {
 					return fmt.Errorf("listing %s: %w", s.Resource, err)

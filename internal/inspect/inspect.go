@@ -34,7 +34,7 @@ func Run(ctx context.Context, o Options) (Result, error) {
 	defer disconnect()
 	var plugins encryption.Plugins
 	if o.UseKMS && o.File != nil {
-		plugins = o.File.ConnectKMS(ctx)
+		o.File, plugins = o.File.WithKMS(ctx)
 	}
 	summary, warnings, err := Read(ctx, o.Etcd, o.Snapshot, o.File)
 	if err != nil {
@@ -42,6 +42,9 @@ func Run(ctx context.Context, o Options) (Result, error) {
 	}
 	if err := plugins.Err(); err != nil {
 		warnings = append(warnings, err.Error())
+	}
+	if o.File != nil && o.File.UnknownFields() != nil {
+		warnings = append(warnings, "The file was read as kube-apiserver 1.30 reads it: "+o.File.UnknownFields().Error())
 	}
 	return Result{assurance.JudgeContents(summary, o.File), warnings}, nil
 }

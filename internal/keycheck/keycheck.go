@@ -3,6 +3,8 @@ package keycheck
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -10,125 +12,230 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/utils/clock"
 
+	"github.com/svm-controller/svm-controller/internal/apierror"
 	"github.com/svm-controller/svm-controller/internal/apiservers"
 	"github.com/svm-controller/svm-controller/internal/assurance"
 	"github.com/svm-controller/svm-controller/internal/catalog"
 	"github.com/svm-controller/svm-controller/internal/encryption"
 	"github.com/svm-controller/svm-controller/internal/evidence"
 	"github.com/svm-controller/svm-controller/internal/inspect"
+	"github.com/svm-controller/svm-controller/internal/selection"
 	"github.com/svm-controller/svm-controller/internal/storage"
 	"github.com/svm-controller/svm-controller/internal/verify"
 )
 
 // Options say what to check, and against what: Snapshot, or else Etcd, or else the API.
 type Options struct {
-	// Current may be nil. Neither may have blanked secrets.
+	// Current may be nil. Neither may have blanked secrets, and neither is changed.
 	Next, Current *encryption.Config
 	Etcd          storage.EtcdConfig
 	Snapshot      string
 	UseKMS        bool
-	// CurrentChecked means that Current is known to read what is stored, so that only the resources which lose a key are counted.
+	// CurrentChecked means that the caller has checked Current and deployed it. It then counts as the
+	// servers' unless a hash says otherwise, and only the resources which lose a key are counted.
 	CurrentChecked bool
 	Clock          clock.Clock
+}
+
+// checker gathers the evidence of one run.
+type checker struct {
+	options  Options
+	change   assurance.FileChange
+	warnings []string
 }
 
 // Run gathers the evidence, and judges it. With a snapshot or etcd, config may be nil.
 func Run(ctx context.Context, config *rest.Config, o Options) (assurance.FileReport, error) {
 	ctx, disconnect := context.WithCancel(ctx)
 	defer disconnect()
-	change := &assurance.FileChange{Next: o.Next, Current: o.Current}
+	c := &checker{options: o, change: assurance.FileChange{Next: o.Next, Current: o.Current, CurrentTrusted: o.CurrentChecked}}
 	if o.UseKMS {
-		change.Plugins = o.Next.ConnectKMS(ctx)
+		c.change.Next, c.change.Plugins = o.Next.WithKMS(ctx)
 	}
-	var warnings []string
 	var err error
-	if o.Snapshot == "" && config != nil {
-		warnings, err = askServers(ctx, config, o, change)
+	switch {
+	case o.Snapshot != "":
+		err = c.checkFields(ctx, nil)
+	case config == nil:
+		err = c.doWithoutServers(ctx, errors.New("there is no kubeconfig"))
+	default:
+		err = c.askServers(ctx, config)
 	}
-	if err == nil && (o.Snapshot != "" || len(o.Etcd.Servers) > 0) {
-		var more []string
-		more, err = readStored(ctx, o, change)
-		warnings = append(warnings, more...)
+	if err == nil && (o.Snapshot != "" || c.hasEtcd()) {
+		err = c.readStored(ctx)
 	}
 	if err != nil {
 		return assurance.FileReport{}, err
 	}
-	report := change.Report()
-	report.Warnings = append(report.Warnings, warnings...)
+	report := c.change.Report()
+	report.Warnings = append(report.Warnings, c.warnings...)
 	return report, nil
 }
 
-// askServers can do without an answer if there is etcd: a file is also needed to bring a cluster back.
-func askServers(ctx context.Context, config *rest.Config, o Options, change *assurance.FileChange) (warnings []string, _ error) {
-	gatherer, err := evidence.New(config, o.Etcd, o.Clock)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = gatherer.Close() }()
-	scrape, err := gatherer.Scrape(ctx, time.Time{})
-	if err == nil && change.Current == nil && scrape.Gap == "" { // A server that was not reached may have another file.
-		if change.Current, _ = LoadedFile(scrape.State); change.Current != nil { // Otherwise the verdict does without.
-			warnings = []string{"The current file is taken to be " + scrape.EncryptionFile() + ", which the API servers name, and which has their hash."}
-		}
-	}
-	switch fromEtcd := len(o.Etcd.Servers) > 0; {
-	case err != nil && fromEtcd:
-		return []string{"No API server was asked: " + err.Error()}, ctx.Err()
-	case err != nil:
-		return nil, err
-	case fromEtcd:
-		change.State = scrape.State
-		return warnings, gatherer.CheckEtcd(ctx, scrape)
-	}
-	change.State = scrape.State
-	return warnings, count(ctx, gatherer, scrape.Conns[0], o, change)
-}
+func (c *checker) hasEtcd() bool { return len(c.options.Etcd.Servers) > 0 }
 
-// count takes in what neither file covers too, since a value there may be encrypted all the same.
-func count(ctx context.Context, gatherer *evidence.Gatherer, server *apiservers.Conn, o Options, change *assurance.FileChange) error {
-	stores, unreadable, err := server.Catalog.Stores(ctx)
+func (c *checker) askServers(ctx context.Context, config *rest.Config) error {
+	gatherer, err := evidence.New(config, c.options.Etcd, c.options.Clock)
 	if err != nil {
 		return err
 	}
-	change.Unserved, change.Unreachable = unserved(change, stores), verify.UnservedCRDs(ctx, server.Metadata, stores)
-	for _, file := range files(change) {
-		_, unreachable := file.Select(stores, unreadable)
-		change.Unreachable = append(change.Unreachable, unreachable...)
+	defer func() { _ = gatherer.Close() }()
+	scrape, err := gatherer.Scrape(ctx, time.Time{})
+	if err != nil {
+		return c.doWithoutServers(ctx, err)
 	}
-	slices.Sort(change.Unreachable)
-	change.Unreachable = slices.Compact(change.Unreachable)
+	c.change.State = scrape.State
+	if err := c.checkFields(ctx, config); err != nil {
+		return err
+	}
+	c.findCurrent()
+	stores, unreadable, err := scrape.Conns[0].Catalog.Stores(ctx)
+	if err != nil {
+		return err
+	}
+	c.change.Undiscovered = verify.Undiscovered(unreadable, c.files()...)
+	if c.hasEtcd() {
+		return c.locate(ctx, gatherer, scrape, stores)
+	}
+	crds := verify.ListCRDs(ctx, scrape)
+	c.noteUnreachable(crds, stores, unreadable)
+	return c.count(ctx, gatherer, stores, crds)
+}
+
+// doWithoutServers goes on if there is etcd, since a file is also needed to bring a cluster back.
+// A server that runs and was not asked may write a key that the file lacks, so that leaves a gap.
+func (c *checker) doWithoutServers(ctx context.Context, cause error) error {
+	if !c.hasEtcd() || ctx.Err() != nil {
+		return cause
+	}
+	running, err := anyServerRuns(ctx, c.options.Etcd, c.options.Clock)
+	switch {
+	case err != nil:
+		return err
+	case running:
+		c.change.State.Gap = "one is running, as its Lease in etcd shows, and none answered: " + apierror.Message(cause)
+		return nil
+	}
+	c.warnings = append(c.warnings, "No API server was asked, and the Leases in etcd show that none is running: "+apierror.Message(cause))
+	return c.checkFields(ctx, nil)
+}
+
+// checkFields lets unknown fields pass only where every API server is seen to ignore them. config is nil if none was asked.
+func (c *checker) checkFields(ctx context.Context, config *rest.Config) error {
+	unknown := c.change.Next.UnknownFields()
+	if unknown == nil {
+		return nil
+	}
+	isStrict := func(s apiservers.Server) bool { return s.Release != "" && !encryption.IgnoresUnknownFields(s.Release) }
+	if config == nil || slices.ContainsFunc(c.change.State.Servers, isStrict) {
+		return selection.InputError{Err: unknown}
+	}
+	c.warnings = append(c.warnings, fmt.Sprintf("These API servers ignore a mistake in the file. Correct it before you upgrade them: %v.", unknown))
+	return selection.CheckFields(ctx, config, c.change.Next)
+}
+
+func (c *checker) findCurrent() {
+	state := c.change.State
+	if c.change.Current != nil || state.Gap != "" { // A server that was not reached may have another file.
+		return
+	}
+	loaded, err := LoadedFile(state)
+	if err != nil {
+		return // The verdict does without.
+	}
+	c.change.Current = loaded
+	c.warnings = append(c.warnings, "The current file is taken to be "+state.EncryptionFile()+", which the API servers name, and which has their hash.")
+}
+
+// locate finds each encrypted resource in etcd, so that one in another etcd cannot pass for an empty one.
+func (c *checker) locate(ctx context.Context, gatherer *evidence.Gatherer, scrape *apiservers.Scrape, stores []catalog.Resource) error {
+	if err := gatherer.CheckEtcd(ctx, scrape, c.change.Next); err != nil {
+		return err
+	}
+	c.change.Located = true
+	encrypted := scrape.Encryption().Resources
+	// With no file and no counter to say what the servers encrypt, it can be anything.
+	anything := c.change.Running() == nil && (scrape.NoMetrics || scrape.Encryption().SharedCounters)
 	for _, store := range stores {
-		resource := store.GVR.GroupResource()
-		if len(store.MissingVerbs()) == 0 && (!o.CurrentChecked || len(change.Lost(resource)) > 0) {
-			change.Counts = append(change.Counts, gatherer.CountByKey(ctx, store, func(key encryption.Key) bool { return change.Reads(resource, key) }))
+		resource := catalog.Store(store.GVR.GroupResource())
+		covered := slices.ContainsFunc(c.files(), func(file *encryption.Config) bool { return file.Covers(resource) })
+		mayBeEncrypted := slices.Contains(encrypted, store.String()) || anything && store.StorageVersionHash != ""
+		if len(store.MissingVerbs()) > 0 || !covered && !mayBeEncrypted {
+			continue
+		}
+		if err := gatherer.Locate(ctx, scrape, store, c.change.Next); err != nil {
+			c.change.Unlocated = append(c.change.Unlocated, assurance.Unlocated{
+				Resource:   resource,
+				Cause:      apierror.Message(err),
+				Unreadable: apierror.Classify(err) == apierror.Unreadable,
+			})
 		}
 	}
 	return ctx.Err()
 }
 
-func readStored(ctx context.Context, o Options, change *assurance.FileChange) (warnings []string, _ error) {
-	summary, warnings, err := inspect.Read(ctx, o.Etcd, o.Snapshot, o.Next)
+func (c *checker) noteUnreachable(crds verify.CRDs, stores []catalog.Resource, unreadable map[schema.GroupVersion]error) {
+	all := crds.Unserved(stores)
+	for _, file := range c.files() {
+		_, unreachable := file.Select(stores, unreadable)
+		all = append(all, unreachable...)
+	}
+	slices.Sort(all)
+	c.change.Unreachable = slices.Compact(all)
+	c.change.Unserved = c.unserved(stores)
+}
+
+// count takes in what neither file covers too, since a value there may be encrypted all the same.
+func (c *checker) count(ctx context.Context, gatherer *evidence.Gatherer, stores []catalog.Resource, crds verify.CRDs) error {
+	for _, store := range stores {
+		resource := store.GVR.GroupResource()
+		if len(store.MissingVerbs()) > 0 || c.options.CurrentChecked && len(c.change.Lost(resource)) == 0 {
+			continue
+		}
+		kept := func(key encryption.Key) bool { return c.change.Reads(resource, key) }
+		subject := assurance.Subject{Resource: store, Aggregated: crds.Aggregated(store)}
+		c.change.Counts = append(c.change.Counts, gatherer.CountByKey(ctx, subject, kept))
+	}
+	return ctx.Err()
+}
+
+func (c *checker) readStored(ctx context.Context) error {
+	summary, warnings, err := inspect.Read(ctx, c.options.Etcd, c.options.Snapshot, c.change.Next)
+	if err != nil {
+		return err
+	}
 	var stores []catalog.Resource
 	for _, resource := range summary.Resources {
 		stores = append(stores, catalog.Resource{GVR: resource.WithVersion(""), Verbs: catalog.Resource{}.MissingVerbs()})
 	}
-	change.Stored, change.Unserved = &summary, unserved(change, stores)
-	return warnings, err
-}
-
-func files(change *assurance.FileChange) []*encryption.Config {
-	if running := change.Running(); running != nil {
-		return []*encryption.Config{change.Next, running}
+	c.warnings = append(c.warnings, warnings...)
+	c.change.Stored = &summary
+	c.change.Unserved = c.unserved(stores)
+	if !c.change.MustTryCurrent() {
+		return nil
 	}
-	return []*encryption.Config{change.Next}
+	current := c.change.Current
+	if c.options.UseKMS {
+		current, _ = current.WithKMS(ctx) // A plugin that fails leaves its values not tried.
+	}
+	byCurrent, _, err := inspect.Read(ctx, c.options.Etcd, c.options.Snapshot, current)
+	c.change.StoredByCurrent = &byCurrent
+	return err
 }
 
-func unserved(change *assurance.FileChange, stores []catalog.Resource) (entries []assurance.UnservedEntry) {
-	for _, file := range files(change) {
+func (c *checker) files() []*encryption.Config {
+	if running := c.change.Running(); running != nil {
+		return []*encryption.Config{c.change.Next, running}
+	}
+	return []*encryption.Config{c.change.Next}
+}
+
+func (c *checker) unserved(stores []catalog.Resource) (entries []assurance.UnservedEntry) {
+	for _, file := range c.files() {
 		for _, entry := range file.Unserved(stores) {
 			found := assurance.UnservedEntry{Entry: entry}
 			// A slip matters only if it leaves the resource that was meant without a rule.
-			if nearest := catalog.NearestIn(stores, entry); nearest != "" && !change.Next.Covers(schema.ParseGroupResource(nearest)) {
+			if nearest := catalog.NearestIn(stores, entry); nearest != "" && !c.change.Next.Covers(schema.ParseGroupResource(nearest)) {
 				found.Nearest = nearest
 			}
 			if !slices.Contains(entries, found) {

@@ -1,6 +1,10 @@
 package selection
 
 import (
+	"errors"
+	"fmt"
+	"regexp"
+
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/svm-controller/svm-controller/internal/encryption"
@@ -26,4 +30,23 @@ func (k Keys) Expectation() encryption.Expectation {
 func (k Keys) For(resource schema.GroupResource) svmv1.Encryption {
 	e := k.Expectation().For(resource, k.File)
 	return svmv1.Encryption{KeyName: e.KeyName, Provider: e.Provider, KMSKeyID: e.KMSKeyID, ConfigHash: e.ConfigHash, AllowConfigMismatch: k.AllowConfigMismatch}
+}
+
+// shortHash matches a key ID as messages abbreviate it.
+var shortHash = regexp.MustCompile(`^sha256:[0-9a-f]{12}$`)
+
+// SplitKeyName takes a key as it is printed, such as aescbc:k1, apart into its provider and its name.
+func (k *Keys) SplitKeyName() error {
+	if shortHash.MatchString(k.KMSKeyID) {
+		return errors.New("--kms-key-id takes the key ID that the KMS plugin reports, and not its hash")
+	}
+	key := encryption.ParseKey(k.KeyName)
+	if key.Provider == "" {
+		return nil
+	}
+	if k.Provider != "" && k.Provider != key.Provider {
+		return fmt.Errorf("--key %s and --provider %s name different providers", k.KeyName, k.Provider)
+	}
+	k.Provider, k.KeyName = key.Provider, key.Name
+	return nil
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/svm-controller/svm-controller/internal/catalog"
 	"github.com/svm-controller/svm-controller/internal/preflight"
 	"github.com/svm-controller/svm-controller/internal/status"
+	"github.com/svm-controller/svm-controller/internal/verdict"
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 )
 
@@ -34,6 +35,8 @@ type Options struct {
 	NamespacedOnly             bool // unless named
 	Keys                       Keys
 	Warn                       func(string) // as for NewResolver
+	// CommandLine builds the commands in messages. Stale needs it.
+	CommandLine verdict.CommandLine
 }
 
 // Result is what was selected, and what was left out.
@@ -63,6 +66,9 @@ type selector struct {
 
 // Run selects resources, each store once.
 func Run(ctx context.Context, config *rest.Config, o Options) (_ Result, err error) {
+	if err := CheckFields(ctx, config, o.Keys.File); err != nil {
+		return Result{}, err
+	}
 	s := &selector{Options: o, config: config}
 	if s.resolver, err = NewResolver(config, o.Warn); err != nil {
 		return Result{}, err
@@ -177,7 +183,7 @@ func (s *selector) addStale(ctx context.Context) error {
 		switch {
 		case !s.includesGroup(crd.Resource().Group):
 		case crd.LostVersion != "":
-			s.fail(crd.Name, svmv1.ReasonNotMigratable, fmt.Sprintf("objects are stored in %s, which the CRD no longer has. Run kubectl svm repair %s", crd.LostVersion, crd.Name))
+			s.fail(crd.Name, svmv1.ReasonNotMigratable, fmt.Sprintf("objects are stored in %s, which the CRD no longer has. Run %s", crd.LostVersion, s.CommandLine("repair", crd.Name)))
 		case crd.NeedsMigration() && s.NamespacedOnly && !crd.Namespaced():
 			s.skip(crd.Name, "in no namespace")
 		case crd.NeedsMigration():

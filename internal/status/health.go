@@ -1,6 +1,7 @@
 package status
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/url"
@@ -14,6 +15,7 @@ import (
 	"github.com/svm-controller/svm-controller/internal/apierror"
 	"github.com/svm-controller/svm-controller/internal/apiservers"
 	"github.com/svm-controller/svm-controller/internal/catalog"
+	"github.com/svm-controller/svm-controller/internal/crd"
 	"github.com/svm-controller/svm-controller/internal/metaclient"
 	"github.com/svm-controller/svm-controller/internal/preflight"
 )
@@ -22,7 +24,11 @@ import (
 type NotReady = apiservers.NotReady
 
 // Unlistable is a resource whose objects cannot be listed.
-type Unlistable struct{ Resource, Error string }
+type Unlistable struct {
+	Resource, Error string
+	// Encrypted means that the objects are encrypted, and that the server has no key at all for them.
+	Encrypted bool
+}
 
 func notReady(ctx context.Context, scrape *apiservers.Scrape) []NotReady {
 	return slices.DeleteFunc(scrape.NotReady(ctx), func(server NotReady) bool { return len(server.Checks) == 0 })
@@ -35,18 +41,23 @@ func unlistable(ctx context.Context, config *rest.Config, crds []preflight.Diagn
 	if err := errors.Join(catalogErr, clientErr); err != nil {
 		return nil, err
 	}
-	stores, _, err := resources.Stores(ctx)
+	stores, unreadable, err := resources.Stores(ctx)
+	for version, cause := range unreadable {
+		if crd.IsBuiltIn(version.Group) {
+			err = cmp.Or(err, cause)
+		}
+	}
 	found := make([]Unlistable, len(stores))
 	var group errgroup.Group
 	group.SetLimit(8)
 	for i, store := range stores {
-		listed := slices.ContainsFunc(crds, func(crd preflight.Diagnosis) bool { return crd.Name == store.String() })
+		listed := slices.ContainsFunc(crds, func(d preflight.Diagnosis) bool { return d.Name == store.String() })
 		if listed || store.StorageVersionHash == "" || !slices.Contains(store.Verbs, "list") {
 			continue
 		}
 		group.Go(func() error {
 			if err := tryList(ctx, client, catalog.Path(store.GVR, "")); err != nil && !apierrors.IsForbidden(err) && !apierrors.IsNotFound(err) {
-				found[i] = Unlistable{store.String(), apierror.Message(err)}
+				found[i] = Unlistable{Resource: store.String(), Error: apierror.Message(err), Encrypted: apierror.IsEncryptedWithoutRule(err)}
 			}
 			return nil
 		})

@@ -13,9 +13,11 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/svm-controller/svm-controller/internal/apiservers"
+	"github.com/svm-controller/svm-controller/internal/assurance"
 	"github.com/svm-controller/svm-controller/internal/preflight"
 	"github.com/svm-controller/svm-controller/internal/safetext"
 	"github.com/svm-controller/svm-controller/internal/svmclient"
+	"github.com/svm-controller/svm-controller/internal/verdict"
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 )
 
@@ -26,6 +28,7 @@ type Result struct {
 	Migrations []svmv1.StorageVersionMigration // unfinished, or failed with no success since
 	Servers    Servers
 	Unlistable []Unlistable // besides the CRDs' resources
+	Untried    bool         // Not every other resource could be tried.
 	Warnings   []string     // what could not be read
 }
 
@@ -37,6 +40,8 @@ type Servers struct {
 	Encrypted []string // the resources that they have been seen to encrypt
 	Disagree  bool     // on the EncryptionConfiguration or a KMS key ID
 	Gap       string   // Why some may not have been reached.
+	// WithoutFlag has a finding for each server that shows no EncryptionConfiguration.
+	WithoutFlag []verdict.Finding
 }
 
 // Server is one API server. It has written KeysWritten since it started.
@@ -47,6 +52,16 @@ type Server struct {
 	FailedReloads               int
 	StartedAt                   time.Time
 	apiservers.Settings
+}
+
+// MissingFlag returns the servers' WithoutFlag if that does harm: another server encrypts, or encrypted objects are stored.
+func (r Result) MissingFlag() []verdict.Finding {
+	peerEncrypts := slices.ContainsFunc(r.Servers.Reached, func(s Server) bool { return s.Encrypts })
+	storesEncrypted := slices.ContainsFunc(r.Unlistable, func(u Unlistable) bool { return u.Encrypted })
+	if peerEncrypts || storesEncrypted {
+		return r.Servers.WithoutFlag
+	}
+	return nil
 }
 
 // Run reads a cluster's state, and writes nothing.
@@ -63,6 +78,7 @@ func Run(ctx context.Context, config *rest.Config) (result Result, err error) {
 		return result, err
 	}
 	if result.Unlistable, err = unlistable(ctx, config, result.CRDs); err != nil {
+		result.Untried = true
 		result.Warnings = append(result.Warnings, "the built-in resources could not be tried: "+err.Error())
 	}
 	if len(unseen) > 0 {
@@ -106,6 +122,7 @@ func ReadServers(ctx context.Context, config *rest.Config) Servers {
 	if state.NoMetrics {
 		return servers
 	}
+	servers.WithoutFlag = assurance.MissingEncryptionFlag(state.State)
 	servers.Disagree = !state.Encryption().Agreed
 	for _, server := range state.Servers {
 		reached := Server{

@@ -54,9 +54,17 @@ func OpenEtcd(config EtcdConfig) (*Etcd, error) {
 		return err
 	}
 	err = open(config.Servers, nil)
-	for _, override := range config.Overrides {
-		resource, servers, _ := parseOverride(override) // Validate has checked it.
-		err = errors.Join(err, open(servers, Directories(resource)))
+	// An override of one resource outweighs that of its group, in whichever order they are given.
+	for _, wholeGroups := range []bool{true, false} {
+		for _, override := range config.Overrides {
+			resource, servers, _ := parseOverride(override) // Validate has checked it.
+			switch {
+			case wholeGroups && resource.Resource == "*":
+				err = errors.Join(err, open(servers, NewLayout().directoriesOf(resource.Group)))
+			case !wholeGroups && resource.Resource != "*":
+				err = errors.Join(err, open(servers, Directories(resource)))
+			}
+		}
 	}
 	if err != nil {
 		return nil, fmt.Errorf("etcd: %w", errors.Join(err, e.Close()))
@@ -80,6 +88,11 @@ func (e *Etcd) clusterOf(path string) int {
 		}
 	}
 	return 0
+}
+
+// IsOverridden reports whether a path is kept in another etcd than the main one.
+func (e *Etcd) IsOverridden(path string) bool {
+	return !slices.Equal(e.clusters[e.clusterOf(path)].Endpoints(), e.clusters[0].Endpoints())
 }
 
 // At returns the value that a path had at a revision, or nil if there was none or etcd lacks that revision.

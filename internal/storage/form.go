@@ -81,7 +81,6 @@ func (d Decoder) FormOf(ctx context.Context, resource schema.GroupResource, v Va
 	if d.File == nil {
 		return form
 	}
-	isObject := func(plaintext []byte) bool { return plainForm(plaintext).Proof != Unrecognised }
 	for i, name := range h.names {
 		key := encryption.Key{Provider: h.provider, Name: name}
 		switch tried, decrypted := d.File.Decrypt(ctx, resource, key, d.Prefix+v.Path, h.rest[len(name)+1:], isObject); {
@@ -94,6 +93,20 @@ func (d Decoder) FormOf(ctx context.Context, resource schema.GroupResource, v Va
 	}
 	return form
 }
+
+// Plaintext returns a value as it is if it is not encrypted, and otherwise the object that File decrypts it to.
+func (d Decoder) Plaintext(ctx context.Context, resource schema.GroupResource, v Value) (_ []byte, readable bool) {
+	if !bytes.HasPrefix(v.Data, []byte(encryption.Prefix)) {
+		return v.Data, true
+	}
+	if d.File == nil {
+		return nil, false
+	}
+	plaintext, _, err := d.File.Open(ctx, resource, d.Prefix+v.Path, v.Data)
+	return plaintext, err == nil && isObject(plaintext)
+}
+
+func isObject(plaintext []byte) bool { return plainForm(plaintext).Proof != Unrecognised }
 
 // header is what an encrypted value says about its key.
 type header struct {

@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -11,6 +12,9 @@ import (
 )
 
 const unknownGroup = "unknown"
+
+// recordDirectories hold the API server's own records, which it stores as if they were in the core group.
+var recordDirectories = []string{"ranges/", "masterleases/", "peerserverleases/"}
 
 // Directories returns where a resource may be stored. Most built-in ones leave out their group.
 func Directories(resource schema.GroupResource) []string {
@@ -48,6 +52,20 @@ func NewLayout() Layout {
 	return layout
 }
 
+// directoriesOf returns those of an API group's built-in resources.
+func (l Layout) directoriesOf(group string) (dirs []string) {
+	for dir, resource := range l {
+		if resource.Group == group {
+			dirs = append(dirs, dir)
+		}
+	}
+	if group == "" {
+		dirs = append(dirs, recordDirectories...)
+	}
+	slices.Sort(dirs)
+	return dirs
+}
+
 // ResourceOf returns the resource that a path belongs to. An unknown directory
 // gets a group that only "*.*" covers. The API server's own records get none: it encrypts them under no rule.
 func (l Layout) ResourceOf(path string) (resource schema.GroupResource, isResource bool) {
@@ -59,7 +77,7 @@ func (l Layout) ResourceOf(path string) (resource schema.GroupResource, isResour
 		}
 	}
 	switch {
-	case first == "ranges", first == "masterleases", first == "peerserverleases":
+	case slices.Contains(recordDirectories, first+"/"):
 		return schema.GroupResource{}, false
 	case strings.Contains(first, "."):
 		return schema.GroupResource{Group: first, Resource: second}, true

@@ -53,6 +53,9 @@ func (r *reader) classOf(ctx context.Context, v Value) Class {
 	if class.State == Readable {
 		r.decode(v.Path, plaintext, &class)
 	}
+	if class.Key != encryption.Plaintext() && (class.State == MissingKey || class.State == WrongKey) {
+		class.Undecryptable = !r.File.MayOpen(ctx, r.Prefix+v.Path, v.Data, class.Key, isObject)
+	}
 	if name, isCRD := strings.CutPrefix(v.Path, apiextensionsv1.GroupName+"/customresourcedefinitions/"); isCRD && class.State != Readable {
 		r.crds.versions[name] = nil
 	}
@@ -106,16 +109,16 @@ func (r *reader) decode(path string, plaintext []byte, class *Class) {
 			object, _, err = r.anyOther.Decode(plaintext, nil, nil)
 		}
 	}
-	isObject := kind != nil && kind.Version != "" && kind.Kind != ""
-	if isObject {
+	hasKind := kind != nil && kind.Version != "" && kind.Kind != ""
+	if hasKind {
 		class.APIVersion = kind.GroupVersion().String()
 	}
 	switch {
-	case !isObject && class.Key.Provider == encryption.AESCBC: // A wrong secret passes the padding check now and then.
+	case !hasKind && class.Key.Provider == encryption.AESCBC: // A wrong secret passes the padding check now and then.
 		class.State = WrongKey
 	case class.Resource.Group == unknownGroup:
 		class.State = Abandoned
-	case !isObject, err != nil && !runtime.IsNotRegisteredError(err):
+	case !hasKind, err != nil && !runtime.IsNotRegisteredError(err):
 		class.State = Damaged
 	case isCustom(path, class.Resource):
 		r.crds.custom.Insert(class.Resource)

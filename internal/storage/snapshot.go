@@ -24,6 +24,8 @@ const (
 	// A database is whole sectors long, and a snapshot has a SHA-256 after it.
 	sectorBytes = 512
 	lockTimeout = time.Second
+	// maxDatabaseBytes is sixteen times the largest database that etcd recommends.
+	maxDatabaseBytes = 128 << 30
 )
 
 // Snapshot is the Source that reads an etcd database file. It never writes to it.
@@ -56,6 +58,9 @@ func (s *Snapshot) open(ctx context.Context, file *os.File) error {
 		return err
 	}
 	size := info.Size()
+	if size > maxDatabaseBytes {
+		return errors.New("it is larger than 128 GiB, so not an etcd database")
+	}
 	switch size % sectorBytes {
 	case 0:
 	case sha256.Size:
@@ -76,8 +81,13 @@ func (s *Snapshot) open(ctx context.Context, file *os.File) error {
 		return fmt.Errorf("it is cut short or damaged: %w", err)
 	}
 	return s.db.View(func(tx *bolt.Tx) error {
-		if tx.Size() > size {
+		if tx.Size() > size || tx.Size() < 0 {
 			return fmt.Errorf("it is cut short: it has %d of %d bytes", size, tx.Size())
+		}
+		// A hash does not spare this: it may have been taken of a database that was already damaged.
+		root := uint64(tx.Cursor().Bucket().Root())
+		if err := checkPages(ctx, file, s.db.Info().PageSize, tx.Size(), root); err != nil {
+			return err
 		}
 		if tx.Bucket([]byte("key")) == nil {
 			return errors.New("it is a bbolt database, but not etcd's")

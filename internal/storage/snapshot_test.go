@@ -155,3 +155,42 @@ func TestADamagedPageNeverGivesAShortScan(t *testing.T) {
 		t.Error("no damage was noticed")
 	}
 }
+
+// Each byte of a page's header and of its first entries is changed in turn.
+func TestADamagedHeaderNeverGivesAShortScan(t *testing.T) {
+	db, page := manyPages(t), os.Getpagesize()
+	for _, at := range []int{pageWithFlag(t, db, leafPageFlag), pageWithFlag(t, db, branchPageFlag), 0, page} {
+		for offset := range pageHeaderBytes + 2*pageElementBytes {
+			for _, change := range []byte{1, 0xff} {
+				damaged := slices.Clone(db)
+				damaged[at+offset] += change
+				if found, err := scanFile(t, damaged); err == nil && len(found) != 200 {
+					t.Errorf("byte %d of page %d: %d values, and no error", offset, at/page, len(found))
+				}
+			}
+		}
+	}
+}
+
+func TestAPageThatPointsToItselfIsRefused(t *testing.T) {
+	db := manyPages(t)
+	at := pageWithFlag(t, db, branchPageFlag)
+	copy(db[at+pageHeaderBytes+8:], db[at:at+8])
+	for _, content := range [][]byte{db, withHash(db)} {
+		if _, err := scanFile(t, content); err == nil || !strings.Contains(err.Error(), "used twice") {
+			t.Errorf("got %v", err)
+		}
+	}
+}
+
+// pageWithFlag returns the offset of a page of that kind with several entries.
+func pageWithFlag(t *testing.T, db []byte, flag uint16) int {
+	t.Helper()
+	for at := 0; at < len(db); at += os.Getpagesize() {
+		if binary.NativeEndian.Uint16(db[at+8:]) == flag && binary.NativeEndian.Uint16(db[at+10:]) > 1 {
+			return at
+		}
+	}
+	t.Fatal("there is no such page")
+	return 0
+}

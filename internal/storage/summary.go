@@ -35,6 +35,9 @@ const (
 	Abandoned State = "Abandoned"
 )
 
+// IdentityLeases begins the path of each API server's Lease.
+const IdentityLeases = "leases/kube-system/apiserver-"
+
 // Summary is everything that a Source holds.
 type Summary struct {
 	// Prefix is the Source's.
@@ -60,6 +63,8 @@ type Class struct {
 	State      State
 	// Exposed is plaintext of a resource that the file encrypts.
 	Exposed bool
+	// Undecryptable means that no key of the file decrypts the values, whatever its rule, place or name.
+	Undecryptable bool
 }
 
 // Name returns the resource as kubectl takes it, or else the directory.
@@ -101,7 +106,7 @@ func (r *reader) count(ctx context.Context, source Source) (Summary, error) {
 		switch {
 		case !strings.Contains(v.Path, "/"): // Such as kine's health key.
 			return
-		case strings.HasPrefix(v.Path, "leases/kube-system/apiserver-"):
+		case strings.HasPrefix(v.Path, IdentityLeases):
 			identities++
 		case strings.HasPrefix(v.Path, "masterleases/"): // Servers that share a hostname share an identity.
 			addresses++
@@ -158,7 +163,7 @@ func sorted(byClass map[Class]*ValueSet) (sets []ValueSet) {
 		sets = append(sets, *set)
 	}
 	slices.SortFunc(sets, func(a, b ValueSet) int {
-		return cmp.Or(cmp.Compare(a.Name(), b.Name()), encryption.Compare(a.Key, b.Key), cmp.Compare(a.APIVersion, b.APIVersion), cmp.Compare(a.State, b.State))
+		return cmp.Or(cmp.Compare(a.Name(), b.Name()), encryption.Compare(a.Key, b.Key), cmp.Compare(a.APIVersion, b.APIVersion), cmp.Compare(a.State, b.State), slices.Compare(a.Paths, b.Paths))
 	})
 	return sets
 }

@@ -135,3 +135,24 @@ func TestCiphertextDoesNotLengthenAName(t *testing.T) {
 		t.Error(diff)
 	}
 }
+
+func TestUndecryptableMeansThatNoKeyOfTheFileWill(t *testing.T) {
+	encrypted := sealed(t, "aescbc", "k", "", asProtobuf("v1", "Secret", ""))
+	rule := func(resource, name, secret string) string {
+		return fmt.Sprintf("{resources: [%s], providers: [aescbc: {keys: [{name: %s, secret: %s}]}]},", resource, name, secret)
+	}
+	for rules, want := range map[string]bool{
+		rule("secrets", "other", "$b"):                             true,
+		rule("secrets", "k", "$b"):                                 true,
+		rule("secrets", "k", "$a"):                                 false,
+		rule("secrets", "renamed", "$a"):                           false,
+		rule("pods", "k", "$a"):                                    false,
+		rule("secrets", "k", "$b") + rule("pods", "k", "$a"):       false,
+		rule("secrets", "k", "$b") + rule("pods", "k", "REDACTED"): false,
+	} {
+		summary, err := Summarize(t.Context(), values{"secrets/a/b": encrypted, "secrets/a/plain": asProtobuf("v1", "Secret", "")}, fileOf(t, rules))
+		if err != nil || summary.Sets[0].Undecryptable != want || summary.Sets[1].Undecryptable {
+			t.Errorf("%s: got %+v, %v", rules, summary.Sets, err)
+		}
+	}
+}

@@ -1,14 +1,26 @@
 package verify
 
 import (
-	"context"
+	"slices"
 
-	"k8s.io/client-go/metadata"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/svm-controller/svm-controller/internal/catalog"
+	"github.com/svm-controller/svm-controller/internal/apierror"
+	"github.com/svm-controller/svm-controller/internal/crd"
+	"github.com/svm-controller/svm-controller/internal/encryption"
 )
 
-// UnservedCRDs describes the CRDs whose objects are stored, but out of the API's reach.
-func UnservedCRDs(ctx context.Context, api metadata.Interface, stores []catalog.Resource) []string {
-	return unservedCRDs(ctx, api, stores)
+// Undiscovered has the errors of discovery that may hide a resource under one of the files' keys.
+// An aggregated API that is down hides none: its objects are not kube-apiserver's to encrypt.
+func Undiscovered(unreadable map[schema.GroupVersion]error, files ...*encryption.Config) []string {
+	var causes []string
+	for version, err := range unreadable {
+		named := slices.ContainsFunc(files, func(file *encryption.Config) bool { return file.NamesGroup(version.Group) })
+		if crd.IsBuiltIn(version.Group) || named && !apierrors.IsServiceUnavailable(err) {
+			causes = append(causes, apierror.Message(err))
+		}
+	}
+	slices.Sort(causes)
+	return causes
 }

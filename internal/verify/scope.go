@@ -2,20 +2,29 @@ package verify
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
-	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 
 	"github.com/svm-controller/svm-controller/internal/assurance"
 	"github.com/svm-controller/svm-controller/internal/catalog"
+	"github.com/svm-controller/svm-controller/internal/crd"
 	"github.com/svm-controller/svm-controller/internal/evidence"
 )
+
+func namedScope(ctx context.Context, gatherer *evidence.Gatherer, options Options) (assurance.Scope, error) {
+	scrape, err := gatherer.Scrape(ctx, time.Time{})
+	if err != nil {
+		return assurance.Scope{}, err
+	}
+	var crds CRDs
+	if slices.ContainsFunc(options.Resources, func(r catalog.Resource) bool { return !crd.IsBuiltIn(r.GVR.Group) }) {
+		crds = ListCRDs(ctx, scrape)
+	}
+	return assurance.Scope{Subjects: options.subjects(options.Resources, crds)}, nil
+}
 
 // FileScope returns what Run would look at for the whole of options.File, without counting anything.
 func FileScope(ctx context.Context, config *rest.Config, options Options) (assurance.Scope, error) {
@@ -49,8 +58,10 @@ func fileScope(ctx context.Context, config *rest.Config, gatherer *evidence.Gath
 			counted = append(counted, store)
 		}
 	}
-	scope := assurance.Scope{Subjects: options.subjects(counted), WholeFile: true}
-	scope.Unreachable = append(unreachable, unservedCRDs(ctx, scrape.Conns[0].Metadata, stores)...)
+	crds := ListCRDs(ctx, scrape)
+	scope := assurance.Scope{Subjects: options.subjects(counted, crds), WholeFile: true}
+	scope.Unreachable = append(unreachable, crds.Unserved(stores)...)
+	scope.Undiscovered = Undiscovered(unreadable, options.File)
 	for _, entry := range options.File.Unserved(stores) {
 		unserved := assurance.UnservedEntry{Entry: entry}
 		// A slip matters only if it leaves the resource that was meant without a rule.
@@ -60,18 +71,4 @@ func fileScope(ctx context.Context, config *rest.Config, gatherer *evidence.Gath
 		scope.Unserved = append(scope.Unserved, unserved)
 	}
 	return scope, nil
-}
-
-// unservedCRDs names the CRDs that discovery leaves out. Their objects are still stored.
-func unservedCRDs(ctx context.Context, api metadata.Interface, stores []catalog.Resource) (names []string) {
-	crds, err := api.Resource(apiextensionsv1.SchemeGroupVersion.WithResource("customresourcedefinitions")).List(ctx, metav1.ListOptions{})
-	if err != nil {
-		return []string{fmt.Sprintf("CRDs that serve no version (%v)", err)}
-	}
-	for _, crd := range crds.Items {
-		if !slices.ContainsFunc(stores, func(store catalog.Resource) bool { return store.String() == crd.Name }) {
-			names = append(names, crd.Name+" (its CRD serves no version)")
-		}
-	}
-	return names
 }

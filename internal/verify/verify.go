@@ -37,11 +37,14 @@ func Run(ctx context.Context, config *rest.Config, options Options) (assurance.R
 		return assurance.Report{}, err
 	}
 	defer func() { _ = gatherer.Close() }()
-	scope := assurance.Scope{Subjects: options.subjects(options.Resources)}
+	var scope assurance.Scope
 	if len(options.Resources) == 0 {
-		if scope, err = fileScope(ctx, config, gatherer, options); err != nil {
-			return assurance.Report{}, err
-		}
+		scope, err = fileScope(ctx, config, gatherer, options)
+	} else {
+		scope, err = namedScope(ctx, gatherer, options)
+	}
+	if err != nil {
+		return assurance.Report{}, err
 	}
 	scope.File, scope.Proofs = options.File, assurance.ParseWriteKeyProofs(options.WriteKeyProofs)
 	inventory, err := gatherer.Inventory(ctx, scope, options.Starting)
@@ -52,11 +55,12 @@ func Run(ctx context.Context, config *rest.Config, options Options) (assurance.R
 }
 
 // subjects has each store once.
-func (o Options) subjects(resources []catalog.Resource) (subjects []assurance.Subject) {
+func (o Options) subjects(resources []catalog.Resource, crds CRDs) (subjects []assurance.Subject) {
 	seen := map[schema.GroupResource]bool{}
 	for _, resource := range resources {
 		if store := catalog.Store(resource.GVR.GroupResource()); !seen[store] {
-			seen[store], subjects = true, append(subjects, assurance.Subject{Resource: resource, Expect: o.Expect.For(store, o.File)})
+			seen[store] = true
+			subjects = append(subjects, assurance.Subject{Resource: resource, Expect: o.Expect.For(store, o.File), Aggregated: crds.Aggregated(resource)})
 		}
 	}
 	return subjects

@@ -46,7 +46,7 @@ func NewKeysOutput(r assurance.FileReport, migrate string) KeysOutput {
 	}{
 		{r.Ciphertext, "ciphertext", "the stored ciphertext"},
 		{r.Secrets && r.CurrentShown, "secrets", "the secrets of the current file"},
-		{r.Secrets && !r.CurrentShown, "secrets", "the secrets of the current file, taken on trust to be the API servers'"},
+		{r.Secrets && !r.CurrentShown, "secrets", "the secrets of the current file, which reads all that is stored"},
 		{r.CurrentShown, "configHash", "the hash that the API servers show"},
 		{r.Counters, "counters", "a count through the API"},
 	} {

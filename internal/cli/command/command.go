@@ -113,6 +113,9 @@ func (e Env) Bind(cmd *cobra.Command, steps Steps) *cobra.Command {
 }
 
 func (e Env) run(cmd *cobra.Command, args []string, steps Steps, format string, flags contextFlags) error {
+	if err := NotEmpty(cmd, neverEmpty...); err != nil {
+		return Exit{ExitUsage, err}
+	}
 	contexts, err := flags.resolve(cmd, e.kubeconfig)
 	if err != nil {
 		return Exit{ExitUsage, err}

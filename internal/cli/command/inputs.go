@@ -10,10 +10,15 @@ import (
 	"github.com/svm-controller/svm-controller/internal/selection"
 )
 
+// neverEmpty has the flags that every command refuses without a value.
+var neverEmpty = []string{
+	"backup-dir", "current", "deploy", "encryption-config", "etcd-servers", "group", "key", "kms-key-id", "namespace", "provider", "snapshot",
+}
+
 // NotEmpty refuses flags that were given without a value: an unset shell variable must not turn a check off.
 func NotEmpty(cmd *cobra.Command, flags ...string) (err error) {
 	for _, name := range flags {
-		if flag := cmd.Flag(name); flag.Changed && (flag.Value.String() == "" || flag.Value.String() == "[]") {
+		if flag := cmd.Flag(name); flag != nil && flag.Changed && (flag.Value.String() == "" || flag.Value.String() == "[]") {
 			err = errors.Join(err, fmt.Errorf("--%s is empty", name))
 		}
 	}

@@ -50,7 +50,7 @@ func (o *options) Complete(cmd *cobra.Command, _ []string) (err error) {
 	if o.UseKMS && o.path == "" {
 		err = errors.Join(err, errors.New("--use-kms needs --encryption-config"))
 	}
-	return errors.Join(err, command.NotEmpty(cmd, "encryption-config"), o.Etcd.Validate())
+	return errors.Join(err, o.Etcd.Validate())
 }
 
 func (o *options) Run(cmd *cobra.Command, _ command.Connect) (printer.Result, error) {

@@ -20,7 +20,9 @@ type Output struct {
 	Stored   []stored    `json:"stored"`
 	Keys     []neededKey `json:"keys"`
 	Problems []Problem   `json:"problems,omitempty"`
-	Warnings []string    `json:"warnings,omitempty"`
+	// Undecryptable has the etcd keys of the values that no key of the file decrypts.
+	Undecryptable []string `json:"undecryptable,omitempty"`
+	Warnings      []string `json:"warnings,omitempty"`
 }
 
 type key struct {
@@ -63,16 +65,22 @@ type neededKey struct {
 // Problem is about the values of one resource that are in one form. check prints them too.
 type Problem struct {
 	stored
-	Unreadable bool     `json:"unreadable"`
-	Message    string   `json:"message"`
-	Advice     string   `json:"advice,omitempty"`
-	Paths      []string `json:"paths"`
+	Unreadable bool   `json:"unreadable"`
+	Message    string `json:"message"`
+	Advice     string `json:"advice,omitempty"`
+	// Paths are the values' etcd keys. Those of values that are intact stand apart, so that no script deletes them.
+	Paths       []string `json:"paths"`
+	IntactPaths []string `json:"intactPaths,omitempty"`
 }
 
 // NewProblems returns the output for problems.
 func NewProblems(problems []assurance.Problem) (out []Problem) {
 	for _, p := range problems {
-		out = append(out, Problem{newStored(p.ValueSet), p.Fatal, p.Message, p.Advice, p.Paths})
+		problem := Problem{stored: newStored(p.ValueSet), Unreadable: p.Fatal, Message: p.Message, Advice: p.Advice, Paths: p.Paths}
+		if p.Intact() {
+			problem.Paths, problem.IntactPaths = []string{}, p.Paths
+		}
+		out = append(out, problem)
 	}
 	return out
 }
@@ -82,6 +90,9 @@ func NewOutput(r inspect.Result) Output {
 	out := Output{Verdict: string(r.Verdict), Stored: []stored{}, Keys: []neededKey{}, Problems: NewProblems(r.Problems), Warnings: r.Warnings}
 	for _, set := range r.Summary.Sets {
 		out.Objects, out.Stored = out.Objects+set.Objects, append(out.Stored, newStored(set))
+		if set.Undecryptable {
+			out.Undecryptable = append(out.Undecryptable, set.Paths...)
+		}
 	}
 	for _, needed := range r.Keys {
 		out.Keys = append(out.Keys, neededKey{newKey(needed.Key, needed.KeyID), needed.Objects, needed.Resources, string(needed.State)})
@@ -119,10 +130,11 @@ func WriteProblems(p *printer.Page, problems []Problem) {
 		}
 		p.Blank()
 		p.Coloredf(shade, "%s", problem.Message)
-		for _, path := range problem.Paths[:min(len(problem.Paths), pathsShown)] {
+		paths := slices.Concat(problem.Paths, problem.IntactPaths)
+		for _, path := range paths[:min(len(paths), pathsShown)] {
 			p.Linef("  %s", path)
 		}
-		if more := len(problem.Paths) - pathsShown; more > 0 {
+		if more := len(paths) - pathsShown; more > 0 {
 			p.Linef("  and %d more, which -o json lists", more)
 		}
 		if problem.Advice != "" && !slices.Contains(advised, problem.Advice) {

@@ -86,7 +86,7 @@ The migration runs in this process, so nothing needs to be installed. With
 func (o *options) Complete(cmd *cobra.Command, args []string) error {
 	o.selection.Names, o.selection.NamespacedOnly, o.selection.Warn = args, len(o.spec.Namespaces) > 0, o.env.Warn
 	err := errors.Join(
-		o.validateScope(), o.specFlags.ApplyTo(&o.spec, cmd.Flags().Changed), o.validateKeys(cmd), o.keys.Load(cmd),
+		o.validateScope(), o.specFlags.ApplyTo(&o.spec, cmd.Flags().Changed), o.validateKeys(cmd), o.keys.Load(cmd), o.keys.SplitKeyName(),
 		o.etcd.Validate(), o.validateGivenFlags(cmd), o.engine.Complete(o.env, o.etcd),
 	)
 	o.selection.Keys = o.keys.Keys
@@ -133,17 +133,12 @@ func (o *options) validateGivenFlags(cmd *cobra.Command) (err error) {
 	if cmd.Flags().Changed("backup-namespace") && (o.backupDir != "" || len(validation.IsDNS1123Label(o.backupNamespace)) > 0) {
 		err = errors.Join(err, errors.New("--backup-namespace must be the name of a namespace, and cannot go with --backup-dir"))
 	}
-	// An unset shell variable must not turn into a run of another scope.
-	for _, name := range []string{"namespace", "group", "etcd-servers", "backup-dir"} {
-		if cmd.Flags().Changed(name) && slices.Contains([]string{"", "[]"}, cmd.Flag(name).Value.String()) {
-			err = errors.Join(err, fmt.Errorf("--%s is empty", name))
-		}
-	}
 	return err
 }
 
 func (o *options) Run(cmd *cobra.Command, config *rest.Config) (printer.Result, error) {
 	ctx := cmd.Context()
+	o.selection.CommandLine = command.CommandLine(cmd)
 	selected, err := selection.Run(ctx, config, o.selection)
 	if err != nil {
 		return nil, err

@@ -6,6 +6,7 @@ import (
 
 	"github.com/svm-controller/svm-controller/internal/cli/printer"
 	"github.com/svm-controller/svm-controller/internal/migrate"
+	"github.com/svm-controller/svm-controller/internal/preflight"
 	"github.com/svm-controller/svm-controller/internal/status"
 	"github.com/svm-controller/svm-controller/internal/verdict"
 )
@@ -22,6 +23,7 @@ type Output struct {
 
 	stale      int // CRDs that need migrating
 	crdsUnread bool
+	untried    bool
 }
 
 type unlistable struct {
@@ -67,6 +69,8 @@ type serversStatus struct {
 	NotReady []notReady     `json:"notReady,omitempty"`
 	Disagree bool           `json:"disagree,omitempty"`
 	Gap      string         `json:"gap,omitempty"`
+	// MissingFlag has a sentence, with the remedy, for each server that needs --encryption-provider-config.
+	MissingFlag []string `json:"missingEncryptionFlag,omitempty"`
 }
 
 type serverStatus struct {
@@ -81,7 +85,7 @@ type serverStatus struct {
 
 // NewOutput returns the output for a result.
 func NewOutput(r status.Result, commandLine verdict.CommandLine) Output {
-	o := Output{CRDsChecked: len(r.CRDs), CRDs: []crdStatus{}, Migrations: []printer.Migration{}, Warnings: r.Warnings, crdsUnread: r.CRDsUnread}
+	o := Output{CRDsChecked: len(r.CRDs), CRDs: []crdStatus{}, Migrations: []printer.Migration{}, Warnings: r.Warnings, crdsUnread: r.CRDsUnread, untried: r.Untried}
 	for _, u := range r.Unlistable {
 		o.Unlistable = append(o.Unlistable, unlistable{u.Resource, u.Error})
 	}
@@ -93,6 +97,10 @@ func NewOutput(r status.Result, commandLine verdict.CommandLine) Output {
 		}
 		for _, f := range c.Faults() {
 			crd.Faults = append(crd.Faults, fault{Reason: f.Reason, Message: f.Message, Suspected: f.Suspected})
+		}
+		// A repair would let the deletion run, and that is never the first advice.
+		beingDeleted := slices.ContainsFunc(crd.Faults, func(f fault) bool { return f.Reason == string(preflight.ReasonBeingDeleted) })
+		if len(crd.Faults) > 0 && !beingDeleted {
 			crd.Command = commandLine("repair", c.Name)
 		}
 		if c.NeedsMigration() {
@@ -106,6 +114,9 @@ func NewOutput(r status.Result, commandLine verdict.CommandLine) Output {
 		o.Migrations = append(o.Migrations, printer.NewMigration(migrate.FromObject(&object)))
 	}
 	o.APIServers = serversStatus{Live: r.Servers.Live, Disagree: r.Servers.Disagree, Gap: r.Servers.Gap}
+	for _, finding := range r.MissingFlag() {
+		o.APIServers.MissingFlag = append(o.APIServers.MissingFlag, finding.Describe(commandLine))
+	}
 	for _, s := range r.Servers.NotReady {
 		o.APIServers.NotReady = append(o.APIServers.NotReady, notReady{s.Name, s.Checks})
 	}
@@ -120,7 +131,7 @@ func NewOutput(r status.Result, commandLine verdict.CommandLine) Output {
 
 // Summary implements printer.Row.
 func (o Output) Summary() (state, detail string) {
-	var details []string
+	details := slices.Clone(o.APIServers.MissingFlag)
 	for _, server := range o.APIServers.NotReady {
 		details = append(details, server.Name+" is not ready")
 	}
@@ -140,6 +151,8 @@ func (o Output) Summary() (state, detail string) {
 		return "NeedsAttention", printer.First(details)
 	case o.NeedsMigration:
 		return "NeedsMigration", fmt.Sprintf("%d of %s to migrate", o.stale, printer.Counted(o.CRDsChecked, "CRD"))
+	case o.untried:
+		return "Unknown", "not every resource could be tried"
 	case o.incomplete():
 		return "Unknown", "not every CRD could be read"
 	}
@@ -150,7 +163,9 @@ func (o Output) incomplete() bool {
 	return o.crdsUnread || slices.ContainsFunc(o.CRDs, func(crd crdStatus) bool { return crd.Error != "" })
 }
 
-func (o Output) unhealthy() bool { return len(o.Unlistable)+len(o.APIServers.NotReady) > 0 }
+func (o Output) unhealthy() bool {
+	return o.untried || len(o.Unlistable)+len(o.APIServers.NotReady)+len(o.APIServers.MissingFlag) > 0
+}
 
 func (o Output) needsRepair(orMay bool) bool {
 	return slices.ContainsFunc(o.CRDs, func(crd crdStatus) bool {

@@ -46,7 +46,10 @@ func (o Output) writeFaults(p *printer.Page) {
 	for _, u := range o.Unlistable {
 		p.Coloredf(printer.Red, "%s cannot be listed: %s", u.Resource, u.Error)
 	}
-	if o.unhealthy() {
+	for _, sentence := range o.APIServers.MissingFlag {
+		p.Coloredf(printer.Red, "%s.", sentence)
+	}
+	if len(o.Unlistable)+len(o.APIServers.NotReady) > 0 {
 		p.Linef("To see which stored values cannot be read, and which key or version they need, run:")
 		p.Command(p.CommandLine("inspect", "--etcd-servers", "URL", "--encryption-config", "FILE"))
 	}
@@ -121,7 +124,7 @@ func (s serversStatus) writeText(p *printer.Page) {
 		s.writeFiles(p)
 		p.Linef("%s counts the objects under each key.", p.CommandLine("verify"))
 	} else if len(s.Reached) > 0 {
-		p.Linef("%s reached, with no sign of encryption at rest.", printer.Counted(len(s.Reached), "API server"))
+		p.Linef("%s reached, with no sign of encryption at rest. That takes %s.", printer.Counted(len(s.Reached), "API server"), encryption.ServerFlag)
 	}
 	if s.Disagree {
 		p.Warnings("the API servers have different encryption configurations or KMS keys.")

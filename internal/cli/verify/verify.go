@@ -12,6 +12,7 @@ import (
 	"github.com/svm-controller/svm-controller/internal/catalog"
 	"github.com/svm-controller/svm-controller/internal/cli/command"
 	"github.com/svm-controller/svm-controller/internal/cli/printer"
+	"github.com/svm-controller/svm-controller/internal/encryption"
 	"github.com/svm-controller/svm-controller/internal/keycheck"
 	"github.com/svm-controller/svm-controller/internal/migrate"
 	"github.com/svm-controller/svm-controller/internal/provenance"
@@ -55,7 +56,7 @@ Exit codes: 0 safe; 1 not safe; 2 wrong usage; 3 unknown.`,
 
 func (o *options) Complete(cmd *cobra.Command, args []string) error {
 	o.names = args
-	if err := o.keys.Load(cmd); err != nil {
+	if err := errors.Join(o.keys.Load(cmd), o.keys.SplitKeyName()); err != nil {
 		return err
 	}
 	return o.Validate()
@@ -76,12 +77,17 @@ func (o *options) Validate() error {
 }
 
 func (o *options) Run(cmd *cobra.Command, config *rest.Config) (printer.Result, error) {
+	file := o.keys.File
+	if err := selection.CheckFields(cmd.Context(), config, file); err != nil {
+		return nil, err
+	}
 	if o.useKMS {
-		if err := o.keys.File.ConnectKMS(cmd.Context()).Err(); err != nil {
+		var plugins encryption.Plugins
+		file, plugins = file.WithKMS(cmd.Context())
+		if err := plugins.Err(); err != nil {
 			return nil, err
 		}
 	}
-	file := o.keys.File
 	if len(o.names) == 0 && file == nil {
 		var err error
 		if file, err = keycheck.LoadedFile(provenance.Servers(cmd.Context(), config, o.env.Clock)); err != nil {

@@ -57,6 +57,7 @@ func TestSeveralContexts(t *testing.T) {
 		{"status --contexts done,behind --exit-code", 1, []string{`behind +NeedsMigration +1`}},
 		{"check -f " + crds + " --contexts done,behind", 1, []string{`done +Fine +0`, `behind +Blocked +1`}},
 		{"check -f " + crds + " --contexts behind -o json", 1, []string{`"context": "behind"`, `"nextCommand": "kubectl svm upgrade .* --context=behind"`, `"audit"`}},
+		{"status --context behind", 0, []string{`kubectl svm migrate --stale --context=behind --kubeconfig=\S+\n`}},
 		{"status --contexts done,typo", badInput, []string{`no context "typo"`}},
 		{"status --contexts done --context done", badInput, []string{`--context is for one cluster`}},
 		{"verify secrets --all-contexts --etcd-servers " + done.EtcdURL, badInput, []string{`--etcd-servers is for one cluster`}},
@@ -69,4 +70,11 @@ func TestSeveralContexts(t *testing.T) {
 			}
 		}
 	}
+
+	t.Run("a printed command changes the cluster that it is about", func(t *testing.T) {
+		// The environment names the other cluster.
+		_, printed, _ := strings.Cut(done.Plugin("status", "--context=behind", kubeconfig).Stdout, "    kubectl svm ")
+		harness.Expect(t, done.Plugin(append(strings.Fields(printed), "--settle-period=0s")...), 0)
+		behind.For(t).ExpectStored(w.Prefix(), map[string]int{w.APIVersion("v2"): 2})
+	})
 }

@@ -67,6 +67,11 @@ func TestMainPathVerdictsAboutAFile(t *testing.T) {
 			}
 		}
 	})
+	t.Run("a key is taken as it is printed", func(t *testing.T) {
+		h, printed := h.For(t), "aesgcm:"+k2.Name
+		expectMention(t, verify(t, h, h.Config, safe, "secrets", "--key", printed), k2.Name)
+		expectAssurance(t, migrate(t, h, h.Config, "secrets", "--key", printed, "--active-deadline-seconds=60"), svmv1.AssuranceVerified, k2.Name)
+	})
 	t.Run("a misspelt resource is named", func(t *testing.T) {
 		misspelt := file(harness.Encrypt([]string{"secret", "configmaps"}, k2), "--etcd-servers", h.EtcdURL)
 		expectMention(t, verify(t, h.For(t), h.Config, notSafe, misspelt...), "Did you mean secrets?")
@@ -82,6 +87,18 @@ func TestMainPathVerdictsAboutAFile(t *testing.T) {
 				t.Errorf("got %s", result)
 			}
 		}
+	})
+	t.Run("an unknown field is refused where the server refuses it", func(t *testing.T) {
+		h, annotated := h.For(t), rotated+"comment: rotated in March\n"
+		want := safe
+		if err := h.Servers[0].RotateKeys(t.Context(), annotated); err != nil {
+			want = badInput
+			h.RotateKeys(rotated)
+		}
+		for _, command := range []string{"migrate", "verify", "check"} {
+			harness.Expect(t, h.Plugin(append([]string{command}, file(annotated, "--etcd-servers", h.EtcdURL)...)...), want)
+		}
+		harness.Expect(t, h.Plugin(append([]string{"inspect"}, file(annotated, "--etcd-servers", h.EtcdURL)...)...), safe, `"comment"`)
 	})
 
 	// Were the verdicts wrong, the server would not get ready, or these lists would fail.

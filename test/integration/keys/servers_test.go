@@ -54,7 +54,8 @@ func TestMainPathTwoServers(t *testing.T) {
 	}
 
 	if h.Servers[0].Hostname != "" { // Servers that share a hostname share a Lease, and so cannot be missed.
-		expectAssurance(t, migrate(t, h, h.Config, "secrets", "--key", "k2"), svmv1.AssuranceAssumed, "1 of 2 live API servers could not be reached")
+		harness.Expect(t, h.Plugin("migrate", "secrets", "--key", "k2"), notSafe, "1 of 2 live API servers could not be reached", "Assumed")
+		expectAssurance(t, migrate(t, h, h.Config, "secrets", "--key", "k2", "--min-assurance=Assumed"), svmv1.AssuranceAssumed, "1 of 2 live API servers could not be reached")
 		verify(t, h, h.Config, unknown, "secrets", "--key", "k2")
 	}
 }

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"testing"
 
+	"k8s.io/client-go/tools/clientcmd"
+
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 	"github.com/svm-controller/svm-controller/test/harness"
 	"github.com/svm-controller/svm-controller/test/kmsplugin"
@@ -20,20 +22,35 @@ func TestUnusualServerFlags(t *testing.T) {
 	t.Parallel()
 	other := harness.New(t, harness.Options{NoAudit: true})
 	other.Servers[0].Stop() // Only its etcd is wanted.
-	overrides := "--etcd-servers-overrides=/secrets#" + other.EtcdURL
-	config := harness.EncryptSecrets("k1")
+	overrides := "--etcd-servers-overrides=/secrets#" + other.EtcdURL + ",batch/*#" + other.EtcdURL
+	encrypted := []string{"secrets", "jobs.batch"}
+	config := harness.Encrypt(encrypted, harness.AESCBC("k1"))
 	h := harness.New(t, harness.Options{NoAudit: true, Encryption: config, APIServerFlags: []string{
 		overrides, "--feature-gates=CBORServingAndStorage=true",
 	}})
 	h.SeedSecrets("team", 5, 16)
 	other.ExpectStored(harness.SecretsPrefix, map[string]int{"k1": 5})
+	h.Kubectl("create", "job", "-n", "team", "one", "--image=none")
+	other.ExpectStored("/registry/jobs/", map[string]int{"k1": 1})
 
 	t.Run("a resource in another etcd", func(t *testing.T) {
 		h, args := h.For(t), []string{"--encryption-config", h.WriteFile("*.yaml", []byte(config)), "--etcd-servers", h.EtcdURL}
 		expectMention(t, verify(t, h, h.Config, unknown, args...), "--etcd-servers-overrides")
-		if counts := stored(verify(t, h, h.Config, safe, append(args, overrides)...)); counts["secrets aescbc:k1"] != 5 {
+		if counts := stored(verify(t, h, h.Config, safe, append(args, overrides)...)); counts["secrets aescbc:k1"] != 5 || counts["jobs.batch aescbc:k1"] != 1 {
 			t.Errorf("counted %v", counts)
 		}
+	})
+	t.Run("check looks for it there too", func(t *testing.T) {
+		h := h.For(t)
+		check := func(next string, more ...string) harness.Result {
+			return h.Plugin(append([]string{"check", "--encryption-config", h.WriteFile("*.yaml", []byte(next))}, more...)...)
+		}
+		etcd, adds := "--etcd-servers="+h.EtcdURL, harness.Encrypt(encrypted, harness.AESCBC("k1"), harness.AESCBC("k2"))
+		otherSecret := withSecret(config, harness.AESCBC("k1"), harness.AESCBC("k2").Secret())
+		harness.Expect(t, check(adds, etcd), unknown, "secrets: ", "jobs.batch: ", "--etcd-servers-overrides")
+		harness.Expect(t, check(otherSecret, "--snapshot", h.SaveSnapshot()), unknown, "another etcd")
+		harness.Expect(t, check(otherSecret, etcd, overrides), notSafe, "secrets: 5 values", "jobs.batch: 1 value")
+		harness.Expect(t, check(adds, etcd, overrides), safe)
 	})
 	t.Run("a missing counter is not plaintext", func(t *testing.T) {
 		const counter = "apiserver_storage_transformation_operations_total"
@@ -46,7 +63,8 @@ func TestUnusualServerFlags(t *testing.T) {
 			return func(w http.ResponseWriter, _ *http.Request, _ http.Handler) { _, _ = io.WriteString(w, filtered) }
 		})
 		expectMention(t, verify(t, h, harness.Via(proxy.URL, h.Config), unknown, "secrets", "--key", "identity"), counter)
-		expectAssurance(t, migrate(t, h, harness.Via(proxy.URL, h.Config), "secrets", "--key", "identity"), svmv1.AssuranceAssumed, counter)
+		harness.Expect(t, h.PluginAs(harness.Via(proxy.URL, h.Config), "migrate", "secrets", "--key", "identity"), notSafe, counter)
+		expectAssurance(t, migrate(t, h, harness.Via(proxy.URL, h.Config), "secrets", "--key", "identity", "--min-assurance=Assumed"), svmv1.AssuranceAssumed, counter)
 	})
 	t.Run("CBOR shows its version", func(t *testing.T) {
 		h := h.For(t)
@@ -89,4 +107,18 @@ func TestAKeyIDThatIsReportedBeforeItIsUsed(t *testing.T) {
 		t.Errorf("counts %+v", counts)
 	}
 	verify(t, h, h.Config, safe, "secrets", "--kms-key-id", "id-2", "--etcd-servers", h.EtcdURL)
+	verify(t, h, h.Config, safe, "secrets", "--key", "kms:vault")
+
+	t.Run("each context has its own connection to the plugin", func(t *testing.T) {
+		h := h.For(t)
+		contexts, err := clientcmd.LoadFromFile(h.Kubeconfig)
+		h.Must(err)
+		for _, name := range []string{"a", "b", "c"} {
+			contexts.Contexts[name] = contexts.Contexts[contexts.CurrentContext]
+		}
+		text, err := clientcmd.Write(*contexts)
+		h.Must(err)
+		file := h.WriteFile("*.yaml", []byte(plugin.EncryptSecrets("vault")))
+		harness.Expect(t, h.Plugin("check", "--encryption-config", file, "--use-kms", "--all-contexts", "--kubeconfig", h.WriteFile("kubeconfig-*", text)), safe)
+	})
 }

@@ -145,10 +145,8 @@ func migratedWithoutAccess(t *testing.T, h *harness.T) {
 	h.Kubectl("create", "clusterrole", "secrets-only", "--verb=get,list,patch", "--resource=secrets")
 	h.Kubectl("create", "clusterrolebinding", "secrets-only", "--clusterrole=secrets-only", "--user=limited")
 	limited := h.UserConfig("limited")
-	if result := h.PluginAs(limited, "migrate", "secrets", "--min-assurance", "Agreed"); result.ExitCode != 1 || !strings.Contains(result.Stdout, "is Assumed and not Agreed") {
-		t.Errorf("got %s", result)
-	}
-	expectAssurance(t, migrate(t, h, limited, "secrets", "--key", "k2"), svmv1.AssuranceAssumed, "/metrics")
+	harness.Expect(t, h.PluginAs(limited, "migrate", "secrets"), notSafe, "/metrics", "--min-assurance=Assumed")
+	expectAssurance(t, migrate(t, h, limited, "secrets", "--key", "k2", "--min-assurance=Assumed"), svmv1.AssuranceAssumed, "/metrics")
 	h.ExpectStored(harness.SecretsPrefix, map[string]int{"k2": secretCount})
 	expectMention(t, verify(t, h, limited, unknown, "secrets", "--key", "k2"), "/metrics")
 

@@ -25,6 +25,13 @@ func TestMainPathCheck(t *testing.T) {
 	check := func(h *harness.T, next string, args ...string) harness.Result {
 		return h.PluginAs(balanced, append([]string{"check", "--encryption-config", saved(h, next)}, args...)...)
 	}
+	// Without a hash, only what is stored shows that a file is the servers'.
+	online := func(current string) []string {
+		if showsHash(t, h) {
+			return []string{current}
+		}
+		return []string{current, "--etcd-servers=" + h.EtcdURL}
+	}
 	addsKey, newSecret := harness.Encrypt(both, k1, k2, plain), strings.Replace(running, k1.Secret(), k2.Secret(), 1)
 
 	for name, test := range map[string]struct {
@@ -45,7 +52,7 @@ func TestMainPathCheck(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			h := h.For(t)
-			expect(t, check(h, test.next, current), test.code, test.mentions...)
+			expect(t, check(h, test.next, online(current)...), test.code, test.mentions...)
 			asJSON, err := yaml.YAMLToJSON([]byte(test.next))
 			h.Must(err)
 			expect(t, offline(h, "check", "--encryption-config", saved(h, "\ufeff"+string(asJSON)+"\r\n"), current, snapshot), test.code, test.mentions...)
@@ -62,9 +69,19 @@ func TestMainPathCheck(t *testing.T) {
 		h := h.For(t)
 		other := harness.Encrypt(both, k2, plain)
 		expect(t, check(h, other, "--current", saved(h, other)), failed, "aescbc:k1")
+		// Another cluster's file has the same name for its key.
+		foreign, nextStage := saved(h, newSecret), strings.Replace(addsKey, k1.Secret(), harness.AESCBC("other").Secret(), 1)
 		if showsHash(t, h) {
-			expect(t, check(h, newSecret, "--current", saved(h, newSecret)), unknown, "another file")
+			expect(t, check(h, newSecret, "--current", foreign), unknown, "another file")
+		} else {
+			expect(t, check(h, newSecret, "--current", foreign), unknown, "no hash shows", "--etcd-servers")
+			expect(t, check(h, addsKey, current), unknown, "no hash shows")
 		}
+		expect(t, check(h, nextStage, "--current", foreign, "--etcd-servers", h.EtcdURL), failed, "does not decrypt")
+	})
+	t.Run("etcd alone does not speak for servers that are running", func(t *testing.T) {
+		h := h.For(t)
+		expect(t, offline(h, "check", "--encryption-config", saved(h, addsKey), "--etcd-servers", h.EtcdURL), unknown, "one is running")
 	})
 	t.Run("a skipped stage does break reads, and is safe for one server", func(t *testing.T) {
 		h := h.For(t)
@@ -83,7 +100,7 @@ func TestMainPathCheck(t *testing.T) {
 			}
 		}
 		k3 := harness.AESCBC("k3")
-		expect(t, check(h, harness.Encrypt(both, k3, k2, k1, plain), "--current", saved(h, skips)), fine, "no way back")
+		expect(t, check(h, harness.Encrypt(both, k3, k2, k1, plain), online("--current="+saved(h, skips))...), fine, "no way back")
 		expect(t, check(h, harness.Encrypt(both, k2, plain), "--current", saved(h, skips)), failed, "secrets: 5 of 6 objects")
 	})
 }

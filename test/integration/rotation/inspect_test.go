@@ -3,6 +3,7 @@ package rotation
 import (
 	"archive/zip"
 	"bytes"
+	"crypto/sha256"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -89,6 +90,29 @@ func TestMainPathInspect(t *testing.T) {
 		expect(t, offline(h, "inspect", "--snapshot", members[0]), badInput, "locked", "--etcd-servers")
 		expect(t, offline(h, "inspect", "--snapshot", h.WriteFile("*.db", content[:len(content)/2&^4095])), badInput, "cut short")
 		expect(t, offline(h, "inspect", "--snapshot", snapshot, "--etcd-prefix", "/other"), unknown, "nothing is stored under /other/")
+	})
+
+	t.Run("one damaged page is never the end of the data", func(t *testing.T) {
+		h, pageSize, refused := h.For(t), os.Getpagesize(), 0
+		db := content[:len(content)-sha256.Size]
+		whole := inspected(t, h, fine, "--snapshot", h.WriteFile("db-*", db)).Objects
+		for at := len(db) - pageSize; at > 0 && refused < 3; at -= pageSize {
+			const flags, count, leaf = 8, 10, 2
+			if db[at+flags] != leaf || db[at+flags+1] != 0 {
+				continue
+			}
+			damaged := slices.Clone(db)
+			clear(damaged[at+count : at+count+2])
+			result := offline(h, "inspect", "-o", "json", "--snapshot", h.WriteFile("db-*", damaged))
+			if result.ExitCode == badInput {
+				refused++
+			} else if read := harness.Decode[inspectcmd.Output](t, result).Objects; read != whole {
+				t.Fatalf("page %d: exit code %d after %d of %d values", at/pageSize, result.ExitCode, read, whole)
+			}
+		}
+		if refused == 0 {
+			t.Error("no damage was noticed")
+		}
 	})
 
 	// The CRD loses the version that its objects are in, and a value from an older release appears.

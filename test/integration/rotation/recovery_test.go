@@ -4,6 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"os/exec"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -38,9 +42,10 @@ func TestMainPathABackupFromBeforeARotation(t *testing.T) {
 	expect(t, offline(h, "inspect", etcd, "--encryption-config", saved(h, rotated)), failed, "aescbc:k1", harness.SecretsPrefix+"team/"+harness.SecretName(2))
 	mended := harness.EncryptSecrets("k2", "k1")
 	expect(t, offline(h, "inspect", etcd, "--encryption-config", saved(h, mended)), fine)
+	expect(t, offline(h, "check", etcd, "--encryption-config", saved(h, mended)), fine, "none is running")
 	h.Must(server.RotateKeys(t.Context(), mended))
 	expect(t, h.Plugin("migrate", "--encryption-config", saved(h, mended)), fine)
-	expect(t, h.Plugin("check", "--encryption-config", saved(h, rotated), "--current", saved(h, mended)), fine)
+	expect(t, h.Plugin("check", "--encryption-config", saved(h, rotated), "--current", saved(h, mended), etcd), fine)
 	h.ExpectStored(harness.SecretsPrefix, map[string]int{"k2": 3})
 	if diff := before.Diff(h.Snapshot(harness.Secrets)); diff != "" {
 		t.Error(diff)
@@ -64,4 +69,46 @@ func TestNoMatchingPrefix(t *testing.T) {
 	expect(t, offline(h, "inspect", "--etcd-servers", h.EtcdURL, "--encryption-config", saved(h, wrong)), failed, "aescbc:k1")
 	h.RotateKeys(harness.Encrypt([]string{"secrets"}, harness.AESGCM("k2"), harness.AESCBC("k1")))
 	h.Kubectl("get", "secret", "-n", "team", harness.SecretName(0))
+}
+
+// This takes its command from docs/recovery.md.
+func TestDeletingWhatNoKeyDecrypts(t *testing.T) {
+	t.Parallel()
+	both, k1, lost, plain := []string{"secrets", "configmaps"}, harness.AESCBC("k1"), harness.AESGCM("lost"), harness.Identity()
+	h := harness.New(t, harness.Options{NoAudit: true})
+	h.SeedSecrets("plain", 20, 16)
+	_, secondRule, _ := strings.Cut(harness.Encrypt(both[1:], k1, plain), "\nresources:\n")
+	h.RotateKeys(harness.Encrypt(both[:1], lost, plain) + secondRule)
+	h.SeedSecrets("lost", 3, 16)
+	h.Kubectl("create", "configmap", "-n", "lost", "settings")
+	h.Servers[0].Stop()
+
+	path, err := harness.RepoPath("docs", "recovery.md")
+	h.Must(err)
+	page, err := os.ReadFile(path)
+	h.Must(err)
+	filter := regexp.MustCompile(`jq -r '(.+?)'`).FindSubmatch(page)
+	if filter == nil {
+		t.Fatal("the page has no jq command")
+	}
+	want, running := keysIn(h, harness.SecretsPrefix+"lost/"), harness.Encrypt(both, k1, plain)
+	// The second file lacks identity and the rule for ConfigMaps, but has all that is needed to read those values.
+	for _, file := range []string{running, harness.Encrypt(both[:1], k1)} {
+		report := expect(t, offline(h, "inspect", "--etcd-servers", h.EtcdURL, "--encryption-config", saved(h, file), "-o", "json"), failed)
+		for _, filter := range []string{".problems[].paths[]", string(filter[1])} {
+			named, err := exec.Command(harness.Tool(t, "jq", "jq"), "-r", filter, saved(h, report.Stdout)).Output()
+			if got := strings.Fields(string(named)); err != nil || !slices.Equal(got, want) {
+				t.Fatalf("%s names %v, want %v: %v", filter, got, want, err)
+			}
+		}
+	}
+	for _, key := range want {
+		_, err := h.Etcd.Delete(t.Context(), key)
+		h.Must(err)
+	}
+	h.RotateKeys(running)
+	if left := h.Snapshot(harness.Secrets); len(left) != 20 {
+		t.Errorf("%d Secrets are left", len(left))
+	}
+	h.Kubectl("get", "configmap", "-n", "lost", "settings")
 }

@@ -1,0 +1,79 @@
+package assurance
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/svm-controller/svm-controller/internal/encryption"
+	"github.com/svm-controller/svm-controller/internal/storage"
+)
+
+// secretsKnown reports whether the running file is shown to be the servers'.
+func (c FileChange) secretsKnown() bool { return c.whySecretsUnknown() == "" }
+
+// whySecretsUnknown lets a file count as the servers' only by their hash, or by decrypting what
+// is stored. Another cluster's file can have the same names for other secrets.
+func (c FileChange) whySecretsUnknown() string {
+	switch {
+	case c.Current == nil && c.Running() != nil:
+		return ""
+	case c.Current == nil:
+		return "there is no current file"
+	case c.serversWithOtherFile() > 0:
+		return fmt.Sprintf("%d of %d API servers have loaded another file than the current one (%s)",
+			c.serversWithOtherFile(), len(c.State.Servers), encryption.ShortHash(c.Current.Hash))
+	case c.shownByHash(), c.CurrentTrusted:
+		return ""
+	case c.StoredByCurrent == nil:
+		return "no hash shows that the current file is the one that the API servers have loaded"
+	}
+	if why := c.whyCountersDenyCurrent(); why != "" {
+		return why
+	}
+	return c.whyStoredValuesDenyCurrent()
+}
+
+func (c FileChange) shownByHash() bool {
+	return len(c.State.Servers) > 0 && c.serversWith(c.Next, c.Current) == len(c.State.Servers)
+}
+
+// MustTryCurrent reports whether only StoredByCurrent can show that Current is the servers' file.
+func (c FileChange) MustTryCurrent() bool {
+	return c.Current != nil && !c.CurrentTrusted && !c.shownByHash() && c.serversWithOtherFile() == 0
+}
+
+// whyCountersDenyCurrent looks for a server that has written under a key which neither file writes with.
+func (c FileChange) whyCountersDenyCurrent() string {
+	writeKeys := slices.Concat(c.Current.WriteKeys(), c.Next.WriteKeys())
+	for _, server := range c.State.Servers {
+		if server.ConfigHash != "" || server.Reloads > 0 {
+			continue
+		}
+		for _, key := range withoutIDs(server.KeysWritten()) {
+			if key != encryption.Plaintext() && !slices.ContainsFunc(writeKeys, key.MayBe) {
+				return fmt.Sprintf("%s writes under %s, which the current file does not", server.Name(), key)
+			}
+		}
+	}
+	return ""
+}
+
+func (c FileChange) whyStoredValuesDenyCurrent() string {
+	decrypted := false
+	for _, set := range c.StoredByCurrent.Sets {
+		switch set.State {
+		case storage.MissingKey, storage.WrongKey:
+			return fmt.Sprintf("the current file does not read %s of %s under %s", counted(set.Objects, "value"), set.Name(), set.Key)
+		case storage.NotTried:
+			return fmt.Sprintf("the current file could not be tried on %s under %s", set.Name(), set.Key)
+		case storage.Readable:
+			decrypted = decrypted || set.Key != encryption.Plaintext()
+		default:
+		}
+	}
+	// A file that encrypts nothing has no value to show for itself, and no key that a stored value needs.
+	if len(c.Current.WriteKeys()) > 0 && !decrypted {
+		return "nothing is stored under a key of the current file"
+	}
+	return ""
+}
