@@ -44,7 +44,7 @@ func (r *rotation) checkFile(ctx context.Context, o keycheck.Options) ([]verdict
 	if err != nil {
 		return nil, err
 	}
-	return findingsOf(kindUnsafeFile, report.Judgement, report.Advice...), nil
+	return report.Findings, nil
 }
 
 // checkAgainstPrevious is for a rotation that has deployed the file before this one.
@@ -118,7 +118,7 @@ func (r *rotation) checkRemoval(ctx context.Context, s step) error {
 	}
 	// A server without the old keys cannot say which key a value is under, only that it fails.
 	unreadable := r.state.Released == finalFile && slices.ContainsFunc(r.seen.Servers, apiservers.Server.FailedToDecrypt)
-	if findings[0].Verdict != verdict.Unsafe && !unreadable {
+	if !hasKind(findings, assurance.KindWouldBeUnreadable) && !unreadable {
 		return pass(s.String(), findings...)
 	}
 	r.Note("An old key is still needed: " + findings[0].Message)

@@ -4,10 +4,8 @@ import (
 	"fmt"
 	"io/fs"
 	"slices"
-	"strings"
 
 	"github.com/svm-controller/svm-controller/internal/apiservers"
-	"github.com/svm-controller/svm-controller/internal/assurance"
 	"github.com/svm-controller/svm-controller/internal/safetext"
 	"github.com/svm-controller/svm-controller/internal/verdict"
 )
@@ -22,10 +20,9 @@ const (
 	kindOtherFile      verdict.Kind = "OtherFile"
 	kindFileNotShown   verdict.Kind = "FileNotShown"
 	kindFileExposed    verdict.Kind = "FileExposed"
-	kindUnsafeFile     verdict.Kind = "UnsafeFile"
 	kindOutOfReach     verdict.Kind = "OutOfReach"
 	kindMigrationFails verdict.Kind = "MigrationFails"
-	kindKeyInUse       verdict.Kind = "KeyInUse"
+	kindNoBackupDir    verdict.Kind = "NoBackupDir"
 	kindForbidden      verdict.Kind = "Forbidden"
 	kindStageUndone    verdict.Kind = "StageUndone"
 )
@@ -44,26 +41,6 @@ func list(names []string) string { return safetext.List(names, len(names), shown
 
 func hasKind(findings []verdict.Finding, kind verdict.Kind) bool {
 	return slices.ContainsFunc(findings, func(finding verdict.Finding) bool { return finding.Kind == kind })
-}
-
-// findingsOf has a finding for each reason of a judgement, and none if that is Safe.
-func findingsOf(kind verdict.Kind, judgement assurance.Judgement, advice ...string) (findings []verdict.Finding) {
-	if judgement.Verdict == assurance.Safe {
-		return nil
-	}
-	severity := verdict.Unknown
-	if judgement.Verdict == assurance.Unsafe {
-		severity = verdict.Unsafe
-	}
-	reasons := judgement.Reasons
-	if len(reasons) == 0 {
-		reasons = []string{"nothing shows which keys are in use"}
-	}
-	for _, reason := range reasons {
-		findings = append(findings, verdict.Finding{Verdict: severity, Kind: kind, Message: reason})
-	}
-	findings[len(findings)-1].Remedy.Action = strings.Join(advice, ". ")
-	return findings
 }
 
 func fileNotLoaded(behind []string, servers int) verdict.Finding {

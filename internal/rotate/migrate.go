@@ -35,10 +35,30 @@ func (r *rotation) rehearseMigration(ctx context.Context) ([]verdict.Finding, er
 		return nil, err
 	}
 	findings := failuresOf(migrations)
+	if o.BackupDir == "" {
+		findings = append(findings, withoutBackupDir(migrations)...)
+	}
 	if len(findings) > 0 {
 		r.result.Migrations = migrations
 	}
 	return findings, nil
+}
+
+// withoutBackupDir foresees what a dry run does not: the default folder takes no copy of an encrypted object.
+func withoutBackupDir(rehearsed migrate.Migrations) (findings []verdict.Finding) {
+	for _, m := range rehearsed {
+		saves := m.Counts.Pruned > 0 || m.Counts.Mutated > 0 && m.Spec.Mutation == svmv1.MutationAllow
+		if m.Phase != svmv1.PhaseSucceeded || !saves {
+			continue
+		}
+		findings = append(findings, verdict.Finding{
+			Verdict: verdict.Unsafe,
+			Kind:    kindNoBackupDir,
+			Message: fmt.Sprintf("objects of %s would be saved before their write changes them, and files in the default folder are not encrypted", m.Resource),
+			Remedy:  verdict.Remedy{Action: "Give a --backup-dir on an encrypted disk"},
+		})
+	}
+	return findings
 }
 
 func (r *rotation) migrate(ctx context.Context) error {

@@ -26,11 +26,10 @@ func (r *rotation) verify(ctx context.Context) error {
 		r.stored = stale
 		return nil
 	}
-	findings := findingsOf(kindKeyInUse, judgement)
-	if len(findings) > 0 && r.serverWentBack(ctx) {
+	if len(judgement.Findings) > 0 && r.serverWentBack(ctx) {
 		return nil
 	}
-	if err := pass("remove the old keys", findings...); err != nil {
+	if err := pass("remove the old keys", judgement.Findings...); err != nil {
 		return err
 	}
 	r.warn(report.Warnings...)

@@ -103,9 +103,6 @@ func (a *admin) newGate() string {
 func (a *admin) expectReplaceable(sumsFile string) {
 	sums, err := os.ReadFile(sumsFile)
 	a.Must(err)
-	if os.Getenv("TMP_NO_SUMS") != "" {
-		return
-	}
 	for _, server := range a.Servers {
 		text, err := os.ReadFile(server.EncryptionFile)
 		a.Must(err)

@@ -134,6 +134,12 @@ func (a *carelessAdmin) missAServer(d *deployment) {
 		missed, other = other, missed
 	}
 	a.restartIfBehind(other)
+	if d.stage == writeKey && a.random.IntN(2) == 0 {
+		// It is restarted all the same. Where it shows no hash, only its next write gives it away.
+		a.Must(missed.Restart(a.t.Context()))
+		a.stopClient()
+		a.stopClient = keepBusy(a.t, a.T, "team") // It begins with a write through each server.
+	}
 	a.awaitAfter(func() { d.exit(0) }, "1 of 2 API servers has")
 	a.expectReadable(a.secrets)
 	a.restart(missed)

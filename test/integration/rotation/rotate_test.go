@@ -40,6 +40,9 @@ func TestMainPathRotate(t *testing.T) {
 	k1 := harness.AESCBC("k1")
 	_, second, _ := strings.Cut(harness.Encrypt([]string{"configmaps"}, k1, harness.Identity()), "\nresources:\n")
 	original := "# Ask the platform team.\n" + harness.EncryptSecrets("k1") + "# Since the audit.\n" + second
+	if harness.KubernetesMinor(t) == 30 { // Later releases refuse an unknown field.
+		original += "owner: platform\n"
+	}
 	h := harness.New(t, harness.Options{Encryption: original, NoAudit: true})
 	h.SeedSecrets("team", 20, 16)
 	before, backup, a := h.Snapshot(harness.Secrets), h.SaveSnapshot(), newAdmin(t, h, original)

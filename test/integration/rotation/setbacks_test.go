@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -72,28 +73,43 @@ func TestTheOldFileIsPutBackDuringTheMigration(t *testing.T) {
 	before, a := h.Snapshot(harness.Secrets), newAdmin(t, h, original)
 
 	// The proxy holds back the last object, so that the migration stays half done.
-	a.config = harness.Via(h.StartProxy(func(r *http.Request) harness.Fault {
+	var held atomic.Bool
+	proxy := h.StartProxy(func(r *http.Request) harness.Fault {
 		if harness.IsWrite(r) && strings.HasSuffix(r.URL.Path, harness.SecretName(19)) {
+			held.Store(true)
 			return harness.Block(nil)
 		}
 		return nil
-	}).URL, h.Config)
+	})
+	a.config = harness.Via(proxy.URL, h.Config)
+	awaitMigration := func(p *harness.Process) {
+		h.EventuallyWhile(p, func(context.Context) error {
+			if !held.Load() || h.Forms(harness.SecretsPrefix)["k1"] == 20 {
+				return errors.New("the migration is not half done")
+			}
+			return nil
+		})
+	}
 	p := a.rotate()
 	a.deploy(p, addKey, writeKey)
-	h.EventuallyWhile(p, func(context.Context) error {
-		if h.Forms(harness.SecretsPrefix)["k1"] == 20 {
-			return errors.New("nothing is migrated")
-		}
-		return nil
-	})
+	awaitMigration(p)
 	p.Kill()
 	keys := keyMaterial.FindAllString(a.text(), -1)
 	a.putBack(original, h.Servers...)
 	a.expectKept(keys)
 
-	a.config = h.Config
 	p = a.rotate("-o", "json")
-	a.deploy(p, addKey, writeKey, removeKey)
+	held.Store(false)
+	a.deploy(p, addKey, writeKey)
+
+	// A run that is not killed notices by itself.
+	awaitMigration(p)
+	a.putBack(original, h.Servers...)
+	exit := a.deploying(p, addKey)
+	proxy.SetHook(nil)
+	a.restart(h.Servers...)
+	exit(0)
+	a.deploy(p, writeKey, removeKey)
 	name, _ := a.rotated(p)
 	h.ExpectStored(harness.SecretsPrefix, map[string]int{name: 20})
 	a.expectReadable(before)

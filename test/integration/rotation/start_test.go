@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	admissionv1 "k8s.io/api/admission/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -61,6 +60,7 @@ func TestWhatWouldStopARotationIsFoundBeforeTheFirstDeploy(t *testing.T) {
 		})
 		defer func() { a.Must(hook.Remove(t.Context())) }()
 		a.refuses(failed, nil, "team/"+harness.SecretName(0), "--mutation")
+		a.refuses(failed, []string{"--mutation=Allow"}, "--backup-dir")
 		wouldStart(a, "--mutation=Allow", "--backup-dir", t.TempDir())
 	})
 
@@ -124,7 +124,6 @@ func TestLessEvidenceNeverStartsARotation(t *testing.T) {
 			Decisive:   decisive,
 			Sample:     6,
 			Unchanged:  func(ctx context.Context) error { return a.untouched(ctx, text) },
-			Patience:   5 * time.Second,
 			OneAtATime: true,
 		})
 	}
