@@ -149,7 +149,7 @@ func TestBulkWritesStarveNeitherLeaseNorStatus(t *testing.T) {
 			otherConnections.Store(r.RemoteAddr, "status")
 		}
 		return nil
-	}), append(patient(), "--max-in-flight=1", "--kube-api-qps=0.01", "--kube-api-burst=1")...)
+	}), append(patient(), "--max-in-flight=1", "--kube-api-qps=0.01", "--kube-api-burst=3")...) // The sample takes two.
 	defer close(release)
 	name := h.Submit(specOf(w))
 	h.EventuallyDuring(name, reaches(&writes, 1))

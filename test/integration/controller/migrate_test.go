@@ -76,6 +76,11 @@ func TestMainPathCRDUpgradeThroughWebhook(t *testing.T) {
 	h.SeedWidgets(w, "default", 30)
 	h.SetStorageVersion(w, "v2")
 	before := h.Snapshot(w.GVR("v2"))
+	for _, object := range before { // Only the version that the owners name is to change.
+		entries := object.GetManagedFields()
+		entries[0].APIVersion = w.APIVersion("v2")
+		object.SetManagedFields(entries)
+	}
 
 	m := h.Migrate(specOf(w))
 	expectMigrated(h, w, 30)

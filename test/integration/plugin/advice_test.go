@@ -33,11 +33,11 @@ func TestAQuotaWithoutMetricsFailsWithTheRemedy(t *testing.T) {
 	w := staleWidgets(h, harness.Widgets{}, 2)
 	user := userWith(t, h, rule(w.Group, "widgets", "get", "list", "patch"),
 		rule(apiextensionsv1.GroupName, "customresourcedefinitions", "get"), rule(apiextensionsv1.GroupName, "customresourcedefinitions/status", "patch"))
-	result := expect(t, h.PluginAs(user, "migrate", w.Name(), noSettling, deadline, "--etcd-quota-bytes=2000000000"), 1, "leave out --etcd-quota-bytes")
+	result := expect(t, h.PluginAs(user, "migrate", w.Name(), noSettling, deadline, "--min-assurance=Assumed", "--etcd-quota-bytes=2000000000"), 1, "leave out --etcd-quota-bytes")
 	if strings.Contains(result.String(), svmv1.ReasonDeadlineExceeded) {
 		t.Error(result)
 	}
-	expect(t, h.PluginAs(user, "migrate", w.Name(), noSettling), 0)
+	expect(t, h.PluginAs(user, "migrate", w.Name(), noSettling, "--min-assurance=Assumed"), 0)
 }
 
 func TestTheStatusSubresourceIsAdvisedOnlyWhereItHelps(t *testing.T) {

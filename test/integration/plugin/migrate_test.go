@@ -137,8 +137,8 @@ func TestInterruptedRunCarriesOnWithoutRedoingWork(t *testing.T) {
 	h.ExpectStored(large.Prefix(), map[string]int{large.APIVersion("v2"): n})
 	written := map[string]harness.AuditEntry{}
 	for _, entry := range h.Audit(user) {
-		path, _, _ := strings.Cut(entry.RequestURI, "?")
-		if entry.Verb != "patch" || entry.ObjectRef.Resource != "widgets" || entry.ResponseStatus.Code != http.StatusOK {
+		path, query, _ := strings.Cut(entry.RequestURI, "?")
+		if entry.Verb != "patch" || strings.Contains(query, "dryRun") || entry.ObjectRef.Resource != "widgets" || entry.ResponseStatus.Code != http.StatusOK {
 			continue
 		}
 		if earlier, again := written[path]; again {
