@@ -2,6 +2,7 @@ package crdschema
 
 import (
 	"slices"
+	"strings"
 
 	structuralschema "k8s.io/apiextensions-apiserver/pkg/apiserver/schema"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
@@ -15,29 +16,63 @@ func (s Schemas) Lacking(version string, owned *fieldpath.Set) (*fieldpath.Set, 
 	}
 	lacking := fieldpath.NewSet()
 	for path := range owned.All() {
-		if !hasPath(schema, path) {
+		if at(schema, path) == nil {
 			lacking.Insert(path)
 		}
 	}
 	return lacking, nil
 }
 
-func hasPath(schema *structuralschema.Structural, path fieldpath.Path) bool {
+// NarrowedAtomics returns the atomic lists and structs that an entry owns, in which one version can hold
+// more than another. Their paths have the names of fields only, with nothing for the items of lists.
+func (s Schemas) NarrowedAtomics(from, to string, owned *fieldpath.Set) (paths []string, err error) {
+	before, err := s.structural(from)
+	if err != nil {
+		return nil, err
+	}
+	after, err := s.structural(to)
+	if err != nil {
+		return nil, err
+	}
+	for path := range owned.Leaves().All() {
+		if schema := at(before, path); schema == nil || !isAtomic(schema) || !drops(schema, at(after, path), false) {
+			continue
+		}
+		var names []string
+		for _, step := range path {
+			if step.FieldName != nil {
+				names = append(names, *step.FieldName)
+			}
+		}
+		paths = append(paths, strings.Join(names, "."))
+	}
+	return slices.Compact(paths), nil
+}
+
+func isAtomic(schema *structuralschema.Structural) bool {
+	if schema.Type == "array" {
+		return schema.XListType == nil || *schema.XListType == "atomic"
+	}
+	return schema.XMapType != nil && *schema.XMapType == "atomic"
+}
+
+// at returns the schema at a path, or nil if there is no place for it.
+func at(schema *structuralschema.Structural, path fieldpath.Path) *structuralschema.Structural {
 	for i, step := range path {
 		isResource := i == 0 || schema.XEmbeddedResource
 		switch {
 		case step.FieldName == nil:
 			schema = items(schema)
 		case isResource && isImplicit(*step.FieldName):
-			return true
+			return anything()
 		default:
 			schema = field(schema, *step.FieldName)
 		}
 		if schema == nil {
-			return false
+			return nil
 		}
 	}
-	return true
+	return schema
 }
 
 // isImplicit reports whether every resource has a field, whatever its schema says.

@@ -1,6 +1,7 @@
 package writer
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"path"
@@ -10,7 +11,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
-	"github.com/svm-controller/svm-controller/internal/apierror"
 	"github.com/svm-controller/svm-controller/internal/crd"
 	"github.com/svm-controller/svm-controller/internal/crdschema"
 	"github.com/svm-controller/svm-controller/internal/verdict"
@@ -24,8 +24,8 @@ type relabel struct {
 	moved   []int
 	// obstacles say why the write would cost an owner.
 	obstacles []verdict.Finding
-	// inUse says which manager still needs its old version, so that the entries stay on it.
-	inUse string
+	// inUse is set if the entries stay as they are for a manager's sake.
+	inUse use
 }
 
 // translation is one managedFields entry, with the paths that it owns in the version written through.
@@ -54,7 +54,7 @@ func (w *Writer) planRelabel(ctx context.Context, task *Task, object *views) (pl
 			}
 		}
 	default:
-		return w.planEntries(ctx, object)
+		return w.planEntries(ctx, task, object)
 	}
 	return plan, nil
 }
@@ -64,11 +64,10 @@ func ownerLost(message, action string) []verdict.Finding {
 }
 
 // planEntries works out the whole list, for entries that may collide or whose paths may differ between the versions.
-func (w *Writer) planEntries(ctx context.Context, object *views) (plan relabel, err error) {
-	through, before := w.Resource.GVR.Version, object.seen.meta.ManagedFields
+func (w *Writer) planEntries(ctx context.Context, task *Task, object *views) (plan relabel, err error) {
+	through := w.Resource.GVR.Version
 	var entries []metav1.ManagedFieldsEntry
-	var inUse metav1.ManagedFieldsEntry
-	for _, entry := range before {
+	for _, entry := range object.seen.meta.ManagedFields {
 		if w.isOurs(gcmonitor.Owner{Manager: entry.Manager}) {
 			continue
 		}
@@ -92,15 +91,24 @@ func (w *Writer) planEntries(ctx context.Context, object *views) (plan relabel, 
 			entries = append(entries, entry)
 			continue
 		}
-		if entry.Operation == metav1.ManagedFieldsOperationApply && w.CRD.Serves(version) && len(translated.lacking) > 0 {
-			inUse = entry
-			plan.inUse = fmt.Sprintf("%s applies %s through %s, and %s has no place for that", entry.Manager, joinNames(translated.lacking), version, through)
+		if plan.inUse.why == "" || plan.inUse.doubtful {
+			inUse, err := w.useOf(ctx, task, object, entry, translated.lacking)
+			if err != nil {
+				return relabel{}, err
+			}
+			plan.inUse = cmp.Or(inUse, plan.inUse)
 		}
 		if len(translated.lacking) == 0 || !crd.Owned(translated.entry).Empty() {
 			entries = append(entries, translated.entry)
 		}
 	}
-	if slices.EqualFunc(entries, before, func(a, b metav1.ManagedFieldsEntry) bool { return a.APIVersion == b.APIVersion }) {
+	return w.settleEntries(ctx, object, entries, plan.inUse)
+}
+
+// settleEntries turns the translated entries into a plan, unless they change nothing or would break an apply.
+func (w *Writer) settleEntries(ctx context.Context, object *views, entries []metav1.ManagedFieldsEntry, inUse use) (relabel, error) {
+	sameVersion := func(a, b metav1.ManagedFieldsEntry) bool { return a.APIVersion == b.APIVersion }
+	if slices.EqualFunc(entries, object.seen.meta.ManagedFields, sameVersion) {
 		return relabel{}, nil
 	}
 	// This only merges the entries that now collide.
@@ -111,10 +119,10 @@ func (w *Writer) planEntries(ctx context.Context, object *views) (plan relabel, 
 	if len(merged) == 0 {
 		merged = noManagedFields()
 	}
-	if plan.inUse != "" {
-		breaks, err := w.breaksApplies(ctx, object.seen, path.Base(inUse.APIVersion), merged)
+	if inUse.why != "" {
+		breaks, err := w.breaksApplies(ctx, object, inUse.version, merged)
 		if breaks || err != nil {
-			return plan, err
+			return relabel{inUse: inUse}, err
 		}
 	}
 	return relabel{entries: merged}, nil
@@ -189,27 +197,4 @@ func (w *Writer) follow(ctx context.Context, object *views, entry metav1.Managed
 		return nil, nil, err
 	}
 	return crd.ConvertOwnership(entry.FieldsV1, old.JSON, converted.JSON)
-}
-
-// breaksApplies reports whether a relabel would make an apply fail that works today, with a field that only its version has.
-// The server converts what is applied to the version of every entry, without pruning, and fails if it does not fit there.
-// So one entry in the new version is enough, whichever paths it owns.
-func (w *Writer) breaksApplies(ctx context.Context, seen observed, version string, relabelled []metav1.ManagedFieldsEntry) (bool, error) {
-	failsAlready := func(apiVersion string) bool {
-		return apiVersion == w.Resource.GVR.GroupVersion().String() || w.standing(apiVersion) == crd.Gone
-	}
-	if w.RelabelAll || len(owners(seen.Object, failsAlready)) > 0 {
-		return false, nil
-	}
-	if !w.CRD.ConvertsByWebhook() {
-		return true, nil
-	}
-	// Most webhooks drop such a field themselves. Then the server keeps the new entries in a write through the old version.
-	op := write{object: seen.Object, through: w.in(version), managedFields: relabelled}
-	reply, err := w.ask(ctx, op)
-	if err != nil && apierror.Classify(err) != apierror.Refused {
-		return false, err
-	}
-	failed, _ := w.relabelFailed(op, reply)
-	return err != nil || failed, nil
 }

@@ -10,24 +10,37 @@ import (
 // forecast is what is known about a write before it is sent.
 type forecast struct {
 	op      write
-	inUse   string // See relabel.
+	inUse   use
 	loss    loss
 	changes mutation
 	// findings must pass the gate.
 	findings []verdict.Finding
 }
 
-// rewrite writes an object as it was seen, and then takes back what the server has credited us with.
+// rewrite writes an object as it was seen. Further writes make a relabel that had to wait
+// for the first, and take back what the server has credited us with.
 func (w *Writer) rewrite(ctx context.Context, task *Task, seen observed, predict bool) (Result, error) {
+	task.wasStale = false
 	result, written, err := w.writeOnce(ctx, task, seen, predict)
-	if err != nil || result.Outcome != Rewritten || !slices.ContainsFunc(written.Owners(), w.isOurs) || w.Halted() != nil {
+	if err != nil || result.Outcome != Rewritten {
 		return result, err
 	}
-	cleaned, _, err := w.writeOnce(ctx, task, written, predict)
-	if err != nil || cleaned.Outcome == Failed {
-		return cleaned, err
+	if task.inDoubt {
+		task.wasStale = true
+		result.Relabelled = true
+		result.Notes = slices.DeleteFunc(result.Notes, func(note Note) bool { return note.Reason == ReasonOldVersionInUse })
 	}
-	result.ResourceVersion = cleaned.ResourceVersion
+	for range 2 {
+		if w.Halted() != nil || !task.inDoubt && !slices.ContainsFunc(written.Owners(), w.isOurs) {
+			break
+		}
+		var further Result
+		further, written, err = w.writeOnce(ctx, task, written, predict)
+		if err != nil || further.Outcome == Failed {
+			return further, err
+		}
+		result.ResourceVersion = further.ResourceVersion
+	}
 	return result, nil
 }
 
@@ -84,7 +97,7 @@ func (w *Writer) foresee(ctx context.Context, task *Task, object *views, predict
 	if err != nil || len(relabel.obstacles) > 0 {
 		return forecast{findings: relabel.obstacles}, err
 	}
-	plan.inUse = relabel.inUse
+	plan.inUse, task.inDoubt = relabel.inUse, relabel.inUse.doubtful
 	plan.op = write{object: seen.Object, through: w.endpoint(seen.Object), managedFields: relabel.entries, moved: relabel.moved, whole: seen.content != nil}
 	if !predict && !w.relabelMayFail(plan.op) && !isLargeRelabel(plan.op, seen) {
 		return plan, nil
@@ -144,8 +157,8 @@ func (w *Writer) notes(task *Task, plan forecast) (notes []Note) {
 	if plan.op.relabels() && w.DryRun {
 		notes = append(notes, note(ReasonRelabelled, "managedFields would move to %s: %s", plan.op.through.Version, joinNames(owners(plan.op.object, w.moves))))
 	}
-	if plan.inUse != "" {
-		notes = append(notes, Note{Reason: ReasonOldVersionInUse, Message: plan.inUse})
+	if plan.inUse.why != "" {
+		notes = append(notes, Note{Reason: ReasonOldVersionInUse, Message: plan.inUse.why})
 	}
 	if names := plan.changes.names(); len(names) > 0 {
 		notes = append(notes, task.noteSaved(ReasonMutated, "changed by admission: "+joinNames(names)))

@@ -77,6 +77,9 @@ type Task struct {
 	// Postponed, if set, reports whether the object will get another try, and should not keep the others waiting meanwhile.
 	Postponed func() bool
 
+	// inDoubt means that the last write left the managedFields alone, for want of knowing the stored version.
+	// wasStale means that this write then showed it to be the old one, so that the object had shown all that was applied.
+	inDoubt, wasStale bool
 	// saved names the originals that are in the place savedIn.
 	saved   []string
 	savedIn string

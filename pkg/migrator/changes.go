@@ -39,7 +39,7 @@ func trimHeldBack(status Status) error {
 		Verdict: verdict.Blocked,
 		Kind:    kindOldVersionInUse,
 		Remedy: verdict.Remedy{
-			Action:   "Take those fields out of the manifests, apply them, and migrate again",
+			Action:   "Take such fields out of the manifests and apply them, in the storage version if they are within a list. Then migrate again",
 			Override: verdict.Override{Field: "managedFields: Relabel", Flag: "--managed-fields=Relabel"},
 		},
 	}

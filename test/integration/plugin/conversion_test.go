@@ -149,17 +149,50 @@ func TestMainPathAManifestThatAppliedBeforeAMigrationAppliesAfterIt(t *testing.T
 		result := expect(t, h.Plugin("migrate", w.Name(), noSettling), 0)
 		h.ExpectStored(w.Prefix(), map[string]int{w.APIVersion("v2"): 1})
 		apply(w, "v1", withColor)
-		if c.heldBack {
-			expect(t, result, 0, "user applies spec.color through v1")
-			expectStoredVersions(t, h, w, "v1", "v2")
+		if !c.heldBack {
+			expectStoredVersions(t, h, w, "v2")
+			continue
 		}
+		expect(t, result, 0, "user applies spec.color through v1")
+		expect(t, h.Plugin("migrate", w.Name(), noSettling), 0, "user applies spec.color through v1")
+		expectStoredVersions(t, h, w, "v1", "v2")
+		apply(w, "v1", withColor)
 
 		apply(w, "v1", `{"size":1}`)
-		expect(t, h.Plugin("migrate", w.Name(), noSettling, "--managed-fields="+map[bool]string{true: "Auto", false: "Relabel"}[c.heldBack]), 0)
+		expect(t, h.Plugin("migrate", w.Name(), noSettling), 0)
 		expectStoredVersions(t, h, w, "v2")
 		removeV1(h, w)
 		apply(w, "v2", `{"size":2}`)
 	}
+}
+
+func TestAFieldWithinAnAtomicListStillApplies(t *testing.T) {
+	t.Parallel()
+	const withNote, without = `{"parts":[{"name":"a","note":"b"}]}`, `{"parts":[{"name":"a"}]}`
+	h := withoutStatus.For(t)
+	widgets := harness.Widgets{Edit: func(crd *apiextensionsv1.CustomResourceDefinition) {
+		for i, fields := range []map[string]apiextensionsv1.JSONSchemaProps{{"name": {Type: "string"}, "note": {Type: "string"}}, {"name": {Type: "string"}}} {
+			item := &apiextensionsv1.JSONSchemaProps{Type: "object", Properties: fields}
+			specFields(crd, i)["parts"] = apiextensionsv1.JSONSchemaProps{Type: "array", Items: &apiextensionsv1.JSONSchemaPropsOrArray{Schema: item}}
+		}
+	}}
+	unused := appliedWidget(t, h, widgets, without)
+	expect(t, h.Plugin("migrate", unused.Name(), noSettling), 0)
+	expectStoredVersions(t, h, unused, "v2")
+	removeV1(h, unused)
+	_, err := applySpec(t.Context(), h, unused, "v2", without)
+	h.Must(err)
+
+	used := appliedWidget(t, h, widgets, withNote)
+	for range 2 { // The second run no longer finds the value in the object.
+		expect(t, h.Plugin("migrate", used.Name(), noSettling, allowPruning), 0, "user applies spec.parts")
+		_, err = applySpec(t.Context(), h, used, "v1", withNote)
+		h.Must(err)
+	}
+	_, err = applySpec(t.Context(), h, used, "v2", without)
+	h.Must(err)
+	expect(t, h.Plugin("migrate", used.Name(), noSettling), 0)
+	expectStoredVersions(t, h, used, "v2")
 }
 
 func TestOwnersFollowTheirFieldsBehindAWebhookOrHoldBackTheTrim(t *testing.T) {
