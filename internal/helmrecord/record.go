@@ -60,6 +60,18 @@ func Rewrite(text []byte, groups []string, edit Edit) ([]byte, error) {
 	return compress(release)
 }
 
+// Chart returns the name of a record's chart.
+func Chart(text []byte) (string, error) {
+	var release struct {
+		Chart struct{ Metadata struct{ Name string } }
+	}
+	decoded, err := decompress(text)
+	if err != nil || json.Unmarshal(decoded, &release) != nil {
+		return "", errUnreadable
+	}
+	return release.Chart.Metadata.Name, nil
+}
+
 func decompress(text []byte) ([]byte, error) {
 	unzipped, err := gzip.NewReader(base64.NewDecoder(base64.StdEncoding, bytes.NewReader(text)))
 	if err != nil {

@@ -28,6 +28,8 @@ var (
 func (r *reader) parse(f file) error {
 	text := strings.ReplaceAll(strings.ReplaceAll(f.text, "\r\n", "\n"), "\r", "\n")
 	for doc := range splitYAML(text) {
+		r.chart = chartOf(doc)
+		r.charts.Insert(r.chart)
 		if line, err := r.parseDocument(f.name, doc); err != nil {
 			return fmt.Errorf("%s:%d: %w", f.name, line, err)
 		}

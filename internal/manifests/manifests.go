@@ -15,6 +15,7 @@ import (
 	"golang.org/x/text/transform"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 // CRD is a definition, and the place where it was found.
@@ -23,6 +24,10 @@ type CRD struct {
 	Source string // file:line
 	// UnknownFields has a message for each field that a CRD does not have.
 	UnknownFields []string
+	// Charts names the Helm charts whose templates are anywhere in the input. Templated means that this
+	// CRD is among those, and no hook, so that Helm keeps it as a part of the release.
+	Charts    []string
+	Templated bool
 }
 
 type file struct {
@@ -35,12 +40,15 @@ type reader struct {
 	folders []os.FileInfo
 	objects int
 	crds    map[string]CRD
+	charts  sets.Set[string]
+	// chart is that of the document that is being read, or "".
+	chart string
 }
 
 // Read returns the CRDs in paths, sorted by name. A path is a file, a folder with all below it, or "-" for stdin.
 // Other kinds are skipped. It is an error to find no CRD, or a path without any Kubernetes object.
 func Read(paths []string, stdin io.Reader) ([]CRD, error) {
-	r := &reader{crds: map[string]CRD{}}
+	r := &reader{crds: map[string]CRD{}, charts: sets.New[string]()}
 	// Everything is loaded before anything is parsed, so that too much is refused quickly.
 	inputs := make([][]file, len(paths))
 	for i, path := range paths {
@@ -64,7 +72,12 @@ func Read(paths []string, stdin io.Reader) ([]CRD, error) {
 	if len(r.crds) == 0 {
 		return nil, errors.New("found no CustomResourceDefinition in the input (helm template leaves out a chart's crds folder without --include-crds)")
 	}
-	return slices.SortedFunc(maps.Values(r.crds), func(a, b CRD) int { return strings.Compare(a.Name, b.Name) }), nil
+	crds := slices.SortedFunc(maps.Values(r.crds), func(a, b CRD) int { return strings.Compare(a.Name, b.Name) })
+	charts := sets.List(r.charts.Delete(""))
+	for i := range crds {
+		crds[i].Charts = charts
+	}
+	return crds, nil
 }
 
 func displayName(path string) string {
@@ -143,11 +156,14 @@ func (r *reader) loadStream(name string, stream io.Reader) ([]file, error) {
 }
 
 func (r *reader) add(crd CRD) error {
+	crd.Templated = r.chart != "" && crd.Annotations["helm.sh/hook"] == ""
 	earlier, seen := r.crds[crd.Name]
 	if !seen {
 		r.crds[crd.Name] = crd
 	} else if !equality.Semantic.DeepEqual(earlier.Spec, crd.Spec) {
 		return fmt.Errorf("%s is defined differently at %s: name only the one that you will apply", crd.Name, earlier.Source)
+	} else if crd.Templated {
+		r.crds[crd.Name] = crd
 	}
 	return nil
 }

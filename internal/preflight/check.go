@@ -70,7 +70,11 @@ func Run(ctx context.Context, config *rest.Config, options Options) (_ []Report,
 	if err != nil {
 		return nil, err
 	}
-	return concurrently(ctx, all, func(f *facts) (Report, error) { return c.report(ctx, *f), nil })
+	reports, err := concurrently(ctx, all, func(f *facts) (Report, error) { return c.report(ctx, *f), nil })
+	if err != nil || len(c.Begun) > 0 { // A later look may be at only some of the release's CRDs.
+		return reports, err
+	}
+	return c.findHelmDeletions(ctx, reports)
 }
 
 func (c checker) readCRD(ctx context.Context, manifest manifests.CRD) (*facts, error) {

@@ -29,6 +29,7 @@ const (
 	ReasonBeingDeleted          verdict.Kind = "BeingDeleted"
 	ReasonOwnershipLost         verdict.Kind = "OwnershipLost"
 	ReasonMutated               verdict.Kind = "Mutated"
+	ReasonHelmDeletes           verdict.Kind = "HelmDeletes"
 
 	// These are found by a diagnosis, or by the plan of a repair.
 	ReasonLostVersion      verdict.Kind = "LostVersion"
@@ -55,7 +56,7 @@ func KindsAllowedBy(flag string) []verdict.Kind {
 	case FlagAllowFieldLoss:
 		return []verdict.Kind{ReasonPruned, ReasonInvalid, ReasonOwnershipLost, ReasonVersionUnserved}
 	case FlagAllowUnsafe:
-		return []verdict.Kind{ReasonClientsInUse, ReasonNotSeen}
+		return []verdict.Kind{ReasonClientsInUse, ReasonNotSeen, ReasonHelmDeletes}
 	case FlagAllowDeletion:
 		return []verdict.Kind{ReasonBeingDeleted, ReasonNotSaved}
 	case FlagAllowMutation:

@@ -2,18 +2,14 @@ package preflight
 
 import (
 	"cmp"
-	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/client-go/rest"
 
 	"github.com/svm-controller/svm-controller/internal/crd"
 	"github.com/svm-controller/svm-controller/internal/verdict"
@@ -60,6 +56,8 @@ type repair struct {
 	changes       []string
 	losses        objectsByProblem
 	migrate       bool
+	// convert calls the webhook of mending, for Helm's records. It is nil if that cannot be reached from here.
+	convert converter
 	// damaged means that the annotation cannot be read.
 	damaged bool
 }
@@ -127,7 +125,7 @@ func (r *repair) plan() Plan {
 		p.add(0, Step{Action: Apply, CRD: r.mending, Changes: strings.Join(r.changes, ". ") + ", which lets the deletion run", Loses: Deletion(r.live)})
 		return p
 	}
-	left, under := r.left(), newRelease(crd.WithSchemas(r.mending), nil)
+	left, under := r.left(), newRelease(crd.WithSchemas(r.mending), r.convert)
 	current, changes := r.live, r.changes
 	if r.migrate {
 		current, changes = r.addBridges(&p, under), nil
@@ -274,19 +272,4 @@ func (r release) fieldsOnlyIn(from, to string) (paths []string) {
 		return []string{"the fields that its schema leaves open"}
 	}
 	return slices.Sorted(slices.Values(paths))
-}
-
-// tryWebhook returns a finding if the webhook that a step brings into a CRD cannot be reached. It sends no object of the user's.
-func tryWebhook(ctx context.Context, config *rest.Config, live, next *CRD) []verdict.Finding {
-	change := crd.Comparison{Live: crd.From(live), Next: crd.From(next)}
-	if !change.Next.ConvertsByWebhook() || change.SameConversion() {
-		return nil
-	}
-	empty := &unstructured.Unstructured{}
-	empty.SetGroupVersionKind(change.Next.Kind().WithVersion(change.Next.Storage().Name))
-	empty.SetName("probe")
-	if _, err := callWebhook(config, change)(ctx, empty, change.Next.VersionNames()[len(next.Spec.Versions)-1]); errors.Is(err, errUnreachable) {
-		return []verdict.Finding{problem{verdict: verdict.Unknown, reason: ReasonNotChecked, message: err.Error()}.finding(affected{})}
-	}
-	return nil
 }

@@ -2,6 +2,7 @@ package preflight
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -42,10 +43,12 @@ func (c *Cluster) PlanRepair(ctx context.Context, d Diagnosis, live *CRD, o Repa
 		if users, err = c.findUsersOfRepair(ctx, r, servers); err != nil {
 			return p, err
 		}
-		p = r.plan()
 	}
-	if next := p.Steps[0].CRD; next != nil {
-		p.Obstacles = append(p.Obstacles, tryWebhook(ctx, c.config, live, next)...)
+	unreachable := c.tryWebhook(ctx, r)
+	p = r.plan()
+	p.Obstacles = append(p.Obstacles, unreachable...)
+	if len(p.Steps) == 0 { // Someone else has mended the references meanwhile.
+		return p, nil
 	}
 	if p.Migrates() {
 		p.addDoubts(servers.unchecked())
@@ -59,6 +62,28 @@ func (c *Cluster) PlanRepair(ctx context.Context, d Diagnosis, live *CRD, o Repa
 	}
 	p.Steps[0].Loses = slices.Concat(p.Steps[0].Loses, losses, users)
 	return p, ctx.Err()
+}
+
+// tryWebhook lets the repair use its CRD's webhook if that answers, and returns a finding if one that
+// the repair brings does not. It sends no object of the user's.
+func (c *Cluster) tryWebhook(ctx context.Context, r *repair) []verdict.Finding {
+	change := crd.Comparison{Live: crd.From(r.live), Next: crd.From(r.mending)}
+	if !change.Next.ConvertsByWebhook() || change.SameConversion() && len(r.References.Records) == 0 {
+		return nil
+	}
+	empty := &unstructured.Unstructured{}
+	empty.SetGroupVersionKind(change.Next.Kind().WithVersion(change.Next.Storage().Name))
+	empty.SetName("probe")
+	versions := change.Next.VersionNames()
+	convert := callWebhook(c.config, change)
+	_, err := convert(ctx, empty, versions[len(versions)-1])
+	switch {
+	case !errors.Is(err, errUnreachable):
+		r.convert = convert
+	case !change.SameConversion():
+		return []verdict.Finding{problem{verdict: verdict.Unknown, reason: ReasonNotChecked, message: err.Error()}.finding(affected{})}
+	}
+	return nil
 }
 
 // findUsersOfRepair scans for references again, since the diagnosis passed over those to a version that is served for now.

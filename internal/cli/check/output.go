@@ -136,6 +136,8 @@ func summary(crd checkedCRD) string {
 			return "the API server would refuse it"
 		case preflight.ReasonBeingDeleted:
 			return "it is being deleted"
+		case preflight.ReasonHelmDeletes:
+			return "Helm would delete it"
 		case preflight.ReasonClientsInUse:
 			return "clients would get 404"
 		case preflight.ReasonNoSharedVersion, preflight.ReasonStorageVersionRemoved, preflight.ReasonHelmRecords, preflight.ReasonOwnerReferences:

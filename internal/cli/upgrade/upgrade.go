@@ -36,7 +36,7 @@ Exit codes: 0 done; 1 failed or refused; 2 wrong usage; 3 could not be determine
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	o.files.AddFlags(cmd.Flags(), "The release's CRDs")
-	cmd.Flags().BoolVar(&o.allowUnsafe, "allow-unsafe", false, "Go on although clients use a version that departs, or not all of its users could be seen.")
+	cmd.Flags().BoolVar(&o.allowUnsafe, "allow-unsafe", false, "Go on although clients use a version that departs, not all of its users could be seen, or Helm would delete a CRD.")
 	cmd.Flags().BoolVar(&o.callWebhook, "call-webhook", false, "With --dry-run, send the objects to the conversion webhooks that the files bring. A real run always does.")
 	o.change.AddFlags(env, cmd)
 	return env.Bind(cmd, command.Steps{Complete: o.Complete, Run: o.Run})

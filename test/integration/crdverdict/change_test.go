@@ -20,6 +20,9 @@ import (
 	"github.com/svm-controller/svm-controller/test/harness"
 )
 
+// changesAtOnce is low, since each run lists every resource several times.
+const changesAtOnce = 4
+
 // attempt is a subject, and what came of an upgrade or a repair of it.
 type attempt struct {
 	subject
@@ -51,18 +54,18 @@ func TestChanges(t *testing.T) {
 				a.repairs, a.backup, a.admission = a.scenario.repairs(seed), t.TempDir(), admission
 				all = append(all, a)
 			}
-			each := func(step func(*attempt, context.Context) error) {
-				h.Must(harness.Parallel(t.Context(), len(all), seedsAtOnce, func(ctx context.Context, i int) error {
+			each := func(atOnce int, step func(*attempt, context.Context) error) {
+				h.Must(harness.Parallel(t.Context(), len(all), atOnce, func(ctx context.Context, i int) error {
 					if all[i].err == nil {
 						all[i].err = step(all[i], ctx)
 					}
 					return nil
 				}))
 			}
-			each((*attempt).prepare)
-			each((*attempt).change)
+			each(seedsAtOnce, (*attempt).prepare)
+			each(changesAtOnce, (*attempt).change)
 			h.Must(h.Servers[0].Restart(t.Context()))
-			each((*attempt).findHarm)
+			each(seedsAtOnce, (*attempt).findHarm)
 			for i, a := range all {
 				t.Run(fmt.Sprint("seed-", seeds[i]), func(t *testing.T) { a.judge(t, counts) })
 			}

@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -109,6 +110,37 @@ func TestHelmGoesOnInstallingTheCRD(t *testing.T) {
 		}
 		expect(t, h.run("rollback", "crds", "1"), done)
 		h.expectArrived(before, release, blueJSON)
+	})
+}
+
+func TestAChartThatDropsACRDIsUnsafe(t *testing.T) {
+	eachHelm(t, func(t *testing.T, h helm) {
+		widgets := h.asYAML(h.crd("v1*"))
+		gadgets := strings.NewReplacer("widget", "gadget", "Widget", "Gadget").Replace(widgets)
+		rendered := func(chart string) string {
+			return h.WriteFile("chart-*.yaml", []byte(expect(t, h.run("template", "crds", chart, "--include-crds"), done).Stdout))
+		}
+		whole, dropped, moved := h.chart(gadgets, widgets), h.chart(gadgets), h.chart(gadgets)
+		h.Must(os.Mkdir(filepath.Join(moved, "crds"), 0o700))
+		h.Must(os.WriteFile(filepath.Join(moved, "crds", "widgets.yaml"), []byte(widgets), 0o600))
+		expect(t, h.run("install", "crds", whole), done)
+		h.Must(h.WaitServed(t.Context(), h.widgets.GVR("v1")))
+		expect(t, h.Plugin("check", "-f", rendered(dropped)), done)
+
+		h.apply("v1", "one", blue)
+		expect(t, h.Plugin("check", "-f", rendered(whole)), done)
+		expect(t, h.Plugin("check", "-f", h.WriteFile("crd-*.yaml", []byte(gadgets))), done)
+		advice := "kubectl annotate crd " + h.widgets.Name() + " helm.sh/resource-policy=keep"
+		for _, chart := range []string{dropped, moved} {
+			expect(t, h.Plugin("check", "-f", rendered(chart)), failed, "Helm would delete it", advice)
+			expect(t, h.Plugin("upgrade", "-f", rendered(chart)), failed, "with every object", advice)
+		}
+		h.Kubectl(strings.Fields(advice)[1:]...)
+		expect(t, h.Plugin("check", "-f", rendered(dropped)), done)
+		expect(t, h.run("upgrade", "crds", dropped), done)
+		if h.CRD(h.widgets.Name()).DeletionTimestamp != nil || len(h.Stored(h.widgets.Prefix())) != 1 {
+			t.Error("the keep policy has not kept the CRD")
+		}
 	})
 }
 
