@@ -134,8 +134,14 @@ func (c *Changer) migrate(ctx context.Context, plans []preflight.Plan) error {
 		return MigrationError{Refusef("some objects would lose fields, and were left as they are. Add --allow-field-loss, which saves the originals and goes on")}
 	case result.Migrations.AnyFailed() || !result.Migrations.AllFinished():
 		return MigrationError{Refusef("not every object was migrated")}
+	case slices.ContainsFunc(result.Migrations, heldBackTrim):
+		return MigrationError{Refusef("status.storedVersions was not trimmed, since a manager still applies a field that only an old version has")}
 	}
 	return nil
+}
+
+func heldBackTrim(m migrate.Migration) bool {
+	return slices.ContainsFunc(m.Findings, func(finding svmv1.ObjectReport) bool { return finding.Reason == writer.ReasonOldVersionInUse })
 }
 
 func wouldPrune(m migrate.Migration) bool {

@@ -143,6 +143,9 @@ func (in *inspection) add(ctx context.Context, o object) {
 			problems = append(problems, in.doubt(version))
 		}
 	}
+	if !slices.ContainsFunc(ofMigration, func(p problem) bool { return p.reason == ReasonPruned }) { // The value's loss comes first.
+		in.ofDefaultRelabel.add(name, t.stillApplying())
+	}
 	in.problems.add(name, problems)
 	in.ofMigration.add(name, ofMigration)
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -44,6 +45,29 @@ func (t trial) orphanedByRelabel(o object, moves func(apiVersion string) bool) (
 			p.remedy = fmt.Sprintf("Serve %s, which shows where the conversion webhook moves its fields, and then check again", manager.Version)
 		}
 		problems = append(problems, p)
+	}
+	return problems
+}
+
+// stillApplying finds the managers that apply a field which only their departing version has. A migration leaves their entries, and trims nothing.
+func (t trial) stillApplying() (problems []problem) {
+	storage, err := t.live.schema(t.live.Storage().Name)
+	if err != nil || t.live.ConvertsByWebhook() { // A webhook may have moved the field.
+		return nil
+	}
+	for _, entry := range t.shown.GetManagedFields() {
+		manager := crd.ManagerOf(entry)
+		if entry.Operation != metav1.ManagedFieldsOperationApply || !t.live.Serves(manager.Version) || t.next.Has(manager.Version) {
+			continue
+		}
+		if lacking := storage.lacks(crd.Owned(entry)); len(lacking) > 0 {
+			problems = append(problems, problem{
+				verdict: verdict.Blocked,
+				reason:  ReasonManagedFields,
+				message: fmt.Sprintf("%q still applies %s, which only %s has", manager.Name, list(lacking), manager.Version),
+				remedy:  fmt.Sprintf("Take those fields out of the manifests of %q, apply them, and then check again", manager.Name),
+			})
+		}
 	}
 	return problems
 }

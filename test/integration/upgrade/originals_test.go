@@ -90,5 +90,10 @@ func TestTheHookExampleCanMigrateSaveAndCheck(t *testing.T) {
 		_, err := a.Cluster.Kubectl(ctx, "auth", "can-i", "list", "secrets", "--as=system:serviceaccount:"+a.namespace+":"+pod.ServiceAccountName)
 		return err
 	})
-	expect(t, a.PluginAs(account, "check", "-f", a.file(a.crd("v2*=size"))), done)
+	release := a.file(a.crd("v2*=size"))
+	expect(t, a.PluginAs(account, "check", "-f", release), failed, `"gitops" still applies spec.color`)
+	a.apply("v1", "one", "{size: 1}")
+	a.apply("v1", "two", "{size: 1}")
+	expect(t, run(), done)
+	expect(t, a.PluginAs(account, "check", "-f", release), done)
 }
