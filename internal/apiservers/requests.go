@@ -13,7 +13,7 @@ import (
 type Traffic struct {
 	// Lists counts finished lists and watches, and Others all other requests. Watches are open now.
 	Lists, Others, Watches int
-	// Gets and Patches are part of Others.
+	// Gets and Patches are part of Others. A dry run shows no write key, so it is not among the Patches.
 	Gets, Patches int
 }
 
@@ -38,7 +38,11 @@ func trafficRecorders() map[string]recorder {
 			case "GET":
 				add(m, labels, Traffic{Others: n, Gets: n})
 			case "PATCH", "APPLY":
-				add(m, labels, Traffic{Others: n, Patches: n})
+				if labels["dry_run"] != "" {
+					add(m, labels, Traffic{Others: n})
+				} else {
+					add(m, labels, Traffic{Others: n, Patches: n})
+				}
 			default:
 				add(m, labels, Traffic{Others: n})
 			}
