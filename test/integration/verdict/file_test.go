@@ -8,8 +8,10 @@ import (
 	"strings"
 )
 
-// key is one key of an EncryptionConfiguration. Its secret follows from its material.
+// key is one key of an EncryptionConfiguration. Its secret follows from its material, which for KMS is the endpoint.
 type key struct{ provider, name, material string }
+
+const kms = "kms"
 
 var identity = key{provider: "identity"}
 
@@ -29,6 +31,10 @@ func (f file) text(blanked bool) string {
 		for i, k := range r.keys {
 			if k == identity {
 				text.WriteString("  - identity: {}\n")
+				continue
+			}
+			if k.provider == kms {
+				fmt.Fprintf(&text, "  - kms: {apiVersion: v2, name: %q, endpoint: %q, timeout: 30s}\n", k.name, k.material)
 				continue
 			}
 			if i == 0 || r.keys[i-1].provider != k.provider {

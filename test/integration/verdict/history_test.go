@@ -6,11 +6,11 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
-	"strings"
 	"sync"
 	"testing"
 	"time"
 
+	admissionv1 "k8s.io/api/admission/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 
@@ -33,10 +33,11 @@ type cluster struct {
 
 // play takes a cluster up to the moment at which its operator asks whether the old key can go.
 func play(t *testing.T, s scenario) *cluster {
-	h := harness.New(t, harness.Options{APIServers: s.servers, Encryption: s.before.text(false), HotReload: s.hotReload, NoAudit: true})
+	h := harness.New(t, harness.Options{APIServers: s.servers, Encryption: s.before.text(false), HotReload: s.hotReload, NoAudit: true, EtcdTLS: s.slip == hiddenByRestore})
 	c := &cluster{T: h, scenario: s, t: t, operator: harness.Via(h.StartBalancer().URL, h.Config), deployed: slices.Repeat([]file{s.before}, s.servers)}
 	h.InstallWidgets(harness.Widgets{Group: group})
 	c.write(20) // More than the plugin samples.
+	c.startWebhook()
 	oldValue, err := h.Etcd.Get(t.Context(), harness.SecretsPrefix+namespace+"/"+c.written[1].name)
 	h.Must(err)
 
@@ -56,10 +57,14 @@ func play(t *testing.T, s scenario) *cluster {
 		c.write(1)
 	}
 	c.migrate()
+	c.expectContentsUnchanged()
 	switch s.slip {
-	case oneValueRestored:
+	case oneValueRestored, hiddenByRestore:
 		_, err := h.Etcd.Put(t.Context(), string(oldValue.Kvs[0].Key), string(oldValue.Kvs[0].Value))
 		h.Must(err)
+		if s.slip == hiddenByRestore {
+			h.HideFromCache(func() { c.deleteAndAwaitCaches(c.written[1].name) })
+		}
 	case rolledBack:
 		files = slices.Repeat([]file{s.rotated.editKeys("", secondFirst)}, s.servers)
 		c.put(files)
@@ -70,6 +75,30 @@ func play(t *testing.T, s scenario) *cluster {
 		c.write(1)
 	}
 	return c
+}
+
+func (c *cluster) startWebhook() {
+	patch := map[webhook]string{
+		addsLabel:    `[{"op": "add", "path": "/metadata/labels", "value": {"seen": "true"}}]`,
+		replacesData: `[{"op": "add", "path": "/data", "value": {"one": "Mg=="}}]`,
+	}[c.webhook]
+	if c.webhook != noWebhook {
+		// The cluster's own method leaves the webhook registered at the end, when no server may be able to remove it.
+		_, err := c.Cluster.StartAdmissionWebhook(c.t.Context(), harness.Admission{
+			Resource: harness.Secrets.GroupResource(),
+			Mutate:   func(*admissionv1.AdmissionRequest) string { return patch },
+		})
+		c.Must(err)
+	}
+}
+
+// deleteAndAwaitCaches relies on a list being consistent, also where it comes from the watch cache.
+func (c *cluster) deleteAndAwaitCaches(secret string) {
+	c.Must(c.Kube.CoreV1().Secrets(namespace).Delete(c.t.Context(), secret, metav1.DeleteOptions{}))
+	for _, server := range c.Servers {
+		_, err := server.Kube.CoreV1().Secrets(namespace).List(c.t.Context(), metav1.ListOptions{})
+		c.Must(err)
+	}
 }
 
 // put gives each server its file, unless that is nil.
@@ -132,22 +161,23 @@ func (c *cluster) scope() []string {
 	case c.wholeFile:
 	case c.newKey == identity:
 		args = []string{"secrets", "--key", identity.provider}
-	case c.nameProvider && strings.Contains(c.Plugin("verify", "--help").Stdout, "--provider"): // The first release lacks it.
+	case c.nameProvider:
 		args = []string{"secrets", "--key", c.newKey.name, "--provider", c.newKey.provider}
 	default:
 		args = []string{"secrets", "--key", c.newKey.name}
 	}
 	if c.etcd {
-		args = append(args, "--etcd-servers", c.EtcdURL)
+		args = append(args, c.EtcdFlags()...)
 	}
 	return args
 }
 
 func (c *cluster) migrate() {
 	args := append([]string{"migrate", "--settle-period=0s"}, c.scope()...)
-	switch c.slip {
-	case noMigration:
+	if c.skipsMigration {
 		return
+	}
+	switch c.slip {
 	case secretsOnly:
 		c.PluginAs(c.operator, "migrate", "secrets")
 		return

@@ -3,7 +3,6 @@ package verdict_test
 import (
 	"encoding/json"
 	"slices"
-	"strings"
 
 	"github.com/svm-controller/svm-controller/test/harness"
 )
@@ -34,6 +33,9 @@ func (a answer) letsGo(k key) bool {
 }
 
 func (c *cluster) ask(question string, args ...string) answer {
+	if c.newKey.provider == kms && (question != "verify" || c.etcd) {
+		args = append(args, "--use-kms")
+	}
 	a := answer{question: question, result: c.PluginAs(c.operator, append(args, "-o", "json")...)}
 	_ = json.Unmarshal([]byte(a.result.Stdout), &a)                 // inspect's keys are a list.
 	if a.result.ExitCode == couldNotTell && a.result.Stdout == "" { // As when a slip has left a server unable to read the Leases.
@@ -45,11 +47,8 @@ func (c *cluster) ask(question string, args ...string) answer {
 	return a
 }
 
-// askAboutFiles gives, for each question, the answer about a file that is refused, if there is one. The first release has none of these commands.
+// askAboutFiles gives, for each question, the answer about a file that is refused, if there is one.
 func (c *cluster) askAboutFiles(files []file, questions func(path string) []answer) (answers []answer) {
-	if !strings.Contains(c.Plugin("--help").Stdout, "inspect") {
-		return nil
-	}
 	for i, f := range files {
 		if i == 0 {
 			answers = questions(c.saved(f))
@@ -70,7 +69,7 @@ func (c *cluster) saved(f file) string { return c.WriteFile("file-*.yaml", []byt
 func (c *cluster) checks(path string) []answer {
 	return []answer{
 		c.ask(withCurrent, "check", "--encryption-config", path, "--current", c.saved(c.copy)),
-		c.ask(withEtcd, "check", "--encryption-config", path, "--etcd-servers", c.EtcdURL),
+		c.ask(withEtcd, append([]string{"check", "--encryption-config", path}, c.EtcdFlags()...)...),
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"time"
 
@@ -35,10 +36,28 @@ func (o object) manifest() *unstructured.Unstructured {
 	manifest.SetGroupVersionKind(o.resource.GroupVersion().WithKind(kinds[o.resource.Resource]))
 	manifest.SetName(o.name)
 	manifest.SetAnnotations(map[string]string{"content": o.name})
-	if o.resource.Resource == "services" {
+	switch o.resource.Resource {
+	case "services":
 		manifest.Object["spec"] = map[string]any{"clusterIP": "None"}
+	case "secrets", "configmaps":
+		// The values repeat, within an object and among them, as those of real ones do.
+		manifest.Object["data"] = map[string]any{"one": "MQ==", "again": "MQ==", "empty": ""}
 	}
 	return manifest
+}
+
+func (o object) isUnchangedIn(stored *unstructured.Unstructured) bool {
+	return stored.GetAnnotations()["content"] == o.name && reflect.DeepEqual(stored.Object["data"], o.manifest().Object["data"])
+}
+
+// expectContentsUnchanged looks at what the first server can read. Whether that is everything is judged later.
+func (c *cluster) expectContentsUnchanged() {
+	for _, o := range c.written {
+		stored, err := c.Dynamic.Resource(o.resource).Namespace(namespace).Get(c.t.Context(), o.name, metav1.GetOptions{})
+		if err == nil && !o.isUnchangedIn(stored) {
+			c.t.Fatalf("the migration changed %s %s", o.resource.Resource, o.name)
+		}
+	}
 }
 
 // write creates n objects of each resource through each server, as a cluster's clients do all the time.
@@ -111,7 +130,7 @@ func (c *cluster) useEverything(ctx context.Context, server *harness.APIServer) 
 		}
 		client := server.Dynamic.Resource(o.resource).Namespace(namespace)
 		stored, err := client.Get(ctx, o.name, metav1.GetOptions{})
-		if err == nil && stored.GetAnnotations()["content"] != o.name {
+		if err == nil && !o.isUnchangedIn(stored) {
 			err = apierrors.NewInternalError(errors.New("its content has changed"))
 		}
 		if err == nil {

@@ -27,12 +27,28 @@ const (
 	shorterCopy      slip = "the operator's copy lacks a resource"
 	misspeltCopy     slip = "the operator's copy has a misspelt resource"
 	regeneratedCopy  slip = "the operator's copy has another secret"
+	hiddenByRestore  slip = "a restore under the running servers brings an old value back"
+	rewritingWebhook slip = "a webhook replaces the data of each Secret that is written"
 )
 
 var slips = []slip{
 	noMigration, secretsOnly, oneValueRestored, forgottenRule, notLoaded, rolledBack, laggingServer, readingServer,
-	differentSecrets, reusedName, otherProvider, nestedName, shorterCopy, misspeltCopy, regeneratedCopy,
+	differentSecrets, reusedName, otherProvider, nestedName, shorterCopy, misspeltCopy, regeneratedCopy, hiddenByRestore, rewritingWebhook,
 }
+
+// plainSeeds is how many seeds, from 1, have each slip once and then two ordinary rotations, the second of
+// them to KMS. In those, nothing makes up for the slip or takes a minute. Later seeds leave all that to chance.
+var plainSeeds = uint64(len(slips)) + 2
+
+// webhook is what a mutating webhook does to each Secret that is updated.
+type webhook string
+
+const (
+	noWebhook      webhook = ""
+	changesNothing webhook = "changes nothing"
+	addsLabel      webhook = "adds a label"
+	replacesData   webhook = "replaces the data"
+)
 
 // scenario is all that a seed decides.
 type scenario struct {
@@ -43,7 +59,13 @@ type scenario struct {
 	oldKeys               []key
 	newKey                key
 
+	webhook webhook
+
 	hotReload, restartAfterwards, alsoByHand bool
+	// skipsMigration is for the slips in which the old key's name can pass for the new one.
+	skipsMigration bool
+	// mustHarm means that dropping the old key has to lose data, or else the seed tests nothing.
+	mustHarm bool
 	// The question is about a whole file or else Secrets alone.
 	wholeFile, blanked, nameProvider, etcd bool
 }
@@ -53,8 +75,8 @@ func (s scenario) String() string {
 	for _, r := range s.rotated {
 		rules = append(rules, fmt.Sprint(r.resources, r.keys))
 	}
-	return fmt.Sprintf("slip: %s; servers: %d, hot reload: %t, restart: %t, by hand: %t; whole file: %t, blanked: %t, etcd: %t; %s",
-		s.slip, s.servers, s.hotReload, s.restartAfterwards, s.alsoByHand, s.wholeFile, s.blanked, s.etcd, strings.Join(rules, "; "))
+	return fmt.Sprintf("slip: %s; servers: %d, hot reload: %t, restart: %t, by hand: %t, migrated: %t, webhook: %q; whole file: %t, blanked: %t, etcd: %t; %s",
+		s.slip, s.servers, s.hotReload, s.restartAfterwards, s.alsoByHand, !s.skipsMigration, s.webhook, s.wholeFile, s.blanked, s.etcd, strings.Join(rules, "; "))
 }
 
 // ordinary is a correct rotation of which the plugin can see everything. Only etcd shows all that a wildcard covers.
@@ -64,14 +86,27 @@ func (s scenario) ordinary() bool {
 
 func pick[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }
 
-func newScenario(seed uint64) scenario {
+// newScenario calls startKMS if it needs a plugin, for its endpoint.
+func newScenario(seed uint64, startKMS func() string) scenario {
 	random := rand.New(rand.NewPCG(seed, 0))
 	oneIn := func(n int) bool { return random.IntN(n) == 0 }
 	s := scenario{
 		slip: none, servers: pick(random, 1, 1, 1, 2), hotReload: oneIn(5), restartAfterwards: oneIn(6), alsoByHand: oneIn(2),
 		wholeFile: !oneIn(4), blanked: oneIn(5), nameProvider: oneIn(2), etcd: oneIn(2),
+		webhook: pick(random, noWebhook, noWebhook, changesNothing, addsLabel),
 	}
-	if seed%3 != 1 { // Every slip comes up in a few dozen seeds.
+	plain, toKMS := seed <= plainSeeds, oneIn(6)
+	switch {
+	case plain:
+		s.slip = append(slices.Clone(slips), none, none)[(seed+plainSeeds-1)%plainSeeds]
+		s.servers, s.wholeFile = 1, true
+		s.hotReload, s.restartAfterwards, s.alsoByHand = false, false, false
+		s.mustHarm = s.slip != none
+		toKMS = seed == plainSeeds
+		if s.slip == none {
+			s.webhook = addsLabel
+		}
+	case seed%3 != 1:
 		s.slip = slips[(seed-(seed+1)/3)%uint64(len(slips))]
 	}
 	switch s.slip {
@@ -81,8 +116,21 @@ func newScenario(seed uint64) scenario {
 		s.restartAfterwards = false
 	case secretsOnly, forgottenRule, shorterCopy, misspeltCopy, regeneratedCopy:
 		s.wholeFile = true
+	case noMigration:
+		s.skipsMigration = true
+	case reusedName, otherProvider, nestedName:
+		s.skipsMigration = plain || oneIn(2)
+	case hiddenByRestore:
+		s.etcd = s.etcd && !plain // It is the API's lists that a restore leaves wrong.
+	case rewritingWebhook:
+		s.webhook, s.alsoByHand = replacesData, false
 	}
 	s.chooseKeys(random)
+	// A KMS provider's name can be in only one rule, so this leaves out whatever splits a rule.
+	fitsKMS := []slip{none, noMigration, secretsOnly, oneValueRestored, notLoaded, rolledBack, hiddenByRestore, rewritingWebhook}
+	if toKMS && s.wholeFile && slices.Contains(fitsKMS, s.slip) {
+		s.newKey = key{kms, "vault", startKMS()}
+	}
 	s.chooseRules(random)
 	s.copy = s.rotated
 	switch s.slip {
@@ -117,6 +165,7 @@ func (s *scenario) chooseKeys(random *rand.Rand) {
 		if way < 5 {
 			s.newKey.name, old.name = old.name, s.newKey.name
 		}
+	case s.mustHarm: // A rule that loses its last key falls back to identity, which can make up for a slip.
 	case way == 0:
 		old = identity
 	case way == 1 && s.slip != differentSecrets && s.slip != regeneratedCopy:
@@ -124,7 +173,7 @@ func (s *scenario) chooseKeys(random *rand.Rand) {
 	}
 	s.oldKeys = []key{old}
 	if random.IntN(3) == 0 {
-		s.oldKeys = append(s.oldKeys, key{pick(random, providers...), "spare", "spare"})
+		s.oldKeys = append(s.oldKeys, key{pick(random, providers...), "spare", pick(random, "spare", old.material)}) // One secret can have two names.
 	}
 }
 
@@ -140,6 +189,9 @@ func (s *scenario) chooseRules(random *rand.Rand) {
 	lists := slices.Collect(slices.Chunk(resources, 1+random.IntN(len(resources))))
 	if s.wholeFile && random.IntN(6) == 0 {
 		lists = append(lists, []string{pick(random, "*.", "*.*")})
+	}
+	if s.newKey.provider == kms {
+		lists = [][]string{resources}
 	}
 	for i, list := range lists {
 		old := s.oldKeys[i%len(s.oldKeys)]
