@@ -30,7 +30,7 @@ type Question struct {
 	MayWrite func(*http.Request) bool
 	// Unchanged, which may be nil, looks at files or etcd after each run. It is called concurrently.
 	Unchanged func(context.Context) error
-	// Patience is how long a run may wait a fault out before it is killed. The default is 15s.
+	// Patience is how long a run may go on after its fault without asking for anything new, before it is killed. The default is 15s.
 	Patience time.Duration
 	// OneAtATime is for a command that takes a lock. Otherwise a run that only waits lets the next one start.
 	OneAtATime bool
@@ -114,12 +114,17 @@ type trialRun struct {
 	firstFault    atomic.Pointer[time.Time]
 	lastForwarded atomic.Pointer[time.Time]
 	firstChange   atomic.Pointer[string]
+	inFlight      atomic.Int64
+	// paths has those that were forwarded, and lastProgress is when the latest was added.
+	paths        sync.Map
+	lastProgress atomic.Pointer[time.Time]
 }
 
 func (h *T) startTrial(q Question, trial trial, config *rest.Config, observe func(*http.Request)) *trialRun {
 	h.tb.Helper()
 	run := &trialRun{question: q, trial: trial}
 	run.lastForwarded.Store(new(time.Now()))
+	run.lastProgress.Store(new(time.Now()))
 	run.proxy = h.StartProxy(func(r *http.Request) Fault {
 		if observe != nil {
 			observe(r)
@@ -141,11 +146,30 @@ func (run *trialRun) intercept(r *http.Request) Fault {
 		run.firstFault.CompareAndSwap(nil, new(time.Now()))
 		return trial.fault.inject(r)
 	}
-	run.lastForwarded.Store(new(time.Now()))
+	if _, repeated := run.paths.LoadOrStore(r.URL.Path, true); !repeated {
+		run.lastProgress.Store(new(time.Now()))
+	}
 	if IsWrite(r) && (run.question.MayWrite == nil || !run.question.MayWrite(r)) {
 		run.firstChange.CompareAndSwap(nil, new(r.Method+" "+r.URL.Path))
 	}
-	return nil
+	if r.URL.Query().Has("watch") {
+		return nil
+	}
+	return func(w http.ResponseWriter, r *http.Request, forward http.Handler) {
+		run.inFlight.Add(1)
+		defer func() {
+			run.lastForwarded.Store(new(time.Now()))
+			run.inFlight.Add(-1)
+		}()
+		forward.ServeHTTP(w, r)
+	}
+}
+
+// outOfPatience goes by progress, so that a slow machine does not cut off a run that is on its way to a wrong yes.
+func (run *trialRun) outOfPatience() bool {
+	patience := cmp.Or(run.question.Patience, defaultPatience)
+	fault := run.firstFault.Load()
+	return fault != nil && time.Since(*fault) > patience && time.Since(*run.lastProgress.Load()) > patience
 }
 
 func (run *trialRun) fails(r *http.Request) bool {
@@ -169,7 +193,7 @@ func (run *trialRun) waitForTurn(finished <-chan struct{}) {
 			return
 		case <-time.After(pollInterval):
 		}
-		waiting := run.firstFault.Load() != nil && time.Since(*run.lastForwarded.Load()) > quietPeriod
+		waiting := run.firstFault.Load() != nil && run.inFlight.Load() == 0 && time.Since(*run.lastForwarded.Load()) > quietPeriod
 		if waiting && !run.question.OneAtATime {
 			return
 		}
@@ -181,8 +205,7 @@ func (run *trialRun) finish(ctx context.Context) (outcome, error) {
 	defer run.proxy.Down()
 	q := run.question
 	err := Poll(ctx, Timeout, func(context.Context) error {
-		since := run.firstFault.Load()
-		if run.process.Exited() || since != nil && time.Since(*since) > cmp.Or(q.Patience, defaultPatience) {
+		if run.process.Exited() || run.outOfPatience() {
 			return nil
 		}
 		return fmt.Errorf("still running\n%s", run.process.Tail())
