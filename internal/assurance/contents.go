@@ -127,7 +127,7 @@ func problemOf(t storage.ValueSet, file *encryption.Config) Problem {
 		p.Advice = "On a release that still reads them, migrate them to a newer version. Where it has none, export and delete them before you upgrade"
 	case storage.VersionNotInCRD:
 		p.Message = fmt.Sprintf("%s in %s, which the CRD does not have", what, t.APIVersion)
-		p.Advice = "Put that version back into the CRD, and run kubectl svm migrate " + t.Name()
+		p.Advice = "Put that version back into the CRD, and then migrate " + t.Name()
 	case storage.Abandoned:
 		p.Fatal = false
 		p.Message = fmt.Sprintf("%s in %s that Kubernetes %s does not read: it has no such resource, and no CRD defines one",

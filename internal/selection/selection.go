@@ -182,6 +182,8 @@ func (s *selector) addStale(ctx context.Context) error {
 	for _, crd := range crds {
 		switch {
 		case !s.includesGroup(crd.Resource().Group):
+		case crd.BeingDeleted:
+			s.skip(crd.Name, "its CRD is being deleted")
 		case crd.LostVersion != "":
 			s.fail(crd.Name, svmv1.ReasonNotMigratable, fmt.Sprintf("objects are stored in %s, which the CRD no longer has. Run %s", crd.LostVersion, s.CommandLine("repair", crd.Name)))
 		case crd.NeedsMigration() && s.NamespacedOnly && !crd.Namespaced():

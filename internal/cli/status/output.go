@@ -103,7 +103,7 @@ func NewOutput(r status.Result, commandLine verdict.CommandLine) Output {
 		if len(crd.Faults) > 0 && !beingDeleted {
 			crd.Command = commandLine("repair", c.Name)
 		}
-		if c.NeedsMigration() {
+		if c.NeedsMigration() && !beingDeleted {
 			o.NeedsMigration, o.stale = true, o.stale+1
 		}
 		if c.NeedsMigration() || len(c.OldManagers) > 0 || c.Error != "" || len(crd.Faults) > 0 {

@@ -70,7 +70,7 @@ func TestMainPathVerdictsAboutAFile(t *testing.T) {
 	t.Run("a key is taken as it is printed", func(t *testing.T) {
 		h, printed := h.For(t), "aesgcm:"+k2.Name
 		expectMention(t, verify(t, h, h.Config, safe, "secrets", "--key", printed), k2.Name)
-		expectAssurance(t, migrate(t, h, h.Config, "secrets", "--key", printed, "--active-deadline-seconds=60"), svmv1.AssuranceVerified, k2.Name)
+		expectAssurance(t, migrate(t, h, h.Config, "secrets", "--key", printed), svmv1.AssuranceVerified, k2.Name)
 	})
 	t.Run("a misspelt resource is named", func(t *testing.T) {
 		misspelt := file(harness.Encrypt([]string{"secret", "configmaps"}, k2), "--etcd-servers", h.EtcdURL)
@@ -95,10 +95,11 @@ func TestMainPathVerdictsAboutAFile(t *testing.T) {
 			want = badInput
 			h.RotateKeys(rotated)
 		}
-		for _, command := range []string{"migrate", "verify", "check"} {
-			harness.Expect(t, h.Plugin(append([]string{command}, file(annotated, "--etcd-servers", h.EtcdURL)...)...), want)
+		args := file(annotated, "--etcd-servers", h.EtcdURL)
+		for _, command := range [][]string{{"migrate"}, {"verify"}, {"check", "--current", args[1]}} {
+			harness.Expect(t, h.Plugin(append(command, args...)...), want)
 		}
-		harness.Expect(t, h.Plugin(append([]string{"inspect"}, file(annotated, "--etcd-servers", h.EtcdURL)...)...), safe, `"comment"`)
+		harness.Expect(t, h.Plugin(append([]string{"inspect"}, args...)...), safe, `"comment"`)
 	})
 
 	// Were the verdicts wrong, the server would not get ready, or these lists would fail.

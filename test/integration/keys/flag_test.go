@@ -26,12 +26,12 @@ func TestMainPathWithoutTheEncryptionFlag(t *testing.T) {
 		harness.Expect(t, h.Plugin("status", "--exit-code"), safe, encryptionFlag)
 		harness.Expect(t, h.Plugin("check", "--encryption-config", file), safe, encryptionFlag)
 		for _, args := range [][]string{
-			{"migrate", "secrets", "--key", "k1", "--active-deadline-seconds=20"},
-			{"migrate", "--encryption-config", file, "--active-deadline-seconds=20"},
+			{"migrate", "secrets", "--key", "k1"},
+			{"migrate", "--encryption-config", file},
 			{"check", "--encryption-config", file, "--current", file},
 		} {
 			result := h.Plugin(args...)
-			if result.ExitCode == safe || !strings.Contains(result.Stdout, encryptionFlag) || strings.Contains(result.Stdout, "DeadlineExceeded") {
+			if result.ExitCode == safe || !strings.Contains(result.Stdout, encryptionFlag) {
 				t.Errorf("%v: %s", args, result)
 			}
 		}
