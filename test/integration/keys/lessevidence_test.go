@@ -23,7 +23,7 @@ func TestLessEvidenceAboutKeys(t *testing.T) {
 	}
 
 	h.Kubectl("create", "job", "-n", "team", "one", "--image=none")
-	ask("verify, of a file that leaves an encrypted resource out", []string{"batch"}, "verify", file(secrets))
+	ask("verify, of a file that leaves an encrypted resource out", []string{"/apis/batch"}, "verify", file(secrets))
 
 	h.Kubectl("delete", "job", "-n", "team", "one")
 	ask("check, of a file that lacks a key which is written", []string{"/metrics"}, "check", file(secrets), etcd)
