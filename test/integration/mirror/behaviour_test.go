@@ -71,6 +71,7 @@ func dropsNoValue(u user) {
 	u.create(allowed, w.GVR("v2"))
 	u.await(allowed, "Succeeded", metav1.ConditionTrue, "2 objects were pruned")
 	u.ExpectStored(w.Prefix(), map[string]int{w.APIVersion("v2"): 2})
+	u.Kubectl("delete", "secrets", "--all", "--namespace=svm-backups") // Later steps count the cluster's Secrets.
 }
 
 func reportsRefusal(u user) {
