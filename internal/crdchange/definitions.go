@@ -29,6 +29,7 @@ import (
 	"github.com/svm-controller/svm-controller/internal/migrate"
 	"github.com/svm-controller/svm-controller/internal/pacing"
 	"github.com/svm-controller/svm-controller/internal/preflight"
+	"github.com/svm-controller/svm-controller/internal/references"
 	"github.com/svm-controller/svm-controller/internal/verdict"
 	"github.com/svm-controller/svm-controller/internal/writer"
 )
@@ -154,7 +155,8 @@ func (d *definitions) look(ctx context.Context) error {
 // write gives a CRD this spec, labels and annotations, and returns once its versions are served.
 func (d *definitions) write(ctx context.Context, next *preflight.CRD, dryRun bool) error {
 	var written *preflight.CRD
-	err := retry.RetryOnConflict(retry.DefaultBackoff, func() (err error) {
+	// The server keeps writing the status of a CRD whose deletion hangs.
+	err := retry.RetryOnConflict(references.ConflictBackoff(), func() (err error) {
 		d.writing.RLock()
 		defer d.writing.RUnlock()
 		if written, err = d.put(ctx, next, dryRun); err == nil && !dryRun {

@@ -13,13 +13,14 @@ import (
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
 	"github.com/svm-controller/svm-controller/internal/crd"
+	"github.com/svm-controller/svm-controller/internal/references"
 	"github.com/svm-controller/svm-controller/internal/writer"
 )
 
 // handOver gives our fields of the spec to those who install the CRD by server-side apply, so that their next release can
 // change and remove them. Any other field is left without an owner, and so conflicts with nobody.
 func (d *definitions) handOver(ctx context.Context, name string) error {
-	err := retry.RetryOnConflict(retry.DefaultBackoff, func() error {
+	err := retry.RetryOnConflict(references.ConflictBackoff(), func() error {
 		live, err := d.metadata.Resource(crdResource()).Get(ctx, name, metav1.GetOptions{})
 		if err != nil {
 			return err
