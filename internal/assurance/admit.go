@@ -16,14 +16,12 @@ const (
 	KindServersUnchecked verdict.Kind = "ServersUnchecked"
 	// KindNotVerified means that the user asked for a count, and that it was not made or left doubt.
 	KindNotVerified verdict.Kind = "NotVerified"
-	// KindEtcdSizeUnknown means that writes cannot be kept from filling etcd.
-	KindEtcdSizeUnknown verdict.Kind = "EtcdSizeUnknown"
 )
 
 // Gate lets through what a migration's least assurance allows.
 func Gate(least Level) verdict.Gate {
 	if least == Assumed {
-		return verdict.Gate{Allowed: []verdict.Kind{KindServersUnchecked, KindEtcdSizeUnknown, apiservers.KindListsUnproven}}
+		return verdict.Gate{Allowed: []verdict.Kind{KindServersUnchecked, apiservers.KindListsUnproven}}
 	}
 	return verdict.Gate{}
 }
@@ -39,16 +37,6 @@ func unchecked(why, action string) verdict.Finding {
 		Kind:    KindServersUnchecked,
 		Message: "the API servers could not be checked: " + why,
 		Remedy:  verdict.Remedy{Action: action},
-	})
-}
-
-// EtcdSizeUnknown is the finding where no API server shows apiserver_storage_size_bytes.
-func EtcdSizeUnknown() verdict.Finding {
-	return allowedByAssumed(verdict.Finding{
-		Verdict: verdict.Unknown,
-		Kind:    KindEtcdSizeUnknown,
-		Message: "the API servers do not show the size of etcd, so the writes could fill it",
-		Remedy:  verdict.Remedy{Action: "Allow get on /metrics, with apiserver_storage_size_bytes in it"},
 	})
 }
 

@@ -17,6 +17,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"k8s.io/utils/clock"
 
+	"github.com/svm-controller/svm-controller/internal/apierror"
 	"github.com/svm-controller/svm-controller/internal/pacing"
 )
 
@@ -31,13 +32,18 @@ const (
 	grantLifetime = 10 * time.Second
 	// roomFactor allows for the objects, a copy of each in pages that are not packed full, and other clients' writes.
 	roomFactor = 3
+	// sizeAttempts tells an etcd that was slow to give its size from a store that has none to give.
+	sizeAttempts = 3
 )
 
 // ErrNoSpace says that no compaction can make a write safe.
 var ErrNoSpace = errors.New("etcd is too close to its quota")
 
-// ErrSizeUnknown says that nothing shows how large etcd's file is.
-var ErrSizeUnknown = errors.New("the size of etcd is not known")
+// ErrNoSize says that the store has never been seen to report a size. etcd does, but kine may not, and has no quota either.
+var ErrNoSize = errors.New("the API servers do not show the size of etcd")
+
+// errSizeLate is waited out: an API server leaves the size out of its metrics when etcd takes over a second to give it.
+var errSizeLate = apierror.Outage{Err: errors.New("etcd has stopped reporting its size to the API servers")}
 
 // Probes look at the cluster on behalf of one write.
 type Probes struct {
@@ -63,6 +69,7 @@ type Guard struct {
 	lock      chan struct{} // Guards the fields below.
 	quota     int64
 	size      int64
+	sizeShown bool
 	nearQuota bool
 	grant     int64
 	grantedAt time.Time
@@ -89,17 +96,29 @@ func (g *Guard) lookForRoom(ctx context.Context, probes Probes) error {
 	if g.Roomy() || g.size > 0 && !hasRoom(g.size, g.quota) {
 		return nil
 	}
-	size, err := probes.DatabaseBytes(ctx, time.Time{})
+	size, err := g.readSize(ctx, probes, time.Time{})
 	if err != nil {
 		return err
-	}
-	if size == 0 {
-		return ErrSizeUnknown
 	}
 	if hasRoom(size, g.limit.quota(ctx, size)) {
 		g.roomyUntil.Store(g.clock.Now().Add(grantLifetime).UnixNano())
 	}
 	return nil
+}
+
+func (g *Guard) readSize(ctx context.Context, probes Probes, notBefore time.Time) (int64, error) {
+	for range sizeAttempts {
+		size, err := probes.DatabaseBytes(ctx, notBefore)
+		if err != nil || size > 0 {
+			g.sizeShown = g.sizeShown || size > 0
+			return size, err
+		}
+		notBefore = g.clock.Now()
+	}
+	if g.sizeShown {
+		return 0, errSizeLate
+	}
+	return 0, ErrNoSize
 }
 
 func hasRoom(size, quota int64) bool { return roomFactor*size <= usable(quota) }
@@ -197,12 +216,9 @@ func (g *Guard) measure(ctx context.Context, probes Probes) error {
 	if err := pacing.Sleep(ctx, g.clock, commitDelay); err != nil {
 		return err
 	}
-	size, err := probes.DatabaseBytes(ctx, g.clock.Now())
+	size, err := g.readSize(ctx, probes, g.clock.Now())
 	if err != nil {
 		return err
-	}
-	if size == 0 {
-		return ErrSizeUnknown
 	}
 	g.quota = g.limit.quota(ctx, size)
 	switch {

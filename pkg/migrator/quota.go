@@ -9,13 +9,11 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/svm-controller/svm-controller/internal/apierror"
-	"github.com/svm-controller/svm-controller/internal/assurance"
 	"github.com/svm-controller/svm-controller/internal/catalog"
 	"github.com/svm-controller/svm-controller/internal/evidence"
 	"github.com/svm-controller/svm-controller/internal/metaclient"
 	"github.com/svm-controller/svm-controller/internal/pacing"
 	"github.com/svm-controller/svm-controller/internal/quota"
-	"github.com/svm-controller/svm-controller/internal/verdict"
 	"github.com/svm-controller/svm-controller/internal/writer"
 	"github.com/svm-controller/svm-controller/pkg/gcmonitor"
 )
@@ -35,7 +33,7 @@ type quotaGate struct {
 	gatherer *evidence.Gatherer
 	clock    clock.Clock
 	status   *reporter
-	// unguardedUntil is when to look for etcd's size again, where the user has allowed writing without it.
+	// unguardedUntil is when to look for etcd's size again.
 	unguardedUntil time.Time
 }
 
@@ -77,24 +75,21 @@ func (g *quotaGate) reserve(ctx context.Context, w *writer.Writer, object gcmoni
 		if errors.Is(err, quota.ErrNoSpace) {
 			return failf(ReasonEtcdFull, "%s", err)
 		}
-		if errors.Is(err, quota.ErrSizeUnknown) { // A refusal is retried for a while, since etcd may only have been slow to say.
+		if errors.Is(err, quota.ErrNoSize) {
 			written = func() {}
-			return g.admitWithoutSize()
+			return g.goOnWithoutSize()
 		}
 		return err
 	})
 	return written, err
 }
 
-// admitWithoutSize never opens with a stated quota, which asks for the guard.
-func (g *quotaGate) admitWithoutSize() error {
-	finding := assurance.EtcdSizeUnknown()
+// goOnWithoutSize is for a store that is not etcd, or servers whose metrics the user has agreed to do without.
+func (g *quotaGate) goOnWithoutSize() error {
 	if g.guard.QuotaStated() {
-		finding.Remedy = verdict.Remedy{Action: finding.Remedy.Action + ", or leave out --etcd-quota-bytes"}
+		return fmt.Errorf("%w. Allow get on /metrics, or leave out --etcd-quota-bytes", quota.ErrNoSize)
 	}
-	if err := assurance.Gate(assurance.Level(g.request.MinAssurance)).Pass("write", finding); err != nil {
-		return err
-	}
+	g.status.warn("no quota is watched, since " + quota.ErrNoSize.Error())
 	g.unguardedUntil = g.clock.Now().Add(time.Minute)
 	return nil
 }

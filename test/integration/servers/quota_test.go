@@ -28,8 +28,6 @@ func TestQuotaNeedsNoFlag(t *testing.T) {
 			config := harness.Via(h.StartProxy(showEtcdSize(size)).URL, h.Config)
 			harness.Expect(t, h.PluginAs(config, "migrate", "secrets"), 1, want, "assumed", "--etcd-quota-bytes")
 		}
-		hidden := harness.Via(h.StartProxy(showEtcdSize("0")).URL, h.Config)
-		harness.Expect(t, h.PluginAs(hidden, "migrate", "secrets"), 1, "size of etcd", "--min-assurance=Assumed")
 		h.ExpectStored(harness.SecretsPrefix, map[string]int{"k1": secrets})
 	})
 
