@@ -127,12 +127,16 @@ func versionsInEtcd(ctx context.Context, etcd *storage.Etcd, s Stored) (sets.Set
 	switch {
 	case err != nil:
 		return nil, err
-	case objects == 0 && (s.Objects > 0 || s.LostVersion != ""):
-		return nil, errors.New("etcd has no object of " + s.Name + ": check that --etcd-servers and --etcd-prefix are this cluster's")
+	case objects == 0 && !s.BeingDeleted && (s.Objects > 0 || s.LostVersion != "" || s.noWebhook): // A deletion may have just run.
+		return nil, notInEtcd(s.Name)
 	case versions.Has(""): // Some are encrypted.
 		return nil, nil
 	}
 	return versions, nil
+}
+
+func notInEtcd(resource string) error {
+	return errors.New("etcd has no object of " + resource + ": check that --etcd-servers and --etcd-prefix are this cluster's")
 }
 
 // Fault is something that repair mends. A Suspected one may not be there.

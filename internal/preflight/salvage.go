@@ -66,8 +66,10 @@ func (c *Cluster) salvage(ctx context.Context, d *crd.Definition, etcd *storage.
 // fromEtcd asks the API only for the objects that are encrypted.
 func (s *salvage) fromEtcd(ctx context.Context, etcd *storage.Etcd) (unread []string, _ error) {
 	var encrypted []cache.ObjectName
+	objects := 0
 	dir := storage.Directories(s.definition.Resource("").GroupResource())[0]
 	err := etcdSource(etcd, dir).list(ctx, func(item *unstructured.Unstructured) {
+		objects++
 		if versionOf(item) == "" {
 			encrypted = append(encrypted, cache.MetaObjectToName(item))
 		} else {
@@ -76,6 +78,9 @@ func (s *salvage) fromEtcd(ctx context.Context, etcd *storage.Etcd) (unread []st
 	})
 	if err != nil {
 		return nil, err
+	}
+	if objects == 0 { // Only an object can make a conversion fail.
+		return nil, notInEtcd(s.definition.Metadata.Name)
 	}
 	for _, name := range encrypted {
 		read, err := s.inAnyVersion(ctx, func(resource schema.GroupVersionResource) error {

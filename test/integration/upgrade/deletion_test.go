@@ -82,6 +82,9 @@ func TestADeletionThatHangsOnALostVersionNamesWhatCannotBeSaved(t *testing.T) {
 	expect(t, a.objectsUnchanged(func() harness.Result { return a.repair() }), failed, "is being deleted", allowDeletion)
 	expect(t, a.objectsUnchanged(func() harness.Result { return a.Plugin("repair", "--all") }), failed, allowDeletion)
 	expect(t, a.objectsUnchanged(func() harness.Result { return a.repair(allowDeletion, "--dry-run") }), done, "no copy", "namespace "+a.namespace)
+	expect(t, a.objectsUnchanged(func() harness.Result {
+		return a.repair(allowDeletion, "--etcd-servers", a.EtcdURL, "--etcd-prefix=/other")
+	}), failed, "this cluster's")
 
 	a.expectSaved(expect(t, a.repair(allowDeletion, "--etcd-servers", a.EtcdURL, "-o=json"), done), `"name":"one"`, `"name":"two"`, `"color":"blue"`)
 	a.awaitDeletion()
