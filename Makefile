@@ -32,7 +32,7 @@ servers: ## Download or build Kubernetes, etcd and kine for the tests (K8S_VERSI
 	@go run ./test/servers
 
 # These restart API servers, restore etcd or run Helm again and again.
-LONG_TESTS := $(addprefix ./test/integration/,rotation upgrade restore verdict crdverdict chaos)
+LONG_TESTS := $(addprefix ./test/integration/,rotation upgrade restore servers verdict crdverdict chaos)
 
 test: servers ## Run all but the long tests, against real servers (K8S_VERSION)
 	@$(GO_TEST) $(filter-out $(shell go list $(LONG_TESTS)),$(shell go list ./...)) $(ARGS)
