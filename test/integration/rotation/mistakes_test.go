@@ -60,9 +60,10 @@ func rotateWithMistakes(t *testing.T, seed uint64) {
 	newAdmin(t, h, wrong).refuses(failed, nil)
 
 	planned := map[string][]mistake{}
+	// Of two mistakes in one stage, the later in this list comes first: it makes the stage come again.
 	plan := func(m mistake, stages ...string) {
 		stage := oneOf(random, stages...)
-		planned[stage] = append(planned[stage], m)
+		planned[stage] = append([]mistake{m}, planned[stage]...)
 	}
 	plan((*carelessAdmin).missAServer, addKey, writeKey, removeKey)
 	plan((*carelessAdmin).loseAServer, addKey, writeKey, removeKey)
@@ -87,6 +88,11 @@ func rotateWithMistakes(t *testing.T, seed uint64) {
 	a.expectReadable(a.secrets)
 	a.expectKept(a.keys.UnsortedList())
 	h.ExpectStored(harness.SecretsPrefix, map[string]int{name: len(a.secrets) + len(h.Servers)})
+	for stage, left := range planned {
+		if len(left) > 0 {
+			t.Errorf("%d mistakes in %s were never made", len(left), stage)
+		}
+	}
 	t.Logf("rotated after the deploys %v", deployed)
 }
 
