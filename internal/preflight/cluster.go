@@ -34,7 +34,7 @@ var errNotServed = errors.New("the CRD serves no version")
 
 // Cluster reads CRDs and their objects. It judges nothing.
 type Cluster struct {
-	config *rest.Config
+	config     *rest.Config
 	crds       apiextensionsclient.CustomResourceDefinitionInterface
 	objects    dynamic.Interface
 	metadata   metadata.Interface

@@ -31,7 +31,7 @@ type Stored struct {
 	BeingDeleted bool
 
 	// noWebhook means that the list failed for want of a connection to the conversion webhook.
-	noWebhook bool
+	noWebhook  bool
 	definition crd.Definition
 }
 

@@ -112,7 +112,9 @@ func (m *model) write() {
 }
 
 func (m *model) reads(s server) bool {
-	return !(m.oldValues && s.file == finalFile) && !(m.newValues && s.file == originalFile)
+	lacksOldKey := m.oldValues && s.file == finalFile
+	lacksNewKey := m.newValues && s.file == originalFile
+	return !lacksOldKey && !lacksNewKey
 }
 
 // deploy goes one server at a time, with writes in between. It returns false if that costs a server a value.

@@ -24,7 +24,7 @@ func TestWhatWouldStopARotationIsFoundBeforeTheFirstDeploy(t *testing.T) {
 	h.SeedSecrets("team", 3, 16)
 	withEtcd := []string{"--etcd-servers", h.EtcdURL}
 	run := func(name string, test func(*testing.T, *admin)) {
-		t.Run(name, func(t *testing.T) { test(t, newAdmin(t, h.Cluster.For(t), original)) })
+		t.Run(name, func(t *testing.T) { test(t, newAdmin(t, h.For(t), original)) })
 	}
 	wouldStart := func(a *admin, args ...string) {
 		expect(a.t, a.Wait(a.rotate(append(args, "--dry-run")...)), fine)
@@ -118,7 +118,7 @@ func TestLessEvidenceNeverStartsARotation(t *testing.T) {
 	h := harness.New(t, harness.Options{Encryption: original, NoAudit: true})
 	h.SeedSecrets("team", 3, 16)
 	ask := func(t *testing.T, text string, decisive ...string) {
-		a := newAdmin(t, h.Cluster.For(t), text)
+		a := newAdmin(t, h.For(t), text)
 		a.ExpectNoWithLessEvidence(harness.Question{
 			Args:       a.args("--deploy", "exit 9"),
 			Decisive:   decisive,
