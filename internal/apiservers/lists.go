@@ -32,12 +32,23 @@ func (s *Scrape) CheckLists(ctx context.Context, resource schema.GroupVersionRes
 	if len(namespaces) == 0 {
 		namespaces = []string{""}
 	}
+	compared := false
 	for i, server := range s.Servers {
 		proof := cacheProof{started: server.Started, cutWatches: server.cutWatches, scope: fmt.Sprint(resource.GroupResource(), namespaces)}
 		if !s.NoMetrics && (!server.LostEtcd || s.soundCaches.has(proof)) {
 			continue
 		}
-		err := retry.OnError(retry.DefaultBackoff, mayPass, func() error { return s.compareCache(ctx, i, resource, namespaces) })
+		var err error
+		if !s.Spread || !compared { // Behind a balancer that spreads requests, one comparison goes to every server.
+			err = retry.OnError(retry.DefaultBackoff, mayPass, func() error {
+				return compareWithEtcd(ctx, s.Conns[i].Metadata.Resource(resource), namespaces, s.Tries())
+			})
+			compared = true
+		}
+		// A difference is evidence by itself. Agreement is not, since the cache may have answered both lists.
+		if err == nil {
+			err = s.confirmEtcdAnswered(ctx, i, resource.GroupResource())
+		}
 		if err != nil {
 			return s.explainCache(server, resource.GroupResource(), err)
 		}
@@ -51,30 +62,26 @@ func (s *Scrape) CheckLists(ctx context.Context, resource schema.GroupVersionRes
 // mayPass keeps a single failed request, or an expired page, from costing the answer.
 func mayPass(err error) bool { return apierror.Classify(err) == apierror.Unexplained }
 
-// compareCache returns nil only if one server's cache is shown to agree with etcd.
-func (s *Scrape) compareCache(ctx context.Context, server int, resource schema.GroupVersionResource, namespaces []string) error {
+// confirmEtcdAnswered shows that a server takes our lists to etcd. That follows from its
+// code, so one scrape of each process is enough, however many resources are compared.
+func (s *Scrape) confirmEtcdAnswered(ctx context.Context, server int, resource schema.GroupResource) error {
 	if s.NoMetrics {
-		// A difference is evidence by itself. Agreement is not, since the cache may have answered both lists.
-		if err := compareWithEtcd(ctx, s.Conns[server].Metadata.Resource(resource), namespaces, 1); err != nil {
-			return err
-		}
 		return errors.New(s.Gap)
 	}
-	if err := compareWithEtcd(ctx, s.Conns[server].Metadata.Resource(resource), namespaces, s.Tries()); err != nil {
-		return err
+	was := s.Servers[server]
+	proof := cacheProof{started: was.Started}
+	if s.soundCaches.has(proof) {
+		return nil
 	}
 	after, err := s.Again(ctx)
 	if err != nil {
 		return err
 	}
-	store := catalog.Store(resource.GroupResource()).String()
-	was, now := s.Servers[server], after.Servers[server]
-	switch {
-	case now.cutWatches != was.cutWatches:
-		return apierror.Outage{Err: errors.New("an API server lost etcd while its lists were being checked")}
-	case now.etcdLists[store] <= was.etcdLists[store]:
+	store := catalog.Store(resource).String()
+	if after.Servers[server].etcdLists[store] <= was.etcdLists[store] {
 		return errors.New("apiserver_storage_list_total does not show that etcd answered a list")
 	}
+	s.soundCaches.add(proof)
 	return nil
 }
 
@@ -110,6 +117,7 @@ func (s *Scrape) explainCache(server Server, resource schema.GroupResource, caus
 }
 
 // cacheProof is a cache that agreed with etcd. It goes on agreeing until the server's next watch is cut.
+// With no scope, it is a process that was seen to take our lists to etcd.
 type cacheProof struct {
 	started    float64
 	cutWatches int

@@ -77,7 +77,7 @@ func TestKeyThatCannotBeShownFailsTheRun(t *testing.T) {
 	h.ExpectStored(harness.SecretsPrefix, map[string]int{"k2": 5})
 }
 
-func TestMainPathKubeconfigThatNamesOneServerOfThree(t *testing.T) {
+func TestKubeconfigThatNamesOneServerOfThree(t *testing.T) {
 	t.Parallel()
 	harness.InNetworkNamespace(t, func() {
 		h := harness.New(t, harness.Options{APIServers: 3, OwnAddresses: true, NoAudit: true, Encryption: harness.EncryptSecrets("k1", "k2")})
