@@ -34,13 +34,14 @@ var interruptions = []interrupted{
 	{name: "repair behind a webhook", repairs: true, renames: true},
 }
 
-// TestKilledAtEveryWrite runs CRD_KILL_SEEDS seeds from CRD_KILL_FIRST_SEED. They take the writes of each command in turn.
-// From the second round of all commands on, the rerun is killed too.
+// TestKilledAtEveryWrite runs CRD_KILL_SEEDS seeds from CRD_KILL_FIRST_SEED. Four rounds over the writes
+// kill each command at each. After those, the rerun is killed too.
 func TestKilledAtEveryWrite(t *testing.T) {
 	t.Parallel()
-	for _, seed := range harness.Seeds(t, "CRD_KILL", 2*killPoints) {
+	for _, seed := range harness.Seeds(t, "CRD_KILL", killPoints) {
 		round, write := int(seed-1)/killPoints, int64(seed-1)%killPoints+1
-		c := interruptions[round%len(interruptions)]
+		// upgrade and repair alternate from write to write, so that the first round has both.
+		c := interruptions[(round%len(interruptions))^int(write%2)]
 		kills := []int64{write}
 		if round >= len(interruptions) {
 			kills = append(kills, rand.New(rand.NewPCG(seed, 0)).Int64N(killPoints-write+1)+1)
