@@ -33,7 +33,7 @@ const (
 )
 
 var (
-	shared = harness.Share(harness.Options{NoAudit: true}, nil)
+	shared = &harness.Pool{Options: harness.Options{NoAudit: true}, TestsPerCluster: 6}
 	expect = harness.Expect
 )
 
