@@ -27,15 +27,19 @@ const (
 )
 
 // liveLeases watches a Lease that looks old for one renewal period, since its server's clock may only be behind.
+// It waits as long for a first Lease: a starting server answers before it has one.
 func (p *Pool) liveLeases(ctx context.Context, conn *Conn) ([]string, error) {
-	for {
+	for began := p.clock.Now(); ; {
 		leases, err := conn.identityLeases(ctx)
 		if err != nil {
 			return nil, err
 		}
 		var live []string
 		var undecided bool
-		if p.renewals, live, undecided = p.renewals.after(leases, p.clock.Now()); !undecided {
+		p.renewals, live, undecided = p.renewals.after(leases, p.clock.Now())
+		mayBeStarting := len(live) == 0 && !p.leaseless && p.clock.Since(began) < renewalPeriod
+		if !undecided && !mayBeStarting {
+			p.leaseless = len(live) == 0
 			return live, nil
 		}
 		if err := pacing.Sleep(ctx, p.clock, time.Second); err != nil {

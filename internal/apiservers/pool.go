@@ -50,6 +50,7 @@ type Pool struct {
 	servers    []endpoint
 	leases     []string
 	renewals   renewals
+	leaseless  bool // The wait for a first Lease was in vain.
 	last       *Scrape
 	lastErr    error
 	lastBegan  time.Time
