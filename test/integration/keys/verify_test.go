@@ -124,18 +124,22 @@ func onlyWriteWithEtcd(t *testing.T, h *harness.T) {
 	if names := report.Resources[0].StaleObjects; !slices.Equal(names, []string{needleName}) {
 		t.Errorf("named %v", names)
 	}
-	var requests atomic.Int64
+	// The few writes that find the key, and that test its name, are each read and dry-run first.
+	var writes, requests atomic.Int64
 	proxy := h.StartProxy(func(r *http.Request) harness.Fault {
 		if strings.Contains(r.URL.Path, "/secrets/") {
 			requests.Add(1)
+			if harness.IsWrite(r) {
+				writes.Add(1)
+			}
 		}
 		return nil
 	})
 	migrations := migrate(t, h, harness.Via(proxy.URL, h.Config), "secrets", "--etcd-servers", h.EtcdURL)
 	expectAssurance(t, migrations, svmv1.AssuranceVerified, "in etcd")
 	h.ExpectStored(harness.SecretsPrefix, map[string]int{"k2": secretCount})
-	if counts := migrations[0].Counts; counts.Rewritten != 1 || counts.Total != secretCount || requests.Load() > secretCount/2 {
-		t.Errorf("%d requests to Secrets, with the counts %+v", requests.Load(), counts)
+	if counts := migrations[0].Counts; counts.Rewritten != 1 || counts.Total != secretCount || writes.Load() > secretCount/2 || requests.Load() > 3*secretCount/2 {
+		t.Errorf("%d writes among %d requests to Secrets, with the counts %+v", writes.Load(), requests.Load(), counts)
 	}
 	verify(t, h, h.Config, safe, "secrets", "--key", "k2", "--etcd-servers", h.EtcdURL)
 	verify(t, h, h.Config, safe, "secrets", "--key", "k2")
