@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
@@ -84,6 +85,26 @@ func withHostname(ctx context.Context, hostname string) []string {
 	return nil
 }
 
+// unreadHistograms make up most of /metrics, and most of what a scrape costs. The product reads none of them.
+var unreadHistograms = []string{
+	"apiserver_admission_controller_admission_duration_seconds",
+	"apiserver_flowcontrol_priority_level_request_utilization",
+	"apiserver_flowcontrol_priority_level_seat_utilization",
+	"apiserver_request_body_size_bytes",
+	"apiserver_request_duration_seconds",
+	"apiserver_request_sli_duration_seconds",
+	"apiserver_response_sizes",
+	"apiserver_watch_cache_initialization_duration_seconds",
+	"apiserver_watch_cache_read_wait_seconds",
+	"apiserver_watch_events_dispatch_duration_seconds",
+	"apiserver_watch_events_sizes",
+	"apiserver_watch_list_duration_seconds",
+	"etcd_request_duration_seconds",
+	"informer_processing_latency_seconds",
+	"workqueue_queue_duration_seconds",
+	"workqueue_work_duration_seconds",
+}
+
 func (s *APIServer) args() []string {
 	c := s.cluster
 	args := []string{
@@ -105,6 +126,9 @@ func (s *APIServer) args() []string {
 		"--service-cluster-ip-range=10.0.0.0/24",
 		// Nothing here creates the default ServiceAccount that this plugin demands of Pods.
 		"--disable-admission-plugins=ServiceAccount",
+	}
+	if !c.options.Realistic {
+		args = append(args, "--disabled-metrics="+strings.Join(unreadHistograms, ","))
 	}
 	if c.options.EtcdTLS {
 		args = append(args, "--etcd-cafile="+c.path("tls.crt"))

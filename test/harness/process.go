@@ -68,10 +68,11 @@ func (c *Cluster) StartProcess(name string, cmd *exec.Cmd) (*Process, error) {
 	return p, nil
 }
 
-// startServer trades memory for CPU time, which is what limits the tests.
+// startServer saves CPU time, which is what limits the tests: the server collects garbage seldom, and has one thread,
+// which spares it the spinning of idle ones. Tests run side by side, and so still fill every core.
 func (c *Cluster) startServer(name string, cmd *exec.Cmd) (*Process, error) {
 	if !c.options.Realistic {
-		cmd.Env = append(cmd.Environ(), "GOGC=400", "GOMEMLIMIT=500MiB")
+		cmd.Env = append(cmd.Environ(), "GOGC=400", "GOMEMLIMIT=500MiB", "GOMAXPROCS=1")
 	}
 	return c.StartProcess(name, cmd)
 }
