@@ -10,6 +10,8 @@ ARGS ?=
 MODULES := . hack/dist
 GOLANGCI_LINT_VERSION := 2.12.2
 GOLANGCI_LINT := bin/golangci-lint-$(GOLANGCI_LINT_VERSION)
+# The linter's cache is keyed by content and holds absolute paths. Shared between checkouts, it reports another's files.
+export GOLANGCI_LINT_CACHE ?= $(CURDIR)/bin/golangci-lint-cache
 # go test cannot see that the binaries under test changed, so it must not cache. Most tests wait
 # more than they compute, so more of them run at once than there are cores.
 GO_TEST := go test -count=1 -parallel=8 -timeout=30m
