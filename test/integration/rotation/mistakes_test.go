@@ -15,7 +15,7 @@ import (
 	"github.com/svm-controller/svm-controller/test/harness"
 )
 
-// carelessAdmin makes every mistake in one rotation. A seed chooses when, and to which server.
+// carelessAdmin makes mistakes in a rotation. A seed chooses which, when, and to which server.
 type carelessAdmin struct {
 	*admin
 	random   *rand.Rand
@@ -41,33 +41,67 @@ func TestMainPathAnOperatorsMistakes(t *testing.T) {
 	}
 }
 
+// The mistakes that an admin can make.
+const (
+	missingFlag  = "a missing flag"
+	wrongFile    = "the wrong file"
+	missedServer = "a deploy that misses a server"
+	lostServer   = "a server that is down"
+	filePutBack  = "a file put back"
+)
+
+// drawMistakes gives the first seed every mistake, since it is the one that always runs. The others get one or two,
+// so that each mistake is also seen with nothing else going wrong.
+func drawMistakes(seed uint64, random *rand.Rand) sets.Set[string] {
+	all := []string{missingFlag, wrongFile, missedServer, lostServer, filePutBack}
+	if seed == 1 {
+		return sets.New(all...)
+	}
+	drawn := sets.New(all[seed%uint64(len(all))])
+	if random.IntN(3) == 0 {
+		drawn.Insert(oneOf(random, all...))
+	}
+	return drawn
+}
+
 func rotateWithMistakes(t *testing.T, seed uint64) {
 	random := rand.New(rand.NewPCG(seed, 0))
+	mistakes := drawMistakes(seed, random)
 	old := oneOf(random, harness.AESCBC("k1"), harness.AESGCM("k1"), harness.Secretbox("k1"))
 	original := harness.Encrypt([]string{"secrets"}, old, harness.Identity())
-	h := harness.New(t, harness.Options{APIServers: 2, NoAudit: true})
-	h.SeedSecrets("plain", 2, 16)
+	options := harness.Options{APIServers: 2, NoAudit: true, Encryption: original}
+	if mistakes.Has(missingFlag) {
+		options.Encryption = ""
+	}
+	h := harness.New(t, options)
+	h.SeedSecrets("early", 2, 16)
 	a := &carelessAdmin{admin: newAdmin(t, h, original), random: random, original: original, keys: sets.New(old.Secret())}
 
-	a.forgetTheFlag()
+	if mistakes.Has(missingFlag) {
+		a.forgetTheFlag()
+	}
 	h.SeedSecrets("team", 3, 16)
 	a.secrets = h.Snapshot(harness.Secrets)
-	wrong := oneOf(random,
-		strings.Replace(original, old.Secret(), harness.AESCBC("elsewhere").Secret(), 1),
-		harness.Encrypt([]string{"secrets"}, harness.AESCBC("k0"), harness.Identity()),
-		harness.Encrypt([]string{"secrets"}, harness.Identity()),
-	)
-	newAdmin(t, h, wrong).refuses(failed, nil)
+	if mistakes.Has(wrongFile) {
+		wrong := oneOf(random,
+			strings.Replace(original, old.Secret(), harness.AESCBC("elsewhere").Secret(), 1),
+			harness.Encrypt([]string{"secrets"}, harness.AESCBC("k0"), harness.Identity()),
+			harness.Encrypt([]string{"secrets"}, harness.Identity()),
+		)
+		newAdmin(t, h, wrong).refuses(failed, nil)
+	}
 
 	planned := map[string][]mistake{}
 	// Of two mistakes in one stage, the later in this list comes first: it makes the stage come again.
-	plan := func(m mistake, stages ...string) {
-		stage := oneOf(random, stages...)
-		planned[stage] = append([]mistake{m}, planned[stage]...)
+	plan := func(name string, m mistake, stages ...string) {
+		if mistakes.Has(name) {
+			stage := oneOf(random, stages...)
+			planned[stage] = append([]mistake{m}, planned[stage]...)
+		}
 	}
-	plan((*carelessAdmin).missAServer, addKey, writeKey, removeKey)
-	plan((*carelessAdmin).loseAServer, addKey, writeKey, removeKey)
-	plan((*carelessAdmin).putTheFileBack, writeKey, removeKey)
+	plan(missedServer, (*carelessAdmin).missAServer, addKey, writeKey, removeKey)
+	plan(lostServer, (*carelessAdmin).loseAServer, addKey, writeKey, removeKey)
+	plan(filePutBack, (*carelessAdmin).putTheFileBack, writeKey, removeKey)
 
 	a.stopClient = keepBusy(t, h, "team")
 	a.plugin = a.rotate("-o", "json")
@@ -93,7 +127,7 @@ func rotateWithMistakes(t *testing.T, seed uint64) {
 			t.Errorf("%d mistakes in %s were never made", len(left), stage)
 		}
 	}
-	t.Logf("rotated after the deploys %v", deployed)
+	t.Logf("rotated after %q and the deploys %v", sets.List(mistakes), deployed)
 }
 
 func oneOf[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }
