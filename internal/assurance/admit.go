@@ -5,8 +5,8 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/svm-controller/svm-controller/internal/apiservers"
-	"github.com/svm-controller/svm-controller/internal/encryption"
+	"github.com/svm-controller/svm-controller/internal/cluster/apiservers"
+	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
 	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
@@ -74,7 +74,7 @@ func (v Verdict) BeforeSuccess(least Level) []verdict.Finding {
 // serversInDoubt is Fine if every live server is seen to write the target.
 func (o Observation) serversInDoubt() verdict.Finding {
 	expect := o.Expect
-	keyKnown := o.WriteKey() != encryption.Key{}
+	keyKnown := o.WriteKey() != keyconfig.Key{}
 	configLoaded := expect.Hash() != "" && o.serversWithConfig(expect.Hash()) == len(o.State.Servers)
 	keyNeeded := !o.State.SameKeys() || expect.HasKey() && !configLoaded
 	switch {
@@ -99,25 +99,25 @@ func (o Observation) emptyAndNoTypo() bool {
 		return false
 	}
 	want := o.Expect.Key()
-	if !o.Expect.HasKey() || o.Expect.Hash() != "" || want == encryption.Plaintext() {
+	if !o.Expect.HasKey() || o.Expect.Hash() != "" || want == keyconfig.Plaintext() {
 		return true
 	}
 	return !slices.ContainsFunc(o.State.Servers, func(server apiservers.Server) bool {
 		if want.IDHash != "" {
 			return !slices.Contains(slices.Collect(maps.Values(server.KeyIDs())), want.IDHash)
 		}
-		written := slices.ContainsFunc(server.KeysWritten(), func(key encryption.Key) bool { return key.MayBe(want) })
+		written := slices.ContainsFunc(server.KeysWritten(), func(key keyconfig.Key) bool { return key.MayBe(want) })
 		return !written && server.KeyIDs()[want.Name] == ""
 	})
 }
 
 // KeyUsedSince returns the one key that the servers have written the resource with since an earlier state or, if
 // they wrote nothing, read it with. After a migration that is the key that its objects are under. Otherwise it is zero.
-func (o Observation) KeyUsedSince(earlier apiservers.State) encryption.Key {
+func (o Observation) KeyUsedSince(earlier apiservers.State) keyconfig.Key {
 	if o.State.Encryption().SharedCounters {
-		return encryption.Key{}
+		return keyconfig.Key{}
 	}
-	used := func(direction apiservers.Direction) []encryption.Key {
+	used := func(direction apiservers.Direction) []keyconfig.Key {
 		usage := apiservers.Usage{}
 		for _, server := range o.State.Servers {
 			var since apiservers.Metrics
@@ -133,7 +133,7 @@ func (o Observation) KeyUsedSince(earlier apiservers.State) encryption.Key {
 		keys = used(apiservers.Reads)
 	}
 	if len(keys) != 1 {
-		return encryption.Key{}
+		return keyconfig.Key{}
 	}
 	return keys[0]
 }

@@ -3,14 +3,14 @@ package assurance
 import (
 	"testing"
 
-	"github.com/svm-controller/svm-controller/internal/apiservers"
-	"github.com/svm-controller/svm-controller/internal/encryption"
+	"github.com/svm-controller/svm-controller/internal/cluster/apiservers"
+	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
 	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
 func TestGateBeforeTheFirstWrite(t *testing.T) {
 	fine := verdict.Finding{Verdict: verdict.Fine}
-	expectKey := func(name string) Subject { return secrets(encryption.Expectation{KeyName: name}) }
+	expectKey := func(name string) Subject { return secrets(keyconfig.Expectation{KeyName: name}) }
 	one := state(wrote(server(1, "sha256:a", 0), "configmaps", "k2"))
 	twoWithoutHash := state(wrote(server(1, "", 0), "", "k2"), wrote(server(2, "", 0), "", "k2"))
 	noMetrics := apiservers.State{Servers: []apiservers.Server{{}}, NoMetrics: true, Gap: "/metrics is forbidden"}
@@ -52,7 +52,7 @@ func TestMayPrecedeReload(t *testing.T) {
 		return state(s)
 	}
 	encrypting := wrote(server(1, "sha256:a", 0), "secrets", "k1")
-	unnamed := secrets(encryption.Expectation{})
+	unnamed := secrets(keyconfig.Expectation{})
 	for name, test := range map[string]struct {
 		Observation
 		Outcomes
@@ -62,7 +62,7 @@ func TestMayPrecedeReload(t *testing.T) {
 		"one older object":             {Observation{Subject: unnamed, State: reloading(encrypting)}, Outcomes{Current: 100, Rewritten: 1}, true},
 		"every object needed one":      {Observation{Subject: unnamed, State: reloading(encrypting)}, Outcomes{Rewritten: 100}, false},
 		"the server does not reload":   {Observation{Subject: unnamed, State: state(encrypting)}, Outcomes{Current: 100}, false},
-		"the key is named":             {Observation{Subject: secrets(encryption.Expectation{KeyName: "k1"}), State: reloading(encrypting)}, Outcomes{Current: 100}, false},
+		"the key is named":             {Observation{Subject: secrets(keyconfig.Expectation{KeyName: "k1"}), State: reloading(encrypting)}, Outcomes{Current: 100}, false},
 		"a CRD's new version":          {Observation{Subject: unnamed, State: reloading(encrypting)}, Outcomes{Current: 1, NewStorageVersion: true}, false},
 		"a new version, in plain text": {Observation{Subject: Subject{Resource: resource("jobs.batch")}, State: reloading(encrypting)}, Outcomes{Current: 1, Rewritten: 9}, false},
 		"encryption may be on its way": {Observation{Subject: Subject{Resource: resource("configmaps")}, State: reloading(encrypting)}, Outcomes{Current: 9}, true},

@@ -8,8 +8,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/svm-controller/svm-controller/internal/apiservers"
-	"github.com/svm-controller/svm-controller/internal/encryption"
+	"github.com/svm-controller/svm-controller/internal/cluster/apiservers"
+	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
 )
 
 // Disagreement says why a write could still be stored in an old form, such as
@@ -25,13 +25,13 @@ func (o Observation) MayProbe() bool { return o.versionsDiffer() == "" && o.Conf
 // their files differ, reads alone must show that all write one key and can read it.
 func (o Observation) ConfigMismatch() string {
 	key := o.ShownWriteKey()
-	shownByReads := o.Reads.Failure == "" && o.Reads.Objects > 0 && (key == encryption.Plaintext() || o.Reads.UnderWriteKey)
+	shownByReads := o.Reads.Failure == "" && o.Reads.Objects > 0 && (key == keyconfig.Plaintext() || o.Reads.UnderWriteKey)
 	if !o.State.ConfigsDiffer() || o.AllowConfigMismatch || o.Reads.NoObjects || shownByReads {
 		return ""
 	}
 	hashes := sets.New[string]()
 	for _, server := range o.State.Servers {
-		hashes.Insert(cmp.Or(encryption.ShortHash(server.ConfigHash), "none shown"))
+		hashes.Insert(cmp.Or(keyconfig.ShortHash(server.ConfigHash), "none shown"))
 	}
 	text := fmt.Sprintf("the API servers have loaded different encryption configurations (%s), so they may write %s under different keys",
 		strings.Join(sets.List(hashes), ", "), o.Resource)
@@ -41,7 +41,7 @@ func (o Observation) ConfigMismatch() string {
 	}
 	for _, server := range o.State.Servers {
 		if LacksEncryptionFlag(server) {
-			text += fmt.Sprintf(" (%s runs without %s)", server.Name(), encryption.ServerFlag)
+			text += fmt.Sprintf(" (%s runs without %s)", server.Name(), keyconfig.ServerFlag)
 		}
 	}
 	if o.Reads.Failure != "" {
@@ -51,25 +51,25 @@ func (o Observation) ConfigMismatch() string {
 }
 
 // ShownWriteKey returns the key that every server is seen to write, with no write of ours, or zero.
-func (o Observation) ShownWriteKey() encryption.Key {
+func (o Observation) ShownWriteKey() keyconfig.Key {
 	key := o.shownWriteKey(o.State.Servers[0])
 	if slices.ContainsFunc(o.State.Servers, func(s apiservers.Server) bool { return o.shownWriteKey(s) != key }) {
-		return encryption.Key{}
+		return keyconfig.Key{}
 	}
 	return key
 }
 
-func (o Observation) shownWriteKey(server apiservers.Server) encryption.Key {
+func (o Observation) shownWriteKey(server apiservers.Server) keyconfig.Key {
 	written := withoutIDs(server.Usage(apiservers.Writes, o.Resource, apiservers.Metrics{}).Keys(1))
 	switch {
 	case o.Expect.HasKey() && server.ConfigHash != "" && server.ConfigHash == o.Expect.Hash():
-		return withoutIDs([]encryption.Key{o.Expect.Key()})[0]
+		return withoutIDs([]keyconfig.Key{o.Expect.Key()})[0]
 	case o.Reads.Objects > 0 && leavesUncovered(server, o.Subject):
-		return encryption.Plaintext()
+		return keyconfig.Plaintext()
 	case len(written) == 1 && server.Reloads == 0 && !server.SharedCounters():
 		return written[0]
 	}
-	return encryption.Key{}
+	return keyconfig.Key{}
 }
 
 // leavesUncovered reports whether a server that has read a resource's objects has no rule for them.
@@ -79,7 +79,7 @@ func leavesUncovered(server apiservers.Server, s Subject) bool {
 }
 
 // withoutIDs is for sorted keys that were written some time ago. A KMS key ID changes without a reload.
-func withoutIDs(keys []encryption.Key) []encryption.Key {
+func withoutIDs(keys []keyconfig.Key) []keyconfig.Key {
 	for i := range keys {
 		keys[i].IDHash = ""
 	}
@@ -111,8 +111,8 @@ func (o Observation) versionsDiffer() string {
 }
 
 func (o Observation) expectedKeyNotWritten() string {
-	writing := countFunc(o.WriteKeys, func(keys []encryption.Key) bool {
-		return slices.ContainsFunc(keys, func(key encryption.Key) bool { return key.MayBe(o.Expect.Key()) })
+	writing := countFunc(o.WriteKeys, func(keys []keyconfig.Key) bool {
+		return slices.ContainsFunc(keys, func(key keyconfig.Key) bool { return key.MayBe(o.Expect.Key()) })
 	})
 	if !o.Expect.HasKey() || writing == len(o.WriteKeys) {
 		return ""
@@ -127,11 +127,11 @@ func (o Observation) expectedConfigNotLoaded() string {
 		return ""
 	}
 	return fmt.Sprintf("%s loaded the encryption configuration %s%s",
-		o.someServers(o.serversWithConfig(hash), "has", "have"), encryption.ShortHash(hash), o.reloadHint())
+		o.someServers(o.serversWithConfig(hash), "has", "have"), keyconfig.ShortHash(hash), o.reloadHint())
 }
 
 func (o Observation) writeKeysDiffer() string {
-	certain := slices.Concat(slices.DeleteFunc(slices.Clone(o.WriteKeys), func(keys []encryption.Key) bool { return len(keys) != 1 || keys[0].Provider == "" })...)
+	certain := slices.Concat(slices.DeleteFunc(slices.Clone(o.WriteKeys), func(keys []keyconfig.Key) bool { return len(keys) != 1 || keys[0].Provider == "" })...)
 	if len(slices.Compact(slices.Clone(certain))) <= 1 {
 		return ""
 	}
@@ -142,7 +142,7 @@ func (o Observation) writeKeysDiffer() string {
 func (o Observation) keyIDNotInUse() string {
 	for i, keys := range o.WriteKeys {
 		server := o.State.Servers[i]
-		behind := func(key encryption.Key) bool {
+		behind := func(key keyconfig.Key) bool {
 			return key.IDHash != "" && key.IDHash != cmp.Or(server.KeyIDs()[key.Name], key.IDHash)
 		}
 		if o.Expect.KMSKeyID == "" && len(keys) > 0 && countFunc(keys, behind) == len(keys) {
@@ -170,7 +170,7 @@ func (o Observation) someServers(n int, singular, plural string) string {
 	return fmt.Sprintf("%d of %d API servers %s", n, len(o.State.Servers), plural)
 }
 
-func keyList(keys []encryption.Key) string {
+func keyList(keys []keyconfig.Key) string {
 	var names []string
 	for _, key := range keys {
 		names = append(names, key.String())

@@ -5,15 +5,15 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/svm-controller/svm-controller/internal/apiservers"
-	"github.com/svm-controller/svm-controller/internal/encryption"
-	"github.com/svm-controller/svm-controller/internal/storage"
+	"github.com/svm-controller/svm-controller/internal/cluster/apiservers"
+	"github.com/svm-controller/svm-controller/internal/etcd"
+	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
 )
 
 func TestDisagreement(t *testing.T) {
-	type expect = encryption.Expectation
+	type expect = keyconfig.Expectation
 	widgets := Subject{Resource: resource("widgets.x.io"), StorageVersion: "v2"}
-	v2 := storage.VersionHash(schema.GroupVersionKind{Group: "x.io", Version: "v2", Kind: "Widget"})
+	v2 := etcd.VersionHash(schema.GroupVersionKind{Group: "x.io", Version: "v2", Kind: "Widget"})
 	for name, test := range map[string]struct {
 		Observation
 		want string
@@ -35,7 +35,7 @@ func TestDisagreement(t *testing.T) {
 }
 
 func TestNothingIsSkippedForAKeyWhoseProviderIsUnknown(t *testing.T) {
-	if (Observation{WriteKeys: [][]encryption.Key{{{Name: "k"}}}}).MayTrustStoredKey() || (Observation{}).MayTrustStoredKey() {
+	if (Observation{WriteKeys: [][]keyconfig.Key{{{Name: "k"}}}}).MayTrustStoredKey() || (Observation{}).MayTrustStoredKey() {
 		t.Error("a key that is not fully known is trusted")
 	}
 	twoSecrets := apiservers.Server{Metrics: apiservers.Metrics{Operations: map[apiservers.Series]int{{Direction: apiservers.Reads, Prefix: "k:", Failed: true}: 1}}}
@@ -74,12 +74,12 @@ func TestNothingIsWrittenWhileFilesDiffer(t *testing.T) {
 }
 
 func TestAKeyIDThatIsReportedButNotYetWritten(t *testing.T) {
-	id := func(hash string) encryption.Key {
-		return encryption.Key{Provider: encryption.KMS, Name: "vault", IDHash: hash}
+	id := func(hash string) keyconfig.Key {
+		return keyconfig.Key{Provider: keyconfig.KMS, Name: "vault", IDHash: hash}
 	}
 	s := server(1, "a", 0)
-	s.KeyIDReports = map[encryption.Key]float64{id("old"): 1, id("new"): 2}
+	s.KeyIDReports = map[keyconfig.Key]float64{id("old"): 1, id("new"): 2}
 	for written, want := range map[string]string{"old": "does not write with yet", "new": ""} {
-		expectText(t, written, Observation{State: state(s), WriteKeys: [][]encryption.Key{{id(written)}}}.Disagreement(), want)
+		expectText(t, written, Observation{State: state(s), WriteKeys: [][]keyconfig.Key{{id(written)}}}.Disagreement(), want)
 	}
 }

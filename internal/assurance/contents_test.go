@@ -9,13 +9,13 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/svm-controller/svm-controller/internal/encryption"
-	"github.com/svm-controller/svm-controller/internal/storage"
+	"github.com/svm-controller/svm-controller/internal/etcd"
+	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
 )
 
 // fileOfRules takes rules such as "secrets,pods=k2,k1,identity". A key is aescbc, or KMS v2 as
 // "name@socket", or KMS v1 as "name@@socket". A star after its name gives it another secret.
-func fileOfRules(rules ...string) *encryption.Config {
+func fileOfRules(rules ...string) *keyconfig.Config {
 	text := "apiVersion: v1\nkind: EncryptionConfig\nresources:\n"
 	for _, rule := range rules {
 		resources, keys, _ := strings.Cut(rule, "=")
@@ -32,7 +32,7 @@ func fileOfRules(rules ...string) *encryption.Config {
 			}
 		}
 	}
-	file, err := encryption.Parse([]byte(text))
+	file, err := keyconfig.Parse([]byte(text))
 	if err != nil {
 		panic(err)
 	}
@@ -40,41 +40,41 @@ func fileOfRules(rules ...string) *encryption.Config {
 }
 
 // setOf counts three values. The key is named as in fileOfRules.
-func setOf(resource, key string, state storage.State) storage.ValueSet {
-	class := storage.Class{Resource: schema.ParseGroupResource(resource), Key: aescbc(key), State: state}
+func setOf(resource, key string, state etcd.State) etcd.ValueSet {
+	class := etcd.Class{Resource: schema.ParseGroupResource(resource), Key: aescbc(key), State: state}
 	if name, _, isKMS := strings.Cut(key, "@"); isKMS {
-		class.Key = encryption.Key{Provider: encryption.KMS, Name: name, IDHash: "sha256:1"}
+		class.Key = keyconfig.Key{Provider: keyconfig.KMS, Name: name, IDHash: "sha256:1"}
 	} else if key == "identity" {
-		class.Key = encryption.Plaintext()
+		class.Key = keyconfig.Plaintext()
 	}
-	return storage.ValueSet{Class: class, Objects: 3}
+	return etcd.ValueSet{Class: class, Objects: 3}
 }
 
 func TestReadableIsEarned(t *testing.T) {
-	file, fine := fileOfRules("secrets=k1"), setOf("pods", "identity", storage.Readable)
-	exposed := setOf("secrets", "identity", storage.Readable)
+	file, fine := fileOfRules("secrets=k1"), setOf("pods", "identity", etcd.Readable)
+	exposed := setOf("secrets", "identity", etcd.Readable)
 	exposed.Exposed = true
 	for _, test := range []struct {
-		set     storage.ValueSet
-		file    *encryption.Config
+		set     etcd.ValueSet
+		file    *keyconfig.Config
 		want    Readability
 		mention string
 	}{
-		{setOf("secrets", "k1", storage.Readable), file, AllReadable, ""},
+		{setOf("secrets", "k1", etcd.Readable), file, AllReadable, ""},
 		{exposed, file, AllReadable, "in plaintext, although"},
-		{setOf("gone", "identity", storage.Abandoned), file, AllReadable, "does not read"},
-		{setOf("secrets", "k1", storage.NotTried), nil, NotDecrypted, ""},
-		{setOf("secrets", "k1", storage.NotTried), file, NotAllTried, ""},
-		{setOf("secrets", "k0", storage.MissingKey), file, Unreadable, "Keep aescbc:k0"},
-		{setOf("secrets", "identity", storage.MissingKey), file, Unreadable, "Add identity"},
-		{setOf("configmaps", "k1", storage.MissingKey), file, Unreadable, "decrypt them first"},
-		{setOf("secrets", "k1", storage.WrongKey), file, Unreadable, "does not decrypt"},
-		{setOf("secrets", "k1", storage.Damaged), file, Unreadable, "cannot be decoded"},
-		{setOf("jobs", "identity", storage.RemovedVersion), nil, Unreadable, "cannot decode"},
-		{setOf("a.example.com", "identity", storage.VersionNotInCRD), nil, Unreadable, "back into the CRD"},
+		{setOf("gone", "identity", etcd.Abandoned), file, AllReadable, "does not read"},
+		{setOf("secrets", "k1", etcd.NotTried), nil, NotDecrypted, ""},
+		{setOf("secrets", "k1", etcd.NotTried), file, NotAllTried, ""},
+		{setOf("secrets", "k0", etcd.MissingKey), file, Unreadable, "Keep aescbc:k0"},
+		{setOf("secrets", "identity", etcd.MissingKey), file, Unreadable, "Add identity"},
+		{setOf("configmaps", "k1", etcd.MissingKey), file, Unreadable, "decrypt them first"},
+		{setOf("secrets", "k1", etcd.WrongKey), file, Unreadable, "does not decrypt"},
+		{setOf("secrets", "k1", etcd.Damaged), file, Unreadable, "cannot be decoded"},
+		{setOf("jobs", "identity", etcd.RemovedVersion), nil, Unreadable, "cannot decode"},
+		{setOf("a.example.com", "identity", etcd.VersionNotInCRD), nil, Unreadable, "back into the CRD"},
 		{setOf("secrets", "k1", "unlisted"), file, Unreadable, "unlisted"},
 	} {
-		got, text := JudgeContents(storage.Summary{Sets: []storage.ValueSet{fine, test.set}}, test.file), ""
+		got, text := JudgeContents(etcd.Summary{Sets: []etcd.ValueSet{fine, test.set}}, test.file), ""
 		for _, problem := range got.Problems {
 			text += problem.Message + problem.Advice
 		}
@@ -82,7 +82,7 @@ func TestReadableIsEarned(t *testing.T) {
 			t.Errorf("%s: %s, want %s", test.set.State, got.Verdict, test.want)
 		}
 	}
-	if got := JudgeContents(storage.Summary{}, file).Verdict; got != NotAllTried {
+	if got := JudgeContents(etcd.Summary{}, file).Verdict; got != NotAllTried {
 		t.Errorf("nothing at all is %s", got)
 	}
 }

@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"fmt"
 
-	"github.com/svm-controller/svm-controller/internal/apiservers"
-	"github.com/svm-controller/svm-controller/internal/encryption"
-	"github.com/svm-controller/svm-controller/internal/storage"
+	"github.com/svm-controller/svm-controller/internal/cluster/apiservers"
+	"github.com/svm-controller/svm-controller/internal/etcd"
+	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
 )
 
 // Coverage is what a verdict rests on, for the record.
@@ -66,7 +66,7 @@ func (in Inventory) coverage() Coverage {
 func (c FileChange) coverage() Coverage {
 	out := Coverage{Servers: c.State, NotSeen: append([]string{olderCopies}, c.Unreachable...)}
 	out.countedf("against the EncryptionConfiguration %s", c.Next.Hash)
-	if running := cmp.Or(c.Running(), &encryption.Config{}); running.Hash != "" {
+	if running := cmp.Or(c.Running(), &keyconfig.Config{}); running.Hash != "" {
 		out.countedf("its secrets, compared with those of %s", running.Hash)
 	}
 	if c.Stored == nil {
@@ -74,7 +74,7 @@ func (c FileChange) coverage() Coverage {
 	} else {
 		tried := 0
 		for _, set := range c.Stored.Sets {
-			if set.State == storage.NotTried {
+			if set.State == etcd.NotTried {
 				out.missedf("%s of %s under %s, which could not be tried", counted(set.Objects, "value"), set.Name(), set.Key)
 			} else {
 				tried += set.Objects

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/svm-controller/svm-controller/internal/encryption"
-	"github.com/svm-controller/svm-controller/internal/storage"
+	"github.com/svm-controller/svm-controller/internal/etcd"
+	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
 )
 
 // secretsKnown reports whether the running file is shown to be the servers'.
@@ -21,7 +21,7 @@ func (c FileChange) whySecretsUnknown() string {
 		return "there is no current file"
 	case c.serversWithOtherFile() > 0:
 		return fmt.Sprintf("%d of %d API servers have loaded another file than the current one (%s)",
-			c.serversWithOtherFile(), len(c.State.Servers), encryption.ShortHash(c.Current.Hash))
+			c.serversWithOtherFile(), len(c.State.Servers), keyconfig.ShortHash(c.Current.Hash))
 	case c.shownByHash(), c.CurrentTrusted:
 		return ""
 	case c.StoredByCurrent == nil:
@@ -50,7 +50,7 @@ func (c FileChange) whyCountersDenyCurrent() string {
 			continue
 		}
 		for _, key := range withoutIDs(server.KeysWritten()) {
-			if key != encryption.Plaintext() && !slices.ContainsFunc(writeKeys, key.MayBe) {
+			if key != keyconfig.Plaintext() && !slices.ContainsFunc(writeKeys, key.MayBe) {
 				return fmt.Sprintf("%s writes under %s, which the current file does not", server.Name(), key)
 			}
 		}
@@ -62,12 +62,12 @@ func (c FileChange) whyStoredValuesDenyCurrent() string {
 	decrypted := false
 	for _, set := range c.StoredByCurrent.Sets {
 		switch set.State {
-		case storage.MissingKey, storage.WrongKey:
+		case etcd.MissingKey, etcd.WrongKey:
 			return fmt.Sprintf("the current file does not read %s of %s under %s", counted(set.Objects, "value"), set.Name(), set.Key)
-		case storage.NotTried:
+		case etcd.NotTried:
 			return fmt.Sprintf("the current file could not be tried on %s under %s", set.Name(), set.Key)
-		case storage.Readable:
-			decrypted = decrypted || set.Key != encryption.Plaintext()
+		case etcd.Readable:
+			decrypted = decrypted || set.Key != keyconfig.Plaintext()
 		default:
 		}
 	}

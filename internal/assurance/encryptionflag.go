@@ -5,8 +5,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/version"
 
-	"github.com/svm-controller/svm-controller/internal/apiservers"
-	"github.com/svm-controller/svm-controller/internal/encryption"
+	"github.com/svm-controller/svm-controller/internal/cluster/apiservers"
+	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
 	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
@@ -17,7 +17,7 @@ const KindNoEncryptionFlag verdict.Kind = "NoEncryptionFlag"
 const firstReleaseWithHash = "1.34"
 
 // addEncryptionFlag has the order that causes no outage: a server without the flag cannot read what its peers encrypt.
-const addEncryptionFlag = "Start kube-apiserver with " + encryption.ServerFlag + ". If it had that flag before, give it the same file again. " +
+const addEncryptionFlag = "Start kube-apiserver with " + keyconfig.ServerFlag + ". If it had that flag before, give it the same file again. " +
 	"Otherwise begin with a file whose first provider is identity, and encrypt only once every API server has loaded it"
 
 // LacksEncryptionFlag reports whether a server certainly runs without an EncryptionConfiguration.
@@ -38,12 +38,12 @@ func MissingEncryptionFlag(state apiservers.State) []verdict.Finding {
 		switch {
 		case LacksEncryptionFlag(server):
 			finding.Verdict = verdict.Blocked
-			finding.Message = fmt.Sprintf("%s runs without %s", server.Name(), encryption.ServerFlag)
+			finding.Message = fmt.Sprintf("%s runs without %s", server.Name(), keyconfig.ServerFlag)
 		case state.NoMetrics, server.Flagz, server.Configured():
 			continue
 		default:
 			finding.Verdict = verdict.Unknown
-			finding.Message = fmt.Sprintf("%s shows no sign of encryption: it runs without %s, or its file covers no stored object", server.Name(), encryption.ServerFlag)
+			finding.Message = fmt.Sprintf("%s shows no sign of encryption: it runs without %s, or its file covers no stored object", server.Name(), keyconfig.ServerFlag)
 		}
 		findings = append(findings, finding)
 	}
@@ -53,7 +53,7 @@ func MissingEncryptionFlag(state apiservers.State) []verdict.Finding {
 // CannotWriteExpectedKey is MissingEncryptionFlag for a subject that is expected to be encrypted, or to be under a
 // given file. No wait would help, since only a restart with another command line mends it.
 func (s Subject) CannotWriteExpectedKey(state apiservers.State) []verdict.Finding {
-	expectsKey := s.Expect.HasKey() && s.Expect.Key() != encryption.Plaintext()
+	expectsKey := s.Expect.HasKey() && s.Expect.Key() != keyconfig.Plaintext()
 	expectsOnlyFile := !s.Expect.HasKey() && s.Expect.Hash() != ""
 	if !expectsKey && !expectsOnlyFile {
 		return nil

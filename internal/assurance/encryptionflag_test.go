@@ -3,8 +3,8 @@ package assurance
 import (
 	"testing"
 
-	"github.com/svm-controller/svm-controller/internal/apiservers"
-	"github.com/svm-controller/svm-controller/internal/encryption"
+	"github.com/svm-controller/svm-controller/internal/cluster/apiservers"
+	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
 	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
@@ -31,13 +31,13 @@ func TestMissingEncryptionFlag(t *testing.T) {
 		"no metrics":                    {apiservers.State{Servers: []apiservers.Server{{}}, NoMetrics: true}, ""},
 	} {
 		var got verdict.Verdict
-		for _, finding := range secrets(encryption.Expectation{KeyName: "k1"}).CannotWriteExpectedKey(test.state) {
+		for _, finding := range secrets(keyconfig.Expectation{KeyName: "k1"}).CannotWriteExpectedKey(test.state) {
 			got += finding.Verdict
 		}
 		if got != test.want {
 			t.Errorf("%s: got %q, want %q", name, got, test.want)
 		}
-		for _, expect := range []encryption.Expectation{{}, {KeyName: "identity"}} {
+		for _, expect := range []keyconfig.Expectation{{}, {KeyName: "identity"}} {
 			if findings := secrets(expect).CannotWriteExpectedKey(test.state); len(findings) > 0 {
 				t.Errorf("%s: plain text needs no flag: %v", name, findings)
 			}

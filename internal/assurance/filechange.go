@@ -5,24 +5,24 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/svm-controller/svm-controller/internal/apiservers"
-	"github.com/svm-controller/svm-controller/internal/catalog"
-	"github.com/svm-controller/svm-controller/internal/encryption"
-	"github.com/svm-controller/svm-controller/internal/storage"
+	"github.com/svm-controller/svm-controller/internal/cluster/apiservers"
+	"github.com/svm-controller/svm-controller/internal/cluster/catalog"
+	"github.com/svm-controller/svm-controller/internal/etcd"
+	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
 )
 
 // FileChange is the evidence for check --encryption-config.
 type FileChange struct {
 	// Current is the file that the servers are said to run, or nil.
-	Next, Current *encryption.Config
+	Next, Current *keyconfig.Config
 	// State has no Servers if the API was not asked.
 	State apiservers.State
 	// Stored is etcd or a snapshot, as Next reads it. Without it, Counts are made through the API, which does not reach Unreachable.
-	Stored      *storage.Summary
+	Stored      *etcd.Summary
 	Counts      []KeyCount
 	Unreachable []string
 	// StoredByCurrent is the same as Current reads it. It is needed only if MustTryCurrent.
-	StoredByCurrent *storage.Summary
+	StoredByCurrent *etcd.Summary
 	// CurrentTrusted means that the caller has deployed Current.
 	CurrentTrusted bool
 	// Located means that the API's objects were looked for in the etcd of Stored. Unlocated has the resources that were not found.
@@ -33,7 +33,7 @@ type FileChange struct {
 	// Unserved has the entries of both files that match no resource.
 	Unserved []UnservedEntry
 	// Plugins has the KMS plugins of Next that were called.
-	Plugins encryption.Plugins
+	Plugins keyconfig.Plugins
 }
 
 // Unlocated is a resource that is not shown to be in the etcd that was read.
@@ -47,7 +47,7 @@ type Unlocated struct {
 // KeyCount counts as stale the objects of a resource that are under a key which Next does not read them with.
 type KeyCount struct {
 	Resource schema.GroupResource
-	storage.Count
+	etcd.Count
 	// Unreadable says which objects could not be read at all. Those that the counters leave in doubt are Undecided.
 	Unreadable string
 }
@@ -71,24 +71,24 @@ type FileReport struct {
 // WriteChange says that a resource, or an entry of a file, will be written under another key than it is now.
 type WriteChange struct {
 	Resource string
-	From, To encryption.Key
+	From, To keyconfig.Key
 }
 
 // Running returns the file that the servers are said or seen to run, or nil. That of servers without a file has no rule.
-func (c FileChange) Running() *encryption.Config {
+func (c FileChange) Running() *keyconfig.Config {
 	switch {
 	case c.Current != nil || len(c.State.Servers) == 0 || c.State.NoMetrics:
 		return c.Current
 	case c.serversWith(c.Next) == len(c.State.Servers):
 		return c.Next
 	case !c.State.Encryption().Configured:
-		return &encryption.Config{}
+		return &keyconfig.Config{}
 	}
 	return nil
 }
 
 // Lost returns the keys under which the running file reads a resource, and Next does not.
-func (c FileChange) Lost(resource schema.GroupResource) []encryption.LostKey {
+func (c FileChange) Lost(resource schema.GroupResource) []keyconfig.LostKey {
 	if running := c.Running(); running != nil {
 		return c.Next.Loses(running, resource)
 	}
@@ -96,11 +96,11 @@ func (c FileChange) Lost(resource schema.GroupResource) []encryption.LostKey {
 }
 
 // Reads reports whether Next reads what the servers read of a resource under a key, which may lack its provider.
-func (c FileChange) Reads(resource schema.GroupResource, key encryption.Key) bool {
+func (c FileChange) Reads(resource schema.GroupResource, key keyconfig.Key) bool {
 	return slices.ContainsFunc(c.Next.Readers(resource), key.MayBe) && c.lossOf(resource, key) == ""
 }
 
-func (c FileChange) lossOf(resource schema.GroupResource, key encryption.Key) encryption.Loss {
+func (c FileChange) lossOf(resource schema.GroupResource, key keyconfig.Key) keyconfig.Loss {
 	for _, lost := range c.Lost(resource) {
 		if key.MayBe(lost.Key) {
 			return lost.Loss
@@ -110,10 +110,10 @@ func (c FileChange) lossOf(resource schema.GroupResource, key encryption.Key) en
 }
 
 // unreadWriteOf returns a key that a server has encrypted with, and that Next lacks where it is needed.
-func (c FileChange) unreadWriteOf(server apiservers.Server) (_ encryption.Key, found bool) {
-	lacking := func(written, readers []encryption.Key) []encryption.Key {
-		return slices.DeleteFunc(withoutIDs(written), func(key encryption.Key) bool {
-			return key == encryption.Plaintext() || slices.ContainsFunc(readers, key.MayBe)
+func (c FileChange) unreadWriteOf(server apiservers.Server) (_ keyconfig.Key, found bool) {
+	lacking := func(written, readers []keyconfig.Key) []keyconfig.Key {
+		return slices.DeleteFunc(withoutIDs(written), func(key keyconfig.Key) bool {
+			return key == keyconfig.Plaintext() || slices.ContainsFunc(readers, key.MayBe)
 		})
 	}
 	keys := lacking(server.KeysWritten(), c.Next.AllKeys())
@@ -123,14 +123,14 @@ func (c FileChange) unreadWriteOf(server apiservers.Server) (_ encryption.Key, f
 		keys = append(keys, lacking(written.Keys(1), c.Next.Readers(catalog.Store(resource)))...)
 	}
 	if len(keys) == 0 {
-		return encryption.Key{}, false
+		return keyconfig.Key{}, false
 	}
 	return keys[0], true
 }
 
-func (c FileChange) serversWith(files ...*encryption.Config) int {
+func (c FileChange) serversWith(files ...*keyconfig.Config) int {
 	return countFunc(c.State.Servers, func(s apiservers.Server) bool {
-		return s.ConfigHash != "" && slices.ContainsFunc(files, func(file *encryption.Config) bool { return file != nil && file.HasHash(s.ConfigHash) })
+		return s.ConfigHash != "" && slices.ContainsFunc(files, func(file *keyconfig.Config) bool { return file != nil && file.HasHash(s.ConfigHash) })
 	})
 }
 
@@ -156,7 +156,7 @@ func (c FileChange) entries() []schema.GroupResource {
 	})
 }
 
-func (c FileChange) sets() []storage.ValueSet {
+func (c FileChange) sets() []etcd.ValueSet {
 	if c.Stored == nil {
 		return nil
 	}
@@ -164,14 +164,14 @@ func (c FileChange) sets() []storage.ValueSet {
 }
 
 func (c FileChange) holds(resource schema.GroupResource) bool {
-	return slices.ContainsFunc(c.sets(), func(set storage.ValueSet) bool { return set.Resource == resource })
+	return slices.ContainsFunc(c.sets(), func(set etcd.ValueSet) bool { return set.Resource == resource })
 }
 
 func (c FileChange) writeChanges() (changes []WriteChange) {
 	if running := c.Running(); running != nil {
 		for _, entry := range c.entries() {
 			if from, to := running.Readers(entry)[0], c.Next.Readers(entry)[0]; from != to {
-				changes = append(changes, WriteChange{encryption.EntryName(entry), from, to})
+				changes = append(changes, WriteChange{keyconfig.EntryName(entry), from, to})
 			}
 		}
 		return changes
@@ -185,7 +185,7 @@ func (c FileChange) writeChanges() (changes []WriteChange) {
 	return changes
 }
 
-func withoutID(key encryption.Key) encryption.Key {
+func withoutID(key keyconfig.Key) keyconfig.Key {
 	key.IDHash = ""
 	return key
 }

@@ -8,9 +8,9 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/svm-controller/svm-controller/internal/apiservers"
-	"github.com/svm-controller/svm-controller/internal/encryption"
-	"github.com/svm-controller/svm-controller/internal/storage"
+	"github.com/svm-controller/svm-controller/internal/cluster/apiservers"
+	"github.com/svm-controller/svm-controller/internal/etcd"
+	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
 	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
@@ -78,7 +78,7 @@ func (j *fileJudge) serversLoadAFile() {
 		return
 	}
 	if j.Current == nil && len(missing) == len(j.State.Servers) {
-		j.warnf("No API server shows an EncryptionConfiguration. This one takes effect only with %s.", encryption.ServerFlag)
+		j.warnf("No API server shows an EncryptionConfiguration. This one takes effect only with %s.", keyconfig.ServerFlag)
 		return
 	}
 	j.object(missing, addEncryptionFlag)
@@ -108,7 +108,7 @@ func (j *fileJudge) everyResourceIsInThisEtcd() {
 
 func (j *fileJudge) everyEntryMeansSomething() {
 	for _, unserved := range j.Unserved {
-		name := encryption.EntryName(unserved.Entry)
+		name := keyconfig.EntryName(unserved.Entry)
 		switch old := j.Running() != nil && slices.Contains(j.Running().Entries, unserved.Entry); {
 		case !slices.Contains(j.Next.Entries, unserved.Entry):
 		case unserved.Nearest == "":
@@ -124,10 +124,10 @@ func (j *fileJudge) everyEntryMeansSomething() {
 func (j *fileJudge) readsWhatIsStored() {
 	for _, set := range j.sets() {
 		switch problem := problemOf(set, j.Next); set.State {
-		case storage.Readable, storage.Abandoned:
-		case storage.Damaged, storage.RemovedVersion, storage.VersionNotInCRD:
+		case etcd.Readable, etcd.Abandoned:
+		case etcd.Damaged, etcd.RemovedVersion, etcd.VersionNotInCRD:
 			j.warnf("%s. No key is to blame: see kubectl svm inspect.", problem.Message)
-		case storage.NotTried:
+		case etcd.NotTried:
 			if !j.secretsKnown() || !slices.ContainsFunc(j.Running().Keys(set.Resource), set.Key.Is) || j.lossOf(set.Resource, set.Key) != "" {
 				j.object(unknownf("%s: %s under %s, which could not be tried", set.Name(), counted(set.Objects, "value"), set.Key), giveKMS)
 			}
@@ -175,33 +175,33 @@ func (j *fileJudge) everyServerWasSeen() {
 	j.object(unknownf("the API servers could not be checked: %s", j.State.Gap), advice)
 }
 
-func (j *fileJudge) objectToStale(count KeyCount, lost []encryption.LostKey) {
-	key := encryption.Key{Name: "a key of theirs"}
-	if forms := slices.SortedFunc(maps.Keys(count.Forms), func(a, b storage.Form) int { return encryption.Compare(a.Key, b.Key) }); len(forms) > 0 {
+func (j *fileJudge) objectToStale(count KeyCount, lost []keyconfig.LostKey) {
+	key := keyconfig.Key{Name: "a key of theirs"}
+	if forms := slices.SortedFunc(maps.Keys(count.Forms), func(a, b etcd.Form) int { return keyconfig.Compare(a.Key, b.Key) }); len(forms) > 0 {
 		key = withoutID(forms[0].Key)
 	} else if len(lost) > 0 {
 		key = lost[0].Key
 	}
-	loss := encryption.NoKey
+	loss := keyconfig.NoKey
 	if !j.Next.Covers(count.Resource) {
-		loss = encryption.NoRule
+		loss = keyconfig.NoRule
 	}
 	loss = cmp.Or(j.lossOf(count.Resource, key), loss)
 	reason := fmt.Sprintf("%s: %d of %s stored under %s, and the file %s", count.Resource, count.Stale, counted(count.Objects, "object"), key, loss)
-	if loss == encryption.OtherPlugin || loss == encryption.OtherSecret && j.Running().HasTwoSecrets(count.Resource, key) {
+	if loss == keyconfig.OtherPlugin || loss == keyconfig.OtherSecret && j.Running().HasTwoSecrets(count.Resource, key) {
 		j.object(unknownf("%s", reason), giveCiphertext)
 	} else {
 		j.object(unsafef("%s", reason), remedy(key, loss))
 	}
 }
 
-func remedy(key encryption.Key, loss encryption.Loss) string {
+func remedy(key keyconfig.Key, loss keyconfig.Loss) string {
 	switch loss {
-	case encryption.NoRule:
+	case keyconfig.NoRule:
 		return decryptFirst
-	case encryption.NoKey:
+	case keyconfig.NoKey:
 		return keepKey(key)
-	case encryption.OtherPlugin:
+	case keyconfig.OtherPlugin:
 		return giveKMS
 	default:
 		return putSecretBack
@@ -210,29 +210,29 @@ func remedy(key encryption.Key, loss encryption.Loss) string {
 
 // unreadWrites is a key that one file writes some entries with, and another does not read.
 type unreadWrites struct {
-	encryption.LostKey
+	keyconfig.LostKey
 	entries []string
 }
 
-func (j *fileJudge) unreadWrites(writer, reader *encryption.Config) (found []unreadWrites) {
+func (j *fileJudge) unreadWrites(writer, reader *keyconfig.Config) (found []unreadWrites) {
 	for _, entry := range j.entries() {
-		lost := encryption.LostKey{Key: writer.Readers(entry)[0], Loss: reader.LosesWritesOf(writer, entry)}
-		if lost.Loss == "" || lost.Loss == encryption.OtherPlugin && j.decryptsUnder(entry, lost.Key) {
+		lost := keyconfig.LostKey{Key: writer.Readers(entry)[0], Loss: reader.LosesWritesOf(writer, entry)}
+		if lost.Loss == "" || lost.Loss == keyconfig.OtherPlugin && j.decryptsUnder(entry, lost.Key) {
 			continue
 		}
 		at := slices.IndexFunc(found, func(u unreadWrites) bool { return u.LostKey == lost })
 		if at < 0 {
 			at, found = len(found), append(found, unreadWrites{LostKey: lost})
 		}
-		found[at].entries = append(found[at].entries, encryption.EntryName(entry))
+		found[at].entries = append(found[at].entries, keyconfig.EntryName(entry))
 	}
 	return found
 }
 
 // decryptsUnder reports whether Next has read a value of an entry under a key.
-func (j *fileJudge) decryptsUnder(entry schema.GroupResource, key encryption.Key) bool {
-	return slices.ContainsFunc(j.sets(), func(set storage.ValueSet) bool {
-		return set.State == storage.Readable && set.Key.Is(key) && j.Next.EntryOf(set.Resource) == entry
+func (j *fileJudge) decryptsUnder(entry schema.GroupResource, key keyconfig.Key) bool {
+	return slices.ContainsFunc(j.sets(), func(set etcd.ValueSet) bool {
+		return set.State == etcd.Readable && set.Key.Is(key) && j.Next.EntryOf(set.Resource) == entry
 	})
 }
 
@@ -243,7 +243,7 @@ func (j *fileJudge) readsWhatServersWrite() {
 	}
 	for _, u := range j.unreadWrites(j.Running(), j.Next) {
 		objectf := unsafef
-		if u.Loss == encryption.OtherPlugin {
+		if u.Loss == keyconfig.OtherPlugin {
 			objectf = unknownf
 		}
 		j.object(objectf("the API servers write %s under %s, and the file %s", list(u.entries), u.Key, u.Loss), remedy(u.Key, u.Loss))
@@ -274,13 +274,13 @@ func (j *fileJudge) serversReadWhatItWrites() {
 		for _, u := range j.unreadWrites(j.Next, j.Running()) {
 			reason := fmt.Sprintf("the file writes %s under %s, and the current one %s", list(u.entries), u.Key, u.Loss)
 			advice := fmt.Sprintf("A stage was skipped: first deploy a file that has %s only for reading, after the provider and key that write now", u.Key)
-			if u.Loss != encryption.NoKey && u.Loss != encryption.NoRule {
+			if u.Loss != keyconfig.NoKey && u.Loss != keyconfig.NoRule {
 				advice = remedy(u.Key, u.Loss)
 			}
 			switch {
 			case servers == 1:
 				j.warnf("There is no way back: %s. With a second API server, this would not be safe.", reason)
-			case servers == 0 || u.Loss == encryption.OtherPlugin:
+			case servers == 0 || u.Loss == keyconfig.OtherPlugin:
 				j.object(unknownf("%s, which matters if there are several API servers", reason), advice)
 			default:
 				j.object(unsafef("%s, so while it rolls out, one of the %d API servers writes what another cannot read", reason, servers), advice)
@@ -293,7 +293,7 @@ func (j *fileJudge) serversReadWhatItWrites() {
 	// Without their file, only a stored value shows that the servers have a key.
 	for _, entry := range j.entries() {
 		if key := j.Next.Readers(entry)[0]; !j.decryptsUnder(entry, key) {
-			j.object(unknownf("the file writes %s under %s, and nothing stored shows that the other API servers can read that while it rolls out", encryption.EntryName(entry), key), giveCurrent)
+			j.object(unknownf("the file writes %s under %s, and nothing stored shows that the other API servers can read that while it rolls out", keyconfig.EntryName(entry), key), giveCurrent)
 		}
 	}
 }
@@ -315,7 +315,7 @@ func (j *fileJudge) newPluginsAnswer() {
 	}
 	v1 := j.Next.KMSv1()
 	inUse := j.Running() != nil && len(j.Running().KMSv1()) > 0 ||
-		slices.ContainsFunc(j.sets(), func(set storage.ValueSet) bool { return set.Key.Provider == encryption.KMS && set.KeyID == "" })
+		slices.ContainsFunc(j.sets(), func(set etcd.ValueSet) bool { return set.Key.Provider == keyconfig.KMS && set.KeyID == "" })
 	if len(v1) > 0 && !inUse {
 		j.object(unknownf("%s is a KMS v1 provider, which an API server loads only with --feature-gates=KMSv1=true", v1[0]), "Use apiVersion: v2")
 	}
@@ -337,8 +337,8 @@ func (j *fileJudge) secretsWereTriedOrCompared() {
 	}
 }
 
-func giveKMSIfNotTried(summary *storage.Summary) string {
-	if summary != nil && slices.ContainsFunc(summary.Sets, func(set storage.ValueSet) bool { return set.State == storage.NotTried }) {
+func giveKMSIfNotTried(summary *etcd.Summary) string {
+	if summary != nil && slices.ContainsFunc(summary.Sets, func(set etcd.ValueSet) bool { return set.State == etcd.NotTried }) {
 		return giveKMS
 	}
 	return ""

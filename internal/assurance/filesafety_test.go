@@ -8,9 +8,9 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/svm-controller/svm-controller/internal/apiservers"
-	"github.com/svm-controller/svm-controller/internal/encryption"
-	"github.com/svm-controller/svm-controller/internal/storage"
+	"github.com/svm-controller/svm-controller/internal/cluster/apiservers"
+	"github.com/svm-controller/svm-controller/internal/etcd"
+	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
 	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
@@ -25,8 +25,8 @@ func running(n int, hash string) apiservers.State {
 	return s
 }
 
-func holding(sets ...storage.ValueSet) changeEdit {
-	return func(c *FileChange) { c.Stored = &storage.Summary{Sets: sets, Servers: len(c.State.Servers)} }
+func holding(sets ...etcd.ValueSet) changeEdit {
+	return func(c *FileChange) { c.Stored = &etcd.Summary{Sets: sets, Servers: len(c.State.Servers)} }
 }
 
 func counting(count KeyCount) changeEdit {
@@ -36,9 +36,9 @@ func counting(count KeyCount) changeEdit {
 
 func TestAFileIsSafeOnlyOnEvidence(t *testing.T) {
 	const safe = ""
-	readable := holding(setOf("secrets", "k1", storage.Readable))
-	underK1 := counting(KeyCount{Count: storage.Count{Objects: 3, Stale: 3, Forms: map[storage.Form]int{{Key: aescbc("k1")}: 3}}})
-	inDoubt := counting(KeyCount{Count: storage.Count{Objects: 3, Undecided: 1, Doubt: "traffic"}})
+	readable := holding(setOf("secrets", "k1", etcd.Readable))
+	underK1 := counting(KeyCount{Count: etcd.Count{Objects: 3, Stale: 3, Forms: map[etcd.Form]int{{Key: aescbc("k1")}: 3}}})
+	inDoubt := counting(KeyCount{Count: etcd.Count{Objects: 3, Undecided: 1, Doubt: "traffic"}})
 	one := func(c *FileChange) { c.State.Servers, c.State.Leases = c.State.Servers[:1], c.State.Leases[:1] }
 	noLeases := func(c *FileChange) { one(c); c.State.Leases = nil }
 	otherFile := func(c *FileChange) { c.State = running(2, "sha256:other") }
@@ -52,13 +52,13 @@ func TestAFileIsSafeOnlyOnEvidence(t *testing.T) {
 		c.State.Servers, c.State.Gap, c.State.Unreached = c.State.Servers[:1], "1 of 2", 1
 	}
 	plugin := func(err error) changeEdit {
-		return func(c *FileChange) { c.Plugins = encryption.Plugins{"vault": err} }
+		return func(c *FileChange) { c.Plugins = keyconfig.Plugins{"vault": err} }
 	}
 	trusted := func(c *FileChange) { c.CurrentTrusted = true }
-	plain := holding(setOf("secrets", "identity", storage.Readable))
-	currentFinds := func(key string, state storage.State) changeEdit {
+	plain := holding(setOf("secrets", "identity", etcd.Readable))
+	currentFinds := func(key string, state etcd.State) changeEdit {
 		return func(c *FileChange) {
-			c.StoredByCurrent = &storage.Summary{Sets: []storage.ValueSet{setOf("secrets", key, state)}}
+			c.StoredByCurrent = &etcd.Summary{Sets: []etcd.ValueSet{setOf("secrets", key, state)}}
 		}
 	}
 	withoutFlag := func(c *FileChange) {
@@ -85,17 +85,17 @@ func TestAFileIsSafeOnlyOnEvidence(t *testing.T) {
 		{"secrets=k1", "secrets=k1,k2", []changeEdit{noHash}, Unknown, "no hash shows"},
 		{"secrets=k1", "secrets=k1,k2", []changeEdit{noHash, trusted}, Safe, safe},
 		{"secrets=k1", "secrets=k1,k2", []changeEdit{otherFile, trusted}, Unknown, "another file"},
-		{"secrets=k1", "secrets=k1,k2", []changeEdit{noHash, readable, currentFinds("k1", storage.Readable)}, Safe, safe},
-		{"secrets=k1*", "secrets=k1,k1*", []changeEdit{noHash, readable, currentFinds("k1", storage.WrongKey)}, Unsafe, "not shown to be the API servers'"},
-		{"secrets=k1", "secrets=k1,k2", []changeEdit{noHash, readable, currentFinds("vault@", storage.NotTried)}, Unknown, "--use-kms"},
-		{"secrets=k1,identity", "secrets=k1,k2,identity", []changeEdit{noHash, plain, currentFinds("identity", storage.Readable)}, Unknown, "nothing is stored under"},
-		{"secrets=identity", "secrets=identity,k1", []changeEdit{noServer, plain, currentFinds("identity", storage.Readable)}, Safe, safe},
-		{"secrets=k2,k1", "secrets=k2,k1,k3", []changeEdit{noHash, readable, currentFinds("k1", storage.Readable)}, Unknown, "which the current file does not"},
+		{"secrets=k1", "secrets=k1,k2", []changeEdit{noHash, readable, currentFinds("k1", etcd.Readable)}, Safe, safe},
+		{"secrets=k1*", "secrets=k1,k1*", []changeEdit{noHash, readable, currentFinds("k1", etcd.WrongKey)}, Unsafe, "not shown to be the API servers'"},
+		{"secrets=k1", "secrets=k1,k2", []changeEdit{noHash, readable, currentFinds("vault@", etcd.NotTried)}, Unknown, "--use-kms"},
+		{"secrets=k1,identity", "secrets=k1,k2,identity", []changeEdit{noHash, plain, currentFinds("identity", etcd.Readable)}, Unknown, "nothing is stored under"},
+		{"secrets=identity", "secrets=identity,k1", []changeEdit{noServer, plain, currentFinds("identity", etcd.Readable)}, Safe, safe},
+		{"secrets=k2,k1", "secrets=k2,k1,k3", []changeEdit{noHash, readable, currentFinds("k1", etcd.Readable)}, Unknown, "which the current file does not"},
 		{"secrets=identity,k1", "secrets=k1,identity", []changeEdit{withoutFlag}, Unsafe, "--encryption-provider-config"},
 		{"secrets=k1", "secrets=k1,k2", []changeEdit{readable, unlocated(false)}, Unknown, "another place"},
 		{"secrets=k1", "secrets=k1,k2", []changeEdit{readable, unlocated(true)}, Safe, safe},
 		{"secrets=k1", "secrets=k1,k2", []changeEdit{holding(), unlocated(true)}, Unknown, "another place"},
-		{"", "secrets=k2", []changeEdit{noServer, holding(setOf("pods", "identity", storage.Readable))}, Unknown, "another etcd"},
+		{"", "secrets=k2", []changeEdit{noServer, holding(setOf("pods", "identity", etcd.Readable))}, Unknown, "another etcd"},
 		{"secrets=k1", "secrets=k1,k2", []changeEdit{undiscovered}, Unknown, "/api/v1"},
 		{"secrets=k1", "secrets=k1,k2", []changeEdit{otherFile}, Unknown, "another file"},
 		{"secrets=k1", "secrets=k1,k2", []changeEdit{otherFile, readable}, Safe, safe},
@@ -118,7 +118,7 @@ func TestAFileIsSafeOnlyOnEvidence(t *testing.T) {
 		{"secrets=k2,k1", "secrets=k2", []changeEdit{inDoubt}, Unknown, "traffic"},
 		{"secrets=k2,k1", "secrets=k2", []changeEdit{outOfReach}, Unknown, "ranges"},
 		{"secrets=k2,k1", "secrets=k2", []changeEdit{unreached}, Unknown, "reaches every API server"},
-		{"secrets=k2,k1", "secrets=k2", []changeEdit{unreached, holding(setOf("secrets", "k2", storage.Readable))}, Unknown, "1 of 2"},
+		{"secrets=k2,k1", "secrets=k2", []changeEdit{unreached, holding(setOf("secrets", "k2", etcd.Readable))}, Unknown, "1 of 2"},
 		{"secrets=k1", "secrets=k1,k2", []changeEdit{unreached}, Unknown, "1 of 2"},
 		{"secrets=k2,k1", "secrets=k2", []changeEdit{noHash}, Unsafe, "writes under aescbc:k1"},
 		{"secrets=k1,k1*", "secrets=k1", []changeEdit{underK1}, Unknown, "another secret"},
@@ -133,17 +133,17 @@ func TestAFileIsSafeOnlyOnEvidence(t *testing.T) {
 		{"", "secrets=k2,k1", []changeEdit{readable}, Unknown, "--current"},
 		{"", "secrets=k2,k1", []changeEdit{one, readable}, Safe, safe},
 		{"", "secrets=k1", []changeEdit{one, holding()}, Unknown, "no secrets were found"},
-		{"", "secrets=k1", []changeEdit{one, holding(setOf("secrets", "k1", storage.WrongKey))}, Unsafe, "does not decrypt"},
+		{"", "secrets=k1", []changeEdit{one, holding(setOf("secrets", "k1", etcd.WrongKey))}, Unsafe, "does not decrypt"},
 		{"", "secrets=k1", []changeEdit{one, holding(setOf("secrets", "k1", "unlisted"))}, Unsafe, "unlisted"},
-		{"secrets=vault@a", "secrets=vault@a,k1", []changeEdit{holding(setOf("secrets", "vault@", storage.NotTried))}, Safe, safe},
-		{"", "secrets=vault@a", []changeEdit{noServer, holding(setOf("secrets", "vault@", storage.NotTried))}, Unknown, "--use-kms"},
-		{"", "secrets=k2", []changeEdit{one, holding(setOf("secrets", "k2", storage.Readable))}, Unsafe, "writes under aescbc:k1"},
-		{"", "pods=k1 secrets=k2", []changeEdit{one, holding(setOf("secrets", "k2", storage.Readable))}, Unsafe, "writes under aescbc:k1"},
+		{"secrets=vault@a", "secrets=vault@a,k1", []changeEdit{holding(setOf("secrets", "vault@", etcd.NotTried))}, Safe, safe},
+		{"", "secrets=vault@a", []changeEdit{noServer, holding(setOf("secrets", "vault@", etcd.NotTried))}, Unknown, "--use-kms"},
+		{"", "secrets=k2", []changeEdit{one, holding(setOf("secrets", "k2", etcd.Readable))}, Unsafe, "writes under aescbc:k1"},
+		{"", "pods=k1 secrets=k2", []changeEdit{one, holding(setOf("secrets", "k2", etcd.Readable))}, Unsafe, "writes under aescbc:k1"},
 		{"", "secrets=k1", []changeEdit{one, reloaded, readable}, Unknown, "has not shown which key"},
 		{"", "secrets=k1", []changeEdit{reloaded, readable}, Safe, safe},
 		{"", "secrets=k1", []changeEdit{noHash, reloaded, readable}, Unknown, "has not shown which key"},
 		{"secrets=vault@a", "secrets=vault@b", []changeEdit{plugin(nil)}, Unknown, "another KMS endpoint"},
-		{"secrets=vault@a", "secrets=vault@b", []changeEdit{plugin(nil), holding(setOf("secrets", "vault@", storage.Readable))}, Safe, safe},
+		{"secrets=vault@a", "secrets=vault@b", []changeEdit{plugin(nil), holding(setOf("secrets", "vault@", etcd.Readable))}, Safe, safe},
 		{"secrets=k1", "secrets=k1,vault@a", nil, Unknown, "was not tried"},
 		{"secrets=k1", "secrets=k1,vault@a", []changeEdit{plugin(nil)}, Safe, safe},
 		{"secrets=k1", "secrets=k1,vault@a", []changeEdit{plugin(errors.New("no socket"))}, Unsafe, "no socket"},

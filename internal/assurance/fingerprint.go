@@ -10,15 +10,15 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/svm-controller/svm-controller/internal/apiservers"
-	"github.com/svm-controller/svm-controller/internal/encryption"
+	"github.com/svm-controller/svm-controller/internal/cluster/apiservers"
+	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
 )
 
 // Fingerprint is what must stay the same from the watermark to the end of a migration.
 // Its JSON is part of checkpoint format 1, and holds no key material.
 type Fingerprint struct {
-	Version string         `json:"v,omitempty"`
-	Key     encryption.Key `json:"k,omitzero"`
+	Version string        `json:"v,omitempty"`
+	Key     keyconfig.Key `json:"k,omitzero"`
 	// Configs and KeyIDs hold the short hashes of the loaded files, and of the current KMS key IDs.
 	Configs []string `json:"c,omitempty"`
 	KeyIDs  []string `json:"i,omitempty"`
@@ -32,7 +32,7 @@ type Fingerprint struct {
 func (o Observation) Fingerprint() Fingerprint {
 	f := FingerprintOf(o.State)
 	f.Version, f.Key = o.versionHash(), o.WriteKey()
-	f.Agreed = !o.State.NoMetrics && o.State.Gap == "" && o.Disagreement() == "" && (o.State.SameKeys() || f.Key != encryption.Key{} || o.NoObjects)
+	f.Agreed = !o.State.NoMetrics && o.State.Gap == "" && o.Disagreement() == "" && (o.State.SameKeys() || f.Key != keyconfig.Key{} || o.NoObjects)
 	return f
 }
 
@@ -44,9 +44,9 @@ func FingerprintOf(state apiservers.State) Fingerprint {
 	processes, configs, ids := map[string]string{}, sets.New[string](), sets.New[string]()
 	for _, server := range state.Servers {
 		processes[processID(server)] = server.KeyGeneration()
-		configs.Insert(encryption.ShortHash(server.ConfigHash))
+		configs.Insert(keyconfig.ShortHash(server.ConfigHash))
 		for _, id := range server.KeyIDs() {
-			ids.Insert(encryption.ShortHash(id))
+			ids.Insert(keyconfig.ShortHash(id))
 		}
 	}
 	return Fingerprint{Processes: processes, Configs: sets.List(configs.Delete("")), KeyIDs: sets.List(ids)}
@@ -71,7 +71,7 @@ func ParseFingerprint(text string) (f Fingerprint, err error) {
 
 // MovedTo says why work begun under f no longer counts, or returns "". A restart with the same keys is no move.
 func (f Fingerprint) MovedTo(now Fingerprint) string {
-	var unknown encryption.Key
+	var unknown keyconfig.Key
 	switch {
 	case f.Version != "" && now.Version != "" && f.Version != now.Version:
 		return "the storage version changed"

@@ -3,14 +3,14 @@ package assurance
 import (
 	"testing"
 
-	"github.com/svm-controller/svm-controller/internal/apiservers"
-	"github.com/svm-controller/svm-controller/internal/encryption"
+	"github.com/svm-controller/svm-controller/internal/cluster/apiservers"
+	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
 )
 
 func TestMovedTo(t *testing.T) {
 	start := Observation{State: state(server(1, "a", 0)), VersionHashes: []string{"v1"}, WriteKeys: writing("k1")}
 	newKeyID := server(1, "a", 0)
-	newKeyID.KeyIDReports = map[encryption.Key]float64{{Name: "vault", IDHash: "2"}: 1}
+	newKeyID.KeyIDReports = map[keyconfig.Key]float64{{Name: "vault", IDHash: "2"}: 1}
 	for name, test := range map[string]struct {
 		Observation
 		want string

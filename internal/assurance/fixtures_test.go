@@ -7,20 +7,20 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/svm-controller/svm-controller/internal/apiservers"
-	"github.com/svm-controller/svm-controller/internal/catalog"
-	"github.com/svm-controller/svm-controller/internal/encryption"
+	"github.com/svm-controller/svm-controller/internal/cluster/apiservers"
+	"github.com/svm-controller/svm-controller/internal/cluster/catalog"
+	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
 )
 
 func resource(name string) catalog.Resource {
 	return catalog.Resource{GVR: schema.ParseGroupResource(name).WithVersion("v1"), Kind: "Widget"}
 }
 
-func secrets(expect encryption.Expectation) Subject {
+func secrets(expect keyconfig.Expectation) Subject {
 	return Subject{Resource: resource("secrets"), Expect: expect}
 }
 
-func aescbc(name string) encryption.Key { return encryption.Key{Provider: "aescbc", Name: name} }
+func aescbc(name string) keyconfig.Key { return keyconfig.Key{Provider: "aescbc", Name: name} }
 
 func server(started float64, config string, reloads int) apiservers.Server {
 	return apiservers.Server{Metrics: apiservers.Metrics{Started: started, ConfigHash: config, Reloads: reloads}}
@@ -42,9 +42,9 @@ func wrote(s apiservers.Server, resource string, keys ...string) apiservers.Serv
 func state(servers ...apiservers.Server) apiservers.State { return apiservers.State{Servers: servers} }
 
 // writing gives one server to each key.
-func writing(names ...string) (each [][]encryption.Key) {
+func writing(names ...string) (each [][]keyconfig.Key) {
 	for _, name := range names {
-		each = append(each, []encryption.Key{aescbc(name)})
+		each = append(each, []keyconfig.Key{aescbc(name)})
 	}
 	return each
 }

@@ -6,17 +6,17 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/svm-controller/svm-controller/internal/apiservers"
-	"github.com/svm-controller/svm-controller/internal/crd"
-	"github.com/svm-controller/svm-controller/internal/encryption"
-	"github.com/svm-controller/svm-controller/internal/storage"
+	"github.com/svm-controller/svm-controller/internal/cluster/apiservers"
+	crdmodel "github.com/svm-controller/svm-controller/internal/crds/model"
+	"github.com/svm-controller/svm-controller/internal/etcd"
+	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
 )
 
 // Scope is what verify is asked about.
 type Scope struct {
 	Subjects []Subject
 	// File is set when keys are taken from an EncryptionConfiguration.
-	File *encryption.Config
+	File *keyconfig.Config
 	// WholeFile means that the question is about everything that is stored. Unreachable then describes
 	// what may be stored beyond the Subjects, and Unserved has the file's entries that match no API.
 	WholeFile   bool
@@ -52,16 +52,16 @@ type Inventory struct {
 	FromEtcd bool
 	EtcdErr  error
 	// Elsewhere has the values outside the Resources that are encrypted or covered, as far as ElsewhereErr let them be read.
-	Elsewhere    []storage.Group
+	Elsewhere    []etcd.Group
 	ElsewhereErr error
 }
 
 // Counted is one resource's count against its Target, as far as Err let it get.
 type Counted struct {
 	Observation
-	Count storage.Count
+	Count etcd.Count
 	// Managers are those in the managedFields of custom resources, in a question about versions.
-	Managers []crd.Manager
+	Managers []crdmodel.Manager
 	Err      error
 }
 
@@ -69,7 +69,7 @@ type Counted struct {
 func (c Counted) Decrypted() bool {
 	proved := 0
 	for form, objects := range c.Count.Forms {
-		if form.Proof == storage.Decrypted || form.Key == encryption.Plaintext() {
+		if form.Proof == etcd.Decrypted || form.Key == keyconfig.Plaintext() {
 			proved += objects
 		}
 	}
@@ -85,7 +85,7 @@ func (c Counted) MayHideSecondSecret() bool {
 }
 
 // key returns the expected key, with the provider that its objects are stored under where the user named none.
-func (c Counted) key() (key encryption.Key, providers []string) {
+func (c Counted) key() (key keyconfig.Key, providers []string) {
 	key = c.Target().Key
 	objects := map[string]int{}
 	for form, n := range c.Count.Forms {

@@ -5,15 +5,15 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/svm-controller/svm-controller/internal/apiservers"
-	"github.com/svm-controller/svm-controller/internal/encryption"
-	"github.com/svm-controller/svm-controller/internal/storage"
+	"github.com/svm-controller/svm-controller/internal/cluster/apiservers"
+	"github.com/svm-controller/svm-controller/internal/etcd"
+	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
 )
 
 // Keys says which keys a verdict lets go.
 type Keys struct {
 	// CanGo is filled only for a whole file, since nothing else shows every use of a key.
-	CanGo    []encryption.Key
+	CanGo    []keyconfig.Key
 	MustStay []KeptKey
 	// BySecrets means that the file's secrets are shown to be the ones in use. Otherwise the verdict is about names.
 	BySecrets bool
@@ -21,20 +21,20 @@ type Keys struct {
 
 // KeptKey is a key that must stay, and why.
 type KeptKey struct {
-	encryption.Key
+	keyconfig.Key
 	Reason string
 }
 
 // keyUse names the entries of a file that a key is in.
 type keyUse struct {
-	encryption.Key
+	keyconfig.Key
 	writes, onlyReads []string
 }
 
-func keyUses(file *encryption.Config) (uses []*keyUse) {
-	byKey := map[encryption.Key]*keyUse{}
+func keyUses(file *keyconfig.Config) (uses []*keyUse) {
+	byKey := map[keyconfig.Key]*keyUse{}
 	for _, entry := range file.Entries {
-		keys, name := file.Keys(entry), encryption.EntryName(entry)
+		keys, name := file.Keys(entry), keyconfig.EntryName(entry)
 		for i, key := range keys {
 			use := byKey[key]
 			if use == nil {
@@ -57,7 +57,7 @@ func (in Inventory) keys(accountedFor bool) *Keys {
 		return nil
 	}
 	k := &Keys{BySecrets: in.secretsAreShown()}
-	keep := func(key encryption.Key, format string, args ...any) {
+	keep := func(key keyconfig.Key, format string, args ...any) {
 		if !slices.ContainsFunc(k.MustStay, func(kept KeptKey) bool { return key.MayBe(kept.Key) }) {
 			k.MustStay = append(k.MustStay, KeptKey{key, fmt.Sprintf(format, args...)})
 		}
@@ -71,23 +71,23 @@ func (in Inventory) keys(accountedFor bool) *Keys {
 			keep(use.Key, "it writes %s", list(use.writes))
 		}
 	}
-	stored := map[encryption.Key]int{}
+	stored := map[keyconfig.Key]int{}
 	for _, c := range in.Resources {
 		if key, _ := c.key(); !in.WholeFile {
 			keep(key, "it is the new key")
 		}
 		for form, objects := range c.Count.Forms {
-			if !in.LeftOut(c.Subject) || form.Key != encryption.Plaintext() {
+			if !in.LeftOut(c.Subject) || form.Key != keyconfig.Plaintext() {
 				stored[form.Key] += objects
 			}
 		}
 	}
 	for _, g := range in.Elsewhere {
-		if g.Form.Proof != storage.Unrecognised {
+		if g.Form.Proof != etcd.Unrecognised {
 			stored[g.Form.Key] += len(g.Keys)
 		}
 	}
-	for _, key := range slices.SortedFunc(maps.Keys(stored), encryption.Compare) {
+	for _, key := range slices.SortedFunc(maps.Keys(stored), keyconfig.Compare) {
 		keep(key, "values are stored under it: %d", stored[key])
 	}
 	for _, use := range uses {

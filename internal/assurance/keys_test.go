@@ -7,25 +7,25 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/svm-controller/svm-controller/internal/encryption"
-	"github.com/svm-controller/svm-controller/internal/storage"
+	"github.com/svm-controller/svm-controller/internal/etcd"
+	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
 )
 
 // file makes a rule of each "resource: key key...".
-func file(t *testing.T, rules ...string) *encryption.Config {
+func file(t *testing.T, rules ...string) *keyconfig.Config {
 	text := "apiVersion: apiserver.config.k8s.io/v1\nkind: EncryptionConfiguration\nresources:\n"
 	for _, rule := range rules {
 		entry, keys, _ := strings.Cut(rule, ": ")
 		text += fmt.Sprintf("- resources: [%q]\n  providers:\n", entry)
 		for key := range strings.FieldsSeq(keys) {
-			if key == encryption.Identity {
+			if key == keyconfig.Identity {
 				text += "  - identity: {}\n"
 			} else {
 				text += "  - aescbc: {keys: [{name: " + key + "}]}\n"
 			}
 		}
 	}
-	config, err := encryption.Read(strings.NewReader(text))
+	config, err := keyconfig.Read(strings.NewReader(text))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -34,14 +34,14 @@ func file(t *testing.T, rules ...string) *encryption.Config {
 
 // In each case the servers have loaded the file, and all Secrets are under k2.
 func TestWhichKeysCanGo(t *testing.T) {
-	widget := func(form storage.Form) []storage.Group {
-		return []storage.Group{{Resource: schema.ParseGroupResource("widgets.x.io"), Form: form, Keys: []string{"/registry/x.io/widgets/a"}}}
+	widget := func(form etcd.Form) []etcd.Group {
+		return []etcd.Group{{Resource: schema.ParseGroupResource("widgets.x.io"), Form: form, Keys: []string{"/registry/x.io/widgets/a"}}}
 	}
-	under := func(name string) []storage.Group { return widget(storage.Form{Key: aescbc(name)}) }
-	plain := widget(storage.Form{Key: encryption.Plaintext(), Kind: "Widget"})
+	under := func(name string) []etcd.Group { return widget(etcd.Form{Key: aescbc(name)}) }
+	plain := widget(etcd.Form{Key: keyconfig.Plaintext(), Kind: "Widget"})
 	for name, test := range map[string]struct {
 		rules     []string
-		elsewhere []storage.Group
+		elsewhere []etcd.Group
 		want      Safety
 		canGo     string
 	}{
@@ -50,18 +50,18 @@ func TestWhichKeysCanGo(t *testing.T) {
 		"a key for each rule":            {[]string{"secrets: k2 k1", "*.x.io: k3"}, under("k3"), Safe, "aescbc:k1"},
 		"another rule's key":             {[]string{"secrets: k2 k1", "*.x.io: k3"}, under("k2"), Unsafe, ""},
 		"a resource with no rule":        {[]string{"secrets: k2 k1"}, under("k2"), Unsafe, ""},
-		"a wrong secret":                 {[]string{"*.*: k2 k1"}, widget(storage.Form{Key: aescbc("k2"), Proof: storage.WrongSecret}), Unsafe, ""},
+		"a wrong secret":                 {[]string{"*.*: k2 k1"}, widget(etcd.Form{Key: aescbc("k2"), Proof: etcd.WrongSecret}), Unsafe, ""},
 		"plaintext that identity reads":  {[]string{"*.*: k2 k1 identity"}, plain, Safe, "aescbc:k1"},
 		"plaintext that nothing reads":   {[]string{"*.*: k2 k1"}, plain, Unsafe, ""},
 		"a rule that does not encrypt":   {[]string{"events: identity", "secrets: k2 k1 identity"}, nil, Safe, "aescbc:k1"},
 		"two blanked keys with one name": {[]string{"secrets: k2 k2 k1"}, nil, Unknown, ""},
 	} {
 		config := file(t, test.rules...)
-		subject := secrets(encryption.Expectation{}.For(schema.GroupResource{Resource: "secrets"}, config))
+		subject := secrets(keyconfig.Expectation{}.For(schema.GroupResource{Resource: "secrets"}, config))
 		servers := state(server(1, config.Hash, 0))
 		r := Inventory{
 			Scope: Scope{Subjects: []Subject{subject}, File: config, WholeFile: true}, Before: servers, After: servers, FromEtcd: true, Elsewhere: test.elsewhere,
-			Resources: []Counted{{Observation: Observation{Subject: subject, State: servers}, Count: storage.Count{Objects: 1, Forms: map[storage.Form]int{{Key: aescbc("k2")}: 1}}}},
+			Resources: []Counted{{Observation: Observation{Subject: subject, State: servers}, Count: etcd.Count{Objects: 1, Forms: map[etcd.Form]int{{Key: aescbc("k2")}: 1}}}},
 		}.Report()
 		if r.Verdict != test.want || keyList(r.Keys.CanGo) != test.canGo || r.Keys.MustStay[0].Reason == "" {
 			t.Errorf("%s: %s %q, with the keys %+v", name, r.Verdict, r.Reasons, r.Keys)

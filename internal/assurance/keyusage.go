@@ -4,9 +4,9 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/svm-controller/svm-controller/internal/apiservers"
-	"github.com/svm-controller/svm-controller/internal/encryption"
-	"github.com/svm-controller/svm-controller/internal/storage"
+	"github.com/svm-controller/svm-controller/internal/cluster/apiservers"
+	"github.com/svm-controller/svm-controller/internal/etcd"
+	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
 )
 
 // KeyUsage is the evidence for whether a resource needs migrating after a change of the EncryptionConfiguration.
@@ -17,7 +17,7 @@ type KeyUsage struct {
 	// Rewritten counts the objects that the search for the write key found stale.
 	Rewritten int
 	// Count is against the write key, and nil if it could not be made.
-	Count *storage.Count
+	Count *etcd.Count
 }
 
 // NoServerHasARule is for a state from after every server has read one of the resource's objects.
@@ -42,7 +42,7 @@ func (u KeyUsage) Level() Level {
 }
 
 // OldKeys returns the keys, besides the write key, under which objects were counted.
-func (u KeyUsage) OldKeys() (keys []encryption.Key) {
+func (u KeyUsage) OldKeys() (keys []keyconfig.Key) {
 	if u.Count == nil {
 		return nil
 	}
@@ -51,6 +51,6 @@ func (u KeyUsage) OldKeys() (keys []encryption.Key) {
 			keys = append(keys, form.Key)
 		}
 	}
-	slices.SortFunc(keys, encryption.Compare)
+	slices.SortFunc(keys, keyconfig.Compare)
 	return keys
 }

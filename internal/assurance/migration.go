@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/svm-controller/svm-controller/internal/apiservers"
-	"github.com/svm-controller/svm-controller/internal/encryption"
-	"github.com/svm-controller/svm-controller/internal/storage"
+	"github.com/svm-controller/svm-controller/internal/cluster/apiservers"
+	"github.com/svm-controller/svm-controller/internal/etcd"
+	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
 	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
@@ -38,12 +38,12 @@ type Migration struct {
 	Before Fingerprint
 	After  Observation
 	// Count is against After.Target(). CountedBy says how it was made, and is empty if it was not.
-	Count     storage.Count
+	Count     etcd.Count
 	CountedBy string
 	// NotCounted says what stood in the way of a count, or of a better one.
 	NotCounted string
 	// KeyInUse is the key that the counters show the migration's writes to have used, where no probe has found it.
-	KeyInUse encryption.Key
+	KeyInUse keyconfig.Key
 	// Lists says whether the servers list the resource as etcd has it.
 	Lists verdict.Finding
 }
@@ -60,7 +60,7 @@ type Verdict struct {
 	Reason    string
 	Encrypted bool
 	// Key is the key that the objects are under, or zero.
-	Key encryption.Key
+	Key keyconfig.Key
 	// Doubt is what keeps the Level at Assumed. Passing means that it arose during the run, so that another run may end it.
 	Doubt   verdict.Finding
 	Passing bool
@@ -78,7 +78,7 @@ func (m Migration) Verdict() Verdict {
 	v := Verdict{Level: Assumed, Stale: m.Count.Stale, StaleObjects: m.Count.StaleObjects, Encrypted: m.After.Encrypted()}
 	v.WriteKeyProof, v.Servers = m.After.WriteKeyProof(), m.After.Fingerprint()
 	for form := range m.Count.Forms {
-		v.Encrypted = v.Encrypted || form.Key != encryption.Plaintext()
+		v.Encrypted = v.Encrypted || form.Key != keyconfig.Plaintext()
 	}
 	v.Key = cmp.Or(m.After.WriteKey(), m.KeyInUse)
 	v.Encrypted = v.Encrypted || v.Key.Name != ""
@@ -123,7 +123,7 @@ func (m Migration) restartUnaccountedFor() string {
 func (m Migration) doubt() (_ verdict.Finding, passing bool) {
 	o, expect := m.After, m.After.Expect
 	unverified := m.whyNotVerified() != ""
-	mayHaveOtherVersion := expect == encryption.Expectation{} && o.StorageVersion == "" && !o.Target().SingleVersion
+	mayHaveOtherVersion := expect == keyconfig.Expectation{} && o.StorageVersion == "" && !o.Target().SingleVersion
 	// Encryption hides the version of a custom resource that no list showed, and a trim rests on that version.
 	everyFormSeenInEtcd := m.CountedBy == InEtcd && !unverified && (m.Count.VersionUnseen == 0 || o.StorageVersion == "")
 	switch servers := o.serversInDoubt(); {
@@ -152,9 +152,9 @@ func (m Migration) whyNotVerified() string {
 		return cmp.Or(m.NotCounted, "what is stored is counted only for an expected key, or with access to etcd")
 	case count.Undecided > 0:
 		return fmt.Sprintf("the count left %d objects undecided: %s", count.Undecided, count.Doubt)
-	case m.After.Target().Key == encryption.Key{} && count.Objects > 0:
+	case m.After.Target().Key == keyconfig.Key{} && count.Objects > 0:
 		return "the write key is not known"
-	case count.VersionUnseen > 0 && m.After.Expect == encryption.Expectation{}:
+	case count.VersionUnseen > 0 && m.After.Expect == keyconfig.Expectation{}:
 		return fmt.Sprintf("the stored version of %d objects could not be seen", count.VersionUnseen)
 	}
 	return ""
@@ -162,7 +162,7 @@ func (m Migration) whyNotVerified() string {
 
 // everyKeySeen reports whether every object was held against a key.
 func (m Migration) everyKeySeen() bool {
-	return m.CountedBy != "" && m.Count.Undecided == 0 && m.After.Target().Key != encryption.Key{}
+	return m.CountedBy != "" && m.Count.Undecided == 0 && m.After.Target().Key != keyconfig.Key{}
 }
 
 func (m Migration) describeVerified() string {

@@ -3,17 +3,17 @@ package assurance
 import (
 	"testing"
 
-	"github.com/svm-controller/svm-controller/internal/apiservers"
-	"github.com/svm-controller/svm-controller/internal/encryption"
-	"github.com/svm-controller/svm-controller/internal/storage"
+	"github.com/svm-controller/svm-controller/internal/cluster/apiservers"
+	"github.com/svm-controller/svm-controller/internal/etcd"
+	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
 	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
 // Each case takes one piece of evidence away from a verified rotation.
 func TestMigrationVerdict(t *testing.T) {
-	uncounted := func(m *Migration) { m.CountedBy, m.Count = "", storage.Count{} }
+	uncounted := func(m *Migration) { m.CountedBy, m.Count = "", etcd.Count{} }
 	restarted := func(m *Migration) { m.After.State = state(server(2, "sha256:a", 0)) }
-	unexpected := func(m *Migration) { m.After.Expect = encryption.Expectation{} }
+	unexpected := func(m *Migration) { m.After.Expect = keyconfig.Expectation{} }
 	unprobed := func(m *Migration) { m.After.WriteKeys = nil }
 	undecided := func(m *Migration) { m.Count.Undecided = 1 }
 	stale := func(m *Migration) { m.Count.Stale = 1 }
@@ -63,8 +63,8 @@ func TestMigrationVerdict(t *testing.T) {
 		"another key":                    {changes{func(m *Migration) { m.After.WriteKeys = writing("k1") }}, "", "write key changed"},
 		"metrics were withdrawn":         {changes{func(m *Migration) { m.After.State.NoMetrics = true }}, "", "no longer be checked"},
 	} {
-		observation := Observation{Subject: secrets(encryption.Expectation{KeyName: "k2"}), State: state(server(1, "sha256:a", 0)), WriteKeys: writing("k2")}
-		m := Migration{Before: observation.Fingerprint(), After: observation, Count: storage.Count{Objects: 3}, CountedBy: InEtcd}
+		observation := Observation{Subject: secrets(keyconfig.Expectation{KeyName: "k2"}), State: state(server(1, "sha256:a", 0)), WriteKeys: writing("k2")}
+		m := Migration{Before: observation.Fingerprint(), After: observation, Count: etcd.Count{Objects: 3}, CountedBy: InEtcd}
 		m.Lists.Verdict = verdict.Fine
 		for _, change := range test.changes {
 			change(&m)

@@ -14,10 +14,10 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/svm-controller/svm-controller/internal/apiservers"
-	"github.com/svm-controller/svm-controller/internal/catalog"
-	"github.com/svm-controller/svm-controller/internal/encryption"
-	"github.com/svm-controller/svm-controller/internal/storage"
+	"github.com/svm-controller/svm-controller/internal/cluster/apiservers"
+	"github.com/svm-controller/svm-controller/internal/cluster/catalog"
+	"github.com/svm-controller/svm-controller/internal/etcd"
+	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
 )
 
 // NotServed stands in Observation.VersionHashes for a server that lacks the resource.
@@ -31,7 +31,7 @@ type Subject struct {
 	// Aggregated means that another server than kube-apiserver has the resource.
 	Aggregated bool
 	Namespaces []string
-	Expect     encryption.Expectation
+	Expect     keyconfig.Expectation
 	// AllowConfigMismatch lets a migration write although the servers' files differ.
 	AllowConfigMismatch bool
 	// MustCount asks for a count of what is stored even where nothing is expected.
@@ -48,7 +48,7 @@ type Observation struct {
 	VersionHashes []string
 	// WriteKeys has, for each server, the keys that it may be writing. It is nil
 	// if they were not probed, and WriteKeysUnknown may say why.
-	WriteKeys        [][]encryption.Key
+	WriteKeys        [][]keyconfig.Key
 	WriteKeysUnknown string
 	// NoObjects and NothingWritable are two causes of that: the resource is empty, or each of its objects
 	// is refused, or the run is a dry one.
@@ -70,10 +70,10 @@ type Reads struct {
 }
 
 // WriteKey returns the key that all servers were seen to write, or zero.
-func (o Observation) WriteKey() encryption.Key {
+func (o Observation) WriteKey() keyconfig.Key {
 	all := slices.Concat(o.WriteKeys...)
 	if len(all) == 0 || len(all) != len(o.WriteKeys) || len(slices.Compact(all)) > 1 {
-		return encryption.Key{}
+		return keyconfig.Key{}
 	}
 	return all[0]
 }
@@ -84,18 +84,18 @@ func (o Observation) WhyWriteKeyUnknown() string {
 }
 
 // Target returns the form that objects should be in: under the key that is written, or else the expected one.
-func (o Observation) Target() storage.Target {
+func (o Observation) Target() etcd.Target {
 	key := cmp.Or(o.WriteKey(), withCurrentID(o.Expect.Key(), o.State))
-	if o.WriteKey().Provider == "" && o.WriteKey() != (encryption.Key{}) {
+	if o.WriteKey().Provider == "" && o.WriteKey() != (keyconfig.Key{}) {
 		key.Provider = o.Expect.Provider
 	}
-	return storage.Target{Key: key, VersionHash: o.versionHash(), SingleVersion: o.store().Group == ""}
+	return etcd.Target{Key: key, VersionHash: o.versionHash(), SingleVersion: o.store().Group == ""}
 }
 
 // Encrypted reports whether the resource is known to be written encrypted.
 func (o Observation) Encrypted() bool {
 	key := o.WriteKey()
-	return key != encryption.Key{} && key != encryption.Plaintext() || slices.Contains(o.State.Encryption().Resources, o.store().String())
+	return key != keyconfig.Key{} && key != keyconfig.Plaintext() || slices.Contains(o.State.Encryption().Resources, o.store().String())
 }
 
 // ObjectBytes estimates the mean stored size. It is 0 if unknown.
@@ -110,7 +110,7 @@ func (s Subject) store() schema.GroupResource { return catalog.Store(s.Resource.
 
 func (o Observation) versionHash() string {
 	if o.StorageVersion != "" {
-		return storage.VersionHash(schema.GroupVersionKind{Group: o.Resource.GVR.Group, Version: o.StorageVersion, Kind: o.Resource.Kind})
+		return etcd.VersionHash(schema.GroupVersionKind{Group: o.Resource.GVR.Group, Version: o.StorageVersion, Kind: o.Resource.Kind})
 	}
 	for _, hash := range o.VersionHashes {
 		if hash != NotServed {
@@ -121,9 +121,9 @@ func (o Observation) versionHash() string {
 }
 
 // withCurrentID narrows a KMS provider down to its current key ID, since its older IDs have the same name.
-func withCurrentID(key encryption.Key, state apiservers.State) encryption.Key {
-	if id, ok := state.Servers[0].KeyIDs()[key.Name]; ok && key.IDHash == "" && cmp.Or(key.Provider, encryption.KMS) == encryption.KMS {
-		key.Provider, key.IDHash = encryption.KMS, id
+func withCurrentID(key keyconfig.Key, state apiservers.State) keyconfig.Key {
+	if id, ok := state.Servers[0].KeyIDs()[key.Name]; ok && key.IDHash == "" && cmp.Or(key.Provider, keyconfig.KMS) == keyconfig.KMS {
+		key.Provider, key.IDHash = keyconfig.KMS, id
 	}
 	return key
 }

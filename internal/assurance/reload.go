@@ -4,8 +4,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/svm-controller/svm-controller/internal/apiservers"
-	"github.com/svm-controller/svm-controller/internal/encryption"
+	"github.com/svm-controller/svm-controller/internal/cluster/apiservers"
+	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
 )
 
 // ReloadPeriod is the minute after which kube-apiserver looks at its EncryptionConfiguration
@@ -28,5 +28,5 @@ func (o Observation) MayPrecedeReload(found Outcomes) bool {
 	})
 	// Where no key is in play, only a new version makes a write necessary.
 	forNewVersion := found.NewStorageVersion || found.Rewritten > 0 && !mayBeEncrypted
-	return reloading && found.Current > 0 && !forNewVersion && o.Expect == encryption.Expectation{}
+	return reloading && found.Current > 0 && !forNewVersion && o.Expect == keyconfig.Expectation{}
 }

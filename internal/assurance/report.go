@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/svm-controller/svm-controller/internal/encryption"
-	"github.com/svm-controller/svm-controller/internal/storage"
+	"github.com/svm-controller/svm-controller/internal/etcd"
+	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
 	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
@@ -92,23 +92,23 @@ func findingsOf(resources []Finding) (findings []verdict.Finding) {
 type Finding struct {
 	Judgement
 	Resource string
-	Count    storage.Count
+	Count    etcd.Count
 	Stored   []Stored
 }
 
 // Stored counts the objects in one form.
 type Stored struct {
-	storage.Form
+	etcd.Form
 	Objects int
 	Stale   bool
 }
 
-func storedForms(count storage.Count, target storage.Target) (stored []Stored) {
+func storedForms(count etcd.Count, target etcd.Target) (stored []Stored) {
 	for form, objects := range count.Forms {
 		stored = append(stored, Stored{Form: form, Objects: objects, Stale: target.Excludes(form)})
 	}
 	slices.SortFunc(stored, func(a, b Stored) int {
-		return cmp.Or(encryption.Compare(a.Key, b.Key), cmp.Compare(a.APIVersion, b.APIVersion), cmp.Compare(a.Proof, b.Proof))
+		return cmp.Or(keyconfig.Compare(a.Key, b.Key), cmp.Compare(a.APIVersion, b.APIVersion), cmp.Compare(a.Proof, b.Proof))
 	})
 	return stored
 }

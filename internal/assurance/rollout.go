@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/svm-controller/svm-controller/internal/apiservers"
-	"github.com/svm-controller/svm-controller/internal/encryption"
+	"github.com/svm-controller/svm-controller/internal/cluster/apiservers"
+	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
 )
 
 // KeyIDChange is a change of a KMS v2 key, which happens outside the cluster. It is stored.
@@ -16,9 +16,9 @@ type KeyIDChange struct {
 }
 
 // Pending says why not every server is shown to know a new key ID of one of the providers, or returns "".
-func (c KeyIDChange) Pending(state apiservers.State, providers []encryption.Key) string {
+func (c KeyIDChange) Pending(state apiservers.State, providers []keyconfig.Key) string {
 	knowing := countFunc(state.Servers, func(s apiservers.Server) bool {
-		return slices.ContainsFunc(providers, func(provider encryption.Key) bool {
+		return slices.ContainsFunc(providers, func(provider keyconfig.Key) bool {
 			id := s.KeyIDs()[provider.Name]
 			return id != "" && id != c.From[provider.Name] && id == cmp.Or(c.To, id)
 		})
@@ -29,7 +29,7 @@ func (c KeyIDChange) Pending(state apiservers.State, providers []encryption.Key)
 	case knowing < len(state.Servers):
 		return Observation{State: state}.someServers(knowing, "has", "have") + " seen the new KMS key ID"
 	case slices.ContainsFunc(state.Servers, func(s apiservers.Server) bool {
-		return slices.ContainsFunc(providers, func(p encryption.Key) bool { return s.KeyIDs()[p.Name] != state.Servers[0].KeyIDs()[p.Name] })
+		return slices.ContainsFunc(providers, func(p keyconfig.Key) bool { return s.KeyIDs()[p.Name] != state.Servers[0].KeyIDs()[p.Name] })
 	}):
 		return "the API servers see different KMS key IDs"
 	}
@@ -37,7 +37,7 @@ func (c KeyIDChange) Pending(state apiservers.State, providers []encryption.Key)
 }
 
 // Retires judges whether a rotation may go on to remove these keys.
-func (r Report) Retires(keys []encryption.Key) Judgement {
+func (r Report) Retires(keys []keyconfig.Key) Judgement {
 	objections := findingsOf(r.Resources)
 	// With nothing stored, verify has no key to speak of. The hash then shows which one is written.
 	nothingStored := len(r.Resources) > 0 && r.Keys != nil && r.Keys.BySecrets && slices.Equal(r.Reasons, []string{nothingCounted})

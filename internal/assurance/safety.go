@@ -6,10 +6,10 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/svm-controller/svm-controller/internal/apiservers"
-	"github.com/svm-controller/svm-controller/internal/encryption"
+	"github.com/svm-controller/svm-controller/internal/cluster/apiservers"
+	"github.com/svm-controller/svm-controller/internal/etcd"
+	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
 	"github.com/svm-controller/svm-controller/internal/safetext"
-	"github.com/svm-controller/svm-controller/internal/storage"
 	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
@@ -82,7 +82,7 @@ func (in Inventory) everyObjectIsCurrent(c Counted) (found []verdict.Finding) {
 		}
 	}
 	for _, stored := range storedForms(count, c.Target()) {
-		if stored.Proof == storage.WrongSecret {
+		if stored.Proof == etcd.WrongSecret {
 			found = append(found, unsafef("the file's secret for %s does not decrypt %d objects that are stored under that name", stored.Key, stored.Objects)...)
 		}
 	}
@@ -99,7 +99,7 @@ func (in Inventory) everyObjectIsCurrent(c Counted) (found []verdict.Finding) {
 func noManagerNamesAnotherVersion(c Counted) []verdict.Finding {
 	var names []string
 	for _, manager := range c.Managers {
-		if storage.VersionHash(schema.GroupVersionKind{Group: c.store().Group, Version: manager.Version, Kind: c.Resource.Kind}) != c.Target().VersionHash {
+		if etcd.VersionHash(schema.GroupVersionKind{Group: c.store().Group, Version: manager.Version, Kind: c.Resource.Kind}) != c.Target().VersionHash {
 			names = append(names, manager.Name+" ("+manager.Version+")")
 		}
 	}
@@ -192,9 +192,9 @@ func (in Inventory) etcdStayed() []verdict.Finding {
 func (in Inventory) nothingElseIsStale() (found []verdict.Finding) {
 	for _, g := range in.staleElsewhere() {
 		switch key := g.Form.Key; {
-		case g.Form.Proof == storage.WrongSecret:
+		case g.Form.Proof == etcd.WrongSecret:
 			found = append(found, unsafef("the file's secret for %s does not decrypt %d values of %s in etcd", key, len(g.Keys), g.Resource)...)
-		case key == encryption.Plaintext():
+		case key == keyconfig.Plaintext():
 			found = append(found, unsafef("%d values of %s in etcd are not encrypted, and their rule has no identity provider to read them", len(g.Keys), g.Resource)...)
 		default:
 			found = append(found, unsafef("other values in etcd are under %s: %d, such as %s", key, len(g.Keys), g.Keys[0])...)
@@ -204,16 +204,16 @@ func (in Inventory) nothingElseIsStale() (found []verdict.Finding) {
 }
 
 // staleElsewhere judges each value by the rule of its own resource.
-func (in Inventory) staleElsewhere() []storage.Group {
-	return slices.DeleteFunc(slices.Clone(in.Elsewhere), func(g storage.Group) bool {
+func (in Inventory) staleElsewhere() []etcd.Group {
+	return slices.DeleteFunc(slices.Clone(in.Elsewhere), func(g etcd.Group) bool {
 		switch {
-		case !in.WholeFile, g.Form.Proof == storage.Unrecognised: // What is not an object needs no key.
+		case !in.WholeFile, g.Form.Proof == etcd.Unrecognised: // What is not an object needs no key.
 			return true
-		case g.Form.Key == encryption.Plaintext():
-			return slices.Contains(in.File.Keys(g.Resource), encryption.Plaintext())
+		case g.Form.Key == keyconfig.Plaintext():
+			return slices.Contains(in.File.Keys(g.Resource), keyconfig.Plaintext())
 		}
 		want, _ := in.File.WriteKey(g.Resource)
-		sure := g.Form.Proof == storage.Decrypted || g.Form.Proof == storage.ByName
+		sure := g.Form.Proof == etcd.Decrypted || g.Form.Proof == etcd.ByName
 		return sure && g.Form.Key.Is(withCurrentID(want, in.After)) && !in.File.WriteKeyIsAmbiguous(g.Resource)
 	})
 }
@@ -221,14 +221,14 @@ func (in Inventory) staleElsewhere() []storage.Group {
 func (in Inventory) everyEntryMeansSomething() (found []verdict.Finding) {
 	for _, unserved := range in.Unserved {
 		if unserved.Nearest != "" && !in.storedElsewhere(unserved.Entry) {
-			found = append(found, unknownf("the file names %s, which the API does not serve. Did you mean %s?", encryption.EntryName(unserved.Entry), unserved.Nearest)...)
+			found = append(found, unknownf("the file names %s, which the API does not serve. Did you mean %s?", keyconfig.EntryName(unserved.Entry), unserved.Nearest)...)
 		}
 	}
 	return found
 }
 
 func (in Inventory) storedElsewhere(entry schema.GroupResource) bool {
-	return slices.ContainsFunc(in.Elsewhere, func(g storage.Group) bool {
+	return slices.ContainsFunc(in.Elsewhere, func(g etcd.Group) bool {
 		return g.Resource == entry || entry.Resource == "*" && g.Resource.Group == entry.Group
 	})
 }
@@ -248,7 +248,7 @@ func (in Inventory) everyRuleWasRotated() (found []verdict.Finding) {
 		return nil
 	}
 	for _, use := range keyUses(in.File) {
-		if use.Key != encryption.Plaintext() && len(use.writes) > 0 && len(use.onlyReads) > 0 {
+		if use.Key != keyconfig.Plaintext() && len(use.writes) > 0 && len(use.onlyReads) > 0 {
 			found = append(found, unsafef("%s only reads %s, but still writes %s. Put the new key first in every rule, or take this one out of the rules that no longer need it",
 				use.Key, list(use.onlyReads), list(use.writes))...)
 		}

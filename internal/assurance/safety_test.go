@@ -8,10 +8,10 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/svm-controller/svm-controller/internal/apiservers"
-	"github.com/svm-controller/svm-controller/internal/crd"
-	"github.com/svm-controller/svm-controller/internal/encryption"
-	"github.com/svm-controller/svm-controller/internal/storage"
+	"github.com/svm-controller/svm-controller/internal/cluster/apiservers"
+	crdmodel "github.com/svm-controller/svm-controller/internal/crds/model"
+	"github.com/svm-controller/svm-controller/internal/etcd"
+	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
 	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
@@ -21,7 +21,7 @@ func TestVerifyReport(t *testing.T) {
 	servers := func(servers ...apiservers.Server) func(*Inventory) {
 		return func(in *Inventory) { in.Before, in.After = state(servers...), state(servers...) }
 	}
-	oldValues := []storage.Group{{Resource: schema.GroupResource{Resource: "configmaps"}, Form: storage.Form{Key: aescbc("k1")}, Keys: []string{"/registry/configmaps/a/b"}}}
+	oldValues := []etcd.Group{{Resource: schema.GroupResource{Resource: "configmaps"}, Form: etcd.Form{Key: aescbc("k1")}, Keys: []string{"/registry/configmaps/a/b"}}}
 	reloaded := wrote(server(1, "sha256:a", 1), "secrets", "k1", "k2")
 	proved := func(on apiservers.Server, key string) func(*Inventory) {
 		return func(in *Inventory) {
@@ -32,7 +32,7 @@ func TestVerifyReport(t *testing.T) {
 	managedIn := func(version string) func(*Inventory) {
 		return func(in *Inventory) {
 			c := &in.Resources[0]
-			c.Managers, c.VersionHashes = []crd.Manager{{Name: "helm", Version: version}}, []string{storage.VersionHash(schema.GroupVersionKind{Version: "v1", Kind: c.Resource.Kind})}
+			c.Managers, c.VersionHashes = []crdmodel.Manager{{Name: "helm", Version: version}}, []string{etcd.VersionHash(schema.GroupVersionKind{Version: "v1", Kind: c.Resource.Kind})}
 		}
 	}
 	failure := errors.New("it is down")
@@ -47,18 +47,18 @@ func TestVerifyReport(t *testing.T) {
 		"a failed count":   {func(in *Inventory) { in.Resources[0].Err = failure }, Unknown, "it is down"},
 		"stale, then down": {func(in *Inventory) { in.Resources[0].Count.Stale, in.Resources[0].Err = 1, failure }, Unsafe, "stale objects"},
 		"hidden versions": {func(in *Inventory) {
-			in.Resources[0].Count.VersionUnseen, in.Resources[0].Expect = 3, encryption.Expectation{}
+			in.Resources[0].Count.VersionUnseen, in.Resources[0].Expect = 3, keyconfig.Expectation{}
 		}, Unknown, "cannot be seen"},
 		"an upgrade":      {func(in *Inventory) { in.FromEtcd, in.Resources[0].VersionHashes = true, []string{"a", "b"} }, Unsafe, "different versions"},
 		"unusable etcd":   {func(in *Inventory) { in.FromEtcd, in.EtcdErr = true, failure }, Unknown, "it is down"},
 		"a failed search": {func(in *Inventory) { in.FromEtcd, in.ElsewhereErr = true, failure }, Unknown, "rest of etcd"},
 		"out of scope":    {func(in *Inventory) { in.FromEtcd, in.Elsewhere = true, oldValues }, Safe, "Not covered by this verdict"},
-		"no objects":      {func(in *Inventory) { in.Resources[0].Count = storage.Count{} }, Unknown, "no object was found"},
+		"no objects":      {func(in *Inventory) { in.Resources[0].Count = etcd.Count{} }, Unknown, "no object was found"},
 		"two providers": {func(in *Inventory) {
-			in.Resources[0].Count.Forms = map[storage.Form]int{{Key: aescbc("k2")}: 2, {Key: encryption.Key{Provider: "aesgcm", Name: "k2"}}: 1}
+			in.Resources[0].Count.Forms = map[etcd.Form]int{{Key: aescbc("k2")}: 2, {Key: keyconfig.Key{Provider: "aesgcm", Name: "k2"}}: 1}
 		}, Unknown, "--provider"},
 		"another provider writes": {func(in *Inventory) {
-			in.Resources[0].Count.Forms = map[storage.Form]int{{Key: encryption.Key{Provider: "aesgcm", Name: "k2"}}: 3}
+			in.Resources[0].Count.Forms = map[etcd.Form]int{{Key: keyconfig.Key{Provider: "aesgcm", Name: "k2"}}: 3}
 		}, Unsafe, "but aescbc:k2"},
 		"a second secret": {func(in *Inventory) {
 			in.After.Servers[0] = wrote(in.After.Servers[0], "secrets")
@@ -87,11 +87,11 @@ func TestVerifyReport(t *testing.T) {
 		"a proof about another process": {proved(server(2, "sha256:a", 1), "k2"), Unknown, "only 0 of 1"},
 		"the exact file is loaded":      {func(in *Inventory) { servers(fresh)(in); in.Resources[0].Expect.ConfigHash = "a" }, Safe, ""},
 	} {
-		subject := secrets(encryption.Expectation{KeyName: "k2"})
+		subject := secrets(keyconfig.Expectation{KeyName: "k2"})
 		in := Inventory{Scope: Scope{Subjects: []Subject{subject}}}
 		servers(wrote(fresh, "secrets", "k2"))(&in)
 		in.Before.Servers = slices.Clone(in.Before.Servers)
-		in.Resources = []Counted{{Observation: Observation{Subject: subject, State: in.Before}, Count: storage.Count{Objects: 3, Forms: map[storage.Form]int{{Key: aescbc("k2")}: 3}}}}
+		in.Resources = []Counted{{Observation: Observation{Subject: subject, State: in.Before}, Count: etcd.Count{Objects: 3, Forms: map[etcd.Form]int{{Key: aescbc("k2")}: 3}}}}
 		test.change(&in)
 		r := in.Report()
 		said := slices.Concat(r.Reasons, r.Warnings)

@@ -5,9 +5,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/svm-controller/svm-controller/internal/apiservers"
-	"github.com/svm-controller/svm-controller/internal/encryption"
-	"github.com/svm-controller/svm-controller/internal/storage"
+	"github.com/svm-controller/svm-controller/internal/cluster/apiservers"
+	"github.com/svm-controller/svm-controller/internal/etcd"
+	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
 )
 
 const checkEverything = "Use --encryption-config, with no resource named, to check all that a key covers."
@@ -18,7 +18,7 @@ func (in Inventory) warnings() (warnings []string) {
 	if in.File != nil && !in.After.NoMetrics {
 		if other := countFunc(in.After.Servers, func(s apiservers.Server) bool { return s.ConfigHash != "" && s.ConfigHash != in.File.Hash }); other > 0 {
 			warnf("This file (%s) is not the one that %d of %d API servers have loaded. kubectl svm status shows their hashes.",
-				encryption.ShortHash(in.File.Hash), other, len(in.After.Servers))
+				keyconfig.ShortHash(in.File.Hash), other, len(in.After.Servers))
 		}
 	}
 	if in.FromEtcd && slices.ContainsFunc(in.Resources, func(c Counted) bool { return c.Count.VersionUnseen > 0 && c.Expect.HasKey() }) {
@@ -26,7 +26,7 @@ func (in Inventory) warnings() (warnings []string) {
 	}
 	for _, unserved := range in.Unserved {
 		if in.FromEtcd && in.ElsewhereErr == nil && unserved.Nearest == "" && !in.storedElsewhere(unserved.Entry) {
-			warnf("The file names %s, which matches no API and nothing in etcd.", encryption.EntryName(unserved.Entry))
+			warnf("The file names %s, which matches no API and nothing in etcd.", keyconfig.EntryName(unserved.Entry))
 		}
 	}
 	for _, g := range in.uncheckedElsewhere() {
@@ -46,16 +46,16 @@ func (in Inventory) warnings() (warnings []string) {
 }
 
 // uncheckedElsewhere returns, by key, the values under other keys that are outside a question about some resources.
-func (in Inventory) uncheckedElsewhere() (groups []storage.Group) {
+func (in Inventory) uncheckedElsewhere() (groups []etcd.Group) {
 	for _, g := range in.Elsewhere {
 		key := g.Form.Key
-		if in.WholeFile || key == encryption.Plaintext() || slices.ContainsFunc(in.Resources, func(c Counted) bool { want, _ := c.key(); return key.Is(want) }) {
+		if in.WholeFile || key == keyconfig.Plaintext() || slices.ContainsFunc(in.Resources, func(c Counted) bool { want, _ := c.key(); return key.Is(want) }) {
 			continue
 		}
-		if at := slices.IndexFunc(groups, func(other storage.Group) bool { return other.Form.Key == key }); at >= 0 {
+		if at := slices.IndexFunc(groups, func(other etcd.Group) bool { return other.Form.Key == key }); at >= 0 {
 			groups[at].Keys = append(groups[at].Keys, g.Keys...)
 		} else {
-			groups = append(groups, storage.Group{Form: g.Form, Keys: slices.Clone(g.Keys)})
+			groups = append(groups, etcd.Group{Form: g.Form, Keys: slices.Clone(g.Keys)})
 		}
 	}
 	return groups

@@ -5,8 +5,8 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/svm-controller/svm-controller/internal/apiservers"
-	"github.com/svm-controller/svm-controller/internal/encryption"
+	"github.com/svm-controller/svm-controller/internal/cluster/apiservers"
+	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
 	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
@@ -61,7 +61,7 @@ func (in Inventory) everyServerWritesTheKey(c Counted) []verdict.Finding {
 			}
 		}
 	}
-	if servers := len(in.After.Servers); shown < servers && !in.LeftOut(c.Subject) && (c.Count.Objects > 0 || want != encryption.Plaintext()) {
+	if servers := len(in.After.Servers); shown < servers && !in.LeftOut(c.Subject) && (c.Count.Objects > 0 || want != keyconfig.Plaintext()) {
 		return unknownf("only %d of %d API servers can be shown to write %s since they last loaded their keys. "+
 			"Run kubectl svm migrate with the same key, which checks each of them, and then verify again", shown, servers, c.Expect)
 	}
@@ -69,7 +69,7 @@ func (in Inventory) everyServerWritesTheKey(c Counted) []verdict.Finding {
 }
 
 // writesAnotherKey returns the other key that a server is seen to write a resource with, or "".
-func (in Inventory) writesAnotherKey(server apiservers.Server, c Counted, want encryption.Key) string {
+func (in Inventory) writesAnotherKey(server apiservers.Server, c Counted, want keyconfig.Key) string {
 	if want.IDHash != "" && !slices.Contains(slices.Collect(maps.Values(server.KeyIDs())), want.IDHash) {
 		return "another KMS key ID"
 	}
@@ -81,15 +81,15 @@ func (in Inventory) writesAnotherKey(server apiservers.Server, c Counted, want e
 		keys = append(keys, in.writtenSinceReload(server, c)...)
 	}
 	want.IDHash = ""
-	return keyList(slices.DeleteFunc(keys, func(key encryption.Key) bool { return key.MayBe(want) }))
+	return keyList(slices.DeleteFunc(keys, func(key keyconfig.Key) bool { return key.MayBe(want) }))
 }
 
 // serversShownToWrite lets servers that have loaded one file vouch for each other.
-func (in Inventory) serversShownToWrite(c Counted, want encryption.Key) int {
+func (in Inventory) serversShownToWrite(c Counted, want keyconfig.Key) int {
 	want.IDHash = ""
-	isWanted := func(key encryption.Key) bool { return key.MayBe(want) }
-	isForeign := func(key encryption.Key) bool {
-		return !slices.ContainsFunc(in.Resources, func(c Counted) bool { return key.MayBe(withoutIDs([]encryption.Key{c.Expect.Key()})[0]) })
+	isWanted := func(key keyconfig.Key) bool { return key.MayBe(want) }
+	isForeign := func(key keyconfig.Key) bool {
+		return !slices.ContainsFunc(in.Resources, func(c Counted) bool { return key.MayBe(withoutIDs([]keyconfig.Key{c.Expect.Key()})[0]) })
 	}
 	shown := func(server apiservers.Server) bool {
 		written := in.writtenSinceReload(server, c)
@@ -97,7 +97,7 @@ func (in Inventory) serversShownToWrite(c Counted, want encryption.Key) int {
 			slices.ContainsFunc(in.provedKeys(server, c), isWanted) ||
 			// Shared counters do not say which resource another key was for.
 			slices.ContainsFunc(written, isWanted) && !slices.ContainsFunc(written, isForeign) ||
-			want == encryption.Plaintext() && c.Reads.Objects > 0 && leavesUncovered(server, c.Subject)
+			want == keyconfig.Plaintext() && c.Reads.Objects > 0 && leavesUncovered(server, c.Subject)
 	}
 	return countFunc(in.After.Servers, func(server apiservers.Server) bool {
 		return shown(server) || server.ConfigHash != "" &&
@@ -105,12 +105,12 @@ func (in Inventory) serversShownToWrite(c Counted, want encryption.Key) int {
 	})
 }
 
-func hasLoaded(server apiservers.Server, expect encryption.Expectation) bool {
+func hasLoaded(server apiservers.Server, expect keyconfig.Expectation) bool {
 	return server.ConfigHash != "" && server.ConfigHash == expect.Hash()
 }
 
 // writtenSinceReload leaves out what may have been written under an earlier configuration.
-func (in Inventory) writtenSinceReload(server apiservers.Server, c Counted) []encryption.Key {
+func (in Inventory) writtenSinceReload(server apiservers.Server, c Counted) []keyconfig.Key {
 	var since apiservers.Metrics
 	if server.Reloads > 0 {
 		since = in.earlier(server)
@@ -118,9 +118,9 @@ func (in Inventory) writtenSinceReload(server apiservers.Server, c Counted) []en
 	return withoutIDs(server.Usage(apiservers.Writes, c.Resource, since).Keys(1))
 }
 
-func (in Inventory) provedKeys(server apiservers.Server, c Counted) (keys []encryption.Key) {
+func (in Inventory) provedKeys(server apiservers.Server, c Counted) (keys []keyconfig.Key) {
 	for _, proof := range in.Proofs {
-		sameFile := server.ConfigHash == "" || slices.Contains(proof.Servers.Configs, encryption.ShortHash(server.ConfigHash))
+		sameFile := server.ConfigHash == "" || slices.Contains(proof.Servers.Configs, keyconfig.ShortHash(server.ConfigHash))
 		if proof.Resource == c.store().String() && proof.Servers.Processes[processID(server)] == server.KeyGeneration() && sameFile {
 			keys = append(keys, proof.Servers.Key)
 		}

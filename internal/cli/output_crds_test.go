@@ -4,34 +4,34 @@ import (
 	"github.com/svm-controller/svm-controller/internal/cli/check"
 	"github.com/svm-controller/svm-controller/internal/cli/cmdline"
 	"github.com/svm-controller/svm-controller/internal/cli/printer"
-	"github.com/svm-controller/svm-controller/internal/crdchange"
+	"github.com/svm-controller/svm-controller/internal/crds/apply"
+	crdcheck "github.com/svm-controller/svm-controller/internal/crds/check"
 	"github.com/svm-controller/svm-controller/internal/migrate"
-	"github.com/svm-controller/svm-controller/internal/preflight"
 	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
-func fullPlans() []preflight.Plan {
-	return []preflight.Plan{
-		{Name: "widgets.example.com", Steps: []preflight.Step{
-			{Action: preflight.Migrate, Changes: "Migrate 70 objects to v2", Loses: []verdict.Finding{{Message: escapes}}}, {Action: preflight.Apply, Changes: "Apply the release"},
+func fullPlans() []crdcheck.Plan {
+	return []crdcheck.Plan{
+		{Name: "widgets.example.com", Steps: []crdcheck.Step{
+			{Action: crdcheck.Migrate, Changes: "Migrate 70 objects to v2", Loses: []verdict.Finding{{Message: escapes}}}, {Action: crdcheck.Apply, Changes: "Apply the release"},
 		}},
 		{Name: "gizmos.example.com", Obstacles: []verdict.Finding{{Message: "the conversion webhook could not be called"}}},
 	}
 }
 
-func fullChange(m migrate.Migration) crdchange.Result {
-	return crdchange.Result{Plans: fullPlans()[:1], Migrations: migrate.Migrations{m}, Warnings: []string{escapes}, Changed: true, Backup: "backups/1"}
+func fullChange(m migrate.Migration) apply.Result {
+	return apply.Result{Plans: fullPlans()[:1], Migrations: migrate.Migrations{m}, Warnings: []string{escapes}, Changed: true, Backup: "backups/1"}
 }
 
-func fullReports() []preflight.Report {
-	return []preflight.Report{
+func fullReports() []crdcheck.Report {
+	return []crdcheck.Report{
 		{
 			Name: "widgets.example.com", Source: "crds.yaml:40", Verdict: verdict.Blocked, Installed: true, Objects: 70, Command: []string{"migrate", "widgets.example.com"},
 			Remedies: []string{"Serve v2."}, Plan: fullPlans()[0], RestsOn: []string{"the objects as etcd holds them"},
 			Findings: []verdict.Finding{
-				{Verdict: verdict.Blocked, Kind: preflight.ReasonManagedFields, Message: "managedFields name v1", Objects: 60, Examples: []string{"a/one"}},
-				{Verdict: verdict.Unsafe, Kind: preflight.ReasonPruned, Message: "spec.color would be dropped"},
-				{Verdict: verdict.Unknown, Kind: preflight.ReasonNotChecked},
+				{Verdict: verdict.Blocked, Kind: crdcheck.ReasonManagedFields, Message: "managedFields name v1", Objects: 60, Examples: []string{"a/one"}},
+				{Verdict: verdict.Unsafe, Kind: crdcheck.ReasonPruned, Message: "spec.color would be dropped"},
+				{Verdict: verdict.Unknown, Kind: crdcheck.ReasonNotChecked},
 			},
 		},
 		{Name: "gizmos.example.com", Verdict: verdict.Incompatible},
@@ -44,6 +44,6 @@ func crdOutputs(m migrate.Migration) map[string]printer.Result {
 	return map[string]printer.Result{
 		"check":   check.NewOutput(fullReports(), []string{"upgrade", "-f", "crds.yaml"}, cmdline.Builder{}.Line),
 		"upgrade": printer.NewChange(fullChange(m), "Upgraded", false, true),
-		"repair":  printer.NewChange(crdchange.Result{Plans: fullPlans()}, "Repaired", false, false),
+		"repair":  printer.NewChange(apply.Result{Plans: fullPlans()}, "Repaired", false, false),
 	}
 }

@@ -3,16 +3,16 @@ package cli
 import (
 	"github.com/svm-controller/svm-controller/internal/cli/printer"
 	rotatecmd "github.com/svm-controller/svm-controller/internal/cli/rotate"
-	"github.com/svm-controller/svm-controller/internal/encryption"
+	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
+	"github.com/svm-controller/svm-controller/internal/keys/rotate"
 	"github.com/svm-controller/svm-controller/internal/migrate"
-	"github.com/svm-controller/svm-controller/internal/rotate"
 )
 
 func fullRotation(m migrate.Migration) rotate.Result {
 	return rotate.Result{
 		Plan: rotate.Plan{
 			Stages: []rotate.Stage{rotate.AddKey, rotate.WriteKey, rotate.Migrate, rotate.Verify, rotate.RemoveKey}, Done: 2, Resumed: true, Resources: []string{"secrets"},
-			NewKeys: []encryption.Key{{Provider: "secretbox", Name: "k2"}}, OldKeys: []encryption.Key{{Provider: "aescbc", Name: escapes}}, Archive: "encryption.retired-1.yaml",
+			NewKeys: []keyconfig.Key{{Provider: "secretbox", Name: "k2"}}, OldKeys: []keyconfig.Key{{Provider: "aescbc", Name: escapes}}, Archive: "encryption.retired-1.yaml",
 		},
 		Migrations: migrate.Migrations{m}, Warnings: []string{"the servers show no hash"}, Unfinished: true,
 	}

@@ -11,7 +11,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/svm-controller/svm-controller/internal/apiservers"
 	"github.com/svm-controller/svm-controller/internal/assurance"
 	"github.com/svm-controller/svm-controller/internal/cli/check"
 	"github.com/svm-controller/svm-controller/internal/cli/cmdline"
@@ -19,14 +18,15 @@ import (
 	"github.com/svm-controller/svm-controller/internal/cli/printer"
 	statuscmd "github.com/svm-controller/svm-controller/internal/cli/status"
 	"github.com/svm-controller/svm-controller/internal/cli/verify"
-	"github.com/svm-controller/svm-controller/internal/encryption"
-	"github.com/svm-controller/svm-controller/internal/inspect"
+	"github.com/svm-controller/svm-controller/internal/cluster/apiservers"
+	"github.com/svm-controller/svm-controller/internal/cluster/provenance"
+	crdcheck "github.com/svm-controller/svm-controller/internal/crds/check"
+	"github.com/svm-controller/svm-controller/internal/etcd"
+	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
+	"github.com/svm-controller/svm-controller/internal/keys/inspect"
 	"github.com/svm-controller/svm-controller/internal/migrate"
-	"github.com/svm-controller/svm-controller/internal/preflight"
-	"github.com/svm-controller/svm-controller/internal/provenance"
-	"github.com/svm-controller/svm-controller/internal/selection"
+	"github.com/svm-controller/svm-controller/internal/migrate/selection"
 	"github.com/svm-controller/svm-controller/internal/status"
-	"github.com/svm-controller/svm-controller/internal/storage"
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 	"github.com/svm-controller/svm-controller/test/golden"
 )
@@ -62,27 +62,27 @@ func newObject() svmv1.StorageVersionMigration {
 	}
 }
 
-func fullCRDs() []preflight.Diagnosis {
-	return []preflight.Diagnosis{
-		{Stored: preflight.Stored{
+func fullCRDs() []crdcheck.Diagnosis {
+	return []crdcheck.Diagnosis{
+		{Stored: crdcheck.Stored{
 			Name: "widgets.example.com", StorageVersion: "v2", OldVersions: []string{"v1"}, Objects: 70, Error: "the second page is forbidden", BuiltInMigrationFailed: true,
-			OldManagers: []preflight.OldManager{{Manager: "helm", Version: "v0", Objects: 60, Removed: true}, {}},
+			OldManagers: []crdcheck.OldManager{{Manager: "helm", Version: "v0", Objects: 60, Removed: true}, {}},
 		}},
-		{Stored: preflight.Stored{Name: "gadgets.example.com", Error: "the CRD serves no version"}},
-		{Stored: preflight.Stored{Name: "gizmos.example.com", Error: "request to convert CR from an invalid group/version: example.com/v1", LostVersion: "v1"}},
+		{Stored: crdcheck.Stored{Name: "gadgets.example.com", Error: "the CRD serves no version"}},
+		{Stored: crdcheck.Stored{Name: "gizmos.example.com", Error: "request to convert CR from an invalid group/version: example.com/v1", LostVersion: "v1"}},
 	}
 }
 
 func fullVerification() assurance.Report {
-	old := storage.Form{Key: encryption.Key{Provider: "kms", Name: "vault", IDHash: "sha256:0123456789abcdef"}, APIVersion: "v1"}
+	old := etcd.Form{Key: keyconfig.Key{Provider: "kms", Name: "vault", IDHash: "sha256:0123456789abcdef"}, APIVersion: "v1"}
 	return assurance.Report{
 		Judgement: assurance.Judgement{Verdict: assurance.Unsafe, Reasons: []string{"1 value outside the resources is stale"}},
-		Keys:      &assurance.Keys{CanGo: []encryption.Key{{Provider: "aescbc", Name: "k0"}}, MustStay: []assurance.KeptKey{{Key: old.Key, Reason: "values are stored under it: 5"}}},
+		Keys:      &assurance.Keys{CanGo: []keyconfig.Key{{Provider: "aescbc", Name: "k0"}}, MustStay: []assurance.KeptKey{{Key: old.Key, Reason: "values are stored under it: 5"}}},
 		FromEtcd:  true, APIServers: 2, StalePaths: []string{"/registry/masterleases/a"}, Warnings: []string{escapes},
 		Resources: []assurance.Finding{
 			{
 				Resource: "secrets", Judgement: assurance.Judgement{Verdict: assurance.Unsafe, Reasons: []string{"stale objects: 3 of 9"}},
-				Count: storage.Count{Objects: 9, Stale: 3, StaleObjects: []string{"a/one"}, Undecided: 4}, Stored: []assurance.Stored{{Form: old, Objects: 5, Stale: true}, {}},
+				Count: etcd.Count{Objects: 9, Stale: 3, StaleObjects: []string{"a/one"}, Undecided: 4}, Stored: []assurance.Stored{{Form: old, Objects: 5, Stale: true}, {}},
 			},
 			{Resource: "configmaps", Judgement: assurance.Judgement{Verdict: assurance.Safe}, Stored: []assurance.Stored{}},
 			{Resource: "pods", Judgement: assurance.Judgement{Verdict: assurance.Unknown}, Stored: []assurance.Stored{}},
@@ -91,11 +91,11 @@ func fullVerification() assurance.Report {
 }
 
 func fullInspection() inspect.Result {
-	secrets, vault := schema.GroupResource{Resource: "secrets"}, encryption.Key{Provider: "kms", Name: "vault", IDHash: "sha256:0123"}
-	summary := storage.Summary{Sets: []storage.ValueSet{
-		{Class: storage.Class{Resource: secrets, Key: encryption.Key{Provider: "aescbc", Name: escapes}, State: storage.WrongKey, Undecryptable: true}, Objects: 1, Paths: []string{"/registry/secrets/a/" + escapes}},
-		{Class: storage.Class{Resource: secrets, Key: encryption.Plaintext(), APIVersion: "v1", State: storage.Readable, Exposed: true}, Objects: 1, Paths: []string{"/registry/secrets/a/two"}},
-		{Class: storage.Class{Resource: secrets, Key: vault, KeyID: "id-7", State: storage.NotTried}, Objects: 5},
+	secrets, vault := schema.GroupResource{Resource: "secrets"}, keyconfig.Key{Provider: "kms", Name: "vault", IDHash: "sha256:0123"}
+	summary := etcd.Summary{Sets: []etcd.ValueSet{
+		{Class: etcd.Class{Resource: secrets, Key: keyconfig.Key{Provider: "aescbc", Name: escapes}, State: etcd.WrongKey, Undecryptable: true}, Objects: 1, Paths: []string{"/registry/secrets/a/" + escapes}},
+		{Class: etcd.Class{Resource: secrets, Key: keyconfig.Plaintext(), APIVersion: "v1", State: etcd.Readable, Exposed: true}, Objects: 1, Paths: []string{"/registry/secrets/a/two"}},
+		{Class: etcd.Class{Resource: secrets, Key: vault, KeyID: "id-7", State: etcd.NotTried}, Objects: 5},
 	}}
 	return inspect.Result{Contents: assurance.JudgeContents(summary, nil), Warnings: []string{"the file has no hash"}}
 }
@@ -104,7 +104,7 @@ func fullFileReport() assurance.FileReport {
 	return assurance.FileReport{
 		Judgement: assurance.Judgement{Verdict: assurance.Safe, Reasons: []string{escapes}}, Advice: []string{"Keep aescbc:k1"}, Warnings: []string{"There is no way back."},
 		Ciphertext: true, Secrets: true, Counters: true, CurrentShown: true, APIServers: 2, Problems: fullInspection().Problems,
-		Changes: []assurance.WriteChange{{Resource: "secrets", From: encryption.Plaintext(), To: encryption.Key{Provider: "aescbc", Name: "k2"}}},
+		Changes: []assurance.WriteChange{{Resource: "secrets", From: keyconfig.Plaintext(), To: keyconfig.Key{Provider: "aescbc", Name: "k2"}}},
 	}
 }
 
@@ -138,7 +138,7 @@ func releasedOutputs() map[string]printer.Result {
 		"wait":          printer.Migrations{}.With(submitted, "kubectl svm wait secrets-9qd4m"),
 		"retry":         printer.Migrations{}.With(submitted[1:], "kubectl svm wait secrets-9qd4m"),
 		"status": statuscmd.NewOutput(status.Result{
-			CRDs: append(fullCRDs(), make([]preflight.Diagnosis, 6)...), Migrations: []svmv1.StorageVersionMigration{fullObject(), newObject()},
+			CRDs: append(fullCRDs(), make([]crdcheck.Diagnosis, 6)...), Migrations: []svmv1.StorageVersionMigration{fullObject(), newObject()},
 			Warnings: []string{"something could not be read"}, Unlistable: []status.Unlistable{{Resource: "secrets", Error: escapes}},
 			Servers: status.Servers{Live: 3, NotReady: []status.NotReady{{Name: "apiserver-b", Checks: []string{"informer-sync"}}}, Disagree: true, Gap: "reached 2 of 3", Reached: []status.Server{
 				{Name: "apiserver-a", Encrypts: true, ConfigHash: "sha256:fedcba9876543210", KeysWritten: []string{"aescbc:k1"}, KMSKeyIDHashes: []string{"sha256:0123"}, FailedReloads: 4},

@@ -11,9 +11,9 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/rand"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
-	"k8s.io/client-go/rest"
 
-	"github.com/svm-controller/svm-controller/internal/backup"
+	"github.com/svm-controller/svm-controller/internal/cluster"
+	"github.com/svm-controller/svm-controller/internal/engine/backup"
 	"github.com/svm-controller/svm-controller/pkg/migrator"
 )
 
@@ -21,12 +21,12 @@ import (
 const podTokenFile = "/var/run/secrets/kubernetes.io/serviceaccount/token"
 
 // chooseBackup returns the place for a run's originals.
-func chooseBackup(config *rest.Config, o Options) (migrator.Backup, error) {
+func chooseBackup(clients *cluster.Clients, o Options) (migrator.Backup, error) {
 	if o.BackupNamespace != "" {
-		core, err := corev1client.NewForConfig(config)
+		core, err := corev1client.NewForConfig(clients.Config)
 		return &backup.Secrets{Client: core, Namespace: o.BackupNamespace, ID: newBackupName(o.Engine.Clock.Now()), Clock: o.Engine.Clock}, err
 	}
-	if o.BackupDir == "" && config.BearerTokenFile == podTokenFile {
+	if o.BackupDir == "" && clients.Config.BearerTokenFile == podTokenFile {
 		return noBackup{errors.New("files would go with this Pod: give --backup-namespace, or a --backup-dir on a persistent volume")}, nil
 	}
 	return NewBackup(o.BackupDir, o.Engine.Clock.Now()), nil

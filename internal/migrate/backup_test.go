@@ -10,7 +10,8 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/utils/clock"
 
-	"github.com/svm-controller/svm-controller/internal/backup"
+	"github.com/svm-controller/svm-controller/internal/cluster"
+	"github.com/svm-controller/svm-controller/internal/engine/backup"
 	"github.com/svm-controller/svm-controller/pkg/migrator"
 )
 
@@ -26,7 +27,8 @@ func TestTheDefaultFolderIsKnownByItsPlace(t *testing.T) {
 
 func TestAPodHasNoDefaultFolder(t *testing.T) {
 	t.Setenv("XDG_STATE_HOME", t.TempDir())
-	place, err := chooseBackup(&rest.Config{BearerTokenFile: podTokenFile}, Options{Engine: migrator.Options{Clock: clock.RealClock{}}})
+	inPod := &cluster.Clients{Config: &rest.Config{BearerTokenFile: podTokenFile}}
+	place, err := chooseBackup(inPod, Options{Engine: migrator.Options{Clock: clock.RealClock{}}})
 	if err == nil {
 		err = place.Save(t.Context(), migrator.Original{})
 	}

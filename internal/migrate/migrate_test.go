@@ -13,7 +13,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/svm-controller/svm-controller/internal/selection"
+	"github.com/svm-controller/svm-controller/internal/migrate/selection"
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 	"github.com/svm-controller/svm-controller/pkg/migrator"
 )

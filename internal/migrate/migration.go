@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/svm-controller/svm-controller/internal/selection"
-	"github.com/svm-controller/svm-controller/internal/svmclient"
+	"github.com/svm-controller/svm-controller/internal/migrate/selection"
+	"github.com/svm-controller/svm-controller/internal/migrate/svmclient"
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 )
 

@@ -11,8 +11,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	authorizationclient "k8s.io/client-go/kubernetes/typed/authorization/v1"
-	"k8s.io/client-go/rest"
 
+	"github.com/svm-controller/svm-controller/internal/cluster"
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 )
 
@@ -59,8 +59,8 @@ func neededPermissions(m *Migration) []permission {
 }
 
 // failWithoutPermissions fails each pending migration that the user is not allowed to carry out, naming all that is missing.
-func failWithoutPermissions(ctx context.Context, config *rest.Config, migrations Migrations) error {
-	client, err := authorizationclient.NewForConfig(config)
+func failWithoutPermissions(ctx context.Context, clients *cluster.Clients, migrations Migrations) error {
+	client, err := authorizationclient.NewForConfig(clients.Config)
 	if err != nil {
 		return err
 	}

@@ -11,11 +11,11 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/rest"
 	"k8s.io/utils/clock"
 
-	"github.com/svm-controller/svm-controller/internal/request"
-	"github.com/svm-controller/svm-controller/internal/selection"
+	"github.com/svm-controller/svm-controller/internal/cluster"
+	"github.com/svm-controller/svm-controller/internal/migrate/request"
+	"github.com/svm-controller/svm-controller/internal/migrate/selection"
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 	"github.com/svm-controller/svm-controller/pkg/migrator"
 )
@@ -56,28 +56,28 @@ func (r Result) DiscardResumeFile() {
 }
 
 // Run runs the pending migrations in this process. Cancelling ctx asks for a clean stop.
-func Run(ctx context.Context, config *rest.Config, o Options) (Result, error) {
+func Run(ctx context.Context, clients *cluster.Clients, o Options) (Result, error) {
 	result := Result{Migrations: slices.Clone(o.Migrations)}
 	if o.ResumeFile != "" {
-		saved, err := loadResumeFile(o.ResumeFile, config.Host)
+		saved, err := loadResumeFile(o.ResumeFile, clients.Config.Host)
 		if err != nil {
 			return result, selection.InputError{Err: err}
 		}
 		saved.giveCheckpoints(result.Migrations)
 		o.BackupDir = cmp.Or(o.BackupDir, saved.BackupDir)
 	}
-	originals, err := chooseBackup(config, o)
+	originals, err := chooseBackup(clients, o)
 	if err != nil {
 		return result, err
 	}
-	if err := failWithoutPermissions(ctx, config, result.Migrations); err != nil {
+	if err := failWithoutPermissions(ctx, clients, result.Migrations); err != nil {
 		return result, err
 	}
 	o.Engine.MonitorGracePeriod = missingGracePeriod
 	if qps := int(o.Template.MaxQPS); qps > 0 {
 		o.Engine.QPS, o.Engine.Burst = float64(qps), qps/10+1
 	}
-	engine, err := migrator.New(config, o.Engine)
+	engine, err := migrator.New(clients.Config, o.Engine)
 	if err != nil {
 		return result, selection.InputError{Err: err}
 	}
@@ -92,7 +92,7 @@ func Run(ctx context.Context, config *rest.Config, o Options) (Result, error) {
 
 	succeeded := result.Migrations.AllFinished() && !result.Migrations.AnyFailed()
 	if ctx.Err() != nil && !succeeded {
-		result.ResumeFile, result.SaveError = saveCheckpoints(config.Host, result.Migrations)
+		result.ResumeFile, result.SaveError = saveCheckpoints(clients.Config.Host, result.Migrations)
 	}
 	if superseded := succeeded || result.ResumeFile != ""; superseded && o.ResumeFile != "" && !o.Template.DryRun {
 		_ = os.Remove(o.ResumeFile) // A checkpoint must not outlive its run, and be taken for a later one.

@@ -10,14 +10,14 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/client-go/rest"
 
-	"github.com/svm-controller/svm-controller/internal/apierror"
-	"github.com/svm-controller/svm-controller/internal/apiservers"
-	"github.com/svm-controller/svm-controller/internal/catalog"
-	"github.com/svm-controller/svm-controller/internal/crd"
-	"github.com/svm-controller/svm-controller/internal/metaclient"
-	"github.com/svm-controller/svm-controller/internal/preflight"
+	"github.com/svm-controller/svm-controller/internal/cluster"
+	"github.com/svm-controller/svm-controller/internal/cluster/apierror"
+	"github.com/svm-controller/svm-controller/internal/cluster/apiservers"
+	"github.com/svm-controller/svm-controller/internal/cluster/catalog"
+	"github.com/svm-controller/svm-controller/internal/cluster/metaclient"
+	crdcheck "github.com/svm-controller/svm-controller/internal/crds/check"
+	crdmodel "github.com/svm-controller/svm-controller/internal/crds/model"
 )
 
 // NotReady is an API server that fails readiness checks.
@@ -35,15 +35,15 @@ func notReady(ctx context.Context, scrape *apiservers.Scrape) []NotReady {
 }
 
 // unlistable tries every stored resource but those of the CRDs, which have been listed. It passes over those that are forbidden.
-func unlistable(ctx context.Context, config *rest.Config, crds []preflight.Diagnosis) ([]Unlistable, error) {
-	resources, catalogErr := catalog.New(config)
-	client, clientErr := metaclient.New(config)
+func unlistable(ctx context.Context, clients *cluster.Clients, crds []crdcheck.Diagnosis) ([]Unlistable, error) {
+	resources, catalogErr := catalog.New(clients.Config)
+	client, clientErr := metaclient.New(clients.Config)
 	if err := errors.Join(catalogErr, clientErr); err != nil {
 		return nil, err
 	}
 	stores, unreadable, err := resources.Stores(ctx)
 	for version, cause := range unreadable {
-		if crd.IsBuiltIn(version.Group) {
+		if crdmodel.IsBuiltIn(version.Group) {
 			err = cmp.Or(err, cause)
 		}
 	}
@@ -51,7 +51,7 @@ func unlistable(ctx context.Context, config *rest.Config, crds []preflight.Diagn
 	var group errgroup.Group
 	group.SetLimit(8)
 	for i, store := range stores {
-		listed := slices.ContainsFunc(crds, func(d preflight.Diagnosis) bool { return d.Name == store.String() })
+		listed := slices.ContainsFunc(crds, func(d crdcheck.Diagnosis) bool { return d.Name == store.String() })
 		if listed || store.StorageVersionHash == "" || !slices.Contains(store.Verbs, "list") {
 			continue
 		}

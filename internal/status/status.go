@@ -9,21 +9,21 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/rest"
 	"k8s.io/utils/clock"
 
-	"github.com/svm-controller/svm-controller/internal/apiservers"
 	"github.com/svm-controller/svm-controller/internal/assurance"
-	"github.com/svm-controller/svm-controller/internal/preflight"
+	"github.com/svm-controller/svm-controller/internal/cluster"
+	"github.com/svm-controller/svm-controller/internal/cluster/apiservers"
+	crdcheck "github.com/svm-controller/svm-controller/internal/crds/check"
+	"github.com/svm-controller/svm-controller/internal/migrate/svmclient"
 	"github.com/svm-controller/svm-controller/internal/safetext"
-	"github.com/svm-controller/svm-controller/internal/svmclient"
 	"github.com/svm-controller/svm-controller/internal/verdict"
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 )
 
 // Result is the state of one cluster.
 type Result struct {
-	CRDs       []preflight.Diagnosis
+	CRDs       []crdcheck.Diagnosis
 	CRDsUnread bool
 	Migrations []svmv1.StorageVersionMigration // unfinished, or failed with no success since
 	Servers    Servers
@@ -65,8 +65,8 @@ func (r Result) MissingFlag() []verdict.Finding {
 }
 
 // Run reads a cluster's state, and writes nothing.
-func Run(ctx context.Context, config *rest.Config) (result Result, err error) {
-	cluster, err := preflight.New(config)
+func Run(ctx context.Context, clients *cluster.Clients) (result Result, err error) {
+	cluster, err := crdcheck.New(clients)
 	if err != nil {
 		return result, err
 	}
@@ -77,14 +77,14 @@ func Run(ctx context.Context, config *rest.Config) (result Result, err error) {
 	} else if err != nil {
 		return result, err
 	}
-	if result.Unlistable, err = unlistable(ctx, config, result.CRDs); err != nil {
+	if result.Unlistable, err = unlistable(ctx, clients, result.CRDs); err != nil {
 		result.Untried = true
 		result.Warnings = append(result.Warnings, "the built-in resources could not be tried: "+err.Error())
 	}
 	if len(unseen) > 0 {
 		result.Warnings = append(result.Warnings, "ownerReferences and Helm's records were not seen in "+safetext.List(unseen, len(unseen), 5))
 	}
-	client, err := svmclient.New(config)
+	client, err := svmclient.New(clients.Config)
 	if err != nil {
 		return result, err
 	}
@@ -93,7 +93,7 @@ func Run(ctx context.Context, config *rest.Config) (result Result, err error) {
 	} else if !apierrors.IsNotFound(err) {
 		result.Warnings = append(result.Warnings, "submitted migrations could not be read: "+err.Error())
 	}
-	result.Servers = ReadServers(ctx, config)
+	result.Servers = ReadServers(ctx, clients)
 	return result, ctx.Err()
 }
 
@@ -111,8 +111,8 @@ func openMigrations(objects []svmv1.StorageVersionMigration) []svmv1.StorageVers
 }
 
 // ReadServers asks every API server. What goes wrong is told in Gap.
-func ReadServers(ctx context.Context, config *rest.Config) Servers {
-	connections := apiservers.NewPool(config, clock.RealClock{})
+func ReadServers(ctx context.Context, clients *cluster.Clients) Servers {
+	connections := apiservers.NewPool(clients.Config, clock.RealClock{})
 	defer connections.Close()
 	state, err := connections.Scrape(ctx, time.Now())
 	if err != nil {

@@ -14,10 +14,10 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/utils/ptr"
 
-	"github.com/svm-controller/svm-controller/internal/apierror"
-	"github.com/svm-controller/svm-controller/internal/catalog"
-	"github.com/svm-controller/svm-controller/internal/metaclient"
-	"github.com/svm-controller/svm-controller/internal/pacing"
+	"github.com/svm-controller/svm-controller/internal/cluster/apierror"
+	"github.com/svm-controller/svm-controller/internal/cluster/catalog"
+	"github.com/svm-controller/svm-controller/internal/cluster/metaclient"
+	"github.com/svm-controller/svm-controller/internal/cluster/poll"
 )
 
 const (
@@ -133,7 +133,7 @@ func (l *lister) list(ctx context.Context, namespace string) *SyncError {
 			}
 		}
 		retries++
-		_ = pacing.Sleep(ctx, l.options.Clock, max(pacing.Backoff(retries), apierror.RetryAfter(err))) // giveUp notices a cancellation.
+		_ = poll.Sleep(ctx, l.options.Clock, max(poll.Backoff(retries), apierror.RetryAfter(err))) // giveUp notices a cancellation.
 	}
 }
 

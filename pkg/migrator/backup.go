@@ -9,9 +9,9 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/svm-controller/svm-controller/internal/assurance"
-	"github.com/svm-controller/svm-controller/internal/backup"
-	"github.com/svm-controller/svm-controller/internal/catalog"
-	"github.com/svm-controller/svm-controller/internal/evidence"
+	"github.com/svm-controller/svm-controller/internal/assurance/evidence"
+	"github.com/svm-controller/svm-controller/internal/cluster/catalog"
+	"github.com/svm-controller/svm-controller/internal/engine/backup"
 	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 

@@ -8,11 +8,11 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	testingclock "k8s.io/utils/clock/testing"
 
-	"github.com/svm-controller/svm-controller/internal/apiservers"
 	"github.com/svm-controller/svm-controller/internal/assurance"
-	"github.com/svm-controller/svm-controller/internal/catalog"
-	"github.com/svm-controller/svm-controller/internal/encryption"
-	"github.com/svm-controller/svm-controller/internal/writer"
+	"github.com/svm-controller/svm-controller/internal/cluster/apiservers"
+	"github.com/svm-controller/svm-controller/internal/cluster/catalog"
+	"github.com/svm-controller/svm-controller/internal/engine/writer"
+	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
 	"github.com/svm-controller/svm-controller/pkg/gcmonitor"
 )
 
@@ -32,7 +32,7 @@ func TestCheckpointFormatStillOpens(t *testing.T) {
 
 func secrets(hash string) target {
 	resource := catalog.Resource{GVR: schema.GroupVersionResource{Version: "v1", Resource: "secrets"}, StorageVersionHash: hash}
-	return target{resource: resource, servers: assurance.Observation{State: apiservers.State{Servers: []apiservers.Server{{}}, NoMetrics: true}, WriteKeys: [][]encryption.Key{{{Name: "k1"}}}}}
+	return target{resource: resource, servers: assurance.Observation{State: apiservers.State{Servers: []apiservers.Server{{}}, NoMetrics: true}, WriteKeys: [][]keyconfig.Key{{{Name: "k1"}}}}}
 }
 
 // A changed digest would void every stored checkpoint.

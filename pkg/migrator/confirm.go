@@ -5,12 +5,12 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/svm-controller/svm-controller/internal/apiservers"
 	"github.com/svm-controller/svm-controller/internal/assurance"
-	"github.com/svm-controller/svm-controller/internal/encryption"
-	"github.com/svm-controller/svm-controller/internal/pacing"
+	"github.com/svm-controller/svm-controller/internal/cluster/apiservers"
+	"github.com/svm-controller/svm-controller/internal/cluster/poll"
+	"github.com/svm-controller/svm-controller/internal/engine/writer"
+	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
 	"github.com/svm-controller/svm-controller/internal/safetext"
-	"github.com/svm-controller/svm-controller/internal/writer"
 )
 
 const targetMoved = "the storage version or the CRD changed during the migration"
@@ -67,7 +67,7 @@ func (c *confirmer) awaitReload(ctx context.Context, t target, done passResult) 
 		s.Message = "some objects were already under the write key, and the API servers load new keys only once a minute: " +
 			"waiting for that, in case one is on its way. Name the key in encryption.keyName (--key) to skip this wait"
 	})
-	return reloadedBy, pacing.Sleep(ctx, c.status.clock, reloadedBy.Sub(c.status.clock.Now()))
+	return reloadedBy, poll.Sleep(ctx, c.status.clock, reloadedBy.Sub(c.status.clock.Now()))
 }
 
 func (c *confirmer) checkTargetAndObjects(ctx context.Context, t target, done passResult) error {
@@ -140,7 +140,7 @@ func (c *confirmer) accept(v assurance.Verdict) error {
 		return failf(ReasonAssuranceTooLow, "every object was written, but the assurance is %s and not %s: %s", v.Level, least, refusal)
 	}
 	counts := c.status.get().Counts
-	if v.Encrypted && c.request.Encryption.expectation() == (encryption.Expectation{}) && counts.Rewritten == 0 && counts.Current > 0 {
+	if v.Encrypted && c.request.Encryption.expectation() == (keyconfig.Expectation{}) && counts.Rewritten == 0 && counts.Current > 0 {
 		c.status.warn("nothing needed rewriting. If the encryption configuration was just edited, the API servers may not have loaded it: " +
 			"that takes a restart unless they reload by themselves, and an invalid file never loads. Name the expected key, and the migration waits for it")
 	}

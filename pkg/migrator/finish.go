@@ -5,12 +5,12 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/svm-controller/svm-controller/internal/apierror"
 	"github.com/svm-controller/svm-controller/internal/assurance"
-	"github.com/svm-controller/svm-controller/internal/crd"
-	"github.com/svm-controller/svm-controller/internal/metaclient"
+	"github.com/svm-controller/svm-controller/internal/cluster/apierror"
+	"github.com/svm-controller/svm-controller/internal/cluster/metaclient"
+	crdmodel "github.com/svm-controller/svm-controller/internal/crds/model"
+	"github.com/svm-controller/svm-controller/internal/engine/writer"
 	"github.com/svm-controller/svm-controller/internal/safetext"
-	"github.com/svm-controller/svm-controller/internal/writer"
 )
 
 // finisher takes the one step that cannot be undone, and reports success.
@@ -65,7 +65,7 @@ func (f finisher) trim(ctx context.Context, t target, done passResult) error {
 			return err
 		}
 		err := t.crd.Trim(ctx, f.client, t.resource.GVR.GroupResource(), writer.FieldManager, f.status.clock.Now())
-		if errors.Is(err, crd.ErrChanged) {
+		if errors.Is(err, crdmodel.ErrChanged) {
 			return startOver("the CRD changed before its storedVersions could be trimmed")
 		}
 		return err

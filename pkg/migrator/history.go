@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/svm-controller/svm-controller/internal/assurance"
-	"github.com/svm-controller/svm-controller/internal/writer"
+	"github.com/svm-controller/svm-controller/internal/engine/writer"
 	"github.com/svm-controller/svm-controller/pkg/gcmonitor"
 )
 

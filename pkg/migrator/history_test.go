@@ -10,8 +10,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/svm-controller/svm-controller/internal/crd"
-	"github.com/svm-controller/svm-controller/internal/writer"
+	crdmodel "github.com/svm-controller/svm-controller/internal/crds/model"
+	"github.com/svm-controller/svm-controller/internal/engine/writer"
 	"github.com/svm-controller/svm-controller/pkg/gcmonitor"
 )
 
@@ -29,7 +29,7 @@ func shownBy(saved *checkpoint, objects []gcmonitor.Object) *earlierWork {
 
 func TestACheckpointMustBeFromThisCluster(t *testing.T) {
 	widgets := func(resourceVersion string) target {
-		return target{crd: &crd.Definition{Metadata: metav1.ObjectMeta{ResourceVersion: resourceVersion}}}
+		return target{crd: &crdmodel.Definition{Metadata: metav1.ObjectMeta{ResourceVersion: resourceVersion}}}
 	}
 	ours, theirs := []gcmonitor.Object{listedAt("a", "u1", "1")}, []gcmonitor.Object{listedAt("a", "u2", "1")}
 	for name, c := range map[string]struct {

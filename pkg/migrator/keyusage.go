@@ -7,10 +7,10 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/svm-controller/svm-controller/internal/apierror"
 	"github.com/svm-controller/svm-controller/internal/assurance"
-	"github.com/svm-controller/svm-controller/internal/encryption"
-	"github.com/svm-controller/svm-controller/internal/pacing"
+	"github.com/svm-controller/svm-controller/internal/cluster/apierror"
+	"github.com/svm-controller/svm-controller/internal/engine/pacing"
+	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
 )
 
 // ErrServersDisagree says that the API servers do not all write one key yet.
@@ -66,8 +66,8 @@ func describeKeyUsage(seen assurance.KeyUsage) KeyUsage {
 	usage := KeyUsage{
 		Current: seen.Current(), Stale: seen.Stale(), Encrypted: !seen.NeedsNoKey, Assurance: Assurance(seen.Level()), ServerFingerprint: seen.Fingerprint().String(),
 	}
-	if key := seen.WriteKey(); key == encryption.Plaintext() {
-		usage.WriteKey.KeyName = encryption.Identity
+	if key := seen.WriteKey(); key == keyconfig.Plaintext() {
+		usage.WriteKey.KeyName = keyconfig.Identity
 	} else {
 		usage.WriteKey = Encryption{KeyName: key.Name, Provider: key.Provider}
 	}

@@ -5,10 +5,10 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/svm-controller/svm-controller/internal/apierror"
-	"github.com/svm-controller/svm-controller/internal/catalog"
-	"github.com/svm-controller/svm-controller/internal/crd"
-	"github.com/svm-controller/svm-controller/internal/metaclient"
+	"github.com/svm-controller/svm-controller/internal/cluster/apierror"
+	"github.com/svm-controller/svm-controller/internal/cluster/catalog"
+	"github.com/svm-controller/svm-controller/internal/cluster/metaclient"
+	crdmodel "github.com/svm-controller/svm-controller/internal/crds/model"
 	"github.com/svm-controller/svm-controller/internal/safetext"
 	"github.com/svm-controller/svm-controller/pkg/gcmonitor"
 )
@@ -60,8 +60,8 @@ func (w *windows) next(ctx context.Context) (err error) {
 }
 
 // aggregated reports whether another server than kube-apiserver has a resource.
-func aggregated(resource catalog.Resource, definition *crd.Definition) bool {
-	return definition == nil && !crd.IsBuiltIn(resource.GVR.Group)
+func aggregated(resource catalog.Resource, definition *crdmodel.Definition) bool {
+	return definition == nil && !crdmodel.IsBuiltIn(resource.GVR.Group)
 }
 
 func describeMonitor(t target, state gcmonitor.State) (Reason, string) {

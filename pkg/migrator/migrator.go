@@ -11,19 +11,20 @@ import (
 	"golang.org/x/sync/semaphore"
 	"k8s.io/client-go/rest"
 
-	"github.com/svm-controller/svm-controller/internal/admission"
-	"github.com/svm-controller/svm-controller/internal/catalog"
-	"github.com/svm-controller/svm-controller/internal/evidence"
-	"github.com/svm-controller/svm-controller/internal/metaclient"
-	"github.com/svm-controller/svm-controller/internal/pacing"
-	"github.com/svm-controller/svm-controller/internal/quota"
-	"github.com/svm-controller/svm-controller/internal/storage"
+	"github.com/svm-controller/svm-controller/internal/assurance/evidence"
+	"github.com/svm-controller/svm-controller/internal/cluster"
+	"github.com/svm-controller/svm-controller/internal/cluster/catalog"
+	"github.com/svm-controller/svm-controller/internal/cluster/metaclient"
+	"github.com/svm-controller/svm-controller/internal/engine/admission"
+	"github.com/svm-controller/svm-controller/internal/engine/pacing"
+	"github.com/svm-controller/svm-controller/internal/engine/quota"
 	"github.com/svm-controller/svm-controller/pkg/gcmonitor"
 )
 
 // Migrator runs migrations, any number at once, under one budget of requests.
 type Migrator struct {
 	options  Options
+	clients  *cluster.Clients
 	client   *metaclient.Client
 	catalog  *catalog.Catalog
 	monitors *gcmonitor.Monitors
@@ -45,7 +46,11 @@ func New(config *rest.Config, options Options) (*Migrator, error) {
 		pacer:   pacing.New(options.QPS, options.Burst, options.MaxInFlight, options.Clock),
 		queue:   &queue{size: options.MaxConcurrent, slots: semaphore.NewWeighted(int64(options.MaxConcurrent)), counters: semaphore.NewWeighted(1), clock: options.Clock},
 	}
-	m.guard = quota.NewGuard(options.EtcdQuotaBytes, storage.EtcdConfig(options.Etcd).QuotaBytes, options.Clock)
+	readQuota := func(context.Context) int64 { return 0 }
+	if options.Etcd != nil {
+		readQuota = options.Etcd.QuotaBytes
+	}
+	m.guard = quota.NewGuard(options.EtcdQuotaBytes, readQuota, options.Clock)
 	var err error
 	if m.client, err = metaclient.New(config); err != nil {
 		return nil, err
@@ -62,14 +67,19 @@ func New(config *rest.Config, options Options) (*Migrator, error) {
 	}
 	config = rest.CopyConfig(config)
 	config.RateLimiter = pacing.ClientLimiter()
-	if m.gatherer, err = evidence.New(config, storage.EtcdConfig(options.Etcd), options.Clock); err != nil {
+	m.clients, err = cluster.NewClients(config, options.Clock)
+	if err != nil {
 		return nil, err
 	}
+	m.gatherer = evidence.New(m.clients, options.Etcd)
 	return m, nil
 }
 
 // Close releases the Migrator's connections. No migration may be running.
-func (m *Migrator) Close() error { return m.gatherer.Close() }
+func (m *Migrator) Close() error {
+	m.clients.Close()
+	return nil
+}
 
 // Migrate runs one migration to its end. The error is nil for a success, an
 // *Error for a failure, ErrPaused, or the context's. The Status is valid in every case.

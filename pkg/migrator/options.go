@@ -8,6 +8,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/utils/clock"
+
+	"github.com/svm-controller/svm-controller/internal/etcd"
 )
 
 // Options configure a Migrator. Start from DefaultOptions.
@@ -37,21 +39,19 @@ type Options struct {
 	// EtcdQuotaBytes is etcd's quota, near which writes pause for compaction. If it is 0, the quota is read
 	// from Etcd, or else taken to be etcd's default of 2 GiB, or 8 GiB for a database that is larger.
 	EtcdQuotaBytes int64
-	// Etcd, if it has servers, is read to skip current objects and to prove the result.
-	Etcd EtcdConfig
+	// Etcd, if not nil, is read to skip current objects and to prove the result.
+	Etcd Etcd
 	// Observer receives measurements.
 	Observer Observer
 	// Clock defaults to the real one.
 	Clock clock.Clock
 }
 
-// EtcdConfig is read-only access to the cluster's etcd, as kube-apiserver's --etcd-* flags give it.
-type EtcdConfig struct {
-	Servers                           []string
-	Prefix, CAFile, CertFile, KeyFile string
-	// Overrides are "group/resource#server;server", for resources in another etcd.
-	Overrides []string
-}
+// Etcd is read-only access to the cluster's etcd. The program provides it, so that the engine links no etcd client.
+type Etcd = etcd.Reader
+
+// EtcdValue is one stored value, as an Etcd yields it.
+type EtcdValue = etcd.Value
 
 // Observer has optional hooks for metrics. They are called concurrently.
 type Observer struct {

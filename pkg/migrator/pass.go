@@ -14,10 +14,11 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/svm-controller/svm-controller/internal/admission"
-	"github.com/svm-controller/svm-controller/internal/apierror"
-	"github.com/svm-controller/svm-controller/internal/pacing"
-	"github.com/svm-controller/svm-controller/internal/writer"
+	"github.com/svm-controller/svm-controller/internal/cluster/apierror"
+	"github.com/svm-controller/svm-controller/internal/cluster/poll"
+	"github.com/svm-controller/svm-controller/internal/engine/admission"
+	"github.com/svm-controller/svm-controller/internal/engine/pacing"
+	"github.com/svm-controller/svm-controller/internal/engine/writer"
 	"github.com/svm-controller/svm-controller/pkg/gcmonitor"
 )
 
@@ -63,7 +64,7 @@ func (p *pass) writeAll(ctx context.Context) error {
 }
 
 func (p *pass) watchMutators(ctx context.Context) {
-	for pacing.Sleep(ctx, p.writer.Clock, admission.MaxAge) == nil {
+	for poll.Sleep(ctx, p.writer.Clock, admission.MaxAge) == nil {
 		p.writer.CheckMutators(ctx)
 	}
 }

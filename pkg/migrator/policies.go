@@ -1,9 +1,9 @@
 package migrator
 
 import (
-	"github.com/svm-controller/svm-controller/internal/crd"
+	crdmodel "github.com/svm-controller/svm-controller/internal/crds/model"
+	"github.com/svm-controller/svm-controller/internal/engine/writer"
 	"github.com/svm-controller/svm-controller/internal/verdict"
-	"github.com/svm-controller/svm-controller/internal/writer"
 )
 
 // ManagedFieldsPolicy says which managedFields entries of a custom resource move to the storage version.
@@ -43,7 +43,7 @@ const (
 )
 
 // allows reports whether the objects of a CRD, which may be nil, may lose values.
-func (p PruningPolicy) allows(definition *crd.Definition) bool {
+func (p PruningPolicy) allows(definition *crdmodel.Definition) bool {
 	return p == PruningAllow || p == PruningAuto && definition != nil && definition.AllowsPruning()
 }
 

@@ -10,11 +10,11 @@ import (
 
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/svm-controller/svm-controller/internal/apierror"
-	"github.com/svm-controller/svm-controller/internal/catalog"
-	"github.com/svm-controller/svm-controller/internal/evidence"
-	"github.com/svm-controller/svm-controller/internal/metaclient"
-	"github.com/svm-controller/svm-controller/internal/writer"
+	"github.com/svm-controller/svm-controller/internal/assurance/evidence"
+	"github.com/svm-controller/svm-controller/internal/cluster/apierror"
+	"github.com/svm-controller/svm-controller/internal/cluster/catalog"
+	"github.com/svm-controller/svm-controller/internal/cluster/metaclient"
+	"github.com/svm-controller/svm-controller/internal/engine/writer"
 	"github.com/svm-controller/svm-controller/pkg/gcmonitor"
 )
 

@@ -9,7 +9,7 @@ import (
 	"golang.org/x/sync/semaphore"
 	"k8s.io/utils/clock"
 
-	"github.com/svm-controller/svm-controller/internal/pacing"
+	"github.com/svm-controller/svm-controller/internal/cluster/poll"
 )
 
 const (
@@ -46,7 +46,7 @@ func (q *queue) backlogged() bool { return q.waiting.Load() > 0 }
 // because reading every API server's metrics costs more than a small migration.
 func (q *queue) awaitBatch(ctx context.Context) error {
 	for next := q.clock.Now().Truncate(batchPeriod).Add(batchPeriod); q.backlogged() && q.clock.Now().Before(next); {
-		if err := pacing.Sleep(ctx, q.clock, min(reportInterval, next.Sub(q.clock.Now()))); err != nil {
+		if err := poll.Sleep(ctx, q.clock, min(reportInterval, next.Sub(q.clock.Now()))); err != nil {
 			return err
 		}
 	}
@@ -57,7 +57,7 @@ func (q *queue) awaitBatch(ctx context.Context) error {
 // counters add all resources together, since each would drown the proof of the others.
 func (q *queue) lockCounters(ctx context.Context, status *reporter) error {
 	defer background(ctx, func(ctx context.Context) {
-		if pacing.Sleep(ctx, q.clock, quietWait) == nil {
+		if poll.Sleep(ctx, q.clock, quietWait) == nil {
 			status.set(ReasonQueued, "waiting for another migration to a key, since these API servers count all resources together")
 		}
 	})()

@@ -8,13 +8,13 @@ import (
 
 	"k8s.io/utils/clock"
 
-	"github.com/svm-controller/svm-controller/internal/apierror"
-	"github.com/svm-controller/svm-controller/internal/catalog"
-	"github.com/svm-controller/svm-controller/internal/evidence"
-	"github.com/svm-controller/svm-controller/internal/metaclient"
-	"github.com/svm-controller/svm-controller/internal/pacing"
-	"github.com/svm-controller/svm-controller/internal/quota"
-	"github.com/svm-controller/svm-controller/internal/writer"
+	"github.com/svm-controller/svm-controller/internal/assurance/evidence"
+	"github.com/svm-controller/svm-controller/internal/cluster/apierror"
+	"github.com/svm-controller/svm-controller/internal/cluster/catalog"
+	"github.com/svm-controller/svm-controller/internal/cluster/metaclient"
+	"github.com/svm-controller/svm-controller/internal/cluster/poll"
+	"github.com/svm-controller/svm-controller/internal/engine/quota"
+	"github.com/svm-controller/svm-controller/internal/engine/writer"
 	"github.com/svm-controller/svm-controller/pkg/gcmonitor"
 )
 
@@ -112,7 +112,7 @@ func (g *quotaGate) awaitCompaction(ctx context.Context, resource catalog.Resour
 		paths = append(paths, eventsPath) // They are in the same etcd.
 	}
 	for len(paths) > 1 || g.clock.Since(began) < patience {
-		if err := pacing.Sleep(ctx, g.clock, compactionPollInterval); err != nil {
+		if err := poll.Sleep(ctx, g.clock, compactionPollInterval); err != nil {
 			return err
 		}
 		for _, path := range paths {

@@ -9,9 +9,9 @@ import (
 
 	"k8s.io/utils/clock"
 
-	"github.com/svm-controller/svm-controller/internal/pacing"
+	"github.com/svm-controller/svm-controller/internal/cluster/poll"
+	"github.com/svm-controller/svm-controller/internal/engine/writer"
 	"github.com/svm-controller/svm-controller/internal/safetext"
-	"github.com/svm-controller/svm-controller/internal/writer"
 )
 
 const (
@@ -132,7 +132,7 @@ func (r *reporter) succeed(reason Reason, message string) {
 // every calls report at the report interval, until stop is called.
 func (r *reporter) every(ctx context.Context, report func()) (stop func()) {
 	return background(ctx, func(ctx context.Context) {
-		for pacing.Sleep(ctx, r.clock, reportInterval) == nil {
+		for poll.Sleep(ctx, r.clock, reportInterval) == nil {
 			report()
 		}
 	})

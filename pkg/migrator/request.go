@@ -11,8 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/svm-controller/svm-controller/internal/encryption"
-	"github.com/svm-controller/svm-controller/internal/pacing"
+	"github.com/svm-controller/svm-controller/internal/engine/pacing"
+	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
 )
 
 // Request describes one migration. Only Resource is required.
@@ -77,8 +77,8 @@ type Encryption struct {
 	AllowConfigMismatch bool
 }
 
-func (e Encryption) expectation() encryption.Expectation {
-	return encryption.Expectation{KeyName: e.KeyName, Provider: e.Provider, KMSKeyID: e.KMSKeyID, ConfigHash: e.ConfigHash}
+func (e Encryption) expectation() keyconfig.Expectation {
+	return keyconfig.Expectation{KeyName: e.KeyName, Provider: e.Provider, KMSKeyID: e.KMSKeyID, ConfigHash: e.ConfigHash}
 }
 
 // Pace says how much of the API server a migration takes.

@@ -11,13 +11,13 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/utils/clock"
 
-	"github.com/svm-controller/svm-controller/internal/apierror"
 	"github.com/svm-controller/svm-controller/internal/assurance"
-	"github.com/svm-controller/svm-controller/internal/catalog"
-	"github.com/svm-controller/svm-controller/internal/crd"
-	"github.com/svm-controller/svm-controller/internal/crdschema"
-	"github.com/svm-controller/svm-controller/internal/metaclient"
-	"github.com/svm-controller/svm-controller/internal/pacing"
+	"github.com/svm-controller/svm-controller/internal/cluster/apierror"
+	"github.com/svm-controller/svm-controller/internal/cluster/catalog"
+	"github.com/svm-controller/svm-controller/internal/cluster/metaclient"
+	"github.com/svm-controller/svm-controller/internal/cluster/poll"
+	"github.com/svm-controller/svm-controller/internal/crds/crdschema"
+	crdmodel "github.com/svm-controller/svm-controller/internal/crds/model"
 )
 
 const pollInterval = time.Second
@@ -26,7 +26,7 @@ const pollInterval = time.Second
 type target struct {
 	// resource is in the version through which objects are written.
 	resource catalog.Resource
-	crd      *crd.Definition // Nil for other resources.
+	crd      *crdmodel.Definition // Nil for other resources.
 	schemas  crdschema.Schemas
 	servers  assurance.Observation
 }
@@ -86,7 +86,7 @@ func (r resolver) resolve(ctx context.Context) (target, error) {
 			return target{}, failf(ReasonResourceNotFound, "%s%s", missing, r.hint(ctx))
 		}
 		r.status.set(ReasonWaitingForResource, fmt.Sprintf("%s; waiting up to %s for it to appear", missing, r.grace))
-		if err := pacing.Sleep(ctx, r.clock, min(left, pollInterval)); err != nil {
+		if err := poll.Sleep(ctx, r.clock, min(left, pollInterval)); err != nil {
 			return target{}, err
 		}
 	}
@@ -113,7 +113,7 @@ func (r resolver) lookup(ctx context.Context) (found target, err error) {
 	}
 	// Writing through another version could lose or reorder fields in conversion.
 	through := catalog.Store(asked.GroupResource()).WithVersion("")
-	if found.crd, err = crd.Get(ctx, r.client, through.GroupResource()); err != nil {
+	if found.crd, err = crdmodel.Get(ctx, r.client, through.GroupResource()); err != nil {
 		return target{}, err
 	}
 	if found.crd != nil && found.crd.Storage().Served {

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"time"
 
-	"github.com/svm-controller/svm-controller/internal/apierror"
-	"github.com/svm-controller/svm-controller/internal/pacing"
+	"github.com/svm-controller/svm-controller/internal/cluster/apierror"
+	"github.com/svm-controller/svm-controller/internal/cluster/poll"
 )
 
 // retry repeats a step through outages, with the cause in the status.
@@ -30,14 +30,14 @@ func (r *reporter) retry(ctx context.Context, what string, giveUp Reason, step f
 		if _, seen := firstSeen[class]; !seen {
 			firstSeen[class] = r.clock.Now()
 		}
-		limit, unlimited := pacing.RetryLimit(class, r.retryTimeout)
+		limit, unlimited := apierror.RetryLimit(class, r.retryTimeout)
 		if unlimited {
 			clear(firstSeen)
 		} else if r.clock.Since(firstSeen[class]) >= limit {
 			return failf(failureReason(class, giveUp), "%s: %s", what, apierror.Message(err))
 		}
 		r.showWait(ReasonOutage, what+": "+apierror.Message(err))
-		if err := pacing.Sleep(ctx, r.clock, max(pacing.Backoff(failures+1), apierror.RetryAfter(err))); err != nil {
+		if err := poll.Sleep(ctx, r.clock, max(poll.Backoff(failures+1), apierror.RetryAfter(err))); err != nil {
 			return err
 		}
 	}

@@ -13,7 +13,7 @@ import (
 	"k8s.io/utils/clock"
 	testingclock "k8s.io/utils/clock/testing"
 
-	"github.com/svm-controller/svm-controller/internal/apierror"
+	"github.com/svm-controller/svm-controller/internal/cluster/apierror"
 )
 
 // skippingClock is a fake clock on which every wait passes at once.

@@ -7,11 +7,12 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/svm-controller/svm-controller/internal/crd"
-	"github.com/svm-controller/svm-controller/internal/evidence"
-	"github.com/svm-controller/svm-controller/internal/metaclient"
-	"github.com/svm-controller/svm-controller/internal/pacing"
-	"github.com/svm-controller/svm-controller/internal/writer"
+	"github.com/svm-controller/svm-controller/internal/assurance/evidence"
+	"github.com/svm-controller/svm-controller/internal/cluster/metaclient"
+	"github.com/svm-controller/svm-controller/internal/cluster/poll"
+	crdmodel "github.com/svm-controller/svm-controller/internal/crds/model"
+	"github.com/svm-controller/svm-controller/internal/engine/pacing"
+	"github.com/svm-controller/svm-controller/internal/engine/writer"
 	"github.com/svm-controller/svm-controller/pkg/gcmonitor"
 )
 
@@ -120,7 +121,7 @@ func (r rewriter) whileCRDStays(ctx context.Context, t target) (writing, inFligh
 	writing, stopWriting := context.WithCancelCause(ctx)
 	inFlight, abandon := context.WithCancel(r.inFlight)
 	stopPolling := background(writing, func(ctx context.Context) {
-		for pacing.Sleep(ctx, r.options.Clock, pollInterval) == nil {
+		for poll.Sleep(ctx, r.options.Clock, pollInterval) == nil {
 			reply, err := r.client.Do(ctx, metaclient.Request{Path: t.crdPath(), Accept: metaclient.AcceptMetadata})
 			if err != nil {
 				continue // The writes show an outage, and the check at the end needs an answer.
@@ -137,5 +138,5 @@ func (r rewriter) whileCRDStays(ctx context.Context, t target) (writing, inFligh
 // crdChanged counts the annotation too, so that taking it away stops the pruning.
 func crdChanged(before, now *metav1.ObjectMeta) bool {
 	return now.UID != before.UID || now.Generation != before.Generation ||
-		now.Annotations[crd.PruningAnnotation] != before.Annotations[crd.PruningAnnotation]
+		now.Annotations[crdmodel.PruningAnnotation] != before.Annotations[crdmodel.PruningAnnotation]
 }

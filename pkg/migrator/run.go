@@ -7,8 +7,9 @@ import (
 
 	"k8s.io/utils/clock"
 
-	"github.com/svm-controller/svm-controller/internal/pacing"
-	"github.com/svm-controller/svm-controller/internal/writer"
+	"github.com/svm-controller/svm-controller/internal/cluster/poll"
+	"github.com/svm-controller/svm-controller/internal/engine/pacing"
+	"github.com/svm-controller/svm-controller/internal/engine/writer"
 	"github.com/svm-controller/svm-controller/pkg/gcmonitor"
 )
 
@@ -41,7 +42,7 @@ func (r *run) migrate(ctx context.Context) error {
 			return err
 		}
 		r.resume.discard(string(why))
-		if err := pacing.Sleep(ctx, r.clock, time.Second); err != nil {
+		if err := poll.Sleep(ctx, r.clock, time.Second); err != nil {
 			return err
 		}
 	}

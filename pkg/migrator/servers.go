@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/svm-controller/svm-controller/internal/assurance"
-	"github.com/svm-controller/svm-controller/internal/crdschema"
-	"github.com/svm-controller/svm-controller/internal/evidence"
+	"github.com/svm-controller/svm-controller/internal/assurance/evidence"
+	"github.com/svm-controller/svm-controller/internal/crds/crdschema"
 	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 

@@ -8,8 +8,8 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/svm-controller/svm-controller/internal/assurance"
-	"github.com/svm-controller/svm-controller/internal/crdschema"
-	"github.com/svm-controller/svm-controller/internal/pacing"
+	"github.com/svm-controller/svm-controller/internal/cluster/poll"
+	"github.com/svm-controller/svm-controller/internal/crds/crdschema"
 	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
@@ -59,7 +59,7 @@ func (s *settler) settle(ctx context.Context) (target, error) {
 			}
 			wait, notBefore = pollInterval, s.clock.Now()
 		}
-		if err := pacing.Sleep(ctx, s.clock, wait); err != nil {
+		if err := poll.Sleep(ctx, s.clock, wait); err != nil {
 			return target{}, err
 		}
 	}

@@ -9,9 +9,9 @@ import (
 
 	"k8s.io/utils/clock"
 
-	"github.com/svm-controller/svm-controller/internal/apiservers"
 	"github.com/svm-controller/svm-controller/internal/assurance"
-	"github.com/svm-controller/svm-controller/internal/pacing"
+	"github.com/svm-controller/svm-controller/internal/cluster/apiservers"
+	"github.com/svm-controller/svm-controller/internal/cluster/poll"
 )
 
 // writePermit is how long writes go on after the API servers were last seen to be unchanged.
@@ -97,7 +97,7 @@ func (w *watcher) run(ctx context.Context, t target) error {
 			}
 		}
 		w.permit(w.clock.Now().Add(writePermit))
-		if err := pacing.Sleep(ctx, w.clock, apiservers.PulsePeriod); err != nil {
+		if err := poll.Sleep(ctx, w.clock, apiservers.PulsePeriod); err != nil {
 			return err
 		}
 	}

@@ -20,8 +20,9 @@ import (
 	"k8s.io/component-base/metrics/legacyregistry"
 	"k8s.io/klog/v2"
 
-	"github.com/svm-controller/svm-controller/internal/metrics"
-	"github.com/svm-controller/svm-controller/internal/svmclient"
+	"github.com/svm-controller/svm-controller/internal/controller/metrics"
+	"github.com/svm-controller/svm-controller/internal/etcd/live"
+	"github.com/svm-controller/svm-controller/internal/migrate/svmclient"
 	"github.com/svm-controller/svm-controller/internal/version"
 )
 
@@ -76,6 +77,13 @@ func (o *options) run(ctx context.Context) error {
 	}
 	leader := metrics.NewLeader(legacyregistry.Registerer())
 	o.engine.Observer = metrics.NewObserver(legacyregistry.Registerer())
+	// Migrations that are being stopped may still read etcd.
+	untilReturn, disconnect := context.WithCancel(context.WithoutCancel(ctx))
+	defer disconnect()
+	o.engine.Etcd, err = live.Open(untilReturn, o.etcd)
+	if err != nil {
+		return err
+	}
 	manager, err := o.newManager(config, client)
 	if err != nil {
 		return err

@@ -23,14 +23,14 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/svm-controller/svm-controller/internal/controller/crdcondition"
+	"github.com/svm-controller/svm-controller/internal/controller/metrics"
 	"github.com/svm-controller/svm-controller/internal/controller/migration"
 	"github.com/svm-controller/svm-controller/internal/controller/mirror"
-	"github.com/svm-controller/svm-controller/internal/controller/poll"
+	"github.com/svm-controller/svm-controller/internal/controller/poller"
 	"github.com/svm-controller/svm-controller/internal/controller/staleness"
 	"github.com/svm-controller/svm-controller/internal/controller/trigger"
-	"github.com/svm-controller/svm-controller/internal/crd"
-	"github.com/svm-controller/svm-controller/internal/metrics"
-	"github.com/svm-controller/svm-controller/internal/svmclient"
+	crdmodel "github.com/svm-controller/svm-controller/internal/crds/model"
+	"github.com/svm-controller/svm-controller/internal/migrate/svmclient"
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 	"github.com/svm-controller/svm-controller/pkg/migrator"
 )
@@ -119,7 +119,7 @@ func (m *manager) addMirrors(o *options, config *rest.Config) error {
 
 // addWatchers adds those that follow the API servers' keys and storage versions.
 func (m *manager) addWatchers(o *options, config *rest.Config) error {
-	poller, pollerErr := poll.New(config, o.trigger.PollPeriod, m.crds.Lister(), m.crds.Informer().HasSynced, clock.RealClock{})
+	poller, pollerErr := poller.New(config, o.trigger.PollPeriod, m.crds.Lister(), m.crds.Informer().HasSynced, clock.RealClock{})
 	core, coreErr := corev1client.NewForConfig(config)
 	if err := errors.Join(pollerErr, coreErr); err != nil {
 		return fmt.Errorf("setting up the polls: %w", err)
@@ -200,7 +200,7 @@ func named(ctx context.Context, name string) context.Context {
 
 func stripCRD(obj any) (any, error) {
 	if definition, ok := obj.(*apiextensionsv1.CustomResourceDefinition); ok {
-		crd.Strip(definition)
+		crdmodel.Strip(definition)
 	}
 	return obj, nil
 }

@@ -16,10 +16,10 @@ import (
 	logsapi "k8s.io/component-base/logs/api/v1"
 	controllermanager "k8s.io/controller-manager/app"
 
-	"github.com/svm-controller/svm-controller/internal/backup"
 	"github.com/svm-controller/svm-controller/internal/controller/mirror"
 	"github.com/svm-controller/svm-controller/internal/controller/trigger"
-	"github.com/svm-controller/svm-controller/internal/storage"
+	"github.com/svm-controller/svm-controller/internal/engine/backup"
+	"github.com/svm-controller/svm-controller/internal/etcd/live"
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 	"github.com/svm-controller/svm-controller/pkg/migrator"
 )
@@ -37,6 +37,7 @@ type options struct {
 	backupNamespace    string
 	mutation           svmv1.MutationPolicy
 	engine             migrator.Options
+	etcd               live.Config
 	mirror             *mirror.Options
 	trigger            *trigger.Options
 	election           config.LeaderElectionConfiguration
@@ -127,10 +128,8 @@ func (o *options) addEngineFlags(flags *pflag.FlagSet) {
 		"How old a CRD's spec must be before its objects are migrated. Below the API server's 34 s limit on a write, a slow write can still store the old version.")
 }
 
-func (o *options) etcd() *storage.EtcdConfig { return (*storage.EtcdConfig)(&o.engine.Etcd) }
-
 func (o *options) addEtcdFlags(flags *pflag.FlagSet) {
-	o.etcd().AddFlags(flags)
+	o.etcd.AddFlags(flags)
 	flags.Int64Var(&o.engine.EtcdQuotaBytes, "etcd-quota-bytes", o.engine.EtcdQuotaBytes,
 		"etcd's --quota-backend-bytes. Writes pause for compaction rather than reach it. If 0, it is read from etcd, or else taken to be 2 GiB, or 8 GiB for a larger database.")
 }

@@ -18,7 +18,7 @@ import (
 func (o *options) validate() error {
 	errs := slices.Concat(o.validateControllers(), o.validateEngine(), o.validateElection(),
 		o.trigger.Validate(), o.mirror.Validate(), o.serving.Validate(), o.authn.Validate(), o.authz.Validate())
-	errs = append(errs, o.etcd().Validate())
+	errs = append(errs, o.etcd.Validate())
 	for _, err := range logsapi.Validate(o.logs, nil, field.NewPath("logging")) {
 		errs = append(errs, fmt.Errorf("--logging-format, -v or --vmodule: %w", err))
 	}

@@ -67,9 +67,9 @@ func (o *options) Run(cmd *cobra.Command, connect command.Connect) (printer.Resu
 	if o.keys.next != "" {
 		return o.keys.run(cmd, o.env, connect)
 	}
-	config, err := connect()
+	clients, err := connect()
 	if err != nil {
 		return nil, err
 	}
-	return o.crds.run(cmd, o.env, config, o.etcd)
+	return o.crds.run(cmd, o.env, clients, o.etcd)
 }

@@ -6,13 +6,14 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/client-go/rest"
 
 	"github.com/svm-controller/svm-controller/internal/assurance"
 	"github.com/svm-controller/svm-controller/internal/cli/command"
 	"github.com/svm-controller/svm-controller/internal/cli/printer"
-	"github.com/svm-controller/svm-controller/internal/preflight"
-	"github.com/svm-controller/svm-controller/internal/provenance"
+	"github.com/svm-controller/svm-controller/internal/cluster"
+	"github.com/svm-controller/svm-controller/internal/cluster/provenance"
+	crdcheck "github.com/svm-controller/svm-controller/internal/crds/check"
+	"github.com/svm-controller/svm-controller/internal/etcd/live"
 	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
@@ -28,25 +29,29 @@ func (o *crdOptions) addFlags(flags *pflag.FlagSet) {
 	flags.BoolVar(&o.callWebhook, "call-webhook", false, "Send the objects to the conversion webhook that each CRD in the files names, to see what it makes of them.")
 }
 
-func (o *crdOptions) run(cmd *cobra.Command, env command.Env, config *rest.Config, etcd command.EtcdFlags) (printer.Result, error) {
-	options := preflight.Options{CRDs: o.Found, Etcd: etcd, Clock: env.Clock}
-	if o.callWebhook {
-		options.Webhooks = preflight.AllWebhooks
+func (o *crdOptions) run(cmd *cobra.Command, env command.Env, clients *cluster.Clients, etcd command.EtcdFlags) (printer.Result, error) {
+	reader, err := live.Open(cmd.Context(), etcd)
+	if err != nil {
+		return nil, err
 	}
-	reports, err := preflight.Run(cmd.Context(), config, options)
+	options := crdcheck.Options{CRDs: o.Found, Etcd: reader, Clock: env.Clock}
+	if o.callWebhook {
+		options.Webhooks = crdcheck.AllWebhooks
+	}
+	reports, err := crdcheck.Run(cmd.Context(), clients, options)
 	if err != nil {
 		return nil, err
 	}
 	out := NewOutput(reports, o.upgradeCommand(reports), command.CommandLine(cmd))
-	out.Audit = env.Audit(cmd, config, func() assurance.Coverage {
-		counted, notSeen := preflight.Coverage(reports)
-		return assurance.Coverage{Servers: provenance.Servers(cmd.Context(), config, env.Clock), Counted: counted, NotSeen: notSeen}
+	out.Audit = env.Audit(cmd, clients, func() assurance.Coverage {
+		counted, notSeen := crdcheck.Coverage(reports)
+		return assurance.Coverage{Servers: provenance.Servers(cmd.Context(), clients, env.Clock), Counted: counted, NotSeen: notSeen}
 	})
 	return out, command.Exit{Code: exitCode(reports, o.allowUnsafe)}
 }
 
 // upgradeCommand is a dry run if anything has to be allowed, since harm is never the first advice.
-func (o *crdOptions) upgradeCommand(reports []preflight.Report) []string {
+func (o *crdOptions) upgradeCommand(reports []crdcheck.Report) []string {
 	args := []string{"upgrade"}
 	for _, path := range o.Paths {
 		args = append(args, "-f", path)
@@ -69,7 +74,7 @@ func (o *crdOptions) upgradeCommand(reports []preflight.Report) []string {
 }
 
 // exitCode goes by the findings, since --allow-unsafe waives some. A verdict that they do not explain is never a success.
-func exitCode(reports []preflight.Report, allowUnsafe bool) int {
+func exitCode(reports []crdcheck.Report, allowUnsafe bool) int {
 	code := command.ExitOK
 	for _, crd := range reports {
 		if crd.Verdict != verdict.Fine && !slices.ContainsFunc(crd.Findings, func(f verdict.Finding) bool { return f.Verdict == crd.Verdict }) {
@@ -78,7 +83,7 @@ func exitCode(reports []preflight.Report, allowUnsafe bool) int {
 		for _, finding := range crd.Findings {
 			switch {
 			case finding.Verdict == verdict.Fine:
-			case allowUnsafe && preflight.AllowedInCheck(finding):
+			case allowUnsafe && crdcheck.AllowedInCheck(finding):
 			case finding.Verdict == verdict.Unknown:
 				code = command.ExitUnknown
 			default:

@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/svm-controller/svm-controller/internal/preflight"
+	crdcheck "github.com/svm-controller/svm-controller/internal/crds/check"
 	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
@@ -20,10 +20,10 @@ func TestExitCode(t *testing.T) {
 		"Unknown:WebhookNotTried": {3, 0},
 		"Unknown:unexplained":     {3, 3},
 	} {
-		var reports []preflight.Report
+		var reports []crdcheck.Report
 		for word := range strings.FieldsSeq(verdicts) {
 			name, reason, _ := strings.Cut(word, ":")
-			report := preflight.Report{Verdict: verdict.Verdict(name)}
+			report := crdcheck.Report{Verdict: verdict.Verdict(name)}
 			if reason != "unexplained" {
 				report.Findings = []verdict.Finding{{Verdict: report.Verdict, Kind: verdict.Kind(reason)}}
 			}

@@ -5,13 +5,14 @@ import (
 	"fmt"
 
 	"github.com/spf13/cobra"
-	"k8s.io/client-go/rest"
 
 	"github.com/svm-controller/svm-controller/internal/assurance"
 	"github.com/svm-controller/svm-controller/internal/cli/command"
 	"github.com/svm-controller/svm-controller/internal/cli/printer"
-	"github.com/svm-controller/svm-controller/internal/encryption"
-	"github.com/svm-controller/svm-controller/internal/keycheck"
+	"github.com/svm-controller/svm-controller/internal/cluster"
+	"github.com/svm-controller/svm-controller/internal/etcd/live"
+	keycheck "github.com/svm-controller/svm-controller/internal/keys/check"
+	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
 )
 
 // keyOptions are those of check --encryption-config.
@@ -23,24 +24,26 @@ type keyOptions struct {
 func (o *keyOptions) addFlags(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&o.next, "encryption-config", "", "The EncryptionConfiguration that is to be deployed (- for standard input). Its secrets stay in this process.")
 	cmd.Flags().StringVar(&o.current, "current", "", "The EncryptionConfiguration that the API servers have loaded now.")
-	command.AddSnapshot(cmd, &o.Snapshot)
+	command.AddSnapshot(cmd, &o.Snapshot.Path)
 	command.AddUseKMS(cmd, &o.UseKMS)
 }
 
 func (o *keyOptions) read(cmd *cobra.Command, etcd command.EtcdFlags) error {
-	if o.Etcd = etcd; o.Snapshot != "" && len(etcd.Servers) > 0 {
+	o.Snapshot.Prefix = etcd.Prefix
+	if o.Snapshot.Path != "" && len(etcd.Servers) > 0 {
 		return errors.New("say what to read in one way: --etcd-servers or --snapshot")
 	}
 	if o.next == "-" && o.current == "-" {
 		return errors.New("only one of the files can be standard input")
 	}
-	var nextErr, currentErr error
+	var etcdErr, nextErr, currentErr error
+	o.Etcd, etcdErr = live.Open(cmd.Context(), etcd)
 	o.Next, nextErr = readWithSecrets(cmd, o.next)
 	o.Current, currentErr = readWithSecrets(cmd, o.current)
-	return errors.Join(nextErr, currentErr)
+	return errors.Join(etcdErr, nextErr, currentErr)
 }
 
-func readWithSecrets(cmd *cobra.Command, path string) (*encryption.Config, error) {
+func readWithSecrets(cmd *cobra.Command, path string) (*keyconfig.Config, error) {
 	file, err := command.ReadEncryptionConfig(cmd, path)
 	if err == nil && file != nil && file.Refusal() != nil {
 		return nil, fmt.Errorf("%s: no API server would load it: %w", path, file.Refusal())
@@ -49,19 +52,19 @@ func readWithSecrets(cmd *cobra.Command, path string) (*encryption.Config, error
 }
 
 func (o *keyOptions) run(cmd *cobra.Command, env command.Env, connect command.Connect) (_ printer.Result, err error) {
-	var config *rest.Config
-	if o.Snapshot == "" {
-		if config, err = connect(); err != nil && len(o.Etcd.Servers) == 0 {
+	var clients *cluster.Clients
+	if o.Snapshot.Path == "" {
+		if clients, err = connect(); err != nil && o.Etcd == nil {
 			return nil, err
 		}
 	}
 	options := o.Options
 	options.Clock = env.Clock
-	report, err := keycheck.Run(cmd.Context(), config, options)
+	report, err := keycheck.Run(cmd.Context(), clients, options)
 	if err != nil {
 		return nil, err
 	}
 	out := NewKeysOutput(report, command.CommandLine(cmd)("migrate", "--encryption-config", o.next))
-	out.Audit = env.Audit(cmd, config, func() assurance.Coverage { return report.Coverage })
+	out.Audit = env.Audit(cmd, clients, func() assurance.Coverage { return report.Coverage })
 	return out, command.ExitForSafety(report.Verdict)
 }

@@ -6,7 +6,7 @@ import (
 	"github.com/svm-controller/svm-controller/internal/assurance"
 	"github.com/svm-controller/svm-controller/internal/cli/inspect"
 	"github.com/svm-controller/svm-controller/internal/cli/printer"
-	"github.com/svm-controller/svm-controller/internal/encryption"
+	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
 )
 
 // KeysOutput is what check --encryption-config prints.
@@ -56,9 +56,9 @@ func NewKeysOutput(r assurance.FileReport, migrate string) KeysOutput {
 	}
 	for _, c := range r.Changes {
 		change := writeChange{c.Resource, "ChangesKey", c.From.String(), c.To.String()}
-		if c.From == encryption.Plaintext() {
+		if c.From == keyconfig.Plaintext() {
 			change.Change = "Encrypts"
-		} else if c.To == encryption.Plaintext() {
+		} else if c.To == keyconfig.Plaintext() {
 			change.Change = "Decrypts"
 		}
 		if out.Changes = append(out.Changes, change); r.Verdict == assurance.Safe {

@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"github.com/svm-controller/svm-controller/internal/cli/printer"
-	"github.com/svm-controller/svm-controller/internal/crdchange"
-	"github.com/svm-controller/svm-controller/internal/preflight"
+	"github.com/svm-controller/svm-controller/internal/crds/apply"
+	crdcheck "github.com/svm-controller/svm-controller/internal/crds/check"
 	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
@@ -43,7 +43,7 @@ type finding struct {
 }
 
 // NewOutput returns the output for the reports of a check. upgrade has the arguments that carry out their plans.
-func NewOutput(reports []preflight.Report, upgrade []string, line verdict.CommandLine) Output {
+func NewOutput(reports []crdcheck.Report, upgrade []string, line verdict.CommandLine) Output {
 	out := Output{Verdict: verdict.Fine}
 	for _, r := range reports {
 		crd := checkedCRD{
@@ -61,7 +61,7 @@ func NewOutput(reports []preflight.Report, upgrade []string, line verdict.Comman
 		}
 		for _, obstacle := range r.Plan.Obstacles {
 			if !slices.ContainsFunc(r.Findings, func(f verdict.Finding) bool { return reflect.DeepEqual(f, obstacle) }) {
-				crd.ofBridges = append(crd.ofBridges, crdchange.Describe(obstacle))
+				crd.ofBridges = append(crd.ofBridges, apply.Describe(obstacle))
 			}
 		}
 		out.Verdict, out.CRDs = verdict.Worse(out.Verdict, r.Verdict), append(out.CRDs, crd)
@@ -84,7 +84,7 @@ func (o Output) Summary() (_, detail string) {
 }
 
 func (c checkedCRD) needsUpgrade() bool {
-	return len(c.Obstacles) == 0 && slices.ContainsFunc(c.Steps, func(step printer.Step) bool { return step.Action != string(preflight.Apply) })
+	return len(c.Obstacles) == 0 && slices.ContainsFunc(c.Steps, func(step printer.Step) bool { return step.Action != string(crdcheck.Apply) })
 }
 
 func (o Output) WriteText(p *printer.Page) {
@@ -132,19 +132,19 @@ func summary(crd checkedCRD) string {
 	}
 	if i := slices.IndexFunc(crd.Findings, func(f finding) bool { return f.Verdict == crd.Verdict }); i >= 0 && crd.Verdict != verdict.Fine {
 		switch crd.Findings[i].Reason {
-		case preflight.ReasonInvalidCRD, preflight.ReasonInvalidSchema:
+		case crdcheck.ReasonInvalidCRD, crdcheck.ReasonInvalidSchema:
 			return "the API server would refuse it"
-		case preflight.ReasonBeingDeleted:
+		case crdcheck.ReasonBeingDeleted:
 			return "it is being deleted"
-		case preflight.ReasonHelmDeletes:
+		case crdcheck.ReasonHelmDeletes:
 			return "Helm would delete it"
-		case preflight.ReasonClientsInUse:
+		case crdcheck.ReasonClientsInUse:
 			return "clients would get 404"
-		case preflight.ReasonNoSharedVersion, preflight.ReasonStorageVersionRemoved, preflight.ReasonHelmRecords, preflight.ReasonOwnerReferences:
+		case crdcheck.ReasonNoSharedVersion, crdcheck.ReasonStorageVersionRemoved, crdcheck.ReasonHelmRecords, crdcheck.ReasonOwnerReferences:
 			if crd.Verdict == verdict.Blocked {
 				return "blocked until upgraded"
 			}
-		case preflight.ReasonManagedFields:
+		case crdcheck.ReasonManagedFields:
 			if crd.Verdict == verdict.Unsafe {
 				return "server-side applies would fail"
 			}

@@ -54,7 +54,7 @@ func (f *ChangeFlags) AddFlags(env Env, cmd *cobra.Command, without ...string) {
 
 // Complete returns every problem at once.
 func (f *ChangeFlags) Complete(cmd *cobra.Command) error {
-	err := errors.Join(f.spec.ApplyTo(&f.Migrate.Template, cmd.Flags().Changed), f.etcd.Validate(), f.engine.Complete(f.env, f.etcd))
+	err := errors.Join(f.spec.ApplyTo(&f.Migrate.Template, cmd.Flags().Changed), f.engine.Complete(cmd.Context(), f.env, f.etcd))
 	f.Migrate.Engine, f.Migrate.Progress = f.engine.Options, f.env.Progress
 	f.commandLine = CommandLine(cmd)
 	return err

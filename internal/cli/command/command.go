@@ -13,8 +13,9 @@ import (
 
 	"github.com/svm-controller/svm-controller/internal/cli/cmdline"
 	"github.com/svm-controller/svm-controller/internal/cli/printer"
+	"github.com/svm-controller/svm-controller/internal/cluster"
 	"github.com/svm-controller/svm-controller/internal/migrate"
-	"github.com/svm-controller/svm-controller/internal/selection"
+	"github.com/svm-controller/svm-controller/internal/migrate/selection"
 	"github.com/svm-controller/svm-controller/internal/version"
 )
 
@@ -66,12 +67,21 @@ func (e Env) restConfig() (*rest.Config, error) {
 	return config, nil
 }
 
+// connect makes the clients of a command. Their connections last as long as the process.
+func (e Env) connect() (*cluster.Clients, error) {
+	config, err := e.restConfig()
+	if err != nil {
+		return nil, err
+	}
+	return cluster.NewClients(config, e.Clock)
+}
+
 // Steps are what a command does, in order.
 type Steps struct {
 	// Complete, which may be nil, reads and validates the input before anything connects. Its error is wrong usage.
 	Complete func(cmd *cobra.Command, args []string) error
 	// Run works on one cluster. Its result is printed even beside an error, such as the Exit that goes with a verdict.
-	Run func(cmd *cobra.Command, config *rest.Config) (printer.Result, error)
+	Run func(cmd *cobra.Command, clients *cluster.Clients) (printer.Result, error)
 	// RunOffline stands in for Run where a kubeconfig is not always needed.
 	RunOffline func(cmd *cobra.Command, connect Connect) (printer.Result, error)
 	// ManyClusters adds --contexts. The command then runs several times at once, and its results are printer.Rows.
@@ -79,17 +89,17 @@ type Steps struct {
 }
 
 // Connect reads the kubeconfig.
-type Connect func() (*rest.Config, error)
+type Connect func() (*cluster.Clients, error)
 
 func (s Steps) run(cmd *cobra.Command, connect Connect) (printer.Result, error) {
 	if s.RunOffline != nil {
 		return s.RunOffline(cmd, connect)
 	}
-	config, err := connect()
+	clients, err := connect()
 	if err != nil {
 		return nil, err
 	}
-	return s.Run(cmd, config)
+	return s.Run(cmd, clients)
 }
 
 // Bind gives cmd its steps and the -o flag, and returns it. Whatever fails after cobra has started it is an Exit.
@@ -131,7 +141,7 @@ func (e Env) run(cmd *cobra.Command, args []string, steps Steps, format string, 
 	if contexts != nil {
 		result, err = e.runOnEach(cmd, steps, contexts)
 	} else {
-		result, err = steps.run(cmd, e.restConfig)
+		result, err = steps.run(cmd, e.connect)
 	}
 	if result == nil {
 		return err

@@ -10,7 +10,7 @@ import (
 
 	"github.com/svm-controller/svm-controller/internal/cli/cmdline"
 	"github.com/svm-controller/svm-controller/internal/migrate"
-	"github.com/svm-controller/svm-controller/internal/selection"
+	"github.com/svm-controller/svm-controller/internal/migrate/selection"
 	"github.com/svm-controller/svm-controller/internal/verdict"
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 )

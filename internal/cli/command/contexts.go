@@ -18,6 +18,7 @@ import (
 
 	"github.com/svm-controller/svm-controller/internal/cli/cmdline"
 	"github.com/svm-controller/svm-controller/internal/cli/printer"
+	"github.com/svm-controller/svm-controller/internal/cluster"
 )
 
 // answerTimeout is how long a cluster has to show that it is there, unless --request-timeout says.
@@ -74,9 +75,9 @@ func (e Env) runOnEach(cmd *cobra.Command, steps Steps, contexts []string) (prin
 	var running sync.WaitGroup
 	for i, name := range contexts {
 		e.kubeconfig.Context = &name
-		config, err := e.restConfig()
+		clients, err := e.connect()
 		running.Go(func() {
-			out.Clusters[i] = runOn(withBuilder(cmd, builder.InContext(name)), steps, name, config, err)
+			out.Clusters[i] = runOn(withBuilder(cmd, builder.InContext(name)), steps, name, clients, err)
 			e.Note(name + ": " + out.Clusters[i].Verdict)
 		})
 	}
@@ -89,13 +90,13 @@ func (e Env) runOnEach(cmd *cobra.Command, steps Steps, contexts []string) (prin
 	return out, Exit{Code: worst.ExitCode}
 }
 
-func runOn(cmd *cobra.Command, steps Steps, name string, config *rest.Config, err error) printer.Cluster {
+func runOn(cmd *cobra.Command, steps Steps, name string, clients *cluster.Clients, err error) printer.Cluster {
 	var result printer.Result
 	if err == nil {
-		err = answers(cmd.Context(), config)
+		err = answers(cmd.Context(), clients.Config)
 	}
 	if err == nil {
-		result, err = steps.run(cmd, func() (*rest.Config, error) { return config, nil })
+		result, err = steps.run(cmd, func() (*cluster.Clients, error) { return clients, nil })
 	}
 	exit := withRemedies(exitFor(err, cmd.Context().Err() != nil), CommandLine(cmd))
 	row := printer.Cluster{Context: name, ExitCode: exit.Code, Verdict: "Unknown", Summary: exit.Error(), Error: exit.Error()}

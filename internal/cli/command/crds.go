@@ -8,10 +8,10 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/svm-controller/svm-controller/internal/cli/printer"
-	"github.com/svm-controller/svm-controller/internal/crdchange"
-	"github.com/svm-controller/svm-controller/internal/manifests"
+	"github.com/svm-controller/svm-controller/internal/crds/apply"
+	crdcheck "github.com/svm-controller/svm-controller/internal/crds/check"
+	"github.com/svm-controller/svm-controller/internal/crds/manifests"
 	"github.com/svm-controller/svm-controller/internal/migrate"
-	"github.com/svm-controller/svm-controller/internal/preflight"
 )
 
 // CRDFiles is the -f flag.
@@ -56,12 +56,12 @@ func (f *CRDChangeFlags) AddFlags(env Env, cmd *cobra.Command) {
 }
 
 // Run runs an operation, and returns its output. done is the word for a success.
-func (f *CRDChangeFlags) Run(cmd *cobra.Command, done string, operation func(context.Context, crdchange.Options) (crdchange.Result, error)) (printer.Result, error) {
-	var result crdchange.Result
+func (f *CRDChangeFlags) Run(cmd *cobra.Command, done string, operation func(context.Context, apply.Options) (apply.Result, error)) (printer.Result, error) {
+	var result apply.Result
 	err := f.WithinDeadline(cmd.Context(), func(ctx context.Context) (err error) {
-		result, err = operation(ctx, crdchange.Options{
+		result, err = operation(ctx, apply.Options{
 			AllowFieldLoss: f.allowFieldLoss, DryRun: f.DryRun, Migrate: f.Migrate, Note: f.env.Note,
-			Confirm: func(plans []preflight.Plan) error { return f.Confirm(ctx, printer.NewPlans(plans)) },
+			Confirm: func(plans []crdcheck.Plan) error { return f.Confirm(ctx, printer.NewPlans(plans)) },
 		})
 		return err
 	})

@@ -1,6 +1,7 @@
 package command
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -11,9 +12,9 @@ import (
 	"github.com/spf13/pflag"
 	apiresource "k8s.io/apimachinery/pkg/api/resource"
 
-	"github.com/svm-controller/svm-controller/internal/encryption"
-	"github.com/svm-controller/svm-controller/internal/selection"
-	"github.com/svm-controller/svm-controller/internal/storage"
+	"github.com/svm-controller/svm-controller/internal/etcd/live"
+	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
+	"github.com/svm-controller/svm-controller/internal/migrate/selection"
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 	"github.com/svm-controller/svm-controller/pkg/migrator"
 )
@@ -50,7 +51,7 @@ func (c choice) Set(typed string) error {
 }
 
 // EtcdFlags are kube-apiserver's flags for etcd.
-type EtcdFlags = storage.EtcdConfig
+type EtcdFlags = live.Config
 
 // KeyFlags say which key the API servers are expected to write.
 type KeyFlags struct{ selection.Keys }
@@ -87,7 +88,7 @@ func (k *KeyFlags) Load(cmd *cobra.Command) (err error) {
 		defer file.Close()
 		in = file
 	}
-	if k.File, err = encryption.Read(in); err != nil {
+	if k.File, err = keyconfig.Read(in); err != nil {
 		return fmt.Errorf("%s: %w", k.Path, err)
 	}
 	return nil
@@ -109,10 +110,12 @@ func (f *EngineFlags) AddFlags(flags *pflag.FlagSet) {
 }
 
 // Complete fills in the rest of the engine's options, and returns every problem with them.
-func (f *EngineFlags) Complete(env Env, etcd EtcdFlags) (err error) {
-	f.Clock, f.Etcd, f.EtcdQuotaBytes = env.Clock, migrator.EtcdConfig(etcd), f.quota.Value()
+func (f *EngineFlags) Complete(ctx context.Context, env Env, etcd EtcdFlags) (err error) {
+	f.Clock = env.Clock
+	f.EtcdQuotaBytes = f.quota.Value()
+	f.Etcd, err = live.Open(ctx, etcd)
 	if f.SettlePeriod < 0 || f.EtcdQuotaBytes < 0 {
-		err = errors.New("--settle-period and --etcd-quota-bytes cannot be negative")
+		err = errors.Join(err, errors.New("--settle-period and --etcd-quota-bytes cannot be negative"))
 	}
 	if f.MaxInFlight < 1 || f.RetryTimeout <= 0 || f.MonitorSyncTimeout <= 0 {
 		err = errors.Join(err, errors.New("--max-in-flight, --retry-timeout and --monitor-sync-timeout must be positive"))

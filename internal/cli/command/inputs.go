@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/svm-controller/svm-controller/internal/encryption"
-	"github.com/svm-controller/svm-controller/internal/selection"
+	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
+	"github.com/svm-controller/svm-controller/internal/migrate/selection"
 )
 
 // neverEmpty has the flags that every command refuses without a value.
@@ -26,7 +26,7 @@ func NotEmpty(cmd *cobra.Command, flags ...string) (err error) {
 }
 
 // ReadEncryptionConfig reads a file, or standard input for "-". It returns nil for no path.
-func ReadEncryptionConfig(cmd *cobra.Command, path string) (*encryption.Config, error) {
+func ReadEncryptionConfig(cmd *cobra.Command, path string) (*keyconfig.Config, error) {
 	if path == "" {
 		return nil, nil
 	}

@@ -7,17 +7,17 @@ import (
 
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/rest"
 
+	"github.com/svm-controller/svm-controller/internal/cluster"
+	"github.com/svm-controller/svm-controller/internal/migrate/selection"
+	"github.com/svm-controller/svm-controller/internal/migrate/svmclient"
 	"github.com/svm-controller/svm-controller/internal/safetext"
-	"github.com/svm-controller/svm-controller/internal/selection"
-	"github.com/svm-controller/svm-controller/internal/svmclient"
 )
 
 // CompleteResources completes RESOURCE arguments.
 func (e Env) CompleteResources() cobra.CompletionFunc {
-	return e.completion(func(_ context.Context, config *rest.Config) ([]string, error) {
-		resolver, err := selection.NewResolver(config, e.Warn)
+	return e.completion(func(_ context.Context, clients *cluster.Clients) ([]string, error) {
+		resolver, err := selection.NewResolver(clients, e.Warn)
 		if err != nil {
 			return nil, err
 		}
@@ -27,8 +27,8 @@ func (e Env) CompleteResources() cobra.CompletionFunc {
 
 // CompleteMigrations completes the names of submitted migrations.
 func (e Env) CompleteMigrations() cobra.CompletionFunc {
-	return e.completion(func(ctx context.Context, config *rest.Config) (names []string, _ error) {
-		client, err := svmclient.New(config)
+	return e.completion(func(ctx context.Context, clients *cluster.Clients) (names []string, _ error) {
+		client, err := svmclient.New(clients.Config)
 		if err != nil {
 			return nil, err
 		}
@@ -40,11 +40,11 @@ func (e Env) CompleteMigrations() cobra.CompletionFunc {
 	})
 }
 
-func (e Env) completion(list func(context.Context, *rest.Config) ([]string, error)) cobra.CompletionFunc {
+func (e Env) completion(list func(context.Context, *cluster.Clients) ([]string, error)) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, typed []string, prefix string) (names []string, _ cobra.ShellCompDirective) {
-		config, err := e.restConfig()
+		clients, err := e.connect()
 		if err == nil {
-			names, err = list(cmd.Context(), config)
+			names, err = list(cmd.Context(), clients)
 		}
 		if err != nil {
 			return nil, cobra.ShellCompDirectiveError

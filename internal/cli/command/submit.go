@@ -10,7 +10,7 @@ import (
 
 	"github.com/svm-controller/svm-controller/internal/cli/printer"
 	"github.com/svm-controller/svm-controller/internal/migrate"
-	"github.com/svm-controller/svm-controller/internal/svmclient"
+	"github.com/svm-controller/svm-controller/internal/migrate/svmclient"
 )
 
 // SubmitFlags are shared by migrate --submit and retry.

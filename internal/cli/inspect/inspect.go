@@ -9,11 +9,13 @@ import (
 	"github.com/svm-controller/svm-controller/internal/assurance"
 	"github.com/svm-controller/svm-controller/internal/cli/command"
 	"github.com/svm-controller/svm-controller/internal/cli/printer"
-	"github.com/svm-controller/svm-controller/internal/inspect"
+	"github.com/svm-controller/svm-controller/internal/etcd/live"
+	"github.com/svm-controller/svm-controller/internal/keys/inspect"
 )
 
 type options struct {
 	inspect.Options
+	etcd command.EtcdFlags
 	path string
 }
 
@@ -36,21 +38,24 @@ damaged file; 3 not everything could be tried.`,
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	cmd.Flags().StringVar(&o.path, "encryption-config", "", "An EncryptionConfiguration file (- for standard input) to decrypt with. Its secrets stay in this process.")
-	command.AddSnapshot(cmd, &o.Snapshot)
+	command.AddSnapshot(cmd, &o.Snapshot.Path)
 	command.AddUseKMS(cmd, &o.UseKMS)
-	o.Etcd.AddFlags(cmd.Flags())
+	o.etcd.AddFlags(cmd.Flags())
 	return env.Bind(cmd, command.Steps{Complete: o.Complete, RunOffline: o.Run})
 }
 
 func (o *options) Complete(cmd *cobra.Command, _ []string) (err error) {
 	o.File, err = command.ReadEncryptionConfig(cmd, o.path)
-	if (o.Snapshot == "") == (len(o.Etcd.Servers) == 0) {
+	if (o.Snapshot.Path == "") == (len(o.etcd.Servers) == 0) {
 		err = errors.Join(err, errors.New("say what to read in one way: --etcd-servers or --snapshot"))
 	}
 	if o.UseKMS && o.path == "" {
 		err = errors.Join(err, errors.New("--use-kms needs --encryption-config"))
 	}
-	return errors.Join(err, o.Etcd.Validate())
+	o.Snapshot.Prefix = o.etcd.Prefix
+	reader, etcdErr := live.Open(cmd.Context(), o.etcd)
+	o.Etcd = reader
+	return errors.Join(err, etcdErr)
 }
 
 func (o *options) Run(cmd *cobra.Command, _ command.Connect) (printer.Result, error) {

@@ -6,9 +6,9 @@ import (
 
 	"github.com/svm-controller/svm-controller/internal/assurance"
 	"github.com/svm-controller/svm-controller/internal/cli/printer"
-	"github.com/svm-controller/svm-controller/internal/encryption"
-	"github.com/svm-controller/svm-controller/internal/inspect"
-	"github.com/svm-controller/svm-controller/internal/storage"
+	"github.com/svm-controller/svm-controller/internal/etcd"
+	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
+	"github.com/svm-controller/svm-controller/internal/keys/inspect"
 )
 
 const pathsShown = 10
@@ -31,10 +31,10 @@ type key struct {
 	KeyID    string `json:"keyID,omitempty"`
 }
 
-func newKey(k encryption.Key, id string) key { return key{k.Provider, k.Name, id} }
+func newKey(k keyconfig.Key, id string) key { return key{k.Provider, k.Name, id} }
 
 func (k key) String() string {
-	text := encryption.Key{Provider: k.Provider, Name: k.Name}.String()
+	text := keyconfig.Key{Provider: k.Provider, Name: k.Name}.String()
 	if k.KeyID != "" {
 		text += " (key ID " + k.KeyID + ")"
 	}
@@ -51,7 +51,7 @@ type stored struct {
 	Exposed bool `json:"exposed,omitempty"`
 }
 
-func newStored(t storage.ValueSet) stored {
+func newStored(t etcd.ValueSet) stored {
 	return stored{t.Name(), newKey(t.Key, t.KeyID), t.APIVersion, t.Objects, string(t.State), t.Exposed}
 }
 
@@ -152,7 +152,7 @@ func (o Output) writeVerdict(p *printer.Page) {
 		}
 	}
 	for _, s := range o.Stored {
-		if s.State == string(storage.NotTried) {
+		if s.State == string(etcd.NotTried) {
 			notTried += s.Objects
 		}
 	}

@@ -10,14 +10,14 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/util/validation"
-	"k8s.io/client-go/rest"
 
 	"github.com/svm-controller/svm-controller/internal/cli/cmdline"
 	"github.com/svm-controller/svm-controller/internal/cli/command"
 	"github.com/svm-controller/svm-controller/internal/cli/printer"
+	"github.com/svm-controller/svm-controller/internal/cluster"
 	"github.com/svm-controller/svm-controller/internal/migrate"
-	"github.com/svm-controller/svm-controller/internal/selection"
-	"github.com/svm-controller/svm-controller/internal/svmclient"
+	"github.com/svm-controller/svm-controller/internal/migrate/selection"
+	"github.com/svm-controller/svm-controller/internal/migrate/svmclient"
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 )
 
@@ -87,7 +87,7 @@ func (o *options) Complete(cmd *cobra.Command, args []string) error {
 	o.selection.Names, o.selection.NamespacedOnly, o.selection.Warn = args, len(o.spec.Namespaces) > 0, o.env.Warn
 	err := errors.Join(
 		o.validateScope(), o.specFlags.ApplyTo(&o.spec, cmd.Flags().Changed), o.validateKeys(cmd), o.keys.Load(cmd), o.keys.SplitKeyName(),
-		o.etcd.Validate(), o.validateGivenFlags(cmd), o.engine.Complete(o.env, o.etcd),
+		o.validateGivenFlags(cmd), o.engine.Complete(cmd.Context(), o.env, o.etcd),
 	)
 	o.selection.Keys = o.keys.Keys
 	return err
@@ -136,22 +136,22 @@ func (o *options) validateGivenFlags(cmd *cobra.Command) (err error) {
 	return err
 }
 
-func (o *options) Run(cmd *cobra.Command, config *rest.Config) (printer.Result, error) {
+func (o *options) Run(cmd *cobra.Command, clients *cluster.Clients) (printer.Result, error) {
 	ctx := cmd.Context()
 	o.selection.CommandLine = command.CommandLine(cmd)
-	selected, err := selection.Run(ctx, config, o.selection)
+	selected, err := selection.Run(ctx, clients, o.selection)
 	if err != nil {
 		return nil, err
 	}
 	planned, out := migrate.Plan(selected.Resources, o.keys.Keys, o.spec), printer.NewMigrations(selected)
 	if o.submit {
-		client, err := svmclient.New(config)
+		client, err := svmclient.New(clients.Config)
 		if err != nil {
 			return nil, err
 		}
 		return o.env.Submit(cmd, client, planned, o.submitFlags, out)
 	}
-	result, err := migrate.Run(ctx, config, migrate.Options{
+	result, err := migrate.Run(ctx, clients, migrate.Options{
 		Migrations: planned, Template: o.spec, Engine: o.engine.Options, ResumeFile: o.resume,
 		BackupDir: o.backupDir, BackupNamespace: o.backupNamespace, Progress: o.env.Progress,
 	})

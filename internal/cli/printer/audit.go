@@ -3,8 +3,8 @@ package printer
 import (
 	"time"
 
-	"github.com/svm-controller/svm-controller/internal/apiservers"
-	"github.com/svm-controller/svm-controller/internal/provenance"
+	"github.com/svm-controller/svm-controller/internal/cluster/apiservers"
+	"github.com/svm-controller/svm-controller/internal/cluster/provenance"
 )
 
 // Audit makes a verdict's JSON evidence that can be kept.

@@ -3,8 +3,8 @@ package printer
 import (
 	"slices"
 
-	"github.com/svm-controller/svm-controller/internal/crdchange"
-	"github.com/svm-controller/svm-controller/internal/preflight"
+	"github.com/svm-controller/svm-controller/internal/crds/apply"
+	crdcheck "github.com/svm-controller/svm-controller/internal/crds/check"
 	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
@@ -25,7 +25,7 @@ type Plan struct {
 }
 
 // NewPlan returns the output for a plan.
-func NewPlan(p preflight.Plan) Plan {
+func NewPlan(p crdcheck.Plan) Plan {
 	out := Plan{Obstacles: describeAll(p.Obstacles), Risks: describeAll(p.Risks), Notes: describeAll(p.Notes)}
 	for _, step := range p.Steps {
 		out.Steps = append(out.Steps, Step{Action: string(step.Action), Changes: step.Changes, Loses: describeAll(step.Loses)})
@@ -35,7 +35,7 @@ func NewPlan(p preflight.Plan) Plan {
 
 func describeAll(findings []verdict.Finding) (texts []string) {
 	for _, finding := range findings {
-		texts = append(texts, crdchange.Describe(finding))
+		texts = append(texts, apply.Describe(finding))
 	}
 	return texts
 }
@@ -65,7 +65,7 @@ type namedPlan struct {
 }
 
 // NewPlans returns the output for plans.
-func NewPlans(plans []preflight.Plan) Plans {
+func NewPlans(plans []crdcheck.Plan) Plans {
 	out := Plans{}
 	for _, p := range plans {
 		out = append(out, namedPlan{p.Name, NewPlan(p)})
@@ -95,7 +95,7 @@ type Change struct {
 }
 
 // NewChange returns the output for a run. done is the word for a success.
-func NewChange(r crdchange.Result, done string, dryRun, succeeded bool) Change {
+func NewChange(r apply.Result, done string, dryRun, succeeded bool) Change {
 	out := Change{Result: done, CRDs: NewPlans(r.Plans), Backup: r.Backup, Warnings: r.Warnings}
 	switch {
 	case !succeeded && r.Changed:

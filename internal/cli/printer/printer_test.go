@@ -11,7 +11,7 @@ import (
 	clocktesting "k8s.io/utils/clock/testing"
 
 	"github.com/svm-controller/svm-controller/internal/migrate"
-	"github.com/svm-controller/svm-controller/internal/selection"
+	"github.com/svm-controller/svm-controller/internal/migrate/selection"
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 	"github.com/svm-controller/svm-controller/test/golden"
 )

@@ -9,8 +9,8 @@ import (
 
 	"github.com/mattn/go-runewidth"
 
+	"github.com/svm-controller/svm-controller/internal/engine/pacing"
 	"github.com/svm-controller/svm-controller/internal/migrate"
-	"github.com/svm-controller/svm-controller/internal/pacing"
 	"github.com/svm-controller/svm-controller/internal/safetext"
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 	"github.com/svm-controller/svm-controller/pkg/migrator"

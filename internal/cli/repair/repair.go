@@ -7,12 +7,12 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	"k8s.io/client-go/rest"
 
 	"github.com/svm-controller/svm-controller/internal/cli/command"
 	"github.com/svm-controller/svm-controller/internal/cli/printer"
-	"github.com/svm-controller/svm-controller/internal/crdchange"
-	"github.com/svm-controller/svm-controller/internal/repair"
+	"github.com/svm-controller/svm-controller/internal/cluster"
+	"github.com/svm-controller/svm-controller/internal/crds/apply"
+	"github.com/svm-controller/svm-controller/internal/crds/repair"
 )
 
 type options struct {
@@ -59,9 +59,9 @@ func (o *options) Complete(cmd *cobra.Command, args []string) error {
 	return o.files.Read(cmd)
 }
 
-func (o *options) Run(cmd *cobra.Command, config *rest.Config) (printer.Result, error) {
-	return o.change.Run(cmd, "Repaired", func(ctx context.Context, options crdchange.Options) (crdchange.Result, error) {
+func (o *options) Run(cmd *cobra.Command, clients *cluster.Clients) (printer.Result, error) {
+	return o.change.Run(cmd, "Repaired", func(ctx context.Context, options apply.Options) (apply.Result, error) {
 		options.AllowDeletion = o.allowDeletion
-		return repair.Run(ctx, config, repair.Options{Options: options, Names: o.names, Older: o.files.Found})
+		return repair.Run(ctx, clients, repair.Options{Options: options, Names: o.names, Older: o.files.Found})
 	})
 }

@@ -5,12 +5,12 @@ import (
 	"cmp"
 
 	"github.com/spf13/cobra"
-	"k8s.io/client-go/rest"
 
 	"github.com/svm-controller/svm-controller/internal/cli/command"
 	"github.com/svm-controller/svm-controller/internal/cli/printer"
+	"github.com/svm-controller/svm-controller/internal/cluster"
 	"github.com/svm-controller/svm-controller/internal/migrate"
-	"github.com/svm-controller/svm-controller/internal/svmclient"
+	"github.com/svm-controller/svm-controller/internal/migrate/svmclient"
 )
 
 // New returns the command.
@@ -26,8 +26,8 @@ func New(env command.Env) *cobra.Command {
 	var changes command.SpecFlags
 	submit.AddFlags(cmd.Flags())
 	changes.AddFlags(cmd)
-	return env.Bind(cmd, command.Steps{Run: func(cmd *cobra.Command, config *rest.Config) (printer.Result, error) {
-		client, err := svmclient.New(config)
+	return env.Bind(cmd, command.Steps{Run: func(cmd *cobra.Command, clients *cluster.Clients) (printer.Result, error) {
+		client, err := svmclient.New(clients.Config)
 		if err != nil {
 			return nil, err
 		}

@@ -6,8 +6,8 @@ import (
 	"strings"
 
 	"github.com/svm-controller/svm-controller/internal/cli/printer"
-	"github.com/svm-controller/svm-controller/internal/encryption"
-	"github.com/svm-controller/svm-controller/internal/rotate"
+	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
+	"github.com/svm-controller/svm-controller/internal/keys/rotate"
 )
 
 // The values of Output.Result.
@@ -72,7 +72,7 @@ func NewOutput(r rotate.Result, dryRun, succeeded bool) Output {
 	return out
 }
 
-func newKeys(keys []encryption.Key) (out []key) {
+func newKeys(keys []keyconfig.Key) (out []key) {
 	for _, k := range keys {
 		out = append(out, key{k.Provider, k.Name})
 	}
@@ -82,7 +82,7 @@ func newKeys(keys []encryption.Key) (out []key) {
 func names(keys []key) string {
 	var texts []string
 	for _, k := range keys {
-		texts = append(texts, encryption.Key{Provider: k.Provider, Name: k.Name}.String())
+		texts = append(texts, keyconfig.Key{Provider: k.Provider, Name: k.Name}.String())
 	}
 	return strings.Join(texts, ", ")
 }

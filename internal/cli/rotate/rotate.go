@@ -8,12 +8,12 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	"k8s.io/client-go/rest"
 
 	"github.com/svm-controller/svm-controller/internal/cli/command"
 	"github.com/svm-controller/svm-controller/internal/cli/printer"
-	"github.com/svm-controller/svm-controller/internal/encryption"
-	"github.com/svm-controller/svm-controller/internal/rotate"
+	"github.com/svm-controller/svm-controller/internal/cluster"
+	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
+	"github.com/svm-controller/svm-controller/internal/keys/rotate"
 )
 
 type options struct {
@@ -46,7 +46,7 @@ Exit codes: 0 done; 1 failed or blocked; 2 wrong usage; 3 could not be determine
 	flags := cmd.Flags()
 	flags.StringVar(&o.Path, "encryption-config", "", "The EncryptionConfiguration that the API servers run. It is rewritten at each stage.")
 	flags.StringVar(&o.Deploy, "deploy", "", "A shell command that takes the file at $SVM_ENCRYPTION_CONFIG to every API server. Without it, you are asked to.")
-	command.AddChoice(cmd, &o.Provider, "provider", "The provider of the new key, if not that of the old one", encryption.AESCBC, encryption.AESGCM, encryption.Secretbox, encryption.KMS)
+	command.AddChoice(cmd, &o.Provider, "provider", "The provider of the new key, if not that of the old one", keyconfig.AESCBC, keyconfig.AESGCM, keyconfig.Secretbox, keyconfig.KMS)
 	flags.StringVar(&o.KMSEndpoint, "kms-endpoint", "", "The socket of the KMS v2 plugin for --provider kms, such as unix:///run/kms.sock.")
 	flags.StringVar(&o.KMSKeyID, "kms-key-id", "", "The key ID to wait for, where a KMS v2 plugin has the key. By default, any new one.")
 	flags.StringArrayVar(&o.ForgetServers, "forget-server", nil, "Give up an API server that is gone for good, by its hostname or its Lease's name. May be repeated.")
@@ -60,7 +60,7 @@ func (o *options) Complete(cmd *cobra.Command, _ []string) (err error) {
 	if o.Path == "" || o.Path == "-" {
 		err = errors.New("name the file to rewrite with --encryption-config FILE")
 	}
-	if (o.Provider == encryption.KMS) != (o.KMSEndpoint != "") {
+	if (o.Provider == keyconfig.KMS) != (o.KMSEndpoint != "") {
 		err = errors.Join(err, errors.New("--provider kms and --kms-endpoint go together"))
 	} else if o.KMSEndpoint != "" && !strings.HasPrefix(o.KMSEndpoint, "unix:///") {
 		err = errors.Join(err, errors.New("--kms-endpoint must be a socket, such as unix:///run/kms.sock"))
@@ -68,7 +68,7 @@ func (o *options) Complete(cmd *cobra.Command, _ []string) (err error) {
 	return errors.Join(err, command.NotEmpty(cmd, "deploy", "provider", "kms-key-id"), o.change.Complete(cmd))
 }
 
-func (o *options) Run(cmd *cobra.Command, config *rest.Config) (printer.Result, error) {
+func (o *options) Run(cmd *cobra.Command, clients *cluster.Clients) (printer.Result, error) {
 	o.Migrate, o.DryRun = o.change.Migrate, o.change.DryRun
 	o.DeployInput, o.DeployOutput, o.Note = o.env.In, o.env.ErrOut, o.env.Note
 	o.Starting = func(plan rotate.Plan) {
@@ -79,7 +79,7 @@ func (o *options) Run(cmd *cobra.Command, config *rest.Config) (printer.Result, 
 		o.Confirm = func(plan rotate.Plan) error {
 			return o.change.Confirm(ctx, NewOutput(rotate.Result{Plan: plan}, true, true).Stages)
 		}
-		result, err = rotate.Run(ctx, config, o.Options)
+		result, err = rotate.Run(ctx, clients, o.Options)
 		return err
 	})
 	if len(result.Stages) == 0 {

@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"github.com/svm-controller/svm-controller/internal/cli/printer"
+	crdcheck "github.com/svm-controller/svm-controller/internal/crds/check"
 	"github.com/svm-controller/svm-controller/internal/migrate"
-	"github.com/svm-controller/svm-controller/internal/preflight"
 	"github.com/svm-controller/svm-controller/internal/status"
 	"github.com/svm-controller/svm-controller/internal/verdict"
 )
@@ -99,7 +99,7 @@ func NewOutput(r status.Result, commandLine verdict.CommandLine) Output {
 			crd.Faults = append(crd.Faults, fault{Reason: f.Reason, Message: f.Message, Suspected: f.Suspected})
 		}
 		// A repair would let the deletion run, and that is never the first advice.
-		beingDeleted := slices.ContainsFunc(crd.Faults, func(f fault) bool { return f.Reason == string(preflight.ReasonBeingDeleted) })
+		beingDeleted := slices.ContainsFunc(crd.Faults, func(f fault) bool { return f.Reason == string(crdcheck.ReasonBeingDeleted) })
 		if len(crd.Faults) > 0 && !beingDeleted {
 			crd.Command = commandLine("repair", c.Name)
 		}

@@ -3,10 +3,10 @@ package status
 
 import (
 	"github.com/spf13/cobra"
-	"k8s.io/client-go/rest"
 
 	"github.com/svm-controller/svm-controller/internal/cli/command"
 	"github.com/svm-controller/svm-controller/internal/cli/printer"
+	"github.com/svm-controller/svm-controller/internal/cluster"
 	"github.com/svm-controller/svm-controller/internal/status"
 )
 
@@ -19,8 +19,8 @@ func New(env command.Env) *cobra.Command {
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	gate := cmd.Flags().Bool("exit-code", false, "Exit with 1 if a CRD needs migrating or repair, and with 3 if something cannot be listed or an API server is not ready.")
-	return env.Bind(cmd, command.Steps{ManyClusters: true, Run: func(cmd *cobra.Command, config *rest.Config) (printer.Result, error) {
-		result, err := status.Run(cmd.Context(), config)
+	return env.Bind(cmd, command.Steps{ManyClusters: true, Run: func(cmd *cobra.Command, clients *cluster.Clients) (printer.Result, error) {
+		result, err := status.Run(cmd.Context(), clients)
 		if err != nil {
 			return nil, err
 		}

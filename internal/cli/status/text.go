@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/svm-controller/svm-controller/internal/cli/printer"
-	"github.com/svm-controller/svm-controller/internal/encryption"
+	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 )
 
@@ -116,7 +116,7 @@ func (s serversStatus) writeText(p *printer.Page) {
 		var rows [][]string
 		for _, server := range s.Reached {
 			rows = append(rows, []string{
-				server.Name, printer.OrNone(encryption.ShortHash(server.ConfigHash)),
+				server.Name, printer.OrNone(keyconfig.ShortHash(server.ConfigHash)),
 				printer.OrNone(strings.Join(server.KeysWritten, ", ")), strconv.Itoa(server.FailedReloads),
 			})
 		}
@@ -124,7 +124,7 @@ func (s serversStatus) writeText(p *printer.Page) {
 		s.writeFiles(p)
 		p.Linef("%s counts the objects under each key.", p.CommandLine("verify"))
 	} else if len(s.Reached) > 0 {
-		p.Linef("%s reached, with no sign of encryption at rest. That takes %s.", printer.Counted(len(s.Reached), "API server"), encryption.ServerFlag)
+		p.Linef("%s reached, with no sign of encryption at rest. That takes %s.", printer.Counted(len(s.Reached), "API server"), keyconfig.ServerFlag)
 	}
 	if s.Disagree {
 		p.Warnings("the API servers have different encryption configurations or KMS keys.")

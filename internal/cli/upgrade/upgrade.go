@@ -6,12 +6,12 @@ import (
 	"errors"
 
 	"github.com/spf13/cobra"
-	"k8s.io/client-go/rest"
 
 	"github.com/svm-controller/svm-controller/internal/cli/command"
 	"github.com/svm-controller/svm-controller/internal/cli/printer"
-	"github.com/svm-controller/svm-controller/internal/crdchange"
-	"github.com/svm-controller/svm-controller/internal/upgrade"
+	"github.com/svm-controller/svm-controller/internal/cluster"
+	"github.com/svm-controller/svm-controller/internal/crds/apply"
+	"github.com/svm-controller/svm-controller/internal/crds/upgrade"
 )
 
 type options struct {
@@ -52,9 +52,9 @@ func (o *options) Complete(cmd *cobra.Command, args []string) error {
 	return o.files.Read(cmd, args...)
 }
 
-func (o *options) Run(cmd *cobra.Command, config *rest.Config) (printer.Result, error) {
-	return o.change.Run(cmd, "Upgraded", func(ctx context.Context, options crdchange.Options) (crdchange.Result, error) {
+func (o *options) Run(cmd *cobra.Command, clients *cluster.Clients) (printer.Result, error) {
+	return o.change.Run(cmd, "Upgraded", func(ctx context.Context, options apply.Options) (apply.Result, error) {
 		options.AllowUnsafe = o.allowUnsafe
-		return upgrade.Run(ctx, config, upgrade.Options{Options: options, CRDs: o.files.Found, CallWebhook: o.callWebhook})
+		return upgrade.Run(ctx, clients, upgrade.Options{Options: options, CRDs: o.files.Found, CallWebhook: o.callWebhook})
 	})
 }

@@ -5,7 +5,7 @@ import (
 
 	"github.com/svm-controller/svm-controller/internal/assurance"
 	"github.com/svm-controller/svm-controller/internal/cli/printer"
-	"github.com/svm-controller/svm-controller/internal/storage"
+	"github.com/svm-controller/svm-controller/internal/etcd"
 )
 
 const namesShown = 20
@@ -64,7 +64,7 @@ func NewOutput(r assurance.Report, wholeFile bool) Output {
 		forms := []storedForm{}
 		for _, s := range f.Stored {
 			forms = append(forms, storedForm{
-				Undecided: !s.Stale && (s.Proof == storage.Ambiguous || s.Proof == storage.Unrecognised),
+				Undecided: !s.Stale && (s.Proof == etcd.Ambiguous || s.Proof == etcd.Unrecognised),
 				Provider:  s.Key.Provider, Name: s.Key.Name, KeyIDHash: s.Key.IDHash, APIVersion: s.APIVersion, Objects: s.Objects, Stale: s.Stale, key: s.Key.String(),
 			})
 		}

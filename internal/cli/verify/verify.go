@@ -6,19 +6,20 @@ import (
 	"fmt"
 
 	"github.com/spf13/cobra"
-	"k8s.io/client-go/rest"
 
 	"github.com/svm-controller/svm-controller/internal/assurance"
-	"github.com/svm-controller/svm-controller/internal/catalog"
 	"github.com/svm-controller/svm-controller/internal/cli/command"
 	"github.com/svm-controller/svm-controller/internal/cli/printer"
-	"github.com/svm-controller/svm-controller/internal/encryption"
-	"github.com/svm-controller/svm-controller/internal/keycheck"
+	"github.com/svm-controller/svm-controller/internal/cluster"
+	"github.com/svm-controller/svm-controller/internal/cluster/catalog"
+	"github.com/svm-controller/svm-controller/internal/cluster/provenance"
+	"github.com/svm-controller/svm-controller/internal/etcd/live"
+	keycheck "github.com/svm-controller/svm-controller/internal/keys/check"
+	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
+	"github.com/svm-controller/svm-controller/internal/keys/verify"
 	"github.com/svm-controller/svm-controller/internal/migrate"
-	"github.com/svm-controller/svm-controller/internal/provenance"
-	"github.com/svm-controller/svm-controller/internal/selection"
-	"github.com/svm-controller/svm-controller/internal/svmclient"
-	"github.com/svm-controller/svm-controller/internal/verify"
+	"github.com/svm-controller/svm-controller/internal/migrate/selection"
+	"github.com/svm-controller/svm-controller/internal/migrate/svmclient"
 )
 
 var errNoSubject = errors.New("say what to verify: RESOURCE... or --encryption-config")
@@ -76,13 +77,13 @@ func (o *options) Validate() error {
 	return o.etcd.Validate()
 }
 
-func (o *options) Run(cmd *cobra.Command, config *rest.Config) (printer.Result, error) {
+func (o *options) Run(cmd *cobra.Command, clients *cluster.Clients) (printer.Result, error) {
 	file := o.keys.File
-	if err := selection.CheckFields(cmd.Context(), config, file); err != nil {
+	if err := selection.CheckFields(cmd.Context(), clients, file); err != nil {
 		return nil, err
 	}
 	if o.useKMS {
-		var plugins encryption.Plugins
+		var plugins keyconfig.Plugins
 		file, plugins = file.WithKMS(cmd.Context())
 		if err := plugins.Err(); err != nil {
 			return nil, err
@@ -90,11 +91,11 @@ func (o *options) Run(cmd *cobra.Command, config *rest.Config) (printer.Result, 
 	}
 	if len(o.names) == 0 && file == nil {
 		var err error
-		if file, err = keycheck.LoadedFile(provenance.Servers(cmd.Context(), config, o.env.Clock)); err != nil {
+		if file, err = keycheck.LoadedFile(provenance.Servers(cmd.Context(), clients, o.env.Clock)); err != nil {
 			return nil, command.Exit{Code: command.ExitUsage, Cause: fmt.Errorf("%w. %w", errNoSubject, err)}
 		}
 	}
-	resolver, err := selection.NewResolver(config, o.env.Warn)
+	resolver, err := selection.NewResolver(clients, o.env.Warn)
 	if err != nil {
 		return nil, err
 	}
@@ -102,12 +103,16 @@ func (o *options) Run(cmd *cobra.Command, config *rest.Config) (printer.Result, 
 	if err != nil {
 		return nil, err
 	}
-	client, err := svmclient.New(config)
+	client, err := svmclient.New(clients.Config)
 	if err != nil {
 		return nil, err
 	}
-	report, err := verify.Run(cmd.Context(), config, verify.Options{
-		Resources: resources, Expect: o.keys.Expectation(), File: file, Etcd: o.etcd, Clock: o.env.Clock,
+	reader, err := live.Open(cmd.Context(), o.etcd)
+	if err != nil {
+		return nil, err
+	}
+	report, err := verify.Run(cmd.Context(), clients, verify.Options{
+		Resources: resources, Expect: o.keys.Expectation(), File: file, Etcd: reader, Clock: o.env.Clock,
 		WriteKeyProofs: migrate.WriteKeyProofs(cmd.Context(), client, o.env.Clock.Now()),
 		Starting:       func(r catalog.Resource) { o.env.Note("Counting " + r.String()) },
 	})
@@ -115,6 +120,6 @@ func (o *options) Run(cmd *cobra.Command, config *rest.Config) (printer.Result, 
 		return nil, err
 	}
 	out := NewOutput(report, len(o.names) == 0)
-	out.Audit = o.env.Audit(cmd, config, func() assurance.Coverage { return report.Coverage })
+	out.Audit = o.env.Audit(cmd, clients, func() assurance.Coverage { return report.Coverage })
 	return out, command.ExitForSafety(report.Verdict)
 }

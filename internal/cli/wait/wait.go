@@ -3,12 +3,12 @@ package wait
 
 import (
 	"github.com/spf13/cobra"
-	"k8s.io/client-go/rest"
 
 	"github.com/svm-controller/svm-controller/internal/cli/command"
 	"github.com/svm-controller/svm-controller/internal/cli/printer"
+	"github.com/svm-controller/svm-controller/internal/cluster"
 	"github.com/svm-controller/svm-controller/internal/migrate"
-	"github.com/svm-controller/svm-controller/internal/svmclient"
+	"github.com/svm-controller/svm-controller/internal/migrate/svmclient"
 )
 
 // New returns the command.
@@ -21,8 +21,8 @@ func New(env command.Env) *cobra.Command {
 		ValidArgsFunction: env.CompleteMigrations(),
 	}
 	timeout := cmd.Flags().Duration("timeout", 0, "Give up with exit code 3 after this long. The migrations carry on. 0 waits for ever.")
-	return env.Bind(cmd, command.Steps{Run: func(cmd *cobra.Command, config *rest.Config) (printer.Result, error) {
-		client, err := svmclient.New(config)
+	return env.Bind(cmd, command.Steps{Run: func(cmd *cobra.Command, clients *cluster.Clients) (printer.Result, error) {
+		client, err := svmclient.New(clients.Config)
 		if err != nil {
 			return nil, err
 		}

@@ -17,8 +17,8 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/svm-controller/svm-controller/internal/controller/informer"
-	"github.com/svm-controller/svm-controller/internal/crd"
-	"github.com/svm-controller/svm-controller/internal/writer"
+	crdmodel "github.com/svm-controller/svm-controller/internal/crds/model"
+	"github.com/svm-controller/svm-controller/internal/engine/writer"
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 )
 
@@ -73,7 +73,7 @@ func (c Controller) sync(ctx context.Context, name string) error {
 	} else if err != nil {
 		return err
 	}
-	definition := crd.From(object)
+	definition := crdmodel.From(object)
 	var migrations []*svmv1.StorageVersionMigration
 	for _, cached := range c.Migrations.GetStore().List() {
 		if m := cached.(*svmv1.StorageVersionMigration); m.Spec.Resource.GroupResource() == definition.Resource("").GroupResource() {

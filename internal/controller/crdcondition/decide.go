@@ -5,39 +5,39 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/svm-controller/svm-controller/internal/crd"
-	"github.com/svm-controller/svm-controller/internal/svmclient"
+	crdmodel "github.com/svm-controller/svm-controller/internal/crds/model"
+	"github.com/svm-controller/svm-controller/internal/migrate/svmclient"
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 )
 
 // next returns the condition that a CRD with these migrations should get, or "" to leave it. It is a pure function.
-func next(d *crd.Definition, migrations []*svmv1.StorageVersionMigration) (reason, message string) {
+func next(d *crdmodel.Definition, migrations []*svmv1.StorageVersionMigration) (reason, message string) {
 	own := d.OwnMigration()
 	migrations = slices.DeleteFunc(slices.Clone(migrations), func(m *svmv1.StorageVersionMigration) bool {
 		return m.Spec.DryRun || len(m.Spec.Namespaces) > 0 || m.Status.StartTime == nil
 	})
 	if at := slices.IndexFunc(migrations, underWay); at >= 0 {
 		m := migrations[at]
-		trimmed := own != nil && own.Reason == crd.MigrationSucceeded && own.LastTransitionTime.After(m.Status.StartTime.Time)
+		trimmed := own != nil && own.Reason == crdmodel.MigrationSucceeded && own.LastTransitionTime.After(m.Status.StartTime.Time)
 		// Older API servers do not keep observedGeneration.
 		shown := own != nil && strings.HasSuffix(own.Message, running(m)) && cmp.Or(own.ObservedGeneration, d.Metadata.Generation) == d.Metadata.Generation
 		if d.BuiltInMigrationRuns() || trimmed || shown || !hasBegun(m) {
 			return "", ""
 		}
-		return crd.MigrationRunning, running(m)
+		return crdmodel.MigrationRunning, running(m)
 	}
-	if own == nil || own.Reason != crd.MigrationRunning {
+	if own == nil || own.Reason != crdmodel.MigrationRunning {
 		return "", ""
 	}
 	for _, m := range migrations {
 		switch ours := strings.HasSuffix(own.Message, running(m)); {
 		case ours && m.Status.Phase == svmv1.PhaseSucceeded:
-			return crd.MigrationSucceeded, "the migration " + m.Name + " has succeeded"
+			return crdmodel.MigrationSucceeded, "the migration " + m.Name + " has succeeded"
 		case ours && m.Status.Phase == svmv1.PhaseFailed:
-			return crd.MigrationFailed, "the migration " + m.Name + " has failed"
+			return crdmodel.MigrationFailed, "the migration " + m.Name + " has failed"
 		}
 	}
-	return crd.MigrationStopped, "the migration was suspended or deleted"
+	return crdmodel.MigrationStopped, "the migration was suspended or deleted"
 }
 
 func running(m *svmv1.StorageVersionMigration) string {

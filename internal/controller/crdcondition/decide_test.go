@@ -7,7 +7,7 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/svm-controller/svm-controller/internal/crd"
+	crdmodel "github.com/svm-controller/svm-controller/internal/crds/model"
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 )
 
@@ -19,20 +19,20 @@ func TestNext(t *testing.T) {
 		phase           svmv1.Phase
 		doing, want     string
 	}{
-		"it begins":                  {"", "", 0, svmv1.PhaseRunning, svmv1.ReasonRewriting, crd.MigrationRunning},
+		"it begins":                  {"", "", 0, svmv1.PhaseRunning, svmv1.ReasonRewriting, crdmodel.MigrationRunning},
 		"it is queued":               {"", "", 0, svmv1.PhasePending, svmv1.ReasonQueued, ""},
-		"it goes on":                 {crd.MigrationRunning, ours, began, svmv1.PhaseRunning, svmv1.ReasonConfirming, ""},
-		"it has trimmed":             {crd.MigrationSucceeded, "svm-controller: ", began + 1, svmv1.PhaseRunning, svmv1.ReasonRewriting, ""},
-		"an earlier one has":         {crd.MigrationSucceeded, "svm-controller: ", began, svmv1.PhaseRunning, svmv1.ReasonRewriting, crd.MigrationRunning},
-		"it succeeds":                {crd.MigrationRunning, ours, began, svmv1.PhaseSucceeded, "", crd.MigrationSucceeded},
-		"it fails":                   {crd.MigrationRunning, ours, began, svmv1.PhaseFailed, "", crd.MigrationFailed},
-		"it is suspended":            {crd.MigrationRunning, ours, began, svmv1.PhaseSuspended, "", crd.MigrationStopped},
-		"an older one has succeeded": {crd.MigrationRunning, ours + " too", began, svmv1.PhaseSucceeded, "", crd.MigrationStopped},
-		"the built-in one runs":      {crd.MigrationRunning, "Migration m is running", 0, svmv1.PhaseRunning, svmv1.ReasonRewriting, ""},
-		"and outlasts ours":          {crd.MigrationRunning, "Migration m is running", 0, svmv1.PhaseSucceeded, "", ""},
+		"it goes on":                 {crdmodel.MigrationRunning, ours, began, svmv1.PhaseRunning, svmv1.ReasonConfirming, ""},
+		"it has trimmed":             {crdmodel.MigrationSucceeded, "svm-controller: ", began + 1, svmv1.PhaseRunning, svmv1.ReasonRewriting, ""},
+		"an earlier one has":         {crdmodel.MigrationSucceeded, "svm-controller: ", began, svmv1.PhaseRunning, svmv1.ReasonRewriting, crdmodel.MigrationRunning},
+		"it succeeds":                {crdmodel.MigrationRunning, ours, began, svmv1.PhaseSucceeded, "", crdmodel.MigrationSucceeded},
+		"it fails":                   {crdmodel.MigrationRunning, ours, began, svmv1.PhaseFailed, "", crdmodel.MigrationFailed},
+		"it is suspended":            {crdmodel.MigrationRunning, ours, began, svmv1.PhaseSuspended, "", crdmodel.MigrationStopped},
+		"an older one has succeeded": {crdmodel.MigrationRunning, ours + " too", began, svmv1.PhaseSucceeded, "", crdmodel.MigrationStopped},
+		"the built-in one runs":      {crdmodel.MigrationRunning, "Migration m is running", 0, svmv1.PhaseRunning, svmv1.ReasonRewriting, ""},
+		"and outlasts ours":          {crdmodel.MigrationRunning, "Migration m is running", 0, svmv1.PhaseSucceeded, "", ""},
 	} {
-		d := &crd.Definition{}
-		d.Status.Conditions = []crd.Condition{{Type: apiextensionsv1.StorageMigrating, Reason: c.reason, Message: c.message, LastTransitionTime: metav1.Unix(c.setAt, 0)}}
+		d := &crdmodel.Definition{}
+		d.Status.Conditions = []crdmodel.Condition{{Type: apiextensionsv1.StorageMigrating, Reason: c.reason, Message: c.message, LastTransitionTime: metav1.Unix(c.setAt, 0)}}
 		m := &svmv1.StorageVersionMigration{ObjectMeta: metav1.ObjectMeta{Name: "m"}, Status: svmv1.StorageVersionMigrationStatus{
 			Phase: c.phase, StartTime: &metav1.Time{Time: time.Unix(began, 0)}, Conditions: []metav1.Condition{{Type: svmv1.ConditionReady, Reason: c.doing}},
 		}}
@@ -47,11 +47,11 @@ func TestARunningConditionIsRenewedOnlyForANewGeneration(t *testing.T) {
 		Phase: svmv1.PhaseRunning, StartTime: &metav1.Time{}, Conditions: []metav1.Condition{{Type: svmv1.ConditionReady, Reason: svmv1.ReasonRewriting}},
 	}}
 	const notKept = 0
-	for observed, want := range map[int64]string{notKept: "", 1: crd.MigrationRunning, 2: ""} {
-		d := &crd.Definition{}
+	for observed, want := range map[int64]string{notKept: "", 1: crdmodel.MigrationRunning, 2: ""} {
+		d := &crdmodel.Definition{}
 		d.Metadata.Generation = 2
-		d.Status.Conditions = []crd.Condition{{
-			Type: apiextensionsv1.StorageMigrating, Reason: crd.MigrationRunning, Message: "svm-controller: " + running(m), ObservedGeneration: observed,
+		d.Status.Conditions = []crdmodel.Condition{{
+			Type: apiextensionsv1.StorageMigrating, Reason: crdmodel.MigrationRunning, Message: "svm-controller: " + running(m), ObservedGeneration: observed,
 		}}
 		if got, _ := next(d, []*svmv1.StorageVersionMigration{m}); got != want {
 			t.Errorf("observedGeneration %d: got %q, want %q", observed, got, want)

@@ -4,7 +4,7 @@ import (
 	"context"
 	"sync"
 
-	"github.com/svm-controller/svm-controller/internal/backup"
+	"github.com/svm-controller/svm-controller/internal/engine/backup"
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 )
 

@@ -17,9 +17,9 @@ import (
 	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
 
-	"github.com/svm-controller/svm-controller/internal/backup"
-	"github.com/svm-controller/svm-controller/internal/catalog"
+	"github.com/svm-controller/svm-controller/internal/cluster/catalog"
 	"github.com/svm-controller/svm-controller/internal/controller/informer"
+	"github.com/svm-controller/svm-controller/internal/engine/backup"
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 	"github.com/svm-controller/svm-controller/pkg/migrator"
 )

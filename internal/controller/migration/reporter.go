@@ -14,7 +14,7 @@ import (
 	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
 
-	"github.com/svm-controller/svm-controller/internal/pacing"
+	"github.com/svm-controller/svm-controller/internal/cluster/poll"
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 	"github.com/svm-controller/svm-controller/pkg/migrator"
 )
@@ -188,7 +188,7 @@ func (r *reporter) retry(ctx context.Context, step func(context.Context) error) 
 			return err
 		}
 		klog.FromContext(ctx).Error(err, "Could not read or update the migration, will retry")
-		if err := pacing.Sleep(ctx, r.clock, pacing.Backoff(failures)); err != nil {
+		if err := poll.Sleep(ctx, r.clock, poll.Backoff(failures)); err != nil {
 			return err
 		}
 	}

@@ -7,8 +7,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/svm-controller/svm-controller/internal/request"
-	"github.com/svm-controller/svm-controller/internal/svmclient"
+	"github.com/svm-controller/svm-controller/internal/migrate/request"
+	"github.com/svm-controller/svm-controller/internal/migrate/svmclient"
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 	"github.com/svm-controller/svm-controller/pkg/migrator"
 )

@@ -9,7 +9,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 
-	"github.com/svm-controller/svm-controller/internal/catalog"
+	"github.com/svm-controller/svm-controller/internal/cluster/catalog"
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 )
 

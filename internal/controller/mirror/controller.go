@@ -14,9 +14,9 @@ import (
 	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
 
-	"github.com/svm-controller/svm-controller/internal/catalog"
+	"github.com/svm-controller/svm-controller/internal/cluster/catalog"
 	"github.com/svm-controller/svm-controller/internal/controller/informer"
-	"github.com/svm-controller/svm-controller/internal/svmclient"
+	"github.com/svm-controller/svm-controller/internal/migrate/svmclient"
 )
 
 // firstLookDelay is short because discovery trails a new CRD only slightly.

@@ -9,8 +9,8 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/svm-controller/svm-controller/internal/migrate/svmclient"
 	"github.com/svm-controller/svm-controller/internal/safetext"
-	"github.com/svm-controller/svm-controller/internal/svmclient"
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 )
 

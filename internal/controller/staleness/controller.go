@@ -15,10 +15,10 @@ import (
 	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
 
+	"github.com/svm-controller/svm-controller/internal/cluster/poll"
 	"github.com/svm-controller/svm-controller/internal/controller/informer"
-	"github.com/svm-controller/svm-controller/internal/controller/poll"
-	"github.com/svm-controller/svm-controller/internal/crd"
-	"github.com/svm-controller/svm-controller/internal/pacing"
+	"github.com/svm-controller/svm-controller/internal/controller/poller"
+	crdmodel "github.com/svm-controller/svm-controller/internal/crds/model"
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 	"github.com/svm-controller/svm-controller/pkg/migrator"
 )
@@ -31,7 +31,7 @@ type Config struct {
 	ConfigMaps corev1client.ConfigMapInterface
 	Migrations cache.SharedIndexInformer
 	CRDs       crdinformers.CustomResourceDefinitionInformer
-	Poller     *poll.Poller
+	Poller     *poller.Poller
 	Clock      clock.Clock
 }
 
@@ -44,7 +44,7 @@ type Controller struct {
 	mu     sync.Mutex
 	record record
 	// polled is the last poll that the record has taken in. Until the first, the record says nothing.
-	polled *poll.Result
+	polled *poller.Result
 }
 
 // New returns a controller.
@@ -57,7 +57,7 @@ func (c *Controller) Run(ctx context.Context) error {
 	logger := klog.FromContext(ctx)
 	loaded, replaceable, err := loadRecord(ctx, c.ConfigMaps)
 	for failures := 1; err != nil; failures++ {
-		if pacing.Sleep(ctx, c.Clock, min(time.Duration(failures)*time.Second, 5*time.Minute)) != nil {
+		if poll.Sleep(ctx, c.Clock, min(time.Duration(failures)*time.Second, 5*time.Minute)) != nil {
 			return nil //nolint:nilerr // It was asked to stop.
 		}
 		logger.Error(err, "Could not read what is known to be stale, and will try again")
@@ -81,7 +81,7 @@ func (c *Controller) Run(ctx context.Context) error {
 		case <-c.polls:
 		case <-c.changed:
 		}
-		if text := c.review(); text != saved && replaceable && pacing.Sleep(ctx, c.Clock, savePeriod) == nil {
+		if text := c.review(); text != saved && replaceable && poll.Sleep(ctx, c.Clock, savePeriod) == nil {
 			text = c.review()
 			if err := saveRecord(ctx, c.ConfigMaps, text); err == nil {
 				saved = text
@@ -117,18 +117,18 @@ func (c *Controller) review() string {
 }
 
 // takeLatestPoll may take one again, since an old migration may have come in meanwhile.
-func (c *Controller) takeLatestPoll(crds map[string]*crd.Definition) {
+func (c *Controller) takeLatestPoll(crds map[string]*crdmodel.Definition) {
 	if latest := c.Poller.Latest(); latest != nil {
 		c.record.takePoll(c.polled, latest, crds)
 		c.polled = latest
 	}
 }
 
-func (c *Controller) definitions() map[string]*crd.Definition {
+func (c *Controller) definitions() map[string]*crdmodel.Definition {
 	all, _ := c.CRDs.Lister().List(labels.Everything()) // A cache cannot fail.
-	definitions := make(map[string]*crd.Definition, len(all))
+	definitions := make(map[string]*crdmodel.Definition, len(all))
 	for _, object := range all {
-		definitions[object.Name] = crd.From(object)
+		definitions[object.Name] = crdmodel.From(object)
 	}
 	return definitions
 }
@@ -136,7 +136,7 @@ func (c *Controller) definitions() map[string]*crd.Definition {
 // Report is all that is known, by resource. It is zero until the API servers have been polled.
 type Report struct {
 	Keys, Versions map[string]Answer
-	Polled         *poll.Result
+	Polled         *poller.Result
 }
 
 // Report asks the cluster nothing.

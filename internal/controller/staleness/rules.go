@@ -8,13 +8,13 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/svm-controller/svm-controller/internal/apiservers"
 	"github.com/svm-controller/svm-controller/internal/assurance"
-	"github.com/svm-controller/svm-controller/internal/catalog"
-	"github.com/svm-controller/svm-controller/internal/controller/poll"
-	"github.com/svm-controller/svm-controller/internal/crd"
-	"github.com/svm-controller/svm-controller/internal/encryption"
-	"github.com/svm-controller/svm-controller/internal/storage"
+	"github.com/svm-controller/svm-controller/internal/cluster/apiservers"
+	"github.com/svm-controller/svm-controller/internal/cluster/catalog"
+	"github.com/svm-controller/svm-controller/internal/controller/poller"
+	crdmodel "github.com/svm-controller/svm-controller/internal/crds/model"
+	"github.com/svm-controller/svm-controller/internal/etcd"
+	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 	"github.com/svm-controller/svm-controller/pkg/migrator"
 )
@@ -41,7 +41,7 @@ func (r *record) takeMigration(m *svmv1.StorageVersionMigration) {
 
 func newKeyAnswer(a Answer, servers assurance.Fingerprint, encrypted bool) keyAnswer {
 	a.Target, servers.Version = servers.Key.String(), ""
-	return keyAnswer{a, servers, encrypted || a.Target != "" && servers.Key != encryption.Plaintext()}
+	return keyAnswer{a, servers, encrypted || a.Target != "" && servers.Key != keyconfig.Plaintext()}
 }
 
 func (r *record) takeKeyUsage(resource string, usage migrator.KeyUsage, now time.Time) {
@@ -60,7 +60,7 @@ func (r *record) takeKeyUsage(resource string, usage migrator.KeyUsage, now time
 }
 
 // takePoll is given the poll before, or nil, and the names of the CRDs.
-func (r *record) takePoll(earlier, now *poll.Result, crds map[string]*crd.Definition) {
+func (r *record) takePoll(earlier, now *poller.Result, crds map[string]*crdmodel.Definition) {
 	for name, store := range now.Builtins {
 		if a := r.Versions[name]; crds[name] == nil && a.Hash != store.StorageVersionHash && now.At.After(a.Proved.Add(time.Second)) {
 			put(r.Versions, name, a.movedTo(store, now.At))
@@ -82,7 +82,7 @@ func (r *record) takePoll(earlier, now *poll.Result, crds map[string]*crd.Defini
 	// A group whose discovery fails keeps its answers. A deleted CRD does not.
 	gone := func(name string) bool {
 		_, served := now.Builtins[name]
-		return !served && crds[name] == nil && !crd.IsBuiltIn(schema.ParseGroupResource(name).Group)
+		return !served && crds[name] == nil && !crdmodel.IsBuiltIn(schema.ParseGroupResource(name).Group)
 	}
 	maps.DeleteFunc(r.Keys, func(name string, _ keyAnswer) bool { return gone(name) })
 	maps.DeleteFunc(r.Versions, func(name string, _ versionAnswer) bool { return gone(name) })
@@ -101,7 +101,7 @@ func (a versionAnswer) movedTo(store catalog.Resource, now time.Time) versionAns
 func versionNamed(store catalog.Resource, hash string) string {
 	for _, major := range []string{"v1", "v2"} {
 		for stage := range strings.SplitSeq(",alpha1,alpha2,alpha3,beta1,beta2,beta3", ",") {
-			if storage.VersionHash(schema.GroupVersionKind{Group: store.GVR.Group, Version: major + stage, Kind: store.Kind}) == hash {
+			if etcd.VersionHash(schema.GroupVersionKind{Group: store.GVR.Group, Version: major + stage, Kind: store.Kind}) == hash {
 				return major + stage
 			}
 		}
@@ -147,7 +147,7 @@ func (a keyAnswer) after(resource catalog.Resource, before, now apiservers.State
 }
 
 // keysUsed leaves out what a server may have done under other keys than it has now. fromStart means that all have started since before.
-func keysUsed(resource catalog.Resource, before, now apiservers.State) (written, read []encryption.Key, fromStart bool) {
+func keysUsed(resource catalog.Resource, before, now apiservers.State) (written, read []keyconfig.Key, fromStart bool) {
 	writes, reads, fromStart := apiservers.Usage{}, apiservers.Usage{}, true
 	for _, server := range now.Servers {
 		var since apiservers.Metrics
@@ -163,11 +163,11 @@ func keysUsed(resource catalog.Resource, before, now apiservers.State) (written,
 }
 
 // ofCRD goes by status.storedVersions, which is always at hand.
-func (r *record) ofCRD(d *crd.Definition, now time.Time) Answer {
+func (r *record) ofCRD(d *crdmodel.Definition, now time.Time) Answer {
 	a := Answer{State: Stale, AsOf: now, Target: d.Storage().Name, Old: bounded(d.OldStoredVersions())}
 	if len(a.Old) == 0 {
 		a.State, a.Assurance = Current, svmv1.AssuranceAssumed
-		if proved := r.Versions[d.Metadata.Name]; proved.State == Current && proved.Hash == storage.VersionHash(d.Kind().WithVersion(a.Target)) {
+		if proved := r.Versions[d.Metadata.Name]; proved.State == Current && proved.Hash == etcd.VersionHash(d.Kind().WithVersion(a.Target)) {
 			a.Assurance, a.AsOf = proved.Assurance, proved.AsOf
 		}
 	}

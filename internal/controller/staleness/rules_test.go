@@ -10,12 +10,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/svm-controller/svm-controller/internal/apiservers"
 	"github.com/svm-controller/svm-controller/internal/assurance"
-	"github.com/svm-controller/svm-controller/internal/catalog"
-	"github.com/svm-controller/svm-controller/internal/controller/poll"
-	"github.com/svm-controller/svm-controller/internal/encryption"
-	"github.com/svm-controller/svm-controller/internal/storage"
+	"github.com/svm-controller/svm-controller/internal/cluster/apiservers"
+	"github.com/svm-controller/svm-controller/internal/cluster/catalog"
+	"github.com/svm-controller/svm-controller/internal/controller/poller"
+	"github.com/svm-controller/svm-controller/internal/etcd"
+	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 )
 
@@ -25,7 +25,7 @@ func play(words string) (*record, catalog.Resource) {
 	r, now := new(newRecord()), time.Unix(1e9, 0)
 	var server apiservers.Metrics
 	var used []string
-	var earlier *poll.Result
+	var earlier *poller.Result
 	for word := range strings.FieldsSeq("stores:v1 " + words) {
 		now = now.Add(time.Minute)
 		switch verb, what, _ := strings.Cut(word, ":"); verb {
@@ -38,10 +38,10 @@ func play(words string) (*record, catalog.Resource) {
 		case "reload":
 			server.ConfigHash, server.Reloads = what, server.Reloads+1
 		case "stores":
-			store.StorageVersionHash = storage.VersionHash(schema.GroupVersionKind{Group: "apps", Version: what, Kind: store.Kind})
+			store.StorageVersionHash = etcd.VersionHash(schema.GroupVersionKind{Group: "apps", Version: what, Kind: store.Kind})
 		case "migrate":
 			servers := assurance.FingerprintOf(*earlier.Servers)
-			servers.Key, servers.Version = encryption.Key{Provider: "aescbc", Name: what}, store.StorageVersionHash
+			servers.Key, servers.Version = keyconfig.Key{Provider: "aescbc", Name: what}, store.StorageVersionHash
 			r.takeMigration(&svmv1.StorageVersionMigration{
 				Spec:   svmv1.StorageVersionMigrationSpec{Resource: svmv1.Resource{Group: "apps", Resource: "deployments"}},
 				Status: svmv1.StorageVersionMigrationStatus{Phase: svmv1.PhaseSucceeded, Assurance: svmv1.AssuranceVerified, CompletionTime: &metav1.Time{Time: now.Add(-time.Minute / 2)}, ServerFingerprint: servers.String()},
@@ -56,7 +56,7 @@ func play(words string) (*record, catalog.Resource) {
 				server.Operations[apiservers.Series{Direction: map[string]apiservers.Direction{"read": apiservers.Reads, "write": apiservers.Writes}[verb], Resource: store.String(), Prefix: prefix}]++
 			}
 		}
-		latest := &poll.Result{At: now, Builtins: map[string]catalog.Resource{store.String(): store}, Servers: &apiservers.State{Servers: []apiservers.Server{{Metrics: server}}}}
+		latest := &poller.Result{At: now, Builtins: map[string]catalog.Resource{store.String(): store}, Servers: &apiservers.State{Servers: []apiservers.Server{{Metrics: server}}}}
 		r.takePoll(earlier, latest, nil)
 		earlier = latest
 	}
@@ -105,7 +105,7 @@ func TestVersions(t *testing.T) {
 }
 
 func TestRecordFitsAConfigMap(t *testing.T) {
-	r, store := play("start:" + encryption.Hash("file") + "+k1+k2+k3+k4+k5 write:k6")
+	r, store := play("start:" + keyconfig.Hash("file") + "+k1+k2+k3+k4+k5 write:k6")
 	for i := range 15000 {
 		name := fmt.Sprintf("w%05d.%s.com", i, strings.Repeat("x", 242))
 		put(r.Keys, name, r.Keys[store.String()])

@@ -20,8 +20,8 @@ import (
 
 	"github.com/svm-controller/svm-controller/internal/controller/derived"
 	"github.com/svm-controller/svm-controller/internal/controller/informer"
-	"github.com/svm-controller/svm-controller/internal/controller/poll"
-	"github.com/svm-controller/svm-controller/internal/svmclient"
+	"github.com/svm-controller/svm-controller/internal/controller/poller"
+	"github.com/svm-controller/svm-controller/internal/migrate/svmclient"
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 )
 
@@ -41,7 +41,7 @@ type Config struct {
 	Cluster    *rest.Config
 	Migrations cache.SharedIndexInformer
 	CRDs       crdinformers.CustomResourceDefinitionInformer
-	Poller     *poll.Poller
+	Poller     *poller.Poller
 	KeyUsage   KeyUsageFunc
 	Clock      clock.WithTicker
 }

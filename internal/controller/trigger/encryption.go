@@ -6,7 +6,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/svm-controller/svm-controller/internal/apiservers"
+	"github.com/svm-controller/svm-controller/internal/cluster/apiservers"
 )
 
 // encryption is what the API servers reveal of the keys that they write.

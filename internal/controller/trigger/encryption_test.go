@@ -3,7 +3,7 @@ package trigger
 import (
 	"testing"
 
-	"github.com/svm-controller/svm-controller/internal/apiservers"
+	"github.com/svm-controller/svm-controller/internal/cluster/apiservers"
 )
 
 func TestEncryptionChanges(t *testing.T) {

@@ -8,8 +8,8 @@ import (
 	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 
-	"github.com/svm-controller/svm-controller/internal/controller/poll"
-	"github.com/svm-controller/svm-controller/internal/crd"
+	"github.com/svm-controller/svm-controller/internal/controller/poller"
+	crdmodel "github.com/svm-controller/svm-controller/internal/crds/model"
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 	"github.com/svm-controller/svm-controller/pkg/migrator"
 )
@@ -38,7 +38,7 @@ type polled struct {
 	encryption *encryption
 }
 
-func polledIn(result *poll.Result) polled {
+func polledIn(result *poller.Result) polled {
 	seen := polled{builtins: map[string]string{}}
 	for name, store := range result.Builtins {
 		seen.builtins[name] = store.StorageVersionHash
@@ -60,7 +60,7 @@ type crdFacts struct {
 }
 
 func factsOf(object *apiextensionsv1.CustomResourceDefinition) crdFacts {
-	definition := crd.From(object)
+	definition := crdmodel.From(object)
 	// Converting can lose data, so a value that is not clearly a yes is a no.
 	value, annotated := object.Annotations[OptOutAnnotation]
 	allowed, _ := strconv.ParseBool(strings.TrimSpace(value))

@@ -11,8 +11,8 @@ import (
 	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
 
-	"github.com/svm-controller/svm-controller/internal/apierror"
-	"github.com/svm-controller/svm-controller/internal/pacing"
+	"github.com/svm-controller/svm-controller/internal/cluster/apierror"
+	"github.com/svm-controller/svm-controller/internal/cluster/poll"
 	"github.com/svm-controller/svm-controller/pkg/migrator"
 )
 
@@ -91,7 +91,7 @@ func (k *keyChecks) keepOnly(ctx context.Context, resources []string) {
 // run leaves a zero result if the check fails. The resource is then migrated, which shows the cause.
 func (k *keyChecks) run(ctx context.Context, resource string, check *keyCheck) {
 	usage, err := k.keyUsage(ctx, schema.ParseGroupResource(resource))
-	for errors.Is(err, migrator.ErrServersDisagree) && pacing.Sleep(ctx, k.clock, k.retryPeriod) == nil {
+	for errors.Is(err, migrator.ErrServersDisagree) && poll.Sleep(ctx, k.clock, k.retryPeriod) == nil {
 		usage, err = k.keyUsage(ctx, schema.ParseGroupResource(resource))
 	}
 	if ctx.Err() != nil {

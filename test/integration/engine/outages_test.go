@@ -11,7 +11,7 @@ import (
 	admissionv1 "k8s.io/api/admission/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/svm-controller/svm-controller/internal/metaclient"
+	"github.com/svm-controller/svm-controller/internal/cluster/metaclient"
 	"github.com/svm-controller/svm-controller/pkg/migrator"
 	"github.com/svm-controller/svm-controller/test/harness"
 )

@@ -15,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/svm-controller/svm-controller/internal/etcd/live"
 	"github.com/svm-controller/svm-controller/pkg/migrator"
 	"github.com/svm-controller/svm-controller/test/harness"
 )
@@ -253,7 +254,9 @@ func TestTooLittleAssuranceTrimsNothing(t *testing.T) {
 	if stored := f.CRD(w.Name()).Status.StoredVersions; len(stored) != 2 {
 		t.Errorf("storedVersions is %v", stored)
 	}
-	f.options.Etcd.Servers = []string{f.EtcdURL}
+	reader, err := live.Open(t.Context(), live.Config{Servers: []string{f.EtcdURL}})
+	f.Must(err)
+	f.options.Etcd = reader
 	f.run(migrator.ReasonMigrated, request)
 	f.expectForms(w, 0, 3)
 }

@@ -1,0 +1,175 @@
+package evidence
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/svm-controller/svm-controller/internal/assurance"
+	"github.com/svm-controller/svm-controller/internal/cluster/apiservers"
+	"github.com/svm-controller/svm-controller/internal/etcd"
+	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
+	"github.com/svm-controller/svm-controller/internal/verdict"
+)
+
+const (
+	// Pages are small because metadata has annotations, which can hold a copy of the object.
+	listPageSize = 100
+	batchSize    = 500
+	// Each further sample costs a scrape. Only so many go to naming stale objects, and to resolving doubt.
+	namingSamples = 40
+	doubtSamples  = 120
+	// Under other clients' traffic a few objects are read many times each, until they stand out.
+	repeatedReads     = 32
+	mostRepeatedReads = 512
+)
+
+// countThroughAPI counts the objects under each key from the servers' read counters. Other clients'
+// reads can leave objects undecided, but never make a stale one look current.
+func countThroughAPI(ctx context.Context, scrape *apiservers.Scrape, s assurance.Subject, target etcd.Target) (etcd.Count, error) {
+	if scrape.NoMetrics {
+		return etcd.Count{}, errors.New(scrape.Gap)
+	}
+	lists, err := checkLists(ctx, scrape, s)
+	if err != nil {
+		return etcd.Count{}, err
+	}
+	count, err := countListed(ctx, scrape, s, target)
+	if err == nil && lists.Verdict != verdict.Fine { // The stale objects that were counted are stale all the same.
+		err = errors.New(lists.Describe(nil))
+	}
+	return count, err
+}
+
+func countListed(ctx context.Context, scrape *apiservers.Scrape, s assurance.Subject, target etcd.Target) (etcd.Count, error) {
+	objects, err := listObjects(ctx, scrape.Conns[0].Metadata, s, false)
+	names := namesOf(objects)
+	if err != nil || len(names) == 0 {
+		return etcd.Count{}, err
+	}
+	counters := &counterReader{scrape: scrape, resource: s.Resource}
+	if err := counters.start(ctx, names); err != nil {
+		return etcd.Count{}, err
+	}
+	count, err := bisect(ctx, names, target.Key, counters.measure)
+	if !target.SingleVersion {
+		count.VersionUnseen = count.Objects - count.Stale
+	}
+	return count, err
+}
+
+// keyOfFirst returns the key that a first object is seen to be stored under, or zero.
+func keyOfFirst(ctx context.Context, scrape *apiservers.Scrape, s assurance.Subject) keyconfig.Key {
+	objects, err := listObjects(ctx, scrape.Conns[0].Metadata, s, true)
+	names := namesOf(objects)
+	counters := &counterReader{scrape: scrape, resource: s.Resource}
+	if err != nil || len(names) == 0 || counters.start(ctx, names) != nil || counters.uncovered {
+		return keyconfig.Key{}
+	}
+	r, err := counters.measure(ctx, names[:1], repeatedReads)
+	keys := r.usage.Keys(repeatedReads)
+	if err != nil || len(keys) != 1 {
+		return keyconfig.Key{}
+	}
+	return keys[0]
+}
+
+type measureFunc func(ctx context.Context, names []cache.ObjectName, times int) (sample, error)
+
+// bisection halves each batch until its samples leave no doubt.
+type bisection struct {
+	etcd.Count
+	want    keyconfig.Key
+	measure measureFunc
+	samples int
+}
+
+func bisect(ctx context.Context, names []cache.ObjectName, want keyconfig.Key, measure measureFunc) (etcd.Count, error) {
+	b := &bisection{Count: etcd.Count{Forms: map[etcd.Form]int{}}, want: want, measure: measure}
+	for batch := range slices.Chunk(names, batchSize) {
+		if err := b.resolve(ctx, batch, 1); err != nil {
+			return b.Count, err
+		}
+	}
+	return b.Count, nil
+}
+
+// bounds returns how many of the objects are stale, at least and at most. Traffic only adds
+// to the counters, so it can widen the bounds but not move them past the truth.
+func (r sample) bounds(want keyconfig.Key) (least, most int) {
+	under, outside := r.usage.Split(want)
+	return max(len(r.read)-under/r.times, 0), min(outside/r.times, len(r.read))
+}
+
+func (r sample) quiet() bool { return r.usage.Total() == len(r.read)*r.times }
+
+// underSecondSecret reports whether each of many reads failed under one secret before another read it. No further sample could tell more.
+func (r sample) underSecondSecret() bool {
+	return r.usage.Failed() >= max(len(r.read)*r.times, repeatedReads)
+}
+
+func (b *bisection) resolve(ctx context.Context, names []cache.ObjectName, times int) error {
+	r, err := b.measure(ctx, names, times)
+	if err != nil {
+		return err
+	}
+	for _, err := range r.unreadable {
+		b.Objects, b.Undecided, b.Doubt = b.Objects+1, b.Undecided+1, err.Error()
+	}
+	least, most := r.bounds(b.want)
+	settled := most == 0 || least == len(r.read) || least == most && b.samples >= namingSamples
+	if settled || r.underSecondSecret() || b.samples >= doubtSamples || len(r.read) == 1 && times >= mostRepeatedReads {
+		b.record(r, least, most)
+		return nil
+	}
+	if len(r.read) == 1 {
+		b.samples++
+		return b.resolve(ctx, r.read, max(4*times, repeatedReads))
+	}
+	for half := range slices.Chunk(r.read, (len(r.read)+1)/2) {
+		times := 1
+		if !r.quiet() {
+			times = max(repeatedReads/len(half), 1)
+		}
+		b.samples++
+		if err := b.resolve(ctx, half, times); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (b *bisection) record(r sample, least, most int) {
+	b.Objects += len(r.read)
+	b.Stale += least
+	if b.Undecided += max(most-least, 0); most > least && b.Doubt == "" {
+		b.Doubt = "other keys were used for reading during the count, by these objects or by other clients"
+		if r.underSecondSecret() {
+			b.Doubt = "they seem to be under a second secret of one key's name"
+		}
+	}
+	if least == len(r.read) {
+		for _, name := range r.read {
+			b.StaleObjects = append(b.StaleObjects, name.String())
+		}
+	}
+	var current, stale []keyconfig.Key
+	for _, key := range r.usage.Keys(r.times) {
+		switch {
+		case r.quiet():
+			b.Forms[etcd.Form{Key: key}] += r.usage[key] / r.times
+		case key.Is(b.want):
+			current = append(current, key)
+		default:
+			stale = append(stale, key)
+		}
+	}
+	if len(current) == 1 && most < len(r.read) {
+		b.Forms[etcd.Form{Key: current[0]}] += len(r.read) - most
+	}
+	if len(stale) == 1 && least > 0 {
+		b.Forms[etcd.Form{Key: stale[0]}] += least
+	}
+}

@@ -1,0 +1,82 @@
+package evidence
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/svm-controller/svm-controller/internal/assurance"
+	"github.com/svm-controller/svm-controller/internal/cluster/apierror"
+	"github.com/svm-controller/svm-controller/internal/cluster/apiservers"
+	"github.com/svm-controller/svm-controller/internal/cluster/catalog"
+	"github.com/svm-controller/svm-controller/internal/etcd"
+	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
+	"github.com/svm-controller/svm-controller/internal/verdict"
+)
+
+// CountByKey reads every object of a resource through the API, and counts those under a key that is not kept.
+func (g *Gatherer) CountByKey(ctx context.Context, s assurance.Subject, kept func(keyconfig.Key) bool) assurance.KeyCount {
+	count := assurance.KeyCount{Resource: catalog.Store(s.Resource.GVR.GroupResource())}
+	switch err := g.countByKey(ctx, s, kept, &count); {
+	case errors.Is(err, errTraffic), errors.Is(err, errNoCounter):
+		count.Doubt = err.Error()
+	case err != nil:
+		count.Unreadable = apierror.Message(err)
+	}
+	return count
+}
+
+func (g *Gatherer) countByKey(ctx context.Context, s assurance.Subject, kept func(keyconfig.Key) bool, count *assurance.KeyCount) error {
+	scrape, err := g.Scrape(ctx, time.Time{})
+	if err != nil {
+		return err
+	}
+	lists, err := checkLists(ctx, scrape, s)
+	if err != nil {
+		return err
+	}
+	objects, err := listObjects(ctx, scrape.Conns[0].Metadata, s, false)
+	counters := &counterReader{scrape: scrape, resource: s.Resource}
+	if err == nil && len(objects) > 0 {
+		err = countOthers(ctx, counters, namesOf(objects), kept, count)
+	}
+	switch {
+	case err != nil:
+		return err
+	case lists.Verdict != verdict.Fine:
+		count.Doubt = lists.Describe(nil)
+	case counters.scrape.LostEtcdSince(scrape.State):
+		count.Doubt = "an API server lost its connection to etcd during the count"
+	}
+	return nil
+}
+
+func countOthers(ctx context.Context, counters *counterReader, names []cache.ObjectName, kept func(keyconfig.Key) bool, count *assurance.KeyCount) (err error) {
+	if counters.scrape.NoMetrics {
+		count.Doubt = counters.scrape.Gap
+		return nil
+	}
+	if err := counters.start(ctx, names); err != nil {
+		return err
+	}
+	anyKept := keyconfig.Key{Provider: "kept", Name: "kept"}
+	count.Count, err = bisect(ctx, names, anyKept, func(ctx context.Context, names []cache.ObjectName, times int) (sample, error) {
+		r, err := counters.measure(ctx, names, times)
+		joined := apiservers.Usage{}
+		for key, reads := range r.usage {
+			if kept(key) {
+				key = anyKept
+			}
+			joined[key] += reads
+		}
+		if r.usage = joined; len(r.unreadable) > 0 {
+			count.Unreadable = cmp.Or(count.Unreadable, r.unreadable[0].Error())
+		}
+		return r, err
+	})
+	delete(count.Forms, etcd.Form{Key: anyKept})
+	return err
+}

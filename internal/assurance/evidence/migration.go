@@ -1,0 +1,179 @@
+package evidence
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/klog/v2"
+
+	"github.com/svm-controller/svm-controller/internal/assurance"
+	"github.com/svm-controller/svm-controller/internal/cluster/apiservers"
+	"github.com/svm-controller/svm-controller/internal/cluster/poll"
+	"github.com/svm-controller/svm-controller/internal/etcd"
+	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
+	"github.com/svm-controller/svm-controller/internal/verdict"
+)
+
+// Before observes what the servers write, from no scrape begun before notBefore. In a dry run, write is nil.
+// It gives a restarting server time to come back if fewer than so many are there.
+func (g *Gatherer) Before(ctx context.Context, s assurance.Subject, write Write, notBefore time.Time, servers int) (assurance.Observation, error) {
+	o, err := g.observeAll(ctx, s, notBefore, servers)
+	if err == nil && g.Probes(s, o.State) {
+		err = g.probe(ctx, o, write)
+	}
+	if err != nil {
+		return assurance.Observation{}, err
+	}
+	return o.Observation, nil
+}
+
+// Latest returns the servers' state as of the last second, at little cost to them.
+func (g *Gatherer) Latest(ctx context.Context) (apiservers.State, error) {
+	scrape, err := g.pool.Latest(ctx)
+	if err != nil {
+		return apiservers.State{}, err
+	}
+	return scrape.State, nil
+}
+
+// Lists finds out whether the servers list the subject as etcd has it.
+func (g *Gatherer) Lists(ctx context.Context, s assurance.Subject, notBefore time.Time) (verdict.Finding, error) {
+	scrape, err := g.Scrape(ctx, notBefore)
+	if err != nil {
+		return verdict.Finding{}, err
+	}
+	return checkLists(ctx, scrape, s)
+}
+
+// checkLists has nothing to say against an aggregated API, which has storage of its own.
+func checkLists(ctx context.Context, scrape *apiservers.Scrape, s assurance.Subject) (verdict.Finding, error) {
+	if s.Aggregated {
+		return verdict.Finding{Verdict: verdict.Fine}, nil
+	}
+	return scrape.CheckLists(ctx, s.Resource.GVR, s.Namespaces)
+}
+
+// Work is a pass over the objects that has ended.
+type Work struct {
+	// Began is the servers' fingerprint at the watermark, which may be from an earlier process.
+	Began assurance.Fingerprint
+	// Resumed is the servers' state before this process wrote.
+	Resumed apiservers.State
+	// EndedAt is after the last write.
+	EndedAt time.Time
+}
+
+// After observes the servers again after the last write, and counts what is stored
+// where there is an expectation, etcd, or a restart to account for.
+func (g *Gatherer) After(ctx context.Context, s assurance.Subject, write Write, work Work) (assurance.Migration, error) {
+	o, err := g.observeAll(ctx, s, work.EndedAt, len(work.Began.Processes))
+	if err != nil {
+		return assurance.Migration{}, err
+	}
+	m := assurance.Migration{Before: work.Began, After: o.Observation, KeyInUse: o.KeyUsedSince(work.Resumed)}
+	if m.Restarted() || g.Probes(s, o.State) {
+		err = g.probe(ctx, o, write)
+		m.After = o.Observation
+	}
+	if err != nil || m.TargetMoved() != "" {
+		return m, err
+	}
+	if m.Lists, err = checkLists(ctx, o.scrape, s); err != nil {
+		return m, err
+	}
+	if g.etcd != nil {
+		if count, _, err := g.countInEtcd(ctx, o, nil, o.Target()); err != nil {
+			m.NotCounted = fmt.Sprintf("etcd could not be used: %v", err)
+		} else {
+			m.Count, m.CountedBy = count, assurance.InEtcd
+		}
+	}
+	if m.CountedBy == "" && (m.Restarted() || s.MustCount || s.Expect != keyconfig.Expectation{}) {
+		err = addCountThroughAPI(ctx, o, &m)
+	}
+	if err == nil && o.WriteKey() == (keyconfig.Key{}) && m.KeyInUse == (keyconfig.Key{}) && o.State.Encryption().SharedCounters {
+		m.KeyInUse = keyOfFirst(ctx, o.scrape, s)
+	}
+	return m, cmp.Or(err, ctx.Err())
+}
+
+// addCountThroughAPI returns an error only for an outage.
+func addCountThroughAPI(ctx context.Context, o *observed, m *assurance.Migration) (err error) {
+	if o.Target().Key == (keyconfig.Key{}) {
+		m.NotCounted = o.WhyWriteKeyUnknown()
+		return nil
+	}
+	switch m.Count, err = countThroughAPI(ctx, o.scrape, o.Subject, o.Target()); {
+	case err == nil || m.Count.Stale > 0:
+		m.CountedBy = assurance.ThroughAPI
+	case !o.State.NoMetrics && (isOutage(err) || apierrors.IsInternalError(err)):
+		return err
+	default:
+		m.NotCounted = fmt.Sprintf("what is stored could not be counted: %v", err)
+	}
+	return nil
+}
+
+// AreCurrent makes a no-op write to each named object, and reports whether the server stored none of them again.
+type AreCurrent func(ctx context.Context, names []string) bool
+
+// Current reads etcd, and returns the revision at which each object, by "namespace/name" or "name", needs no
+// write. It finds none without etcd, or when the stored form cannot be told. After reports an unusable etcd.
+//
+// A key's name can stand for two secrets, so it has to be earned: areCurrent makes a no-op write to objects of
+// every age, and none is skipped unless the server finds them all current.
+func (g *Gatherer) Current(ctx context.Context, before assurance.Observation, areCurrent AreCurrent) (map[string]int64, error) {
+	if g.etcd == nil || !before.MayTrustStoredKey() {
+		return nil, nil
+	}
+	scrape, err := g.pool.Scrape(ctx, g.began)
+	if err != nil {
+		return nil, err
+	}
+	revisions, target := map[string]int64{}, before.Target()
+	_, err = g.scanObjects(ctx, &observed{before, scrape}, nil, func(object etcd.Object) {
+		if target.Matches(object.Form) {
+			revisions[object.Name] = object.Revision
+		}
+	})
+	if err != nil && ctx.Err() == nil {
+		klog.FromContext(ctx).Error(err, "Cannot use etcd, so every object is written")
+		return nil, nil
+	}
+	byAge := slices.SortedFunc(maps.Keys(revisions), func(a, b string) int { return cmp.Compare(revisions[a], revisions[b]) })
+	if target.Key.Local() && !areCurrent(ctx, spread(byAge, sampleSize)) {
+		return nil, ctx.Err()
+	}
+	return revisions, ctx.Err()
+}
+
+// Probes reports whether a migration of the subject would look for the write key, as things stand.
+func (g *Gatherer) Probes(s assurance.Subject, state apiservers.State) bool {
+	// The probe writes, so it is kept to the cases that nothing else can decide.
+	return s.Expect != keyconfig.Expectation{} || s.MustCount || !state.SameKeys() || g.etcd != nil || len(state.Encryption().KeyIDs) > 0
+}
+
+// observeAll gives a restarting server time to come back, if it is needed: for the assurance or the
+// key that the user asked for, or because so many servers were there when the work began.
+func (g *Gatherer) observeAll(ctx context.Context, s assurance.Subject, notBefore time.Time, servers int) (*observed, error) {
+	for {
+		o, err := g.observe(ctx, s, notBefore)
+		if err == nil && o.State.Unreached > 0 && !o.State.Restarting && !s.AllowAssumed {
+			if _, err = g.pool.AwaitUnreached(ctx); err == nil {
+				o, err = g.observe(ctx, s, time.Time{})
+			}
+		}
+		if err != nil || !o.State.Restarting || s.AllowAssumed && s.Expect == (keyconfig.Expectation{}) && len(o.State.Servers) >= servers {
+			return o, err
+		}
+		notBefore = g.clock.Now()
+		if err := poll.Sleep(ctx, g.clock, time.Second); err != nil {
+			return nil, err
+		}
+	}
+}

@@ -1,0 +1,161 @@
+package apply
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	crdcheck "github.com/svm-controller/svm-controller/internal/crds/check"
+	crdmodel "github.com/svm-controller/svm-controller/internal/crds/model"
+	"github.com/svm-controller/svm-controller/internal/crds/references"
+	"github.com/svm-controller/svm-controller/internal/migrate"
+	"github.com/svm-controller/svm-controller/internal/verdict"
+	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
+)
+
+// Gate allows the kinds of finding whose flags were given.
+func (o Options) Gate() verdict.Gate {
+	given := map[string]bool{
+		crdcheck.FlagAllowFieldLoss: o.AllowFieldLoss,
+		crdcheck.FlagAllowUnsafe:    o.AllowUnsafe,
+		crdcheck.FlagAllowDeletion:  o.AllowDeletion,
+		crdcheck.FlagAllowMutation:  o.Migrate.Template.Mutation == svmv1.MutationAllow,
+		crdcheck.FlagAssume:         o.Migrate.Template.MinAssurance == svmv1.AssuranceAssumed,
+	}
+	var gate verdict.Gate
+	for flag, allowed := range given {
+		if allowed {
+			gate.Allowed = append(gate.Allowed, crdcheck.KindsAllowedBy(flag)...)
+		}
+	}
+	return gate
+}
+
+// Admit puts the plans before the gate, ahead of each stage. It reports whether there is anything to do.
+func (c *Changer) Admit(ctx context.Context, plans []crdcheck.Plan) (proceed bool, _ error) {
+	first := c.Plans == nil
+	if first {
+		c.Plans = append([]crdcheck.Plan{}, plans...)
+	}
+	for _, p := range plans {
+		if err := c.crds.observe(p.Name, p.Live); err != nil {
+			return false, err
+		}
+	}
+	if err := c.passPlans(ctx, plans); err != nil {
+		return false, err
+	}
+	if !slices.ContainsFunc(plans, func(p crdcheck.Plan) bool { return len(p.Steps) > 0 }) {
+		return false, nil
+	}
+	if first {
+		if err := c.tryFirstWrites(ctx, plans); err != nil || c.DryRun {
+			return false, err
+		}
+		if err := c.Confirm(plans); err != nil {
+			return false, migrate.RefusedError{Err: err}
+		}
+	}
+	for _, p := range plans {
+		if len(p.Losses()) > 0 || p.DropsWebhook {
+			c.mayLose.Store(true)
+		}
+		for _, allowed := range p.Findings() {
+			text := p.Name + ": " + Describe(allowed)
+			if !first && !slices.Contains(c.Warnings, text) { // The plan that was shown lacks it.
+				c.Note("Loses: " + text)
+			}
+			c.Warn(text)
+		}
+	}
+	return true, nil
+}
+
+// passPlans returns the refusal of each plan that has one.
+func (c *Changer) passPlans(ctx context.Context, plans []crdcheck.Plan) error {
+	var refusals []error
+	for _, p := range plans {
+		err := c.Gate().Pass("change "+p.Name, p.Findings()...)
+		if err == nil && len(p.Losses()) > 0 {
+			err = c.Gate().Pass("save what "+p.Name+" loses", c.folder.judge(ctx, crdmodel.From(p.Live).Resource("").GroupResource(), p.Unreadable))
+		}
+		if len(p.Obstacles) > 0 { // No flag helps, so the run has failed even where the cause is a doubt.
+			err = migrate.RefusedError{Err: err}
+		}
+		refusals = append(refusals, err)
+	}
+	return errors.Join(refusals...)
+}
+
+// Describe gives a finding without its remedy.
+func Describe(f verdict.Finding) string {
+	f.Remedy = verdict.Remedy{}
+	return f.Describe(nil)
+}
+
+// tryFirstWrites makes dry runs, so that permissions and admission stop a bundle before it has begun.
+func (c *Changer) tryFirstWrites(ctx context.Context, plans []crdcheck.Plan) error {
+	holders := c.Cluster.Holders()
+	return each(plans, func(p crdcheck.Plan) error {
+		first := slices.IndexFunc(p.Steps, func(s crdcheck.Step) bool { return s.CRD != nil || s.Action == crdcheck.Migrate })
+		if first >= 0 && p.Steps[first].CRD != nil {
+			if err := c.crds.write(ctx, p.Steps[first].CRD, true); err != nil {
+				return err
+			}
+		}
+		if err := c.tryMigration(ctx, p); err != nil {
+			return err
+		}
+		return c.tryMoves(ctx, holders, p, plans)
+	})
+}
+
+func (c *Changer) tryMigration(ctx context.Context, p crdcheck.Plan) error {
+	if !p.Migrates() || p.Unreadable || crdcheck.IsFrozen(p.Live) {
+		return nil
+	}
+	findings, err := c.Cluster.TryMigration(ctx, p.Live, c.Migrate.Template.Subresource)
+	if err != nil {
+		return Refusef("%s: a dry run of its migration failed: %w", p.Name, err)
+	}
+	return c.Gate().Pass("migrate "+p.Name, findings...)
+}
+
+// tryMoves passes over the objects that are migrated before their references move.
+func (c *Changer) tryMoves(ctx context.Context, holders *crdcheck.Holders, p crdcheck.Plan, all []crdcheck.Plan) error {
+	var group errgroup.Group
+	group.SetLimit(atOnce)
+	for _, step := range p.Steps {
+		for _, holder := range step.Move.Holders() {
+			migratesIt := func(other crdcheck.Plan) bool {
+				return other.Name == holder.Resource.GroupResource().String() && other.Migrates()
+			}
+			if slices.ContainsFunc(all, migratesIt) {
+				continue
+			}
+			group.Go(func() error {
+				_, err := c.admitMove(ctx, holders, holder)
+				if err != nil && !holder.IsGone(err) {
+					return Refusef("%s: %w", holder, err)
+				}
+				return nil
+			})
+		}
+	}
+	return group.Wait()
+}
+
+// admitMove puts the write to an object that names a version before the gate.
+func (c *Changer) admitMove(ctx context.Context, holders *crdcheck.Holders, holder references.Holder) (crdcheck.WriteTrial, error) {
+	trial, err := holders.Try(ctx, holder)
+	if err != nil {
+		return trial, err
+	}
+	findings := slices.Clone(trial.Findings)
+	if len(trial.Originals) > 0 {
+		findings = append(findings, c.folder.judge(ctx, holder.Resource.GroupResource(), false))
+	}
+	return trial, c.Gate().Pass("move its references", findings...)
+}

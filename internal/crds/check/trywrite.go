@@ -1,0 +1,215 @@
+package check
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"strings"
+	"sync"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/util/retry"
+
+	"github.com/svm-controller/svm-controller/internal/cluster/apierror"
+	crdmodel "github.com/svm-controller/svm-controller/internal/crds/model"
+	"github.com/svm-controller/svm-controller/internal/crds/references"
+	"github.com/svm-controller/svm-controller/internal/engine/backup"
+	"github.com/svm-controller/svm-controller/internal/verdict"
+)
+
+// WriteTrial is what dry runs show of a write that changes only an object's metadata, or only Helm's record in it.
+type WriteTrial struct {
+	// Through is the version of the resource through which such a write erases nothing.
+	Through  schema.GroupVersionResource
+	Findings []verdict.Finding
+	// Originals have the values that the write would drop.
+	Originals []backup.Original
+}
+
+// Holders tries writes to the objects that name a version. It is safe for concurrent use.
+type Holders struct {
+	cluster *Cluster
+	mu      sync.Mutex
+	// custom has nil for a resource without a CRD.
+	custom map[schema.GroupResource]*customResource
+}
+
+// customResource says how the objects of a CRD are written without loss.
+type customResource struct {
+	through string
+	// older has the versions in which objects may be stored with a field that a write drops, and hidden those that are not served.
+	older, hidden []string
+}
+
+// Holders reads each CRD once, so it is for one step.
+func (c *Cluster) Holders() *Holders {
+	return &Holders{cluster: c, custom: map[schema.GroupResource]*customResource{}}
+}
+
+func (h *Holders) customResource(ctx context.Context, resource schema.GroupResource) (*customResource, error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if known, read := h.custom[resource]; read || crdmodel.IsBuiltIn(resource.Group) {
+		return known, nil
+	}
+	live, err := h.cluster.CRD(ctx, resource.String())
+	if apierrors.IsNotFound(err) {
+		h.custom[resource] = nil
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	r := newRelease(crdmodel.WithSchemas(live), nil)
+	custom := &customResource{through: r.ReadVersion()}
+	for _, version := range append(r.OldStoredVersions(), r.Storage().Name) {
+		switch {
+		case version == custom.through, !r.ConvertsByWebhook() && !r.compare(version, custom.through).mayDrop:
+		case r.Serves(version):
+			custom.older = append(custom.older, version)
+		default:
+			custom.hidden = append(custom.hidden, version)
+		}
+	}
+	h.custom[resource] = custom
+	return custom, nil
+}
+
+// Try finds what any write would cost an object: admission may change it, and a custom resource is stored anew.
+func (h *Holders) Try(ctx context.Context, holder references.Holder) (WriteTrial, error) {
+	custom, err := h.customResource(ctx, holder.Resource.GroupResource())
+	if err != nil {
+		return WriteTrial{}, err
+	}
+	versions := []string{holder.Resource.Version}
+	var problems []problem
+	if custom != nil {
+		versions = append([]string{custom.through}, custom.older...)
+		if len(custom.hidden) > 0 {
+			problems = append(problems, problem{
+				verdict: verdict.Unknown,
+				reason:  ReasonNotChecked,
+				message: fmt.Sprintf("objects of %s may be stored in %s, which is not served, so a write could drop fields unseen", holder.Resource.GroupResource(), list(custom.hidden)),
+				remedy:  "Migrate that resource first",
+			})
+		}
+	}
+	trial := WriteTrial{Through: holder.Resource.GroupResource().WithVersion(versions[0])}
+	for i, version := range versions {
+		resource := holder.Resource.GroupResource().WithVersion(version)
+		before, after, err := h.cluster.dryRun(ctx, resource, holder.Name)
+		if err != nil {
+			return trial, err
+		}
+		found := lostOwners(before, after)
+		if i == 0 {
+			found = append(found, mutations(before, after, custom != nil)...)
+		} else {
+			found = append(found, droppedFields(before, after, custom.through)...)
+		}
+		if len(found) > 0 {
+			trial.Originals = append(trial.Originals, original(resource.GroupResource(), before))
+		}
+		problems = append(problems, found...)
+	}
+	trial.Findings = findingsAbout(holder.String(), problems)
+	return trial, nil
+}
+
+// TryMigration makes dry runs on a CRD's first objects, so that a missing permission, or admission that changes
+// them, stops the work before a bridge is up. The migration itself judges every object.
+func (c *Cluster) TryMigration(ctx context.Context, live *CRD, subresource string) ([]verdict.Finding, error) {
+	const sample = 3
+	d := crdmodel.From(live)
+	if !d.Storage().Served {
+		return nil, nil
+	}
+	resource := d.Resource(d.Storage().Name)
+	first, err := apierror.Retried(ctx, func() (*metav1.PartialObjectMetadataList, error) {
+		return c.metadata.Resource(resource).List(ctx, metav1.ListOptions{Limit: sample})
+	})
+	if err != nil {
+		return nil, err
+	}
+	problems := objectsByProblem{}
+	for i := range first.Items {
+		name := cache.MetaObjectToName(&first.Items[i])
+		before, after, err := c.dryRun(ctx, resource, name, strings.Fields(subresource)...)
+		switch {
+		case err == nil:
+			problems.add(name.String(), mutations(before, after, true))
+		case apierror.Classify(err) != apierror.Refused: // The bridge's schema may accept what this one refuses.
+			return nil, err
+		}
+	}
+	return problems.findings(), nil
+}
+
+// dryRun returns one revision of an object, and what an empty patch would make of it.
+func (c *Cluster) dryRun(ctx context.Context, resource schema.GroupVersionResource, name cache.ObjectName, subresource ...string) (before, after *unstructured.Unstructured, _ error) {
+	client := c.objects.Resource(resource).Namespace(name.Namespace)
+	options := metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}}
+	err := retry.RetryOnConflict(references.ConflictBackoff(), func() error {
+		var err error
+		before, err = apierror.Retried(ctx, func() (*unstructured.Unstructured, error) {
+			return client.Get(ctx, name.Name, metav1.GetOptions{})
+		})
+		if err != nil {
+			return err
+		}
+		patch := fmt.Appendf(nil, `{"metadata":{"resourceVersion":%q}}`, before.GetResourceVersion())
+		after, err = client.Patch(ctx, name.Name, types.MergePatchType, patch, options, subresource...)
+		return err
+	})
+	if err != nil && before != nil {
+		err = apierror.Redacted(err, asJSON(before))
+	}
+	return before, after, err
+}
+
+// mutations passes over what a custom resource gains, since the storage version may have defaults that the stored one lacks.
+func mutations(before, after *unstructured.Unstructured, custom bool) []problem {
+	changed := missing(before, after)
+	if !custom {
+		maps.Copy(changed, missing(after, before))
+	}
+	if len(changed) == 0 {
+		return nil
+	}
+	return []problem{{
+		verdict: verdict.Unsafe,
+		reason:  ReasonMutated,
+		message: "admission would change " + list(changed.names()) + " when the object is written",
+		remedy:  "Exempt these objects from that webhook or policy",
+	}}
+}
+
+func droppedFields(before, after *unstructured.Unstructured, storage string) (problems []problem) {
+	for _, name := range missing(before, after).names() {
+		problems = append(problems, lossInMigration(name, storage, false))
+	}
+	return problems
+}
+
+// lostOwners finds an object whose managedFields name a version that is gone: older servers erase them all at any write.
+func lostOwners(before, after *unstructured.Unstructured) []problem {
+	if len(before.GetManagedFields()) == 0 || len(after.GetManagedFields()) > 0 {
+		return nil
+	}
+	return []problem{{
+		verdict: verdict.Unsafe,
+		reason:  ReasonOwnershipLost,
+		message: "a write would erase all managedFields",
+		remedy:  "Repair that resource first",
+	}}
+}
+
+func findingsAbout(name string, problems []problem) []verdict.Finding {
+	found := objectsByProblem{}
+	found.add(name, problems)
+	return found.findings()
+}

@@ -1,0 +1,45 @@
+package model
+
+import (
+	"bytes"
+	"time"
+)
+
+// Unsettled returns how much longer an API server may store objects by an
+// earlier spec. The caller has known this generation for knownFor.
+func (d *Definition) Unsettled(period, knownFor time.Duration) time.Duration {
+	if d.Metadata.Generation == 1 && len(d.OldStoredVersions()) == 0 {
+		return 0 // There was no earlier spec.
+	}
+	return max(period-max(knownFor, d.specAge()), 0)
+}
+
+// specAge returns a lower bound for the age of the spec, which is 0 when managedFields cannot tell.
+func (d *Definition) specAge() time.Duration {
+	written := d.SpecWrittenAt()
+	if written.IsZero() || d.ReadAt.IsZero() {
+		return 0
+	}
+	return d.ReadAt.Sub(written) - time.Second // Both times are rounded down.
+}
+
+// SpecWrittenAt returns when the spec was last written, or zero when managedFields cannot tell.
+func (d *Definition) SpecWrittenAt() time.Time {
+	written, versionsOwned := d.Metadata.CreationTimestamp.Time, false
+	for _, entry := range d.Metadata.ManagedFields {
+		if entry.FieldsV1 == nil || !bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:spec"`)) {
+			continue
+		}
+		if entry.Time == nil {
+			return time.Time{}
+		}
+		versionsOwned = versionsOwned || bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:versions"`))
+		if entry.Time.After(written) {
+			written = entry.Time.Time
+		}
+	}
+	if !versionsOwned {
+		return time.Time{}
+	}
+	return written
+}

@@ -1,0 +1,36 @@
+package model
+
+import (
+	"slices"
+
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+)
+
+// OldStoredVersions returns the versions, besides the storage version, in which objects may be stored.
+func (d *Definition) OldStoredVersions() []string {
+	versions := slices.Clone(d.Status.StoredVersions)
+	if d.BuiltInMigrationFailed() {
+		versions = d.VersionNames()
+	}
+	return slices.DeleteFunc(versions, func(name string) bool { return name == d.Storage().Name })
+}
+
+// TrimmedByOther names the field manager that last wrote status.storedVersions, if the list leaves out a version and
+// nothing shows that a migration came first. The server's own additions to the list have no manager.
+func (d *Definition) TrimmedByOther(ownManager string) string {
+	if len(d.Status.StoredVersions) >= len(d.Spec.Versions) {
+		return ""
+	}
+	outcome := fieldpath.MakePathOrDie("status", "conditions", fieldpath.KeyByFields("type", string(apiextensionsv1.StorageMigrating)), "reason")
+	for _, entry := range d.Metadata.ManagedFields {
+		owned := Owned(entry)
+		// Our condition replaces that of a failure only together with the list.
+		migrated := entry.Manager == ownManager || d.builtInMigration() == MigrationSucceeded && owned.Has(outcome) ||
+			entry.Manager == builtInManager && d.OwnMigration() != nil
+		if entry.Subresource == "status" && owned.Has(fieldpath.MakePathOrDie("status", "storedVersions")) && !migrated {
+			return entry.Manager
+		}
+	}
+	return ""
+}

@@ -1,0 +1,207 @@
+package references
+
+import (
+	"context"
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/util/retry"
+
+	"github.com/svm-controller/svm-controller/internal/cluster/apierror"
+	"github.com/svm-controller/svm-controller/internal/crds/helmrecord"
+	crdmodel "github.com/svm-controller/svm-controller/internal/crds/model"
+	"github.com/svm-controller/svm-controller/internal/engine/backup"
+)
+
+// fieldManager owns a field only between a move's two writes. It is not the migration's, which would drop its entries.
+const fieldManager = "svm-controller-references"
+
+// Move takes references to another version of one CRD.
+type Move struct {
+	To
+	// Release is the CRD as it is meant to be. References to the versions that it serves stay.
+	Release *apiextensionsv1.CustomResourceDefinition
+	Version string
+	// Convert gives an object of a Helm record in Version.
+	Convert func(context.Context, *unstructured.Unstructured) (*unstructured.Unstructured, error)
+}
+
+// Safeguards come before each holder's write, which is not made unless both have succeeded.
+type Safeguards struct {
+	// Admit returns the version of the holder's resource through which to write it.
+	Admit func(context.Context, Holder) (schema.GroupVersionResource, error)
+	Save  func(context.Context, backup.Original) error
+}
+
+// ConflictBackoff outlasts a client that keeps writing the same object.
+func ConflictBackoff() wait.Backoff {
+	return wait.Backoff{Duration: 10 * time.Millisecond, Factor: 1.3, Jitter: 1, Steps: 20}
+}
+
+func (m Move) applies(kind schema.GroupVersionKind) bool {
+	d := crdmodel.From(m.Release)
+	return kind.GroupKind() == d.Kind() && !d.Serves(kind.Version) && kind.Version != m.Version
+}
+
+func (m Move) apiVersion() string { return m.Release.Spec.Group + "/" + m.Version }
+
+// Move writes each holder, and goes on after one fails. It returns the first failure.
+func (c *Client) Move(ctx context.Context, m Move, safeguards Safeguards) error {
+	isRecord := map[Holder]bool{}
+	for _, record := range m.Records {
+		isRecord[record.Holder] = true
+	}
+	var group errgroup.Group
+	group.SetLimit(atOnce)
+	for _, holder := range m.Holders() {
+		changes := []change{m.moveOwners}
+		if isRecord[holder] {
+			changes = append(changes, m.moveRecord)
+		}
+		group.Go(func() error {
+			err := c.move(ctx, holder, safeguards, changes)
+			if err != nil && !holder.IsGone(err) {
+				return fmt.Errorf("%s: %w", holder, err)
+			}
+			return nil
+		})
+	}
+	return group.Wait()
+}
+
+// change returns the patch that an object needs, or nil.
+type change func(context.Context, *unstructured.Unstructured) (*patch, error)
+
+func (c *Client) move(ctx context.Context, holder Holder, safeguards Safeguards, changes []change) (err error) {
+	holder.Resource, err = safeguards.Admit(ctx, holder)
+	if err != nil {
+		return err
+	}
+	for _, change := range changes {
+		err := retry.RetryOnConflict(ConflictBackoff(), func() error { return c.edit(ctx, holder, safeguards, change) })
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// patch is a JSON merge patch with two preconditions.
+type patch struct {
+	Metadata metav1.ObjectMeta `json:"metadata"`
+	Data     map[string]string `json:"data,omitempty"`
+}
+
+// edit saves a holder, patches it, and gives the fields that this took back to their managers.
+func (c *Client) edit(ctx context.Context, holder Holder, safeguards Safeguards, change change) error {
+	object, err := c.get(ctx, holder)
+	if err != nil {
+		return err
+	}
+	p, err := change(ctx, object)
+	if err != nil {
+		return err
+	}
+	if p != nil {
+		original, _ := object.MarshalJSON() // It was decoded from JSON.
+		if err := safeguards.Save(ctx, backup.Original{Resource: holder.Resource, Name: holder.Name.AsNamespacedName(), JSON: original}); err != nil {
+			return err
+		}
+		p.Metadata.ManagedFields = withClaims(object.GetManagedFields())
+		if object, err = c.patch(ctx, holder, object, p); err != nil {
+			return err
+		}
+	}
+	entries, changed := handBack(object.GetManagedFields())
+	if changed {
+		_, err = c.patch(ctx, holder, object, &patch{Metadata: metav1.ObjectMeta{ManagedFields: entries}})
+	}
+	return err
+}
+
+func (c *Client) patch(ctx context.Context, holder Holder, seen *unstructured.Unstructured, p *patch) (*unstructured.Unstructured, error) {
+	p.Metadata.UID, p.Metadata.ResourceVersion = seen.GetUID(), seen.GetResourceVersion()
+	body, err := json.Marshal(p)
+	if err != nil {
+		return nil, err
+	}
+	written, err := c.objects.Resource(holder.Resource).Namespace(holder.Name.Namespace).
+		Patch(ctx, holder.Name.Name, types.MergePatchType, body, metav1.PatchOptions{FieldManager: fieldManager})
+	if err != nil {
+		content, _ := seen.MarshalJSON() // It was decoded from JSON.
+		err = apierror.Redacted(err, content)
+	}
+	return written, err
+}
+
+func (m Move) moveOwners(_ context.Context, child *unstructured.Unstructured) (p *patch, _ error) {
+	owners := child.GetOwnerReferences()
+	for i, owner := range owners {
+		if m.applies(schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind)) {
+			owners[i].APIVersion, p = m.apiVersion(), &patch{Metadata: metav1.ObjectMeta{OwnerReferences: owners}}
+		}
+	}
+	return p, nil
+}
+
+func (m Move) moveRecord(ctx context.Context, record *unstructured.Unstructured) (*patch, error) {
+	spec, failure := runtime.DefaultUnstructuredConverter.ToUnstructured(&m.Release.Spec)
+	text, err := helmrecord.Rewrite(recordText(record), []string{m.Release.Spec.Group}, func(object *unstructured.Unstructured) bool {
+		switch {
+		case object.GetName() == m.Release.Name && isRefusedCRD(object, crdmodel.From(m.Release)):
+			object.Object["spec"] = spec
+		case m.applies(object.GroupVersionKind()):
+			converted, err := m.Convert(ctx, object)
+			if err != nil {
+				failure = err
+				return false
+			}
+			clear(object.Object) // An item of a List is edited through its map.
+			maps.Copy(object.Object, converted.Object)
+		default:
+			return false
+		}
+		return true
+	})
+	if failure != nil {
+		return nil, failure
+	}
+	if text == nil {
+		return nil, err
+	}
+	if record.GetKind() == "Secret" {
+		text = base64.StdEncoding.AppendEncode(nil, text)
+	}
+	return &patch{Data: map[string]string{"release": string(text)}}, nil
+}
+
+func recordText(record *unstructured.Unstructured) []byte {
+	text, _, _ := unstructured.NestedString(record.Object, "data", "release")
+	if record.GetKind() != "Secret" {
+		return []byte(text)
+	}
+	decoded, _ := base64.StdEncoding.DecodeString(text) // The API server encoded it.
+	return decoded
+}
+
+// isRefusedCRD reports whether a chart's copy of a CRD is from before a version was replaced. A rollback could not apply it.
+func isRefusedCRD(object *unstructured.Unstructured, release *crdmodel.Definition) bool {
+	var recorded apiextensionsv1.CustomResourceDefinition
+	if object.GetKind() != "CustomResourceDefinition" || runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &recorded) != nil {
+		return false
+	}
+	old := crdmodel.From(&recorded)
+	return !old.Has(release.Storage().Name) && slices.ContainsFunc(old.VersionNames(), func(name string) bool { return !release.Serves(name) })
+}

@@ -1,0 +1,197 @@
+package writer
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/svm-controller/svm-controller/internal/cluster/apierror"
+	"github.com/svm-controller/svm-controller/pkg/gcmonitor"
+)
+
+const (
+	// A sample takes one object in objectsPerSample, and one from each of some namespaces.
+	// Together that adds at most 2% to the requests of a large migration.
+	objectsPerSample                   = 400
+	objectsPerNamespace, minNamespaces = 200, 8
+	// sampleTimeout keeps an object that hangs from holding back the others.
+	sampleTimeout = 2 * time.Second
+)
+
+// suspicion decides which writes are dry-run first. The zero value suspects every one: only evidence lifts that.
+type suspicion struct {
+	mu sync.Mutex
+	// unlisted means that no listed mutator matches, and sampled that a sample has been taken.
+	unlisted, sampled bool
+	// cleared means that some object was seen to get through unchanged, and mutated that some object was changed.
+	cleared, mutated bool
+	// doubted has the namespaces whose sample got no answer, until one of their objects does.
+	doubted map[string]bool
+}
+
+func (s *suspicion) change(edit func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	edit()
+}
+
+func (s *suspicion) covers(namespace string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.coversAll() || !s.sampled || !s.cleared || s.doubted[namespace]
+}
+
+func (s *suspicion) coversAll() bool { return !s.unlisted || s.mutated }
+
+// learn notes what admission did to an object. Without its content, no change proves nothing.
+func (s *suspicion) learn(seen observed, changes mutation) {
+	switch {
+	case len(changes.names()) > 0:
+		s.change(func() { s.mutated = true })
+	case seen.content != nil:
+		s.change(func() {
+			s.cleared = true
+			delete(s.doubted, seen.NamespacedName().Namespace)
+		})
+	}
+}
+
+func (s *suspicion) doubt(namespace string) {
+	s.change(func() {
+		if s.doubted == nil {
+			s.doubted = map[string]bool{}
+		}
+		s.doubted[namespace] = true
+	})
+}
+
+// CheckMutators looks at the admission that the API lists. Repeated calls notice a webhook that is installed meanwhile.
+func (w *Writer) CheckMutators(ctx context.Context) {
+	if w.predictsAll() {
+		return
+	}
+	mutable := w.MayMutate(ctx)
+	w.suspicion.change(func() { w.suspicion.unlisted = !mutable })
+}
+
+// predictsAll reports whether the request itself asks for a dry run of every write.
+func (w *Writer) predictsAll() bool { return w.DryRun || !w.allows(KindMetadataMutated) }
+
+// predicts reports whether an object is read whole, and its write dry-run first.
+func (w *Writer) predicts(object gcmonitor.Object) bool {
+	return w.predictsAll() || w.suspicion.covers(object.NamespacedName().Namespace)
+}
+
+// Sample dry-runs a few of the objects that are about to be written, to find admission that no list
+// shows, such as policies loaded from files. If none of them changes, the others need no dry run.
+func (w *Writer) Sample(ctx context.Context, objects []gcmonitor.Object) error {
+	if len(objects) == 0 {
+		return nil
+	}
+	w.CheckMutators(ctx)
+	var needless bool
+	w.suspicion.change(func() {
+		needless = w.predictsAll() || w.suspicion.coversAll()
+		w.suspicion.sampled = false
+	})
+	if needless {
+		return nil
+	}
+	// After one failure, as in an outage, the rest of the sample is not sent.
+	sampling, giveUp := context.WithCancel(ctx)
+	defer giveUp()
+	var asking sync.WaitGroup
+	for _, object := range chooseSample(objects) {
+		namespace := object.NamespacedName().Namespace
+		if sampling.Err() != nil || w.Flow.Acquire(sampling) != nil {
+			w.suspicion.doubt(namespace)
+			continue
+		}
+		asking.Go(func() {
+			defer w.Flow.Occupy()()
+			if err := w.sampleOne(ctx, object); err != nil {
+				w.suspicion.doubt(namespace)
+				giveUp()
+			}
+		})
+	}
+	asking.Wait()
+	w.suspicion.change(func() { w.suspicion.sampled = true })
+	return context.Cause(ctx)
+}
+
+func (w *Writer) sampleOne(ctx context.Context, object gcmonitor.Object) error {
+	ctx, cancel := context.WithTimeout(ctx, sampleTimeout)
+	defer cancel()
+	before, err := w.do(ctx, getRequest(w.endpoint(object), object), true)
+	if apierror.IsGone(err, w.Resource.GVR.Resource, object.NamespacedName().Name) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	// An apply fails on entries that need their relabel, and a relabel never goes through a subresource.
+	op := write{object: before.Object, through: w.endpoint(before.Object)}
+	if w.NeedsRelabel(before.Object) {
+		op.managedFields = noManagedFields()
+	}
+	after, err := w.ask(ctx, op)
+	if err != nil {
+		return err
+	}
+	changes, err := w.changedByAdmission(ctx, op, before, after)
+	if err == nil {
+		w.suspicion.learn(before, changes)
+	}
+	return err
+}
+
+// chooseSample takes objects in key order. It picks from all over the list and from many namespaces, since admission is often limited to some.
+func chooseSample(objects []gcmonitor.Object) []gcmonitor.Object {
+	sample := spread(objects, 1+len(objects)/objectsPerSample)
+	sampled := map[string]bool{}
+	for _, object := range sample {
+		sampled[object.NamespacedName().Namespace] = true
+	}
+	var others []gcmonitor.Object
+	for _, object := range objects {
+		if namespace := object.NamespacedName().Namespace; !sampled[namespace] {
+			sampled[namespace] = true
+			others = append(others, object)
+		}
+	}
+	return append(sample, spread(others, max(minNamespaces, len(objects)/objectsPerNamespace))...)
+}
+
+// spread cuts objects into at most n stretches, and returns the middle one of each.
+func spread(objects []gcmonitor.Object, n int) (chosen []gcmonitor.Object) {
+	n = min(n, len(objects))
+	for i := range n {
+		chosen = append(chosen, objects[(2*i+1)*len(objects)/(2*n)])
+	}
+	return chosen
+}
+
+// firstWrite lets the first real write go ahead of the others. A webhook that treats dry runs differently then gets at one object only.
+type firstWrite struct {
+	once sync.Once
+	done <-chan struct{}
+}
+
+// firstWritePatience keeps a first write that hangs from holding back the others.
+const firstWritePatience = time.Second
+
+// await returns when a write may be sent. Call judged once its reply has been.
+func (f *firstWrite) await(ctx context.Context) (judged func()) {
+	judged = func() {}
+	isFirst := false
+	f.once.Do(func() {
+		var patience context.Context
+		patience, judged = context.WithTimeout(ctx, firstWritePatience)
+		f.done, isFirst = patience.Done(), true
+	})
+	if !isFirst {
+		<-f.done
+	}
+	return judged
+}

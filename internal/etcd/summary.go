@@ -1,0 +1,169 @@
+package etcd
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
+)
+
+// State says whether a stored value can be read. The words are part of the plugin's output.
+type State string
+
+// The states.
+const (
+	// Readable is decrypted, if need be, and decoded.
+	Readable State = "Readable"
+	// NotTried is encrypted, with no secret or KMS plugin at hand.
+	NotTried State = "NotTried"
+	// MissingKey is under a key that its resource's rule lacks. That can be identity.
+	MissingKey State = "MissingKey"
+	// WrongKey is not decrypted by the key of its name.
+	WrongKey State = "WrongKey"
+	// Damaged is not an object.
+	Damaged State = "Damaged"
+	// RemovedVersion is in a built-in version that k8s.io/api no longer has.
+	RemovedVersion State = "RemovedVersion"
+	// VersionNotInCRD is a custom resource in a version that its CRD lacks.
+	VersionNotInCRD State = "VersionNotInCRD"
+	// Abandoned belongs to no built-in resource and no CRD, so that kube-apiserver never reads it.
+	Abandoned State = "Abandoned"
+)
+
+// IdentityLeases begins the path of each API server's Lease.
+const IdentityLeases = "leases/kube-system/apiserver-"
+
+// Summary is everything that a Source holds.
+type Summary struct {
+	// Prefix is the Source's.
+	Prefix string
+	Sets   []ValueSet
+	// Resources are the built-in ones, those that a CRD defines, and any other that has values.
+	Resources []schema.GroupResource
+	// Servers is how many API servers have left a sign of life, which can be an hour old.
+	Servers int
+}
+
+// Class is what the values of a ValueSet have in common.
+type Class struct {
+	// Resource is the one whose rule applies.
+	Resource schema.GroupResource
+	// Records names the directory, if these are the API server's own records, which have no Resource.
+	Records string
+	Key     keyconfig.Key
+	// KeyID is a KMS v2 plugin's.
+	KeyID string
+	// APIVersion is known for a value that was decrypted.
+	APIVersion string
+	State      State
+	// Exposed is plaintext of a resource that the file encrypts.
+	Exposed bool
+	// Undecryptable means that no key of the file decrypts the values, whatever its rule, place or name.
+	Undecryptable bool
+}
+
+// Name returns the resource as kubectl takes it, or else the directory.
+func (c Class) Name() string {
+	if c.Resource.Group == unknownGroup {
+		return c.Resource.Resource
+	}
+	return cmp.Or(c.Records, c.Resource.String())
+}
+
+// ValueSet counts the values of one class.
+type ValueSet struct {
+	Class
+	Objects int
+	// Newest is the revision of the last one written.
+	Newest int64
+	// Paths are the etcd keys, unless there is nothing to say about the values.
+	Paths []string
+}
+
+// Summarize reads every value as a server with the file would. Without a file, it decrypts nothing.
+func Summarize(ctx context.Context, source Source, file *keyconfig.Config) (Summary, error) {
+	r, err := newReader(file, source.Prefix())
+	if err != nil {
+		return Summary{}, err
+	}
+	summary, err := r.count(ctx, source)
+	// A CRD can come after its objects. Only a second pass can name those that do not fit it, and it is seldom needed.
+	r.crds.complete = true
+	if err == nil && slices.ContainsFunc(summary.Sets, func(t ValueSet) bool { return t.State == Readable && r.crds.stateOf(t.Class) != Readable }) {
+		return r.count(ctx, source)
+	}
+	return summary, err
+}
+
+func (r *reader) count(ctx context.Context, source Source) (Summary, error) {
+	sets, identities, addresses := map[Class]*ValueSet{}, 0, 0
+	err := source.Scan(ctx, "", func(v Value) {
+		switch {
+		case !strings.Contains(v.Path, "/"): // Such as kine's health key.
+			return
+		case strings.HasPrefix(v.Path, IdentityLeases):
+			identities++
+		case strings.HasPrefix(v.Path, "masterleases/"): // Servers that share a hostname share an identity.
+			addresses++
+		}
+		class := r.classOf(ctx, v)
+		set := sets[class]
+		if set == nil {
+			set = &ValueSet{Class: class}
+			sets[class] = set
+		}
+		set.Objects, set.Newest = set.Objects+1, max(set.Newest, v.Revision)
+		if class.Exposed || class.State != Readable && class.State != NotTried {
+			set.Paths = append(set.Paths, r.Prefix+v.Path)
+		}
+	})
+	summary := Summary{Prefix: r.Prefix, Sets: sorted(withoutChanceNames(sets)), Servers: max(identities, addresses)}
+	summary.Resources = r.resources(summary.Sets)
+	return summary, cmp.Or(err, ctx.Err())
+}
+
+func (r *reader) resources(sets []ValueSet) []schema.GroupResource {
+	resources := append(slices.Collect(maps.Values(r.layout)), schema.ParseGroupResource("customresourcedefinitions.apiextensions.k8s.io"))
+	for name := range r.crds.versions {
+		resources = append(resources, schema.ParseGroupResource(name))
+	}
+	for _, set := range sets {
+		resources = append(resources, set.Resource)
+	}
+	slices.SortFunc(resources, func(a, b schema.GroupResource) int { return cmp.Compare(a.String(), b.String()) })
+	return slices.Compact(resources)
+}
+
+// withoutChanceNames takes back the guesses that took the start of a ciphertext for more of a key's name.
+func withoutChanceNames(sets map[Class]*ValueSet) map[Class]*ValueSet {
+	for class, rare := range sets {
+		if class.State != NotTried && class.State != MissingKey || rare.Objects > 1 {
+			continue
+		}
+		for shorter := class; strings.Contains(shorter.Key.Name, ":"); {
+			shorter.Key.Name = shorter.Key.Name[:strings.LastIndex(shorter.Key.Name, ":")]
+			if usual := sets[shorter]; usual != nil {
+				usual.Objects, usual.Newest, usual.Paths = usual.Objects+1, max(usual.Newest, rare.Newest), append(usual.Paths, rare.Paths...)
+				delete(sets, class)
+				break
+			}
+		}
+	}
+	return sets
+}
+
+func sorted(byClass map[Class]*ValueSet) (sets []ValueSet) {
+	for set := range maps.Values(byClass) {
+		slices.Sort(set.Paths)
+		sets = append(sets, *set)
+	}
+	slices.SortFunc(sets, func(a, b ValueSet) int {
+		return cmp.Or(cmp.Compare(a.Name(), b.Name()), keyconfig.Compare(a.Key, b.Key), cmp.Compare(a.APIVersion, b.APIVersion), cmp.Compare(a.State, b.State), slices.Compare(a.Paths, b.Paths))
+	})
+	return sets
+}

@@ -1,0 +1,34 @@
+package check
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+
+	"github.com/svm-controller/svm-controller/internal/cluster/apiservers"
+	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
+)
+
+// LoadedFile returns the servers' EncryptionConfiguration, if this machine has it at the path that they name. The
+// path is the cluster's word, so the file counts only if its hash is theirs, and no error quotes it.
+func LoadedFile(state apiservers.State) (*keyconfig.Config, error) {
+	if len(state.Servers) == 0 || state.EncryptionFile() == "" {
+		return nil, errors.New("the API servers name no file at /flagz")
+	}
+	path := state.EncryptionFile()
+	notHere := fmt.Errorf("the API servers have loaded %s, and this machine has no such file with their hash", path)
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || info.Size() == 0 {
+		return nil, notHere
+	}
+	text, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer text.Close()
+	file, err := keyconfig.Read(text)
+	if err != nil || slices.ContainsFunc(state.Servers, func(s apiservers.Server) bool { return s.ConfigHash != file.Hash }) {
+		return nil, notHere
+	}
+	return file, nil
+}

@@ -1,0 +1,47 @@
+package check
+
+import (
+	"context"
+	"maps"
+	"strings"
+	"time"
+
+	"k8s.io/utils/clock"
+
+	"github.com/svm-controller/svm-controller/internal/cluster/poll"
+	"github.com/svm-controller/svm-controller/internal/etcd"
+)
+
+// renewalPeriod outlasts the 10 s in which a running API server renews its Lease.
+const renewalPeriod = 15 * time.Second
+
+// anyServerRuns watches the API servers' Leases in etcd for one renewal.
+func anyServerRuns(ctx context.Context, reader etcd.Reader, clock clock.Clock) (bool, error) {
+	first, err := leaseRevisions(ctx, reader)
+	if err != nil || len(first) == 0 {
+		return false, err
+	}
+	for began := clock.Now(); clock.Since(began) < renewalPeriod; {
+		if err := poll.Sleep(ctx, clock, time.Second); err != nil {
+			return false, err
+		}
+		latest, err := leaseRevisions(ctx, reader)
+		if err != nil {
+			return false, err
+		}
+		if !maps.Equal(first, latest) {
+			return true, nil
+		}
+	}
+	return false, nil
+}
+
+func leaseRevisions(ctx context.Context, reader etcd.Reader) (map[string]int64, error) {
+	revisions := map[string]int64{}
+	err := reader.Scan(ctx, "leases/kube-system/", func(v etcd.Value) {
+		if strings.HasPrefix(v.Path, etcd.IdentityLeases) {
+			revisions[v.Path] = v.Revision
+		}
+	})
+	return revisions, err
+}

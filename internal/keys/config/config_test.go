@@ -1,0 +1,171 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"golang.org/x/text/encoding/unicode"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/yaml"
+
+	"github.com/svm-controller/svm-controller/internal/cluster/catalog"
+)
+
+const (
+	secret = "c2VjcmV0IGlzIHNlY3VyZQ=="
+	header = "apiVersion: apiserver.config.k8s.io/v1\nkind: EncryptionConfiguration\nresources:\n"
+	sample = header + `- resources: [events]
+  providers: [{identity: {}}]
+- resources: [secrets, gone.example.com]
+  providers:
+  - aesgcm: {keys: [{name: k2, secret: ` + secret + `}, {name: k1, secret: REDACTED}]}
+  - identity: {}
+- resources: [secrets, "*.apps"]
+  providers: [{kms: {apiVersion: v2, name: vault, endpoint: "unix:///kms.sock"}}]
+`
+)
+
+func read(t *testing.T, text string) *Config {
+	t.Helper()
+	config, err := Read(strings.NewReader(text))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return config
+}
+
+func TestWriteKeysHoweverTheFileWasSaved(t *testing.T) {
+	utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(sample)
+	asJSON, _ := yaml.YAMLToJSON([]byte(sample))
+	want := map[string]string{
+		"secrets": "aesgcm:k2 true", "deployments.apps": "kms:vault true",
+		"events.events.k8s.io": "identity true", "configmaps": "identity false",
+	}
+	for name, text := range map[string]string{
+		"clean": sample, "CRLF": strings.ReplaceAll(sample, "\n", "\r\n"), "BOM": "\ufeff" + sample,
+		"UTF-16": utf16, "JSON": strings.ReplaceAll(string(asJSON), "/", `\/`), "the first header": strings.Replace(sample, header, "apiVersion: v1\nkind: EncryptionConfig\nresources:\n", 1), "document separators": "# keys\n---\n" + sample + "---\n",
+	} {
+		config, got := read(t, text), map[string]string{}
+		for resource := range want {
+			key, covered := config.WriteKey(schema.ParseGroupResource(resource))
+			got[resource] = fmt.Sprint(key, covered)
+		}
+		if diff := cmp.Diff(want, got); diff != "" {
+			t.Errorf("%s: %s", name, diff)
+		}
+		if strings.Contains(fmt.Sprintf("%#v", config), secret) {
+			t.Errorf("%s: the config keeps key material", name)
+		}
+	}
+}
+
+func TestSelectNamesWhatCannotBeReached(t *testing.T) {
+	var stores []catalog.Resource
+	for _, name := range []string{"secrets", "configmaps", "deployments.apps"} {
+		stores = append(stores, catalog.Resource{GVR: schema.ParseGroupResource(name).WithVersion("v1"), Kind: "Deployment", Verbs: []string{"get", "list", "patch"}})
+	}
+	down := errors.New("unavailable")
+	covered, unreachable := read(t, sample).Select(stores, map[schema.GroupVersion]error{{Group: "apps", Version: "v2"}: down, {Group: "metrics.k8s.io", Version: "v1"}: down})
+	if got := fmt.Sprint(covered); got != "[secrets deployments.apps]" {
+		t.Errorf("covered %s", got)
+	}
+	want := []string{"apps/v2 (its discovery failed)", "events (not served by the API)", "gone.example.com (not served by the API)",
+		"ControllerRevision.apps (not served by the API)", "DaemonSet.apps (not served by the API)", "ReplicaSet.apps (not served by the API)", "StatefulSet.apps (not served by the API)"}
+	slices.Sort(want)
+	if diff := cmp.Diff(want, unreachable); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestErrorsNameTheCauseAndNeverASecret(t *testing.T) {
+	rule := func(resources, providers string) string {
+		return header + "- resources: [" + resources + "]\n  providers: [" + providers + "]\n"
+	}
+	for _, test := range []struct{ text, want string }{
+		{"", "not an EncryptionConfiguration"},
+		{"kind: Secret\ndata: " + secret, "not an EncryptionConfiguration"},
+		{header + "\t- " + secret, "line 4"},
+		{header + "- !!int " + secret, "not valid YAML"},
+		{header, "at least one"},
+		{strings.Repeat("#", maxBytes+1), "1 MiB"},
+		{header + "- &a " + strings.Repeat("x", 1<<17) + "\n" + strings.Repeat("- *a\n", 100), "aliases"},
+		{header + "- &a [*a]", "aliases"},
+		{rule("secrets", ""), "resources[0].providers: at least one"},
+		{rule("secrets", "{identity: }"), "providers[0]: provider does not contain"},
+		{rule("secrets", "{identity: {}, aescbc: {keys: [{name: k, secret: "+secret+"}]}}"), "more than one provider"},
+		{rule("secrets", "{aescbc: {keys: []}}"), "aescbc.keys: at least one"},
+		{rule("secrets", "{aescbc: {keys: [{secret: "+secret+"}]}}"), "keys[0].name"},
+		{rule("secrets", "{aescbc: {keys: ["+secret+"]}}"), "wrong type"},
+		{rule("secrets", "{aescbc: {keys: [{name: k, secret: azIgICAgICA=}]}}"), "keys[0].secret: secret is not of the expected length, got 8"},
+		{rule("secrets", "{secretbox: {keys: [{name: k, secret: "+secret+"}]}}"), "expected length, got 16"},
+		{rule("secrets", "{aescbc: {keys: [{name: k, secret: not base64}]}}"), "base64"},
+		{rule("secrets", "{aescbc: {keys: [{name: k, secrte: "+secret+"}]}}"), "keys[0].secrte"},
+		{rule("secrets", "{aescbc: {keys: [{name: k, \"secret:"+secret+"\"}]}}"), "unknown field"},
+		{rule("secrets", "{kms: {name: a, endpoint: \"unix:///a\", timeout: "+secret+"}}"), "timeout"},
+		{rule(secret, "{identity: {}}"), "capital letters"},
+		{rule(`"*"`, "{identity: {}}"), "*.*"},
+		{rule(`"*.*", secrets`, "{identity: {}}"), "masked"},
+		{rule(`"*."`, "{identity: {}}") + "- {resources: [secrets], providers: [{identity: {}}]}", "resources[1].resources[0] is masked"},
+	} {
+		_, err := Read(strings.NewReader(test.text))
+		if err == nil || !strings.Contains(err.Error(), test.want) || strings.Contains(err.Error(), secret[:6]) {
+			t.Errorf("got %v, want an error with %q", err, test.want)
+		}
+	}
+}
+
+func TestOneNameForTwoKeys(t *testing.T) {
+	const other = "b3RoZXIgaXMgc2VjdXJlIQ=="
+	for secrets, want := range map[[2]string]bool{{secret, other}: true, {secret, secret}: false, {`""`, `""`}: true, {secret, "REDACTED"}: true} {
+		config := read(t, header+fmt.Sprintf("- {resources: [secrets], providers: [{aescbc: {keys: [{name: k, secret: %s}, {name: k, secret: %s}]}}]}", secrets[0], secrets[1]))
+		if got := config.WriteKeyIsAmbiguous(schema.GroupResource{Resource: "secrets"}); got != want {
+			t.Errorf("%v: ambiguous is %t", secrets, got)
+		}
+	}
+}
+
+func TestRefusalOfWhatOnlyReadTakes(t *testing.T) {
+	whole := strings.Replace(sample, "REDACTED", secret, 1)
+	for text, want := range map[string]string{
+		whole: "<nil>", "\ufeff" + strings.ReplaceAll(whole, "\n", "\r\n"): "<nil>",
+		sample: "resources[1].providers[0].aesgcm.keys[1].secret", "# cl\xe9s\n" + whole: "UTF-8",
+	} {
+		if got := fmt.Sprint(read(t, text).Refusal()); !strings.Contains(got, want) {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+	if resaved := read(t, "\ufeff"+strings.ReplaceAll(whole, "\n", "\r\n")); !resaved.HasHash(Hash(whole)) || resaved.HasHash(Hash(sample)) {
+		t.Error("the hash of the same text is not told from that of another")
+	}
+}
+
+func TestNoWildcardCoversWhatIsNoResource(t *testing.T) {
+	file := read(t, header+"- {resources: ['*.*'], providers: [identity: {}]}")
+	if file.Covers(schema.GroupResource{}) || !file.Covers(schema.GroupResource{Resource: "services"}) {
+		t.Error("*.* must cover every resource, and nothing else")
+	}
+}
+
+func TestUnknownFieldsAreKeptForTheCallerToJudge(t *testing.T) {
+	config := read(t, sample+"comment: rotated in March\n")
+	if err := config.UnknownFields(); err == nil || !strings.Contains(err.Error(), "comment") || !config.Covers(schema.GroupResource{Resource: "secrets"}) {
+		t.Errorf("got %v", err)
+	}
+	for release, want := range map[string]bool{"1.30": true, "v1.30.3+k3s1": true, "1.31": false, "": false} {
+		if IgnoresUnknownFields(release) != want {
+			t.Errorf("%q: want %t", release, want)
+		}
+	}
+}
+
+func TestKeysAreTakenAsTheyArePrinted(t *testing.T) {
+	for _, key := range []Key{{Provider: AESCBC, Name: "k1"}, {Provider: KMS, Name: "vault"}, {Provider: AESGCM, Name: "aescbc:k1"}, {Name: "key-08:30:00Z"}, Plaintext()} {
+		if got := (Expectation{KeyName: key.String()}).Key(); got != key {
+			t.Errorf("%s became %#v", key, got)
+		}
+	}
+}

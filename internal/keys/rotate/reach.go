@@ -1,0 +1,106 @@
+package rotate
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/svm-controller/svm-controller/internal/assurance"
+	"github.com/svm-controller/svm-controller/internal/cluster/catalog"
+	"github.com/svm-controller/svm-controller/internal/etcd"
+	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
+	"github.com/svm-controller/svm-controller/internal/keys/inspect"
+	"github.com/svm-controller/svm-controller/internal/keys/verify"
+	"github.com/svm-controller/svm-controller/internal/verdict"
+)
+
+// checkReach finds the values that no migration could rewrite, or that verify could not see.
+func (r *rotation) checkReach(ctx context.Context) ([]verdict.Finding, error) {
+	file := r.state.file(originalFile)
+	scope, err := verify.FileScope(ctx, r.cluster.clients, verify.Options{File: file, Etcd: r.etcd(), Clock: r.cluster.clock})
+	if err != nil {
+		return nil, err
+	}
+	findings, err := r.checkLists(ctx, file, scope.Subjects)
+	if err != nil {
+		return nil, err
+	}
+	findings = append(findings, misspelt(scope)...)
+	switch {
+	case len(scope.Unreachable) == 0:
+		return findings, nil
+	case !r.hasEtcd():
+		return append(findings, verdict.Finding{
+			Verdict: verdict.Unknown,
+			Kind:    kindOutOfReach,
+			Message: "only etcd can show that no old key is needed for " + list(scope.Unreachable),
+			Remedy:  verdict.Remedy{Action: giveEtcd},
+		}), nil
+	}
+	summary, _, err := inspect.Read(ctx, r.etcd(), inspect.Snapshot{}, file)
+	if err != nil {
+		return nil, err
+	}
+	return append(findings, stranded(summary, scope, r.state.oldKeys())...), nil
+}
+
+// checkLists finds a watch cache that has outlived a restore of etcd, and so may hide objects.
+func (r *rotation) checkLists(ctx context.Context, file *keyconfig.Config, subjects []assurance.Subject) (findings []verdict.Finding, _ error) {
+	if r.hasEtcd() { // Then no count rests on a list.
+		return nil, nil
+	}
+	scrape, err := r.cluster.pool.Scrape(ctx, r.cluster.clock.Now())
+	if err != nil {
+		return nil, err
+	}
+	for _, subject := range subjects {
+		if !file.Covers(subject.Resource.GVR.GroupResource()) || subject.Resource.StorageVersionHash == "" {
+			continue
+		}
+		finding, err := scrape.CheckLists(ctx, subject.Resource.GVR, nil)
+		if err != nil {
+			return nil, err
+		}
+		findings = append(findings, finding)
+	}
+	return findings, nil
+}
+
+func misspelt(scope assurance.Scope) (findings []verdict.Finding) {
+	for _, unserved := range scope.Unserved {
+		if unserved.Nearest == "" {
+			continue
+		}
+		findings = append(findings, verdict.Finding{
+			Verdict: verdict.Unknown,
+			Kind:    kindOutOfReach,
+			Message: fmt.Sprintf("the file names %s, which the API does not serve, and has no rule for %s", keyconfig.EntryName(unserved.Entry), unserved.Nearest),
+			Remedy:  verdict.Remedy{Action: "Correct or remove that entry, and check and deploy the file first"},
+		})
+	}
+	return findings
+}
+
+// stranded finds encrypted values of resources that the API does not serve. The servers rewrite their own records themselves.
+func stranded(summary etcd.Summary, scope assurance.Scope, oldKeys []keyconfig.Key) (findings []verdict.Finding) {
+	served := sets.New[schema.GroupResource]()
+	for _, subject := range scope.Subjects {
+		served.Insert(catalog.Store(subject.Resource.GVR.GroupResource()))
+	}
+	for _, set := range summary.Sets {
+		if set.Records != "" || served.Has(catalog.Store(set.Resource)) || !slices.ContainsFunc(oldKeys, set.Key.Is) {
+			continue
+		}
+		findings = append(findings, verdict.Finding{
+			Verdict: verdict.Blocked,
+			Kind:    kindOutOfReach,
+			Message: fmt.Sprintf("%s has values under %s (%d), and the API does not serve it, so no migration can rewrite them", set.Name(), set.Key, set.Objects),
+			Objects: set.Objects,
+			Remedy:  verdict.Remedy{Action: "Install its CRD, or serve its API, for the time of the rotation"},
+		})
+	}
+	return findings
+}

@@ -1,0 +1,225 @@
+// Package rotate is the operation that takes a cluster from its encryption keys to a new one. It looks at
+// the file, the servers and what is stored (observe.go), derives the next step (step.go), and takes it, until none is left.
+package rotate
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+
+	"github.com/svm-controller/svm-controller/internal/assurance"
+	"github.com/svm-controller/svm-controller/internal/cluster"
+	"github.com/svm-controller/svm-controller/internal/cluster/apierror"
+	"github.com/svm-controller/svm-controller/internal/cluster/apiservers"
+	"github.com/svm-controller/svm-controller/internal/etcd"
+	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
+	"github.com/svm-controller/svm-controller/internal/migrate"
+	"github.com/svm-controller/svm-controller/internal/migrate/selection"
+	"github.com/svm-controller/svm-controller/internal/verdict"
+)
+
+// maxRepeats is how often one run takes a step that something keeps undoing.
+const maxRepeats = 3
+
+// Options configure Run. The functions, and the clock and progress in Migrate, must be set.
+type Options struct {
+	// Path is the EncryptionConfiguration that the servers run. It is rewritten at each stage.
+	Path string
+	// Provider is empty to keep each rule's. KMSEndpoint goes with kms.
+	Provider, KMSEndpoint string
+	// KMSKeyID, if set, is the one to wait for.
+	KMSKeyID       string
+	UseKMS, DryRun bool
+	// ForgetServers are gone for good. Each is a hostname, or the name of an identity Lease.
+	ForgetServers []string
+	// Deploy is a shell command that takes the file to the servers. Without one, the user is asked to.
+	Deploy       string
+	DeployInput  io.Reader
+	DeployOutput io.Writer
+	// Migrate has all but the Migrations.
+	Migrate migrate.Options
+	// Confirm is called before anything is changed. Its error ends the run.
+	Confirm func(Plan) error
+	// Starting is called before each stage, and Note with what is waited for.
+	Starting func(Plan)
+	Note     func(string)
+}
+
+func (o Options) etcd() etcd.Reader { return o.Migrate.Engine.Etcd }
+
+func (o Options) hasEtcd() bool { return o.etcd() != nil }
+
+// Result has no Stages if the run ended before there was a plan.
+type Result struct {
+	Plan
+	// Migrations are the latest. Those of a rotation that did not start are dry runs.
+	Migrations migrate.Migrations
+	Warnings   []string
+	// Unfinished means that the state is saved, for another run to carry on.
+	Unfinished bool
+	// Obstructed means that such a run would end as this one did, until the cause is removed.
+	Obstructed bool
+}
+
+func blockedf(format string, args ...any) error {
+	return migrate.RefusedError{Err: fmt.Errorf(format, args...)}
+}
+
+// rotation is one run.
+type rotation struct {
+	Options
+	files   *files
+	cluster *liveCluster
+	state   *state
+	parsed  stageFiles
+	result  Result
+
+	// seen is the servers at the last look. It is empty if they could not be seen.
+	seen         apiservers.State
+	firstScrapes map[load]apiservers.Metrics
+	// identified and sawAll mean that this run has seen the cluster to be the right one, and every server running.
+	identified, sawAll bool
+	// underway means that this run may change things, and deployed that it has deployed a file.
+	underway, deployed bool
+	// deployedInDoubt means that the deploy which has just ended began without every server in sight.
+	deployedInDoubt bool
+	// awaited and stored are as in facts, and done as in Plan.
+	awaited fileIndex
+	stored  stored
+	done    int
+}
+
+// Run plans a rotation or finds the unfinished one, and carries it out.
+func Run(ctx context.Context, clients *cluster.Clients, o Options) (_ Result, err error) {
+	r := &rotation{Options: o, firstScrapes: map[load]apiservers.Metrics{}}
+	if r.files, err = openFiles(o.Path, !o.DryRun); err != nil {
+		return Result{}, err
+	}
+	defer r.files.close()
+	if r.state, r.result.Resumed, err = r.loadOrPlan(); err != nil {
+		return Result{}, selection.InputError{Err: err}
+	}
+	if r.cluster, err = newCluster(clients, o.Migrate.Engine.Clock, o.Note); err != nil {
+		return Result{}, err
+	}
+	defer r.cluster.close()
+	if o.KMSKeyID != "" { // It may correct an earlier run's.
+		r.state.KeyID = assurance.KeyIDChange{To: keyconfig.Hash(o.KMSKeyID)}
+	}
+	r.parsed = r.state.parsed()
+	r.done = r.state.presumedDone()
+	r.result.Unfinished = r.result.Resumed
+
+	err = r.run(ctx)
+	r.result.Plan = r.plan()
+	r.result.Obstructed = r.result.Obstructed || err != nil && ctx.Err() == nil && !mayPass(err)
+	return r.result, err
+}
+
+// mayPass reports whether the same command can get further with nothing else changed.
+func mayPass(err error) bool {
+	if refused, ok := errors.AsType[migrate.RefusedError](err); ok {
+		return errors.Is(refused.Err, errDeployFailed) || errors.Is(refused.Err, errNotConfirmed)
+	}
+	class := apierror.Classify(err)
+	return class == apierror.Unreachable || class == apierror.Throttled
+}
+
+func (r *rotation) run(ctx context.Context) error {
+	if err := r.prepare(ctx); err != nil || r.DryRun {
+		return err
+	}
+	if err := r.begin(ctx); err != nil {
+		return err
+	}
+	var announced Stage
+	repeats := map[Stage]int{}
+	for {
+		s, err := r.decide(ctx)
+		if err != nil {
+			return err
+		}
+		if s.action == finish {
+			return r.finish(ctx)
+		}
+		if s.action == deployFile || s.action == migrateObjects {
+			repeats[s.stage()]++
+		}
+		if repeats[s.stage()] > maxRepeats {
+			return pass(s.String(), stageUndone(s.stage()))
+		}
+		if s.stage() != announced {
+			announced = s.stage()
+			r.Starting(r.plan())
+		}
+		if err := r.take(ctx, s); err != nil {
+			return err
+		}
+	}
+}
+
+func (r *rotation) take(ctx context.Context, s step) error {
+	if s.action == deployFile {
+		return r.deploy(ctx, s)
+	}
+	r.state.Deploying = originalFile // Every server is ready, and has a file that serves.
+	if err := r.save(); err != nil {
+		return err
+	}
+	switch s.action {
+	case awaitKeyID:
+		return r.awaitKeyID(ctx)
+	case migrateObjects:
+		return r.migrate(ctx)
+	case verifyObjects:
+		return r.verify(ctx)
+	default:
+		return r.checkRemoval(ctx, s)
+	}
+}
+
+// save does nothing before the user has agreed.
+func (r *rotation) save() error {
+	if !r.underway {
+		return nil
+	}
+	return r.files.saveState(r.state)
+}
+
+func (r *rotation) finish(ctx context.Context) error {
+	r.done = len(r.state.stages())
+	for _, name := range r.state.Servers.forgotten() {
+		r.warn(fmt.Sprintf("%s was given up. It cannot read the cluster unless it gets %s.", name, r.files.path))
+	}
+	if err := r.cluster.releaseLease(ctx, r.state.ID); err != nil {
+		return err
+	}
+	if r.state.last() == writingFile { // No key was retired, and the archive is a mere copy of the file.
+		_ = os.Remove(r.files.archivePath(r.state.ID))
+	}
+	err := r.files.removeState()
+	r.result.Unfinished = err != nil
+	return err
+}
+
+func stageUndone(stage Stage) verdict.Finding {
+	return verdict.Finding{
+		Verdict: verdict.Blocked,
+		Kind:    kindStageUndone,
+		Message: fmt.Sprintf("the stage %s was undone %d times", stage, maxRepeats),
+		Remedy: verdict.Remedy{
+			Action: "Make the deploy reach every API server, and stop whatever puts an earlier file or earlier values back",
+		},
+	}
+}
+
+func (r *rotation) warn(warnings ...string) {
+	for _, warning := range warnings {
+		if !slices.Contains(r.result.Warnings, warning) {
+			r.result.Warnings = append(r.result.Warnings, warning)
+		}
+	}
+}

@@ -1,0 +1,76 @@
+package rotate
+
+import (
+	"context"
+	"errors"
+
+	keycheck "github.com/svm-controller/svm-controller/internal/keys/check"
+	"github.com/svm-controller/svm-controller/internal/migrate"
+	"github.com/svm-controller/svm-controller/internal/verdict"
+)
+
+var errNotConfirmed = errors.New("not confirmed")
+
+// prepare changes neither the file nor the cluster. Before the first deploy, it refuses what would stop the rotation later.
+func (r *rotation) prepare(ctx context.Context) error {
+	if r.state.Released != originalFile && !r.DryRun {
+		// The archive is what brings the servers back if they are down, and the first format wrote it only at the end.
+		if err := r.files.archive(r.state); err != nil {
+			return err
+		}
+		if err := r.awaitEarlierDeploy(ctx); err != nil {
+			return err
+		}
+	}
+	if _, err := r.decide(ctx); err != nil {
+		return err
+	}
+	if r.state.Released != originalFile {
+		return nil
+	}
+	// Each takes the ones before it for granted, and costs more.
+	for _, check := range []func(context.Context) ([]verdict.Finding, error){
+		r.checkMode,
+		r.cluster.checkLeasePermissions,
+		r.checkFirstFile,
+		r.checkReach,
+		r.rehearseMigration,
+	} {
+		findings, err := check(ctx)
+		if err != nil {
+			return err
+		}
+		if err := pass(r.goal(), findings...); err != nil {
+			return err
+		}
+	}
+	if r.state.followsKMS() && !r.result.Resumed && r.KMSKeyID == "" {
+		return r.noteKeyIDs(ctx)
+	}
+	return nil
+}
+
+// begin saves the state before it takes the Lease, so that no Lease is left which nobody can claim.
+func (r *rotation) begin(ctx context.Context) error {
+	if r.Confirm(r.plan()) != nil {
+		return migrate.RefusedError{Err: errNotConfirmed}
+	}
+	r.underway = true
+	if err := r.save(); err != nil || r.result.Resumed {
+		return err
+	}
+	err := r.cluster.holdLease(ctx, r.state.ID, r.files.path)
+	if errors.As(err, new(migrate.RefusedError)) {
+		return errors.Join(err, r.files.removeState())
+	}
+	r.result.Unfinished = true
+	return err
+}
+
+// checkFirstFile has to show that the user's file is the servers', and that it reads all that is stored.
+func (r *rotation) checkFirstFile(ctx context.Context) ([]verdict.Finding, error) {
+	if r.state.followsKMS() {
+		return nil, nil
+	}
+	return r.checkFile(ctx, keycheck.Options{Next: r.state.file(readingFile), Current: r.state.file(originalFile)})
+}

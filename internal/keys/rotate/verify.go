@@ -1,0 +1,64 @@
+package rotate
+
+import (
+	"context"
+	"slices"
+
+	"github.com/svm-controller/svm-controller/internal/assurance"
+	"github.com/svm-controller/svm-controller/internal/cluster/catalog"
+	"github.com/svm-controller/svm-controller/internal/keys/verify"
+	"github.com/svm-controller/svm-controller/internal/migrate"
+)
+
+// verify leads back to the migration if an object is stale, and stops at whatever a migration cannot mend.
+func (r *rotation) verify(ctx context.Context) error {
+	var report assurance.Report
+	var judgement assurance.Judgement
+	err := r.untilKnown(ctx, func() (_ assurance.Safety, err error) {
+		report, err = r.verifyOnce(ctx)
+		judgement = report.Retires(r.state.oldKeys())
+		return judgement.Verdict, err
+	})
+	if err != nil {
+		return err
+	}
+	if slices.ContainsFunc(report.Resources, r.needsMigration) {
+		r.stored = stale
+		return nil
+	}
+	if len(judgement.Findings) > 0 && r.serverWentBack(ctx) {
+		return nil
+	}
+	if err := pass("remove the old keys", judgement.Findings...); err != nil {
+		return err
+	}
+	r.warn(report.Warnings...)
+	r.stored = verified
+	return nil
+}
+
+// needsMigration leaves out a resource that the file does not cover, which no migration of ours rewrites.
+func (r *rotation) needsMigration(resource assurance.Finding) bool {
+	covered := slices.ContainsFunc(r.result.Migrations, func(m migrate.Migration) bool { return m.Resource == resource.Resource })
+	return covered && resource.Count.Stale > 0
+}
+
+func (r *rotation) verifyOnce(ctx context.Context) (assurance.Report, error) {
+	ctx, disconnect := context.WithCancel(ctx)
+	defer disconnect()
+	o := verify.Options{
+		File:     r.state.file(r.state.migrationFile()),
+		Etcd:     r.etcd(),
+		Clock:    r.cluster.clock,
+		Starting: func(catalog.Resource) {},
+	}
+	if r.UseKMS {
+		if err := o.File.ConnectKMS(ctx).Err(); err != nil {
+			return assurance.Report{}, err
+		}
+	}
+	for _, m := range r.result.Migrations {
+		o.WriteKeyProofs = append(o.WriteKeyProofs, m.WriteKeyProof)
+	}
+	return verify.Run(ctx, r.cluster.clients, o)
+}
