@@ -1,7 +1,7 @@
 .DEFAULT_GOAL := help
 
-# K8S_VERSION chooses the Kubernetes release, unless KUBEBUILDER_ASSETS is set. By default it is the one
-# that hack/kubernetes/go.mod pins.
+# K8S_VERSION chooses the Kubernetes release, unless KUBEBUILDER_ASSETS is set. By default it is the newest that
+# can be downloaded.
 CHAOS_SEEDS ?= 100
 KEY_VERDICT_SEEDS ?= 150
 # Passed on to go test, the demo and the benchmark.
@@ -22,7 +22,7 @@ include $(wildcard hack/*.mk)
 
 # Some generators read what an earlier one wrote.
 .NOTPARALLEL:
-.PHONY: help build servers test test-long test-race test-main-paths chaos key-verdicts fuzz demo bench lint generate generate-api generate-go verify clean
+.PHONY: help build servers kine test-unit test test-long test-race test-main-paths chaos key-verdicts fuzz demo bench lint generate generate-api generate-go verify clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -30,24 +30,30 @@ help: ## List the targets
 build: ## Build svm-controller and kubectl-svm into bin/
 	go build -o bin/ ./cmd/svm-controller ./cmd/kubectl-svm
 
-servers: ## Download or build Kubernetes, etcd and kine for the tests (K8S_VERSION)
+servers: ## Download or build Kubernetes and etcd for the tests (K8S_VERSION)
 	@go run ./test/servers
 
-# These restart API servers, restore etcd or run Helm again and again.
-LONG_TESTS := $(addprefix ./test/integration/,rotation upgrade restore servers verdict crdverdict chaos)
+kine:
+	@go run ./test/servers -kine
 
-test: servers ## Run all but the long tests, against real servers (K8S_VERSION)
-	@$(GO_TEST) $(filter-out $(shell go list $(LONG_TESTS)),$(shell go list ./...)) $(ARGS)
+UNIT_TESTS := ./cmd/... ./internal/... ./pkg/... ./test/bench/...
+SERVER_TESTS := ./test/integration/... ./test/compat/... ./test/harness/...
+
+test-unit: ## Run the tests that need no server, with the race detector
+	go test -race $(UNIT_TESTS) $(ARGS)
+
+test: test-main-paths ## Run the unit tests, and every command and controller against real servers (K8S_VERSION)
+	go test $(UNIT_TESTS) $(ARGS)
+
+test-main-paths: servers ## Run the integration tests with MainPath in their name (K8S_VERSION)
+	$(GO_TEST) -run MainPath $(SERVER_TESTS) $(ARGS)
+
+test-long: kine ## Run all other tests: faults, several API servers, Helm, and a few seeds of each seeded test (K8S_VERSION)
+	$(GO_TEST) -skip MainPath $(SERVER_TESTS) $(ARGS)
 	cd hack/dist && $(GO_TEST) ./... $(ARGS)
 
-test-long: servers ## Run the tests of rotate, upgrade and restores, and a few seeds of the verdict and chaos tests (K8S_VERSION)
-	$(GO_TEST) $(LONG_TESTS) $(ARGS)
-
-test-race: servers ## Run all tests three times, with the race detector in the binaries too
+test-race: kine ## Run all tests three times, with the race detector in the binaries too
 	$(GO_TEST) -race -count=3 -timeout=3h ./... $(ARGS)
-
-test-main-paths: servers ## Run the integration tests of the main paths (K8S_VERSION)
-	$(GO_TEST) -run MainPath ./test/integration/... $(ARGS)
 
 chaos: servers ## Run the chaos test (CHAOS_SEEDS)
 	CHAOS_SEEDS=$(CHAOS_SEEDS) $(GO_TEST) -timeout=6h ./test/integration/chaos $(ARGS)

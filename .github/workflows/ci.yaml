@@ -21,7 +21,8 @@ jobs:
       fail-fast: false
       matrix:
         targets:
-          - lint verify verify-api test-alerts
+          - lint verify test-alerts
+          - test-unit
           - test K8S_VERSION=1.37
           - test-long K8S_VERSION=1.37
           - test-main-paths K8S_VERSION=1.34

@@ -20,17 +20,43 @@ const (
 	downloadTimeout = 5 * time.Minute
 )
 
-// FetchServers fills the cache with Kubernetes, etcd and kine, so that no test has to wait for them.
-func FetchServers(ctx context.Context) error {
-	if _, err := KubernetesBinary(ctx, "kube-apiserver"); err != nil {
+// FetchServers fills the cache with Kubernetes and etcd, so that no test has to wait for them, and says which Kubernetes that is.
+// withKine adds kine, which only the long tests need.
+func FetchServers(ctx context.Context, withKine bool) error {
+	if err := AnnounceKubernetes(ctx); err != nil {
 		return err
 	}
-	for _, fetch := range []func(context.Context) (string, error){etcdBinary, etcdutlBinary, OldKine.binary, NewKine.binary} {
+	fetches := []func(context.Context) (string, error){etcdBinary, etcdutlBinary}
+	if withKine {
+		fetches = append(fetches, OldKine.binary, NewKine.binary)
+	}
+	for _, fetch := range fetches {
 		if _, err := fetch(ctx); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// AnnounceKubernetes fetches Kubernetes if need be, and says which release it is.
+func AnnounceKubernetes(ctx context.Context) error {
+	release, err := kubernetesVersion(ctx)
+	if err == nil {
+		announce("Using Kubernetes %s. K8S_VERSION chooses another release.", release)
+	}
+	return err
+}
+
+func kubernetesVersion(ctx context.Context) (*version.Version, error) {
+	binary, err := KubernetesBinary(ctx, "kube-apiserver")
+	if err != nil {
+		return nil, err
+	}
+	printed, err := output(ctx, "", binary, "--version")
+	if err != nil {
+		return nil, err
+	}
+	return version.ParseGeneric(strings.TrimPrefix(strings.TrimSpace(printed), "Kubernetes "))
 }
 
 // KubernetesBinary returns the path of kube-apiserver, kubectl or kube-controller-manager,
@@ -57,11 +83,11 @@ func kubernetesDir(ctx context.Context) (string, error) {
 	}
 	wanted := strings.TrimPrefix(os.Getenv("K8S_VERSION"), "v")
 	if wanted == "" {
-		wanted = source.release()
+		return newestKubernetes(ctx, source)
 	}
 	dir, err := cached(ctx, "kubernetes-"+wanted, func(dir string) error {
 		announce("Looking for a download of Kubernetes %s.", wanted)
-		downloadErr := downloadKubernetes(ctx, dir, wanted)
+		downloadErr := downloadKubernetes(ctx, dir, "="+wanted, envtestPattern(wanted))
 		if downloadErr == nil || ctx.Err() != nil {
 			return downloadErr
 		}
@@ -69,35 +95,49 @@ func kubernetesDir(ctx context.Context) (string, error) {
 			return fmt.Errorf("cannot get Kubernetes %s, and only %s can be built from source. Install micromamba, mamba or "+
 				"conda, or point KUBEBUILDER_ASSETS at a folder with kube-apiserver and kubectl.\n%w", wanted, source.version, downloadErr)
 		}
-		announce("Neither conda-forge nor setup-envtest delivered it, so Kubernetes %s is built from source, once, into %s.\n"+
-			"That takes about 15 minutes on 2 cores. To do without, set KUBEBUILDER_ASSETS to a folder with kube-apiserver\n"+
-			"and kubectl, or K8S_VERSION to an older release.", source.version, dir)
-		if err := source.build(ctx, dir); err != nil {
-			return errors.Join(downloadErr, err)
-		}
-		return nil
+		return source.buildInstead(ctx, dir, downloadErr)
 	})
 	return filepath.Join(dir, "bin"), err
 }
 
-func downloadKubernetes(ctx context.Context, dir, wanted string) error {
-	condaErr := condaCreate(ctx, dir, "kubernetes-server="+wanted, "kubernetes-client="+wanted)
+// newestKubernetes takes the newest download that is no newer than the pinned release, and builds that only if there is none.
+func newestKubernetes(ctx context.Context, source kubernetesModule) (string, error) {
+	dir, err := cached(ctx, "kubernetes-up-to-"+source.release(), func(dir string) error {
+		announce("Looking for the newest download of Kubernetes, up to %s.", source.release())
+		tooNew := fmt.Sprintf("<%d.%d.0", source.version.Major(), source.version.Minor()+1)
+		downloadErr := downloadKubernetes(ctx, dir, tooNew, tooNew)
+		if downloadErr == nil || ctx.Err() != nil {
+			return downloadErr
+		}
+		return source.buildInstead(ctx, dir, downloadErr)
+	})
+	return filepath.Join(dir, "bin"), err
+}
+
+// downloadKubernetes is given the releases that will do, as conda and as setup-envtest write them.
+func downloadKubernetes(ctx context.Context, dir, forConda, forEnvtest string) error {
+	condaErr := condaCreate(ctx, dir, "kubernetes-server"+forConda, "kubernetes-client"+forConda)
 	if condaErr == nil {
 		return nil
 	}
-	if err := envtestCreate(ctx, dir, wanted); err != nil {
+	if err := envtestCreate(ctx, dir, forEnvtest); err != nil {
 		return fmt.Errorf("conda-forge: %w\nsetup-envtest: %w", condaErr, err)
 	}
 	return nil
 }
 
-func envtestCreate(ctx context.Context, dir, wanted string) error {
+// envtestPattern lets a release without a patch number stand for its latest.
+func envtestPattern(release string) string {
+	if strings.Count(release, ".") == 1 {
+		return release + ".x"
+	}
+	return release
+}
+
+func envtestCreate(ctx context.Context, dir, pattern string) error {
 	ctx, cancel := context.WithTimeout(ctx, downloadTimeout)
 	defer cancel()
-	if strings.Count(wanted, ".") == 1 {
-		wanted += ".x"
-	}
-	path, err := output(ctx, "", "go", "run", setupEnvtest, "use", wanted, "--bin-dir", dir, "-p", "path")
+	path, err := output(ctx, "", "go", "run", setupEnvtest, "use", pattern, "--bin-dir", dir, "-p", "path")
 	if err != nil {
 		return err
 	}
@@ -130,6 +170,17 @@ func readKubernetesModule() (kubernetesModule, error) {
 // release is the version without its patch number.
 func (m kubernetesModule) release() string {
 	return fmt.Sprintf("%d.%d", m.version.Major(), m.version.Minor())
+}
+
+// buildInstead builds the pinned release after its download has failed.
+func (m kubernetesModule) buildInstead(ctx context.Context, dir string, downloadErr error) error {
+	announce("Neither conda-forge nor setup-envtest delivered it, so Kubernetes %s is built from source, once, into %s.\n"+
+		"That takes 10 to 15 minutes on 2 cores. To do without, install micromamba and leave K8S_VERSION unset, or set\n"+
+		"KUBEBUILDER_ASSETS to a folder with kube-apiserver and kubectl.", m.version, dir)
+	if err := m.build(ctx, dir); err != nil {
+		return errors.Join(downloadErr, err)
+	}
+	return nil
 }
 
 // build stamps the version as Kubernetes' own build does, since the servers choose their APIs by it.

@@ -6,7 +6,7 @@ import (
 	"testing"
 )
 
-// Seeds returns the seeds of a property test: PREFIX_SEEDS of them, or else a few, from PREFIX_FIRST_SEED or 1.
+// Seeds returns the seeds of a property test: PREFIX_SEEDS of them, or else a few, from FIRST_SEED or 1.
 func Seeds(tb testing.TB, prefix string, few uint64) (seeds []uint64) {
 	tb.Helper()
 	number := func(name string, fallback uint64) uint64 {
@@ -19,7 +19,7 @@ func Seeds(tb testing.TB, prefix string, few uint64) (seeds []uint64) {
 		}
 		return n
 	}
-	first := number(prefix+"_FIRST_SEED", 1)
+	first := number("FIRST_SEED", 1)
 	for i := range number(prefix+"_SEEDS", few) {
 		seeds = append(seeds, first+i)
 	}

@@ -2,28 +2,17 @@ package harness
 
 import (
 	"fmt"
-	"strings"
 	"testing"
-
-	"k8s.io/apimachinery/pkg/util/version"
 )
 
 // KubernetesMinor returns the minor version of the kube-apiserver that the tests run.
 func KubernetesMinor(tb testing.TB) uint {
 	tb.Helper()
-	binary, err := KubernetesBinary(tb.Context(), "kube-apiserver")
+	release, err := kubernetesVersion(tb.Context())
 	if err != nil {
 		tb.Fatal(err)
 	}
-	printed, err := output(tb.Context(), "", binary, "--version")
-	if err != nil {
-		tb.Fatal(err)
-	}
-	parsed, err := version.ParseGeneric(strings.TrimPrefix(strings.TrimSpace(printed), "Kubernetes "))
-	if err != nil {
-		tb.Fatal(err)
-	}
-	return parsed.Minor()
+	return release.Minor()
 }
 
 // Upgrade is a step from one Kubernetes release to the next, which moves the storage version of a

@@ -3,6 +3,7 @@ package main
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"os"
 
@@ -10,7 +11,9 @@ import (
 )
 
 func main() {
-	if err := harness.FetchServers(context.Background()); err != nil {
+	withKine := flag.Bool("kine", false, "Build kine too, which needs a C compiler.")
+	flag.Parse()
+	if err := harness.FetchServers(context.Background(), *withKine); err != nil {
 		fmt.Fprintln(os.Stderr, "servers:", err)
 		os.Exit(1)
 	}

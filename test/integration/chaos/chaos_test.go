@@ -16,7 +16,7 @@ import (
 // seedsPerCluster spreads the cost of starting two API servers.
 const seedsPerCluster = 25
 
-// TestChaos runs CHAOS_SEEDS seeds from CHAOS_FIRST_SEED. A seed fixes the scenario, but not the timing.
+// TestChaos runs CHAOS_SEEDS seeds from FIRST_SEED. A seed fixes the scenario, but not the timing.
 func TestChaos(t *testing.T) {
 	for seeds := range slices.Chunk(harness.Seeds(t, "CHAOS", 4), seedsPerCluster) {
 		t.Run(fmt.Sprint("from-", seeds[0]), func(t *testing.T) {

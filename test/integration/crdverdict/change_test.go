@@ -40,7 +40,7 @@ type attempt struct {
 	err        error
 }
 
-// TestChanges runs CRD_CHANGE_SEEDS seeds from CRD_CHANGE_FIRST_SEED. Every third that is no set mistake is a repair.
+// TestChanges runs CRD_CHANGE_SEEDS seeds from FIRST_SEED. Every third that is no set mistake is a repair.
 func TestChanges(t *testing.T) {
 	t.Parallel()
 	counts := map[string]int{}

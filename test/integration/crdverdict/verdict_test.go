@@ -29,7 +29,7 @@ const (
 	informed = "check -f --etcd-servers --call-webhook"
 )
 
-// TestVerdicts runs CRD_VERDICT_SEEDS seeds from CRD_VERDICT_FIRST_SEED.
+// TestVerdicts runs CRD_VERDICT_SEEDS seeds from FIRST_SEED.
 func TestVerdicts(t *testing.T) {
 	t.Parallel()
 	counts := map[string]int{}

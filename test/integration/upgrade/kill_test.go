@@ -34,7 +34,7 @@ var interruptions = []interrupted{
 	{name: "repair behind a webhook", repairs: true, renames: true},
 }
 
-// TestKilledAtEveryWrite runs CRD_KILL_SEEDS seeds from CRD_KILL_FIRST_SEED. Four rounds over the writes
+// TestKilledAtEveryWrite runs CRD_KILL_SEEDS seeds from FIRST_SEED. Four rounds over the writes
 // kill each command at each. After those, the rerun is killed too.
 func TestKilledAtEveryWrite(t *testing.T) {
 	t.Parallel()

@@ -15,7 +15,7 @@ import (
 	"github.com/svm-controller/svm-controller/test/kmsplugin"
 )
 
-// TestKeyVerdicts runs KEY_VERDICT_SEEDS seeds from KEY_VERDICT_FIRST_SEED, and logs how the verdicts fared.
+// TestKeyVerdicts runs KEY_VERDICT_SEEDS seeds from FIRST_SEED, and logs how the verdicts fared.
 func TestKeyVerdicts(t *testing.T) {
 	var mu sync.Mutex
 	outcomes := map[string]int{}
