@@ -64,7 +64,7 @@ func (o Observation) BeforeWriting(lists verdict.Finding) []verdict.Finding {
 }
 
 // BeforeSuccess returns what stands against calling a migration a success, and so against a trim.
-func (v Verdict) BeforeSuccess(least Level) []verdict.Finding {
+func (v Conclusion) BeforeSuccess(least Level) []verdict.Finding {
 	if v.Level == Agreed && !v.Level.Reaches(least) {
 		return []verdict.Finding{{Verdict: verdict.Unknown, Kind: KindNotVerified, Message: v.Reason}}
 	}

@@ -5,26 +5,14 @@ import (
 	"fmt"
 	"slices"
 
-	"k8s.io/component-base/version"
-
 	"github.com/svm-controller/svm-controller/internal/etcd"
 	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
+	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
-// Readability is the verdict of inspect.
-type Readability string
-
-// The verdicts.
-const (
-	// AllReadable means that every value was decrypted and decoded.
-	AllReadable Readability = "Readable"
-	// NotDecrypted means that no file was given, and that nothing is wrong with what could be seen.
-	NotDecrypted Readability = "NotDecrypted"
-	// NotAllTried means that the file's keys could not all be tried, or that nothing was found.
-	NotAllTried Readability = "Unknown"
-	// Unreadable means that some value cannot be read.
-	Unreadable Readability = "Unreadable"
-)
+// decoderRelease is the Kubernetes release whose types decode stored values. A test compares it with the libraries'
+// own constant, which is in a module that the engine does not link.
+const decoderRelease = "1.37"
 
 const (
 	putSecretBack = "Put back the secret that the name stood for, and give a new secret a new name"
@@ -34,11 +22,14 @@ const (
 
 // Contents is the answer of inspect.
 type Contents struct {
-	Verdict Readability
-	Summary etcd.Summary
+	// Verdict is Unsafe if some value cannot be read, and Unknown if the file's keys could not all be tried or nothing was found.
+	Verdict verdict.Verdict
+	// NotDecrypted qualifies Fine: no file was given, and nothing is wrong with what could be seen without one.
+	NotDecrypted bool
+	Summary      etcd.Summary
 	// Keys are those that the values are encrypted under.
 	Keys     []NeededKey
-	Problems []Problem
+	Problems []ValueFinding
 }
 
 // NeededKey is a key that values are stored under.
@@ -51,32 +42,43 @@ type NeededKey struct {
 	State etcd.State
 }
 
-// Problem is about the values of one class.
-type Problem struct {
+// ValueFinding is a finding, with the stored values that it is about.
+type ValueFinding struct {
 	etcd.ValueSet
-	// Fatal means that a server fails to read them.
+	// Finding is Unsafe if a server fails to read the values. One that is Fine is only a remark.
+	Finding verdict.Finding
+
+	// Deprecated: use Finding and Unreadable.
 	Fatal           bool
 	Message, Advice string
 }
 
+// Unreadable reports whether a server fails to read the values.
+func (f ValueFinding) Unreadable() bool { return f.Finding.Verdict != verdict.Fine }
+
 // JudgeContents says whether a server could read all that is stored. The summary was made with the file, which may be nil.
 func JudgeContents(summary etcd.Summary, file *keyconfig.Config) Contents {
-	c := Contents{Verdict: NotAllTried, Summary: summary, Keys: neededKeys(summary)}
+	contents := Contents{Verdict: verdict.Unknown, Summary: summary, Keys: neededKeys(summary)}
 	for _, set := range summary.Sets {
-		if problem := problemOf(set, file); problem.Message != "" {
-			c.Problems = append(c.Problems, problem)
+		if found := judgeValues(set, file); found.Finding.Message != "" {
+			contents.Problems = append(contents.Problems, found)
 		}
 	}
-	notTried := slices.ContainsFunc(summary.Sets, func(t etcd.ValueSet) bool { return t.State == etcd.NotTried })
+	notTried := hasState(summary.Sets, etcd.NotTried)
 	switch {
-	case slices.ContainsFunc(c.Problems, func(p Problem) bool { return p.Fatal }):
-		c.Verdict = Unreadable
+	case slices.ContainsFunc(contents.Problems, ValueFinding.Unreadable):
+		contents.Verdict = verdict.Unsafe
 	case notTried && file == nil:
-		c.Verdict = NotDecrypted
-	case !notTried && slices.ContainsFunc(summary.Sets, func(t etcd.ValueSet) bool { return t.State == etcd.Readable }):
-		c.Verdict = AllReadable
+		contents.Verdict = verdict.Fine
+		contents.NotDecrypted = true
+	case !notTried && hasState(summary.Sets, etcd.Readable):
+		contents.Verdict = verdict.Fine
 	}
-	return c
+	return contents
+}
+
+func hasState(sets []etcd.ValueSet, state etcd.State) bool {
+	return slices.ContainsFunc(sets, func(set etcd.ValueSet) bool { return set.State == state })
 }
 
 func neededKeys(summary etcd.Summary) (keys []NeededKey) {
@@ -87,10 +89,12 @@ func neededKeys(summary etcd.Summary) (keys []NeededKey) {
 		}
 		at := slices.IndexFunc(keys, func(k NeededKey) bool { return k.Key == set.Key })
 		if at < 0 {
-			at, keys = len(keys), append(keys, NeededKey{Key: set.Key, KeyID: set.KeyID, State: etcd.Readable})
+			at = len(keys)
+			keys = append(keys, NeededKey{Key: set.Key, KeyID: set.KeyID, State: etcd.Readable})
 		}
 		key := &keys[at]
-		key.Objects, key.Resources = key.Objects+set.Objects, slices.Compact(append(key.Resources, set.Name()))
+		key.Objects += set.Objects
+		key.Resources = slices.Compact(append(key.Resources, set.Name()))
 		if slices.Index(worst, set.State) > slices.Index(worst, key.State) {
 			key.State = set.State
 		}
@@ -100,49 +104,61 @@ func neededKeys(summary etcd.Summary) (keys []NeededKey) {
 }
 
 // Intact reports whether the values can be read as they are, or with a key that the file has. Nobody should delete those.
-func (p Problem) Intact() bool {
-	byKey := p.State == etcd.MissingKey || p.State == etcd.WrongKey
-	return !p.Fatal || byKey && !p.Undecryptable
+func (f ValueFinding) Intact() bool {
+	lacksKey := f.State == etcd.MissingKey || f.State == etcd.WrongKey
+	return !f.Unreadable() || lacksKey && !f.Undecryptable
 }
 
-func problemOf(t etcd.ValueSet, file *keyconfig.Config) Problem {
-	p := Problem{ValueSet: t, Fatal: true}
-	what := fmt.Sprintf("%s: %s", t.Name(), counted(t.Objects, "value"))
-	switch t.State {
+// judgeValues returns a finding without a message if there is nothing to say about the values.
+func judgeValues(set etcd.ValueSet, file *keyconfig.Config) ValueFinding {
+	finding := verdict.Finding{Verdict: verdict.Unsafe, Kind: KindWouldBeUnreadable, Objects: set.Objects}
+	what := fmt.Sprintf("%s: %s", set.Name(), counted(set.Objects, "value"))
+	switch set.State {
 	case etcd.MissingKey:
-		p.Message, p.Advice = missingKey(what, t.Class, file)
+		finding.Message, finding.Remedy.Action = missingKey(what, set.Class, file)
 	case etcd.WrongKey:
-		p.Message = fmt.Sprintf("%s under %s, which the file's key of that name does not decrypt", what, t.Key)
-		p.Advice = putSecretBack
-		switch t.Key.Provider {
-		case keyconfig.KMS:
-			p.Advice = "Restore that key in the KMS, and the plugin's access to it"
-		case keyconfig.AESGCM:
-			p.Advice += ". aesgcm also fails for a value that was moved to another etcd key"
-		}
+		finding.Message = fmt.Sprintf("%s under %s, which the file's key of that name does not decrypt", what, set.Key)
+		finding.Remedy.Action = wrongKeyRemedy(set.Key)
 	case etcd.Damaged:
-		p.Message, p.Advice = what+" that cannot be decoded", "Look for an intact copy in a backup"
+		finding.Message = what + " that cannot be decoded"
+		finding.Remedy.Action = "Look for an intact copy in a backup"
 	case etcd.RemovedVersion:
-		p.Message = fmt.Sprintf("%s in %s, which Kubernetes %s cannot decode", what, t.APIVersion, version.DefaultKubeBinaryVersion)
-		p.Advice = "On a release that still reads them, migrate them to a newer version. Where it has none, export and delete them before you upgrade"
+		finding.Message = fmt.Sprintf("%s in %s, which Kubernetes %s cannot decode", what, set.APIVersion, decoderRelease)
+		finding.Remedy.Action = "On a release that still reads them, migrate them to a newer version. " +
+			"Where it has none, export and delete them before you upgrade"
 	case etcd.VersionNotInCRD:
-		p.Message = fmt.Sprintf("%s in %s, which the CRD does not have", what, t.APIVersion)
-		p.Advice = "Put that version back into the CRD, and then migrate " + t.Name()
+		finding.Message = fmt.Sprintf("%s in %s, which the CRD does not have", what, set.APIVersion)
+		finding.Remedy.Action = "Put that version back into the CRD, and then migrate " + set.Name()
 	case etcd.Abandoned:
-		p.Fatal = false
-		p.Message = fmt.Sprintf("%s in %s that Kubernetes %s does not read: it has no such resource, and no CRD defines one",
-			what, cmp.Or(t.APIVersion, "no known format"), version.DefaultKubeBinaryVersion)
+		finding = verdict.Finding{Verdict: verdict.Fine}
+		finding.Message = fmt.Sprintf("%s in %s that Kubernetes %s does not read: it has no such resource, and no CRD defines one",
+			what, cmp.Or(set.APIVersion, "no known format"), decoderRelease)
 	case etcd.Readable, etcd.NotTried:
-		if p.Fatal = false; t.Exposed {
-			p.Message, p.Advice = what+" in plaintext, although the file encrypts them", "Run kubectl svm migrate --encryption-config with the servers' file"
+		finding = verdict.Finding{Verdict: verdict.Fine}
+		if set.Exposed {
+			finding.Message = what + " in plaintext, although the file encrypts them"
+			finding.Remedy.Action = "Run kubectl svm migrate --encryption-config with the servers' file"
 		}
 	default:
-		p.Message = fmt.Sprintf("%s in the state %q", what, t.State)
+		finding.Message = fmt.Sprintf("%s in the state %q", what, set.State)
 	}
-	if p.Fatal && p.Intact() && t.Key != keyconfig.Plaintext() {
-		p.Message += ". They are not lost: the file may have their secret in another rule, at a later place or under another name"
+	found := ValueFinding{ValueSet: set, Finding: finding}
+	if found.Unreadable() && found.Intact() && set.Key != keyconfig.Plaintext() {
+		found.Finding.Message += ". They are not lost: the file may have their secret in another rule, at a later place or under another name"
 	}
-	return p
+	found.Fatal, found.Message, found.Advice = found.Unreadable(), found.Finding.Message, found.Finding.Remedy.Action
+	return found
+}
+
+func wrongKeyRemedy(key keyconfig.Key) string {
+	switch key.Provider {
+	case keyconfig.KMS:
+		return "Restore that key in the KMS, and the plugin's access to it"
+	case keyconfig.AESGCM:
+		return putSecretBack + ". aesgcm also fails for a value that was moved to another etcd key"
+	default:
+		return putSecretBack
+	}
 }
 
 func missingKey(what string, class etcd.Class, file *keyconfig.Config) (message, advice string) {
@@ -156,7 +172,8 @@ func missingKey(what string, class etcd.Class, file *keyconfig.Config) (message,
 }
 
 func keepKey(key keyconfig.Key) string {
-	if key.IDHash = ""; key == keyconfig.Plaintext() {
+	key = withoutID(key)
+	if key == keyconfig.Plaintext() {
 		return "Add identity: {} as the last provider of that rule, and take it out after a migration"
 	}
 	return fmt.Sprintf("Keep %s in that rule until kubectl svm verify says that it can go", key)

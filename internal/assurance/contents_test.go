@@ -8,9 +8,11 @@ import (
 	"testing"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/component-base/version"
 
 	"github.com/svm-controller/svm-controller/internal/etcd"
 	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
+	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
 // fileOfRules takes rules such as "secrets,pods=k2,k1,identity". A key is aescbc, or KMS v2 as
@@ -57,32 +59,41 @@ func TestReadableIsEarned(t *testing.T) {
 	for _, test := range []struct {
 		set     etcd.ValueSet
 		file    *keyconfig.Config
-		want    Readability
+		want    verdict.Verdict
 		mention string
 	}{
-		{setOf("secrets", "k1", etcd.Readable), file, AllReadable, ""},
-		{exposed, file, AllReadable, "in plaintext, although"},
-		{setOf("gone", "identity", etcd.Abandoned), file, AllReadable, "does not read"},
-		{setOf("secrets", "k1", etcd.NotTried), nil, NotDecrypted, ""},
-		{setOf("secrets", "k1", etcd.NotTried), file, NotAllTried, ""},
-		{setOf("secrets", "k0", etcd.MissingKey), file, Unreadable, "Keep aescbc:k0"},
-		{setOf("secrets", "identity", etcd.MissingKey), file, Unreadable, "Add identity"},
-		{setOf("configmaps", "k1", etcd.MissingKey), file, Unreadable, "decrypt them first"},
-		{setOf("secrets", "k1", etcd.WrongKey), file, Unreadable, "does not decrypt"},
-		{setOf("secrets", "k1", etcd.Damaged), file, Unreadable, "cannot be decoded"},
-		{setOf("jobs", "identity", etcd.RemovedVersion), nil, Unreadable, "cannot decode"},
-		{setOf("a.example.com", "identity", etcd.VersionNotInCRD), nil, Unreadable, "back into the CRD"},
-		{setOf("secrets", "k1", "unlisted"), file, Unreadable, "unlisted"},
+		{setOf("secrets", "k1", etcd.Readable), file, verdict.Fine, ""},
+		{exposed, file, verdict.Fine, "in plaintext, although"},
+		{setOf("gone", "identity", etcd.Abandoned), file, verdict.Fine, "does not read"},
+		{setOf("secrets", "k1", etcd.NotTried), nil, verdict.Fine, ""},
+		{setOf("secrets", "k1", etcd.NotTried), file, verdict.Unknown, ""},
+		{setOf("secrets", "k0", etcd.MissingKey), file, verdict.Unsafe, "Keep aescbc:k0"},
+		{setOf("secrets", "identity", etcd.MissingKey), file, verdict.Unsafe, "Add identity"},
+		{setOf("configmaps", "k1", etcd.MissingKey), file, verdict.Unsafe, "decrypt them first"},
+		{setOf("secrets", "k1", etcd.WrongKey), file, verdict.Unsafe, "does not decrypt"},
+		{setOf("secrets", "k1", etcd.Damaged), file, verdict.Unsafe, "cannot be decoded"},
+		{setOf("jobs", "identity", etcd.RemovedVersion), nil, verdict.Unsafe, "cannot decode"},
+		{setOf("a.example.com", "identity", etcd.VersionNotInCRD), nil, verdict.Unsafe, "back into the CRD"},
+		{setOf("secrets", "k1", "unlisted"), file, verdict.Unsafe, "unlisted"},
 	} {
 		got, text := JudgeContents(etcd.Summary{Sets: []etcd.ValueSet{fine, test.set}}, test.file), ""
 		for _, problem := range got.Problems {
-			text += problem.Message + problem.Advice
+			text += problem.Finding.Message + problem.Finding.Remedy.Action
 		}
 		if expectText(t, string(test.set.State), text, test.mention); got.Verdict != test.want {
 			t.Errorf("%s: %s, want %s", test.set.State, got.Verdict, test.want)
 		}
+		if want := test.set.State == etcd.NotTried && test.file == nil; got.NotDecrypted != want {
+			t.Errorf("%s: NotDecrypted is %t", test.set.State, got.NotDecrypted)
+		}
 	}
-	if got := JudgeContents(etcd.Summary{}, file).Verdict; got != NotAllTried {
+	if got := JudgeContents(etcd.Summary{}, file).Verdict; got != verdict.Unknown {
 		t.Errorf("nothing at all is %s", got)
+	}
+}
+
+func TestTheDecoderReleaseIsThatOfTheLibraries(t *testing.T) {
+	if decoderRelease != version.DefaultKubeBinaryVersion {
+		t.Errorf("messages name Kubernetes %s, and the libraries are of %s", decoderRelease, version.DefaultKubeBinaryVersion)
 	}
 }

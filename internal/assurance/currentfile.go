@@ -4,9 +4,19 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/svm-controller/svm-controller/internal/cluster/apiservers"
 	"github.com/svm-controller/svm-controller/internal/etcd"
 	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
 )
+
+// AllHaveLoaded reports whether every API server shows the hash of exactly this file.
+func AllHaveLoaded(state apiservers.State, file *keyconfig.Config) bool {
+	return len(state.Servers) > 0 && serversWithHash(state, file.Hash) == len(state.Servers)
+}
+
+func serversWithHash(state apiservers.State, hash string) int {
+	return countFunc(state.Servers, func(server apiservers.Server) bool { return server.ConfigHash == hash })
+}
 
 // secretsKnown reports whether the running file is shown to be the servers'.
 func (c FileChange) secretsKnown() bool { return c.whySecretsUnknown() == "" }

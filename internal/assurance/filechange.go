@@ -63,7 +63,7 @@ type FileReport struct {
 	APIServers, OtherFile int
 	Changes               []WriteChange
 	// Problems are the stored values that Next does not read.
-	Problems []Problem
+	Problems []ValueFinding
 	Coverage Coverage
 	Warnings []string
 }

@@ -123,16 +123,17 @@ func (j *fileJudge) everyEntryMeansSomething() {
 
 func (j *fileJudge) readsWhatIsStored() {
 	for _, set := range j.sets() {
-		switch problem := problemOf(set, j.Next); set.State {
+		problem := judgeValues(set, j.Next)
+		switch set.State {
 		case etcd.Readable, etcd.Abandoned:
 		case etcd.Damaged, etcd.RemovedVersion, etcd.VersionNotInCRD:
-			j.warnf("%s. No key is to blame: see kubectl svm inspect.", problem.Message)
+			j.warnf("%s. No key is to blame: see kubectl svm inspect.", problem.Finding.Message)
 		case etcd.NotTried:
 			if !j.secretsKnown() || !slices.ContainsFunc(j.Running().Keys(set.Resource), set.Key.Is) || j.lossOf(set.Resource, set.Key) != "" {
 				j.object(unknownf("%s: %s under %s, which could not be tried", set.Name(), counted(set.Objects, "value"), set.Key), giveKMS)
 			}
 		default:
-			j.object(unsafef("%s", problem.Message), problem.Advice)
+			j.object(unsafef("%s", problem.Finding.Message), problem.Finding.Remedy.Action)
 			j.report.Problems = append(j.report.Problems, problem)
 		}
 	}

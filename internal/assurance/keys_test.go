@@ -9,6 +9,7 @@ import (
 
 	"github.com/svm-controller/svm-controller/internal/etcd"
 	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
+	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
 // file makes a rule of each "resource: key key...".
@@ -42,19 +43,19 @@ func TestWhichKeysCanGo(t *testing.T) {
 	for name, test := range map[string]struct {
 		rules     []string
 		elsewhere []etcd.Group
-		want      Safety
+		want      verdict.Verdict
 		canGo     string
 	}{
-		"a finished rotation":            {[]string{"secrets: k2 k1 identity"}, nil, Safe, "aescbc:k1, identity"},
-		"one rule forgotten":             {[]string{"secrets: k2 k1 k0", "*.x.io: k1 k2"}, under("k1"), Unsafe, "aescbc:k0"},
-		"a key for each rule":            {[]string{"secrets: k2 k1", "*.x.io: k3"}, under("k3"), Safe, "aescbc:k1"},
-		"another rule's key":             {[]string{"secrets: k2 k1", "*.x.io: k3"}, under("k2"), Unsafe, ""},
-		"a resource with no rule":        {[]string{"secrets: k2 k1"}, under("k2"), Unsafe, ""},
-		"a wrong secret":                 {[]string{"*.*: k2 k1"}, widget(etcd.Form{Key: aescbc("k2"), Proof: etcd.WrongSecret}), Unsafe, ""},
-		"plaintext that identity reads":  {[]string{"*.*: k2 k1 identity"}, plain, Safe, "aescbc:k1"},
-		"plaintext that nothing reads":   {[]string{"*.*: k2 k1"}, plain, Unsafe, ""},
-		"a rule that does not encrypt":   {[]string{"events: identity", "secrets: k2 k1 identity"}, nil, Safe, "aescbc:k1"},
-		"two blanked keys with one name": {[]string{"secrets: k2 k2 k1"}, nil, Unknown, ""},
+		"a finished rotation":            {[]string{"secrets: k2 k1 identity"}, nil, verdict.Fine, "aescbc:k1, identity"},
+		"one rule forgotten":             {[]string{"secrets: k2 k1 k0", "*.x.io: k1 k2"}, under("k1"), verdict.Unsafe, "aescbc:k0"},
+		"a key for each rule":            {[]string{"secrets: k2 k1", "*.x.io: k3"}, under("k3"), verdict.Fine, "aescbc:k1"},
+		"another rule's key":             {[]string{"secrets: k2 k1", "*.x.io: k3"}, under("k2"), verdict.Unsafe, ""},
+		"a resource with no rule":        {[]string{"secrets: k2 k1"}, under("k2"), verdict.Unsafe, ""},
+		"a wrong secret":                 {[]string{"*.*: k2 k1"}, widget(etcd.Form{Key: aescbc("k2"), Proof: etcd.WrongSecret}), verdict.Unsafe, ""},
+		"plaintext that identity reads":  {[]string{"*.*: k2 k1 identity"}, plain, verdict.Fine, "aescbc:k1"},
+		"plaintext that nothing reads":   {[]string{"*.*: k2 k1"}, plain, verdict.Unsafe, ""},
+		"a rule that does not encrypt":   {[]string{"events: identity", "secrets: k2 k1 identity"}, nil, verdict.Fine, "aescbc:k1"},
+		"two blanked keys with one name": {[]string{"secrets: k2 k2 k1"}, nil, verdict.Unknown, ""},
 	} {
 		config := file(t, test.rules...)
 		subject := secrets(keyconfig.Expectation{}.For(schema.GroupResource{Resource: "secrets"}, config))

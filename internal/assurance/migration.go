@@ -48,8 +48,8 @@ type Migration struct {
 	Lists verdict.Finding
 }
 
-// Verdict is what can be said about a migration.
-type Verdict struct {
+// Conclusion is what the evidence says about a migration.
+type Conclusion struct {
 	// Redo says why the work must start over. The other fields are then zero.
 	Redo string
 	// Stale counts the objects that are certainly not on the target. StaleObjects names those that could be singled out.
@@ -70,12 +70,12 @@ type Verdict struct {
 	Servers Fingerprint
 }
 
-// Verdict judges a migration. Each level needs all that the one before it does.
-func (m Migration) Verdict() Verdict {
+// Conclude judges a migration. Each level needs all that the one before it does.
+func (m Migration) Conclude() Conclusion {
 	if redo := cmp.Or(m.TargetMoved(), m.restartUnaccountedFor()); redo != "" {
-		return Verdict{Redo: redo}
+		return Conclusion{Redo: redo}
 	}
-	v := Verdict{Level: Assumed, Stale: m.Count.Stale, StaleObjects: m.Count.StaleObjects, Encrypted: m.After.Encrypted()}
+	v := Conclusion{Level: Assumed, Stale: m.Count.Stale, StaleObjects: m.Count.StaleObjects, Encrypted: m.After.Encrypted()}
 	v.WriteKeyProof, v.Servers = m.After.WriteKeyProof(), m.After.Fingerprint()
 	for form := range m.Count.Forms {
 		v.Encrypted = v.Encrypted || form.Key != keyconfig.Plaintext()

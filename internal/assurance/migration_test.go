@@ -69,7 +69,7 @@ func TestMigrationVerdict(t *testing.T) {
 		for _, change := range test.changes {
 			change(&m)
 		}
-		v := m.Verdict()
+		v := m.Conclude()
 		if v.Level != test.level {
 			t.Errorf("%s: got %+v, want the level %q", name, v, test.level)
 		}

@@ -10,23 +10,13 @@ import (
 	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
-// Safety says whether the old key or version can be dropped.
-type Safety string
-
-// One unsafe finding outweighs any number of unknown ones.
-const (
-	Safe    Safety = "Safe"
-	Unknown Safety = "Unknown"
-	Unsafe  Safety = "NotSafe"
-)
-
 // Report is the answer of verify.
 type Report struct {
 	Judgement
 	// FromEtcd means that values were read from etcd, and not counted through the API.
 	FromEtcd   bool
 	APIServers int
-	Resources  []Finding
+	Resources  []ResourceReport
 	// Keys is nil if the question was about versions.
 	Keys *Keys
 	// StalePaths are the etcd keys of values under an old key that belong to none of the Resources.
@@ -35,11 +25,11 @@ type Report struct {
 	Coverage   Coverage
 }
 
-// Judgement is a verdict, with the reasons for anything but Safe.
+// Judgement is a verdict, with the reasons for anything but Fine. It is Fine, Unknown or Unsafe.
 type Judgement struct {
-	Verdict Safety
+	Verdict verdict.Verdict
 	Reasons []string
-	// Findings are for a verdict.Gate, which they close unless the Verdict is Safe.
+	// Findings are for a verdict.Gate, which they close unless the Verdict is Fine.
 	Findings []verdict.Finding
 }
 
@@ -59,16 +49,16 @@ func unknownf(format string, args ...any) []verdict.Finding {
 	return []verdict.Finding{{Verdict: verdict.Unknown, Kind: KindNotShownReadable, Message: fmt.Sprintf(format, args...)}}
 }
 
-// judge starts at Unknown. Safe takes evidence, and no objection.
+// judge starts at Unknown. Fine takes evidence, and no objection.
 func judge(evidence bool, objections []verdict.Finding) Judgement {
 	if evidence && len(objections) == 0 {
-		return Judgement{Verdict: Safe}
+		return Judgement{Verdict: verdict.Fine}
 	}
-	j := Judgement{Verdict: Unknown, Findings: objections}
+	j := Judgement{Verdict: verdict.Unknown, Findings: objections}
 	for _, objection := range objections {
 		j.Reasons = append(j.Reasons, objection.Message)
 		if verdict.Worse(objection.Verdict, verdict.Unknown) != verdict.Unknown {
-			j.Verdict = Unsafe
+			j.Verdict = verdict.Unsafe
 		}
 	}
 	if len(objections) == 0 {
@@ -78,7 +68,7 @@ func judge(evidence bool, objections []verdict.Finding) Judgement {
 }
 
 // findingsOf names the resource in each finding.
-func findingsOf(resources []Finding) (findings []verdict.Finding) {
+func findingsOf(resources []ResourceReport) (findings []verdict.Finding) {
 	for _, resource := range resources {
 		for _, finding := range resource.Findings {
 			finding.Message = resource.Resource + ": " + finding.Message
@@ -88,8 +78,8 @@ func findingsOf(resources []Finding) (findings []verdict.Finding) {
 	return findings
 }
 
-// Finding is about one resource.
-type Finding struct {
+// ResourceReport is the part of a Report that is about one resource.
+type ResourceReport struct {
 	Judgement
 	Resource string
 	Count    etcd.Count

@@ -6,6 +6,7 @@ import (
 
 	"github.com/svm-controller/svm-controller/internal/cluster/apiservers"
 	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
+	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
 // KeyIDChange is a change of a KMS v2 key, which happens outside the cluster. It is stored.
@@ -50,5 +51,5 @@ func (r Report) Retires(keys []keyconfig.Key) Judgement {
 			objections = unsafef("%s is still needed", key)
 		}
 	}
-	return judge(r.Verdict == Safe, objections)
+	return judge(r.Verdict == verdict.Fine, objections)
 }

@@ -31,9 +31,9 @@ func (in Inventory) Report() Report {
 			everyServerReadsIt(c),
 			in.everyServerWritesTheKey(c),
 		))
-		allSafe, anyUnsafe = allSafe && judgement.Verdict == Safe, anyUnsafe || judgement.Verdict == Unsafe
-		if !in.LeftOut(c.Subject) || judgement.Verdict != Safe {
-			r.Resources = append(r.Resources, Finding{judgement, c.Resource.String(), c.Count, storedForms(c.Count, c.Target())})
+		allSafe, anyUnsafe = allSafe && judgement.Verdict == verdict.Fine, anyUnsafe || judgement.Verdict == verdict.Unsafe
+		if !in.LeftOut(c.Subject) || judgement.Verdict != verdict.Fine {
+			r.Resources = append(r.Resources, ResourceReport{judgement, c.Resource.String(), c.Count, storedForms(c.Count, c.Target())})
 		}
 	}
 	objections := slices.Concat(
@@ -54,7 +54,7 @@ func (in Inventory) Report() Report {
 		r.Findings = append(ofResources, objections...)
 	}
 	if anyUnsafe {
-		r.Verdict = Unsafe
+		r.Verdict = verdict.Unsafe
 	}
 	r.APIServers, r.Warnings = len(in.After.Servers), in.warnings()
 	for _, group := range in.staleElsewhere() {

@@ -22,7 +22,7 @@ const maxPassingDoubts = 5
 type confirmer struct {
 	request       Request
 	find          func(context.Context) (found target, missing string, err error)
-	judge         func(ctx context.Context, t target, done passResult, notBefore time.Time) (assurance.Verdict, error)
+	judge         func(ctx context.Context, t target, done passResult, notBefore time.Time) (assurance.Conclusion, error)
 	audit         func(context.Context, passResult) error
 	awaitBatch    func(context.Context) error
 	status        *reporter
@@ -31,20 +31,20 @@ type confirmer struct {
 }
 
 // confirm returns no error only if the work is a success.
-func (c *confirmer) confirm(ctx context.Context, t target, done passResult) (assurance.Verdict, error) {
+func (c *confirmer) confirm(ctx context.Context, t target, done passResult) (assurance.Conclusion, error) {
 	notBefore, err := c.awaitReload(ctx, t, done)
 	if err == nil {
 		err = c.checkTargetAndObjects(ctx, t, done)
 	}
 	if err != nil || c.request.DryRun {
-		return assurance.Verdict{}, err
+		return assurance.Conclusion{}, err
 	}
 	v, err := c.judge(ctx, t, done, notBefore)
 	if err == nil && v.Redo == "" {
 		err = c.audit(ctx, done)
 	}
 	if err != nil {
-		return assurance.Verdict{}, err
+		return assurance.Conclusion{}, err
 	}
 	return v, c.accept(v)
 }
@@ -110,7 +110,7 @@ func unfinished(status Status, unlisted *Error, dryRun bool) error {
 	}
 }
 
-func (c *confirmer) accept(v assurance.Verdict) error {
+func (c *confirmer) accept(v assurance.Conclusion) error {
 	switch {
 	case v.Redo != "":
 		return startOver(v.Redo)

@@ -21,7 +21,7 @@ type finisher struct {
 	status     *reporter
 }
 
-func (f finisher) finish(ctx context.Context, t target, done passResult, confirmed assurance.Verdict) error {
+func (f finisher) finish(ctx context.Context, t target, done passResult, confirmed assurance.Conclusion) error {
 	counts := f.status.get().Counts
 	reason, message := ReasonMigrated, fmt.Sprintf("%d objects: %d rewritten, %d already current, %d superseded, %d deleted",
 		counts.Total, counts.Rewritten, counts.Current, counts.Superseded, counts.Deleted)

@@ -90,10 +90,10 @@ func (c serverChecks) currentInEtcd(ctx context.Context, t target, areCurrent ev
 }
 
 // confirm uses nothing that was read before notBefore, which is after the last write.
-func (c serverChecks) confirm(ctx context.Context, t target, done passResult, notBefore time.Time) (assurance.Verdict, error) {
+func (c serverChecks) confirm(ctx context.Context, t target, done passResult, notBefore time.Time) (assurance.Conclusion, error) {
 	before, err := assurance.ParseFingerprint(done.fingerprint)
 	if err != nil {
-		return assurance.Verdict{}, startOver(err.Error())
+		return assurance.Conclusion{}, startOver(err.Error())
 	}
 	var gathered assurance.Migration
 	err = c.status.retry(ctx, checkingServers, ReasonRequestFailed, func() (err error) {
@@ -101,9 +101,9 @@ func (c serverChecks) confirm(ctx context.Context, t target, done passResult, no
 		return c.stopIfUnreadable(err)
 	})
 	if err != nil {
-		return assurance.Verdict{}, err
+		return assurance.Conclusion{}, err
 	}
-	return gathered.Verdict(), nil
+	return gathered.Conclude(), nil
 }
 
 func (c serverChecks) keyUsage(ctx context.Context, t target, schemasOf func(context.Context, target) (crdschema.Schemas, error)) (usage assurance.KeyUsage, err error) {
