@@ -102,9 +102,6 @@ func (c *Config) UnknownFields() error { return c.unknownFields }
 // Refusal says why kube-apiserver would not load these very bytes, although Read took them.
 func (c *Config) Refusal() error { return c.refusal }
 
-// HasHash reports whether a server that shows this hash has loaded this text, however its lines end.
-func (c *Config) HasHash(hash string) bool { return hash == c.Hash || slices.Contains(c.resaved, hash) }
-
 func keyList(provider apiserver.ProviderConfiguration) (kind string, keys []apiserver.Key) {
 	switch {
 	case provider.AESCBC != nil:
