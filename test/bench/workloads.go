@@ -106,20 +106,18 @@ func (b *bench) secrets(ctx context.Context, n int, build func(int) *corev1.Secr
 
 // waitForCache keeps the API server's own catching up with etcd out of the timings.
 func (w *workload) waitForCache(ctx context.Context) error {
-	for _, resource := range w.resources {
-		if err := harness.Poll(ctx, 10*time.Minute, func(ctx context.Context) error {
+	return harness.Parallel(ctx, len(w.resources), seedInFlight, func(ctx context.Context, i int) error {
+		return harness.Poll(ctx, 10*time.Minute, func(ctx context.Context) error {
 			// The first list fails until the cache is filled, and the second waits until it is as fresh as etcd.
-			client, nothing := w.cluster.Dynamic.Resource(resource), "matches=nothing"
+			const nothing = "matches=nothing"
+			client := w.cluster.Dynamic.Resource(w.resources[i])
 			if _, err := client.List(ctx, metav1.ListOptions{ResourceVersion: "1", LabelSelector: nothing}); err != nil {
 				return err
 			}
 			_, err := client.List(ctx, metav1.ListOptions{LabelSelector: nothing})
 			return err
-		}); err != nil {
-			return err
-		}
-	}
-	return nil
+		})
+	})
 }
 
 // saveBytes returns a function that puts back what etcd holds under a prefix now.
