@@ -5,13 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"reflect"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/svm-controller/svm-controller/internal/crds/crdschema"
 	crdmodel "github.com/svm-controller/svm-controller/internal/crds/model"
 )
 
@@ -76,18 +74,7 @@ func (r release) schema(version string) (_ *versionSchema, err error) {
 type schemaPair struct{ same, mayDrop bool }
 
 func (r release) compare(from, to string) schemaPair {
-	pair, known := r.pairs[[2]string{from, to}]
-	if !known {
-		first, _ := r.Version(from)
-		second, _ := r.Version(to)
-		if pair.same = reflect.DeepEqual(first.Schema, second.Schema); !pair.same {
-			kept, fromErr := r.schema(from)
-			next, toErr := r.schema(to)
-			pair.mayDrop = fromErr != nil || toErr != nil || !kept.keepsUnknown && crdschema.Drops(kept.structural, next.structural)
-		}
-		r.pairs[[2]string{from, to}] = pair
-	}
-	return pair
+	return schemaPair{same: r.Schemas.Same(from, to), mayDrop: r.MayDrop(from, to)}
 }
 
 func (r release) converted(ctx context.Context, item *unstructured.Unstructured, version string) (*unstructured.Unstructured, error) {

@@ -22,7 +22,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	celconfig "k8s.io/apiserver/pkg/apis/cel"
 
-	"github.com/svm-controller/svm-controller/internal/crds/crdschema"
 	crdmodel "github.com/svm-controller/svm-controller/internal/crds/model"
 	"github.com/svm-controller/svm-controller/internal/verdict"
 )
@@ -42,7 +41,10 @@ func compile(d *crdmodel.Definition, name string) (*versionSchema, error) {
 	if err := apiextensionsv1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps(version.Schema, props, nil); err != nil {
 		return nil, err
 	}
-	structural, err := crdschema.Compile(version.Schema)
+	structural, err := structuralschema.NewStructural(props)
+	if err == nil {
+		err = defaulting.PruneDefaults(structural)
+	}
 	if err != nil && d.Spec.PreserveUnknownFields { // Such a CRD need not have a structural schema.
 		structural, err = &structuralschema.Structural{}, nil
 	}

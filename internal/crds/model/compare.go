@@ -12,18 +12,22 @@ import (
 // Comparison says how a CRD that is about to be applied differs from the one in the cluster. It judges nothing.
 type Comparison struct {
 	Live, Next *Definition
-	// Shared has the versions of both. RemovedStored has those that status.storedVersions lists, and Next lacks.
-	Shared, RemovedStored []string
+	// Shared has the versions of both.
+	Shared []string
+	// RemovedStored has the versions that status.storedVersions lists, and Next lacks.
+	RemovedStored []string
 	// SameSchema has the shared versions that prune, default and validate as before.
 	SameSchema []string
 	// StorageRemoved means that Next lacks the version in which Live stores objects.
-	StorageRemoved, WebhookRemoved bool
+	StorageRemoved bool
+	WebhookRemoved bool
 }
 
 // Compare takes two results of WithSchemas.
 func Compare(live, next *Definition) Comparison {
 	c := Comparison{
-		Live: live, Next: next,
+		Live:           live,
+		Next:           next,
 		Shared:         slices.DeleteFunc(live.VersionNames(), func(name string) bool { return !next.Has(name) }),
 		RemovedStored:  slices.DeleteFunc(slices.Clone(live.Status.StoredVersions), next.Has),
 		StorageRemoved: !next.Has(live.Storage().Name),
@@ -41,10 +45,22 @@ func Compare(live, next *Definition) Comparison {
 
 // SameConversion reports whether both have no webhook, or the same one. A release often leaves the caBundle to an injector.
 func (c Comparison) SameConversion() bool {
-	before, after := c.Live.WebhookConfig(), c.Next.WebhookConfig()
-	return c.Live.ConvertsByWebhook() == c.Next.ConvertsByWebhook() &&
-		reflect.DeepEqual(before.URL, after.URL) && reflect.DeepEqual(before.Service, after.Service) &&
-		(len(after.CABundle) == 0 || bytes.Equal(before.CABundle, after.CABundle))
+	before := c.Live.WebhookConfig()
+	after := c.Next.WebhookConfig()
+	sameStrategy := c.Live.ConvertsByWebhook() == c.Next.ConvertsByWebhook()
+	sameAddress := reflect.DeepEqual(before.URL, after.URL) && reflect.DeepEqual(before.Service, after.Service)
+	sameCA := len(after.CABundle) == 0 || bytes.Equal(before.CABundle, after.CABundle)
+	return sameStrategy && sameAddress && sameCA
+}
+
+// Unserved returns the versions that clients can use under Live, and cannot under Next.
+func (c Comparison) Unserved() []string {
+	return slices.DeleteFunc(c.Live.ServedVersions(), c.Next.Serves)
+}
+
+// RemovesVersions reports whether Next lacks any version of Live.
+func (c Comparison) RemovesVersions() bool {
+	return slices.ContainsFunc(c.Live.VersionNames(), func(name string) bool { return !c.Next.Has(name) })
 }
 
 // WebhookConfig says how to reach the conversion webhook. It is empty if there is none.

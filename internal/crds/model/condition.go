@@ -21,7 +21,7 @@ const (
 	builtInManager = "migration-runner-controller"
 	// ownMessage tells our condition from the built-in migrator's, even where managedFields are not at hand.
 	ownMessage = "svm-controller: "
-	// ownFailure ends the message of ours. Any other failure may have trimmed, even under a message that we left.
+	// ownFailure ends the message of our own failures. The built-in migrator can fail, trim, and leave our message in place.
 	ownFailure = ", and the stored versions are as they were"
 )
 
@@ -42,7 +42,8 @@ func (d *Definition) storageMigrating() Condition {
 // OwnMigration returns the condition StorageMigrating, if it is we who set it.
 func (d *Definition) OwnMigration() *Condition {
 	condition := d.storageMigrating()
-	if strings.HasPrefix(condition.Message, ownMessage) && (condition.Reason != MigrationFailed || strings.HasSuffix(condition.Message, ownFailure)) {
+	othersFailure := condition.Reason == MigrationFailed && !strings.HasSuffix(condition.Message, ownFailure)
+	if strings.HasPrefix(condition.Message, ownMessage) && !othersFailure {
 		return &condition
 	}
 	return nil
@@ -58,11 +59,12 @@ func (d *Definition) builtInMigration() (reason string) {
 // BuiltInMigrationFailed reports whether kube-controller-manager's migrator failed. It trims status.storedVersions even then.
 func (d *Definition) BuiltInMigrationFailed() bool { return d.builtInMigration() == MigrationFailed }
 
-// BuiltInMigrationRuns means that the condition must be left alone: that migrator decides by its observedGeneration whether to trim.
+// BuiltInMigrationRuns reports whether kube-controller-manager's migrator is at work. The condition must then be
+// left alone, since that migrator decides by its observedGeneration whether to trim.
 func (d *Definition) BuiltInMigrationRuns() bool { return d.builtInMigration() == MigrationRunning }
 
 // ConditionPatch returns a merge patch for the status of this very CRD, which sets StorageMigrating.
-// If that was all that showed status.storedVersions to be wrong, it also puts the list right.
+// If it replaces the built-in migrator's failure, the only sign that status.storedVersions is wrong, it fills that list too.
 func (d *Definition) ConditionPatch(reason, message string, now time.Time) []byte {
 	next := status{StoredVersions: d.Status.StoredVersions, Conditions: d.conditionsWith(reason, message, now)}
 	if d.BuiltInMigrationFailed() {
@@ -73,8 +75,12 @@ func (d *Definition) ConditionPatch(reason, message string, now time.Time) []byt
 
 func (d *Definition) conditionsWith(reason, message string, now time.Time) []Condition {
 	condition := Condition{
-		Type: apiextensionsv1.StorageMigrating, Status: apiextensionsv1.ConditionFalse, Reason: reason, Message: ownMessage + message,
-		LastTransitionTime: metav1.NewTime(now), ObservedGeneration: d.Metadata.Generation,
+		Type:               apiextensionsv1.StorageMigrating,
+		Status:             apiextensionsv1.ConditionFalse,
+		Reason:             reason,
+		Message:            ownMessage + message,
+		LastTransitionTime: metav1.NewTime(now),
+		ObservedGeneration: d.Metadata.Generation,
 	}
 	switch reason {
 	case MigrationRunning:

@@ -1,8 +1,10 @@
-// Package model is the one model of a CustomResourceDefinition. It compares two, and does the bookkeeping
-// of a migration: when a definition has settled, which managedFields must move, and trimming storedVersions.
+// Package model is the one model of a CustomResourceDefinition. It compares two CRDs or two objects, and says what a
+// CRD's schemas do to an object. It also does the bookkeeping of a migration: when a definition has settled, which
+// managedFields must move and how, and trimming storedVersions.
 package model
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -10,6 +12,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
+
+// CRD is a whole definition, as it is read and written.
+type CRD = apiextensionsv1.CustomResourceDefinition
 
 // Definition is the part of a CRD that decides how its objects are served and stored.
 type Definition struct {
@@ -28,6 +33,8 @@ type Definition struct {
 	} `json:"spec"`
 	Status status `json:"status"`
 
+	// Schemas is set only by WithSchemas. Whoever has a CRD in JSON gets the same from ParseSchemas.
+	Schemas Schemas `json:"-"`
 	// ReadAt is the server's clock when it sent this, or zero.
 	ReadAt time.Time `json:"-"`
 }
@@ -56,7 +63,7 @@ func (d *Definition) find(matches func(Version) bool) Version {
 // Storage returns the version in which objects are written to etcd.
 func (d *Definition) Storage() Version { return d.find(func(v Version) bool { return v.Storage }) }
 
-// Version returns the version of that name, if the CRD still has it.
+// Version returns the version of that name, if the CRD has it.
 func (d *Definition) Version(name string) (Version, bool) {
 	version := d.find(func(v Version) bool { return v.Name == name })
 	return version, version.Name != ""
@@ -86,6 +93,9 @@ func (d *Definition) ReadVersion() string {
 	return d.find(func(v Version) bool { return v.Served }).Name
 }
 
+// ClientVersion is the one that clients and references should name, even if the CRD serves none.
+func (d *Definition) ClientVersion() string { return cmp.Or(d.ReadVersion(), d.Storage().Name) }
+
 // ServedVersions returns the names of the versions that clients can use.
 func (d *Definition) ServedVersions() []string {
 	return slices.DeleteFunc(d.VersionNames(), func(name string) bool { return !d.Serves(name) })
@@ -104,7 +114,7 @@ func (d *Definition) AllowsPruning() bool {
 	return d.Metadata.Annotations[PruningAnnotation] == "Allow"
 }
 
-// Kind returns what an ownerReference or a manifest names, but for the version.
+// Kind returns the group and kind that an ownerReference or a manifest names.
 func (d *Definition) Kind() schema.GroupKind {
 	return schema.GroupKind{Group: d.Spec.Group, Kind: d.Spec.Names.Kind}
 }

@@ -21,7 +21,8 @@ func ManagerOf(entry metav1.ManagedFieldsEntry) Manager {
 // While there is one, a CRD with only those versions makes every server-side apply to the object fail.
 func ManagersOutside(entries []metav1.ManagedFieldsEntry, kept ...string) (managers []Manager) {
 	for _, entry := range entries {
-		if manager := ManagerOf(entry); !slices.Contains(kept, manager.Version) && !slices.Contains(managers, manager) {
+		manager := ManagerOf(entry)
+		if !slices.Contains(kept, manager.Version) && !slices.Contains(managers, manager) {
 			managers = append(managers, manager)
 		}
 	}
@@ -39,11 +40,14 @@ func Owned(entry metav1.ManagedFieldsEntry) *fieldpath.Set {
 
 // Disown returns the entries without a manager's, and whether it had any. Each of its fields goes to every
 // heir that has the field. The result is never empty, since the server takes an empty list for no change.
-func Disown(entries []metav1.ManagedFieldsEntry, manager string, heirs []metav1.ManagedFieldsEntry) (kept []metav1.ManagedFieldsEntry, changed bool) {
+func Disown(
+	entries []metav1.ManagedFieldsEntry, manager string, heirs []metav1.ManagedFieldsEntry,
+) (kept []metav1.ManagedFieldsEntry, changed bool) {
 	taken := fieldpath.NewSet()
 	for _, entry := range entries {
 		if entry.Manager == manager {
-			taken, changed = taken.Union(Owned(entry)), true
+			taken = taken.Union(Owned(entry))
+			changed = true
 		} else {
 			kept = append(kept, entry)
 		}
@@ -55,7 +59,8 @@ func Disown(entries []metav1.ManagedFieldsEntry, manager string, heirs []metav1.
 		}
 		at := slices.IndexFunc(kept, func(entry metav1.ManagedFieldsEntry) bool { return sameManager(entry, heir) })
 		if at < 0 {
-			at, kept = len(kept), append(kept, heir)
+			at = len(kept)
+			kept = append(kept, heir)
 		} else {
 			share = share.Union(Owned(kept[at]))
 		}
@@ -75,5 +80,7 @@ func sameManager(a, b metav1.ManagedFieldsEntry) bool {
 
 // SpecOwnedBy reports whether a manager owns anything of the CRD but its status.
 func (d *Definition) SpecOwnedBy(manager string) bool {
-	return slices.ContainsFunc(d.Metadata.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == manager && entry.Subresource == "" })
+	return slices.ContainsFunc(d.Metadata.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
+		return entry.Manager == manager && entry.Subresource == ""
+	})
 }

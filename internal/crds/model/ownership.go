@@ -22,8 +22,9 @@ func ConvertOwnership(fields *metav1.FieldsV1, from, to []byte) (_ *metav1.Field
 	if err := owned.FromJSON(bytes.NewReader(fields.GetRawBytes())); err != nil {
 		return nil, nil, err
 	}
-	var before, after value.Value
-	if after, err = value.FromJSON(to); err == nil && from != nil {
+	var before value.Value
+	after, err := value.FromJSON(to)
+	if err == nil && from != nil {
 		before, err = value.FromJSON(from)
 	}
 	if err != nil {
@@ -33,7 +34,8 @@ func ConvertOwnership(fields *metav1.FieldsV1, from, to []byte) (_ *metav1.Field
 	for path := range owned.All() {
 		moved, followed := follow(path, before, after)
 		if !followed {
-			moved, lost = path, append(lost, strings.TrimPrefix(path.String(), "."))
+			moved = path
+			lost = append(lost, strings.TrimPrefix(path.String(), "."))
 		}
 		if moved != nil {
 			converted.Insert(moved)
@@ -64,24 +66,29 @@ func follow(path fieldpath.Path, before, after value.Value) (_ fieldpath.Path, f
 	if path[missing].FieldName == nil {
 		return nil, false
 	}
-	old, converted := lookUp(before, path[:scope]), lookUp(after, path[:scope])
-	arrived, left := fieldsOnlyIn(converted, old, nil), fieldsOnlyIn(old, converted, nil)
+	old := lookUp(before, path[:scope])
+	converted := lookUp(after, path[:scope])
+	arrived := fieldsOnlyIn(converted, old, nil)
+	left := fieldsOnlyIn(old, converted, nil)
 	if len(arrived) == 0 {
 		return nil, true // Conversion drops it.
 	}
 	for end := missing + 1; end <= len(path) && path[end-1].FieldName != nil; end++ {
 		wanted := lookUp(before, path[:end])
-		sources, targets := holding(old, left, wanted), holding(converted, arrived, wanted)
+		sources := holding(old, left, wanted)
+		targets := holding(converted, arrived, wanted)
 		if len(sources) > 1 || len(targets) > 1 { // Equal values are told apart only by a name that has stayed.
 			otherName := func(p fieldpath.Path) bool { return !p[len(p)-1].Equals(path[end-1]) }
-			sources, targets = slices.DeleteFunc(sources, otherName), slices.DeleteFunc(targets, otherName)
+			sources = slices.DeleteFunc(sources, otherName)
+			targets = slices.DeleteFunc(targets, otherName)
 		}
 		if len(sources) == 1 && len(targets) == 1 {
 			return slices.Concat(path[:scope], targets[0], path[end:]), true
 		}
 	}
-	// The fields of a map are followed one by one.
-	return nil, lookUp(before, path).IsMap() && !slices.ContainsFunc(path[missing:], func(step fieldpath.PathElement) bool { return step.FieldName == nil })
+	// A map itself need not be found: each of its fields has a path of its own, and is followed by that.
+	throughList := slices.ContainsFunc(path[missing:], func(step fieldpath.PathElement) bool { return step.FieldName == nil })
+	return nil, lookUp(before, path).IsMap() && !throughList
 }
 
 // fieldsOnlyIn returns the paths through maps that one value has and the other lacks. Metadata is not converted.
@@ -94,7 +101,8 @@ func fieldsOnlyIn(one, other value.Value, prefix fieldpath.Path) (paths []fieldp
 		if prefix == nil && name == "metadata" {
 			continue
 		}
-		path, counterpart := slices.Concat(prefix, step), lookUp(other, step)
+		path := slices.Concat(prefix, step)
+		counterpart := lookUp(other, step)
 		if counterpart == nil {
 			paths = append(paths, path)
 		}
@@ -111,6 +119,7 @@ func fieldNames(v value.Value) (names []string) {
 	return names
 }
 
+// holding returns the paths at which root has the wanted value.
 func holding(root value.Value, paths []fieldpath.Path, wanted value.Value) []fieldpath.Path {
 	return slices.DeleteFunc(slices.Clone(paths), func(path fieldpath.Path) bool { return !value.Equals(lookUp(root, path), wanted) })
 }
@@ -120,13 +129,15 @@ func lookUp(v value.Value, path fieldpath.Path) value.Value {
 	if v == nil || len(path) == 0 {
 		return v
 	}
-	if step := path[0]; step.FieldName != nil && v.IsMap() {
+	step := path[0]
+	if step.FieldName != nil && v.IsMap() {
 		if field, found := v.AsMap().Get(*step.FieldName); found {
 			return lookUp(field, path[1:])
 		}
 	} else if v.IsList() {
 		for i := range v.AsList().Length() {
-			if item := v.AsList().At(i); selects(step, i, item) {
+			item := v.AsList().At(i)
+			if selects(step, i, item) {
 				return lookUp(item, path[1:])
 			}
 		}

@@ -1,7 +1,6 @@
 package model
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"strings"
@@ -24,8 +23,9 @@ func Get(ctx context.Context, client *metaclient.Client, resource schema.GroupRe
 		return nil, nil // A CRD's group has a dot.
 	}
 	name := resource.String()
-	reply, err := client.Do(ctx, metaclient.Request{Path: path(name), Accept: metaclient.AcceptJSON})
-	if apierror.IsGone(err, plural, name) || apierrors.IsForbidden(err) && IsBuiltIn(resource.Group) {
+	reply, err := client.Do(ctx, metaclient.Request{Path: urlPath(name), Accept: metaclient.AcceptJSON})
+	forbiddenBuiltIn := apierrors.IsForbidden(err) && IsBuiltIn(resource.Group)
+	if apierror.IsGone(err, plural, name) || forbiddenBuiltIn {
 		return nil, nil
 	}
 	if err != nil {
@@ -44,35 +44,50 @@ func IsBuiltIn(group string) bool {
 	return scheme.Scheme.IsGroupRegistered(group) || group == apiextensionsv1.GroupName || group == "apiregistration.k8s.io"
 }
 
-func path(name string) string { return "/apis/apiextensions.k8s.io/v1/" + plural + "/" + name }
+func urlPath(name string) string { return "/apis/apiextensions.k8s.io/v1/" + plural + "/" + name }
 
 // From returns a CRD's definition without its schemas. The two share memory, so neither may be changed.
-func From(crd *apiextensionsv1.CustomResourceDefinition) *Definition {
-	d := &Definition{Metadata: crd.ObjectMeta, Status: status{crd.Status.StoredVersions, crd.Status.Conditions}}
-	d.Spec.Group, d.Spec.Names, d.Spec.Scope = crd.Spec.Group, crd.Spec.Names, crd.Spec.Scope
+func From(crd *CRD) *Definition {
+	d := &Definition{
+		Metadata: crd.ObjectMeta,
+		Status:   status{StoredVersions: crd.Status.StoredVersions, Conditions: crd.Status.Conditions},
+	}
+	d.Spec.Group = crd.Spec.Group
+	d.Spec.Names = crd.Spec.Names
+	d.Spec.Scope = crd.Spec.Scope
 	d.Spec.PreserveUnknownFields = crd.Spec.PreserveUnknownFields
 	if crd.Spec.Conversion != nil {
-		d.Spec.Conversion.Strategy, d.Spec.Conversion.Webhook = crd.Spec.Conversion.Strategy, crd.Spec.Conversion.Webhook
+		d.Spec.Conversion.Strategy = crd.Spec.Conversion.Strategy
+		d.Spec.Conversion.Webhook = crd.Spec.Conversion.Webhook
 	}
-	for _, v := range crd.Spec.Versions {
-		d.Spec.Versions = append(d.Spec.Versions, Version{Name: v.Name, Served: v.Served, Storage: v.Storage})
+	for _, version := range crd.Spec.Versions {
+		d.Spec.Versions = append(d.Spec.Versions, Version{Name: version.Name, Served: version.Served, Storage: version.Storage})
 	}
 	return d
 }
 
 // WithSchemas is From with a schema for every version.
-func WithSchemas(crd *apiextensionsv1.CustomResourceDefinition) *Definition {
+func WithSchemas(crd *CRD) *Definition {
 	d := From(crd)
-	// A CRD from before schemas were required accepts and keeps everything.
-	anything := &apiextensionsv1.JSONSchemaProps{Type: "object", XPreserveUnknownFields: new(true)}
-	for i, v := range crd.Spec.Versions {
-		d.Spec.Versions[i].Schema = cmp.Or(cmp.Or(v.Schema, &apiextensionsv1.CustomResourceValidation{}).OpenAPIV3Schema, anything)
+	for i, version := range crd.Spec.Versions {
+		d.Spec.Versions[i].Schema = OpenSchema() // A CRD from before schemas were required accepts and keeps everything.
+		if version.Schema != nil && version.Schema.OpenAPIV3Schema != nil {
+			d.Spec.Versions[i].Schema = version.Schema.OpenAPIV3Schema
+		}
+	}
+	if !d.Spec.PreserveUnknownFields {
+		d.Schemas = schemasOf(d.Spec.Versions)
 	}
 	return d
 }
 
+// OpenSchema returns a schema that accepts and keeps every field.
+func OpenSchema() *apiextensionsv1.JSONSchemaProps {
+	return &apiextensionsv1.JSONSchemaProps{Type: "object", XPreserveUnknownFields: new(true)}
+}
+
 // Strip drops what can make a CRD megabytes long.
-func Strip(crd *apiextensionsv1.CustomResourceDefinition) {
+func Strip(crd *CRD) {
 	crd.ManagedFields = nil
 	delete(crd.Annotations, corev1.LastAppliedConfigAnnotation)
 	for i := range crd.Spec.Versions {

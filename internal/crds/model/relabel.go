@@ -10,7 +10,7 @@ import (
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 )
 
-// Standing is what the future holds for a version that a managedFields entry names.
+// Standing says whether the version that a managedFields entry names is going to stay in the CRD.
 type Standing int
 
 const (
@@ -45,7 +45,9 @@ func (d *Definition) MovesByDefault(apiVersion string, trimming bool) bool {
 // Relabel returns the entries with those that move set to apiVersion. A manager
 // has one Update entry for each version, and the server would keep only the last
 // of two that collide, so those are merged.
-func Relabel(entries []metav1.ManagedFieldsEntry, apiVersion string, moves func(apiVersion string) bool) ([]metav1.ManagedFieldsEntry, error) {
+func Relabel(
+	entries []metav1.ManagedFieldsEntry, apiVersion string, moves func(apiVersion string) bool,
+) ([]metav1.ManagedFieldsEntry, error) {
 	var relabelled []metav1.ManagedFieldsEntry
 	for _, entry := range entries {
 		if moves(entry.APIVersion) {

@@ -25,7 +25,8 @@ func (d *Definition) specAge() time.Duration {
 
 // SpecWrittenAt returns when the spec was last written, or zero when managedFields cannot tell.
 func (d *Definition) SpecWrittenAt() time.Time {
-	written, versionsOwned := d.Metadata.CreationTimestamp.Time, false
+	written := d.Metadata.CreationTimestamp.Time
+	versionsOwned := false
 	for _, entry := range d.Metadata.ManagedFields {
 		if entry.FieldsV1 == nil || !bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:spec"`)) {
 			continue

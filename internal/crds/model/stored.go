@@ -22,13 +22,17 @@ func (d *Definition) TrimmedByOther(ownManager string) string {
 	if len(d.Status.StoredVersions) >= len(d.Spec.Versions) {
 		return ""
 	}
-	outcome := fieldpath.MakePathOrDie("status", "conditions", fieldpath.KeyByFields("type", string(apiextensionsv1.StorageMigrating)), "reason")
+	condition := fieldpath.KeyByFields("type", string(apiextensionsv1.StorageMigrating))
+	outcome := fieldpath.MakePathOrDie("status", "conditions", condition, "reason")
+	storedVersions := fieldpath.MakePathOrDie("status", "storedVersions")
 	for _, entry := range d.Metadata.ManagedFields {
 		owned := Owned(entry)
-		// Our condition replaces that of a failure only together with the list.
-		migrated := entry.Manager == ownManager || d.builtInMigration() == MigrationSucceeded && owned.Has(outcome) ||
-			entry.Manager == builtInManager && d.OwnMigration() != nil
-		if entry.Subresource == "status" && owned.Has(fieldpath.MakePathOrDie("status", "storedVersions")) && !migrated {
+		wroteList := entry.Subresource == "status" && owned.Has(storedVersions)
+		reportedSuccess := d.builtInMigration() == MigrationSucceeded && owned.Has(outcome)
+		// Had the built-in migrator failed, we would have rewritten the list when we replaced its condition.
+		builtInBeforeUs := entry.Manager == builtInManager && d.OwnMigration() != nil
+		migrated := entry.Manager == ownManager || reportedSuccess || builtInBeforeUs
+		if wroteList && !migrated {
 			return entry.Manager
 		}
 	}

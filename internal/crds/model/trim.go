@@ -26,34 +26,39 @@ func (d *Definition) NeedsTrim(fieldManager string) bool {
 // Trim leaves only the storage version in status.storedVersions, and ends any doubt about that list. The server
 // accepts any value there, so the patch applies only to the very CRD in d.
 // If just its status or metadata has changed since, that is read and tried again.
-func (d *Definition) Trim(ctx context.Context, client *metaclient.Client, resource schema.GroupResource, fieldManager string, now time.Time) error {
-	for current := d; ; {
-		if !current.NeedsTrim(fieldManager) {
-			return nil
-		}
+func (d *Definition) Trim(
+	ctx context.Context, client *metaclient.Client, resource schema.GroupResource, fieldManager string, now time.Time,
+) error {
+	current := d
+	for current.NeedsTrim(fieldManager) {
 		next := current.nextStatus(fieldManager, now)
 		_, patchErr := client.Do(ctx, metaclient.Request{
-			Path: path(d.Metadata.Name) + "/status", Query: url.Values{"fieldManager": {fieldManager}},
-			Accept: metaclient.AcceptMetadata, PatchType: types.MergePatchType, Patch: current.statusPatch(next),
+			Path:      urlPath(d.Metadata.Name) + "/status",
+			Query:     url.Values{"fieldManager": {fieldManager}},
+			Accept:    metaclient.AcceptMetadata,
+			PatchType: types.MergePatchType,
+			Patch:     current.statusPatch(next),
 		})
-		switch {
-		case apierrors.IsForbidden(patchErr) && len(current.OldStoredVersions()) == 0:
+		if apierrors.IsForbidden(patchErr) && len(current.OldStoredVersions()) == 0 {
 			return nil // The list is right already, and only stays in doubt.
-		case patchErr == nil && len(next.StoredVersions) > 1, apierrors.IsConflict(patchErr), apierrors.IsNotFound(patchErr):
-		default:
+		}
+		onlyFilled := patchErr == nil && len(next.StoredVersions) > 1
+		outdated := apierrors.IsConflict(patchErr) || apierrors.IsNotFound(patchErr)
+		if !onlyFilled && !outdated {
 			return patchErr
 		}
-		tried := current.Metadata.ResourceVersion
-		var err error
-		switch current, err = Get(ctx, client, resource); {
+		latest, err := Get(ctx, client, resource)
+		switch {
 		case err != nil:
 			return err
-		case !d.SameSpec(current):
+		case !d.SameSpec(latest):
 			return ErrChanged
-		case current.Metadata.ResourceVersion == tried:
+		case latest.Metadata.ResourceVersion == current.Metadata.ResourceVersion:
 			return patchErr
 		}
+		current = latest
 	}
+	return nil
 }
 
 // nextStatus returns the next patch of a trim. Only a change of its value takes a field from its
@@ -70,11 +75,15 @@ func (d *Definition) nextStatus(fieldManager string, now time.Time) status {
 }
 
 func (d *Definition) statusPatch(next status) []byte {
-	patch, _ := json.Marshal(struct { // It has nothing that cannot be encoded.
+	patch := struct {
 		Metadata metav1.ObjectMeta `json:"metadata"`
 		Status   status            `json:"status"`
-	}{metav1.ObjectMeta{UID: d.Metadata.UID, ResourceVersion: d.Metadata.ResourceVersion}, next})
-	return patch
+	}{
+		Metadata: metav1.ObjectMeta{UID: d.Metadata.UID, ResourceVersion: d.Metadata.ResourceVersion},
+		Status:   next,
+	}
+	text, _ := json.Marshal(patch) // It has nothing that cannot be encoded.
+	return text
 }
 
 // SameSpec reports whether other is the same CRD at the same generation. The

@@ -1,4 +1,4 @@
-package crdschema
+package model
 
 import structuralschema "k8s.io/apiextensions-apiserver/pkg/apiserver/schema"
 
@@ -10,19 +10,22 @@ func keepsAnything(s *structuralschema.Structural) bool {
 	return s.XPreserveUnknownFields && len(s.Properties) == 0 && s.AdditionalProperties == nil && s.Items == nil
 }
 
-// Drops is MayDrop for two results of Compile.
-func Drops(from, to *structuralschema.Structural) bool { return drops(from, to, true) }
-
-// drops errs on the side of yes, which only costs a look at each object.
+// drops reports whether a value that fits one schema can lose something in another.
+// It errs on the side of yes, which only costs a look at each object.
 func drops(from, to *structuralschema.Structural, root bool) bool {
-	switch {
-	case from == nil:
+	if from == nil {
 		return false
-	case to == nil:
+	}
+	if to == nil {
 		return true
-	case to.Default.Object != nil && !to.Nullable && (from.Nullable || keepsAnything(from)): // A null becomes the default.
+	}
+	mayBeNull := from.Nullable || keepsAnything(from)
+	replacesNull := to.Default.Object != nil && !to.Nullable
+	becomesEmbedded := to.XEmbeddedResource && !from.XEmbeddedResource && !root
+	switch {
+	case mayBeNull && replacesNull:
 		return true
-	case to.XEmbeddedResource && !from.XEmbeddedResource && !root: // Its metadata loses what ObjectMeta lacks.
+	case becomesEmbedded: // Its metadata loses what ObjectMeta lacks.
 		return true
 	case keepsAnything(to):
 		return false
@@ -31,13 +34,16 @@ func drops(from, to *structuralschema.Structural, root bool) bool {
 	}
 	for _, properties := range []map[string]structuralschema.Structural{from.Properties, to.Properties} {
 		for name := range properties {
-			neverPruned := root && isImplicit(name)
+			neverPruned := root && IsImplicit(name)
 			if !neverPruned && drops(field(from, name), field(to, name), false) {
 				return true
 			}
 		}
 	}
-	return drops(otherFields(from), otherFields(to), false) || from.Type != "object" && drops(items(from), items(to), false)
+	if drops(otherFields(from), otherFields(to), false) {
+		return true
+	}
+	return from.Type != "object" && drops(items(from), items(to), false)
 }
 
 // field returns the schema of a field, or nil if the field is pruned.
@@ -60,7 +66,7 @@ func otherFields(s *structuralschema.Structural) *structuralschema.Structural {
 	return nil
 }
 
-// items inherit the keeping of unknown fields from their list.
+// items returns the schema of a list's items. If the list keeps unknown fields, so do they.
 func items(s *structuralschema.Structural) *structuralschema.Structural {
 	if !s.XPreserveUnknownFields {
 		return s.Items

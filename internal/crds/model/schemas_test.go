@@ -1,4 +1,4 @@
-package crdschema
+package model
 
 import (
 	"encoding/json"
@@ -16,7 +16,7 @@ import (
 func twoVersions(t *testing.T, v1, v2 string) Schemas {
 	t.Helper()
 	const version = `{"name":%q,"schema":{"openAPIV3Schema":{"type":"object","properties":{"spec":%s}}}}`
-	schemas, err := Parse(fmt.Appendf(nil, `{"spec":{"versions":[`+version+`,`+version+`]}}`, "v1", v1, "v2", v2))
+	schemas, err := ParseSchemas(fmt.Appendf(nil, `{"spec":{"versions":[`+version+`,`+version+`]}}`, "v1", v1, "v2", v2))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -1,13 +1,13 @@
-package crdschema
+package model
 
 import (
+	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	structuralschema "k8s.io/apiextensions-apiserver/pkg/apiserver/schema"
-	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/defaulting"
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/objectmeta"
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/pruning"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -21,8 +21,9 @@ type View struct {
 
 // coerce does to an object what the API server does after each decoding and conversion. It returns the unknown fields that it removed.
 func coerce(object *unstructured.Unstructured, schema *structuralschema.Structural) ([]string, error) {
-	unknown := pruning.PruneWithOptions(object.Object, schema, true, structuralschema.UnknownFieldPathOptions{TrackUnknownFieldPaths: true})
-	defaulting.PruneNonNullableNullsWithoutDefaults(object.Object, schema)
+	tracking := structuralschema.UnknownFieldPathOptions{TrackUnknownFieldPaths: true}
+	unknown := pruning.PruneWithOptions(object.Object, schema, true, tracking)
+	pruneNulls(object.Object, schema)
 	options := objectmeta.CoerceOptions{DropInvalidFields: true, ReturnUnknownFieldPaths: true}
 	invalid, unknownMetadata := objectmeta.CoerceWithOptions(nil, object.Object, schema, false, options)
 	if invalid != nil {
@@ -43,7 +44,7 @@ func (s Schemas) pass(object *unstructured.Unstructured, versions ...string) (la
 			return nil, err
 		}
 	}
-	defaulting.Default(object.Object, last)
+	withDefaults(object.Object, last)
 	return last, nil
 }
 
@@ -93,8 +94,8 @@ func (s Schemas) Lost(before, after View) ([]string, error) {
 	return lostValues(earlier, later, schema), nil
 }
 
-// Hidden returns the fields in etcd that the object's own version no longer has, so that no request shows them.
-// No version of the CRD has the retired ones. Some other version still has the rest.
+// Hidden returns the fields in etcd that the object's own version lacks, so that no request shows them.
+// The retired ones are in no version of the CRD. The rest are in some other version.
 func (s Schemas) Hidden(stored View) (retired, rest []string, err error) {
 	hidden, err := s.Pruned(stored.JSON, stored.Version)
 	if err != nil || len(hidden) == 0 {
@@ -107,16 +108,59 @@ func (s Schemas) Hidden(stored View) (retired, rest []string, err error) {
 			return nil, nil, err
 		}
 		retired = slices.DeleteFunc(retired, func(path string) bool {
-			return !slices.ContainsFunc(lacking, func(parent string) bool { return within(path, parent) })
+			return !slices.ContainsFunc(lacking, func(parent string) bool { return Within(path, parent) })
 		})
 	}
-	return retired, slices.DeleteFunc(hidden, func(path string) bool { return slices.Contains(retired, path) }), nil
+	rest = slices.DeleteFunc(hidden, func(path string) bool { return slices.Contains(retired, path) })
+	return retired, rest, nil
 }
 
-// Overlap reports whether two paths are the same, or one leads into the other.
-func Overlap(a, b string) bool { return within(a, b) || within(b, a) }
+// Pruned returns the paths that an object loses by passing through the versions' schemas.
+func (s Schemas) Pruned(content json.RawMessage, versions ...string) ([]string, error) {
+	var object unstructured.Unstructured
+	if err := decode(content, &object); err != nil {
+		return nil, err
+	}
+	var paths []string
+	for _, name := range versions {
+		structural, err := s.structural(name)
+		if err != nil {
+			return nil, err
+		}
+		unknown, err := coerce(&object, structural)
+		if err != nil {
+			return nil, err
+		}
+		paths = append(paths, unknown...)
+	}
+	slices.Sort(paths)
+	return paths, nil
+}
 
-func within(path, parent string) bool {
-	rest, found := strings.CutPrefix(path, parent)
-	return found && (rest == "" || rest[0] == '.' || rest[0] == '[')
+// Defaulted returns an object with a version's defaults, and whether that added any.
+func (s Schemas) Defaulted(content json.RawMessage, name string) (_ json.RawMessage, added bool, err error) {
+	var object unstructured.Unstructured
+	if err := decode(content, &object); err != nil {
+		return nil, false, err
+	}
+	structural, err := s.structural(name)
+	if err != nil {
+		return nil, false, err
+	}
+	before, err := json.Marshal(object.Object)
+	if err != nil {
+		return nil, false, err
+	}
+	pruneNulls(object.Object, structural)
+	withDefaults(object.Object, structural)
+	after, err := json.Marshal(object.Object)
+	return after, !bytes.Equal(before, after), err
+}
+
+// decode leaves out the decoder's own error, which can quote the object.
+func decode(content json.RawMessage, into *unstructured.Unstructured) error {
+	if into.UnmarshalJSON(content) != nil {
+		return errors.New("the object is not JSON with a kind")
+	}
+	return nil
 }

@@ -1,4 +1,4 @@
-package crdschema
+package model
 
 import (
 	"strings"
