@@ -16,7 +16,6 @@ import (
 	"github.com/svm-controller/svm-controller/internal/cluster/catalog"
 	"github.com/svm-controller/svm-controller/internal/cluster/metaclient"
 	"github.com/svm-controller/svm-controller/internal/cluster/poll"
-	"github.com/svm-controller/svm-controller/internal/crds/crdschema"
 	crdmodel "github.com/svm-controller/svm-controller/internal/crds/model"
 )
 
@@ -27,7 +26,7 @@ type target struct {
 	// resource is in the version through which objects are written.
 	resource catalog.Resource
 	crd      *crdmodel.Definition // Nil for other resources.
-	schemas  crdschema.Schemas
+	schemas  crdmodel.Schemas
 	servers  assurance.Observation
 }
 
@@ -124,7 +123,7 @@ func (r resolver) lookup(ctx context.Context) (found target, err error) {
 }
 
 // schemasOf reads a CRD's schemas.
-func (r resolver) schemasOf(ctx context.Context, t target) (schemas crdschema.Schemas, err error) {
+func (r resolver) schemasOf(ctx context.Context, t target) (schemas crdmodel.Schemas, err error) {
 	if t.crd == nil {
 		return nil, nil
 	}
@@ -133,7 +132,7 @@ func (r resolver) schemasOf(ctx context.Context, t target) (schemas crdschema.Sc
 		if err != nil {
 			return err
 		}
-		schemas, err = crdschema.Parse(reply.Body)
+		schemas, err = crdmodel.ParseSchemas(reply.Body)
 		return err
 	})
 	return schemas, err

@@ -7,7 +7,7 @@ import (
 
 	"github.com/svm-controller/svm-controller/internal/assurance"
 	"github.com/svm-controller/svm-controller/internal/assurance/evidence"
-	"github.com/svm-controller/svm-controller/internal/crds/crdschema"
+	crdmodel "github.com/svm-controller/svm-controller/internal/crds/model"
 	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
@@ -106,7 +106,7 @@ func (c serverChecks) confirm(ctx context.Context, t target, done passResult, no
 	return gathered.Conclude(), nil
 }
 
-func (c serverChecks) keyUsage(ctx context.Context, t target, schemasOf func(context.Context, target) (crdschema.Schemas, error)) (usage assurance.KeyUsage, err error) {
+func (c serverChecks) keyUsage(ctx context.Context, t target, schemasOf func(context.Context, target) (crdmodel.Schemas, error)) (usage assurance.KeyUsage, err error) {
 	err = c.status.retry(ctx, checkingServers, ReasonRequestFailed, func() (err error) {
 		if usage, err = c.gatherer.NeedsNoKey(ctx, c.subject(t)); err != nil || usage.NeedsNoKey {
 			return err

@@ -9,7 +9,7 @@ import (
 
 	"github.com/svm-controller/svm-controller/internal/assurance"
 	"github.com/svm-controller/svm-controller/internal/cluster/poll"
-	"github.com/svm-controller/svm-controller/internal/crds/crdschema"
+	crdmodel "github.com/svm-controller/svm-controller/internal/crds/model"
 	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
@@ -18,7 +18,7 @@ type settler struct {
 	request        Request
 	period         time.Duration
 	resolve        func(context.Context) (target, error)
-	schemasOf      func(context.Context, target) (crdschema.Schemas, error)
+	schemasOf      func(context.Context, target) (crdmodel.Schemas, error)
 	observe        func(ctx context.Context, t target, notBefore time.Time) (assurance.Observation, error)
 	countersShared func(ctx context.Context, t target, notBefore time.Time) (bool, error)
 	admit          func(context.Context, target) error

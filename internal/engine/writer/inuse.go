@@ -10,7 +10,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/svm-controller/svm-controller/internal/cluster/apierror"
-	"github.com/svm-controller/svm-controller/internal/crds/crdschema"
 	crdmodel "github.com/svm-controller/svm-controller/internal/crds/model"
 )
 
@@ -53,7 +52,7 @@ func (w *Writer) useOf(ctx context.Context, task *Task, object *views, entry met
 		return use{}, err
 	}
 	dropped = slices.DeleteFunc(dropped, func(path string) bool {
-		return !slices.ContainsFunc(atomic, func(owned string) bool { return crdschema.Overlap(listIndex.ReplaceAllString(path, ""), owned) })
+		return !slices.ContainsFunc(atomic, func(owned string) bool { return crdmodel.Overlap(listIndex.ReplaceAllString(path, ""), owned) })
 	})
 	switch {
 	case len(dropped) > 0:

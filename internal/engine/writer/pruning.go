@@ -12,7 +12,6 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/svm-controller/svm-controller/internal/crds/crdschema"
 	crdmodel "github.com/svm-controller/svm-controller/internal/crds/model"
 	"github.com/svm-controller/svm-controller/internal/engine/backup"
 	"github.com/svm-controller/svm-controller/internal/verdict"
@@ -101,7 +100,7 @@ func (w *Writer) lossInEtcd(ctx context.Context, object *views, content json.Raw
 	if json.Unmarshal(content, &typeMeta) != nil {
 		return loss{}, errors.New("the object in etcd is not JSON")
 	}
-	stored := crdschema.View{Version: path.Base(typeMeta.APIVersion), JSON: content}
+	stored := crdmodel.View{Version: path.Base(typeMeta.APIVersion), JSON: content}
 	found.retired, found.paths, err = w.Schemas.Hidden(stored)
 	if err != nil {
 		return loss{}, err
@@ -119,7 +118,7 @@ func (w *Writer) lossInEtcd(ctx context.Context, object *views, content json.Raw
 }
 
 // addConversion adds the values of an object in an old version that storing it again loses.
-func (w *Writer) addConversion(ctx context.Context, object *views, old crdschema.View, found *loss) (err error) {
+func (w *Writer) addConversion(ctx context.Context, object *views, old crdmodel.View, found *loss) (err error) {
 	var paths []string
 	if w.CRD.ConvertsByWebhook() {
 		paths, err = w.droppedByWebhook(ctx, object, old, found)
@@ -134,7 +133,7 @@ func (w *Writer) addConversion(ctx context.Context, object *views, old crdschema
 }
 
 // droppedByWebhook counts a value as kept if the storage version has it in the same place, or gives it back.
-func (w *Writer) droppedByWebhook(ctx context.Context, object *views, old crdschema.View, found *loss) ([]string, error) {
+func (w *Writer) droppedByWebhook(ctx context.Context, object *views, old crdmodel.View, found *loss) ([]string, error) {
 	converted, err := object.in(ctx, w.Resource.GVR.Version)
 	if err != nil {
 		return nil, err
@@ -143,7 +142,7 @@ func (w *Writer) droppedByWebhook(ctx context.Context, object *views, old crdsch
 	if err != nil || len(displaced) == 0 {
 		return nil, err
 	}
-	var back crdschema.View
+	var back crdmodel.View
 	if w.CRD.Serves(old.Version) {
 		back, err = object.roundTrip(ctx, old.Version)
 		if err != nil {
@@ -156,7 +155,7 @@ func (w *Writer) droppedByWebhook(ctx context.Context, object *views, old crdsch
 	}
 	lost, err := w.Schemas.Lost(old, back)
 	return slices.DeleteFunc(lost, func(path string) bool {
-		return !slices.ContainsFunc(displaced, func(other string) bool { return crdschema.Overlap(path, other) })
+		return !slices.ContainsFunc(displaced, func(other string) bool { return crdmodel.Overlap(path, other) })
 	}), err
 }
 

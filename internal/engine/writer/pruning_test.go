@@ -8,13 +8,13 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/svm-controller/svm-controller/internal/crds/crdschema"
+	crdmodel "github.com/svm-controller/svm-controller/internal/crds/model"
 	"github.com/svm-controller/svm-controller/internal/engine/backup"
 	"github.com/svm-controller/svm-controller/pkg/gcmonitor"
 )
 
 // schemasWhere gives every version of the test's CRD the field spec.kept, and one of them spec.old and spec.moved too.
-func schemasWhere(t *testing.T, richer string) crdschema.Schemas {
+func schemasWhere(t *testing.T, richer string) crdmodel.Schemas {
 	t.Helper()
 	var versions []string
 	for _, name := range []string{"v1beta1", "v1", "v2", "v3"} {
@@ -24,7 +24,7 @@ func schemasWhere(t *testing.T, richer string) crdschema.Schemas {
 		}
 		versions = append(versions, fmt.Sprintf(`{"name":%q,"schema":{"openAPIV3Schema":{"type":"object","properties":{"spec":{"type":"object","properties":{%s}}}}}}`, name, fields))
 	}
-	schemas, err := crdschema.Parse([]byte(`{"spec":{"versions":[` + strings.Join(versions, ",") + `]}}`))
+	schemas, err := crdmodel.ParseSchemas([]byte(`{"spec":{"versions":[` + strings.Join(versions, ",") + `]}}`))
 	if err != nil {
 		t.Fatal(err)
 	}

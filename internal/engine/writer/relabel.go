@@ -11,7 +11,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
-	"github.com/svm-controller/svm-controller/internal/crds/crdschema"
 	crdmodel "github.com/svm-controller/svm-controller/internal/crds/model"
 	"github.com/svm-controller/svm-controller/internal/verdict"
 	"github.com/svm-controller/svm-controller/pkg/gcmonitor"
@@ -188,7 +187,7 @@ func (w *Writer) follow(ctx context.Context, object *views, entry metav1.Managed
 		return fields, absent, nil
 	}
 	// The round trip has only what conversion keeps, so a dropped field cannot be taken for a moved one that has the same value.
-	var old crdschema.View
+	var old crdmodel.View
 	old, err = object.roundTrip(ctx, version)
 	if err == nil && old.JSON == nil {
 		old, err = object.in(ctx, version)

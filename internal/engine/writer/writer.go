@@ -16,7 +16,6 @@ import (
 	"github.com/svm-controller/svm-controller/internal/cluster/apierror"
 	"github.com/svm-controller/svm-controller/internal/cluster/catalog"
 	"github.com/svm-controller/svm-controller/internal/cluster/metaclient"
-	"github.com/svm-controller/svm-controller/internal/crds/crdschema"
 	crdmodel "github.com/svm-controller/svm-controller/internal/crds/model"
 	"github.com/svm-controller/svm-controller/internal/engine/backup"
 	"github.com/svm-controller/svm-controller/internal/engine/pacing"
@@ -43,7 +42,7 @@ type Writer struct {
 	// Resource is in the version through which objects are written.
 	Resource catalog.Resource
 	CRD      *crdmodel.Definition // Nil for other resources, which need no Schemas or Pruning either.
-	Schemas  crdschema.Schemas
+	Schemas  crdmodel.Schemas
 	Pruning  *Pruning
 	// Serves reports whether the API server has the resource in an apiVersion.
 	Serves func(ctx context.Context, apiVersion string) bool
