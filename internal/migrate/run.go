@@ -15,7 +15,7 @@ import (
 
 	"github.com/svm-controller/svm-controller/internal/cluster"
 	"github.com/svm-controller/svm-controller/internal/migrate/request"
-	"github.com/svm-controller/svm-controller/internal/migrate/selection"
+	"github.com/svm-controller/svm-controller/internal/verdict"
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 	"github.com/svm-controller/svm-controller/pkg/migrator"
 )
@@ -61,7 +61,7 @@ func Run(ctx context.Context, clients *cluster.Clients, o Options) (Result, erro
 	if o.ResumeFile != "" {
 		saved, err := loadResumeFile(o.ResumeFile, clients.Config.Host)
 		if err != nil {
-			return result, selection.InputError{Err: err}
+			return result, verdict.InputError{Err: err}
 		}
 		saved.giveCheckpoints(result.Migrations)
 		o.BackupDir = cmp.Or(o.BackupDir, saved.BackupDir)
@@ -79,7 +79,7 @@ func Run(ctx context.Context, clients *cluster.Clients, o Options) (Result, erro
 	}
 	engine, err := migrator.New(clients.Config, o.Engine)
 	if err != nil {
-		return result, selection.InputError{Err: err}
+		return result, verdict.InputError{Err: err}
 	}
 	defer engine.Close()
 

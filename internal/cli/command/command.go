@@ -15,7 +15,7 @@ import (
 	"github.com/svm-controller/svm-controller/internal/cli/printer"
 	"github.com/svm-controller/svm-controller/internal/cluster"
 	"github.com/svm-controller/svm-controller/internal/migrate"
-	"github.com/svm-controller/svm-controller/internal/migrate/selection"
+	"github.com/svm-controller/svm-controller/internal/verdict"
 	"github.com/svm-controller/svm-controller/internal/version"
 )
 
@@ -156,7 +156,7 @@ func exitFor(err error, interrupted bool) Exit {
 	switch {
 	case err == nil, errors.As(err, &exit):
 		return exit
-	case errors.As(err, new(selection.InputError)):
+	case errors.As(err, new(verdict.InputError)):
 		return Exit{ExitUsage, err}
 	case len(refusals) > 0 && !interrupted:
 		return Exit{exitCodeOfRefusals(refusals), err}

@@ -10,13 +10,12 @@ import (
 
 	"github.com/svm-controller/svm-controller/internal/cli/cmdline"
 	"github.com/svm-controller/svm-controller/internal/migrate"
-	"github.com/svm-controller/svm-controller/internal/migrate/selection"
 	"github.com/svm-controller/svm-controller/internal/verdict"
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 )
 
 func TestExitCodeOfAnError(t *testing.T) {
-	input := selection.InputError{Err: errors.New("no such name")}
+	input := verdict.InputError{Err: errors.New("no such name")}
 	_, refused := migrate.Migration{}.Retry()
 	unknown := verdict.Gate{}.Pass("start", verdict.Finding{Verdict: verdict.Unknown})
 	unsafe := verdict.Gate{}.Pass("start", verdict.Finding{Verdict: verdict.Unsafe})

@@ -13,7 +13,7 @@ import (
 	apiresource "k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/svm-controller/svm-controller/internal/etcd/live"
-	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
+	"github.com/svm-controller/svm-controller/internal/keys/config/keyfile"
 	"github.com/svm-controller/svm-controller/internal/migrate/selection"
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 	"github.com/svm-controller/svm-controller/pkg/migrator"
@@ -88,7 +88,7 @@ func (k *KeyFlags) Load(cmd *cobra.Command) (err error) {
 		defer file.Close()
 		in = file
 	}
-	if k.File, err = keyconfig.Read(in); err != nil {
+	if k.File, err = keyfile.Read(in); err != nil {
 		return fmt.Errorf("%s: %w", k.Path, err)
 	}
 	return nil

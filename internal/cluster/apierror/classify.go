@@ -97,6 +97,12 @@ func Classify(err error) Class {
 	}
 }
 
+// IsOutage reports whether an error passes by itself, and says nothing about what was asked for.
+func IsOutage(err error) bool {
+	class := Classify(err)
+	return class == Unreachable || class == Throttled
+}
+
 // Outage marks an error that is not the API server's, and yet passes by itself.
 type Outage struct{ Err error }
 

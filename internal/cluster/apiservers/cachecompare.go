@@ -8,7 +8,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/utils/ptr"
@@ -53,12 +52,6 @@ func statesOf(list *metav1.PartialObjectMetadataList) map[cache.ObjectName]objec
 	return states
 }
 
-// later reports whether one resourceVersion is later than another. One that cannot be read is later than none.
-func later(a, b string) bool {
-	order, err := resourceversion.CompareResourceVersion(a, b)
-	return err == nil && order > 0
-}
-
 // compareWithEtcd returns a cacheDiffers, or the error of a request. It asks the cache so many times, for a balancer that picks the server.
 func compareWithEtcd(ctx context.Context, client metadata.Getter, namespaces []string, times int) error {
 	for _, namespace := range namespaces {
@@ -93,14 +86,14 @@ func (c comparison) run(ctx context.Context) error {
 	switch {
 	case err != nil:
 		return err
-	case later(listed.ResourceVersion, stored.ResourceVersion):
+	case metaclient.Later(listed.ResourceVersion, stored.ResourceVersion):
 		return cacheDiffers("its watch cache is at a revision that etcd has not reached")
 	case listed.Continue != "" || stored.Continue != "":
 		return c.compareAllPages(ctx, stored)
 	}
 	inCache := statesOf(listed)
 	for name, state := range statesOf(stored) {
-		if inCache[name] != state && !later(state.resourceVersion, listed.ResourceVersion) {
+		if inCache[name] != state && !metaclient.Later(state.resourceVersion, listed.ResourceVersion) {
 			return objectDiffers(name)
 		}
 	}
@@ -157,7 +150,7 @@ func (c comparison) lookUp(ctx context.Context, name cache.ObjectName, listed ob
 		return err
 	}
 	stored := statesOf(list)[name]
-	if stored == listed || stored.uid == listed.uid && later(stored.resourceVersion, revision) {
+	if stored == listed || stored.uid == listed.uid && metaclient.Later(stored.resourceVersion, revision) {
 		return nil
 	}
 	// It was deleted since, if the cache has seen that too.

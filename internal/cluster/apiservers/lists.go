@@ -101,7 +101,7 @@ func (s *Scrape) explainCache(server Server, resource schema.GroupResource, caus
 			Remedy:  verdict.Remedy{Action: "To renew its watch cache, restart the API server"},
 		}, nil
 	}
-	if slices.Contains([]apierror.Class{apierror.Unreachable, apierror.Throttled}, apierror.Classify(cause)) {
+	if apierror.IsOutage(cause) {
 		return verdict.Finding{}, cause
 	}
 	finding := verdict.Finding{

@@ -8,7 +8,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/metadata"
 	"k8s.io/utils/clock"
 
 	"github.com/svm-controller/svm-controller/internal/cluster"
@@ -33,46 +32,48 @@ type Record struct {
 func ClusterID(ctx context.Context, clients *cluster.Clients) (types.UID, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	client, err := metadata.NewForConfig(clients.Config)
-	if err != nil {
-		return "", err
-	}
-	namespace, err := client.Resource(corev1.SchemeGroupVersion.WithResource("namespaces")).Get(ctx, metav1.NamespaceSystem, metav1.GetOptions{})
+	namespaces := clients.Metadata.Resource(corev1.SchemeGroupVersion.WithResource("namespaces"))
+	namespace, err := namespaces.Get(ctx, metav1.NamespaceSystem, metav1.GetOptions{})
 	if err != nil {
 		return "", err
 	}
 	return namespace.UID, nil
 }
 
-// Gather takes the servers that the verdict rests on. clients is nil if none was asked.
-func Gather(ctx context.Context, clients *cluster.Clients, clock clock.Clock, servers apiservers.State) Record {
-	r := Record{Time: clock.Now(), Version: version.String(), Servers: servers.Servers}
+// Gather returns the record of a verdict that rests on these servers.
+// clients is nil if no cluster was asked, which is why the clock is given apart.
+func Gather(ctx context.Context, clients *cluster.Clients, clock clock.PassiveClock, servers apiservers.State) Record {
+	record := Record{Time: clock.Now(), Version: version.String(), Servers: servers.Servers}
 	if clients == nil {
-		r.NotSeen = []string{"no API server was asked, so the cluster is not identified"}
-		return r
+		record.NotSeen = []string{"no API server was asked, so the cluster is not identified"}
+		return record
 	}
-	var err error
-	if r.Cluster, err = ClusterID(ctx, clients); err != nil {
-		r.NotSeen = append(r.NotSeen, "the uid of kube-system: "+apierror.Message(err))
+	id, err := ClusterID(ctx, clients)
+	if err != nil {
+		record.NotSeen = append(record.NotSeen, "the uid of kube-system: "+apierror.Message(err))
 	}
+	record.Cluster = id
 	if servers.Gap != "" {
-		r.NotSeen = append(r.NotSeen, "every API server: "+servers.Gap)
+		record.NotSeen = append(record.NotSeen, "every API server: "+servers.Gap)
 	}
 	for _, server := range servers.Servers {
 		if server.Configured() && server.ConfigHash == "" {
-			r.NotSeen = append(r.NotSeen, "the hash of the file that "+server.Name()+" has loaded")
+			record.NotSeen = append(record.NotSeen, "the hash of the file that "+server.Name()+" has loaded")
 		}
 	}
-	return r
+	return record
 }
 
-// Servers is for a verdict that has not read them itself.
-func Servers(ctx context.Context, clients *cluster.Clients, clock clock.Clock) apiservers.State {
-	pool := apiservers.NewPool(clients.Config, clock)
-	defer pool.Close()
-	scrape, err := pool.Scrape(ctx, clock.Now())
+// ReadServers scrapes the API servers, for a verdict that has not read them itself. A failure shows as the state's Gap.
+func ReadServers(ctx context.Context, clients *cluster.Clients) apiservers.State {
+	scrape, err := clients.Servers.Scrape(ctx, clients.Clock.Now())
 	if err != nil {
 		return apiservers.State{Gap: apierror.Message(err)}
 	}
 	return scrape.State
+}
+
+// Servers is ReadServers.
+func Servers(ctx context.Context, clients *cluster.Clients, _ clock.Clock) apiservers.State {
+	return ReadServers(ctx, clients)
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/svm-controller/svm-controller/internal/cluster"
 	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
+	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
 // CheckFields returns an InputError if a file has fields that the cluster's API server would refuse.
@@ -25,7 +26,7 @@ func CheckFields(ctx context.Context, clients *cluster.Clients, file *keyconfig.
 		return fmt.Errorf("reading the API server's version: %w", err)
 	}
 	if !keyconfig.IgnoresUnknownFields(release.GitVersion) {
-		return InputError{Err: file.UnknownFields()}
+		return verdict.InputError{Err: file.UnknownFields()}
 	}
 	return nil
 }

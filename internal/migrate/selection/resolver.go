@@ -15,6 +15,7 @@ import (
 
 	"github.com/svm-controller/svm-controller/internal/cluster"
 	"github.com/svm-controller/svm-controller/internal/cluster/catalog"
+	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
 // errNoSuchResource means that the cluster certainly has no resource of that name.
@@ -60,11 +61,11 @@ func (r *Resolver) Stored(ctx context.Context, names []string) ([]catalog.Resour
 	var resources []catalog.Resource
 	for _, name := range splitNames(names) {
 		if name == "" {
-			return nil, InputError{errors.New("a resource's name is empty")}
+			return nil, verdict.InputError{Err: errors.New("a resource's name is empty")}
 		}
 		gvr, err := r.resolve(ctx, name)
 		if errors.Is(err, errNoSuchResource) || meta.IsAmbiguousError(err) {
-			return nil, InputError{err}
+			return nil, verdict.InputError{Err: err}
 		} else if err != nil {
 			return nil, err
 		}
@@ -73,7 +74,7 @@ func (r *Resolver) Stored(ctx context.Context, names []string) ([]catalog.Resour
 			return nil, err
 		}
 		if len(resource.MissingVerbs()) > 0 {
-			return nil, InputError{fmt.Errorf("%s is not stored in etcd", resource)}
+			return nil, verdict.InputError{Err: fmt.Errorf("%s is not stored in etcd", resource)}
 		}
 		resources = append(resources, resource)
 	}

@@ -23,10 +23,8 @@ import (
 // ReasonDiscoveryFailed is given for a resource of which it is not known whether it exists.
 const ReasonDiscoveryFailed = "DiscoveryFailed"
 
-// InputError is a fault in what an operation was given, and not in the cluster.
-type InputError struct{ Err error }
-
-func (e InputError) Error() string { return e.Err.Error() }
+// InputError is verdict.InputError.
+type InputError = verdict.InputError
 
 // Options say what to select: Names, or else Groups, Stale and All, or else what the file in Keys covers.
 type Options struct {
@@ -108,14 +106,14 @@ func (s *selector) fail(name, reason, message string) {
 func (s *selector) addNamed(ctx context.Context) error {
 	for _, name := range splitNames(s.Names) {
 		if name == "" || strings.Contains(name, "/") {
-			return InputError{fmt.Errorf("%q is not the name of a resource, such as secrets or widgets.example.com", name)}
+			return verdict.InputError{Err: fmt.Errorf("%q is not the name of a resource, such as secrets or widgets.example.com", name)}
 		}
 		resource, err := s.resolver.resolve(ctx, name)
 		switch {
 		case err == nil:
 			s.add(ctx, resource)
 		case meta.IsAmbiguousError(err):
-			return InputError{err}
+			return verdict.InputError{Err: err}
 		case !errors.Is(err, errNoSuchResource):
 			s.fail(name, ReasonDiscoveryFailed, err.Error())
 		default:

@@ -6,12 +6,12 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
+	"github.com/svm-controller/svm-controller/internal/keys/config/keyfile"
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 )
 
 func TestKeysFor(t *testing.T) {
-	file, err := keyconfig.Read(strings.NewReader(`
+	file, err := keyfile.Read(strings.NewReader(`
 apiVersion: apiserver.config.k8s.io/v1
 kind: EncryptionConfiguration
 resources:
