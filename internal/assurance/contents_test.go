@@ -12,6 +12,7 @@ import (
 
 	"github.com/svm-controller/svm-controller/internal/etcd"
 	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
+	"github.com/svm-controller/svm-controller/internal/keys/config/keyfile"
 	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
@@ -34,7 +35,7 @@ func fileOfRules(rules ...string) *keyconfig.Config {
 			}
 		}
 	}
-	file, err := keyconfig.Parse([]byte(text))
+	file, err := keyfile.Parse([]byte(text))
 	if err != nil {
 		panic(err)
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/svm-controller/svm-controller/internal/etcd"
 	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
+	"github.com/svm-controller/svm-controller/internal/keys/config/keyfile"
 	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
@@ -26,7 +27,7 @@ func file(t *testing.T, rules ...string) *keyconfig.Config {
 			}
 		}
 	}
-	config, err := keyconfig.Read(strings.NewReader(text))
+	config, err := keyfile.Read(strings.NewReader(text))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
+	"github.com/svm-controller/svm-controller/internal/keys/config/keyfile"
 )
 
 func TestOnlyAVisibleCurrentFormNeedsNoWrite(t *testing.T) {
@@ -69,7 +70,7 @@ func FuzzFormOf(f *testing.F) {
 		f.Add([]byte(seed))
 	}
 	keys := `{keys: [{name: a, secret: MDEyMzQ1Njc4OWFiY2RlZjAxMjM0NTY3ODlhYmNkZWY=}]}`
-	file, err := keyconfig.Read(strings.NewReader(fmt.Sprintf("apiVersion: v1\nkind: EncryptionConfig\nresources: [{resources: ['*.*'], providers: [aescbc: %[1]s, aesgcm: %[1]s, secretbox: %[1]s]}]", keys)))
+	file, err := keyfile.Read(strings.NewReader(fmt.Sprintf("apiVersion: v1\nkind: EncryptionConfig\nresources: [{resources: ['*.*'], providers: [aescbc: %[1]s, aesgcm: %[1]s, secretbox: %[1]s]}]", keys)))
 	if err != nil {
 		f.Fatal(err)
 	}

@@ -14,6 +14,7 @@ import (
 	aestransformer "k8s.io/apiserver/pkg/storage/value/encrypt/aes"
 
 	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
+	"github.com/svm-controller/svm-controller/internal/keys/config/keyfile"
 )
 
 func secretOf(letter string) []byte { return bytes.Repeat([]byte(letter), 32) }
@@ -22,7 +23,7 @@ func secretOf(letter string) []byte { return bytes.Repeat([]byte(letter), 32) }
 func fileOf(t *testing.T, rules string) *keyconfig.Config {
 	t.Helper()
 	secrets := strings.NewReplacer("$a", base64.StdEncoding.EncodeToString(secretOf("a")), "$b", base64.StdEncoding.EncodeToString(secretOf("b")))
-	file, err := keyconfig.Parse([]byte("apiVersion: v1\nkind: EncryptionConfig\nresources: [" + secrets.Replace(rules) + "]"))
+	file, err := keyfile.Parse([]byte("apiVersion: v1\nkind: EncryptionConfig\nresources: [" + secrets.Replace(rules) + "]"))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/svm-controller/svm-controller/internal/cluster/apiservers"
 	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
+	"github.com/svm-controller/svm-controller/internal/keys/config/keyfile"
 )
 
 // LoadedFile returns the servers' EncryptionConfiguration, if this machine has it at the path that they name. The
@@ -26,7 +27,7 @@ func LoadedFile(state apiservers.State) (*keyconfig.Config, error) {
 		return nil, err
 	}
 	defer text.Close()
-	file, err := keyconfig.Read(text)
+	file, err := keyfile.Read(text)
 	if err != nil || slices.ContainsFunc(state.Servers, func(s apiservers.Server) bool { return s.ConfigHash != file.Hash }) {
 		return nil, notHere
 	}

@@ -27,19 +27,19 @@ type LostKey struct {
 }
 
 // readers is keysFor, with identity for a resource that no rule covers.
-func (c *Config) readers(resource schema.GroupResource) []*configuredKey {
-	if keys := slices.Collect(c.keysFor(resource)); len(keys) > 0 {
+func (c *Config) readers(resource schema.GroupResource) []*RuleKey {
+	if keys := c.keysFor(resource); len(keys) > 0 {
 		return keys
 	}
-	return []*configuredKey{{Key: Plaintext()}}
+	return []*RuleKey{{Key: Plaintext()}}
 }
 
 // Readers is Keys, with identity for a resource that no rule covers.
-func (c *Config) Readers(resource schema.GroupResource) []Key {
-	if keys := c.Keys(resource); len(keys) > 0 {
-		return keys
+func (c *Config) Readers(resource schema.GroupResource) (keys []Key) {
+	for _, key := range c.readers(resource) {
+		keys = append(keys, key.Key)
 	}
-	return []Key{Plaintext()}
+	return keys
 }
 
 // Loses returns the keys under which other reads a resource, and c does not. Neither may have blanked secrets.
@@ -47,7 +47,7 @@ func (c *Config) Loses(other *Config, resource schema.GroupResource) (lost []Los
 	theirs := other.readers(resource)
 	for i, key := range theirs {
 		if loss := c.loss(resource, key, theirs[:i]); loss != "" {
-			lost = append(lost, LostKey{key.Key, loss})
+			lost = append(lost, LostKey{Key: key.Key, Loss: loss})
 		}
 	}
 	return lost
@@ -58,65 +58,66 @@ func (c *Config) LosesWritesOf(writer *Config, resource schema.GroupResource) Lo
 	return c.loss(resource, writer.readers(resource)[0], nil)
 }
 
-// loss does not count a key that was tried before the wanted one in the other file too.
-func (c *Config) loss(resource schema.GroupResource, wanted *configuredKey, triedBefore []*configuredKey) Loss {
+// loss says why c does not read a resource under a key of another file. triedBefore are the keys that the other
+// file tries first: if one of those shadows the wanted key, it did so already, and that is no loss.
+func (c *Config) loss(resource schema.GroupResource, wanted *RuleKey, triedBefore []*RuleKey) Loss {
 	ours := c.readers(resource)
-	at := slices.IndexFunc(ours, wanted.same)
-	shadows := func(key *configuredKey) bool {
-		return key.Provider == AESCBC && strings.HasPrefix(wanted.prefix, key.prefix) &&
-			(len(wanted.prefix)-len(key.prefix))%aes.BlockSize == 0 && !slices.ContainsFunc(triedBefore, key.same)
-	}
+	at := slices.IndexFunc(ours, wanted.Same)
+	newlyShadows := func(key *RuleKey) bool { return key.shadows(wanted) && !slices.ContainsFunc(triedBefore, key.Same) }
+	hasItsName := func(key *RuleKey) bool { return key.prefix == wanted.prefix }
 	switch {
-	case at >= 0 && slices.ContainsFunc(ours[:at], shadows):
+	case at >= 0 && slices.ContainsFunc(ours[:at], newlyShadows):
 		return Shadowed
 	case at >= 0:
 		return ""
 	case !c.Covers(resource):
 		return NoRule
-	case !slices.ContainsFunc(ours, func(key *configuredKey) bool { return key.prefix == wanted.prefix }):
+	case !slices.ContainsFunc(ours, hasItsName):
 		return NoKey
-	case wanted.plugin != nil:
+	case wanted.Plugin != nil:
 		return OtherPlugin
 	}
 	return OtherSecret
 }
 
-func (k *configuredKey) same(other *configuredKey) bool {
-	return k.prefix == other.prefix && k.secret == other.secret && (k.plugin == nil || k.plugin.Endpoint == other.plugin.Endpoint)
+// shadows reports whether k, tried first, takes the values of a later key for its own.
+// Only aescbc can, since it does not authenticate: whole blocks after its prefix are all that it asks for.
+func (k *RuleKey) shadows(later *RuleKey) bool {
+	rest, matches := strings.CutPrefix(later.prefix, k.prefix)
+	return k.Provider == AESCBC && matches && len(rest)%aes.BlockSize == 0
+}
+
+// Same reports whether two keys of Configs have the same provider and name, and the same secret or KMS endpoint.
+func (k *RuleKey) Same(other *RuleKey) bool {
+	if k.prefix != other.prefix || k.SecretHash != other.SecretHash {
+		return false
+	}
+	return k.Plugin == nil || k.Plugin.Endpoint == other.Plugin.Endpoint
 }
 
 // HasTwoSecrets reports whether a key's name stands for more than one secret in a resource's rule.
 func (c *Config) HasTwoSecrets(resource schema.GroupResource, key Key) bool {
-	named := slices.DeleteFunc(c.readers(resource), func(k *configuredKey) bool { return !key.Is(k.Key) })
-	return slices.ContainsFunc(named, func(k *configuredKey) bool { return !k.same(named[0]) })
-}
-
-// NewPlugins returns the names of the KMS providers that other, which may be nil, does not have in just this form.
-func (c *Config) NewPlugins(other *Config) (names []string) {
-	for key := range keysOf(c.ordered) {
-		if key.plugin != nil && (other == nil || !slices.ContainsFunc(slices.Collect(keysOf(other.ordered)), key.same)) {
-			names = append(names, key.Name)
+	var named []*RuleKey
+	for _, candidate := range c.readers(resource) {
+		if key.Is(candidate.Key) {
+			named = append(named, candidate)
 		}
 	}
-	return names
+	return slices.ContainsFunc(named, func(other *RuleKey) bool { return !other.Same(named[0]) })
 }
 
-// KMSv1 returns the name of each KMS v1 provider, as often as the file has it.
-func (c *Config) KMSv1() (names []string) {
-	for key := range keysOf(c.ordered) {
-		if key.plugin != nil && key.plugin.APIVersion == kmsV1 {
-			names = append(names, key.Name)
-		}
-	}
-	return names
+// KeysNotIn returns the keys whose names another file lacks.
+func (c *Config) KeysNotIn(other *Config) []Key {
+	theirs := other.AllKeys()
+	return slices.DeleteFunc(c.AllKeys(), func(key Key) bool { return slices.Contains(theirs, key) })
 }
 
 // JointEntries returns the entries of two files, each once. Every resource that either
 // covers has the keys of one of them in both files. other may be nil.
 func (c *Config) JointEntries(other *Config) []schema.GroupResource {
-	entries := slices.Clone(c.Entries)
-	if other != nil {
-		entries = append(entries, slices.DeleteFunc(slices.Clone(other.Entries), func(entry schema.GroupResource) bool { return c.rules[entry] != nil })...)
+	if other == nil {
+		return slices.Clone(c.Entries)
 	}
-	return entries
+	onlyTheirs := slices.DeleteFunc(slices.Clone(other.Entries), c.names)
+	return slices.Concat(c.Entries, onlyTheirs)
 }

@@ -1,5 +1,5 @@
-// Package config has the identity of a key, and the model of kube-apiserver's
-// EncryptionConfiguration. No secret leaves it, and no error quotes a file's values.
+// Package config has the identity of a key, and the model of kube-apiserver's EncryptionConfiguration.
+// It links none of the server's libraries: package keyfile reads a file into it. No secret can be read from it.
 package config
 
 import (
@@ -8,8 +8,6 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apiserver/pkg/apis/apiserver"
-	"k8s.io/apiserver/pkg/storage/value"
 
 	"github.com/svm-controller/svm-controller/internal/cluster/catalog"
 )
@@ -22,121 +20,135 @@ type Config struct {
 	Hash string
 	// Entries are the resources and wildcards that the rules name, each once.
 	Entries []schema.GroupResource
-	// rules has the rules that name each entry. kube-apiserver joins them.
-	rules   map[schema.GroupResource][]*rule
-	ordered []*rule
-	// resaved has the hashes of the same text with other line ends, or a byte order mark.
-	resaved []string
-	refusal error
-	// unknownFields is the error of strict decoding.
-	unknownFields error
+
+	origin Origin
+	rules  []Rule
+	// keys has the keys of all rules that name an entry, in order. kube-apiserver joins such rules.
+	keys map[schema.GroupResource][]*RuleKey
 }
 
-type rule struct {
-	entries []schema.GroupResource
-	keys    []*configuredKey
+// Origin is what is known about the bytes that a Config was read from.
+type Origin struct {
+	// Hash is of the bytes. PlainHash is of the same text as a plain Unix file: UTF-8, with an LF after each line.
+	Hash, PlainHash string
+	// Refusal and UnknownFields are returned by the Config's methods of those names.
+	Refusal, UnknownFields error
 }
 
-type configuredKey struct {
+// Rule is one item of a file's resources. Its first key writes.
+type Rule struct {
+	Entries []schema.GroupResource
+	Keys    []*RuleKey
+}
+
+// RuleKey is a key as a rule has it. The identity provider counts as one.
+type RuleKey struct {
 	Key
+	// SecretHash tells secrets apart. It is empty if the secret was blanked, and for identity and KMS.
+	SecretHash string
+	// Plugin is set for KMS.
+	Plugin *Plugin
+	// Decrypter is nil without a secret, and for KMS except in the result of WithKMS.
+	Decrypter Decrypter
+
 	// prefix starts each value under the key. It is empty for identity.
 	prefix string
-	// secret is decoded. It is empty if it was blanked, and for identity and KMS.
-	secret string
-	plugin *apiserver.KMSConfiguration
-	// transformer is nil without a secret, and for KMS until ConnectKMS.
-	transformer value.Read
 }
 
-func newConfig(hash string, rules []apiserver.ResourceConfiguration) (*Config, error) {
-	c := &Config{Hash: hash, rules: map[schema.GroupResource][]*rule{}}
-	for i, given := range rules {
-		added := &rule{}
-		for j, provider := range given.Providers {
-			kind, keys := keyList(provider)
-			for k, key := range keys {
-				configured, err := newKey(kind, key, provider.KMS)
-				if err != nil {
-					return nil, err
-				}
-				if added.keys = append(added.keys, configured); configured.Local() && configured.secret == "" && c.refusal == nil {
-					c.refusal = fmt.Errorf("resources[%d].providers[%d].%s.keys[%d].secret is empty or a placeholder", i, j, kind, k)
-				}
-			}
-		}
-		for j, name := range given.Resources {
-			entry := schema.ParseGroupResource(name)
-			if c.Covers(schema.GroupResource{Group: entry.Group, Resource: wildcard}) {
+// New returns the model of a file that has passed validation. It copies the rules' keys.
+func New(rules []Rule, origin Origin) (*Config, error) {
+	config := newEmpty(origin)
+	for i, rule := range rules {
+		added := config.addRule(rule)
+		for j, entry := range added.Entries {
+			if config.Covers(wildcardOf(entry.Group)) {
 				return nil, fmt.Errorf("kube-apiserver would refuse it: resources[%d].resources[%d] is masked by an earlier wildcard", i, j)
 			}
-			if c.rules[entry] == nil {
-				c.Entries = append(c.Entries, entry)
-			}
-			c.rules[entry], added.entries = append(c.rules[entry], added), append(added.entries, entry)
+			config.addEntry(entry, added)
 		}
-		c.ordered = append(c.ordered, added)
 	}
-	return c, nil
+	return config, nil
+}
+
+func newEmpty(origin Origin) *Config {
+	return &Config{Hash: origin.Hash, origin: origin, keys: map[schema.GroupResource][]*RuleKey{}}
+}
+
+func (c *Config) addRule(rule Rule) Rule {
+	added := Rule{Entries: rule.Entries}
+	for _, key := range rule.Keys {
+		copied := *key
+		copied.prefix = prefixOf(key.Key, key.Plugin)
+		added.Keys = append(added.Keys, &copied)
+	}
+	c.rules = append(c.rules, added)
+	return added
+}
+
+func (c *Config) addEntry(entry schema.GroupResource, rule Rule) {
+	if !c.names(entry) {
+		c.Entries = append(c.Entries, entry)
+	}
+	c.keys[entry] = append(c.keys[entry], rule.Keys...)
 }
 
 func (c *Config) clone() *Config {
-	copied := *c
-	copied.rules = map[schema.GroupResource][]*rule{}
-	copied.ordered = nil
-	for _, original := range c.ordered {
-		added := &rule{entries: original.entries}
-		for _, key := range original.keys {
-			added.keys = append(added.keys, new(*key))
+	copied := newEmpty(c.origin)
+	for _, rule := range c.rules {
+		added := copied.addRule(rule)
+		for _, entry := range added.Entries {
+			copied.addEntry(entry, added)
 		}
-		for _, entry := range added.entries {
-			copied.rules[entry] = append(copied.rules[entry], added)
-		}
-		copied.ordered = append(copied.ordered, added)
 	}
-	return &copied
+	return copied
 }
 
 // UnknownFields names the unknown and repeated fields, for which kube-apiserver refuses the file unless it IgnoresUnknownFields.
-func (c *Config) UnknownFields() error { return c.unknownFields }
+func (c *Config) UnknownFields() error { return c.origin.UnknownFields }
 
-// Refusal says why kube-apiserver would not load these very bytes, although Read took them.
-func (c *Config) Refusal() error { return c.refusal }
+// Refusal says why kube-apiserver would not load these very bytes, although they could be read.
+func (c *Config) Refusal() error { return c.origin.Refusal }
 
-func keyList(provider apiserver.ProviderConfiguration) (kind string, keys []apiserver.Key) {
-	switch {
-	case provider.AESCBC != nil:
-		return AESCBC, provider.AESCBC.Keys
-	case provider.AESGCM != nil:
-		return AESGCM, provider.AESGCM.Keys
-	case provider.Secretbox != nil:
-		return Secretbox, provider.Secretbox.Keys
-	case provider.KMS != nil:
-		return KMS, []apiserver.Key{{Name: provider.KMS.Name}}
-	}
-	return Identity, []apiserver.Key{{}}
+// Rules returns the file's rules, which must not be changed.
+func (c *Config) Rules() []Rule { return c.rules }
+
+func wildcardOf(group string) schema.GroupResource {
+	return schema.GroupResource{Group: group, Resource: wildcard}
+}
+
+// names reports whether a rule has this very entry.
+func (c *Config) names(entry schema.GroupResource) bool {
+	_, named := c.keys[entry]
+	return named
 }
 
 // EntryOf returns the closest entry that covers a resource, or zero.
 func (c *Config) EntryOf(resource schema.GroupResource) schema.GroupResource {
 	resource = catalog.Store(resource)
-	for _, entry := range []schema.GroupResource{resource, {Group: resource.Group, Resource: wildcard}, {Group: wildcard, Resource: wildcard}} {
-		if c.rules[entry] != nil && !resource.Empty() {
+	if resource.Empty() {
+		return schema.GroupResource{}
+	}
+	for _, entry := range []schema.GroupResource{resource, wildcardOf(resource.Group), wildcardOf(wildcard)} {
+		if c.names(entry) {
 			return entry
 		}
 	}
 	return schema.GroupResource{}
 }
 
-// keysFor yields the keys that read a resource, of which the first writes it.
-func (c *Config) keysFor(resource schema.GroupResource) iter.Seq[*configuredKey] {
-	return keysOf(c.rules[c.EntryOf(resource)])
+// keysFor returns the keys that read a resource, of which the first writes it. The slice must not be changed.
+func (c *Config) keysFor(resource schema.GroupResource) []*RuleKey {
+	return c.keys[c.EntryOf(resource)]
 }
 
-func keysOf(rules []*rule) iter.Seq[*configuredKey] {
-	return func(yield func(*configuredKey) bool) {
-		for _, rule := range rules {
-			if slices.ContainsFunc(rule.keys, func(key *configuredKey) bool { return !yield(key) }) {
-				return
+// everyKey yields the keys of every rule.
+func (c *Config) everyKey() iter.Seq[*RuleKey] {
+	return func(yield func(*RuleKey) bool) {
+		for _, rule := range c.rules {
+			for _, key := range rule.Keys {
+				if !yield(key) {
+					return
+				}
 			}
 		}
 	}
@@ -144,7 +156,7 @@ func keysOf(rules []*rule) iter.Seq[*configuredKey] {
 
 // Keys returns the keys that read a resource, or an entry. The first writes it.
 func (c *Config) Keys(resource schema.GroupResource) (keys []Key) {
-	for key := range c.keysFor(resource) {
+	for _, key := range c.keysFor(resource) {
 		keys = append(keys, key.Key)
 	}
 	return keys
@@ -153,10 +165,22 @@ func (c *Config) Keys(resource schema.GroupResource) (keys []Key) {
 // WriteKey returns the key that writes a resource, and whether the file covers the resource.
 // One that it does not cover is written in plaintext.
 func (c *Config) WriteKey(resource schema.GroupResource) (Key, bool) {
-	for key := range c.keysFor(resource) {
-		return key.Key, true
+	keys := c.keysFor(resource)
+	if len(keys) == 0 {
+		return Plaintext(), false
 	}
-	return Plaintext(), false
+	return keys[0].Key, true
+}
+
+// WriteKeys returns the keys that encrypt some entry, each once.
+func (c *Config) WriteKeys() (keys []Key) {
+	for _, entry := range c.Entries {
+		key, _ := c.WriteKey(entry)
+		if key != Plaintext() && !slices.Contains(keys, key) {
+			keys = append(keys, key)
+		}
+	}
+	return keys
 }
 
 // Covers reports whether a rule applies to a resource.
@@ -168,9 +192,14 @@ func (c *Config) Covers(resource schema.GroupResource) bool {
 // WriteKeyIsAmbiguous reports whether a second key of a resource has the write key's provider
 // and name, and is not seen to have its secret too.
 func (c *Config) WriteKeyIsAmbiguous(resource schema.GroupResource) bool {
-	keys := slices.Collect(c.keysFor(resource))
-	return len(keys) > 1 && keys[0].Local() && slices.ContainsFunc(keys[1:], func(other *configuredKey) bool {
-		return other.Key == keys[0].Key && (other.secret == "" || other.secret != keys[0].secret)
+	keys := c.keysFor(resource)
+	if len(keys) == 0 || !keys[0].Local() {
+		return false
+	}
+	writer := keys[0]
+	return slices.ContainsFunc(keys[1:], func(other *RuleKey) bool {
+		sameSecret := other.SecretHash != "" && other.SecretHash == writer.SecretHash
+		return other.Key == writer.Key && !sameSecret
 	})
 }
 
@@ -181,7 +210,7 @@ func (c *Config) NamesGroup(group string) bool {
 
 // AllKeys returns the keys of every rule, each once.
 func (c *Config) AllKeys() (keys []Key) {
-	for key := range keysOf(c.ordered) {
+	for key := range c.everyKey() {
 		if !slices.Contains(keys, key.Key) {
 			keys = append(keys, key.Key)
 		}
@@ -191,7 +220,7 @@ func (c *Config) AllKeys() (keys []Key) {
 
 // EntryName returns an entry as the file spells it.
 func EntryName(entry schema.GroupResource) string {
-	if entry == (schema.GroupResource{Resource: wildcard}) {
+	if entry == wildcardOf("") {
 		return "*."
 	}
 	return entry.String()

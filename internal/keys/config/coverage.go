@@ -13,7 +13,9 @@ import (
 
 // Select returns the stores that the file covers, and describes what it covers but the API cannot reach.
 // Its arguments are the results of catalog.Stores.
-func (c *Config) Select(stores []catalog.Resource, unreadable map[schema.GroupVersion]error) (covered []catalog.Resource, unreachable []string) {
+func (c *Config) Select(
+	stores []catalog.Resource, unreadable map[schema.GroupVersion]error,
+) (covered []catalog.Resource, unreachable []string) {
 	for _, store := range stores {
 		if c.Covers(store.GVR.GroupResource()) && len(store.MissingVerbs()) == 0 {
 			covered = append(covered, store)
@@ -23,16 +25,17 @@ func (c *Config) Select(stores []catalog.Resource, unreadable map[schema.GroupVe
 		unreachable = append(unreachable, entry.String()+" (not served by the API)")
 	}
 	for version := range unreadable {
-		if c.Covers(schema.GroupResource{Group: version.Group, Resource: wildcard}) {
+		if c.Covers(wildcardOf(version.Group)) {
 			unreachable = append(unreachable, version.String()+" (its discovery failed)")
 		}
 	}
 	for _, entry := range c.Entries {
-		if entry.Resource == wildcard && entry.Group != "" && entry.Group != wildcard {
+		hasNamedGroup := entry.Group != "" && entry.Group != wildcard
+		if entry.Resource == wildcard && hasNamedGroup {
 			unreachable = append(unreachable, turnedOff(entry.Group, stores)...)
 		}
 	}
-	if c.Covers(schema.GroupResource{Resource: wildcard}) {
+	if c.Covers(wildcardOf("")) {
 		unreachable = append(unreachable, "the API server's own records, such as ranges/servicenodeports (in no discovery document)")
 	}
 	slices.Sort(unreachable)
@@ -41,10 +44,10 @@ func (c *Config) Select(stores []catalog.Resource, unreadable map[schema.GroupVe
 
 // Unserved returns the entries that match no stored resource of the API.
 func (c *Config) Unserved(stores []catalog.Resource) []schema.GroupResource {
-	served := sets.New(schema.GroupResource{Group: wildcard, Resource: wildcard})
+	served := sets.New(wildcardOf(wildcard))
 	for _, store := range stores {
 		if len(store.MissingVerbs()) == 0 {
-			served.Insert(catalog.Store(store.GVR.GroupResource()), schema.GroupResource{Group: store.GVR.Group, Resource: wildcard})
+			served.Insert(catalog.Store(store.GVR.GroupResource()), wildcardOf(store.GVR.Group))
 		}
 	}
 	return slices.DeleteFunc(slices.Clone(c.Entries), served.Has)
@@ -55,7 +58,8 @@ func turnedOff(group string, stores []catalog.Resource) []string {
 	names := sets.New[string]()
 	for known := range scheme.Scheme.AllKnownTypes() {
 		kind, isList := strings.CutSuffix(known.Kind, "List")
-		if isList && known.Group == group && !slices.ContainsFunc(stores, func(s catalog.Resource) bool { return s.GVR.Group == group && s.Kind == kind }) {
+		servesIt := func(store catalog.Resource) bool { return store.GVR.Group == group && store.Kind == kind }
+		if isList && known.Group == group && !slices.ContainsFunc(stores, servesIt) {
 			names.Insert(kind + "." + group + " (not served by the API)")
 		}
 	}

@@ -8,7 +8,8 @@ import (
 
 // Expectation is what the user says the API servers write for one resource.
 type Expectation struct {
-	// KeyName is a key's or a KMS provider's name, or "identity" for no encryption. Without a Provider, it may begin with one, as in "aescbc:k1".
+	// KeyName is a key's or a KMS provider's name, or "identity" for no encryption.
+	// Without a Provider, it may begin with one, as in "aescbc:k1".
 	KeyName string
 	// Provider is optional. It tells apart keys of the same name.
 	Provider   string
@@ -39,7 +40,8 @@ func (e Expectation) Key() Key {
 		key = ParseKey(e.KeyName)
 	}
 	if e.KMSKeyID != "" {
-		key.Provider, key.IDHash = KMS, Hash(e.KMSKeyID)
+		key.Provider = KMS
+		key.IDHash = Hash(e.KMSKeyID)
 	}
 	if key.Provider == Identity || key == (Key{Name: Identity}) {
 		return Plaintext()

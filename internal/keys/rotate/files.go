@@ -12,7 +12,7 @@ import (
 
 	"github.com/gofrs/flock"
 
-	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
+	"github.com/svm-controller/svm-controller/internal/keys/config/keyfile"
 	"github.com/svm-controller/svm-controller/internal/migrate"
 	"github.com/svm-controller/svm-controller/internal/migrate/selection"
 )
@@ -70,7 +70,7 @@ func (f *files) read() ([]byte, error) {
 		return nil, err
 	}
 	defer file.Close()
-	return keyconfig.ReadText(file)
+	return keyfile.ReadText(file)
 }
 
 // replace gives the file the text of one of a rotation's stages, unless someone else has written to it.

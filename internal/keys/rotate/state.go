@@ -15,6 +15,7 @@ import (
 
 	"github.com/svm-controller/svm-controller/internal/assurance"
 	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
+	"github.com/svm-controller/svm-controller/internal/keys/config/keyfile"
 )
 
 const stateFormat = 2
@@ -82,7 +83,7 @@ func (s *state) stages() []Stage {
 
 // file parses anew each time, since a Config holds the KMS connections of whoever used it.
 func (s *state) file(i fileIndex) *keyconfig.Config {
-	file, _ := keyconfig.Parse(s.Files[i]) // valid has seen to that.
+	file, _ := keyfile.Parse(s.Files[i]) // valid has seen to that.
 	return file
 }
 
@@ -159,7 +160,7 @@ func (r *rotation) loadOrPlan() (_ *state, resumed bool, _ error) {
 
 func (r *rotation) newState(text []byte) (*state, error) {
 	id := r.Migrate.Engine.Clock.Now().UTC().Format("20060102-") + strings.ToLower(rand.Text()[:8])
-	files, err := keyconfig.RotationFiles(text, keyconfig.NewKey{Name: "key-" + id, Provider: r.Provider, KMSEndpoint: r.KMSEndpoint})
+	files, err := keyfile.RotationFiles(text, keyfile.NewKey{Name: "key-" + id, Provider: r.Provider, KMSEndpoint: r.KMSEndpoint})
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", r.files.path, err)
 	}

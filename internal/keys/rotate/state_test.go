@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"testing"
 
-	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
+	"github.com/svm-controller/svm-controller/internal/keys/config/keyfile"
 )
 
 const originalText = `apiVersion: apiserver.config.k8s.io/v1
@@ -17,7 +17,7 @@ resources:
 `
 
 func testFiles(t *testing.T) [][]byte {
-	files, err := keyconfig.RotationFiles([]byte(originalText), keyconfig.NewKey{Name: "new"})
+	files, err := keyfile.RotationFiles([]byte(originalText), keyfile.NewKey{Name: "new"})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -53,9 +53,11 @@ func (r *rotation) verifyOnce(ctx context.Context) (assurance.Report, error) {
 		Starting: func(catalog.Resource) {},
 	}
 	if r.UseKMS {
-		if err := o.File.ConnectKMS(ctx).Err(); err != nil {
+		connected, plugins := o.File.WithKMS(ctx)
+		if err := plugins.Err(); err != nil {
 			return assurance.Report{}, err
 		}
+		o.File = connected
 	}
 	for _, m := range r.result.Migrations {
 		o.WriteKeyProofs = append(o.WriteKeyProofs, m.WriteKeyProof)

@@ -1,4 +1,4 @@
-package config
+package keyfile
 
 import (
 	"errors"
@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/svm-controller/svm-controller/internal/cluster/catalog"
+	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
 )
 
 const (
@@ -29,7 +30,7 @@ const (
 `
 )
 
-func read(t *testing.T, text string) *Config {
+func read(t *testing.T, text string) *keyconfig.Config {
 	t.Helper()
 	config, err := Read(strings.NewReader(text))
 	if err != nil {
@@ -138,8 +139,31 @@ func TestRefusalOfWhatOnlyReadTakes(t *testing.T) {
 			t.Errorf("got %s, want %s", got, want)
 		}
 	}
-	if resaved := read(t, "\ufeff"+strings.ReplaceAll(whole, "\n", "\r\n")); !resaved.HasHash(Hash(whole)) || resaved.HasHash(Hash(sample)) {
-		t.Error("the hash of the same text is not told from that of another")
+}
+
+func TestWhichFileAServersHashStandsFor(t *testing.T) {
+	crlf := strings.ReplaceAll(sample, "\n", "\r\n")
+	utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(crlf)
+	for name, test := range map[string]struct {
+		ours, servers string
+		want          bool
+	}{
+		"the same bytes":              {ours: sample, servers: sample, want: true},
+		"the same bytes from Windows": {ours: byteOrderMark + crlf, servers: byteOrderMark + crlf, want: true},
+		"our copy has CRLF":           {ours: crlf, servers: sample, want: true},
+		"our copy has a BOM too":      {ours: byteOrderMark + crlf, servers: sample, want: true},
+		"our copy is in UTF-16":       {ours: utf16, servers: sample, want: true},
+		"our last line has no end":    {ours: strings.TrimSuffix(sample, "\n"), servers: sample, want: true},
+		"only the servers' has CRLF":  {ours: sample, servers: crlf},
+		"another secret":              {ours: crlf, servers: strings.Replace(sample, "REDACTED", secret, 1)},
+		"another comment":             {ours: "# a copy\n" + sample, servers: sample},
+	} {
+		if got := read(t, test.ours).HasHash(keyconfig.Hash(test.servers)); got != test.want {
+			t.Errorf("%s: got %t", name, got)
+		}
+	}
+	if read(t, sample).HasHash("") || new(keyconfig.Config).HasHash("") {
+		t.Error("a server that shows no hash has loaded the file")
 	}
 }
 
@@ -156,16 +180,8 @@ func TestUnknownFieldsAreKeptForTheCallerToJudge(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 	for release, want := range map[string]bool{"1.30": true, "v1.30.3+k3s1": true, "1.31": false, "": false} {
-		if IgnoresUnknownFields(release) != want {
+		if keyconfig.IgnoresUnknownFields(release) != want {
 			t.Errorf("%q: want %t", release, want)
-		}
-	}
-}
-
-func TestKeysAreTakenAsTheyArePrinted(t *testing.T) {
-	for _, key := range []Key{{Provider: AESCBC, Name: "k1"}, {Provider: KMS, Name: "vault"}, {Provider: AESGCM, Name: "aescbc:k1"}, {Name: "key-08:30:00Z"}, Plaintext()} {
-		if got := (Expectation{KeyName: key.String()}).Key(); got != key {
-			t.Errorf("%s became %#v", key, got)
 		}
 	}
 }

@@ -1,4 +1,4 @@
-package config
+package keyfile
 
 import (
 	"context"
@@ -17,6 +17,8 @@ import (
 	aestransformer "k8s.io/apiserver/pkg/storage/value/encrypt/aes"
 	"k8s.io/apiserver/pkg/storage/value/encrypt/envelope"
 	mock "k8s.io/apiserver/pkg/storage/value/encrypt/envelope/testing/v1beta1"
+
+	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
 )
 
 func TestKMSv1IsCalledOnlyWhenConnected(t *testing.T) {
@@ -46,11 +48,11 @@ func TestKMSv1IsCalledOnlyWhenConnected(t *testing.T) {
 			plaintext, _, err := config.Open(t.Context(), schema.GroupResource{Resource: "secrets"}, "/path", append([]byte("k8s:enc:kms:v1:old:"), sealed...))
 			return string(plaintext), err
 		}
-		if _, err := open(); !errors.Is(err, ErrNotTried) {
+		if _, err := open(); !errors.Is(err, keyconfig.ErrNotTried) {
 			t.Errorf("%s, before connecting: %v", name, err)
 		}
 		connected, plugins := config.WithKMS(t.Context())
-		if _, err := open(); !errors.Is(err, ErrNotTried) {
+		if _, err := open(); !errors.Is(err, keyconfig.ErrNotTried) {
 			t.Errorf("%s: the original, which other goroutines may be using, was changed: %v", name, err)
 		}
 		config = connected
@@ -75,7 +77,7 @@ func TestAPluginsOutageIsNotItsRefusal(t *testing.T) {
 		var f failures
 		calls := 0
 		for _, ciphertext := range []string{"a", "a", "b"} {
-			if _, err := f.decrypt([]byte(ciphertext), func() ([]byte, error) { calls++; return nil, test.err }); err == nil || errors.Is(err, ErrNotTried) != test.notTried {
+			if _, err := f.decrypt([]byte(ciphertext), func() ([]byte, error) { calls++; return nil, test.err }); err == nil || errors.Is(err, keyconfig.ErrNotTried) != test.notTried {
 				t.Errorf("%v gives %v", test.err, err)
 			}
 		}

@@ -1,4 +1,4 @@
-package config
+package keyfile
 
 import (
 	"bytes"
@@ -11,6 +11,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"sigs.k8s.io/yaml"
+
+	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
 )
 
 const rotationHeader = "apiVersion: v1\nkind: EncryptionConfig\nresources:\n"
@@ -55,13 +57,13 @@ func TestARotationChangesOnlyTheKeysInAFile(t *testing.T) {
 			`{name: new, secret: NEW}, {name: "],", secret: OLD}, {name: b, secret: OLD}`,
 			`{name: new, secret: NEW}`,
 		}},
-		"another provider": {Secretbox, "- resources: [secrets]\n  providers:\n", "- resources: [events]\n  providers: [identity: {}]\n", []string{
+		"another provider": {keyconfig.Secretbox, "- resources: [secrets]\n  providers:\n", "- resources: [events]\n  providers: [identity: {}]\n", []string{
 			"  - aescbc:\n      keys: [{name: a, secret: OLD}]\n",
 			"  - aescbc:\n      keys: [{name: a, secret: OLD}]\n  - secretbox:\n      keys:\n      - name: new\n        secret: NEW\n",
 			"  - secretbox:\n      keys:\n      - name: new\n        secret: NEW\n  - aescbc:\n      keys: [{name: a, secret: OLD}]\n",
 			"  - secretbox:\n      keys:\n      - name: new\n        secret: NEW\n",
 		}},
-		"turned on": {AESGCM, "- resources: [secrets]\n  providers: [", "]\n", []string{
+		"turned on": {keyconfig.AESGCM, "- resources: [secrets]\n  providers: [", "]\n", []string{
 			"identity: {}", "identity: {}, {aesgcm: {keys: [{name: new, secret: NEW}]}}", "{aesgcm: {keys: [{name: new, secret: NEW}]}}, identity: {}",
 		}},
 		"alias": {"", "- resources: [secrets]\n  providers: &ours\n  - aescbc:\n      keys: [", "]\n- resources: [pods]\n  providers: *ours\n", []string{
@@ -112,10 +114,10 @@ func TestWhichRulesAreRotated(t *testing.T) {
 		{"I I", "", "[secretbox:new identity] [secretbox:new identity]"},
 		{"V,A A", "", "[kms:vault] [aescbc:new]"},
 		{"V,A", "", ""},
-		{"V", AESGCM, "[aesgcm:new]"},
-		{"A A", KMS, "[kms:new] [kms:new-2]"},
+		{"V", keyconfig.AESGCM, "[aesgcm:new]"},
+		{"A A", keyconfig.KMS, "[kms:new] [kms:new-2]"},
 		{"W", "", "KMS v1"},
-		{"W", Secretbox, "[secretbox:new]"},
+		{"W", keyconfig.Secretbox, "[secretbox:new]"},
 	} {
 		text, got := rotationHeader, ""
 		for i, rule := range strings.Fields(test.rules) {

@@ -1,14 +1,11 @@
-package config
+package keyfile
 
 import (
-	"cmp"
 	"context"
 	"crypto/cipher"
 	"errors"
 	"fmt"
-	"maps"
 	"net"
-	"slices"
 	"sync"
 
 	"google.golang.org/grpc/codes"
@@ -20,45 +17,13 @@ import (
 	"k8s.io/apiserver/pkg/storage/value/encrypt/envelope/kmsv2"
 	kmsservice "k8s.io/kms/pkg/service"
 	kmsutil "k8s.io/kms/pkg/util"
+
+	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
 )
 
-const kmsV1 = "v1"
-
-// Plugins has, by provider name, why a KMS plugin cannot be used, or nil for one that is healthy.
-type Plugins map[string]error
-
-// Err joins the errors of all that cannot be used.
-func (p Plugins) Err() (err error) {
-	for _, name := range slices.Sorted(maps.Keys(p)) {
-		err = errors.Join(err, p[name])
-	}
-	return err
-}
-
-// WithKMS returns a copy whose Open and Decrypt call the file's KMS plugins, until ctx ends.
-func (c *Config) WithKMS(ctx context.Context) (*Config, Plugins) {
-	connected := c.clone()
-	return connected, connected.ConnectKMS(ctx)
-}
-
-// ConnectKMS is WithKMS in place, for a Config that no other goroutine has.
-func (c *Config) ConnectKMS(ctx context.Context) Plugins {
-	plugins := Plugins{}
-	for key := range keysOf(c.ordered) {
-		if key.plugin == nil {
-			continue
-		}
-		var err error
-		if key.transformer, err = connect(ctx, key.plugin); err != nil {
-			err = fmt.Errorf("the KMS plugin %s at %s: %w", key.Name, key.plugin.Endpoint, err)
-		}
-		plugins[key.Name] = cmp.Or(plugins[key.Name], err)
-	}
-	return plugins
-}
-
+// connect returns the reader of a KMS provider, once its plugin is seen to be healthy.
 func connect(ctx context.Context, plugin *apiserver.KMSConfiguration) (value.Read, error) {
-	// The server's client would wait out its timeout, and log each attempt.
+	// Dial first: without a plugin, the server's client would wait out its timeout, and log each attempt.
 	address, err := kmsutil.ParseEndpoint(plugin.Endpoint)
 	if err != nil {
 		return nil, err
@@ -68,9 +33,13 @@ func connect(ctx context.Context, plugin *apiserver.KMSConfiguration) (value.Rea
 		return nil, err
 	}
 	_ = socket.Close()
-	if plugin.APIVersion == kmsV1 {
+	if plugin.APIVersion == "v1" {
 		return connectV1(ctx, plugin)
 	}
+	return connectV2(ctx, plugin)
+}
+
+func connectV2(ctx context.Context, plugin *apiserver.KMSConfiguration) (value.Read, error) {
 	service, err := kmsv2.NewGRPCService(ctx, plugin.Endpoint, plugin.Name, plugin.Timeout.Duration)
 	if err != nil {
 		return nil, err
@@ -105,16 +74,18 @@ func connectV1(ctx context.Context, plugin *apiserver.KMSConfiguration) (value.R
 		return nil, err
 	}
 	const noCache = 0 // Each value has a data key of its own.
-	return envelope.NewEnvelopeTransformer(&serviceV1{Service: service}, noCache, func(block cipher.Block) (value.Transformer, error) {
-		gcm, err := aestransformer.NewGCMTransformer(block)
-		return gcmOrCBC{gcm, cbc{aestransformer.NewCBCTransformer(block)}}, err
-	}), nil
+	return envelope.NewEnvelopeTransformer(&serviceV1{Service: service}, noCache, newGCMOrCBC), nil
 }
 
 // gcmOrCBC reads KMS v1 values, which Kubernetes wrote with CBC before 1.25.
 type gcmOrCBC struct {
 	value.Transformer
 	older value.Read
+}
+
+func newGCMOrCBC(block cipher.Block) (value.Transformer, error) {
+	gcm, err := aestransformer.NewGCMTransformer(block)
+	return gcmOrCBC{Transformer: gcm, older: newCBC(block)}, err
 }
 
 func (t gcmOrCBC) TransformFromStorage(ctx context.Context, data []byte, dataCtx value.Context) ([]byte, bool, error) {
@@ -124,7 +95,8 @@ func (t gcmOrCBC) TransformFromStorage(ctx context.Context, data []byte, dataCtx
 	return t.older.TransformFromStorage(ctx, data, dataCtx)
 }
 
-// failures spares a plugin the calls that have failed once, and tells its outage from its refusal.
+// failures remembers a plugin's failed calls, so that none is repeated. After an outage every value counts
+// as not tried. A refusal is an answer, and holds only for its own ciphertext.
 type failures struct {
 	mu      sync.Mutex
 	down    bool
@@ -135,7 +107,7 @@ func (f *failures) decrypt(ciphertext []byte, call func() ([]byte, error)) ([]by
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.down {
-		return nil, ErrNotTried
+		return nil, keyconfig.ErrNotTried
 	}
 	if err := f.refused[string(ciphertext)]; err != nil {
 		return nil, err
@@ -146,7 +118,7 @@ func (f *failures) decrypt(ciphertext []byte, call func() ([]byte, error)) ([]by
 		return plaintext, nil
 	case codes.Unavailable, codes.DeadlineExceeded, codes.Canceled, codes.ResourceExhausted:
 		f.down = true
-		return nil, errors.Join(ErrNotTried, err)
+		return nil, errors.Join(keyconfig.ErrNotTried, err)
 	}
 	if f.refused == nil {
 		f.refused = map[string]error{}

@@ -1,11 +1,10 @@
-package config
+package keyfile
 
 import (
 	"bytes"
 	"encoding/json"
 	"errors"
 	"regexp"
-	"slices"
 	"strings"
 
 	yaml "go.yaml.in/yaml/v3"
@@ -16,8 +15,8 @@ const byteOrderMark = "\ufeff"
 // lexeme splits YAML and JSON well enough to find where an item of a flow sequence ends, and what is a comment.
 var lexeme = regexp.MustCompile(`(?s)^(?:"(?:[^"\\]|\\.)*"|'[^']*'|#[^\r\n]*|\s+|[\[\]{},:]|[^\s\[\]{},]+)`)
 
-// document is a file's text, in whose lists items are added and removed. All other bytes stay, as they would not in an encoder's output.
-// An edit makes the nodes stale.
+// document adds items to the lists of a YAML or JSON text, and removes them. It edits the text itself, since
+// an encoder would lose the user's layout. Each edit parses it again, so nodes from before one must not be used.
 type document struct {
 	text      string
 	root      *yaml.Node
@@ -28,10 +27,11 @@ type document struct {
 func newDocument(data []byte) *document {
 	d := &document{}
 	d.text, d.bom = strings.CutPrefix(string(data), byteOrderMark)
-	if d.crlf = strings.Count(d.text, "\r\n") == strings.Count(d.text, "\n"); d.crlf {
+	d.crlf = strings.Count(d.text, "\r\n") == strings.Count(d.text, "\n")
+	if d.crlf {
 		d.text = strings.ReplaceAll(d.text, "\r\n", "\n")
 	}
-	d.splice(0, 0, "")
+	d.parse()
 	return d
 }
 
@@ -47,13 +47,19 @@ func (d *document) bytes() []byte {
 }
 
 func (d *document) splice(from, to int, text string) {
+	d.text = d.text[:from] + text + d.text[to:]
+	d.parse()
+}
+
+func (d *document) parse() {
 	var parsed yaml.Node
-	d.text, d.root = d.text[:from]+text+d.text[to:], &yaml.Node{}
-	if yaml.Unmarshal([]byte(d.text), &parsed) == nil && len(parsed.Content) > 0 {
-		d.root = parsed.Content[0]
-	} else {
+	err := yaml.Unmarshal([]byte(d.text), &parsed)
+	if err != nil || len(parsed.Content) == 0 {
+		d.root = &yaml.Node{}
 		d.err = errors.New("not valid YAML")
+		return
 	}
+	d.root = parsed.Content[0]
 }
 
 func resolved(node *yaml.Node) *yaml.Node {
@@ -72,32 +78,40 @@ func field(mapping *yaml.Node, name string) *yaml.Node {
 
 // insert adds a value, given as JSON, in the manner of the list's first item, and before or after that.
 func (d *document) insert(list *yaml.Node, value string, first bool) {
-	sibling := list.Content[0]
 	if list.Style&yaml.FlowStyle == 0 {
-		from, to, indent := d.blockItem(sibling)
-		item := indent + "- " + strings.ReplaceAll(asYAML(value, sibling.Style&yaml.FlowStyle), "\n", "\n  "+indent)
-		if first {
-			d.splice(from, from, item+"\n")
-		} else {
-			d.splice(to, to, "\n"+item)
-		}
-		return
+		d.insertInBlock(list.Content[0], value, first)
+	} else {
+		d.insertInFlow(list.Content[0], value, first)
 	}
+}
+
+func (d *document) insertInBlock(sibling *yaml.Node, value string, first bool) {
+	from, to, indent := d.blockItem(sibling)
+	lines := asYAML(value, sibling.Style&yaml.FlowStyle)
+	item := indent + "- " + strings.ReplaceAll(lines, "\n", "\n  "+indent)
+	if first {
+		d.splice(from, from, item+"\n")
+	} else {
+		d.splice(to, to, "\n"+item)
+	}
+}
+
+func (d *document) insertInFlow(sibling *yaml.Node, value string, first bool) {
 	from, to := d.flowItem(sibling)
 	before := d.text[d.lineStart(from):from]
-	indent, item, separator := indentOf(before), asYAML(value, yaml.FlowStyle), ", "
-	if json.Valid([]byte(d.text)) {
-		if item = value; !strings.Contains(d.text, `": `) {
-			separator = ","
-		}
-		if _, inner, several := strings.Cut(d.text[from:to], "\n"); several {
-			var indented bytes.Buffer
-			_ = json.Indent(&indented, []byte(value), indent, strings.TrimPrefix(indentOf(inner), indent)) // It is valid.
-			item = indented.String()
-		}
+	indent := indentOf(before)
+	isJSON := json.Valid([]byte(d.text))
+
+	item := asYAML(value, yaml.FlowStyle)
+	if isJSON {
+		item = indentedLike(d.text[from:to], indent, value)
 	}
-	if before == indent {
+	separator := ", "
+	switch {
+	case before == indent: // Each item starts a line.
 		separator = ",\n" + indent
+	case isJSON && !strings.Contains(d.text, `": `): // It is compact.
+		separator = ","
 	}
 	if first {
 		d.splice(from, from, item+separator)
@@ -106,24 +120,46 @@ func (d *document) insert(list *yaml.Node, value string, first bool) {
 	}
 }
 
+// indentedLike lays out a JSON value as its sibling is, which starts on a line with the given indent.
+func indentedLike(sibling, indent, value string) string {
+	_, inner, severalLines := strings.Cut(sibling, "\n")
+	if !severalLines {
+		return value
+	}
+	step := strings.TrimPrefix(indentOf(inner), indent)
+	var indented bytes.Buffer
+	_ = json.Indent(&indented, []byte(value), indent, step) // It is our own JSON.
+	return indented.String()
+}
+
 // remove takes an item out of a list that has others. Its comments stay.
 func (d *document) remove(list *yaml.Node, i int) {
 	if list.Style&yaml.FlowStyle == 0 {
-		from, to, indent := d.blockItem(list.Content[i])
-		kept := ""
-		for _, comment := range commentsIn(d.text[from:to]) {
-			kept += "\n" + indent + comment
-		}
-		d.splice(from-1, to, kept)
-		return
-	}
-	from, to := d.flowItem(list.Content[i])
-	if i > 0 {
-		_, from = d.flowItem(list.Content[i-1])
+		d.removeFromBlock(list.Content[i])
 	} else {
-		to = d.offset(list.Content[1])
+		d.removeFromFlow(list.Content, i)
 	}
-	kept, indent := "", indentOf(d.text[d.lineStart(to):])
+}
+
+func (d *document) removeFromBlock(item *yaml.Node) {
+	from, to, indent := d.blockItem(item)
+	kept := ""
+	for _, comment := range commentsIn(d.text[from:to]) {
+		kept += "\n" + indent + comment
+	}
+	d.splice(from-len("\n"), to, kept)
+}
+
+func (d *document) removeFromFlow(items []*yaml.Node, i int) {
+	from, to := d.flowItem(items[i])
+	// The comma before the item goes with it, or the one after the first item.
+	if i > 0 {
+		_, from = d.flowItem(items[i-1])
+	} else {
+		to = d.offset(items[1])
+	}
+	indent := indentOf(d.text[d.lineStart(to):])
+	kept := ""
 	for _, comment := range commentsIn(d.text[from:to]) {
 		kept += " " + comment + "\n" + indent + " "
 	}
@@ -136,11 +172,15 @@ func (d *document) blockItem(item *yaml.Node) (from, to int, indent string) {
 	for from > 0 && !strings.HasPrefix(strings.TrimLeft(d.text[from:], " "), "-") {
 		from = d.lineStart(from - 1)
 	}
-	indent, at := indentOf(d.text[from:]), from
+	indent = indentOf(d.text[from:])
+	at := from
 	for line := range strings.Lines(d.text[from:]) {
-		switch content := strings.TrimSpace(line); {
+		content := strings.TrimSpace(line)
+		outdented := at > from && len(indentOf(line)) <= len(indent)
+		closesFlow := strings.HasPrefix(content, "}") || strings.HasPrefix(content, "]")
+		switch {
 		case content == "" || content[0] == '#':
-		case at > from && len(indentOf(line)) <= len(indent) && content[0] != '}' && content[0] != ']':
+		case outdented && !closesFlow:
 			return from, to, indent
 		default:
 			to = at + len(strings.TrimSuffix(line, "\n"))
@@ -150,10 +190,12 @@ func (d *document) blockItem(item *yaml.Node) (from, to int, indent string) {
 	return from, to, indent
 }
 
+// flowItem returns the start and the end of an item of a flow sequence, without the comments after it.
 func (d *document) flowItem(item *yaml.Node) (from, to int) {
 	from = d.offset(item)
 	to = from
-	for at, depth := from, 0; at < len(d.text); {
+	depth := 0
+	for at := from; at < len(d.text); {
 		token := lexeme.FindString(d.text[at:])
 		switch {
 		case depth == 0 && (token == "," || token == "]"):
@@ -163,7 +205,8 @@ func (d *document) flowItem(item *yaml.Node) (from, to int) {
 		case token == "]" || token == "}":
 			depth--
 		}
-		if at += len(token); token[0] != '#' && strings.TrimSpace(token) != "" {
+		at += len(token)
+		if token[0] != '#' && strings.TrimSpace(token) != "" {
 			to = at
 		}
 	}
@@ -173,7 +216,8 @@ func (d *document) flowItem(item *yaml.Node) (from, to int) {
 func commentsIn(text string) (comments []string) {
 	for text != "" {
 		token := lexeme.FindString(text)
-		if text = text[len(token):]; token[0] == '#' {
+		text = text[len(token):]
+		if token[0] == '#' {
 			comments = append(comments, token)
 		}
 	}
@@ -187,8 +231,10 @@ func (d *document) offset(node *yaml.Node) int {
 		if line == node.Line && column == node.Column {
 			return at
 		}
-		if column++; char == '\n' {
-			line, column = line+1, 1
+		column++
+		if char == '\n' {
+			line++
+			column = 1
 		}
 	}
 	d.err = errors.New("its lines end in an unusual way")
@@ -199,17 +245,23 @@ func (d *document) lineStart(at int) int { return strings.LastIndex(d.text[:at],
 
 func indentOf(line string) string { return line[:len(line)-len(strings.TrimLeft(line, " \t"))] }
 
+func clearStyles(node *yaml.Node) {
+	node.Style = 0
+	for _, child := range node.Content {
+		clearStyles(child)
+	}
+}
+
+// asYAML turns a JSON value into YAML, in the block or the flow style.
 func asYAML(value string, style yaml.Style) string {
 	var node yaml.Node
 	_ = yaml.Unmarshal([]byte(value), &node) // It is our own JSON.
-	for nodes := slices.Clone(node.Content); len(nodes) > 0; nodes = append(nodes[1:], nodes[0].Content...) {
-		nodes[0].Style = 0
-	}
+	clearStyles(&node)
 	node.Content[0].Style = style
 	var text strings.Builder
 	encoder := yaml.NewEncoder(&text)
 	encoder.SetIndent(2)
 	encoder.CompactSeqIndent()
-	_ = errors.Join(encoder.Encode(&node), encoder.Close()) // Nor does a Builder fail.
+	_ = errors.Join(encoder.Encode(&node), encoder.Close()) // A Builder does not fail.
 	return strings.TrimSpace(text.String())
 }
