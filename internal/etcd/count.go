@@ -20,8 +20,16 @@ type Target struct {
 
 // Excludes reports whether objects in a form are certainly stale.
 func (t Target) Excludes(form Form) bool {
-	return form.Proof == WrongSecret || form.Proof != Ambiguous && !form.Key.MayBe(t.Key) ||
-		form.Kind != "" && t.VersionHash != "" && VersionHash(schema.FromAPIVersionAndKind(form.APIVersion, form.Kind)) != t.VersionHash
+	otherKey := form.Proof != Ambiguous && !form.Key.MayBe(t.Key)
+	return form.Proof == WrongSecret || otherKey || t.otherVersion(form)
+}
+
+func (t Target) otherVersion(form Form) bool {
+	return t.versionsComparable(form) && VersionHash(schema.FromAPIVersionAndKind(form.APIVersion, form.Kind)) != t.VersionHash
+}
+
+func (t Target) versionsComparable(form Form) bool {
+	return form.Kind != "" && t.VersionHash != ""
 }
 
 // Matches reports whether both the key and the version of a form are seen to be current.
@@ -31,7 +39,8 @@ func (t Target) Matches(form Form) bool {
 
 // versionSeen reports whether Excludes can tell a stale version in a form.
 func (t Target) versionSeen(form Form) bool {
-	return form.Kind != "" && t.VersionHash != "" || t.SingleVersion && form.Key != keyconfig.Plaintext()
+	canOnlyBeV1 := t.SingleVersion && form.Key != keyconfig.Plaintext()
+	return t.versionsComparable(form) || canOnlyBeV1
 }
 
 // Count is how a resource's objects compare with a Target.
@@ -55,11 +64,15 @@ func (c *Count) Add(name string, form Form, target Target) {
 	c.Forms[form]++
 	switch {
 	case target.Excludes(form):
-		c.Stale, c.StaleObjects = c.Stale+1, append(c.StaleObjects, name)
+		c.Stale++
+		c.StaleObjects = append(c.StaleObjects, name)
 	case form.Proof == Ambiguous:
-		c.Undecided, c.Doubt = c.Undecided+1, fmt.Sprintf("%s begins with the name of %s, and with that of another key too. Only the secrets can tell them apart", name, form.Key)
+		c.Undecided++
+		c.Doubt = fmt.Sprintf("%s begins with the name of %s, and with that of another key too. Only the secrets can tell them apart",
+			name, form.Key)
 	case form.Proof == Unrecognised:
-		c.Undecided, c.Doubt = c.Undecided+1, name+" is neither encrypted nor a Kubernetes object"
+		c.Undecided++
+		c.Doubt = name + " is neither encrypted nor a Kubernetes object"
 	case !target.versionSeen(form):
 		c.VersionUnseen++
 	}

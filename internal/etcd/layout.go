@@ -42,11 +42,13 @@ type Layout map[string]schema.GroupResource
 func NewLayout() Layout {
 	layout := Layout{}
 	for known := range scheme.Scheme.AllKnownTypes() {
-		if kind, isList := strings.CutSuffix(known.Kind, "List"); isList && kind != "" && known.Group != "extensions" {
-			plural, _ := meta.UnsafeGuessKindToResource(known.GroupVersion().WithKind(kind))
-			for _, dir := range Directories(plural.GroupResource()) {
-				layout[dir] = catalog.Store(plural.GroupResource())
-			}
+		kind, isList := strings.CutSuffix(known.Kind, "List")
+		if !isList || kind == "" || known.Group == "extensions" { // That group's kinds are stored as those of their later groups.
+			continue
+		}
+		plural, _ := meta.UnsafeGuessKindToResource(known.GroupVersion().WithKind(kind))
+		for _, dir := range Directories(plural.GroupResource()) {
+			layout[dir] = catalog.Store(plural.GroupResource())
 		}
 	}
 	return layout

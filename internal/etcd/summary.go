@@ -87,49 +87,62 @@ type ValueSet struct {
 
 // Summarize reads every value as a server with the file would. Without a file, it decrypts nothing.
 func Summarize(ctx context.Context, source Source, file *keyconfig.Config) (Summary, error) {
-	r, err := newReader(file, source.Prefix())
+	survey, err := newSurvey(file, source.Prefix())
 	if err != nil {
 		return Summary{}, err
 	}
-	summary, err := r.count(ctx, source)
+	summary, err := survey.count(ctx, source)
 	// A CRD can come after its objects. Only a second pass can name those that do not fit it, and it is seldom needed.
-	r.crds.complete = true
-	if err == nil && slices.ContainsFunc(summary.Sets, func(t ValueSet) bool { return t.State == Readable && r.crds.stateOf(t.Class) != Readable }) {
-		return r.count(ctx, source)
+	survey.crds.complete = true
+	if err == nil && slices.ContainsFunc(summary.Sets, survey.crds.contradict) {
+		return survey.count(ctx, source)
 	}
 	return summary, err
 }
 
-func (r *reader) count(ctx context.Context, source Source) (Summary, error) {
-	sets, identities, addresses := map[Class]*ValueSet{}, 0, 0
-	err := source.Scan(ctx, "", func(v Value) {
+func (s *survey) count(ctx context.Context, source Source) (Summary, error) {
+	sets := map[Class]*ValueSet{}
+	var identities, addresses int
+	err := source.Scan(ctx, "", func(value Value) {
 		switch {
-		case !strings.Contains(v.Path, "/"): // Such as kine's health key.
+		case !strings.Contains(value.Path, "/"): // Such as kine's health key.
 			return
-		case strings.HasPrefix(v.Path, IdentityLeases):
+		case strings.HasPrefix(value.Path, IdentityLeases):
 			identities++
-		case strings.HasPrefix(v.Path, "masterleases/"): // Servers that share a hostname share an identity.
+		case strings.HasPrefix(value.Path, "masterleases/"): // Servers that share a hostname share an identity.
 			addresses++
 		}
-		class := r.classOf(ctx, v)
+		class := s.classOf(ctx, value)
 		set := sets[class]
 		if set == nil {
 			set = &ValueSet{Class: class}
 			sets[class] = set
 		}
-		set.Objects, set.Newest = set.Objects+1, max(set.Newest, v.Revision)
-		if class.Exposed || class.State != Readable && class.State != NotTried {
-			set.Paths = append(set.Paths, r.Prefix+v.Path)
+		set.Objects++
+		set.Newest = max(set.Newest, value.Revision)
+		if class.needsPaths() {
+			set.Paths = append(set.Paths, s.Prefix+value.Path)
 		}
 	})
-	summary := Summary{Prefix: r.Prefix, Sets: sorted(withoutChanceNames(sets)), Servers: max(identities, addresses)}
-	summary.Resources = r.resources(summary.Sets)
+	summary := Summary{
+		Prefix:  s.Prefix,
+		Sets:    sorted(withoutChanceNames(sets)),
+		Servers: max(identities, addresses),
+	}
+	summary.Resources = s.resources(summary.Sets)
 	return summary, cmp.Or(err, ctx.Err())
 }
 
-func (r *reader) resources(sets []ValueSet) []schema.GroupResource {
-	resources := append(slices.Collect(maps.Values(r.layout)), schema.ParseGroupResource("customresourcedefinitions.apiextensions.k8s.io"))
-	for name := range r.crds.versions {
+// needsPaths reports whether something is wrong with the values, so that the user has to know which they are.
+func (c Class) needsPaths() bool {
+	unreadable := c.State != Readable && c.State != NotTried
+	return unreadable || c.Exposed
+}
+
+func (s *survey) resources(sets []ValueSet) []schema.GroupResource {
+	resources := slices.Collect(maps.Values(s.layout))
+	resources = append(resources, schema.ParseGroupResource("customresourcedefinitions.apiextensions.k8s.io"))
+	for name := range s.crds.versions {
 		resources = append(resources, schema.ParseGroupResource(name))
 	}
 	for _, set := range sets {
@@ -139,31 +152,48 @@ func (r *reader) resources(sets []ValueSet) []schema.GroupResource {
 	return slices.Compact(resources)
 }
 
-// withoutChanceNames takes back the guesses that took the start of a ciphertext for more of a key's name.
+// withoutChanceNames corrects likeliestKey where it took the start of a ciphertext for more of a key's name:
+// a guessed name that only one value has joins the shorter name that other values have.
 func withoutChanceNames(sets map[Class]*ValueSet) map[Class]*ValueSet {
 	for class, rare := range sets {
-		if class.State != NotTried && class.State != MissingKey || rare.Objects > 1 {
+		guessed := class.State == NotTried || class.State == MissingKey
+		if !guessed || rare.Objects > 1 {
 			continue
 		}
-		for shorter := class; strings.Contains(shorter.Key.Name, ":"); {
-			shorter.Key.Name = shorter.Key.Name[:strings.LastIndex(shorter.Key.Name, ":")]
-			if usual := sets[shorter]; usual != nil {
-				usual.Objects, usual.Newest, usual.Paths = usual.Objects+1, max(usual.Newest, rare.Newest), append(usual.Paths, rare.Paths...)
-				delete(sets, class)
-				break
-			}
+		if usual := setWithShorterName(sets, class); usual != nil {
+			usual.Objects++
+			usual.Newest = max(usual.Newest, rare.Newest)
+			usual.Paths = append(usual.Paths, rare.Paths...)
+			delete(sets, class)
 		}
 	}
 	return sets
 }
 
+// setWithShorterName returns the set that differs from a class only in that its key's name ends at an earlier colon, or nil.
+func setWithShorterName(sets map[Class]*ValueSet, class Class) *ValueSet {
+	for strings.Contains(class.Key.Name, ":") {
+		class.Key.Name = class.Key.Name[:strings.LastIndex(class.Key.Name, ":")]
+		if set := sets[class]; set != nil {
+			return set
+		}
+	}
+	return nil
+}
+
 func sorted(byClass map[Class]*ValueSet) (sets []ValueSet) {
-	for set := range maps.Values(byClass) {
+	for _, set := range byClass {
 		slices.Sort(set.Paths)
 		sets = append(sets, *set)
 	}
 	slices.SortFunc(sets, func(a, b ValueSet) int {
-		return cmp.Or(cmp.Compare(a.Name(), b.Name()), keyconfig.Compare(a.Key, b.Key), cmp.Compare(a.APIVersion, b.APIVersion), cmp.Compare(a.State, b.State), slices.Compare(a.Paths, b.Paths))
+		return cmp.Or(
+			cmp.Compare(a.Name(), b.Name()),
+			keyconfig.Compare(a.Key, b.Key),
+			cmp.Compare(a.APIVersion, b.APIVersion),
+			cmp.Compare(a.State, b.State),
+			slices.Compare(a.Paths, b.Paths),
+		)
 	})
 	return sets
 }

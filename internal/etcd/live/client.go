@@ -3,6 +3,7 @@ package live
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"slices"
@@ -23,7 +24,11 @@ const (
 	// A page aims at pageBytes. One that exceeds maxPageBytes is refused unread, and asked for again in part.
 	pageBytes    = 2 << 20
 	maxPageBytes = 16 << 20
-	maxPageSize  = 2000
+	// The first page is small, since nothing is known yet of the size of its values.
+	firstPageSize = 16
+	maxPageSize   = 2000
+	// pageFactor is the most by which a page's limit differs from the last one's.
+	pageFactor = 8
 )
 
 // Client is the etcd.Reader of a running etcd. It sends only range and status requests.
@@ -49,44 +54,42 @@ func Open(ctx context.Context, config Config) (etcd.Reader, error) {
 	if err != nil {
 		return nil, err
 	}
-	e := &Client{config: config, prefix: etcd.KeyPrefix(config.Prefix)}
-	open := func(servers, dirs []string) error {
-		client, err := clientv3.New(clientv3.Config{Endpoints: servers, TLS: tlsConfig, MaxCallRecvMsgSize: maxPageBytes, Logger: zap.NewNop()})
-		if err == nil {
-			e.clusters = append(e.clusters, etcdCluster{client, dirs})
-		}
-		return err
-	}
-	err = open(config.Servers, nil)
-	// An override of one resource outweighs that of its group, in whichever order they are given.
-	for _, wholeGroups := range []bool{true, false} {
-		for _, override := range config.Overrides {
-			resource, servers, _ := parseOverride(override) // Validate has checked it.
-			switch {
-			case wholeGroups && resource.Resource == "*":
-				err = errors.Join(err, open(servers, etcd.NewLayout().DirectoriesOf(resource.Group)))
-			case !wholeGroups && resource.Resource != "*":
-				err = errors.Join(err, open(servers, etcd.Directories(resource)))
-			}
-		}
+	client := &Client{config: config, prefix: etcd.KeyPrefix(config.Prefix)}
+	err = client.addCluster(config.Servers, nil, tlsConfig)
+	for _, override := range config.overridesByWeight() {
+		err = errors.Join(err, client.addCluster(override.servers, override.directories(), tlsConfig))
 	}
 	if err != nil {
-		return nil, fmt.Errorf("etcd: %w", errors.Join(err, e.close()))
+		return nil, fmt.Errorf("etcd: %w", errors.Join(err, client.close()))
 	}
-	context.AfterFunc(ctx, func() { _ = e.close() })
-	return e, nil
+	context.AfterFunc(ctx, func() { _ = client.close() })
+	return client, nil
 }
 
-func (e *Client) close() (err error) {
-	for _, cluster := range e.clusters {
+func (c *Client) addCluster(servers, dirs []string, tlsConfig *tls.Config) error {
+	client, err := clientv3.New(clientv3.Config{
+		Endpoints:          servers,
+		TLS:                tlsConfig,
+		MaxCallRecvMsgSize: maxPageBytes,
+		Logger:             zap.NewNop(),
+	})
+	if err != nil {
+		return err
+	}
+	c.clusters = append(c.clusters, etcdCluster{Client: client, dirs: dirs})
+	return nil
+}
+
+func (c *Client) close() (err error) {
+	for _, cluster := range c.clusters {
 		err = errors.Join(err, cluster.Close())
 	}
 	return err
 }
 
 // clusterOf returns the index of the cluster that the API server keeps a path in. The last override wins.
-func (e *Client) clusterOf(path string) int {
-	for i, cluster := range slices.Backward(e.clusters) {
+func (c *Client) clusterOf(path string) int {
+	for i, cluster := range slices.Backward(c.clusters) {
 		if slices.ContainsFunc(cluster.dirs, func(dir string) bool { return strings.HasPrefix(path, dir) }) {
 			return i
 		}
@@ -95,66 +98,79 @@ func (e *Client) clusterOf(path string) int {
 }
 
 // IsOverridden reports whether a path is kept in another etcd than the main one.
-func (e *Client) IsOverridden(path string) bool {
-	return !slices.Equal(e.clusters[e.clusterOf(path)].Endpoints(), e.clusters[0].Endpoints())
+func (c *Client) IsOverridden(path string) bool {
+	return !slices.Equal(c.clusters[c.clusterOf(path)].Endpoints(), c.clusters[0].Endpoints())
 }
 
 // At returns the value that a path had at a revision, or nil if there was none or etcd lacks that revision.
-func (e *Client) At(ctx context.Context, path string, revision int64) (*etcd.Value, error) {
-	stored, err := e.clusters[e.clusterOf(path)].get(ctx, e.prefix+path, clientv3.WithRev(revision))
-	if errors.Is(err, rpctypes.ErrFutureRev) || errors.Is(err, rpctypes.ErrCompacted) || err == nil && len(stored.Kvs) == 0 {
+func (c *Client) At(ctx context.Context, path string, revision int64) (*etcd.Value, error) {
+	stored, err := c.clusters[c.clusterOf(path)].get(ctx, c.prefix+path, clientv3.WithRev(revision))
+	switch {
+	case errors.Is(err, rpctypes.ErrFutureRev), errors.Is(err, rpctypes.ErrCompacted):
 		return nil, nil
-	}
-	if err != nil {
+	case err != nil:
 		return nil, err
+	case len(stored.Kvs) == 0:
+		return nil, nil
 	}
 	return &etcd.Value{Path: path, Revision: stored.Kvs[0].ModRevision, Data: stored.Kvs[0].Value}, nil
 }
 
 // Prefix returns what comes before a Value's Path in its etcd key.
-func (e *Client) Prefix() string { return e.prefix }
+func (c *Client) Prefix() string { return c.prefix }
 
 // Scan yields each value from the cluster that the API server reads it from.
-func (e *Client) Scan(ctx context.Context, dir string, each func(etcd.Value)) error {
-	err := e.scan(ctx, e.clusterOf(dir), dir, each)
-	for i, cluster := range e.clusters {
+func (c *Client) Scan(ctx context.Context, dir string, each func(etcd.Value)) error {
+	err := c.scan(ctx, c.clusterOf(dir), dir, each)
+	if err != nil || dir != "" {
+		return err
+	}
+	for i, cluster := range c.clusters {
 		for _, moved := range cluster.dirs {
-			if err == nil && dir == "" {
-				err = e.scan(ctx, i, moved, each)
+			if err := c.scan(ctx, i, moved, each); err != nil {
+				return err
 			}
 		}
 	}
-	return err
+	return nil
 }
 
 // scan reads each page at the latest revision, so a compaction cannot interrupt it.
 // Its ranges end where a directory does, since kine answers no others.
-func (e *Client) scan(ctx context.Context, cluster int, dir string, each func(etcd.Value)) error {
-	from, end := e.prefix+dir, clientv3.GetPrefixRangeEnd(e.prefix+dir)
-	for limit := 16; ; {
-		page, err := e.clusters[cluster].get(ctx, from, clientv3.WithRange(end), clientv3.WithLimit(int64(limit)))
+func (c *Client) scan(ctx context.Context, cluster int, dir string, each func(etcd.Value)) error {
+	from := c.prefix + dir
+	end := clientv3.GetPrefixRangeEnd(from)
+	limit := firstPageSize
+	for {
+		page, err := c.clusters[cluster].get(ctx, from, clientv3.WithRange(end), clientv3.WithLimit(int64(limit)))
 		if status.Code(err) == codes.ResourceExhausted && limit > 1 {
-			limit = max(limit/8, 1)
+			limit = max(limit/pageFactor, 1)
 			continue
 		}
 		if err != nil {
 			return err
 		}
-		size, start := 1, from
+		next := from
+		size := 1 // It is divided by.
 		for _, kv := range page.Kvs {
-			key := string(kv.Key)
-			if path, ok := strings.CutPrefix(key, e.prefix); ok && strings.HasPrefix(path, dir) && key+"\x00" != start && e.clusterOf(path) == cluster {
+			next = string(kv.Key) + "\x00"
+			size += len(kv.Value)
+			path, hasPrefix := strings.CutPrefix(string(kv.Key), c.prefix)
+			inDir := hasPrefix && strings.HasPrefix(path, dir)
+			repeated := next == from // A page can begin with the last key of the one before it.
+			if inDir && !repeated && c.clusterOf(path) == cluster {
 				each(etcd.Value{Path: path, Revision: kv.ModRevision, Data: kv.Value})
 			}
-			size, from = size+len(kv.Value), key+"\x00"
 		}
 		if !page.More {
 			return nil
 		}
-		if from == start {
-			return fmt.Errorf("reading etcd: the pages of %s%s do not advance", e.prefix, dir)
+		if next == from {
+			return fmt.Errorf("reading etcd: the pages of %s%s do not advance", c.prefix, dir)
 		}
-		limit = max(min(pageBytes*len(page.Kvs)/size, 8*limit, maxPageSize), 1)
+		from = next
+		fitting := pageBytes * len(page.Kvs) / size
+		limit = max(min(fitting, pageFactor*limit, maxPageSize), 1)
 	}
 }
 

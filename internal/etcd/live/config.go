@@ -25,8 +25,10 @@ type Config struct {
 
 // AddFlags adds kube-apiserver's flags for etcd.
 func (c *Config) AddFlags(flags *pflag.FlagSet) {
-	flags.StringSliceVar(&c.Servers, "etcd-servers", nil, "The cluster's etcd servers (scheme://host:port), comma separated. They are only read, to find the stale objects.")
-	flags.StringSliceVar(&c.Overrides, "etcd-servers-overrides", nil, "Resources that are in another etcd, as group/resource#server;server, comma separated.")
+	flags.StringSliceVar(&c.Servers, "etcd-servers", nil,
+		"The cluster's etcd servers (scheme://host:port), comma separated. They are only read, to find the stale objects.")
+	flags.StringSliceVar(&c.Overrides, "etcd-servers-overrides", nil,
+		"Resources that are in another etcd, as group/resource#server;server, comma separated.")
 	flags.StringVar(&c.Prefix, "etcd-prefix", etcd.DefaultPrefix, "The prefix of the API server's keys in etcd.")
 	flags.StringVar(&c.CAFile, "etcd-cafile", "", "The certificate authority file for etcd.")
 	flags.StringVar(&c.CertFile, "etcd-certfile", "", "The client certificate file for etcd.")
@@ -37,13 +39,13 @@ func (c *Config) AddFlags(flags *pflag.FlagSet) {
 func (c *Config) Validate() error {
 	var problems []error
 	servers := slices.Clone(c.Servers)
-	for _, override := range c.Overrides {
-		_, own, err := parseOverride(override)
-		servers, problems = append(servers, own...), append(problems, err)
+	for _, text := range c.Overrides {
+		override, err := parseOverride(text)
+		servers = append(servers, override.servers...)
+		problems = append(problems, err)
 	}
 	for _, server := range servers {
-		parsed, err := url.Parse(server)
-		if err != nil || !slices.Contains([]string{"http", "https", "unix", "unixs"}, parsed.Scheme) || parsed.Host+parsed.Path == "" {
+		if !isServerURL(server) {
 			problems = append(problems, fmt.Errorf("--etcd-servers: %q is not a URL such as https://127.0.0.1:2379", server))
 		}
 	}
@@ -61,13 +63,53 @@ func (c *Config) Validate() error {
 	return errors.Join(problems...)
 }
 
-func parseOverride(override string) (schema.GroupResource, []string, error) {
-	name, servers, hasServers := strings.Cut(override, "#")
+func isServerURL(server string) bool {
+	parsed, err := url.Parse(server)
+	if err != nil {
+		return false
+	}
+	return slices.Contains([]string{"http", "https", "unix", "unixs"}, parsed.Scheme) && parsed.Host+parsed.Path != ""
+}
+
+// override keeps a resource, or with "*" a whole group, in another etcd.
+type override struct {
+	resource schema.GroupResource
+	servers  []string
+}
+
+func parseOverride(text string) (override, error) {
+	name, servers, hasServers := strings.Cut(text, "#")
 	group, resource, _ := strings.Cut(name, "/")
 	if !hasServers || resource == "" || strings.Contains(resource, "/") {
-		return schema.GroupResource{}, nil, fmt.Errorf("--etcd-servers-overrides: %q is not group/resource#servers, such as /events#https://127.0.0.1:2379", override)
+		return override{}, fmt.Errorf("--etcd-servers-overrides: %q is not group/resource#servers, such as /events#https://127.0.0.1:2379", text)
 	}
-	return schema.GroupResource{Group: group, Resource: resource}, strings.Split(servers, ";"), nil
+	return override{
+		resource: schema.GroupResource{Group: group, Resource: resource},
+		servers:  strings.Split(servers, ";"),
+	}, nil
+}
+
+func (o override) wholeGroup() bool { return o.resource.Resource == "*" }
+
+func (o override) directories() []string {
+	if o.wholeGroup() {
+		return etcd.NewLayout().DirectoriesOf(o.resource.Group)
+	}
+	return etcd.Directories(o.resource)
+}
+
+// overridesByWeight puts those that win last: one of a resource outweighs that of its group, in whichever order they are given.
+func (c *Config) overridesByWeight() []override {
+	var ofGroups, ofResources []override
+	for _, text := range c.Overrides {
+		parsed, _ := parseOverride(text) // Validate has checked it.
+		if parsed.wholeGroup() {
+			ofGroups = append(ofGroups, parsed)
+		} else {
+			ofResources = append(ofResources, parsed)
+		}
+	}
+	return append(ofGroups, ofResources...)
 }
 
 func (c *Config) tls() (*tls.Config, error) {

@@ -12,10 +12,10 @@ import (
 const maxMetricsBytes = 8 << 20
 
 // QuotaBytes returns the smallest quota among the etcd servers that answer, or 0 if none does.
-func (e *Client) QuotaBytes(ctx context.Context) (smallest int64) {
-	for _, cluster := range e.clusters {
+func (c *Client) QuotaBytes(ctx context.Context) (smallest int64) {
+	for _, cluster := range c.clusters {
 		for _, server := range cluster.Endpoints() {
-			quota := e.config.quotaOf(ctx, cluster, server)
+			quota := c.config.quotaOf(ctx, cluster, server)
 			if quota > 0 && (smallest == 0 || quota < smallest) {
 				smallest = quota
 			}
@@ -47,7 +47,8 @@ func (c Config) quotaInMetrics(ctx context.Context, server string) int64 {
 	if err != nil {
 		return 0
 	}
-	response, err := (&http.Transport{TLSClientConfig: tlsConfig, DisableKeepAlives: true}).RoundTrip(request)
+	transport := &http.Transport{TLSClientConfig: tlsConfig, DisableKeepAlives: true}
+	response, err := transport.RoundTrip(request)
 	if err != nil {
 		return 0
 	}

@@ -14,7 +14,8 @@ const (
 	// maxUnzippedBytes is four times the largest database that etcd recommends.
 	maxUnzippedBytes = 32 << 30
 	// bbolt's magic number follows the header of the first page.
-	boltMagic, boltMagicAt = "\xed\xda\x0c\xed", 16
+	boltMagic   = "\xed\xda\x0c\xed"
+	boltMagicAt = pageHeaderBytes
 )
 
 // openDatabase returns the bbolt file that name is or holds, and the function that disposes of it.
@@ -54,6 +55,15 @@ func isBolt(start []byte) bool {
 	return len(start) > boltMagicAt && string(start[boltMagicAt:]) == boltMagic
 }
 
+func holdsDatabase(entry *zip.File) bool {
+	in, err := entry.Open()
+	if err != nil {
+		return false
+	}
+	defer in.Close()
+	return isBolt(startOf(in))
+}
+
 // unzip copies the one database in an archive to a temporary file, which only its owner can read.
 func unzip(ctx context.Context, file *os.File, size int64) (*os.File, func(), error) {
 	archive, err := zip.NewReader(file, size)
@@ -62,11 +72,8 @@ func unzip(ctx context.Context, file *os.File, size int64) (*os.File, func(), er
 	}
 	var databases []*zip.File
 	for _, entry := range archive.File {
-		if in, err := entry.Open(); err == nil {
-			if isBolt(startOf(in)) {
-				databases = append(databases, entry)
-			}
-			_ = in.Close()
+		if holdsDatabase(entry) {
+			databases = append(databases, entry)
 		}
 	}
 	switch {
@@ -84,10 +91,11 @@ func unzip(ctx context.Context, file *os.File, size int64) (*os.File, func(), er
 	if err != nil {
 		return nil, nil, err
 	}
-	// Where an open file can lose its name, not even a kill leaves the cluster's data behind.
+	// Remove it while it is open, so that not even a kill leaves the cluster's data behind. Windows does not allow that.
 	unlinked := os.Remove(out.Name()) == nil
 	cleanUp := func() {
-		if _ = out.Close(); !unlinked {
+		_ = out.Close()
+		if !unlinked {
 			_ = os.Remove(out.Name())
 		}
 	}
@@ -101,9 +109,11 @@ func unzip(ctx context.Context, file *os.File, size int64) (*os.File, func(), er
 func copyUntilDone(ctx context.Context, out io.Writer, in io.Reader) error {
 	const step = 64 << 20
 	for ctx.Err() == nil {
-		if _, err := io.CopyN(out, in, step); errors.Is(err, io.EOF) {
+		_, err := io.CopyN(out, in, step)
+		if errors.Is(err, io.EOF) {
 			return nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
 	}

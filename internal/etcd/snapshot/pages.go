@@ -180,7 +180,8 @@ func (c *pageChecker) elements(p page) (elements []pageElement, isBranch bool, e
 	count := int64(binary.NativeEndian.Uint16(header[10:]))
 	tableStart := p.start + pageHeaderBytes
 	offset := tableStart + count*pageElementBytes
-	if flags != branchPageFlag && flags != leafPageFlag || offset > p.end {
+	inTree := flags == branchPageFlag || flags == leafPageFlag
+	if !inTree || offset > p.end {
 		return nil, false, damagedPage(p.id, "has a wrong header")
 	}
 	table, err := c.read(tableStart, count*pageElementBytes)
@@ -191,7 +192,9 @@ func (c *pageChecker) elements(p page) (elements []pageElement, isBranch bool, e
 	for i := range count {
 		entry := parseEntry(table[i*pageElementBytes:], isBranch)
 		end := offset + entry.keyBytes + entry.valueBytes
-		if tableStart+i*pageElementBytes+entry.position != offset || entry.keyBytes == 0 || entry.keyBytes > maxKeyBytes || end > p.end {
+		contiguous := tableStart+i*pageElementBytes+entry.position == offset
+		validKey := entry.keyBytes > 0 && entry.keyBytes <= maxKeyBytes
+		if !contiguous || !validKey || end > p.end {
 			return nil, false, damagedPage(p.id, "has a wrong table of contents")
 		}
 		element := pageElement{child: entry.child}

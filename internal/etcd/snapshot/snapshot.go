@@ -22,7 +22,9 @@ import (
 )
 
 const (
-	// A key of etcd's "key" bucket is a revision, with one more byte if it marks a deletion.
+	// keyBucket has every revision of every key.
+	keyBucket = "key"
+	// A key of that bucket is a revision, with one more byte if it marks a deletion.
 	revisionBytes = 17
 	// A database is whole sectors long, and a snapshot has a SHA-256 after it.
 	sectorBytes = 512
@@ -31,7 +33,9 @@ const (
 	maxDatabaseBytes = 128 << 30
 )
 
-// Snapshot is the Source that reads an etcd database file. It never writes to it.
+var errDamaged = errors.New("it is damaged: its pages cannot be read")
+
+// Snapshot is the etcd.Source that reads an etcd database file. It never writes to it.
 type Snapshot struct {
 	// Hashed means that the file ends in a hash, which fits. A member's db file has none.
 	Hashed bool
@@ -67,7 +71,8 @@ func (s *Snapshot) open(ctx context.Context, file *os.File) error {
 	switch size % sectorBytes {
 	case 0:
 	case sha256.Size:
-		s.Hashed, size = true, size-sha256.Size
+		s.Hashed = true
+		size -= sha256.Size
 		if err := checkHash(ctx, file, size); err != nil {
 			return err
 		}
@@ -75,11 +80,14 @@ func (s *Snapshot) open(ctx context.Context, file *os.File) error {
 		return fmt.Errorf("it is cut short: no etcd database has %d bytes", size)
 	}
 	s.db, err = bolt.Open(s.name, 0, &bolt.Options{
-		ReadOnly: true, Timeout: lockTimeout, OpenFile: func(string, int, os.FileMode) (*os.File, error) { return file, nil },
+		ReadOnly: true,
+		Timeout:  lockTimeout,
+		OpenFile: func(string, int, os.FileMode) (*os.File, error) { return file, nil },
 	})
 	switch {
 	case errors.Is(err, bolterrors.ErrTimeout):
-		return errors.New("it is locked, so an etcd is running on it. Read that with --etcd-servers, or take a snapshot with etcdctl snapshot save")
+		return errors.New("it is locked, so an etcd is running on it. " +
+			"Read that with --etcd-servers, or take a snapshot with etcdctl snapshot save")
 	case err != nil:
 		return fmt.Errorf("it is cut short or damaged: %w", err)
 	}
@@ -87,12 +95,12 @@ func (s *Snapshot) open(ctx context.Context, file *os.File) error {
 		if tx.Size() > size || tx.Size() < 0 {
 			return fmt.Errorf("it is cut short: it has %d of %d bytes", size, tx.Size())
 		}
-		// A hash does not spare this: it may have been taken of a database that was already damaged.
+		// Check the pages even if the hash fits: it may have been taken of a database that was already damaged.
 		root := uint64(tx.Cursor().Bucket().Root())
 		if err := checkPages(ctx, file, s.db.Info().PageSize, tx.Size(), root); err != nil {
 			return err
 		}
-		if tx.Bucket([]byte("key")) == nil {
+		if tx.Bucket([]byte(keyBucket)) == nil {
 			return errors.New("it is a bbolt database, but not etcd's")
 		}
 		return nil
@@ -100,10 +108,11 @@ func (s *Snapshot) open(ctx context.Context, file *os.File) error {
 }
 
 func checkHash(ctx context.Context, file *os.File, size int64) error {
-	hash, want := sha256.New(), make([]byte, sha256.Size)
+	hash := sha256.New()
 	if err := copyUntilDone(ctx, hash, io.NewSectionReader(file, 0, size)); err != nil {
 		return err
 	}
+	want := make([]byte, sha256.Size)
 	if _, err := file.ReadAt(want, size); err != nil {
 		return err
 	}
@@ -127,8 +136,6 @@ func (s *Snapshot) guard(read func() error) (err error) {
 	return read()
 }
 
-var errDamaged = errors.New("it is damaged: its pages cannot be read")
-
 // Close releases the file.
 func (s *Snapshot) Close() error {
 	defer s.cleanUp()
@@ -143,28 +150,56 @@ func (s *Snapshot) Prefix() string { return s.prefix }
 
 // Scan walks from the newest revision back, so the first that it meets of a key is the one that counts.
 func (s *Snapshot) Scan(ctx context.Context, dir string, each func(etcd.Value)) error {
-	// 128 bits stand for a key, since a large snapshot has millions.
-	seen, seeds := map[[2]uint64]struct{}{}, [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}
-	wanted := []byte(s.prefix + dir)
 	return s.guard(func() error {
 		return s.db.View(func(tx *bolt.Tx) error {
-			var later []byte
-			var kv mvccpb.KeyValue
-			cursor := tx.Bucket([]byte("key")).Cursor()
-			for revision, record := cursor.Last(); revision != nil && ctx.Err() == nil; revision, record = cursor.Prev() {
-				if len(revision) < revisionBytes || later != nil && bytes.Compare(revision, later) >= 0 || proto.Unmarshal(record, &kv) != nil || len(kv.Key) == 0 {
-					return errDamaged
-				}
-				later = revision
-				id := [2]uint64{maphash.Bytes(seeds[0], kv.Key), maphash.Bytes(seeds[1], kv.Key)}
-				if _, superseded := seen[id]; superseded || !bytes.HasPrefix(kv.Key, wanted) {
-					continue
-				}
-				if seen[id] = struct{}{}; len(revision) == revisionBytes {
-					each(etcd.Value{Path: string(kv.Key[len(s.prefix):]), Revision: kv.ModRevision, Data: kv.Value})
-				}
-			}
-			return ctx.Err()
+			return s.scan(ctx, tx.Bucket([]byte(keyBucket)).Cursor(), dir, each)
 		})
 	})
+}
+
+func (s *Snapshot) scan(ctx context.Context, cursor *bolt.Cursor, dir string, each func(etcd.Value)) error {
+	wanted := []byte(s.prefix + dir)
+	seen := newKeySet()
+	var later []byte
+	var kv mvccpb.KeyValue
+	for revision, record := cursor.Last(); revision != nil && ctx.Err() == nil; revision, record = cursor.Prev() {
+		outOfOrder := later != nil && bytes.Compare(revision, later) >= 0
+		if len(revision) < revisionBytes || outOfOrder {
+			return errDamaged
+		}
+		if proto.Unmarshal(record, &kv) != nil || len(kv.Key) == 0 {
+			return errDamaged
+		}
+		later = revision
+		if !bytes.HasPrefix(kv.Key, wanted) {
+			continue
+		}
+		isNewest := seen.add(kv.Key)
+		isDeletion := len(revision) > revisionBytes
+		if isNewest && !isDeletion {
+			each(etcd.Value{Path: string(kv.Key[len(s.prefix):]), Revision: kv.ModRevision, Data: kv.Value})
+		}
+	}
+	return ctx.Err()
+}
+
+// keySet keeps 128 bits in place of each key, since a large snapshot has millions.
+type keySet struct {
+	seeds  [2]maphash.Seed
+	hashes map[[2]uint64]struct{}
+}
+
+func newKeySet() keySet {
+	return keySet{
+		seeds:  [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()},
+		hashes: map[[2]uint64]struct{}{},
+	}
+}
+
+// add reports whether the key is new.
+func (s keySet) add(key []byte) bool {
+	hash := [2]uint64{maphash.Bytes(s.seeds[0], key), maphash.Bytes(s.seeds[1], key)}
+	_, known := s.hashes[hash]
+	s.hashes[hash] = struct{}{}
+	return !known
 }
