@@ -84,7 +84,7 @@ func New(clients *cluster.Clients, o Options) (*Changer, error) {
 	var errs [6]error
 	c.folder, errs[5] = newFolder(clients, o)
 	c.Cluster, errs[0] = crdcheck.New(clients)
-	c.references, errs[1] = references.New(clients)
+	c.references = references.New(clients)
 	c.crds, errs[2] = newDefinitions(clients, o.Migrate.Engine.Clock, o.Gate())
 	c.Stored = o.Etcd()
 	c.objects, errs[4] = dynamic.NewForConfig(clients.Config)

@@ -41,20 +41,13 @@ type Cluster struct {
 	references *references.Client
 }
 
-// New returns a reader of the cluster at config.
-func New(clients *cluster.Clients) (*Cluster, error) {
-	crds, err := apiextensionsclient.NewForConfig(clients.Config)
-	if err != nil {
-		return nil, err
-	}
-	objects, err := dynamic.NewForConfig(clients.Config)
-	if err != nil {
-		return nil, err
-	}
-	meta, metaErr := metadata.NewForConfig(clients.Config)
-	holders, err := references.New(clients)
-	return &Cluster{clients: clients, crds: crds.CustomResourceDefinitions(), objects: objects, metadata: meta, references: holders}, errors.Join(metaErr, err)
+// NewCluster returns a reader that uses these clients.
+func NewCluster(clients *cluster.Clients) *Cluster {
+	return &Cluster{clients: clients, crds: clients.CRDs, objects: clients.Dynamic, metadata: clients.Metadata, references: references.New(clients)}
 }
+
+// New is NewCluster.
+func New(clients *cluster.Clients) (*Cluster, error) { return NewCluster(clients), nil }
 
 // Status returns the state of the named CRDs, or of all. Of the objects, it reads only metadata.
 func (c *Cluster) Status(ctx context.Context, names ...string) ([]Stored, error) {

@@ -96,12 +96,9 @@ type Client struct {
 	objects  dynamic.Interface
 }
 
-// New returns a client for the cluster at config.
-func New(clients *cluster.Clients) (*Client, error) {
-	resources, catalogErr := catalog.New(clients.Config)
-	metadata, metadataErr := metaclient.New(clients.Config)
-	objects, err := dynamic.NewForConfig(clients.Config)
-	return &Client{resources, metadata, objects}, errors.Join(catalogErr, metadataErr, err)
+// New returns a Client that uses these clients.
+func New(clients *cluster.Clients) *Client {
+	return &Client{catalog: clients.Catalog, metadata: clients.Direct, objects: clients.Dynamic}
 }
 
 type scan struct {
