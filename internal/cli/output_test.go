@@ -23,10 +23,11 @@ import (
 	crdcheck "github.com/svm-controller/svm-controller/internal/crds/check"
 	"github.com/svm-controller/svm-controller/internal/etcd"
 	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
-	"github.com/svm-controller/svm-controller/internal/keys/inspect"
+	keyverify "github.com/svm-controller/svm-controller/internal/keys/verify"
 	"github.com/svm-controller/svm-controller/internal/migrate"
 	"github.com/svm-controller/svm-controller/internal/migrate/selection"
 	"github.com/svm-controller/svm-controller/internal/status"
+	"github.com/svm-controller/svm-controller/internal/verdict"
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 	"github.com/svm-controller/svm-controller/test/golden"
 )
@@ -76,33 +77,33 @@ func fullCRDs() []crdcheck.Diagnosis {
 func fullVerification() assurance.Report {
 	old := etcd.Form{Key: keyconfig.Key{Provider: "kms", Name: "vault", IDHash: "sha256:0123456789abcdef"}, APIVersion: "v1"}
 	return assurance.Report{
-		Judgement: assurance.Judgement{Verdict: assurance.Unsafe, Reasons: []string{"1 value outside the resources is stale"}},
+		Judgement: assurance.Judgement{Verdict: verdict.Unsafe, Reasons: []string{"1 value outside the resources is stale"}},
 		Keys:      &assurance.Keys{CanGo: []keyconfig.Key{{Provider: "aescbc", Name: "k0"}}, MustStay: []assurance.KeptKey{{Key: old.Key, Reason: "values are stored under it: 5"}}},
 		FromEtcd:  true, APIServers: 2, StalePaths: []string{"/registry/masterleases/a"}, Warnings: []string{escapes},
-		Resources: []assurance.Finding{
+		Resources: []assurance.ResourceReport{
 			{
-				Resource: "secrets", Judgement: assurance.Judgement{Verdict: assurance.Unsafe, Reasons: []string{"stale objects: 3 of 9"}},
+				Resource: "secrets", Judgement: assurance.Judgement{Verdict: verdict.Unsafe, Reasons: []string{"stale objects: 3 of 9"}},
 				Count: etcd.Count{Objects: 9, Stale: 3, StaleObjects: []string{"a/one"}, Undecided: 4}, Stored: []assurance.Stored{{Form: old, Objects: 5, Stale: true}, {}},
 			},
-			{Resource: "configmaps", Judgement: assurance.Judgement{Verdict: assurance.Safe}, Stored: []assurance.Stored{}},
-			{Resource: "pods", Judgement: assurance.Judgement{Verdict: assurance.Unknown}, Stored: []assurance.Stored{}},
+			{Resource: "configmaps", Judgement: assurance.Judgement{Verdict: verdict.Fine}, Stored: []assurance.Stored{}},
+			{Resource: "pods", Judgement: assurance.Judgement{Verdict: verdict.Unknown}, Stored: []assurance.Stored{}},
 		},
 	}
 }
 
-func fullInspection() inspect.Result {
+func fullInspection() keyverify.Inspection {
 	secrets, vault := schema.GroupResource{Resource: "secrets"}, keyconfig.Key{Provider: "kms", Name: "vault", IDHash: "sha256:0123"}
 	summary := etcd.Summary{Sets: []etcd.ValueSet{
 		{Class: etcd.Class{Resource: secrets, Key: keyconfig.Key{Provider: "aescbc", Name: escapes}, State: etcd.WrongKey, Undecryptable: true}, Objects: 1, Paths: []string{"/registry/secrets/a/" + escapes}},
 		{Class: etcd.Class{Resource: secrets, Key: keyconfig.Plaintext(), APIVersion: "v1", State: etcd.Readable, Exposed: true}, Objects: 1, Paths: []string{"/registry/secrets/a/two"}},
 		{Class: etcd.Class{Resource: secrets, Key: vault, KeyID: "id-7", State: etcd.NotTried}, Objects: 5},
 	}}
-	return inspect.Result{Contents: assurance.JudgeContents(summary, nil), Warnings: []string{"the file has no hash"}}
+	return keyverify.Inspection{Contents: assurance.JudgeContents(summary, nil), Warnings: []string{"the file has no hash"}}
 }
 
 func fullFileReport() assurance.FileReport {
 	return assurance.FileReport{
-		Judgement: assurance.Judgement{Verdict: assurance.Safe, Reasons: []string{escapes}}, Advice: []string{"Keep aescbc:k1"}, Warnings: []string{"There is no way back."},
+		Judgement: assurance.Judgement{Verdict: verdict.Fine, Reasons: []string{escapes}}, Advice: []string{"Keep aescbc:k1"}, Warnings: []string{"There is no way back."},
 		Ciphertext: true, Secrets: true, Counters: true, CurrentShown: true, APIServers: 2, Problems: fullInspection().Problems,
 		Changes: []assurance.WriteChange{{Resource: "secrets", From: keyconfig.Plaintext(), To: keyconfig.Key{Provider: "aescbc", Name: "k2"}}},
 	}
@@ -125,7 +126,7 @@ func releasedOutputs() map[string]printer.Result {
 	local.Name = ""
 	submitted := migrate.Migrations{migrate.FromObject(new(fullObject())), migrate.FromObject(new(newObject()))}
 	selected := selection.Result{Skipped: []selection.Skipped{{Resource: "bindings", Why: "not stored"}}, Warnings: []string{"the file also covers *.*"}}
-	audited := verify.NewOutput(assurance.Report{Judgement: assurance.Judgement{Verdict: assurance.Safe}}, true)
+	audited := verify.NewOutput(assurance.Report{Judgement: assurance.Judgement{Verdict: verdict.Fine}}, true)
 	audited.Audit = fullAudit()
 	outputs := map[string]printer.Result{
 		"verify-audit": audited,
@@ -150,7 +151,7 @@ func releasedOutputs() map[string]printer.Result {
 		"check-keys":   check.NewKeysOutput(fullFileReport(), "kubectl svm migrate --encryption-config next.yaml"),
 		"rotate":       rotateOutput(local),
 		"verify":       verify.NewOutput(fullVerification(), true),
-		"verify-empty": verify.NewOutput(assurance.Report{Judgement: assurance.Judgement{Verdict: assurance.Safe}}, true),
+		"verify-empty": verify.NewOutput(assurance.Report{Judgement: assurance.Judgement{Verdict: verdict.Fine}}, true),
 	}
 	maps.Copy(outputs, crdOutputs(local))
 	return outputs

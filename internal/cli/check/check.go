@@ -37,10 +37,13 @@ func New(env command.Env) *cobra.Command {
 }
 
 func (o *options) Complete(cmd *cobra.Command, args []string) error {
-	if err := errors.Join(o.etcd.Validate(), command.NotEmpty(cmd, "encryption-config", "current", "snapshot", "etcd-servers")); err != nil {
+	err := errors.Join(o.etcd.Validate(), command.NotEmpty(cmd, "encryption-config", "current", "snapshot", "etcd-servers"))
+	if err != nil {
 		return err
 	}
-	switch ofCRDs, ofKeys := len(o.crds.Paths) > 0, o.keys.next != ""; {
+	ofCRDs := len(o.crds.Paths) > 0
+	ofKeys := o.keys.next != ""
+	switch {
 	case ofCRDs == ofKeys:
 		return errors.New("name the CRDs with -f PATH, or else an EncryptionConfiguration with --encryption-config FILE")
 	case ofCRDs:

@@ -22,7 +22,8 @@ type keyOptions struct {
 }
 
 func (o *keyOptions) addFlags(cmd *cobra.Command) {
-	cmd.Flags().StringVar(&o.next, "encryption-config", "", "The EncryptionConfiguration that is to be deployed (- for standard input). Its secrets stay in this process.")
+	cmd.Flags().StringVar(&o.next, "encryption-config", "",
+		"The EncryptionConfiguration that is to be deployed (- for standard input). Its secrets stay in this process.")
 	cmd.Flags().StringVar(&o.current, "current", "", "The EncryptionConfiguration that the API servers have loaded now.")
 	command.AddSnapshot(cmd, &o.Snapshot.Path)
 	command.AddUseKMS(cmd, &o.UseKMS)
@@ -51,10 +52,12 @@ func readWithSecrets(cmd *cobra.Command, path string) (*keyconfig.Config, error)
 	return file, err
 }
 
-func (o *keyOptions) run(cmd *cobra.Command, env command.Env, connect command.Connect) (_ printer.Result, err error) {
+func (o *keyOptions) run(cmd *cobra.Command, env command.Env, connect command.Connect) (printer.Result, error) {
 	var clients *cluster.Clients
 	if o.Snapshot.Path == "" {
-		if clients, err = connect(); err != nil && o.Etcd == nil {
+		var err error
+		clients, err = connect()
+		if err != nil && o.Etcd == nil { // With etcd, the check can do without a kubeconfig.
 			return nil, err
 		}
 	}

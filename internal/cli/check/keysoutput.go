@@ -4,9 +4,11 @@ import (
 	"strings"
 
 	"github.com/svm-controller/svm-controller/internal/assurance"
+	"github.com/svm-controller/svm-controller/internal/cli/command"
 	"github.com/svm-controller/svm-controller/internal/cli/inspect"
 	"github.com/svm-controller/svm-controller/internal/cli/printer"
 	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
+	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
 // KeysOutput is what check --encryption-config prints.
@@ -35,35 +37,58 @@ type writeChange struct {
 }
 
 // NewKeysOutput returns the output for a report. migrate is the command that has to follow a change.
-func NewKeysOutput(r assurance.FileReport, migrate string) KeysOutput {
+func NewKeysOutput(report assurance.FileReport, migrate string) KeysOutput {
 	out := KeysOutput{
-		Verdict: string(r.Verdict), Reasons: r.Reasons, Advice: r.Advice, Evidence: []string{}, APIServers: r.APIServers,
-		Changes: []writeChange{}, Problems: inspect.NewProblems(r.Problems), Warnings: r.Warnings,
+		Verdict:    command.SafetyWord(report.Verdict),
+		Reasons:    report.Reasons,
+		Advice:     report.Advice,
+		Evidence:   []string{},
+		APIServers: report.APIServers,
+		Changes:    []writeChange{},
+		Problems:   inspect.NewProblems(report.Problems),
+		Warnings:   report.Warnings,
 	}
-	for _, evidence := range []struct {
-		used       bool
-		name, text string
-	}{
-		{r.Ciphertext, "ciphertext", "the stored ciphertext"},
-		{r.Secrets && r.CurrentShown, "secrets", "the secrets of the current file"},
-		{r.Secrets && !r.CurrentShown, "secrets", "the secrets of the current file, which reads all that is stored"},
-		{r.CurrentShown, "configHash", "the hash that the API servers show"},
-		{r.Counters, "counters", "a count through the API"},
-	} {
-		if evidence.used {
-			out.Evidence, out.restsOn = append(out.Evidence, evidence.name), append(out.restsOn, evidence.text)
-		}
+	out.addEvidence(report)
+	for _, change := range report.Changes {
+		out.Changes = append(out.Changes, newWriteChange(change))
 	}
-	for _, c := range r.Changes {
-		change := writeChange{c.Resource, "ChangesKey", c.From.String(), c.To.String()}
-		if c.From == keyconfig.Plaintext() {
-			change.Change = "Encrypts"
-		} else if c.To == keyconfig.Plaintext() {
-			change.Change = "Decrypts"
-		}
-		if out.Changes = append(out.Changes, change); r.Verdict == assurance.Safe {
-			out.NextCommand = migrate
-		}
+	if report.Verdict == verdict.Fine && len(report.Changes) > 0 {
+		out.NextCommand = migrate
+	}
+	return out
+}
+
+func (o *KeysOutput) addEvidence(report assurance.FileReport) {
+	add := func(name, text string) {
+		o.Evidence = append(o.Evidence, name)
+		o.restsOn = append(o.restsOn, text)
+	}
+	if report.Ciphertext {
+		add("ciphertext", "the stored ciphertext")
+	}
+	switch {
+	case report.Secrets && report.CurrentShown:
+		add("secrets", "the secrets of the current file")
+	case report.Secrets:
+		add("secrets", "the secrets of the current file, which reads all that is stored")
+	}
+	if report.CurrentShown {
+		add("configHash", "the hash that the API servers show")
+	}
+	if report.Counters {
+		add("counters", "a count through the API")
+	}
+}
+
+func newWriteChange(change assurance.WriteChange) writeChange {
+	out := writeChange{Resource: change.Resource, From: change.From.String(), To: change.To.String()}
+	switch {
+	case change.From == keyconfig.Plaintext():
+		out.Change = "Encrypts"
+	case change.To == keyconfig.Plaintext():
+		out.Change = "Decrypts"
+	default:
+		out.Change = "ChangesKey"
 	}
 	return out
 }
@@ -75,7 +100,7 @@ func (o KeysOutput) WriteText(p *printer.Page) {
 	}
 	if len(rows) > 0 {
 		p.Table([]string{"RESOURCE", "CHANGE", "FROM", "TO"}, rows)
-	} else if o.Verdict == string(assurance.Safe) {
+	} else if o.Verdict == command.Safe {
 		p.Linef("Everything is written as before.")
 	}
 	if len(o.Reasons) > 0 {
@@ -92,14 +117,18 @@ func (o KeysOutput) WriteText(p *printer.Page) {
 	}
 	p.Blank()
 	p.Warnings(o.Warnings...)
-	switch assurance.Safety(o.Verdict) {
-	case assurance.Safe:
+	o.writeVerdict(p)
+}
+
+func (o KeysOutput) writeVerdict(p *printer.Page) {
+	switch o.Verdict {
+	case command.Safe:
 		servers := "the API servers"
 		if o.APIServers > 0 {
 			servers = printer.Counted(o.APIServers, "API server")
 		}
 		p.Coloredf(printer.Green, "Safe to deploy to %s.", servers)
-	case assurance.Unsafe:
+	case command.NotSafe:
 		p.Coloredf(printer.Red, "Not safe: do not deploy this file.")
 	default:
 		p.Coloredf(printer.Yellow, "Unknown: do not deploy this file yet.")
@@ -114,4 +143,4 @@ func (o KeysOutput) WriteText(p *printer.Page) {
 }
 
 // Summary implements printer.Row.
-func (o KeysOutput) Summary() (verdict, detail string) { return o.Verdict, printer.First(o.Reasons) }
+func (o KeysOutput) Summary() (word, detail string) { return o.Verdict, printer.First(o.Reasons) }

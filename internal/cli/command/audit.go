@@ -18,6 +18,7 @@ func (e Env) Audit(cmd *cobra.Command, clients *cluster.Clients, coverage func()
 	}
 	covered := coverage()
 	record := provenance.Gather(cmd.Context(), clients, e.Clock, covered.Servers)
-	record.Counted, record.NotSeen = covered.Counted, slices.Concat(record.NotSeen, covered.NotSeen)
+	record.Counted = covered.Counted
+	record.NotSeen = slices.Concat(record.NotSeen, covered.NotSeen)
 	return printer.NewAudit(record)
 }

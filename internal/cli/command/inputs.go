@@ -18,7 +18,11 @@ var neverEmpty = []string{
 // NotEmpty refuses flags that were given without a value: an unset shell variable must not turn a check off.
 func NotEmpty(cmd *cobra.Command, flags ...string) (err error) {
 	for _, name := range flags {
-		if flag := cmd.Flag(name); flag != nil && flag.Changed && (flag.Value.String() == "" || flag.Value.String() == "[]") {
+		flag := cmd.Flag(name)
+		if flag == nil || !flag.Changed {
+			continue
+		}
+		if value := flag.Value.String(); value == "" || value == "[]" {
 			err = errors.Join(err, fmt.Errorf("--%s is empty", name))
 		}
 	}
@@ -30,17 +34,19 @@ func ReadEncryptionConfig(cmd *cobra.Command, path string) (*keyconfig.Config, e
 	if path == "" {
 		return nil, nil
 	}
-	keys := KeyFlags{selection.Keys{Path: path}}
+	keys := KeyFlags{Keys: selection.Keys{Path: path}}
 	err := keys.Load(cmd)
 	return keys.File, err
 }
 
 // AddUseKMS adds the flag that lets a command call KMS plugins.
 func AddUseKMS(cmd *cobra.Command, use *bool) {
-	cmd.Flags().BoolVar(use, "use-kms", false, "Call the KMS plugins that the EncryptionConfiguration names, to decrypt. Their sockets must be on this machine.")
+	cmd.Flags().BoolVar(use, "use-kms", false,
+		"Call the KMS plugins that the EncryptionConfiguration names, to decrypt. Their sockets must be on this machine.")
 }
 
 // AddSnapshot adds the flag that names a file to read in place of etcd.
 func AddSnapshot(cmd *cobra.Command, path *string) {
-	cmd.Flags().StringVar(path, "snapshot", "", "Read this in place of etcd: the file of etcdctl snapshot save, a member's db file, or the zip of k3s or RKE2.")
+	cmd.Flags().StringVar(path, "snapshot", "",
+		"Read this in place of etcd: the file of etcdctl snapshot save, a member's db file, or the zip of k3s or RKE2.")
 }

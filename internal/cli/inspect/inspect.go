@@ -6,15 +6,14 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/svm-controller/svm-controller/internal/assurance"
 	"github.com/svm-controller/svm-controller/internal/cli/command"
 	"github.com/svm-controller/svm-controller/internal/cli/printer"
 	"github.com/svm-controller/svm-controller/internal/etcd/live"
-	"github.com/svm-controller/svm-controller/internal/keys/inspect"
+	"github.com/svm-controller/svm-controller/internal/keys/verify"
 )
 
 type options struct {
-	inspect.Options
+	verify.InspectOptions
 	etcd command.EtcdFlags
 	path string
 }
@@ -37,7 +36,8 @@ damaged file; 3 not everything could be tried.`,
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
-	cmd.Flags().StringVar(&o.path, "encryption-config", "", "An EncryptionConfiguration file (- for standard input) to decrypt with. Its secrets stay in this process.")
+	cmd.Flags().StringVar(&o.path, "encryption-config", "",
+		"An EncryptionConfiguration file (- for standard input) to decrypt with. Its secrets stay in this process.")
 	command.AddSnapshot(cmd, &o.Snapshot.Path)
 	command.AddUseKMS(cmd, &o.UseKMS)
 	o.etcd.AddFlags(cmd.Flags())
@@ -59,17 +59,9 @@ func (o *options) Complete(cmd *cobra.Command, _ []string) (err error) {
 }
 
 func (o *options) Run(cmd *cobra.Command, _ command.Connect) (printer.Result, error) {
-	result, err := inspect.Run(cmd.Context(), o.Options)
+	result, err := verify.Inspect(cmd.Context(), o.InspectOptions)
 	if err != nil {
 		return nil, err
 	}
-	exit := command.Exit{Code: command.ExitUnknown}
-	switch result.Verdict {
-	case assurance.AllReadable, assurance.NotDecrypted:
-		exit.Code = command.ExitOK
-	case assurance.Unreadable:
-		exit.Code = command.ExitFailed
-	case assurance.NotAllTried:
-	}
-	return NewOutput(result), exit
+	return NewOutput(result), command.ExitForSafety(result.Verdict)
 }

@@ -8,10 +8,19 @@ import (
 	"github.com/svm-controller/svm-controller/internal/cli/printer"
 	"github.com/svm-controller/svm-controller/internal/etcd"
 	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
-	"github.com/svm-controller/svm-controller/internal/keys/inspect"
+	"github.com/svm-controller/svm-controller/internal/keys/verify"
+	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
 const pathsShown = 10
+
+// The values of Output.Verdict.
+const (
+	allReadable  = "Readable"
+	notDecrypted = "NotDecrypted"
+	unreadable   = "Unreadable"
+	notAllTried  = "Unknown"
+)
 
 // Output is what the command prints.
 type Output struct {
@@ -31,7 +40,9 @@ type key struct {
 	KeyID    string `json:"keyID,omitempty"`
 }
 
-func newKey(k keyconfig.Key, id string) key { return key{k.Provider, k.Name, id} }
+func newKey(k keyconfig.Key, id string) key {
+	return key{Provider: k.Provider, Name: k.Name, KeyID: id}
+}
 
 func (k key) String() string {
 	text := keyconfig.Key{Provider: k.Provider, Name: k.Name}.String()
@@ -51,8 +62,15 @@ type stored struct {
 	Exposed bool `json:"exposed,omitempty"`
 }
 
-func newStored(t etcd.ValueSet) stored {
-	return stored{t.Name(), newKey(t.Key, t.KeyID), t.APIVersion, t.Objects, string(t.State), t.Exposed}
+func newStored(set etcd.ValueSet) stored {
+	return stored{
+		Resource:   set.Name(),
+		key:        newKey(set.Key, set.KeyID),
+		APIVersion: set.APIVersion,
+		Objects:    set.Objects,
+		State:      string(set.State),
+		Exposed:    set.Exposed,
+	}
 }
 
 type neededKey struct {
@@ -73,31 +91,62 @@ type Problem struct {
 	IntactPaths []string `json:"intactPaths,omitempty"`
 }
 
-// NewProblems returns the output for problems.
-func NewProblems(problems []assurance.Problem) (out []Problem) {
-	for _, p := range problems {
-		problem := Problem{stored: newStored(p.ValueSet), Unreadable: p.Fatal, Message: p.Message, Advice: p.Advice, Paths: p.Paths}
-		if p.Intact() {
-			problem.Paths, problem.IntactPaths = []string{}, p.Paths
+// NewProblems returns the output for findings about stored values.
+func NewProblems(findings []assurance.ValueFinding) (problems []Problem) {
+	for _, found := range findings {
+		problem := Problem{
+			stored:     newStored(found.ValueSet),
+			Unreadable: found.Unreadable(),
+			Message:    found.Finding.Message,
+			Advice:     found.Finding.Remedy.Action,
+			Paths:      found.Paths,
 		}
-		out = append(out, problem)
+		if found.Intact() {
+			problem.Paths = []string{}
+			problem.IntactPaths = found.Paths
+		}
+		problems = append(problems, problem)
 	}
-	return out
+	return problems
 }
 
-// NewOutput returns the output for a result.
-func NewOutput(r inspect.Result) Output {
-	out := Output{Verdict: string(r.Verdict), Stored: []stored{}, Keys: []neededKey{}, Problems: NewProblems(r.Problems), Warnings: r.Warnings}
-	for _, set := range r.Summary.Sets {
-		out.Objects, out.Stored = out.Objects+set.Objects, append(out.Stored, newStored(set))
+// NewOutput returns the output for an inspection.
+func NewOutput(result verify.Inspection) Output {
+	out := Output{
+		Verdict:  verdictWord(result.Contents),
+		Stored:   []stored{},
+		Keys:     []neededKey{},
+		Problems: NewProblems(result.Problems),
+		Warnings: result.Warnings,
+	}
+	for _, set := range result.Summary.Sets {
+		out.Objects += set.Objects
+		out.Stored = append(out.Stored, newStored(set))
 		if set.Undecryptable {
 			out.Undecryptable = append(out.Undecryptable, set.Paths...)
 		}
 	}
-	for _, needed := range r.Keys {
-		out.Keys = append(out.Keys, neededKey{newKey(needed.Key, needed.KeyID), needed.Objects, needed.Resources, string(needed.State)})
+	for _, needed := range result.Keys {
+		out.Keys = append(out.Keys, neededKey{
+			key:       newKey(needed.Key, needed.KeyID),
+			Objects:   needed.Objects,
+			Resources: needed.Resources,
+			State:     string(needed.State),
+		})
 	}
 	return out
+}
+
+func verdictWord(contents assurance.Contents) string {
+	switch {
+	case contents.Verdict == verdict.Fine && contents.NotDecrypted:
+		return notDecrypted
+	case contents.Verdict == verdict.Fine:
+		return allReadable
+	case contents.Verdict == verdict.Unsafe:
+		return unreadable
+	}
+	return notAllTried
 }
 
 func (o Output) WriteText(p *printer.Page) {
@@ -109,7 +158,8 @@ func (o Output) WriteText(p *printer.Page) {
 	for _, k := range o.Keys {
 		keys = append(keys, []string{k.String(), strconv.Itoa(k.Objects), k.State, printer.Examples(k.Resources, len(k.Resources))})
 	}
-	if p.Blank(); len(keys) > 0 {
+	p.Blank()
+	if len(keys) > 0 {
 		p.Table([]string{"KEY NEEDED", "OBJECTS", "STATE", "RESOURCES"}, keys)
 	} else {
 		p.Linef("Nothing is encrypted.")
@@ -145,10 +195,10 @@ func WriteProblems(p *printer.Page, problems []Problem) {
 }
 
 func (o Output) writeVerdict(p *printer.Page) {
-	unreadable, notTried := 0, 0
+	var failing, notTried int
 	for _, problem := range o.Problems {
 		if problem.Unreadable {
-			unreadable += problem.Objects
+			failing += problem.Objects
 		}
 	}
 	for _, s := range o.Stored {
@@ -157,17 +207,18 @@ func (o Output) writeVerdict(p *printer.Page) {
 		}
 	}
 	all := printer.Counted(o.Objects, "value")
-	switch assurance.Readability(o.Verdict) {
-	case assurance.AllReadable:
+	switch o.Verdict {
+	case allReadable:
 		p.Coloredf(printer.Green, "Readable: a server can read all that it needs of %s.", all)
-	case assurance.NotDecrypted:
+	case notDecrypted:
 		p.Linef("Not decrypted: %d of %s. Give --encryption-config to try their keys, and to see their versions.", notTried, all)
-	case assurance.Unreadable:
-		p.Coloredf(printer.Red, "Unreadable: %d of %s.", unreadable, all)
+	case unreadable:
+		p.Coloredf(printer.Red, "Unreadable: %d of %s.", failing, all)
 		if notTried > 0 {
 			p.Linef("Not tried: %d more.", notTried)
 		}
 	default:
-		p.Coloredf(printer.Yellow, "Unknown: %d of %s not tried. KMS needs --use-kms and a healthy plugin, and a blanked secret decrypts nothing.", notTried, all)
+		p.Coloredf(printer.Yellow,
+			"Unknown: %d of %s not tried. KMS needs --use-kms and a healthy plugin, and a blanked secret decrypts nothing.", notTried, all)
 	}
 }

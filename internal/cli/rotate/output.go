@@ -11,7 +11,12 @@ import (
 )
 
 // The values of Output.Result.
-const planned, rotated, refused, unfinished = "Planned", "Rotated", "NotStarted", "Unfinished"
+const (
+	planned    = "Planned"
+	rotated    = "Rotated"
+	refused    = "NotStarted"
+	unfinished = "Unfinished"
+)
 
 // Output is what the command prints.
 type Output struct {
@@ -49,6 +54,7 @@ func NewOutput(r rotate.Result, dryRun, succeeded bool) Output {
 	out := Output{
 		Result:    refused,
 		Resumed:   r.Resumed,
+		Stages:    newStages(r.Plan),
 		NewKeys:   newKeys(r.NewKeys),
 		OldKeys:   newKeys(r.OldKeys),
 		Archive:   r.Archive,
@@ -59,12 +65,11 @@ func NewOutput(r rotate.Result, dryRun, succeeded bool) Output {
 	case succeeded && dryRun:
 		out.Result = planned
 	case succeeded:
-		out.Result, out.Unrotated = rotated, r.Unrotated
+		out.Result = rotated
+		out.Unrotated = r.Unrotated
 	case r.Unfinished:
-		out.Result, out.Obstructed = unfinished, r.Obstructed
-	}
-	for i, name := range r.Stages {
-		out.Stages = append(out.Stages, stage{string(name), describe(r.Plan, name), i < r.Done})
+		out.Result = unfinished
+		out.Obstructed = r.Obstructed
 	}
 	for _, m := range r.Migrations {
 		out.Migrations = append(out.Migrations, printer.NewMigration(m))
@@ -72,9 +77,16 @@ func NewOutput(r rotate.Result, dryRun, succeeded bool) Output {
 	return out
 }
 
+func newStages(plan rotate.Plan) (out stages) {
+	for i, name := range plan.Stages {
+		out = append(out, stage{Name: string(name), Description: describe(plan, name), Done: i < plan.Done})
+	}
+	return out
+}
+
 func newKeys(keys []keyconfig.Key) (out []key) {
 	for _, k := range keys {
-		out = append(out, key{k.Provider, k.Name})
+		out = append(out, key{Provider: k.Provider, Name: k.Name})
 	}
 	return out
 }

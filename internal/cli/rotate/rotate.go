@@ -45,11 +45,14 @@ Exit codes: 0 done; 1 failed or blocked; 2 wrong usage; 3 could not be determine
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&o.Path, "encryption-config", "", "The EncryptionConfiguration that the API servers run. It is rewritten at each stage.")
-	flags.StringVar(&o.Deploy, "deploy", "", "A shell command that takes the file at $SVM_ENCRYPTION_CONFIG to every API server. Without it, you are asked to.")
-	command.AddChoice(cmd, &o.Provider, "provider", "The provider of the new key, if not that of the old one", keyconfig.AESCBC, keyconfig.AESGCM, keyconfig.Secretbox, keyconfig.KMS)
+	flags.StringVar(&o.Deploy, "deploy", "",
+		"A shell command that takes the file at $SVM_ENCRYPTION_CONFIG to every API server. Without it, you are asked to.")
+	command.AddChoice(cmd, &o.Provider, "provider", "The provider of the new key, if not that of the old one",
+		keyconfig.AESCBC, keyconfig.AESGCM, keyconfig.Secretbox, keyconfig.KMS)
 	flags.StringVar(&o.KMSEndpoint, "kms-endpoint", "", "The socket of the KMS v2 plugin for --provider kms, such as unix:///run/kms.sock.")
 	flags.StringVar(&o.KMSKeyID, "kms-key-id", "", "The key ID to wait for, where a KMS v2 plugin has the key. By default, any new one.")
-	flags.StringArrayVar(&o.ForgetServers, "forget-server", nil, "Give up an API server that is gone for good, by its hostname or its Lease's name. May be repeated.")
+	flags.StringArrayVar(&o.ForgetServers, "forget-server", nil,
+		"Give up an API server that is gone for good, by its hostname or its Lease's name. May be repeated.")
 	command.AddUseKMS(cmd, &o.UseKMS)
 	o.change.AddFlags(env, cmd)
 	return env.Bind(cmd, command.Steps{Complete: o.Complete, Run: o.Run})
@@ -69,15 +72,18 @@ func (o *options) Complete(cmd *cobra.Command, _ []string) (err error) {
 }
 
 func (o *options) Run(cmd *cobra.Command, clients *cluster.Clients) (printer.Result, error) {
-	o.Migrate, o.DryRun = o.change.Migrate, o.change.DryRun
-	o.DeployInput, o.DeployOutput, o.Note = o.env.In, o.env.ErrOut, o.env.Note
+	o.Migrate = o.change.Migrate
+	o.DryRun = o.change.DryRun
+	o.DeployInput = o.env.In
+	o.DeployOutput = o.env.ErrOut
+	o.Note = o.env.Note
 	o.Starting = func(plan rotate.Plan) {
 		o.env.Note(fmt.Sprintf("Stage %d of %d: %s", plan.Done+1, len(plan.Stages), describe(plan, plan.Stages[plan.Done])))
 	}
 	var result rotate.Result
 	err := o.change.WithinDeadline(cmd.Context(), func(ctx context.Context) (err error) {
 		o.Confirm = func(plan rotate.Plan) error {
-			return o.change.Confirm(ctx, NewOutput(rotate.Result{Plan: plan}, true, true).Stages)
+			return o.change.Confirm(ctx, newStages(plan))
 		}
 		result, err = rotate.Run(ctx, clients, o.Options)
 		return err

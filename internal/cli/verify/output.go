@@ -4,13 +4,18 @@ import (
 	"strconv"
 
 	"github.com/svm-controller/svm-controller/internal/assurance"
+	"github.com/svm-controller/svm-controller/internal/cli/command"
 	"github.com/svm-controller/svm-controller/internal/cli/printer"
 	"github.com/svm-controller/svm-controller/internal/etcd"
 )
 
 const namesShown = 20
 
-const safe, notSafe = "Safe", "NotSafe"
+// The values of Output.Method.
+const (
+	throughAPI = "api"
+	inEtcd     = "etcd"
+)
 
 // Output is what the command prints.
 type Output struct {
@@ -52,41 +57,79 @@ type storedForm struct {
 }
 
 // NewOutput returns the output for a report, which is about a whole file or else named resources.
-func NewOutput(r assurance.Report, wholeFile bool) Output {
+func NewOutput(report assurance.Report, wholeFile bool) Output {
 	out := Output{
-		Verdict: string(r.Verdict), Reasons: r.Reasons, Method: "api", APIServers: r.APIServers, Resources: []verifiedResource{},
-		StalePaths: r.StalePaths, Warnings: r.Warnings, Keys: newKeys(r.Keys), wholeFile: wholeFile,
+		Verdict:    command.SafetyWord(report.Verdict),
+		Reasons:    report.Reasons,
+		Method:     throughAPI,
+		APIServers: report.APIServers,
+		Resources:  []verifiedResource{},
+		Keys:       newKeys(report.Keys),
+		StalePaths: report.StalePaths,
+		Warnings:   report.Warnings,
+		wholeFile:  wholeFile,
 	}
-	if r.FromEtcd {
-		out.Method = "etcd"
+	if report.FromEtcd {
+		out.Method = inEtcd
 	}
-	for _, f := range r.Resources {
-		forms := []storedForm{}
-		for _, s := range f.Stored {
-			forms = append(forms, storedForm{
-				Undecided: !s.Stale && (s.Proof == etcd.Ambiguous || s.Proof == etcd.Unrecognised),
-				Provider:  s.Key.Provider, Name: s.Key.Name, KeyIDHash: s.Key.IDHash, APIVersion: s.APIVersion, Objects: s.Objects, Stale: s.Stale, key: s.Key.String(),
-			})
-		}
-		out.Resources = append(out.Resources, verifiedResource{
-			Resource: f.Resource, Verdict: string(f.Verdict), Reasons: f.Reasons, Stored: forms,
-			Objects: f.Count.Objects, Stale: f.Count.Stale, StaleObjects: f.Count.StaleObjects, Undecided: f.Count.Undecided,
-		})
+	for _, resource := range report.Resources {
+		out.Resources = append(out.Resources, newVerifiedResource(resource))
 	}
 	return out
+}
+
+func newVerifiedResource(report assurance.ResourceReport) verifiedResource {
+	resource := verifiedResource{
+		Resource:     report.Resource,
+		Verdict:      command.SafetyWord(report.Verdict),
+		Reasons:      report.Reasons,
+		Objects:      report.Count.Objects,
+		Stored:       []storedForm{},
+		Stale:        report.Count.Stale,
+		StaleObjects: report.Count.StaleObjects,
+		Undecided:    report.Count.Undecided,
+	}
+	for _, stored := range report.Stored {
+		resource.Stored = append(resource.Stored, newStoredForm(stored))
+	}
+	return resource
+}
+
+func newStoredForm(stored assurance.Stored) storedForm {
+	unclear := stored.Proof == etcd.Ambiguous || stored.Proof == etcd.Unrecognised
+	return storedForm{
+		Provider:   stored.Key.Provider,
+		Name:       stored.Key.Name,
+		KeyIDHash:  stored.Key.IDHash,
+		APIVersion: stored.APIVersion,
+		Objects:    stored.Objects,
+		Stale:      stored.Stale,
+		Undecided:  unclear && !stored.Stale,
+		key:        stored.Key.String(),
+	}
+}
+
+func (f storedForm) state() string {
+	switch {
+	case f.Stale:
+		return "stale"
+	case f.Undecided:
+		return "undecided"
+	}
+	return "current"
 }
 
 func (o Output) WriteText(p *printer.Page) {
 	if rows := o.rows(); len(rows) > 0 {
 		p.Table([]string{"RESOURCE", "KEY", "VERSION", "OBJECTS", "STATE"}, rows)
 	}
-	for _, finding := range o.Resources {
-		if len(finding.Reasons) > 0 {
+	for _, resource := range o.Resources {
+		if len(resource.Reasons) > 0 {
 			p.Blank()
-			for _, reason := range finding.Reasons {
-				p.Linef("%s: %s", finding.Resource, reason)
+			for _, reason := range resource.Reasons {
+				p.Linef("%s: %s", resource.Resource, reason)
 			}
-			writeStaleNames(p, finding.StaleObjects, finding.Stale)
+			writeStaleNames(p, resource.StaleObjects, resource.Stale)
 		}
 	}
 	if len(o.Reasons)+len(o.Warnings) > 0 {
@@ -105,25 +148,20 @@ func (o Output) WriteText(p *printer.Page) {
 // rows leaves out empty resources, unless there is nothing else: a wildcard covers dozens.
 func (o Output) rows() [][]string {
 	var rows, empty [][]string
-	for _, finding := range o.Resources {
-		rest := finding.Objects
-		for _, stored := range finding.Stored {
-			state := "current"
-			if stored.Stale {
-				state = "stale"
-			} else if stored.Undecided {
-				state = "undecided"
-			}
+	for _, resource := range o.Resources {
+		rest := resource.Objects
+		for _, stored := range resource.Stored {
 			rest -= stored.Objects
-			rows = append(rows, []string{finding.Resource, stored.key, printer.OrNone(stored.APIVersion), strconv.Itoa(stored.Objects), state})
+			version := printer.OrNone(stored.APIVersion)
+			rows = append(rows, []string{resource.Resource, stored.key, version, strconv.Itoa(stored.Objects), stored.state()})
 		}
 		switch {
 		case rest > 0:
-			rows = append(rows, []string{finding.Resource, printer.None, printer.None, strconv.Itoa(rest), "key not told"})
-		case finding.Objects == 0 && finding.Verdict == safe:
-			empty = append(empty, []string{finding.Resource, printer.None, printer.None, "0", printer.None})
-		case finding.Objects == 0:
-			rows = append(rows, []string{finding.Resource, printer.None, printer.None, printer.None, "see below"})
+			rows = append(rows, []string{resource.Resource, printer.None, printer.None, strconv.Itoa(rest), "key not told"})
+		case resource.Objects == 0 && resource.Verdict == command.Safe:
+			empty = append(empty, []string{resource.Resource, printer.None, printer.None, "0", printer.None})
+		case resource.Objects == 0:
+			rows = append(rows, []string{resource.Resource, printer.None, printer.None, printer.None, "see below"})
 		}
 	}
 	if len(rows) == 0 || !o.wholeFile {
@@ -141,7 +179,8 @@ func writeStaleNames(p *printer.Page, names []string, stale int) {
 	for _, name := range shown {
 		p.Linef("  %s", name)
 	}
-	switch rest := stale - len(shown); {
+	rest := stale - len(shown)
+	switch {
 	case len(names) == stale && rest > 0:
 		p.Linef("  and %d more, which -o json lists", rest)
 	case rest > 0:

@@ -5,7 +5,9 @@ import (
 	"strings"
 
 	"github.com/svm-controller/svm-controller/internal/assurance"
+	"github.com/svm-controller/svm-controller/internal/cli/command"
 	"github.com/svm-controller/svm-controller/internal/cli/printer"
+	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
 )
 
 type keys struct {
@@ -24,6 +26,16 @@ type key struct {
 	text string
 }
 
+func newKey(judged keyconfig.Key, reason string) key {
+	return key{
+		Provider:  judged.Provider,
+		Name:      judged.Name,
+		KeyIDHash: judged.IDHash,
+		Reason:    reason,
+		text:      judged.String(),
+	}
+}
+
 func newKeys(judged *assurance.Keys) *keys {
 	if judged == nil {
 		return nil
@@ -33,10 +45,10 @@ func newKeys(judged *assurance.Keys) *keys {
 		k.ComparedBy = "secret"
 	}
 	for _, one := range judged.CanGo {
-		k.CanGo = append(k.CanGo, key{one.Provider, one.Name, one.IDHash, "", one.String()})
+		k.CanGo = append(k.CanGo, newKey(one, ""))
 	}
 	for _, one := range judged.MustStay {
-		k.MustStay = append(k.MustStay, key{one.Provider, one.Name, one.IDHash, one.Reason, one.String()})
+		k.MustStay = append(k.MustStay, newKey(one.Key, one.Reason))
 	}
 	return k
 }
@@ -55,19 +67,22 @@ func (k *keys) writeText(p *printer.Page) {
 }
 
 func (o Output) writeVerdict(p *printer.Page) {
-	needed, kept := "the old version", "the old version"
+	needed := "the old version"
+	kept := "the old version"
 	if o.Keys != nil {
-		needed, kept = "the keys that they were made under", "every key that must stay"
+		needed = "the keys that they were made under"
+		kept = "every key that must stay"
 	}
 	switch o.Verdict {
-	case safe:
+	case command.Safe:
 		p.Coloredf(printer.Green, "%s", o.whatIsSafe())
-		method := map[string]string{"api": "through the API", "etcd": "in etcd"}[o.Method]
-		p.Linef("Counted %s, with %s checked. Backups made before the migration still need %s.", method, printer.Counted(o.APIServers, "API server"), needed)
+		method := map[string]string{throughAPI: "through the API", inEtcd: "in etcd"}[o.Method]
+		p.Linef("Counted %s, with %s checked. Backups made before the migration still need %s.",
+			method, printer.Counted(o.APIServers, "API server"), needed)
 		if o.Keys != nil && o.Keys.ComparedBy == "name" {
 			p.Linef("Secrets were not compared, so this verdict is about key names. Drop keys from the file that the servers run.")
 		}
-	case notSafe:
+	case command.NotSafe:
 		p.Coloredf(printer.Red, "Not safe: keep %s.", kept)
 	default:
 		p.Coloredf(printer.Yellow, "Unknown: keep %s for now.", kept)
@@ -76,8 +91,8 @@ func (o Output) writeVerdict(p *printer.Page) {
 
 func (o Output) whatIsSafe() string {
 	var resources, canGo []string
-	for _, finding := range o.Resources {
-		resources = append(resources, finding.Resource)
+	for _, resource := range o.Resources {
+		resources = append(resources, resource.Resource)
 	}
 	what := strings.Join(resources, ", ")
 	if o.wholeFile {
@@ -103,9 +118,9 @@ func (o Output) whatIsSafe() string {
 // Summary implements printer.Row.
 func (o Output) Summary() (verdict, detail string) {
 	reasons := o.Reasons
-	for _, finding := range o.Resources {
-		for _, reason := range finding.Reasons {
-			reasons = append(reasons, finding.Resource+": "+reason)
+	for _, resource := range o.Resources {
+		for _, reason := range resource.Reasons {
+			reasons = append(reasons, resource.Resource+": "+reason)
 		}
 	}
 	if len(reasons) == 0 {

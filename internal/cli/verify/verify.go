@@ -2,6 +2,7 @@
 package verify
 
 import (
+	"context"
 	"errors"
 	"fmt"
 
@@ -72,28 +73,16 @@ func (o *options) Validate() error {
 	case o.useKMS && (o.keys.File == nil || len(o.etcd.Servers) == 0):
 		return errors.New("--use-kms needs --encryption-config, and --etcd-servers for the values to decrypt")
 	case len(o.names) > 0 && !o.keys.Given() && len(o.etcd.Servers) == 0:
-		return errors.New("name the new key with --key, --kms-key-id or --encryption-config, or give --etcd-servers to verify storage versions")
+		return errors.New("name the new key with --key, --kms-key-id or --encryption-config, " +
+			"or give --etcd-servers to verify storage versions")
 	}
 	return o.etcd.Validate()
 }
 
 func (o *options) Run(cmd *cobra.Command, clients *cluster.Clients) (printer.Result, error) {
-	file := o.keys.File
-	if err := selection.CheckFields(cmd.Context(), clients, file); err != nil {
+	file, err := o.file(cmd.Context(), clients)
+	if err != nil {
 		return nil, err
-	}
-	if o.useKMS {
-		var plugins keyconfig.Plugins
-		file, plugins = file.WithKMS(cmd.Context())
-		if err := plugins.Err(); err != nil {
-			return nil, err
-		}
-	}
-	if len(o.names) == 0 && file == nil {
-		var err error
-		if file, err = keycheck.LoadedFile(provenance.Servers(cmd.Context(), clients, o.env.Clock)); err != nil {
-			return nil, command.Exit{Code: command.ExitUsage, Cause: fmt.Errorf("%w. %w", errNoSubject, err)}
-		}
 	}
 	resolver, err := selection.NewResolver(clients, o.env.Warn)
 	if err != nil {
@@ -112,7 +101,10 @@ func (o *options) Run(cmd *cobra.Command, clients *cluster.Clients) (printer.Res
 		return nil, err
 	}
 	report, err := verify.Run(cmd.Context(), clients, verify.Options{
-		Resources: resources, Expect: o.keys.Expectation(), File: file, Etcd: reader, Clock: o.env.Clock,
+		Resources:      resources,
+		Expect:         o.keys.Expectation(),
+		File:           file,
+		Etcd:           reader,
 		WriteKeyProofs: migrate.WriteKeyProofs(cmd.Context(), client, o.env.Clock.Now()),
 		Starting:       func(r catalog.Resource) { o.env.Note("Counting " + r.String()) },
 	})
@@ -122,4 +114,25 @@ func (o *options) Run(cmd *cobra.Command, clients *cluster.Clients) (printer.Res
 	out := NewOutput(report, len(o.names) == 0)
 	out.Audit = o.env.Audit(cmd, clients, func() assurance.Coverage { return report.Coverage })
 	return out, command.ExitForSafety(report.Verdict)
+}
+
+// file returns the one that was given, with its KMS plugins if they may be called.
+// If nothing was named at all, it looks for the servers' own. Otherwise it may return nil.
+func (o *options) file(ctx context.Context, clients *cluster.Clients) (*keyconfig.Config, error) {
+	given := o.keys.File
+	if err := selection.CheckFields(ctx, clients, given); err != nil {
+		return nil, err
+	}
+	if o.useKMS {
+		connected, plugins := given.WithKMS(ctx)
+		return connected, plugins.Err()
+	}
+	if given != nil || len(o.names) > 0 {
+		return given, nil
+	}
+	loaded, err := keycheck.LoadedFile(provenance.ReadServers(ctx, clients))
+	if err != nil {
+		return nil, command.Exit{Code: command.ExitUsage, Cause: fmt.Errorf("%w. %w", errNoSubject, err)}
+	}
+	return loaded, nil
 }

@@ -4,8 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 
+	"github.com/svm-controller/svm-controller/internal/assurance"
 	"github.com/svm-controller/svm-controller/internal/cluster/apiservers"
 	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
 	"github.com/svm-controller/svm-controller/internal/keys/config/keyfile"
@@ -19,7 +19,9 @@ func LoadedFile(state apiservers.State) (*keyconfig.Config, error) {
 	}
 	path := state.EncryptionFile()
 	notHere := fmt.Errorf("the API servers have loaded %s, and this machine has no such file with their hash", path)
-	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || info.Size() == 0 {
+	// A device, a pipe, or a file of /proc, whose size is 0, may never end.
+	info, err := os.Stat(path)
+	if err != nil || !info.Mode().IsRegular() || info.Size() == 0 {
 		return nil, notHere
 	}
 	text, err := os.Open(path)
@@ -28,7 +30,7 @@ func LoadedFile(state apiservers.State) (*keyconfig.Config, error) {
 	}
 	defer text.Close()
 	file, err := keyfile.Read(text)
-	if err != nil || slices.ContainsFunc(state.Servers, func(s apiservers.Server) bool { return s.ConfigHash != file.Hash }) {
+	if err != nil || !assurance.AllHaveLoaded(state, file) {
 		return nil, notHere
 	}
 	return file, nil

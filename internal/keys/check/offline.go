@@ -16,24 +16,23 @@ import (
 const renewalPeriod = 15 * time.Second
 
 // anyServerRuns watches the API servers' Leases in etcd for one renewal.
-func anyServerRuns(ctx context.Context, reader etcd.Reader, clock clock.Clock) (bool, error) {
-	first, err := leaseRevisions(ctx, reader)
-	if err != nil || len(first) == 0 {
-		return false, err
-	}
-	for began := clock.Now(); clock.Since(began) < renewalPeriod; {
-		if err := poll.Sleep(ctx, clock, time.Second); err != nil {
-			return false, err
-		}
+func anyServerRuns(ctx context.Context, reader etcd.Reader, clock clock.Clock) (running bool, _ error) {
+	var first map[string]int64
+	var began time.Time
+	err := poll.Until(ctx, clock, time.Second, func() (bool, error) {
 		latest, err := leaseRevisions(ctx, reader)
 		if err != nil {
 			return false, err
 		}
-		if !maps.Equal(first, latest) {
-			return true, nil
+		if first == nil {
+			first = latest
+			began = clock.Now()
+			return len(first) == 0, nil
 		}
-	}
-	return false, nil
+		running = !maps.Equal(first, latest)
+		return running || clock.Since(began) >= renewalPeriod, nil
+	})
+	return running, err
 }
 
 func leaseRevisions(ctx context.Context, reader etcd.Reader) (map[string]int64, error) {

@@ -20,25 +20,27 @@ const (
 )
 
 // untilKnown asks again after an unknown verdict or an error, since traffic or a server that has just started can be the cause.
-func (r *rotation) untilKnown(ctx context.Context, judge func() (assurance.Safety, error)) error {
-	for attempt := 1; ; attempt++ {
-		safety, err := judge()
-		known := err == nil && (safety == assurance.Safe || safety == assurance.Unsafe)
+func (r *rotation) untilKnown(ctx context.Context, judge func() (verdict.Verdict, error)) error {
+	attempt := 0
+	return poll.Until(ctx, r.cluster.Clock, attemptPause, func() (done bool, _ error) {
+		attempt++
+		found, err := judge()
+		known := err == nil && (found == verdict.Fine || found == verdict.Unsafe)
 		if known || attempt == attempts {
-			return err
+			return true, err
 		}
-		if err := poll.Sleep(ctx, r.cluster.clock, attemptPause); err != nil {
-			return err
-		}
-	}
+		return false, nil
+	})
 }
 
-// checkFile is check --encryption-config.
+// checkFile makes the same check as kubectl svm check --encryption-config.
 func (r *rotation) checkFile(ctx context.Context, o keycheck.Options) ([]verdict.Finding, error) {
-	o.Etcd, o.UseKMS, o.Clock = r.etcd(), r.UseKMS, r.cluster.clock
+	o.Etcd = r.etcd()
+	o.UseKMS = r.UseKMS
+	o.Clock = r.cluster.Clock
 	var report assurance.FileReport
-	err := r.untilKnown(ctx, func() (_ assurance.Safety, err error) {
-		report, err = keycheck.Run(ctx, r.cluster.clients, o)
+	err := r.untilKnown(ctx, func() (_ verdict.Verdict, err error) {
+		report, err = keycheck.Run(ctx, r.cluster.Clients, o)
 		return report.Verdict, err
 	})
 	if err != nil {
@@ -52,6 +54,7 @@ func (r *rotation) checkAgainstPrevious(ctx context.Context, file fileIndex) ([]
 	return r.checkFile(ctx, keycheck.Options{Next: r.state.file(file), Current: r.state.file(file - 1), CurrentChecked: true})
 }
 
+// checkMode matters only if the file gets a new secret.
 func (r *rotation) checkMode(context.Context) ([]verdict.Finding, error) {
 	if !slices.ContainsFunc(r.state.newKeys(), keyconfig.Key.Local) {
 		return nil, nil
@@ -63,7 +66,7 @@ func (r *rotation) checkMode(context.Context) ([]verdict.Finding, error) {
 	return exposure(r.files.path, info.Mode()), nil
 }
 
-// checkDeploy gathers what the gate needs beyond the facts that led to the step.
+// checkDeploy returns what speaks against deploying a file. It takes the Lease before a file goes out for the first time.
 func (r *rotation) checkDeploy(ctx context.Context, file fileIndex) ([]verdict.Finding, error) {
 	findings, err := r.checkMode(ctx)
 	switch {
@@ -83,12 +86,7 @@ func (r *rotation) checkDeploy(ctx context.Context, file fileIndex) ([]verdict.F
 // checkRedeploy is for a file that has every key of the rotation. It can only lose a key of another
 // file, which a server without a hash may have been given when it restarted or reloaded outside a deploy.
 func (r *rotation) checkRedeploy(ctx context.Context, file fileIndex) ([]verdict.Finding, error) {
-	var unaccounted []string
-	for _, server := range r.seen.Servers {
-		if server.ConfigHash == "" && r.state.Sightings.fileOf(server) == unknownFile {
-			unaccounted = append(unaccounted, server.Name())
-		}
-	}
+	unaccounted := r.state.Sightings.unaccounted(r.seen.Servers)
 	switch {
 	case len(unaccounted) == 0 || r.state.Deploying != originalFile:
 		return nil, nil
@@ -104,24 +102,50 @@ func (r *rotation) checkRedeploy(ctx context.Context, file fileIndex) ([]verdict
 }
 
 // checkRemoval holds the final file against what is stored. A value under an old key leads back to the migration.
-func (r *rotation) checkRemoval(ctx context.Context, s step) error {
+func (r *rotation) checkRemoval(ctx context.Context) error {
 	findings, err := r.checkAgainstPrevious(ctx, finalFile)
 	if err != nil {
 		return err
 	}
-	if len(findings) == 0 {
-		r.stored = readableWithoutOldKeys
-		return nil
+	if len(findings) > 0 { // Look again, to see whether a server has failed to decrypt meanwhile.
+		if _, err := r.observe(ctx); err != nil {
+			return err
+		}
 	}
-	if _, err := r.observe(ctx); err != nil {
+	found, err := judgeRemoval(removalFacts{
+		findings:      findings,
+		released:      r.state.Released,
+		decryptFailed: slices.ContainsFunc(r.seen.Servers, apiservers.Server.FailedToDecrypt),
+	})
+	if err != nil {
 		return err
 	}
-	// A server without the old keys cannot say which key a value is under, only that it fails.
-	unreadable := r.state.Released == finalFile && slices.ContainsFunc(r.seen.Servers, apiservers.Server.FailedToDecrypt)
-	if !hasKind(findings, assurance.KindWouldBeUnreadable) && !unreadable {
-		return pass(s.String(), findings...)
+	if found == stale {
+		r.Note("An old key is still needed: " + findings[0].Message)
 	}
-	r.Note("An old key is still needed: " + findings[0].Message)
-	r.stored = stale
+	r.stored = found
 	return nil
+}
+
+// removalFacts are all that it follows from whether the old keys can go.
+type removalFacts struct {
+	// findings come from the check of the final file against the servers and what is stored.
+	findings []verdict.Finding
+	released fileIndex
+	// decryptFailed means that some server has met a value which its keys do not read.
+	decryptFailed bool
+}
+
+// judgeRemoval lets the old keys go only if the check found nothing at all. Where another
+// migration can help, it returns stale. Anything else, a doubt included, stops the rotation.
+func judgeRemoval(f removalFacts) (stored, error) {
+	// A server without the old keys cannot say which key a value is under, only that it fails.
+	missesOldKey := f.released == finalFile && f.decryptFailed
+	switch {
+	case len(f.findings) == 0:
+		return readableWithoutOldKeys, nil
+	case missesOldKey || hasKind(f.findings, assurance.KindWouldBeUnreadable):
+		return stale, nil
+	}
+	return unchecked, pass(step{action: checkRemoval}.String(), f.findings...)
 }

@@ -1,21 +1,20 @@
 package rotate
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/rest"
-	"k8s.io/utils/clock"
+	coordinationv1client "k8s.io/client-go/kubernetes/typed/coordination/v1"
 
 	"github.com/svm-controller/svm-controller/internal/cluster"
 	"github.com/svm-controller/svm-controller/internal/cluster/apiservers"
+	"github.com/svm-controller/svm-controller/internal/cluster/pager"
 	"github.com/svm-controller/svm-controller/internal/cluster/poll"
-	"github.com/svm-controller/svm-controller/internal/cluster/provenance"
 )
 
 const (
@@ -26,24 +25,17 @@ const (
 
 // liveCluster watches the API servers through their restarts.
 type liveCluster struct {
-	clients *cluster.Clients
-	client  kubernetes.Interface
-	pool    *apiservers.Pool
-	clock   clock.Clock
-	note    func(string)
+	*cluster.Clients
+	note func(string)
 }
 
-func newCluster(clients *cluster.Clients, clock clock.Clock, note func(string)) (*liveCluster, error) {
-	bounded := rest.CopyConfig(clients.Config)
-	bounded.Timeout = requestTimeout
-	client, err := kubernetes.NewForConfig(bounded)
-	return &liveCluster{clients: clients, client: client, pool: apiservers.NewPool(clients.Config, clock), clock: clock, note: note}, err
+// bounded limits one request, since a server that is being restarted may never answer it.
+func bounded(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(ctx, requestTimeout)
 }
 
-func (c *liveCluster) close() { c.pool.Close() }
-
-func (c *liveCluster) id(ctx context.Context) (types.UID, error) {
-	return provenance.ClusterID(ctx, c.clients)
+func (c *liveCluster) leases() coordinationv1client.LeaseInterface {
+	return c.Coordination.Leases(metav1.NamespaceSystem)
 }
 
 // view is one look at the API servers.
@@ -56,40 +48,55 @@ type view struct {
 
 func (c *liveCluster) look(ctx context.Context) (view, error) {
 	// This comes first, so that a server which joins meanwhile is not taken for a dead one.
-	leases, err := c.client.CoordinationV1().Leases(metav1.NamespaceSystem).List(ctx, metav1.ListOptions{LabelSelector: apiservers.IdentityLabel})
+	members, err := c.members(ctx)
 	if err != nil {
 		return view{}, fmt.Errorf("listing the API servers' Leases: %w", err)
 	}
-	scrape, err := c.pool.Scrape(ctx, c.clock.Now())
+	scrape, err := c.Servers.Scrape(ctx, c.Clock.Now())
 	if err != nil {
 		return view{}, err
 	}
-	v := view{State: scrape.State, notReady: scrape.NotReady(ctx)}
-	for _, lease := range leases.Items {
-		v.members = append(v.members, member{Lease: lease.Name, Hostname: lease.Labels[corev1.LabelHostname]})
-	}
-	return v, nil
+	return view{State: scrape.State, members: members, notReady: scrape.NotReady(ctx)}, nil
 }
 
-// poll says what it waits for, until that is nothing.
-func (c *liveCluster) poll(ctx context.Context, pending func() (string, error)) error {
-	noted, notedAt := "", c.clock.Now()
-	for {
+func (c *liveCluster) members(ctx context.Context) (members []member, _ error) {
+	ctx, cancel := bounded(ctx)
+	defer cancel()
+	identities := pager.Pager[*coordinationv1.LeaseList]{
+		List:  c.leases().List,
+		First: metav1.ListOptions{LabelSelector: apiservers.IdentityLabel},
+		// No retry: that the servers do not answer is a fact that the next step follows from.
+		Recover: func(_ *metav1.ListOptions, err error) error { return err },
+	}
+	err := identities.Each(ctx, func(page *coordinationv1.LeaseList) {
+		for _, lease := range page.Items {
+			members = append(members, member{Lease: lease.Name, Hostname: lease.Labels[corev1.LabelHostname]})
+		}
+	})
+	return members, err
+}
+
+// await calls pending until that gives no reason to wait. It tells the user each new reason, and repeats it now and then.
+func (c *liveCluster) await(ctx context.Context, pending func() (reason string, _ error)) error {
+	var noted string
+	var notedAt time.Time
+	var failure error
+	interruption := poll.Until(ctx, c.Clock, pollInterval, func() (done bool, _ error) {
 		reason, err := pending()
 		switch {
-		case ctx.Err() != nil:
+		case ctx.Err() != nil: // Whatever pending says comes of that. The wait ends with the context's cause.
 		case err != nil, reason == "":
-			return err
-		case reason != noted || c.clock.Since(notedAt) >= noteInterval:
-			noted, notedAt = reason, c.clock.Now()
+			failure = err
+			return true, nil
+		case reason != noted || c.Clock.Since(notedAt) >= noteInterval:
+			noted = reason
+			notedAt = c.Clock.Now()
 			c.note("Waiting: " + reason)
 		}
-		err = poll.Sleep(ctx, c.clock, pollInterval)
-		if err != nil && noted != "" {
-			return fmt.Errorf("%w while waiting: %s", err, noted)
-		}
-		if err != nil {
-			return err
-		}
+		return false, nil
+	})
+	if interruption != nil && noted != "" {
+		return fmt.Errorf("%w while waiting: %s", interruption, noted)
 	}
+	return cmp.Or(interruption, failure)
 }

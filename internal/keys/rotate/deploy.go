@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/svm-controller/svm-controller/internal/safefile"
 )
 
 // deployStopTimeout is how long a deploy command has to end once it is asked to.
@@ -16,7 +18,7 @@ const deployStopTimeout = 10 * time.Second
 
 var errDeployFailed = errors.New("the deploy command failed")
 
-// deploy writes a file and sends it on its way. Whether it arrives is among the next facts.
+// deploy writes a file, and runs the deploy command or asks the user to. The next observation shows whether the servers have it.
 func (r *rotation) deploy(ctx context.Context, s step) error {
 	findings, err := r.checkDeploy(ctx, s.file)
 	if err != nil {
@@ -38,8 +40,10 @@ func (r *rotation) deploy(ctx context.Context, s step) error {
 	if err := r.files.replace(r.state, s.file); err != nil {
 		return err
 	}
-	r.deployed, r.deployedInDoubt = true, s.inDoubt
-	r.awaited, r.stored = s.file, unchecked
+	r.deployed = true
+	r.deployedInDoubt = s.inDoubt
+	r.awaited = s.file
+	r.stored = unchecked
 	if r.Deploy == "" {
 		r.Note(fmt.Sprintf("Now copy %s to every API server. Restart them one at a time, unless they reload it by themselves.", r.files.path))
 		return nil
@@ -53,44 +57,41 @@ func (r *rotation) markDeploying(file fileIndex) {
 	r.state.Deploying = file
 }
 
-func (r *rotation) openDeployLock() (*os.File, error) {
-	return os.OpenFile(r.files.hidden("deploy"), os.O_RDONLY|os.O_CREATE, 0o600)
-}
-
 // awaitEarlierDeploy keeps two rolling restarts apart: the command of a run that was killed goes on.
 func (r *rotation) awaitEarlierDeploy(ctx context.Context) error {
-	lock, err := r.openDeployLock()
-	if err != nil {
-		return err
-	}
-	defer lock.Close()
-	return r.cluster.poll(ctx, func() (string, error) {
-		if tryLock(lock) {
-			return "", nil
+	return r.cluster.await(ctx, func() (string, error) {
+		lock, err := safefile.TryLock(r.files.deployLockPath())
+		if errors.Is(err, safefile.ErrLocked) {
+			return "the deploy command of an earlier run has not ended, and holds a lock on " + r.files.deployLockPath(), nil
 		}
-		return "the deploy command of an earlier run has not ended, and holds a lock on " + lock.Name(), nil
+		if err != nil {
+			return "", err
+		}
+		return "", lock.Close()
 	})
 }
 
 func (r *rotation) runDeployCommand(ctx context.Context, stage Stage) error {
-	lock, err := r.openDeployLock()
+	lock, err := safefile.TryLock(r.files.deployLockPath())
+	if errors.Is(err, safefile.ErrLocked) {
+		return blockedf("another deploy command holds a lock on %s", r.files.deployLockPath())
+	}
 	if err != nil {
 		return err
 	}
 	defer lock.Close()
-	if !tryLock(lock) {
-		return blockedf("another deploy command holds a lock on %s", lock.Name())
-	}
 	cmd := shell(ctx, r.Deploy, lock)
 	cmd.Env = append(os.Environ(),
 		"SVM_ENCRYPTION_CONFIG="+r.files.path,
 		"SVM_ROTATION_STAGE="+string(stage),
 		"SVM_REPLACEABLE_SHA256="+strings.Join(r.replaceableSums(), " "),
 	)
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = r.DeployInput, r.DeployOutput, r.DeployOutput
+	cmd.Stdin = r.DeployInput
+	cmd.Stdout = r.DeployOutput
+	cmd.Stderr = r.DeployOutput
 	cmd.WaitDelay = deployStopTimeout
 	err = cmd.Run()
-	_ = os.Remove(lock.Name()) // What the command left in the background may still hold it.
+	_ = os.Remove(lock.Name()) // The next deploy gets a new lock, since what the command left in the background may hold this one.
 	switch {
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
@@ -105,7 +106,7 @@ func (r *rotation) replaceableSums() (sums []string) {
 	for _, file := range r.parsed {
 		sums = append(sums, file.Hash)
 	}
-	for _, server := range r.seen.Servers { // A server's copy may have other line ends.
+	for _, server := range r.seen.Servers { // A server may have the same text as a plain Unix file.
 		if r.parsed.withHash(server.ConfigHash) != foreignFile && !slices.Contains(sums, server.ConfigHash) {
 			sums = append(sums, server.ConfigHash)
 		}

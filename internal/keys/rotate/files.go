@@ -10,11 +10,9 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/gofrs/flock"
-
 	"github.com/svm-controller/svm-controller/internal/keys/config/keyfile"
-	"github.com/svm-controller/svm-controller/internal/migrate"
-	"github.com/svm-controller/svm-controller/internal/migrate/selection"
+	"github.com/svm-controller/svm-controller/internal/safefile"
+	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
 // maxStateBytes has room for four files of 1 MiB in base64.
@@ -24,38 +22,59 @@ const maxStateBytes = 8 << 20
 type files struct {
 	// path has no links in it, so that a link stays one, and every name of the file leads to one lock.
 	path string
-	lock *flock.Flock
+	// lock is nil in a dry run.
+	lock *os.File
 }
 
-func openFiles(name string, lock bool) (_ *files, err error) {
-	f := &files{}
-	if f.path, err = filepath.EvalSymlinks(name); err == nil {
-		f.path, err = filepath.Abs(f.path)
-	}
+func openFiles(name string, lock bool) (*files, error) {
+	path, err := resolve(name)
 	if err != nil {
-		return nil, selection.InputError{Err: err}
+		return nil, verdict.InputError{Err: err}
 	}
-	if info, err := os.Stat(f.path); err != nil || !info.Mode().IsRegular() {
-		return nil, selection.InputError{Err: fmt.Errorf("%s is not a file that can be rewritten", name)}
-	}
-	if f.lock = flock.New(f.hidden("lock")); !lock {
+	f := &files{path: path}
+	if !lock {
 		return f, nil
 	}
-	locked, err := f.lock.TryLock()
-	if err != nil {
-		return nil, selection.InputError{Err: fmt.Errorf("a rotation writes to the file's folder: %w", err)}
-	} else if !locked {
+	f.lock, err = safefile.TryLock(f.hidden("lock"))
+	switch {
+	case errors.Is(err, safefile.ErrLocked):
 		return nil, blockedf("another kubectl svm rotate is at work on %s", f.path)
+	case err != nil:
+		return nil, verdict.InputError{Err: fmt.Errorf("a rotation writes to the file's folder: %w", err)}
 	}
 	return f, nil
 }
 
+// resolve returns the absolute path of a regular file, with no links in it.
+func resolve(name string) (string, error) {
+	target, err := filepath.EvalSymlinks(name)
+	if err != nil {
+		return "", err
+	}
+	path, err := filepath.Abs(target)
+	if err != nil {
+		return "", err
+	}
+	info, err := os.Stat(path)
+	if err != nil || !info.Mode().IsRegular() {
+		return "", fmt.Errorf("%s is not a file that can be rewritten", name)
+	}
+	return path, nil
+}
+
 // close leaves the empty lock file, since another run may have opened it.
-func (f *files) close() { _ = f.lock.Close() }
+func (f *files) close() {
+	if f.lock != nil {
+		_ = f.lock.Close()
+	}
+}
 
 func (f *files) hidden(suffix string) string {
 	return filepath.Join(filepath.Dir(f.path), "."+filepath.Base(f.path)+"."+suffix)
 }
+
+// deployLockPath is locked for as long as a deploy command runs.
+func (f *files) deployLockPath() string { return f.hidden("deploy") }
 
 func (f *files) statePath() string { return f.path + ".rotation" }
 
@@ -132,29 +151,15 @@ func (f *files) update(path string, text []byte) error {
 }
 
 func (f *files) removeState() error {
-	_ = os.Remove(f.hidden("deploy")) // It is there only after a deploy command.
+	_ = os.Remove(f.deployLockPath()) // It is there only after a deploy command.
 	return os.Remove(f.statePath())
 }
 
-// write is atomic, and lasts through a loss of power. The file gets the mode and owner of like, or else 0600.
+// write gives the file the mode and owner of like, or else 0600. It always stages under the same
+// name, so that a kill leaves no more than one stray copy of the keys, and that only until the next write.
 func (f *files) write(path string, text []byte, like fs.FileInfo) error {
-	staged := f.hidden("new")
-	_ = os.Remove(staged) // A kill may have left it.
-	file, err := os.OpenFile(staged, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	err := safefile.Write(path, text, safefile.Options{Like: like, Staging: f.hidden("new")})
 	if err != nil {
-		return migrate.RefusedError{Err: err}
-	}
-	if _, err = file.Write(text); err == nil && like != nil {
-		err = errors.Join(copyOwner(file, like), file.Chmod(like.Mode()))
-	}
-	if err = errors.Join(err, file.Sync(), file.Close()); err == nil {
-		err = os.Rename(staged, path)
-	}
-	if err == nil {
-		err = syncDir(filepath.Dir(path))
-	}
-	if err != nil {
-		_ = os.Remove(staged)
 		return blockedf("writing %s: %w", path, err)
 	}
 	return nil

@@ -44,7 +44,8 @@ func hasKind(findings []verdict.Finding, kind verdict.Kind) bool {
 }
 
 func fileNotLoaded(behind []string, servers int) verdict.Finding {
-	loaded, verb := servers-len(behind), "have"
+	loaded := servers - len(behind)
+	verb := "have"
 	if loaded == 1 {
 		verb = "has"
 	}

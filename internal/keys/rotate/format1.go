@@ -13,7 +13,10 @@ type format1 struct {
 // upgradeFormat1 takes the finished stages only as a bound on the files that the servers may have.
 func (s *state) upgradeFormat1(text []byte) (ok bool) {
 	var old format1
-	if json.Unmarshal(text, &old) != nil || old.Done < 0 || old.Done > len(s.stages()) {
+	if err := json.Unmarshal(text, &old); err != nil {
+		return false
+	}
+	if old.Done < 0 || old.Done > len(s.stages()) {
 		return false
 	}
 	s.Format = stateFormat
@@ -23,7 +26,8 @@ func (s *state) upgradeFormat1(text []byte) (ok bool) {
 			s.Released = file
 		}
 		if at == old.Done && old.Reloads != nil {
-			s.Released, s.Deploying = file, file
+			s.Released = file
+			s.Deploying = file
 		}
 	}
 	if s.Deploying == originalFile {

@@ -44,7 +44,7 @@ func (r *rotation) hasNewKeyID(provider keyconfig.Key) bool {
 
 func (r *rotation) awaitKeyID(ctx context.Context) error {
 	r.Note("Rotate the key in the KMS, if you have not yet. An API server asks its plugin for the key ID once a minute.")
-	return r.cluster.poll(ctx, func() (string, error) {
+	return r.cluster.await(ctx, func() (string, error) {
 		f, err := r.observe(ctx)
 		return f.keyIDPending, err
 	})

@@ -23,15 +23,18 @@ const (
 
 // ownLease returns nil if there is none, and an error if it is another rotation's.
 func (c *liveCluster) ownLease(ctx context.Context, id string) (*coordinationv1.Lease, error) {
-	lease, err := c.client.CoordinationV1().Leases(metav1.NamespaceSystem).Get(ctx, leaseName, metav1.GetOptions{})
+	ctx, cancel := bounded(ctx)
+	defer cancel()
+	lease, err := c.leases().Get(ctx, leaseName, metav1.GetOptions{})
 	switch {
 	case apierrors.IsNotFound(err):
 		return nil, nil
 	case err != nil:
 		return nil, err
 	case ptr.Deref(lease.Spec.HolderIdentity, "") != id:
-		return nil, blockedf("another rotation of this cluster is unfinished, of %s. Finish it there. If that cannot be, start from the file that "+
-			"every API server runs, after kubectl delete lease -n kube-system %s", lease.Annotations[fileAnnotation], leaseName)
+		return nil, blockedf("another rotation of this cluster is unfinished, of %s. Finish it there. "+
+			"If that cannot be, start from the file that every API server runs, after kubectl delete lease -n kube-system %s",
+			lease.Annotations[fileAnnotation], leaseName)
 	}
 	return lease, nil
 }
@@ -42,7 +45,9 @@ func (c *liveCluster) holdLease(ctx context.Context, id, path string) error {
 		return err
 	}
 	host, _ := os.Hostname() // It only helps to find the file.
-	_, err = c.client.CoordinationV1().Leases(metav1.NamespaceSystem).Create(ctx, &coordinationv1.Lease{
+	creating, cancel := bounded(ctx)
+	defer cancel()
+	_, err = c.leases().Create(creating, &coordinationv1.Lease{
 		ObjectMeta: metav1.ObjectMeta{Name: leaseName, Annotations: map[string]string{fileAnnotation: host + ":" + path}},
 		Spec:       coordinationv1.LeaseSpec{HolderIdentity: &id},
 	}, metav1.CreateOptions{})
@@ -58,14 +63,11 @@ func (c *liveCluster) holdLease(ctx context.Context, id, path string) error {
 // checkLeasePermissions finds out at the start what would otherwise show only at the very end.
 func (c *liveCluster) checkLeasePermissions(ctx context.Context) (findings []verdict.Finding, _ error) {
 	for _, needed := range []authorizationv1.ResourceAttributes{{Verb: "create"}, {Verb: "delete", Name: leaseName}} {
-		needed.Namespace, needed.Group, needed.Resource = metav1.NamespaceSystem, coordinationv1.GroupName, "leases"
-		review := &authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &needed}}
-		// A review stores nothing. A dry run keeps it from looking like a write in the audit log.
-		answer, err := c.client.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx, review, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+		allowed, err := c.mayUseLeases(ctx, needed)
 		if err != nil {
 			return nil, fmt.Errorf("asking whether you may %s Leases: %w", needed.Verb, err)
 		}
-		if !answer.Status.Allowed {
+		if !allowed {
 			findings = append(findings, verdict.Finding{
 				Verdict: verdict.Blocked,
 				Kind:    kindForbidden,
@@ -77,10 +79,27 @@ func (c *liveCluster) checkLeasePermissions(ctx context.Context) (findings []ver
 	return findings, nil
 }
 
+func (c *liveCluster) mayUseLeases(ctx context.Context, needed authorizationv1.ResourceAttributes) (bool, error) {
+	ctx, cancel := bounded(ctx)
+	defer cancel()
+	needed.Namespace = metav1.NamespaceSystem
+	needed.Group = coordinationv1.GroupName
+	needed.Resource = "leases"
+	review := &authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &needed}}
+	// A review stores nothing. A dry run keeps it from looking like a write in the audit log.
+	answer, err := c.Authorization.SelfSubjectAccessReviews().Create(ctx, review, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+	if err != nil {
+		return false, err
+	}
+	return answer.Status.Allowed, nil
+}
+
 func (c *liveCluster) releaseLease(ctx context.Context, id string) error {
 	lease, err := c.ownLease(ctx, id)
 	if lease != nil {
-		err = c.client.CoordinationV1().Leases(metav1.NamespaceSystem).Delete(ctx, leaseName, *metav1.NewPreconditionDeleteOptions(string(lease.UID)))
+		deleting, cancel := bounded(ctx)
+		defer cancel()
+		err = c.leases().Delete(deleting, leaseName, *metav1.NewPreconditionDeleteOptions(string(lease.UID)))
 	}
 	if err != nil {
 		return fmt.Errorf("deleting the Lease %s: %w", leaseName, err)

@@ -33,6 +33,16 @@ func (s sightings) fileOf(server apiservers.Server) fileIndex {
 	return seen.File
 }
 
+// unaccounted names the servers that show no hash, and have restarted or reloaded outside a deploy. They may have any file.
+func (s sightings) unaccounted(servers []apiservers.Server) (names []string) {
+	for _, server := range servers {
+		if server.ConfigHash == "" && s.fileOf(server) == unknownFile {
+			names = append(names, server.Name())
+		}
+	}
+	return names
+}
+
 // beforeDeploy marks every server as it is now, so that only a later restart or reload counts.
 func (s sightings) beforeDeploy(servers []apiservers.Server) sightings {
 	marked := sightings{}
@@ -50,7 +60,9 @@ func (s sightings) afterDeploy(servers []apiservers.Server, file fileIndex, rest
 	maps.Copy(credited, s)
 	for _, server := range servers {
 		seen, found := s[processID(server)]
-		if found && server.Reloads > seen.Reloads || !found && restarts {
+		reloaded := found && server.Reloads > seen.Reloads
+		restarted := !found && restarts
+		if reloaded || restarted {
 			credited[processID(server)] = sighting{Reloads: server.Reloads, File: file}
 		}
 	}
@@ -68,17 +80,24 @@ func (files stageFiles) withHash(hash string) fileIndex {
 	return fileIndex(at)
 }
 
-// withoutHash holds a sighting against the keys that the server has written with its present file.
+// withoutHash returns the file of a server that shows no hash: the one that it was sighted with,
+// unless the keys that it has written with its present file show otherwise.
 func (files stageFiles) withoutHash(sighted, released fileIndex, written []keyconfig.Key) fileIndex {
-	before, after := writeKeys(files[originalFile]), writeKeys(files[writingFile])
+	if _, found := keyconfig.ForeignKey(written, files[originalFile], files[writingFile]); found {
+		return foreignFile
+	}
+	oldKeys := writeKeys(files[originalFile])
+	newKeys := writeKeys(files[writingFile])
 	var wroteOld, wroteNew bool
 	for _, key := range written {
-		isOld, isNew := slices.ContainsFunc(before, key.MayBe), slices.ContainsFunc(after, key.MayBe)
-		if !isOld && !isNew && key != keyconfig.Plaintext() {
-			return foreignFile
+		isOld := slices.ContainsFunc(oldKeys, key.MayBe)
+		isNew := slices.ContainsFunc(newKeys, key.MayBe)
+		switch {
+		case isOld && !isNew:
+			wroteOld = true
+		case isNew && !isOld:
+			wroteNew = true
 		}
-		wroteOld = wroteOld || isOld && !isNew
-		wroteNew = wroteNew || isNew && !isOld
 	}
 	switch {
 	case wroteOld && sighted != readingFile:

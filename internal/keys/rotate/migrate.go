@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 	"time"
 
@@ -44,18 +43,21 @@ func (r *rotation) rehearseMigration(ctx context.Context) ([]verdict.Finding, er
 	return findings, nil
 }
 
-// withoutBackupDir foresees what a dry run does not: the default folder takes no copy of an encrypted object.
+// withoutBackupDir finds the objects that would have to be saved. The real run would fail on them, since
+// the default folder takes no copy of an encrypted object. A dry run saves nothing, and so does not notice.
 func withoutBackupDir(rehearsed migrate.Migrations) (findings []verdict.Finding) {
 	for _, m := range rehearsed {
-		saves := m.Counts.Pruned > 0 || m.Counts.Mutated > 0 && m.Spec.Mutation == svmv1.MutationAllow
+		mutates := m.Counts.Mutated > 0 && m.Spec.Mutation == svmv1.MutationAllow
+		saves := m.Counts.Pruned > 0 || mutates
 		if m.Phase != svmv1.PhaseSucceeded || !saves {
 			continue
 		}
 		findings = append(findings, verdict.Finding{
 			Verdict: verdict.Unsafe,
 			Kind:    kindNoBackupDir,
-			Message: fmt.Sprintf("objects of %s would be saved before their write changes them, and files in the default folder are not encrypted", m.Resource),
-			Remedy:  verdict.Remedy{Action: "Give a --backup-dir on an encrypted disk"},
+			Message: fmt.Sprintf("objects of %s would be saved before their write changes them, and files in the default folder are not encrypted",
+				m.Resource),
+			Remedy: verdict.Remedy{Action: "Give a --backup-dir on an encrypted disk"},
 		})
 	}
 	return findings
@@ -69,13 +71,14 @@ func (r *rotation) migrate(ctx context.Context) error {
 	watched, cancel := context.WithCancelCause(ctx)
 	var watcher sync.WaitGroup
 	watcher.Go(func() {
-		for poll.Sleep(watched, r.cluster.clock, watchInterval) == nil {
+		cancel(poll.Every(watched, r.cluster.Clock, watchInterval, func() error {
 			if r.serverWentBack(watched) {
-				cancel(errServerWentBack)
+				return errServerWentBack
 			}
-		}
+			return nil
+		}))
 	})
-	migrations, err := r.runMigrations(watched, r.Migrate, selection.Keys{File: r.state.file(r.state.migrationFile()), Path: r.files.path})
+	migrations, err := r.runMigrations(watched, r.Migrate, r.migrationKeys())
 	cancel(nil)
 	watcher.Wait()
 
@@ -98,28 +101,23 @@ func (r *rotation) migrate(ctx context.Context) error {
 	return pass("remove the old keys", failures...)
 }
 
-// serverWentBack needs evidence. A server without a hash that has merely restarted is left to the migration's probe.
 func (r *rotation) serverWentBack(ctx context.Context) bool {
 	f, err := r.observe(ctx)
-	if err != nil {
-		return false
-	}
-	return len(f.obstacles) > 0 || slices.ContainsFunc(f.servers, func(s server) bool {
-		if s.file == unknownFile {
-			return s.cannotDecrypt
-		}
-		return s.file < writingFile
-	})
+	return err == nil && f.serverWentBack()
 }
 
+func (r *rotation) migrationKeys() selection.Keys {
+	return selection.Keys{File: r.state.file(r.state.migrationFile()), Path: r.files.path}
+}
+
+// runMigrations migrates all that the file covers. expected is zero in a rehearsal, when the servers still write with the old keys.
 func (r *rotation) runMigrations(ctx context.Context, o migrate.Options, expected selection.Keys) (migrate.Migrations, error) {
-	covered := selection.Keys{File: r.state.file(r.state.migrationFile()), Path: r.files.path}
-	selected, err := selection.Run(ctx, r.cluster.clients, selection.Options{Keys: covered, Warn: r.Note})
+	selected, err := selection.Run(ctx, r.cluster.Clients, selection.Options{Keys: r.migrationKeys(), Warn: r.Note})
 	if err != nil {
 		return nil, err
 	}
 	o.Migrations = migrate.Plan(selected.Resources, expected, o.Template)
-	result, err := migrate.Run(ctx, r.cluster.clients, o)
+	result, err := migrate.Run(ctx, r.cluster.Clients, o)
 	result.DiscardResumeFile()
 	if err == nil {
 		err = context.Cause(ctx)

@@ -8,9 +8,9 @@ import (
 	"github.com/svm-controller/svm-controller/internal/assurance"
 	"github.com/svm-controller/svm-controller/internal/cluster/apierror"
 	"github.com/svm-controller/svm-controller/internal/cluster/apiservers"
+	"github.com/svm-controller/svm-controller/internal/cluster/provenance"
 	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
 	"github.com/svm-controller/svm-controller/internal/migrate"
-	"github.com/svm-controller/svm-controller/internal/migrate/selection"
 	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
@@ -26,7 +26,12 @@ func (r *rotation) observe(ctx context.Context) (facts, error) {
 	if err != nil {
 		return facts{}, err
 	}
-	f := facts{last: r.state.last(), onDisk: r.state.indexOf(text), awaited: r.awaited, stored: r.stored}
+	f := facts{
+		last:    r.state.last(),
+		onDisk:  r.state.indexOf(text),
+		awaited: r.awaited,
+		stored:  r.stored,
+	}
 	if f.onDisk == foreignFile {
 		return facts{}, r.files.edited()
 	}
@@ -86,7 +91,7 @@ func (r *rotation) identify(ctx context.Context) error {
 	if r.identified {
 		return nil
 	}
-	id, err := r.cluster.id(ctx)
+	id, err := provenance.ClusterID(ctx, r.cluster.Clients)
 	if err != nil {
 		return err
 	}
@@ -113,7 +118,8 @@ func (r *rotation) unanswered(err error) verdict.Finding {
 	}
 	mayLackKey := class == apierror.Unreachable || class == apierror.Unreadable
 	if mayLackKey && r.state.Released >= writingFile && !r.deployed {
-		finding.Remedy.Action = fmt.Sprintf("If the servers are down for want of a key, give them %s, which has every key", r.files.archivePath(r.state.ID))
+		finding.Remedy.Action = fmt.Sprintf("If the servers are down for want of a key, give them %s, which has every key",
+			r.files.archivePath(r.state.ID))
 	}
 	return finding
 }
@@ -156,7 +162,7 @@ func (r *rotation) fileOf(server apiservers.Server) fileIndex {
 		return r.parsed.withHash(server.ConfigHash)
 	}
 	sighted := r.state.Sightings.fileOf(server)
-	if r.state.Released == originalFile { // The checks at the start have to show that.
+	if r.state.Released == originalFile { // Nothing is deployed yet. checkFirstFile has to show that this is the servers' file.
 		sighted = originalFile
 	}
 	return r.parsed.withoutHash(sighted, r.state.Released, r.writtenWithPresentFile(server))
@@ -189,17 +195,20 @@ func (r *rotation) otherFile(server string) verdict.Finding {
 	return finding
 }
 
+// takeRoll updates the roster, and has a doubt for each server on it that is not running.
 func (r *rotation) takeRoll(view view, f *facts) error {
 	r.state.Servers = r.state.Servers.updated(view.members, view.State, r.ForgetServers)
 	if !r.underway {
 		if err := r.state.Servers.checkForget(r.ForgetServers, view.State); err != nil {
-			return selection.InputError{Err: err}
+			return verdict.InputError{Err: err}
 		}
 	}
 	missing := r.state.Servers.missing(view.State)
 	for _, name := range missing {
 		f.doubts = append(f.doubts, serverMissing(name))
 	}
-	r.sawAll = r.sawAll || len(missing) == 0 && view.Gap == ""
+	if len(missing) == 0 && view.Gap == "" {
+		r.sawAll = true
+	}
 	return nil
 }

@@ -12,7 +12,6 @@ import (
 	"github.com/svm-controller/svm-controller/internal/cluster/catalog"
 	"github.com/svm-controller/svm-controller/internal/etcd"
 	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
-	"github.com/svm-controller/svm-controller/internal/keys/inspect"
 	"github.com/svm-controller/svm-controller/internal/keys/verify"
 	"github.com/svm-controller/svm-controller/internal/verdict"
 )
@@ -20,7 +19,7 @@ import (
 // checkReach finds the values that no migration could rewrite, or that verify could not see.
 func (r *rotation) checkReach(ctx context.Context) ([]verdict.Finding, error) {
 	file := r.state.file(originalFile)
-	scope, err := verify.FileScope(ctx, r.cluster.clients, verify.Options{File: file, Etcd: r.etcd(), Clock: r.cluster.clock})
+	scope, err := verify.FileScope(ctx, r.cluster.Clients, verify.Options{File: file, Etcd: r.etcd()})
 	if err != nil {
 		return nil, err
 	}
@@ -40,7 +39,7 @@ func (r *rotation) checkReach(ctx context.Context) ([]verdict.Finding, error) {
 			Remedy:  verdict.Remedy{Action: giveEtcd},
 		}), nil
 	}
-	summary, _, err := inspect.Read(ctx, r.etcd(), inspect.Snapshot{}, file)
+	summary, _, err := verify.ReadStored(ctx, r.etcd(), verify.Snapshot{}, file)
 	if err != nil {
 		return nil, err
 	}
@@ -48,14 +47,15 @@ func (r *rotation) checkReach(ctx context.Context) ([]verdict.Finding, error) {
 }
 
 // checkLists finds a watch cache that has outlived a restore of etcd, and so may hide objects.
-func (r *rotation) checkLists(ctx context.Context, file *keyconfig.Config, subjects []assurance.Subject) (findings []verdict.Finding, _ error) {
+func (r *rotation) checkLists(ctx context.Context, file *keyconfig.Config, subjects []assurance.Subject) ([]verdict.Finding, error) {
 	if r.hasEtcd() { // Then no count rests on a list.
 		return nil, nil
 	}
-	scrape, err := r.cluster.pool.Scrape(ctx, r.cluster.clock.Now())
+	scrape, err := r.cluster.Servers.Scrape(ctx, r.cluster.Clock.Now())
 	if err != nil {
 		return nil, err
 	}
+	var findings []verdict.Finding
 	for _, subject := range subjects {
 		if !file.Covers(subject.Resource.GVR.GroupResource()) || subject.Resource.StorageVersionHash == "" {
 			continue
@@ -77,8 +77,9 @@ func misspelt(scope assurance.Scope) (findings []verdict.Finding) {
 		findings = append(findings, verdict.Finding{
 			Verdict: verdict.Unknown,
 			Kind:    kindOutOfReach,
-			Message: fmt.Sprintf("the file names %s, which the API does not serve, and has no rule for %s", keyconfig.EntryName(unserved.Entry), unserved.Nearest),
-			Remedy:  verdict.Remedy{Action: "Correct or remove that entry, and check and deploy the file first"},
+			Message: fmt.Sprintf("the file names %s, which the API does not serve, and has no rule for %s",
+				keyconfig.EntryName(unserved.Entry), unserved.Nearest),
+			Remedy: verdict.Remedy{Action: "Correct or remove that entry, and check and deploy the file first"},
 		})
 	}
 	return findings
@@ -91,13 +92,15 @@ func stranded(summary etcd.Summary, scope assurance.Scope, oldKeys []keyconfig.K
 		served.Insert(catalog.Store(subject.Resource.GVR.GroupResource()))
 	}
 	for _, set := range summary.Sets {
-		if set.Records != "" || served.Has(catalog.Store(set.Resource)) || !slices.ContainsFunc(oldKeys, set.Key.Is) {
+		getsRewritten := set.Records != "" || served.Has(catalog.Store(set.Resource))
+		if getsRewritten || !slices.ContainsFunc(oldKeys, set.Key.Is) {
 			continue
 		}
 		findings = append(findings, verdict.Finding{
 			Verdict: verdict.Blocked,
 			Kind:    kindOutOfReach,
-			Message: fmt.Sprintf("%s has values under %s (%d), and the API does not serve it, so no migration can rewrite them", set.Name(), set.Key, set.Objects),
+			Message: fmt.Sprintf("%s has values under %s (%d), and the API does not serve it, so no migration can rewrite them",
+				set.Name(), set.Key, set.Objects),
 			Objects: set.Objects,
 			Remedy:  verdict.Remedy{Action: "Install its CRD, or serve its API, for the time of the rotation"},
 		})

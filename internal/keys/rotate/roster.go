@@ -52,7 +52,8 @@ func (r roster) updated(leases []member, state apiservers.State, forget []string
 	if slices.Contains(forget, unnamed) && state.Gap == "" {
 		r.Processes = min(r.Processes, len(state.Servers)+len(r.missingMembers(state)))
 	}
-	if !state.Spread { // There, a process that has ended can be counted beside the one that replaced it.
+	// Behind a balancer that spreads requests, a process that has ended can be counted beside the one that replaced it.
+	if !state.Spread {
 		r.Processes = max(r.Processes, len(state.Servers))
 	}
 	return r

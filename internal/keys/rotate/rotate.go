@@ -17,14 +17,13 @@ import (
 	"github.com/svm-controller/svm-controller/internal/etcd"
 	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
 	"github.com/svm-controller/svm-controller/internal/migrate"
-	"github.com/svm-controller/svm-controller/internal/migrate/selection"
 	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
 // maxRepeats is how often one run takes a step that something keeps undoing.
 const maxRepeats = 3
 
-// Options configure Run. The functions, and the clock and progress in Migrate, must be set.
+// Options configure Run. The functions, and the progress in Migrate, must be set.
 type Options struct {
 	// Path is the EncryptionConfiguration that the servers run. It is rewritten at each stage.
 	Path string
@@ -93,21 +92,24 @@ type rotation struct {
 }
 
 // Run plans a rotation or finds the unfinished one, and carries it out.
-func Run(ctx context.Context, clients *cluster.Clients, o Options) (_ Result, err error) {
-	r := &rotation{Options: o, firstScrapes: map[load]apiservers.Metrics{}}
-	if r.files, err = openFiles(o.Path, !o.DryRun); err != nil {
+func Run(ctx context.Context, clients *cluster.Clients, options Options) (Result, error) {
+	files, err := openFiles(options.Path, !options.DryRun)
+	if err != nil {
 		return Result{}, err
 	}
-	defer r.files.close()
-	if r.state, r.result.Resumed, err = r.loadOrPlan(); err != nil {
-		return Result{}, selection.InputError{Err: err}
+	defer files.close()
+	r := &rotation{
+		Options:      options,
+		files:        files,
+		cluster:      &liveCluster{Clients: clients, note: options.Note},
+		firstScrapes: map[load]apiservers.Metrics{},
 	}
-	if r.cluster, err = newCluster(clients, o.Migrate.Engine.Clock, o.Note); err != nil {
-		return Result{}, err
+	r.state, r.result.Resumed, err = r.loadOrPlan()
+	if err != nil {
+		return Result{}, verdict.InputError{Err: err}
 	}
-	defer r.cluster.close()
-	if o.KMSKeyID != "" { // It may correct an earlier run's.
-		r.state.KeyID = assurance.KeyIDChange{To: keyconfig.Hash(o.KMSKeyID)}
+	if options.KMSKeyID != "" { // It may correct an earlier run's.
+		r.state.KeyID = assurance.KeyIDChange{To: keyconfig.Hash(options.KMSKeyID)}
 	}
 	r.parsed = r.state.parsed()
 	r.done = r.state.presumedDone()
@@ -115,7 +117,9 @@ func Run(ctx context.Context, clients *cluster.Clients, o Options) (_ Result, er
 
 	err = r.run(ctx)
 	r.result.Plan = r.plan()
-	r.result.Obstructed = r.result.Obstructed || err != nil && ctx.Err() == nil && !mayPass(err)
+	if err != nil && ctx.Err() == nil && !mayPass(err) {
+		r.result.Obstructed = true
+	}
 	return r.result, err
 }
 
@@ -165,7 +169,7 @@ func (r *rotation) take(ctx context.Context, s step) error {
 	if s.action == deployFile {
 		return r.deploy(ctx, s)
 	}
-	r.state.Deploying = originalFile // Every server is ready, and has a file that serves.
+	r.state.Deploying = originalFile // The last deploy is over: any other step needs every server ready, with its file.
 	if err := r.save(); err != nil {
 		return err
 	}
@@ -177,7 +181,7 @@ func (r *rotation) take(ctx context.Context, s step) error {
 	case verifyObjects:
 		return r.verify(ctx)
 	default:
-		return r.checkRemoval(ctx, s)
+		return r.checkRemoval(ctx)
 	}
 }
 

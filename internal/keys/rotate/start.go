@@ -14,7 +14,7 @@ var errNotConfirmed = errors.New("not confirmed")
 // prepare changes neither the file nor the cluster. Before the first deploy, it refuses what would stop the rotation later.
 func (r *rotation) prepare(ctx context.Context) error {
 	if r.state.Released != originalFile && !r.DryRun {
-		// The archive is what brings the servers back if they are down, and the first format wrote it only at the end.
+		// The archive is what brings the servers back if they are down, and a rotation in format 1 has none until its end.
 		if err := r.files.archive(r.state); err != nil {
 			return err
 		}
@@ -28,7 +28,7 @@ func (r *rotation) prepare(ctx context.Context) error {
 	if r.state.Released != originalFile {
 		return nil
 	}
-	// Each takes the ones before it for granted, and costs more.
+	// Each check relies on the ones before it having passed, and costs more than they do.
 	for _, check := range []func(context.Context) ([]verdict.Finding, error){
 		r.checkMode,
 		r.cluster.checkLeasePermissions,

@@ -81,9 +81,9 @@ func (s *state) stages() []Stage {
 	}
 }
 
-// file parses anew each time, since a Config holds the KMS connections of whoever used it.
+// file parses one of the files.
 func (s *state) file(i fileIndex) *keyconfig.Config {
-	file, _ := keyfile.Parse(s.Files[i]) // valid has seen to that.
+	file, _ := keyfile.Parse(s.Files[i]) // It was parsed when the state was made or loaded.
 	return file
 }
 
@@ -107,7 +107,8 @@ func (s *state) newKeys() []keyconfig.Key { return s.file(s.last()).KeysNotIn(s.
 func (s *state) oldKeys() []keyconfig.Key { return s.file(originalFile).KeysNotIn(s.file(s.last())) }
 
 func (s *state) valid() bool {
-	if !validID.MatchString(s.ID) || !slices.Contains([]fileIndex{originalFile, writingFile, finalFile}, s.last()) {
+	endsWell := slices.Contains([]fileIndex{originalFile, writingFile, finalFile}, s.last())
+	if !validID.MatchString(s.ID) || !endsWell {
 		return false
 	}
 	if s.Deploying < originalFile || s.Deploying > s.Released || s.Released > s.last() {
@@ -159,7 +160,7 @@ func (r *rotation) loadOrPlan() (_ *state, resumed bool, _ error) {
 }
 
 func (r *rotation) newState(text []byte) (*state, error) {
-	id := r.Migrate.Engine.Clock.Now().UTC().Format("20060102-") + strings.ToLower(rand.Text()[:8])
+	id := r.cluster.Clock.Now().UTC().Format("20060102-") + strings.ToLower(rand.Text()[:8])
 	files, err := keyfile.RotationFiles(text, keyfile.NewKey{Name: "key-" + id, Provider: r.Provider, KMSEndpoint: r.KMSEndpoint})
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", r.files.path, err)

@@ -89,9 +89,10 @@ func next(f facts) step {
 		return step{action: wait, findings: []verdict.Finding{fileNotLoaded(behind, len(f.servers))}}
 	}
 	if file, needed := f.mendingFile(); needed {
-		return deploying(file) // A server that lacks a key never becomes ready.
+		return deploying(file) // Do not wait for readiness first: a server that lacks a key never becomes ready.
 	}
 	forward := f.forward()
+	// A deploy that was cut short may be why a server is not ready, so it is repeated without waiting.
 	repeats := forward.action == deployFile && forward.file == f.interrupted
 	if len(f.notReady) > 0 && !repeats {
 		return step{action: wait, findings: f.notReady}
@@ -144,15 +145,28 @@ func (f facts) oldKeysGone() bool { return f.onDisk == finalFile || f.serverLack
 
 func (f facts) serverLacksOldKeys() bool {
 	return slices.ContainsFunc(f.servers, func(s server) bool {
-		return s.file == finalFile || s.file == unknownFile && f.released == finalFile
+		mayHaveFinal := s.file == unknownFile && f.released == finalFile
+		return s.file == finalFile || mayHaveFinal
 	})
 }
 
+// oldKeysMissed reports whether some value is seen to need an old key.
 func (f facts) oldKeysMissed() bool {
 	cannotStart := len(f.notReady) > 0 && slices.ContainsFunc(f.servers, func(s server) bool {
 		return s.file == finalFile && s.cannotDecrypt
 	})
 	return f.stored == stale || cannotStart
+}
+
+// serverWentBack reports whether there is evidence that a server no longer writes with the new key.
+// One without a hash that has merely restarted is left to the migration's probe.
+func (f facts) serverWentBack() bool {
+	return len(f.obstacles) > 0 || slices.ContainsFunc(f.servers, func(s server) bool {
+		if s.file == unknownFile {
+			return s.cannotDecrypt
+		}
+		return s.file < writingFile
+	})
 }
 
 // earliest is the file of the server that is furthest behind.
@@ -195,7 +209,8 @@ func (f facts) afterRollout() step {
 	return step{action: finish}
 }
 
-// removal checks before the deploy, and so again after it: a value can come back at any time, as in a restore.
+// removal checks what is stored before the final deploy, and again after it, since each deploy resets
+// f.stored. A value under an old key can come back at any time, as in a restore.
 func (f facts) removal() step {
 	switch {
 	case f.stored != readableWithoutOldKeys:

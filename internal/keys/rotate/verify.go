@@ -8,13 +8,14 @@ import (
 	"github.com/svm-controller/svm-controller/internal/cluster/catalog"
 	"github.com/svm-controller/svm-controller/internal/keys/verify"
 	"github.com/svm-controller/svm-controller/internal/migrate"
+	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
 // verify leads back to the migration if an object is stale, and stops at whatever a migration cannot mend.
 func (r *rotation) verify(ctx context.Context) error {
 	var report assurance.Report
 	var judgement assurance.Judgement
-	err := r.untilKnown(ctx, func() (_ assurance.Safety, err error) {
+	err := r.untilKnown(ctx, func() (_ verdict.Verdict, err error) {
 		report, err = r.verifyOnce(ctx)
 		judgement = report.Retires(r.state.oldKeys())
 		return judgement.Verdict, err
@@ -22,7 +23,7 @@ func (r *rotation) verify(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if slices.ContainsFunc(report.Resources, r.needsMigration) {
+	if needsMigration(report, r.result.Migrations) {
 		r.stored = stale
 		return nil
 	}
@@ -37,10 +38,12 @@ func (r *rotation) verify(ctx context.Context) error {
 	return nil
 }
 
-// needsMigration leaves out a resource that the file does not cover, which no migration of ours rewrites.
-func (r *rotation) needsMigration(resource assurance.Finding) bool {
-	covered := slices.ContainsFunc(r.result.Migrations, func(m migrate.Migration) bool { return m.Resource == resource.Resource })
-	return covered && resource.Count.Stale > 0
+// needsMigration reports whether a resource that was migrated has stale objects. Repeating the migrations would not help any other.
+func needsMigration(report assurance.Report, migrations migrate.Migrations) bool {
+	return slices.ContainsFunc(report.Resources, func(resource assurance.ResourceReport) bool {
+		migrated := slices.ContainsFunc(migrations, func(m migrate.Migration) bool { return m.Resource == resource.Resource })
+		return migrated && resource.Count.Stale > 0
+	})
 }
 
 func (r *rotation) verifyOnce(ctx context.Context) (assurance.Report, error) {
@@ -49,7 +52,6 @@ func (r *rotation) verifyOnce(ctx context.Context) (assurance.Report, error) {
 	o := verify.Options{
 		File:     r.state.file(r.state.migrationFile()),
 		Etcd:     r.etcd(),
-		Clock:    r.cluster.clock,
 		Starting: func(catalog.Resource) {},
 	}
 	if r.UseKMS {
@@ -62,5 +64,5 @@ func (r *rotation) verifyOnce(ctx context.Context) (assurance.Report, error) {
 	for _, m := range r.result.Migrations {
 		o.WriteKeyProofs = append(o.WriteKeyProofs, m.WriteKeyProof)
 	}
-	return verify.Run(ctx, r.cluster.clients, o)
+	return verify.Run(ctx, r.cluster.Clients, o)
 }

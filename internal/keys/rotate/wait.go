@@ -15,8 +15,8 @@ const restartTime = time.Minute
 // decide returns the next step that is neither to wait nor to stop.
 func (r *rotation) decide(ctx context.Context) (step, error) {
 	var s step
-	began := r.cluster.clock.Now()
-	err := r.cluster.poll(ctx, func() (string, error) {
+	began := r.cluster.Clock.Now()
+	err := r.cluster.await(ctx, func() (string, error) {
 		f, err := r.observe(ctx)
 		if err != nil || ctx.Err() != nil {
 			return "", err
@@ -26,7 +26,7 @@ func (r *rotation) decide(ctx context.Context) (step, error) {
 			return "", nil
 		}
 		r.stored = min(r.stored, verified) // The last check before a key is removed must be fresh.
-		waited := r.cluster.clock.Since(began)
+		waited := r.cluster.Clock.Since(began)
 		overdue := slices.ContainsFunc(s.findings, func(finding verdict.Finding) bool { return !r.worthWaiting(finding.Kind, waited) })
 		if s.action == stop || overdue {
 			return "", pass(r.goal(), s.findings...)
@@ -50,7 +50,9 @@ func (r *rotation) worthWaiting(kind verdict.Kind, waited time.Duration) bool {
 		return r.deployed && waited < restartTime
 	case r.underway:
 		return true
-	case r.result.Resumed, kind == kindNotReady, kind == kindUnreachable && len(r.ForgetServers) > 0:
+	case r.result.Resumed, kind == kindNotReady:
+		return waited < restartTime
+	case kind == kindUnreachable && len(r.ForgetServers) > 0: // A server can be given up only once its Lease is stale.
 		return waited < restartTime
 	}
 	return false

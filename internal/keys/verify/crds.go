@@ -11,7 +11,7 @@ import (
 
 	"github.com/svm-controller/svm-controller/internal/cluster/apiservers"
 	"github.com/svm-controller/svm-controller/internal/cluster/catalog"
-	"github.com/svm-controller/svm-controller/internal/cluster/metaclient"
+	"github.com/svm-controller/svm-controller/internal/cluster/pager"
 	crdmodel "github.com/svm-controller/svm-controller/internal/crds/model"
 	"github.com/svm-controller/svm-controller/internal/verdict"
 )
@@ -33,13 +33,20 @@ func ListCRDs(ctx context.Context, scrape *apiservers.Scrape) CRDs {
 	if whole.Verdict != verdict.Fine {
 		return CRDs{err: errors.New(whole.Describe(nil))}
 	}
-	list, err := scrape.Conns[0].Metadata.Resource(resource).List(ctx, metav1.ListOptions{Continue: metaclient.FirstPageToken()})
-	if err != nil {
-		return CRDs{err: err}
+	definitions := pager.Pager[*metav1.PartialObjectMetadataList]{
+		List:  scrape.Conns[0].Metadata.Resource(resource).List,
+		First: pager.FromEtcd(pager.DefaultLimit),
+		// The connection is to one server, which a retry would not bring back.
+		Recover: func(_ *metav1.ListOptions, err error) error { return err },
 	}
 	var crds CRDs
-	for _, definition := range list.Items {
-		crds.names = append(crds.names, definition.Name)
+	err = definitions.Each(ctx, func(page *metav1.PartialObjectMetadataList) {
+		for _, definition := range page.Items {
+			crds.names = append(crds.names, definition.Name)
+		}
+	})
+	if err != nil {
+		return CRDs{err: err}
 	}
 	return crds
 }

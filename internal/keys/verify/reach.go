@@ -6,7 +6,9 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/svm-controller/svm-controller/internal/assurance"
 	"github.com/svm-controller/svm-controller/internal/cluster/apierror"
+	"github.com/svm-controller/svm-controller/internal/cluster/catalog"
 	crdmodel "github.com/svm-controller/svm-controller/internal/crds/model"
 	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
 )
@@ -17,10 +19,29 @@ func Undiscovered(unreadable map[schema.GroupVersion]error, files ...*keyconfig.
 	var causes []string
 	for version, err := range unreadable {
 		named := slices.ContainsFunc(files, func(file *keyconfig.Config) bool { return file.NamesGroup(version.Group) })
-		if crdmodel.IsBuiltIn(version.Group) || named && !apierrors.IsServiceUnavailable(err) {
+		mayBeCustom := named && !apierrors.IsServiceUnavailable(err)
+		if crdmodel.IsBuiltIn(version.Group) || mayBeCustom {
 			causes = append(causes, apierror.Message(err))
 		}
 	}
 	slices.Sort(causes)
 	return causes
+}
+
+// UnservedEntries returns the entries of the files that match no stored resource, each once. One that looks
+// misspelt names the resource that was meant, but only if the file to be run leaves that without a rule.
+func UnservedEntries(stores []catalog.Resource, toRun *keyconfig.Config, files ...*keyconfig.Config) (entries []assurance.UnservedEntry) {
+	for _, file := range files {
+		for _, entry := range file.Unserved(stores) {
+			unserved := assurance.UnservedEntry{Entry: entry}
+			nearest := catalog.NearestIn(stores, entry)
+			if nearest != "" && !toRun.Covers(schema.ParseGroupResource(nearest)) {
+				unserved.Nearest = nearest
+			}
+			if !slices.Contains(entries, unserved) {
+				entries = append(entries, unserved)
+			}
+		}
+	}
+	return entries
 }

@@ -5,8 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"k8s.io/apimachinery/pkg/runtime/schema"
-
 	"github.com/svm-controller/svm-controller/internal/assurance"
 	"github.com/svm-controller/svm-controller/internal/assurance/evidence"
 	"github.com/svm-controller/svm-controller/internal/cluster"
@@ -39,18 +37,15 @@ func fileScope(ctx context.Context, clients *cluster.Clients, gatherer *evidence
 	if err != nil {
 		return assurance.Scope{}, err
 	}
-	discovery, err := catalog.New(clients.Config)
-	if err != nil {
-		return assurance.Scope{}, err
-	}
-	stores, unreadable, err := discovery.Stores(ctx)
+	stores, unreadable, err := clients.Catalog.Stores(ctx)
 	if err != nil {
 		return assurance.Scope{}, err
 	}
 	counted, unreachable := options.File.Select(stores, unreadable)
 	encrypted := scrape.Encryption().Resources
 	for _, store := range stores {
-		if len(store.MissingVerbs()) == 0 && (options.Etcd == nil || slices.Contains(encrypted, store.String())) {
+		mustCount := options.Etcd == nil || slices.Contains(encrypted, store.String())
+		if mustCount && len(store.MissingVerbs()) == 0 {
 			counted = append(counted, store)
 		}
 	}
@@ -58,13 +53,6 @@ func fileScope(ctx context.Context, clients *cluster.Clients, gatherer *evidence
 	scope := assurance.Scope{Subjects: options.subjects(counted, crds), WholeFile: true}
 	scope.Unreachable = append(unreachable, crds.Unserved(stores)...)
 	scope.Undiscovered = Undiscovered(unreadable, options.File)
-	for _, entry := range options.File.Unserved(stores) {
-		unserved := assurance.UnservedEntry{Entry: entry}
-		// A slip matters only if it leaves the resource that was meant without a rule.
-		if nearest := catalog.NearestIn(stores, entry); nearest != "" && !options.File.Covers(schema.ParseGroupResource(nearest)) {
-			unserved.Nearest = nearest
-		}
-		scope.Unserved = append(scope.Unserved, unserved)
-	}
+	scope.Unserved = UnservedEntries(stores, options.File, options.File)
 	return scope, nil
 }

@@ -1,11 +1,11 @@
-// Package verify is the operation that says, without writing, whether an old key or version is safe to drop.
+// Package verify judges what is stored, without writing. Run says whether an old key or
+// version is safe to drop, and Inspect whether everything in etcd or a snapshot can be read.
 package verify
 
 import (
 	"context"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/utils/clock"
 
 	"github.com/svm-controller/svm-controller/internal/assurance"
 	"github.com/svm-controller/svm-controller/internal/assurance/evidence"
@@ -25,7 +25,6 @@ type Options struct {
 	Etcd   etcd.Reader
 	// WriteKeyProofs come from the Status of earlier migrations.
 	WriteKeyProofs []string
-	Clock          clock.Clock
 	// Starting is called before each resource is counted.
 	Starting func(catalog.Resource)
 }
@@ -43,7 +42,8 @@ func Run(ctx context.Context, clients *cluster.Clients, options Options) (assura
 	if err != nil {
 		return assurance.Report{}, err
 	}
-	scope.File, scope.Proofs = options.File, assurance.ParseWriteKeyProofs(options.WriteKeyProofs)
+	scope.File = options.File
+	scope.Proofs = assurance.ParseWriteKeyProofs(options.WriteKeyProofs)
 	inventory, err := gatherer.Inventory(ctx, scope, options.Starting)
 	if err != nil {
 		return assurance.Report{}, err
@@ -55,10 +55,16 @@ func Run(ctx context.Context, clients *cluster.Clients, options Options) (assura
 func (o Options) subjects(resources []catalog.Resource, crds CRDs) (subjects []assurance.Subject) {
 	seen := map[schema.GroupResource]bool{}
 	for _, resource := range resources {
-		if store := catalog.Store(resource.GVR.GroupResource()); !seen[store] {
-			seen[store] = true
-			subjects = append(subjects, assurance.Subject{Resource: resource, Expect: o.Expect.For(store, o.File), Aggregated: crds.Aggregated(resource)})
+		store := catalog.Store(resource.GVR.GroupResource())
+		if seen[store] {
+			continue
 		}
+		seen[store] = true
+		subjects = append(subjects, assurance.Subject{
+			Resource:   resource,
+			Expect:     o.Expect.For(store, o.File),
+			Aggregated: crds.Aggregated(resource),
+		})
 	}
 	return subjects
 }

@@ -19,9 +19,9 @@ import (
 	"github.com/svm-controller/svm-controller/internal/cluster/catalog"
 	"github.com/svm-controller/svm-controller/internal/etcd"
 	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
-	"github.com/svm-controller/svm-controller/internal/keys/inspect"
 	"github.com/svm-controller/svm-controller/internal/keys/verify"
 	"github.com/svm-controller/svm-controller/internal/migrate/selection"
+	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
 // Options say what to check, and against what: Snapshot, or else Etcd, or else the API.
@@ -29,12 +29,13 @@ type Options struct {
 	// Current may be nil. Neither may have blanked secrets, and neither is changed.
 	Next, Current *keyconfig.Config
 	Etcd          etcd.Reader
-	Snapshot      inspect.Snapshot
+	Snapshot      verify.Snapshot
 	UseKMS        bool
 	// CurrentChecked means that the caller has checked Current and deployed it. It then counts as the
 	// servers' unless a hash says otherwise, and only the resources which lose a key are counted.
 	CurrentChecked bool
-	Clock          clock.Clock
+	// Clock is apart from the clients, since there may be none.
+	Clock clock.Clock
 }
 
 // checker gathers the evidence of one run.
@@ -48,7 +49,10 @@ type checker struct {
 func Run(ctx context.Context, clients *cluster.Clients, o Options) (assurance.FileReport, error) {
 	ctx, disconnect := context.WithCancel(ctx)
 	defer disconnect()
-	c := &checker{options: o, change: assurance.FileChange{Next: o.Next, Current: o.Current, CurrentTrusted: o.CurrentChecked}}
+	c := &checker{
+		options: o,
+		change:  assurance.FileChange{Next: o.Next, Current: o.Current, CurrentTrusted: o.CurrentChecked},
+	}
 	if o.UseKMS {
 		c.change.Next, c.change.Plugins = o.Next.WithKMS(ctx)
 	}
@@ -71,6 +75,8 @@ func Run(ctx context.Context, clients *cluster.Clients, o Options) (assurance.Fi
 	report.Warnings = append(report.Warnings, c.warnings...)
 	return report, nil
 }
+
+func (c *checker) warn(warnings ...string) { c.warnings = append(c.warnings, warnings...) }
 
 func (c *checker) hasEtcd() bool { return c.options.Etcd != nil }
 
@@ -112,7 +118,7 @@ func (c *checker) doWithoutServers(ctx context.Context, cause error) error {
 		c.change.State.Gap = "one is running, as its Lease in etcd shows, and none answered: " + apierror.Message(cause)
 		return nil
 	}
-	c.warnings = append(c.warnings, "No API server was asked, and the Leases in etcd show that none is running: "+apierror.Message(cause))
+	c.warn("No API server was asked, and the Leases in etcd show that none is running: " + apierror.Message(cause))
 	return c.checkFields(ctx, nil)
 }
 
@@ -124,12 +130,13 @@ func (c *checker) checkFields(ctx context.Context, clients *cluster.Clients) err
 	}
 	isStrict := func(s apiservers.Server) bool { return s.Release != "" && !keyconfig.IgnoresUnknownFields(s.Release) }
 	if clients == nil || slices.ContainsFunc(c.change.State.Servers, isStrict) {
-		return selection.InputError{Err: unknown}
+		return verdict.InputError{Err: unknown}
 	}
-	c.warnings = append(c.warnings, fmt.Sprintf("These API servers ignore a mistake in the file. Correct it before you upgrade them: %v.", unknown))
+	c.warn(fmt.Sprintf("These API servers ignore a mistake in the file. Correct it before you upgrade them: %v.", unknown))
 	return selection.CheckFields(ctx, clients, c.change.Next)
 }
 
+// findCurrent looks on this machine for the servers' file, if none was given.
 func (c *checker) findCurrent() {
 	state := c.change.State
 	if c.change.Current != nil || state.Gap != "" { // A server that was not reached may have another file.
@@ -137,10 +144,10 @@ func (c *checker) findCurrent() {
 	}
 	loaded, err := LoadedFile(state)
 	if err != nil {
-		return // The verdict does without.
+		return // The file is then judged without a current one.
 	}
 	c.change.Current = loaded
-	c.warnings = append(c.warnings, "The current file is taken to be "+state.EncryptionFile()+", which the API servers name, and which has their hash.")
+	c.warn("The current file is taken to be " + state.EncryptionFile() + ", which the API servers name, and which has their hash.")
 }
 
 // locate finds each encrypted resource in etcd, so that one in another etcd cannot pass for an empty one.
@@ -155,8 +162,9 @@ func (c *checker) locate(ctx context.Context, gatherer *evidence.Gatherer, scrap
 	for _, store := range stores {
 		resource := catalog.Store(store.GVR.GroupResource())
 		covered := slices.ContainsFunc(c.files(), func(file *keyconfig.Config) bool { return file.Covers(resource) })
-		mayBeEncrypted := slices.Contains(encrypted, store.String()) || anything && store.StorageVersionHash != ""
-		if len(store.MissingVerbs()) > 0 || !covered && !mayBeEncrypted {
+		suspected := anything && store.StorageVersionHash != ""
+		mayBeEncrypted := covered || suspected || slices.Contains(encrypted, store.String())
+		if len(store.MissingVerbs()) > 0 || !mayBeEncrypted {
 			continue
 		}
 		if err := gatherer.Locate(ctx, scrape, store, c.change.Next); err != nil {
@@ -178,14 +186,15 @@ func (c *checker) noteUnreachable(crds verify.CRDs, stores []catalog.Resource, u
 	}
 	slices.Sort(all)
 	c.change.Unreachable = slices.Compact(all)
-	c.change.Unserved = c.unserved(stores)
+	c.change.Unserved = verify.UnservedEntries(stores, c.change.Next, c.files()...)
 }
 
 // count takes in what neither file covers too, since a value there may be encrypted all the same.
 func (c *checker) count(ctx context.Context, gatherer *evidence.Gatherer, stores []catalog.Resource, crds verify.CRDs) error {
 	for _, store := range stores {
 		resource := store.GVR.GroupResource()
-		if len(store.MissingVerbs()) > 0 || c.options.CurrentChecked && len(c.change.Lost(resource)) == 0 {
+		losesNothing := c.options.CurrentChecked && len(c.change.Lost(resource)) == 0
+		if len(store.MissingVerbs()) > 0 || losesNothing {
 			continue
 		}
 		kept := func(key keyconfig.Key) bool { return c.change.Reads(resource, key) }
@@ -196,17 +205,19 @@ func (c *checker) count(ctx context.Context, gatherer *evidence.Gatherer, stores
 }
 
 func (c *checker) readStored(ctx context.Context) error {
-	summary, warnings, err := inspect.Read(ctx, c.options.Etcd, c.options.Snapshot, c.change.Next)
+	summary, warnings, err := verify.ReadStored(ctx, c.options.Etcd, c.options.Snapshot, c.change.Next)
 	if err != nil {
 		return err
 	}
+	// Without discovery, whatever etcd knows of counts as served, with every verb.
+	allVerbs := catalog.Resource{}.MissingVerbs()
 	var stores []catalog.Resource
 	for _, resource := range summary.Resources {
-		stores = append(stores, catalog.Resource{GVR: resource.WithVersion(""), Verbs: catalog.Resource{}.MissingVerbs()})
+		stores = append(stores, catalog.Resource{GVR: resource.WithVersion(""), Verbs: allVerbs})
 	}
-	c.warnings = append(c.warnings, warnings...)
+	c.warn(warnings...)
 	c.change.Stored = &summary
-	c.change.Unserved = c.unserved(stores)
+	c.change.Unserved = verify.UnservedEntries(stores, c.change.Next, c.files()...)
 	if !c.change.MustTryCurrent() {
 		return nil
 	}
@@ -214,30 +225,15 @@ func (c *checker) readStored(ctx context.Context) error {
 	if c.options.UseKMS {
 		current, _ = current.WithKMS(ctx) // A plugin that fails leaves its values not tried.
 	}
-	byCurrent, _, err := inspect.Read(ctx, c.options.Etcd, c.options.Snapshot, current)
+	byCurrent, _, err := verify.ReadStored(ctx, c.options.Etcd, c.options.Snapshot, current)
 	c.change.StoredByCurrent = &byCurrent
 	return err
 }
 
+// files returns the next file, and the running one if that is known.
 func (c *checker) files() []*keyconfig.Config {
 	if running := c.change.Running(); running != nil {
 		return []*keyconfig.Config{c.change.Next, running}
 	}
 	return []*keyconfig.Config{c.change.Next}
-}
-
-func (c *checker) unserved(stores []catalog.Resource) (entries []assurance.UnservedEntry) {
-	for _, file := range c.files() {
-		for _, entry := range file.Unserved(stores) {
-			found := assurance.UnservedEntry{Entry: entry}
-			// A slip matters only if it leaves the resource that was meant without a rule.
-			if nearest := catalog.NearestIn(stores, entry); nearest != "" && !c.change.Next.Covers(schema.ParseGroupResource(nearest)) {
-				found.Nearest = nearest
-			}
-			if !slices.Contains(entries, found) {
-				entries = append(entries, found)
-			}
-		}
-	}
-	return entries
 }

@@ -1,5 +1,4 @@
-// Package inspect is the operation that says what etcd or a snapshot holds, and whether it can be read. It needs no API server.
-package inspect
+package verify
 
 import (
 	"context"
@@ -9,7 +8,7 @@ import (
 	"github.com/svm-controller/svm-controller/internal/etcd"
 	"github.com/svm-controller/svm-controller/internal/etcd/snapshot"
 	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
-	"github.com/svm-controller/svm-controller/internal/migrate/selection"
+	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
 // Snapshot names a snapshot file, if Path is set.
@@ -19,8 +18,8 @@ type Snapshot struct {
 	Prefix string
 }
 
-// Options say what to read: Snapshot, or else Etcd.
-type Options struct {
+// InspectOptions say what to read: Snapshot, or else Etcd.
+type InspectOptions struct {
 	Etcd     etcd.Reader
 	Snapshot Snapshot
 	// File is nil if nothing is to be decrypted.
@@ -29,40 +28,43 @@ type Options struct {
 	UseKMS bool
 }
 
-// Result is what was found.
-type Result struct {
+// Inspection is what Inspect found.
+type Inspection struct {
 	assurance.Contents
 	// Warnings say what was not seen.
 	Warnings []string
 }
 
-// Run reads what is stored, and judges it.
-func Run(ctx context.Context, o Options) (Result, error) {
+// Inspect says what etcd or a snapshot holds, and whether it can be read. It needs no API server.
+func Inspect(ctx context.Context, options InspectOptions) (Inspection, error) {
 	ctx, disconnect := context.WithCancel(ctx)
 	defer disconnect()
+	file := options.File
 	var plugins keyconfig.Plugins
-	if o.UseKMS && o.File != nil {
-		o.File, plugins = o.File.WithKMS(ctx)
+	if options.UseKMS && file != nil {
+		file, plugins = file.WithKMS(ctx)
 	}
-	summary, warnings, err := Read(ctx, o.Etcd, o.Snapshot, o.File)
+	summary, warnings, err := ReadStored(ctx, options.Etcd, options.Snapshot, file)
 	if err != nil {
-		return Result{}, err
+		return Inspection{}, err
 	}
 	if err := plugins.Err(); err != nil {
 		warnings = append(warnings, err.Error())
 	}
-	if o.File != nil && o.File.UnknownFields() != nil {
-		warnings = append(warnings, "The file was read as kube-apiserver 1.30 reads it: "+o.File.UnknownFields().Error())
+	if file != nil && file.UnknownFields() != nil {
+		warnings = append(warnings, "The file was read as kube-apiserver 1.30 reads it: "+file.UnknownFields().Error())
 	}
-	return Result{assurance.JudgeContents(summary, o.File), warnings}, nil
+	return Inspection{Contents: assurance.JudgeContents(summary, file), Warnings: warnings}, nil
 }
 
-// Read reads a snapshot or, without one, etcd. Finding nothing is an error.
-func Read(ctx context.Context, reader etcd.Reader, saved Snapshot, file *keyconfig.Config) (summary etcd.Summary, warnings []string, err error) {
+// ReadStored reads a snapshot or, without one, etcd. Finding nothing is an error.
+func ReadStored(
+	ctx context.Context, reader etcd.Reader, saved Snapshot, file *keyconfig.Config,
+) (summary etcd.Summary, warnings []string, err error) {
 	if saved.Path != "" {
-		summary, warnings, err = ofSnapshot(ctx, saved, file)
+		summary, warnings, err = saved.summarize(ctx, file)
 		if err != nil && ctx.Err() == nil {
-			err = selection.InputError{Err: err}
+			err = verdict.InputError{Err: err}
 		}
 	} else {
 		summary, err = etcd.Summarize(ctx, reader, file)
@@ -73,10 +75,10 @@ func Read(ctx context.Context, reader etcd.Reader, saved Snapshot, file *keyconf
 	return summary, warnings, err
 }
 
-func ofSnapshot(ctx context.Context, saved Snapshot, file *keyconfig.Config) (summary etcd.Summary, warnings []string, err error) {
-	source, err := snapshot.Open(ctx, saved.Path, saved.Prefix)
+func (s Snapshot) summarize(ctx context.Context, file *keyconfig.Config) (summary etcd.Summary, warnings []string, err error) {
+	source, err := snapshot.Open(ctx, s.Path, s.Prefix)
 	if err != nil {
-		return summary, nil, err
+		return etcd.Summary{}, nil, err
 	}
 	defer source.Close()
 	if !source.Hashed {
