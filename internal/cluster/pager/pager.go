@@ -37,6 +37,9 @@ func FromEtcd(limit int64) metav1.ListOptions {
 	return metav1.ListOptions{Limit: limit, Continue: metaclient.FirstPageToken()}
 }
 
+// GiveUp is a Recover that retries nothing, for a caller that retries the whole list.
+func GiveUp(_ *metav1.ListOptions, err error) error { return err }
+
 // Pages yields each page in turn, or an error as its last value. The next page is asked for with the continue token
 // that the caller leaves in this one.
 func (p Pager[Page]) Pages(ctx context.Context) iter.Seq2[Page, error] {
