@@ -49,9 +49,48 @@ const DeniedPatience = 10 * time.Second
 
 var (
 	notAuthorized = regexp.MustCompile(`cannot \w+ (resource|path) "`)
-	// Users choose the names in a message, so those never decide its class.
-	names = regexp.MustCompile(`"(?:\\.|[^"\\])*"|Key: .*?, ResourceVersion`)
+	// userText matches the quoted names and etcd keys in a message. Users choose those, so they never decide its class.
+	userText = regexp.MustCompile(`"(?:\\.|[^"\\])*"|Key: .*?, ResourceVersion`)
 )
+
+// serverWords is a Status message without the text that users choose. For many errors, the API server gives
+// neither a code nor a reason that tells them apart.
+type serverWords string
+
+func wordsOf(status metav1.Status) serverWords {
+	return serverWords(userText.ReplaceAllString(status.Message, `""`))
+}
+
+// say reports whether the message has any of the phrases.
+func (w serverWords) say(phrases ...string) bool {
+	return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(string(w), phrase) })
+}
+
+// sayUnwritable is true of the 500s that are about the object: its size, its managedFields or its schema.
+func (w serverWords) sayUnwritable() bool {
+	return w.say(
+		"request is too large",
+		"larger than max",
+		"failed to create typed",
+		"to an invalid group/version",
+		"failed to decode managed fields",
+		"field not declared in schema",
+	)
+}
+
+func (w serverWords) sayUndecryptable() bool {
+	return w.say(
+		"unable to transform",
+		"no matching prefix found",
+		"no matching key was found",
+		"tried to read encrypted data",
+		"the stored data ",
+		"invalid padding",
+		"invalid PKCS7 data",
+		"message authentication failed",
+		"not large enough for encryption",
+	)
+}
 
 // Classify returns the class of a failed request.
 func Classify(err error) Class {
@@ -59,38 +98,31 @@ func Classify(err error) Class {
 	if !ok {
 		return classifyLocal(err)
 	}
-	words := names.ReplaceAllString(status.Message, `""`)
-	says := func(phrases ...string) bool {
-		return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(words, phrase) })
-	}
+	words := wordsOf(status)
 	switch code := status.Code; {
-	case says("denied the request", "denied request"): // Admission chooses its own code and words.
+	case words.say("denied the request", "denied request"): // Admission chooses its own code and words.
 		return Refused
 	case code == http.StatusTooManyRequests:
 		return Throttled
 	case code == http.StatusUnauthorized, code == http.StatusBadGateway, code == http.StatusServiceUnavailable:
 		return Unreachable
-	case code == http.StatusForbidden && says("not yet ready to handle request"):
+	case code == http.StatusForbidden && words.say("not yet ready to handle request"):
 		return Unreachable
-	case code == http.StatusForbidden && notAuthorized.MatchString(words):
+	case code == http.StatusForbidden && notAuthorized.MatchString(string(words)):
 		return Denied
 	case code == http.StatusConflict, code == http.StatusGone, code == http.StatusRequestTimeout:
 		return Unexplained
 	case code >= http.StatusBadRequest && code < http.StatusInternalServerError:
 		return Refused
-	case says("database space exceeded"):
+	case words.say("database space exceeded"):
 		return EtcdFull
-	case says("request is too large", "larger than max", "failed to create typed", "to an invalid group/version", "failed to decode managed fields",
-		"field not declared in schema"):
+	case words.sayUnwritable():
 		return Refused
-	case says("etcdserver: "), status.Reason == metav1.StatusReasonServerTimeout:
+	case words.say("etcdserver: "), status.Reason == metav1.StatusReasonServerTimeout:
 		return Unreachable
-	case code == http.StatusGatewayTimeout, says("calling webhook", "conversion webhook", "rpc error"):
+	case code == http.StatusGatewayTimeout, words.say("calling webhook", "conversion webhook", "rpc error"):
 		return DependencyDown
-	case status.Reason == metav1.StatusReasonStoreReadError,
-		says("unable to transform", "no matching prefix found", "no matching key was found", "tried to read encrypted data",
-			"the stored data ", "invalid padding", "invalid PKCS7 data", "message authentication failed", "not large enough for encryption"),
-		IsLostVersion(err):
+	case status.Reason == metav1.StatusReasonStoreReadError, words.sayUndecryptable(), IsLostVersion(err):
 		return Unreadable
 	default:
 		return Unexplained
@@ -112,8 +144,10 @@ func (o Outage) Unwrap() error { return o.Err }
 
 func classifyLocal(err error) Class {
 	// A net.Error will not do: a file's errors are that too.
-	if errors.As(err, new(Outage)) || errors.As(err, new(*url.Error)) || errors.As(err, new(*net.OpError)) ||
-		errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled) || brokeOff(err) {
+	network := errors.As(err, new(*url.Error)) || errors.As(err, new(*net.OpError))
+	cutShort := errors.Is(err, io.ErrUnexpectedEOF) || brokeOff(err)
+	contextEnded := errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled)
+	if errors.As(err, new(Outage)) || network || cutShort || contextEnded {
 		return Unreachable
 	}
 	return Local
@@ -127,23 +161,31 @@ func brokeOff(err error) bool {
 // IsLostVersion reports whether an object is stored in a version that its CRD or the API server no longer has.
 func IsLostVersion(err error) bool {
 	status, _ := statusOf(err)
-	words := names.ReplaceAllString(status.Message, `""`)
 	return status.Code >= http.StatusInternalServerError &&
-		(strings.Contains(words, "from an invalid group/version") || strings.Contains(words, `no kind "" is registered for version`))
+		wordsOf(status).say("from an invalid group/version", `no kind "" is registered for version`)
+}
+
+// IsTooLarge reports whether etcd, or the API server's client for it, refused an object for its size.
+func IsTooLarge(err error) bool {
+	status, _ := statusOf(err)
+	return status.Code >= http.StatusInternalServerError &&
+		wordsOf(status).say("etcdserver: request is too large", "trying to send message larger than max")
 }
 
 // IsEncryptedWithoutRule reports whether a server met an encrypted value of a resource that it does not encrypt.
 func IsEncryptedWithoutRule(err error) bool {
 	status, _ := statusOf(err)
-	return Classify(err) == Unreadable && strings.Contains(names.ReplaceAllString(status.Message, `""`), "tried to read encrypted data")
+	return Classify(err) == Unreadable && wordsOf(status).say("tried to read encrypted data")
 }
 
 // IsGone reports whether a read was answered with "this object does not
 // exist". An unserved version and a missing namespace are 404s too.
 func IsGone(err error, resource, name string) bool {
 	status, ok := statusOf(err)
-	return ok && status.Code == http.StatusNotFound && status.Details != nil &&
-		status.Details.Name == name && status.Details.Kind == resource
+	if !ok || status.Code != http.StatusNotFound || status.Details == nil {
+		return false
+	}
+	return status.Details.Name == name && status.Details.Kind == resource
 }
 
 // RetryAfter returns the delay that the server asked for, or 0.

@@ -34,48 +34,77 @@ func Message(err error) string { return MessageAbout(err, nil) }
 
 // MessageAbout also leaves out whatever else the error repeats of an object's values, given its JSON.
 func MessageAbout(err error, object json.RawMessage) string {
-	rest := dumpsValue.ReplaceAllString(err.Error(), "${1}"+omitted)
+	text := dumpsValue.ReplaceAllString(err.Error(), "${1}"+omitted)
+	text = omitQuotedValues(text)
+	text = omitValuesOf(object, text)
+	hint := ""
+	if IsEncryptedWithoutRule(err) {
+		hint = " (the API server runs without --encryption-provider-config, or that file has no key for this resource)"
+	}
+	return safetext.Clip(text, maxMessage-len(hint)) + hint
+}
+
+// omitQuotedValues removes the value after each "Invalid value: " and the like.
+func omitQuotedValues(text string) string {
 	var message strings.Builder
-	var quoted []string
+	var replacements []string
+	rest := text
 	for {
 		match := quotesValue.FindStringIndex(rest)
 		if match == nil {
 			break
 		}
 		message.WriteString(rest[:match[1]])
-		if rest = rest[match[1]:]; prose.MatchString(rest) {
+		rest = rest[match[1]:]
+		if prose.MatchString(rest) {
 			continue
 		}
 		message.WriteString(omitted)
 		end := valueEnd(rest)
 		if strings.HasPrefix(rest, `"`) {
-			quoted = append(quoted, rest[:end], omitted)
+			replacements = append(replacements, rest[:end], omitted)
 		}
 		rest = rest[end:]
 	}
 	// A format check repeats the value in its explanation.
-	text := strings.NewReplacer(quoted...).Replace(message.String() + rest)
-	var values []string
-	for _, value := range valuesOf(object) {
-		if len(value) >= shortestValue && strings.Contains(text, value) {
-			values = append(values, value, omitted)
-		}
-	}
-	hint := ""
-	if IsEncryptedWithoutRule(err) {
-		hint = " (the API server runs without --encryption-provider-config, or that file has no key for this resource)"
-	}
-	return safetext.Clip(strings.NewReplacer(values...).Replace(text), maxMessage-len(hint)) + hint
+	return strings.NewReplacer(replacements...).Replace(message.String() + rest)
 }
 
-// valuesOf returns an object's annotations and all its values outside metadata, longest first, in the forms that a message may have them in.
+func omitValuesOf(object json.RawMessage, text string) string {
+	var replacements []string
+	for _, value := range valuesOf(object) {
+		if len(value) >= shortestValue && strings.Contains(text, value) {
+			replacements = append(replacements, value, omitted)
+		}
+	}
+	return strings.NewReplacer(replacements...).Replace(text)
+}
+
+// Redacted returns an error that is classified as err is, and whose text has none of an object's values.
+func Redacted(err error, object json.RawMessage) error {
+	return redacted{cause: err, message: MessageAbout(err, object)}
+}
+
+type redacted struct {
+	cause   error
+	message string
+}
+
+func (r redacted) Error() string { return r.message }
+
+func (r redacted) Unwrap() error { return r.cause }
+
+// valuesOf returns an object's annotations and all its values outside metadata, longest first,
+// in the forms that a message may have them in.
 func valuesOf(object json.RawMessage) (values []string) {
 	var fields map[string]json.RawMessage
 	var metadata struct{ Annotations json.RawMessage }
 	if json.Unmarshal(object, &fields) != nil || json.Unmarshal(fields["metadata"], &metadata) != nil {
 		return nil
 	}
-	fields["metadata"], fields["apiVersion"], fields["kind"] = metadata.Annotations, nil, nil
+	fields["metadata"] = metadata.Annotations
+	delete(fields, "apiVersion")
+	delete(fields, "kind")
 	var collect func(json.RawMessage)
 	collect = func(value json.RawMessage) {
 		var text string
@@ -115,7 +144,8 @@ func valueEnd(s string) int {
 		case '{', '[', '(':
 			depth++
 		case '}', ']', ')':
-			if depth--; depth < 0 {
+			depth--
+			if depth < 0 {
 				return i
 			}
 		case ':', ',':

@@ -9,7 +9,7 @@ import (
 	"k8s.io/client-go/util/retry"
 )
 
-// retryPatience ends the tries early where each is slow, as when a webhook times out.
+// retryPatience ends the retries early when each request is slow, as when a webhook times out.
 const retryPatience = 10 * time.Second
 
 // Retry repeats a read for about three seconds while its error may pass by itself, and returns the last error.
@@ -38,4 +38,19 @@ func Retried[Result any](ctx context.Context, read func() (Result, error)) (resu
 		return err
 	})
 	return result, err
+}
+
+// RetryLimit returns how long errors of a class are retried. Outages are retried without limit:
+// they end by themselves, or by the caller's deadline.
+func RetryLimit(class Class, timeout time.Duration) (limit time.Duration, unlimited bool) {
+	switch class {
+	case Unreachable, Throttled:
+		return 0, true
+	case DependencyDown, Unexplained:
+		return timeout, false
+	case Denied, Local:
+		return min(DeniedPatience, timeout), false
+	default:
+		return 0, false
+	}
 }

@@ -13,6 +13,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/svm-controller/svm-controller/internal/cluster/metaclient"
+	"github.com/svm-controller/svm-controller/internal/cluster/pager"
 	"github.com/svm-controller/svm-controller/internal/safetext"
 )
 
@@ -52,7 +53,8 @@ func statesOf(list *metav1.PartialObjectMetadataList) map[cache.ObjectName]objec
 	return states
 }
 
-// compareWithEtcd returns a cacheDiffers, or the error of a request. It asks the cache so many times, for a balancer that picks the server.
+// compareWithEtcd returns a cacheDiffers, or the error of a request. It repeats the comparison so many times,
+// so that each server is compared even when a load balancer picks the server for each request.
 func compareWithEtcd(ctx context.Context, client metadata.Getter, namespaces []string, times int) error {
 	for _, namespace := range namespaces {
 		c := comparison{client: client, namespace: namespace, times: times}
@@ -102,12 +104,21 @@ func (c comparison) run(ctx context.Context) error {
 
 // compareAllPages pages through the cache at the revision of etcd's first page.
 func (c comparison) compareAllPages(ctx context.Context, stored *metav1.PartialObjectMetadataList) error {
-	revision, firstPage := stored.ResourceVersion, statesOf(stored)
+	revision := stored.ResourceVersion
+	firstPage := statesOf(stored)
 	inEtcd := int64(len(stored.Items)) + ptr.Deref(stored.RemainingItemCount, 0)
+	cached := pager.Pager[*metav1.PartialObjectMetadataList]{
+		List: c.client.Namespace(c.namespace).List,
+		First: metav1.ListOptions{
+			Limit:                comparePageSize,
+			ResourceVersion:      revision,
+			ResourceVersionMatch: metav1.ResourceVersionMatchExact,
+		},
+		// CheckLists retries the whole comparison, since this revision may have expired.
+		Recover: func(_ *metav1.ListOptions, err error) error { return err },
+	}
 	var inCache int64
-	options := metav1.ListOptions{Limit: comparePageSize, ResourceVersion: revision, ResourceVersionMatch: metav1.ResourceVersionMatchExact}
-	for {
-		page, err := c.client.Namespace(c.namespace).List(ctx, options)
+	for page, err := range cached.Pages(ctx) {
 		if err != nil {
 			return err
 		}
@@ -115,10 +126,6 @@ func (c comparison) compareAllPages(ctx context.Context, stored *metav1.PartialO
 		if err := c.lookUpEach(ctx, statesOf(page), firstPage, revision); err != nil {
 			return err
 		}
-		if page.Continue == "" {
-			break
-		}
-		options = metav1.ListOptions{Limit: comparePageSize, Continue: page.Continue}
 	}
 	if inCache != inEtcd {
 		return cacheDiffers(fmt.Sprintf("etcd has %d objects, and its watch cache %d", inEtcd, inCache))
@@ -150,10 +157,11 @@ func (c comparison) lookUp(ctx context.Context, name cache.ObjectName, listed ob
 		return err
 	}
 	stored := statesOf(list)[name]
-	if stored == listed || stored.uid == listed.uid && metaclient.Later(stored.resourceVersion, revision) {
+	writtenSince := stored.uid == listed.uid && metaclient.Later(stored.resourceVersion, revision)
+	if stored == listed || writtenSince {
 		return nil
 	}
-	// It was deleted since, if the cache has seen that too.
+	// The object may have been deleted since the revision. A sound cache has then seen that too.
 	for range c.times {
 		list, err := c.client.Namespace(name.Namespace).List(ctx, byName)
 		if err != nil {

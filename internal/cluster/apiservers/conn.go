@@ -32,7 +32,8 @@ type Conn struct {
 
 	coordination *coordinationv1.CoordinationV1Client
 
-	mu     sync.Mutex
+	mu sync.Mutex
+	// spent means that the one dial has been made, or that the connection is closed.
 	spent  bool
 	socket net.Conn
 }
@@ -70,11 +71,13 @@ func newConn(config *rest.Config, address string) (*Conn, error) {
 	// Reads of objects count against the caller's limit. A scrape's few requests must not queue behind it.
 	config = rest.CopyConfig(config)
 	config.QPS = -1
-	if c.Metadata, err = metadata.NewForConfigAndClient(config, c.HTTP); err != nil {
+	c.Metadata, err = metadata.NewForConfigAndClient(config, c.HTTP)
+	if err != nil {
 		return nil, err
 	}
 	config.RateLimiter = nil
-	if c.coordination, err = coordinationv1.NewForConfigAndClient(config, c.HTTP); err != nil {
+	c.coordination, err = coordinationv1.NewForConfigAndClient(config, c.HTTP)
+	if err != nil {
 		return nil, err
 	}
 	c.Catalog, err = catalog.NewForClient(config, c.HTTP)
@@ -108,4 +111,9 @@ func (c *Conn) close() {
 	if c.socket != nil {
 		_ = c.socket.Close()
 	}
+}
+
+// get prepares a request for a path that is not a resource's, such as /metrics.
+func (c *Conn) get(path string) *rest.Request {
+	return c.coordination.RESTClient().Get().AbsPath(path)
 }

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -37,7 +36,7 @@ const (
 // connectDirectly adds the servers that answer at their own addresses. It returns what stood in the way of any other.
 func (p *Pool) connectDirectly(ctx context.Context) (failure string) {
 	host, _, err := rest.DefaultServerUrlFor(p.config)
-	if err != nil || host.Scheme != "https" || p.config.Insecure || len(p.config.CAData) == 0 && p.config.CAFile == "" {
+	if err != nil || host.Scheme != "https" || !verifiesWithOwnCA(p.config) {
 		return "their own addresses are used only with a certificate authority in the kubeconfig"
 	}
 	addresses, err := p.publishedAddresses(ctx)
@@ -59,7 +58,7 @@ func (p *Pool) connectDirectly(ctx context.Context) (failure string) {
 		switch {
 		case errs[i] != nil:
 			failures = append(failures, fmt.Sprintf("%s: %s", safetext.Line(addresses[i]), apierror.Message(errs[i])))
-		case slices.ContainsFunc(p.servers, func(known endpoint) bool { return known.SameProcess(server.Metrics) }):
+		case indexOfProcess(p.servers, server.Metrics) >= 0:
 			server.close()
 		default:
 			p.servers = append(p.servers, server)
@@ -68,9 +67,15 @@ func (p *Pool) connectDirectly(ctx context.Context) (failure string) {
 	return strings.Join(failures, "; ")
 }
 
+func verifiesWithOwnCA(config *rest.Config) bool {
+	hasCA := len(config.CAData) > 0 || config.CAFile != ""
+	return hasCA && !config.Insecure
+}
+
 func (p *Pool) publishedAddresses(ctx context.Context) ([]string, error) {
 	config := rest.CopyConfig(p.config)
-	config.QPS, config.RateLimiter = -1, nil
+	config.QPS = -1
+	config.RateLimiter = nil
 	client, err := discoveryv1.NewForConfigAndClient(config, p.servers[0].HTTP)
 	if err != nil {
 		return nil, err

@@ -26,26 +26,26 @@ const (
 	renewalPeriod  = 12 * time.Second
 )
 
-// liveLeases watches a Lease that looks old for one renewal period, since its server's clock may only be behind.
-// It waits as long for a first Lease: a starting server answers before it has one.
+// liveLeases returns the names of the live servers' Leases. It watches a Lease that looks old for one renewal period,
+// since its server's clock may only be behind. It waits as long for a first Lease: a starting server answers before it has one.
 func (p *Pool) liveLeases(ctx context.Context, conn *Conn) ([]string, error) {
-	for began := p.clock.Now(); ; {
+	began := p.clock.Now()
+	var live []string
+	err := poll.Until(ctx, p.clock, time.Second, func() (bool, error) {
 		leases, err := conn.identityLeases(ctx)
 		if err != nil {
-			return nil, err
+			return false, err
 		}
-		var live []string
 		var undecided bool
 		p.renewals, live, undecided = p.renewals.after(leases, p.clock.Now())
 		mayBeStarting := len(live) == 0 && !p.leaseless && p.clock.Since(began) < renewalPeriod
-		if !undecided && !mayBeStarting {
-			p.leaseless = len(live) == 0
-			return live, nil
-		}
-		if err := poll.Sleep(ctx, p.clock, time.Second); err != nil {
-			return nil, err
-		}
+		return !undecided && !mayBeStarting, nil
+	})
+	if err != nil {
+		return nil, err
 	}
+	p.leaseless = len(live) == 0
+	return live, nil
 }
 
 func (c *Conn) identityLeases(ctx context.Context) ([]coordinationv1.Lease, error) {
@@ -67,7 +67,8 @@ type renewal struct {
 	hostname string
 }
 
-// after takes in one list of the Leases. It measures age from the newest renewal, because this machine's clock may be wrong.
+// after takes in one list of the Leases. undecided means that a Lease looks old, and has not been watched long enough to tell.
+// It measures age from the newest renewal, because this machine's clock may be wrong.
 func (earlier renewals) after(leases []coordinationv1.Lease, now time.Time) (next renewals, live []string, undecided bool) {
 	leases = slices.DeleteFunc(leases, func(lease coordinationv1.Lease) bool { return lease.Spec.RenewTime == nil })
 	var newest time.Time
@@ -78,7 +79,8 @@ func (earlier renewals) after(leases []coordinationv1.Lease, now time.Time) (nex
 	}
 	next = renewals{}
 	for _, lease := range leases {
-		seen, looksOld := earlier[lease.Name], newest.Sub(lease.Spec.RenewTime.Time) > leaseFreshness
+		seen := earlier[lease.Name]
+		looksOld := newest.Sub(lease.Spec.RenewTime.Time) > leaseFreshness
 		if seen.resourceVersion != lease.ResourceVersion {
 			behind := looksOld && (seen.behind || now.Sub(seen.lastSeen) < leaseFreshness)
 			seen = renewal{resourceVersion: lease.ResourceVersion, firstSeen: now, behind: behind}

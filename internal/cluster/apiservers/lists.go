@@ -34,8 +34,13 @@ func (s *Scrape) CheckLists(ctx context.Context, resource schema.GroupVersionRes
 	}
 	compared := false
 	for i, server := range s.Servers {
-		proof := cacheProof{started: server.Started, cutWatches: server.cutWatches, scope: fmt.Sprint(resource.GroupResource(), namespaces)}
-		if !s.NoMetrics && (!server.LostEtcd || s.soundCaches.has(proof)) {
+		proof := cacheProof{
+			started:    server.Started,
+			cutWatches: server.cutWatches,
+			scope:      fmt.Sprint(resource.GroupResource(), namespaces),
+		}
+		sound := !server.LostEtcd || s.proven.caches.has(proof)
+		if sound && !s.NoMetrics {
 			continue
 		}
 		var err error
@@ -53,7 +58,7 @@ func (s *Scrape) CheckLists(ctx context.Context, resource schema.GroupVersionRes
 			return s.explainCache(server, resource.GroupResource(), err)
 		}
 		if server.cutWatches > 0 { // Otherwise nothing would show the next cut.
-			s.soundCaches.add(proof)
+			s.proven.caches.add(proof)
 		}
 	}
 	return verdict.Finding{Verdict: verdict.Fine}, nil
@@ -69,8 +74,7 @@ func (s *Scrape) confirmEtcdAnswered(ctx context.Context, server int, resource s
 		return errors.New(s.Gap)
 	}
 	was := s.Servers[server]
-	proof := cacheProof{started: was.Started}
-	if s.soundCaches.has(proof) {
+	if s.proven.listsFromEtcd.has(was.Started) {
 		return nil
 	}
 	after, err := s.Again(ctx)
@@ -81,7 +85,7 @@ func (s *Scrape) confirmEtcdAnswered(ctx context.Context, server int, resource s
 	if after.Servers[server].etcdLists[store] <= was.etcdLists[store] {
 		return errors.New("apiserver_storage_list_total does not show that etcd answered a list")
 	}
-	s.soundCaches.add(proof)
+	s.proven.listsFromEtcd.add(was.Started)
 	return nil
 }
 
@@ -107,8 +111,9 @@ func (s *Scrape) explainCache(server Server, resource schema.GroupResource, caus
 	finding := verdict.Finding{
 		Verdict: verdict.Unknown,
 		Kind:    KindListsUnproven,
-		Message: fmt.Sprintf("%s may have lost etcd since it started, and after a restore its lists of %s could lack objects: %s", name, resource, apierror.Message(cause)),
-		Remedy:  verdict.Remedy{Action: "Give --etcd-servers, or restart the API server"},
+		Message: fmt.Sprintf("%s may have lost etcd since it started, and after a restore its lists of %s could lack objects: %s",
+			name, resource, apierror.Message(cause)),
+		Remedy: verdict.Remedy{Action: "Give --etcd-servers, or restart the API server"},
 	}
 	if s.NoMetrics {
 		finding.Remedy.Action = s.GapRemedy()
@@ -116,30 +121,40 @@ func (s *Scrape) explainCache(server Server, resource schema.GroupResource, caus
 	return finding, nil
 }
 
-// cacheProof is a cache that agreed with etcd. It goes on agreeing until the server's next watch is cut.
-// With no scope, it is a process that was seen to take our lists to etcd.
+// proven is what CheckLists has shown. It saves each later step, and each later migration, from showing it again.
+type proven struct {
+	caches recentSet[cacheProof]
+	// listsFromEtcd has the start time of each process that was seen to take our lists to etcd.
+	listsFromEtcd recentSet[float64]
+}
+
+// cacheProof is a watch cache that agreed with etcd. It goes on agreeing until the server's next watch is cut.
 type cacheProof struct {
 	started    float64
 	cutWatches int
-	scope      string
+	// scope is the resource and the namespaces that were compared.
+	scope string
 }
 
-// soundCaches saves each later step, and each later migration, from comparing again.
-type soundCaches struct {
+const maxRecent = 1000
+
+// recentSet holds the last maxRecent values that were added. It is safe for concurrent use.
+type recentSet[T comparable] struct {
 	mu     sync.Mutex
-	proofs []cacheProof
+	values []T
 }
 
-const maxCacheProofs = 1000
-
-func (c *soundCaches) has(proof cacheProof) bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return slices.Contains(c.proofs, proof)
+func (s *recentSet[T]) has(value T) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Contains(s.values, value)
 }
 
-func (c *soundCaches) add(proof cacheProof) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.proofs = append(c.proofs[max(len(c.proofs)+1-maxCacheProofs, 0):], proof)
+func (s *recentSet[T]) add(value T) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.values) == maxRecent {
+		s.values = s.values[1:]
+	}
+	s.values = append(s.values, value)
 }

@@ -80,7 +80,7 @@ func recorders() map[string]recorder {
 			}
 		},
 		"apiserver_storage_list_total": func(m *Metrics, labels map[string]string, value float64) {
-			// Before the storage label, the watch cache had a metric of its own.
+			// Releases without the storage label count only etcd's lists in this metric.
 			if cmp.Or(labels["storage"], "etcd") == "etcd" {
 				m.etcdLists[resourceOf(labels).String()] += int(value)
 			}
@@ -107,10 +107,13 @@ func recorders() map[string]recorder {
 			}
 		},
 		"apiserver_storage_transformation_operations_total": func(m *Metrics, labels map[string]string, value float64) {
-			m.Operations[Series{
-				Direction: Direction(labels["transformation_type"]), Resource: labels["resource"],
-				Prefix: labels["transformer_prefix"], Failed: labels["status"] != "OK",
-			}] += int(value)
+			series := Series{
+				Direction: Direction(labels["transformation_type"]),
+				Resource:  labels["resource"],
+				Prefix:    labels["transformer_prefix"],
+				Failed:    labels["status"] != "OK",
+			}
+			m.Operations[series] += int(value)
 		},
 		"apiserver_envelope_encryption_key_id_hash_total": func(m *Metrics, labels map[string]string, value float64) {
 			m.Operations[Series{Direction: Direction(labels["transformation_type"]), KMSKey: kmsKey(labels)}] += int(value)
@@ -173,10 +176,12 @@ func (m Metrics) PerResource() bool {
 
 // KeyIDs returns the key ID hash that each KMS v2 provider reported last.
 func (m Metrics) KeyIDs() map[string]string {
-	ids, latest := map[string]string{}, map[string]float64{}
+	ids := map[string]string{}
+	latest := map[string]float64{}
 	for key, reported := range m.KeyIDReports {
 		if reported > latest[key.Name] {
-			ids[key.Name], latest[key.Name] = key.IDHash, reported
+			ids[key.Name] = key.IDHash
+			latest[key.Name] = reported
 		}
 	}
 	return ids
@@ -184,7 +189,8 @@ func (m Metrics) KeyIDs() map[string]string {
 
 // KeyGeneration changes whenever this process loads a configuration or a KMS key ID, even if it then goes back.
 func (m Metrics) KeyGeneration() string {
-	current, retired := m.KeyIDs(), 0.0
+	current := m.KeyIDs()
+	retired := 0.0 // When a key ID that is not current was last reported.
 	for key, reported := range m.KeyIDReports {
 		if current[key.Name] != key.IDHash {
 			retired = max(retired, reported)

@@ -27,12 +27,12 @@ const (
 	pinningScrapes = 4
 	// A search is repeated this often at most, unless a server comes or goes.
 	minSearchInterval = 10 * time.Second
-	// While several callers ask, a scrape is followed by a pause of pauseFactor times its length, in which more gather.
+	// While several callers wait, a scrape is followed by a pause of pauseFactor times its length, so that more share the next.
 	pauseFactor = 2
 	maxPause    = time.Second
 	// restartPeriod is how long a server that was lost is expected back.
 	restartPeriod = time.Minute
-	// pinningStatuses are as many small requests, where a server has /statusz.
+	// pinningStatuses requests for /statusz, where a server has it, must all reach one server too.
 	pinningStatuses = 16
 )
 
@@ -41,9 +41,9 @@ type Pool struct {
 	config *rest.Config
 	clock  clock.Clock
 
-	callers     atomic.Int32
-	spreading   *spreading
-	soundCaches *soundCaches
+	callers   atomic.Int32
+	spreading *spreading
+	proven    *proven
 
 	// lock guards the fields below. It is a channel so that a caller can give up waiting.
 	lock       chan struct{}
@@ -59,7 +59,7 @@ type Pool struct {
 	nextSearch time.Time
 	// scrapeCost is how long the known servers took to answer the last scrape.
 	scrapeCost time.Duration
-	// lastPulse is when the last scrape was last seen to hold.
+	// lastPulse is when the servers were last seen to be the processes of the last scrape.
 	lastPulse time.Time
 	// directFailure says why the last search could not reach the servers at their own addresses.
 	directFailure string
@@ -78,9 +78,20 @@ type endpoint struct {
 	Metrics
 }
 
+// indexOfProcess returns the index of the endpoint whose process the metrics are of, or -1.
+func indexOfProcess(endpoints []endpoint, metrics Metrics) int {
+	return slices.IndexFunc(endpoints, func(e endpoint) bool { return e.SameProcess(metrics) })
+}
+
 // NewPool returns a pool that connects on first use.
 func NewPool(config *rest.Config, clock clock.Clock) *Pool {
-	return &Pool{config: config, clock: clock, spreading: &spreading{clock: clock}, soundCaches: &soundCaches{}, lock: make(chan struct{}, 1)}
+	return &Pool{
+		config:    config,
+		clock:     clock,
+		spreading: &spreading{clock: clock},
+		proven:    &proven{},
+		lock:      make(chan struct{}, 1),
+	}
 }
 
 // Close ends the connections.
@@ -120,9 +131,9 @@ func (p *Pool) Scrape(ctx context.Context, notBefore time.Time) (*Scrape, error)
 	}
 	defer p.release()
 	if p.lastErr != nil {
-		notBefore = called // A failure is news only to those who waited for it.
+		notBefore = called // A failure is shared only with the callers that were already waiting for that scrape.
 	}
-	if !p.lastBegan.IsZero() && !p.lastBegan.Before(notBefore) && (p.lastErr != nil || p.last.Spread || p.last.NoMetrics || !p.spreading.lately()) {
+	if p.canShareLast(notBefore) {
 		return p.last, p.lastErr
 	}
 	if p.callers.Load() > 1 {
@@ -133,23 +144,41 @@ func (p *Pool) Scrape(ctx context.Context, notBefore time.Time) (*Scrape, error)
 	return p.scrapeAndKeep(ctx)
 }
 
+// canShareLast reports whether the last scrape, or its error, will do for a caller.
+func (p *Pool) canShareLast(notBefore time.Time) bool {
+	if p.lastBegan.IsZero() || p.lastBegan.Before(notBefore) {
+		return false
+	}
+	if p.lastErr != nil {
+		return true
+	}
+	// A scrape that ties each server to a connection is void once a connection has changed servers.
+	reliesOnConnections := !p.last.Spread && !p.last.NoMetrics
+	return !reliesOnConnections || !p.spreading.lately()
+}
+
 func (p *Pool) scrapeAndKeep(ctx context.Context) (*Scrape, error) {
 	began := p.clock.Now()
 	scrape, err := p.scrape(ctx)
 	if ctx.Err() != nil {
 		return nil, ctx.Err()
 	}
-	p.last, p.lastErr, p.lastBegan, p.lastPulse = scrape, err, began, began
+	p.last = scrape
+	p.lastErr = err
+	p.lastBegan = began
+	p.lastPulse = began
 	return scrape, err
 }
 
 func (p *Pool) scrape(ctx context.Context) (*Scrape, error) {
-	began, known := p.clock.Now(), len(p.servers)
+	began := p.clock.Now()
+	known := len(p.servers)
 	refusal, err := p.refreshKnown(ctx)
 	p.scrapeCost = p.clock.Since(began)
 	p.pauseUntil = p.clock.Now().Add(min(pauseFactor*p.scrapeCost, maxPause))
 	if len(p.servers) < known {
-		p.expected, p.expectUntil = max(p.expected, known), began.Add(restartPeriod)
+		p.expected = max(p.expected, known)
+		p.expectUntil = began.Add(restartPeriod)
 	} else if began.After(p.expectUntil) {
 		p.expected = 0
 	}
@@ -166,12 +195,13 @@ func (p *Pool) scrape(ctx context.Context) (*Scrape, error) {
 		p.readSettings(ctx)
 		return p.describe(State{Gap: refusal.Error(), NoMetrics: true}), nil
 	}
-	p.everScraped, p.refusedSince = true, time.Time{}
+	p.everScraped = true
+	p.refusedSince = time.Time{}
 	leases, leaseErr := p.liveLeases(ctx, p.servers[0].Conn)
 	if leaseErr != nil && !refused(leaseErr) {
 		return nil, fmt.Errorf("listing the API servers' Leases: %w", leaseErr)
 	}
-	if lost || p.spreading.lately() && (p.last == nil || !p.last.Spread) || !slices.Equal(leases, p.leases) || p.clock.Now().After(p.nextSearch) {
+	if lost || p.searchIsDue(leases) {
 		p.leases = leases
 		if err := p.search(ctx); err != nil {
 			return nil, err
@@ -184,7 +214,14 @@ func (p *Pool) scrape(ctx context.Context) (*Scrape, error) {
 	return p.report(leaseErr), nil
 }
 
-// mayBeStarting keeps a restarted server, which refuses everything until it has loaded its roles, from passing for one that cannot be checked.
+func (p *Pool) searchIsDue(leases []string) bool {
+	beganSpreading := p.spreading.lately() && (p.last == nil || !p.last.Spread)
+	leasesChanged := !slices.Equal(leases, p.leases)
+	return beganSpreading || leasesChanged || p.clock.Now().After(p.nextSearch)
+}
+
+// mayBeStarting keeps a restarted server, which refuses everything until it has loaded its roles,
+// from being taken for one whose metrics we may not read.
 func (p *Pool) mayBeStarting() bool {
 	if p.refusedSince.IsZero() {
 		p.refusedSince = p.clock.Now()
@@ -217,14 +254,15 @@ func (p *Pool) report(leaseErr error) *Scrape {
 
 // describe adds the servers to a state.
 func (p *Pool) describe(state State) *Scrape {
-	s := &Scrape{State: state, spreading: p.spreading, soundCaches: p.soundCaches}
+	s := &Scrape{State: state, spreading: p.spreading, proven: p.proven}
 	for _, reached := range p.servers {
 		server := Server{Metrics: reached.Metrics, Settings: p.settings[reached.Started]}
 		if at := slices.IndexFunc(s.Leases, func(lease string) bool { return keyconfig.Hash(lease) == server.IDHash }); at >= 0 {
 			server.Lease = s.Leases[at]
 			server.Hostname = s.Hostnames[server.Lease]
 		}
-		s.Servers, s.Conns = append(s.Servers, server), append(s.Conns, reached.Conn)
+		s.Servers = append(s.Servers, server)
+		s.Conns = append(s.Conns, reached.Conn)
 	}
 	return s
 }

@@ -17,18 +17,21 @@ type NotReady struct {
 func (s *Scrape) NotReady(ctx context.Context) (found []NotReady) {
 	for i := range max(len(s.Conns), s.Tries()) {
 		at := i % len(s.Conns)
-		if checks, err := s.Conns[at].failedChecks(ctx); err != nil && s.Spread {
-			return []NotReady{{"an API server", checks}}
-		} else if err != nil {
-			found = append(found, NotReady{s.Servers[at].Name(), checks})
+		checks, err := s.Conns[at].failedChecks(ctx)
+		if err == nil {
+			continue
 		}
+		if s.Spread {
+			return []NotReady{{Name: "an API server", Checks: checks}}
+		}
+		found = append(found, NotReady{Name: s.Servers[at].Name(), Checks: checks})
 	}
 	return found
 }
 
 // failedChecks returns an error unless the server is ready.
 func (c *Conn) failedChecks(ctx context.Context) (names []string, _ error) {
-	body, err := c.coordination.RESTClient().Get().AbsPath("/readyz").MaxRetries(0).DoRaw(ctx)
+	body, err := c.get("/readyz").MaxRetries(0).DoRaw(ctx)
 	for _, match := range failedCheck.FindAllSubmatch(body, -1) {
 		names = append(names, string(match[1]))
 	}

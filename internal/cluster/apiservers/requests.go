@@ -17,8 +17,14 @@ type Traffic struct {
 	Gets, Patches int
 }
 
-func (t Traffic) plus(o Traffic) Traffic {
-	return Traffic{t.Lists + o.Lists, t.Others + o.Others, t.Watches + o.Watches, t.Gets + o.Gets, t.Patches + o.Patches}
+func (t Traffic) plus(other Traffic) Traffic {
+	return Traffic{
+		Lists:   t.Lists + other.Lists,
+		Others:  t.Others + other.Others,
+		Watches: t.Watches + other.Watches,
+		Gets:    t.Gets + other.Gets,
+		Patches: t.Patches + other.Patches,
+	}
 }
 
 // trafficRecorders are for two of the largest families, which are decoded only where they are needed.
@@ -65,7 +71,9 @@ func (s *Scrape) Traffic(ctx context.Context) (map[schema.GroupVersionResource]T
 // Answered returns at least how many of our n requests each server has answered since an earlier state of the same
 // servers. Other clients' requests can only lower that, since ours are taken to be what the other servers cannot account for.
 func (s State) Answered(n int, resource catalog.Resource, verb func(Traffic) int, earlier State) []int {
-	rises, all, labels := make([]int, len(s.Servers)), 0, Labels(resource)
+	labels := Labels(resource)
+	rises := make([]int, len(s.Servers))
+	all := 0
 	for i, server := range s.Servers {
 		for asked, traffic := range server.Traffic {
 			if slices.Contains(labels, asked.GroupResource().String()) {
@@ -75,7 +83,8 @@ func (s State) Answered(n int, resource catalog.Resource, verb func(Traffic) int
 		all += rises[i]
 	}
 	for i, rise := range rises {
-		rises[i] = max(min(n-(all-rise), rise), 0)
+		elsewhere := all - rise
+		rises[i] = max(min(n-elsewhere, rise), 0)
 	}
 	return rises
 }

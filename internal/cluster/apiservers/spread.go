@@ -50,7 +50,9 @@ func (s *Scrape) scrapeEachInTurn(ctx context.Context) error {
 		if at < 0 {
 			break
 		}
-		if s.Servers[at].Metrics, heard[at] = metrics, true; !slices.Contains(heard, false) {
+		s.Servers[at].Metrics = metrics
+		heard[at] = true
+		if !slices.Contains(heard, false) {
 			return nil
 		}
 	}
@@ -59,30 +61,33 @@ func (s *Scrape) scrapeEachInTurn(ctx context.Context) error {
 
 // sweep is refresh and search for a balancer that spreads requests. The servers keep their order.
 func (p *Pool) sweep(ctx context.Context, thorough bool) error {
-	conn, known := p.servers[0].Conn, p.servers
+	conn := p.servers[0].Conn
+	known := p.servers
 	var found []endpoint
-	position := func(in []endpoint, metrics Metrics) int {
-		return slices.IndexFunc(in, func(e endpoint) bool { return e.SameProcess(metrics) })
-	}
 	for fruitless := 0; fruitless < triesPerServer*max(len(p.leases), len(known)); fruitless++ {
 		metrics, err := conn.scrape(ctx, true)
 		if err != nil {
 			return err
 		}
-		if at := position(found, metrics); at >= 0 {
+		if at := indexOfProcess(found, metrics); at >= 0 {
 			found[at].Metrics = metrics
 		} else {
-			found, fruitless = append(found, endpoint{conn, metrics}), 0
+			found = append(found, endpoint{Conn: conn, Metrics: metrics})
+			fruitless = 0
 		}
-		// Servers with the same hostname share a Lease, so a search goes on for a while.
-		if len(found) >= len(known) && unreached(found, p.leases) == 0 && (!thorough || fruitless >= 2*len(found)) {
+		foundAll := len(found) >= len(known) && unreached(found, p.leases) == 0
+		// Servers with the same hostname share a Lease, so a thorough sweep goes on for a while after that.
+		lookedEnough := !thorough || fruitless >= 2*len(found)
+		if foundAll && lookedEnough {
 			break
 		}
 	}
 	if len(found) > 1 {
 		p.spreading.note()
 	}
-	slices.SortStableFunc(found, func(a, b endpoint) int { return position(known, a.Metrics) - position(known, b.Metrics) })
+	slices.SortStableFunc(found, func(a, b endpoint) int {
+		return indexOfProcess(known, a.Metrics) - indexOfProcess(known, b.Metrics)
+	})
 	for _, server := range known {
 		if server.Conn != conn {
 			server.close()

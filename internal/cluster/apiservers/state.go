@@ -1,7 +1,6 @@
 package apiservers
 
 import (
-	"maps"
 	"slices"
 	"time"
 
@@ -69,33 +68,36 @@ type Encryption struct {
 	// ConfigHash, and each KMS v2 provider's current key ID hash, are set if Agreed.
 	ConfigHash string
 	KeyIDs     map[string]string
-	// Resources were seen encrypted by some server since it started. SharedCounters counters name none.
+	// Resources were seen encrypted by some server since it started. Shared counters name none.
 	Resources []string
 }
 
 // Encryption sums up the servers' metrics.
 func (s State) Encryption() Encryption {
 	first := s.Servers[0]
-	e := Encryption{Agreed: true, ConfigHash: first.ConfigHash, KeyIDs: map[string]string{}}
+	sum := Encryption{Agreed: true, ConfigHash: first.ConfigHash, KeyIDs: map[string]string{}}
 	for _, server := range s.Servers {
-		e.Configured = e.Configured || server.Configured()
-		e.SharedCounters = e.SharedCounters || server.SharedCounters()
-		e.Agreed = e.Agreed && server.ConfigHash == first.ConfigHash
-		e.Resources = append(e.Resources, server.EncryptedResources()...)
-		ids := server.KeyIDs()
-		for provider, id := range ids {
-			// A provider that a reload removed lingers in the metrics until that server restarts.
-			other, shared := e.KeyIDs[provider]
-			e.Agreed = e.Agreed && (!shared || other == id)
+		sum.Configured = sum.Configured || server.Configured()
+		sum.SharedCounters = sum.SharedCounters || server.SharedCounters()
+		sum.Resources = append(sum.Resources, server.EncryptedResources()...)
+		if server.ConfigHash != first.ConfigHash {
+			sum.Agreed = false
 		}
-		maps.Copy(e.KeyIDs, ids)
+		// Only providers that both servers show are compared: one that a reload removed stays in the metrics until a restart.
+		for provider, id := range server.KeyIDs() {
+			if other, shared := sum.KeyIDs[provider]; shared && other != id {
+				sum.Agreed = false
+			}
+			sum.KeyIDs[provider] = id
+		}
 	}
-	if !e.Agreed {
-		e.ConfigHash, e.KeyIDs = "", nil
+	if !sum.Agreed {
+		sum.ConfigHash = ""
+		sum.KeyIDs = nil
 	}
-	slices.Sort(e.Resources)
-	e.Resources = slices.Compact(e.Resources)
-	return e
+	slices.Sort(sum.Resources)
+	sum.Resources = slices.Compact(sum.Resources)
+	return sum
 }
 
 // KeyNames returns the names of the keys that some server has used since it started.
@@ -111,13 +113,15 @@ func (s State) KeyNames() []string {
 
 // ConfigsDiffer reports whether the servers are seen not to have loaded one file.
 func (s State) ConfigsDiffer() bool {
-	return !s.NoMetrics && slices.ContainsFunc(s.Servers, func(server Server) bool { return server.ConfigHash != s.Servers[0].ConfigHash })
+	differs := func(server Server) bool { return server.ConfigHash != s.Servers[0].ConfigHash }
+	return !s.NoMetrics && slices.ContainsFunc(s.Servers, differs)
 }
 
 // SameKeys reports whether the metrics alone show that all servers reached write the same keys.
 func (s State) SameKeys() bool {
-	e := s.Encryption()
-	return len(s.Servers) == 1 || !e.Configured || e.Agreed && e.ConfigHash != ""
+	encryption := s.Encryption()
+	oneKnownFile := encryption.Agreed && encryption.ConfigHash != ""
+	return len(s.Servers) == 1 || !encryption.Configured || oneKnownFile
 }
 
 // ReleasesDiffer reports whether the servers are seen to be in the middle of an upgrade.
@@ -138,4 +142,17 @@ func (s State) GapRemedy() string {
 	default:
 		return "Wait until the upgrade of the control plane has finished"
 	}
+}
+
+// LostEtcdSince reports whether a server's watch on etcd was cut after an earlier state, which voids what CheckLists showed then.
+func (s State) LostEtcdSince(earlier State) bool {
+	return slices.ContainsFunc(s.Servers, func(server Server) bool {
+		at := earlier.indexOf(server.Metrics)
+		if at < 0 {
+			return false
+		}
+		was := earlier.Servers[at]
+		newlyLost := server.LostEtcd && !was.LostEtcd
+		return newlyLost || server.cutWatches > was.cutWatches
+	})
 }

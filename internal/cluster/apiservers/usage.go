@@ -29,9 +29,12 @@ type Usage map[keyconfig.Key]int
 // Usage returns what the server did with a resource's objects since an earlier scrape,
 // or since it started if that is the zero value.
 func (m Metrics) Usage(direction Direction, resource catalog.Resource, since Metrics) Usage {
-	labels, shared := Labels(resource), m.SharedCounters()
+	labels := Labels(resource)
+	shared := m.SharedCounters()
 	return m.usage(since, func(one Series) bool {
-		return one.Direction == direction && (shared || one.KMSKey != keyconfig.Key{} || slices.Contains(labels, one.Resource))
+		// The counters of KMS key IDs never name a resource.
+		mayBeOfResource := shared || one.KMSKey != keyconfig.Key{} || slices.Contains(labels, one.Resource)
+		return one.Direction == direction && mayBeOfResource
 	})
 }
 
@@ -46,7 +49,22 @@ func Labels(resource catalog.Resource) []string {
 
 // KeysWritten returns the keys that the server has written since it started, for any resource.
 func (m Metrics) KeysWritten() []keyconfig.Key {
-	return m.usage(Metrics{}, func(one Series) bool { return one.Direction == Writes }).Keys(1)
+	return m.KeysWrittenSince(Metrics{})
+}
+
+// KeysWrittenSince is KeysWritten for the time since an earlier scrape of the same process.
+func (m Metrics) KeysWrittenSince(earlier Metrics) []keyconfig.Key {
+	return m.usage(earlier, func(one Series) bool { return one.Direction == Writes }).Keys(1)
+}
+
+// FailedToDecrypt reports whether the server has met a value that it could not decrypt since it started.
+func (m Metrics) FailedToDecrypt() bool {
+	for one, total := range m.Operations {
+		if one.Failed && one.Direction == Reads && total > 0 {
+			return true
+		}
+	}
+	return false
 }
 
 // FailedReads counts the values that a key of this name could not decrypt, in any resource.
@@ -62,8 +80,11 @@ func (m Metrics) FailedReads(name string) (n int) {
 
 // usage joins the counters that one operation raises: its provider's, and its key's or KMS key ID's.
 func (m Metrics) usage(since Metrics, wanted func(Series) bool) Usage {
-	usage, kmsProviders, keyIDs := Usage{}, Usage{}, Usage{}
-	providers, names := map[string]int{}, map[string]int{}
+	usage := Usage{}
+	kmsProviders := Usage{}
+	keyIDs := Usage{}
+	providers := map[string]int{}
+	names := map[string]int{}
 	for one, total := range m.Operations {
 		rise := total - since.Operations[one]
 		if rise <= 0 || !wanted(one) {
@@ -112,7 +133,8 @@ func (u Usage) addKMSKeys(providers, keyIDs Usage) {
 		found := false
 		for key, count := range keyIDs {
 			if key.Name == provider.Name {
-				u[key], found = min(count, limit), true
+				u[key] = min(count, limit)
+				found = true
 			}
 		}
 		if !found {

@@ -55,7 +55,8 @@ func (p *Pool) sameProcesses(ctx context.Context) bool {
 			return false
 		}
 		_, live, undecided := p.renewals.after(leases, p.clock.Now())
-		if !p.last.NoMetrics && (undecided || !slices.Equal(live, p.leases)) {
+		leasesChanged := undecided || !slices.Equal(live, p.leases)
+		if leasesChanged && !p.last.NoMetrics {
 			return false
 		}
 	}
@@ -66,15 +67,15 @@ func (p *Pool) sameProcesses(ctx context.Context) bool {
 // while. It returns once all are reached, or every live Lease has been renewed and a new search has failed too.
 func (p *Pool) AwaitUnreached(ctx context.Context) (*Scrape, error) {
 	began := p.clock.Now()
-	for {
-		scrape, settled, err := p.lookForUnreached(ctx, began)
-		if err != nil || settled {
-			return scrape, err
-		}
-		if err := poll.Sleep(ctx, p.clock, PulsePeriod); err != nil {
-			return nil, err
-		}
+	var scrape *Scrape
+	err := poll.Until(ctx, p.clock, PulsePeriod, func() (settled bool, err error) {
+		scrape, settled, err = p.lookForUnreached(ctx, began)
+		return settled, err
+	})
+	if err != nil {
+		return nil, err
 	}
+	return scrape, nil
 }
 
 func (p *Pool) lookForUnreached(ctx context.Context, since time.Time) (_ *Scrape, settled bool, _ error) {

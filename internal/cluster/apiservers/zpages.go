@@ -34,7 +34,8 @@ func zPage[Page flagz | statusz](ctx context.Context, c *Conn, path, kind string
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
 	accept := "application/json;g=config.k8s.io;as=" + kind
-	body, err := c.coordination.RESTClient().Get().AbsPath(path).SetHeader("Accept", accept+";v=v1beta1,"+accept+";v=v1alpha1").MaxRetries(0).DoRaw(ctx)
+	accept = accept + ";v=v1beta1," + accept + ";v=v1alpha1"
+	body, err := c.get(path).SetHeader("Accept", accept).MaxRetries(0).DoRaw(ctx)
 	if err == nil {
 		_ = json.Unmarshal(body, &page)
 	}
@@ -46,11 +47,16 @@ func (c *Conn) status(ctx context.Context) statusz {
 }
 
 func (c *Conn) settings(ctx context.Context) Settings {
-	flags, status := zPage[flagz](ctx, c, "/flagz", "Flagz").Flags, c.status(ctx)
+	flags := zPage[flagz](ctx, c, "/flagz", "Flagz").Flags
+	status := c.status(ctx)
 	interval, err := time.ParseDuration(flags["etcd-compaction-interval"])
 	return Settings{
-		Flagz: err == nil, EncryptionFile: flags["encryption-provider-config"], Reloading: flags["encryption-provider-config-automatic-reload"] == "true",
-		CompactionInterval: interval, StartTime: status.StartTime, Version: status.BinaryVersion,
+		Flagz:              err == nil,
+		EncryptionFile:     flags["encryption-provider-config"],
+		Reloading:          flags["encryption-provider-config-automatic-reload"] == "true",
+		CompactionInterval: interval,
+		StartTime:          status.StartTime,
+		Version:            status.BinaryVersion,
 	}
 }
 
@@ -59,11 +65,14 @@ func (p *Pool) readSettings(ctx context.Context) {
 	known := p.settings
 	p.settings = map[float64]Settings{}
 	for _, server := range p.servers {
-		if settings, found := known[server.Started]; found && server.Started != 0 && !p.spreading.lately() {
-			p.settings[server.Started] = settings
-		} else if !p.spreading.lately() {
-			p.settings[server.Started] = server.settings(ctx)
+		if p.spreading.lately() {
+			continue
 		}
+		settings, found := known[server.Started]
+		if !found || server.Started == 0 {
+			settings = server.settings(ctx)
+		}
+		p.settings[server.Started] = settings
 	}
 }
 
@@ -83,7 +92,8 @@ func (s State) CompactionInterval() (shortest time.Duration, known bool) {
 		if !server.Flagz {
 			return 0, false
 		}
-		if interval := server.CompactionInterval; interval > 0 && (shortest == 0 || interval < shortest) {
+		interval := server.CompactionInterval
+		if interval > 0 && (shortest == 0 || interval < shortest) {
 			shortest = interval
 		}
 	}

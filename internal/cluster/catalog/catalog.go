@@ -37,7 +37,8 @@ func New(config *rest.Config) (*Catalog, error) {
 // NewForClient is New over an existing HTTP client.
 func NewForClient(config *rest.Config, client *http.Client) (*Catalog, error) {
 	config = rest.CopyConfig(config)
-	config.QPS, config.RateLimiter = -1, nil
+	config.QPS = -1
+	config.RateLimiter = nil
 	discoveryClient, err := discovery.NewDiscoveryClientForConfigAndClient(config, client)
 	return &Catalog{discovery: discoveryClient}, err
 }
@@ -61,7 +62,8 @@ func (c *Catalog) Lookup(ctx context.Context, want schema.GroupVersionResource) 
 	versions := []string{want.Version}
 	if want.Version == "" {
 		var err error
-		if versions, err = c.versions(ctx, want.Group); err != nil {
+		versions, err = c.versions(ctx, want.Group)
+		if err != nil {
 			return Resource{}, err
 		}
 	}
@@ -117,13 +119,18 @@ func (c *Catalog) Nearest(ctx context.Context, want schema.GroupResource) string
 
 // NearestIn is Nearest among the given stores.
 func NearestIn(stores []Resource, want schema.GroupResource) string {
-	name, plural := strings.ToLower(want.String()), strings.ToLower(want.Resource)
-	nearest, best := "", max(len(plural)/2, 2)+1
+	name := strings.ToLower(want.String())
+	plural := strings.ToLower(want.Resource)
+	mostMistakes := max(len(plural)/2, 2)
+	nearest := ""
+	best := mostMistakes + 1
 	for _, store := range stores {
+		inName := levenshtein.ComputeDistance(name, store.String())
 		// A slip in the group counts as one mistake, however long the group's name is.
-		distance := min(levenshtein.ComputeDistance(name, store.String()), levenshtein.ComputeDistance(plural, store.GVR.Resource)+1)
-		if distance < best {
-			nearest, best = store.String(), distance
+		inPlural := levenshtein.ComputeDistance(plural, store.GVR.Resource) + 1
+		if distance := min(inName, inPlural); distance < best {
+			nearest = store.String()
+			best = distance
 		}
 	}
 	return nearest

@@ -76,8 +76,11 @@ func resourcesIn(version schema.GroupVersion, list *metav1.APIResourceList) []Re
 			continue
 		}
 		resource := Resource{
-			GVR: version.WithResource(entry.Name), Kind: entry.Kind, Namespaced: entry.Namespaced,
-			Verbs: entry.Verbs, StorageVersionHash: entry.StorageVersionHash,
+			GVR:                version.WithResource(entry.Name),
+			Kind:               entry.Kind,
+			Namespaced:         entry.Namespaced,
+			Verbs:              entry.Verbs,
+			StorageVersionHash: entry.StorageVersionHash,
 			HasStatus: slices.ContainsFunc(list.APIResources, func(sub metav1.APIResource) bool {
 				return sub.Name == entry.Name+"/status" && slices.Contains(sub.Verbs, "patch")
 			}),

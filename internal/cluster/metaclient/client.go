@@ -81,7 +81,7 @@ type Reply struct {
 // Do sends a request. A refusal is returned as a *StatusError of apimachinery.
 func (c *Client) Do(ctx context.Context, request Request) (Reply, error) {
 	var body bytes.Buffer
-	// The server parses each choice, several times a request, so the others are offered only if the first is refused.
+	// The server parses each media type in Accept several times a request, so offer the others only if it refuses the first.
 	first := request
 	first.Accept, _, _ = strings.Cut(request.Accept, ",")
 	header, err := c.stream(ctx, first, &body)
@@ -110,7 +110,8 @@ func (c *Client) stream(ctx context.Context, request Request, to io.Writer) (htt
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	target := c.base
-	target.Path, target.RawPath = strings.TrimSuffix(target.Path, "/")+request.Path, ""
+	target.Path = strings.TrimSuffix(target.Path, "/") + request.Path
+	target.RawPath = ""
 	target.RawQuery = request.Query.Encode()
 	method := http.MethodGet
 	if request.PatchType != "" {
@@ -153,7 +154,9 @@ func refusal(response *http.Response) error {
 	status, ok := decoded.(*metav1.Status)
 	if !ok {
 		// A proxy's page could hold anything, so only the code is kept.
-		status = &apierrors.NewGenericServerResponse(response.StatusCode, response.Request.Method, schema.GroupResource{}, "", response.Status, 0, false).ErrStatus
+		method := response.Request.Method
+		generic := apierrors.NewGenericServerResponse(response.StatusCode, method, schema.GroupResource{}, "", response.Status, 0, false)
+		status = &generic.ErrStatus
 	}
 	status.Code = int32(response.StatusCode)
 	if retryAfter > 0 {

@@ -61,13 +61,16 @@ func (c *Client) Lister(path string) func(context.Context, metav1.ListOptions) (
 
 // ListNamed lists one object, and so shows it as lists do.
 func (c *Client) ListNamed(ctx context.Context, path, name string) (*Page, error) {
-	return c.list(ctx, path, url.Values{"limit": {"1"}, "fieldSelector": {fields.OneTermEqualSelector(metav1.ObjectNameField, name).String()}})
+	byName := fields.OneTermEqualSelector(metav1.ObjectNameField, name)
+	return c.list(ctx, path, url.Values{"limit": {"1"}, "fieldSelector": {byName.String()}})
 }
 
 // Compacted reports whether etcd has dropped its history up to a resourceVersion.
 func (c *Client) Compacted(ctx context.Context, path, resourceVersion string) (bool, error) {
 	_, err := c.list(ctx, path, url.Values{
-		"limit": {"1"}, "resourceVersion": {resourceVersion}, "resourceVersionMatch": {string(metav1.ResourceVersionMatchExact)},
+		"limit":                {"1"},
+		"resourceVersion":      {resourceVersion},
+		"resourceVersionMatch": {string(metav1.ResourceVersionMatchExact)},
 	})
 	if apierrors.IsResourceExpired(err) || apierrors.IsGone(err) {
 		return true, nil
@@ -95,7 +98,8 @@ func (r Reply) decode(into runtime.Object) error {
 		}
 		return nil
 	}
-	if decoded, _, err := metascheme.Codecs.UniversalDeserializer().Decode(r.Body, nil, into); err != nil || decoded != into {
+	decoded, _, err := metascheme.Codecs.UniversalDeserializer().Decode(r.Body, nil, into)
+	if err != nil || decoded != into {
 		return errMalformed()
 	}
 	return nil

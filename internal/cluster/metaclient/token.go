@@ -5,7 +5,10 @@ import (
 	"encoding/json"
 )
 
-const tokenVersion, latestRevision = "meta.k8s.io/v1", -1
+const (
+	tokenVersion   = "meta.k8s.io/v1"
+	latestRevision = -1
+)
 
 // continueToken is the API server's own, which its source declares stable.
 type continueToken struct {
@@ -20,7 +23,8 @@ func FirstPageToken() string { return TokenFrom("/") }
 
 // TokenFrom continues a list at a key, at the latest revision. Only kube-apiserver is sure to understand it.
 func TokenFrom(startKey string) string {
-	encoded, _ := json.Marshal(continueToken{tokenVersion, latestRevision, startKey}) // It has nothing that cannot be encoded.
+	token := continueToken{APIVersion: tokenVersion, ResourceVersion: latestRevision, StartKey: startKey}
+	encoded, _ := json.Marshal(token) // It has nothing that cannot be encoded.
 	return base64.RawURLEncoding.EncodeToString(encoded)
 }
 
