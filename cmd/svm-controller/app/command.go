@@ -4,7 +4,6 @@ package app
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net/http"
 	"sync/atomic"
 	"time"
@@ -19,7 +18,9 @@ import (
 	logsapi "k8s.io/component-base/logs/api/v1"
 	"k8s.io/component-base/metrics/legacyregistry"
 	"k8s.io/klog/v2"
+	"k8s.io/utils/clock"
 
+	"github.com/svm-controller/svm-controller/internal/cluster/poll"
 	"github.com/svm-controller/svm-controller/internal/controller/metrics"
 	"github.com/svm-controller/svm-controller/internal/etcd/live"
 	"github.com/svm-controller/svm-controller/internal/migrate/svmclient"
@@ -71,10 +72,11 @@ func (o *options) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	client, err := svmclient.New(isolated(config, statusQPS))
+	clients, err := newClients(config)
 	if err != nil {
-		return fmt.Errorf("creating the status client: %w", err)
+		return err
 	}
+	defer clients.close()
 	leader := metrics.NewLeader(legacyregistry.Registerer())
 	o.engine.Observer = metrics.NewObserver(legacyregistry.Registerer())
 	// Migrations that are being stopped may still read etcd.
@@ -84,27 +86,32 @@ func (o *options) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	manager, err := o.newManager(config, client)
+	manager, err := o.newManager(config, clients)
 	if err != nil {
 		return err
 	}
 	defer manager.close(ctx)
 
 	var reachable atomic.Bool
-	election := election{o.election, config, leaderelection.NewLeaderHealthzAdaptor(expiredLeaseTolerance)}
-	stopServing, err := o.serve(ctx, election.health, healthz.NamedCheck("svm-api", func(*http.Request) error {
+	ready := healthz.NamedCheck("svm-api", func(*http.Request) error {
 		if !reachable.Load() {
 			return errors.New("migrations cannot be listed yet")
 		}
 		return nil
-	}))
+	})
+	election := election{
+		LeaderElectionConfiguration: o.election,
+		restConfig:                  config,
+		health:                      leaderelection.NewLeaderHealthzAdaptor(expiredLeaseTolerance),
+	}
+	stopServing, err := o.serve(ctx, election.health, ready)
 	if err != nil {
 		return err
 	}
 	defer stopServing()
 
 	// A replica that cannot work must not take the Lease.
-	if !waitForAPI(ctx, client) {
+	if !waitForAPI(ctx, clients.status) {
 		return nil
 	}
 	reachable.Store(true)
@@ -118,7 +125,7 @@ func (o *options) run(ctx context.Context) error {
 // waitForAPI returns true once migrations can be listed, and false if ctx ends first.
 func waitForAPI(ctx context.Context, client *svmclient.Client) bool {
 	backoff := wait.Backoff{Duration: 250 * time.Millisecond, Factor: 2, Steps: 10, Cap: 10 * time.Second}
-	err := backoff.DelayFunc().Until(ctx, true, true, func(ctx context.Context) (bool, error) {
+	err := poll.UntilPaced(ctx, clock.RealClock{}, func() (time.Duration, bool, error) {
 		ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 		defer cancel()
 		_, err := client.List(ctx, metav1.ListOptions{Limit: 1})
@@ -127,7 +134,7 @@ func waitForAPI(ctx context.Context, client *svmclient.Client) bool {
 		} else if err != nil {
 			klog.FromContext(ctx).Error(err, "Waiting until migrations can be listed")
 		}
-		return err == nil, nil
+		return backoff.Step(), err == nil, nil
 	})
 	return err == nil
 }

@@ -49,7 +49,10 @@ func (e election) lead(stop context.Context, work func(term context.Context) err
 		RenewDeadline: e.RenewDeadline.Duration,
 		RetryPeriod:   e.RetryPeriod.Duration,
 		Callbacks: leaderelection.LeaderCallbacks{
-			OnStartedLeading: func(context.Context) { lock.held.Store(true); close(elected) },
+			OnStartedLeading: func(context.Context) {
+				lock.held.Store(true)
+				close(elected)
+			},
 			OnStoppedLeading: endTerm,
 		},
 	})

@@ -9,11 +9,11 @@ import (
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
-	apiextensions "k8s.io/apiextensions-apiserver/pkg/client/clientset/clientset"
 	"k8s.io/apiextensions-apiserver/pkg/client/informers/externalversions"
 	crdinformers "k8s.io/apiextensions-apiserver/pkg/client/informers/externalversions/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/dynamic"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
@@ -37,6 +37,9 @@ import (
 
 // manager holds the enabled controllers and what they share.
 type manager struct {
+	options *options
+	clients *clients
+
 	migrations cache.SharedIndexInformer
 	crds       crdinformers.CustomResourceDefinitionInformer
 
@@ -50,110 +53,158 @@ type manager struct {
 	others map[string]func(context.Context) error
 }
 
-func (o *options) newManager(config *rest.Config, client *svmclient.Client) (*manager, error) {
-	crdConfig := isolated(config, bridgeQPS)
-	crdConfig.ContentType = runtime.ContentTypeProtobuf
-	crdClient, err := apiextensions.NewForConfig(crdConfig)
+func (o *options) newManager(config *rest.Config, clients *clients) (*manager, error) {
+	engine, err := migrator.New(config, o.engine)
 	if err != nil {
-		return nil, fmt.Errorf("creating the CRD client: %w", err)
-	}
-	m := &manager{
-		migrations: svmclient.NewInformer(client),
-		crds: externalversions.NewSharedInformerFactoryWithOptions(crdClient, 0, externalversions.WithTransform(stripCRD)).
-			Apiextensions().V1().CustomResourceDefinitions(),
-		others: map[string]func(context.Context) error{},
-	}
-	if m.engine, err = migrator.New(config, o.engine); err != nil {
 		return nil, fmt.Errorf("setting up the engine: %w", err)
 	}
-	if o.enabled(migrationName) {
-		m.others["crd-condition"] = crdcondition.Controller{Client: crdClient.ApiextensionsV1().CustomResourceDefinitions(), CRDs: m.crds, Migrations: m.migrations, Clock: clock.RealClock{}}.Run
-		if err := m.addMigration(o.backupNamespace, config, client); err != nil {
-			return nil, fmt.Errorf("setting up %s: %w", migrationName, err)
+	informers := externalversions.NewSharedInformerFactoryWithOptions(clients.crds, 0, externalversions.WithTransform(stripCRD))
+	m := &manager{
+		options:    o,
+		clients:    clients,
+		migrations: svmclient.NewInformer(clients.status),
+		crds:       informers.Apiextensions().V1().CustomResourceDefinitions(),
+		engine:     engine,
+		others:     map[string]func(context.Context) error{},
+	}
+	polls := m.addStaleness()
+	for name, add := range map[string]func() error{
+		migrationName:      m.addMigration,
+		mirror.BuiltinName: func() error { return m.addMirror(mirror.BuiltinName, mirror.Builtin()) },
+		mirror.LegacyName:  func() error { return m.addMirror(mirror.LegacyName, mirror.Legacy()) },
+		trigger.Name:       func() error { return m.addTrigger(polls) },
+	} {
+		if !o.enabled(name) {
+			continue
+		}
+		if err := add(); err != nil {
+			return nil, fmt.Errorf("setting up %s: %w", name, err)
 		}
 	}
-	config = isolated(config, bridgeQPS)
-	return m, errors.Join(m.addMirrors(o, config), m.addWatchers(o, config))
+	if !o.enabled(mirror.BuiltinName) {
+		m.others[mirror.BuiltinName] = func(ctx context.Context) error {
+			mirror.LogBuiltinHint(ctx, clients.shared.Catalog)
+			return nil
+		}
+	}
+	return m, nil
 }
 
-func (m *manager) addMigration(backupNamespace string, config *rest.Config, client *svmclient.Client) error {
-	eventConfig := isolated(config, eventQPS)
-	eventConfig.Timeout, eventConfig.ContentType = requestTimeout, runtime.ContentTypeProtobuf
-	core, err := corev1client.NewForConfig(eventConfig)
-	if err != nil {
-		return err
+func (m *manager) addMigration() error {
+	conditions := crdcondition.Controller{
+		Client:     m.clients.crds.ApiextensionsV1().CustomResourceDefinitions(),
+		CRDs:       m.crds,
+		Migrations: m.migrations,
+		Clock:      clock.RealClock{},
 	}
+	m.others["crd-condition"] = conditions.Run
+
 	scheme := runtime.NewScheme()
 	if err := svmv1.AddToScheme(scheme); err != nil {
 		return err
 	}
 	m.events = record.NewBroadcaster()
-	m.events.StartRecordingToSink(&corev1client.EventSinkImpl{Interface: core.Events("")})
+	m.events.StartRecordingToSink(&corev1client.EventSinkImpl{Interface: m.clients.events.Events("")})
+	var err error
 	m.migration, err = migration.New(migration.Config{
-		Client: client, Informer: m.migrations, Engine: m.engine, Clock: clock.RealClock{}, Secrets: core, Namespace: backupNamespace,
-		Events: m.events.NewRecorder(scheme, corev1.EventSource{Component: program}),
+		Client:    m.clients.status,
+		Informer:  m.migrations,
+		Engine:    m.engine,
+		Events:    m.events.NewRecorder(scheme, corev1.EventSource{Component: program}),
+		Secrets:   m.clients.events,
+		Namespace: m.options.backupNamespace,
+		Clock:     clock.RealClock{},
 	})
 	return err
 }
 
-func (m *manager) addMirrors(o *options, config *rest.Config) error {
-	o.mirror.Mutation = o.mutation
-	for name, api := range map[string]mirror.API{mirror.BuiltinName: mirror.Builtin(), mirror.LegacyName: mirror.Legacy()} {
-		if !o.enabled(name) {
-			continue
-		}
-		controller, err := mirror.New(api, o.mirror, config, m.migrations, m.crds, clock.RealClock{})
-		if err != nil {
-			return fmt.Errorf("setting up %s: %w", name, err)
-		}
-		m.others[name] = controller.Run
+// addMirror gives each API clients of its own, so that a flood of requests to one does not slow the other.
+func (m *manager) addMirror(name string, api mirror.API) error {
+	foreign, foreignErr := dynamic.NewForConfig(m.clients.shared.Config)
+	client, clientErr := svmclient.New(m.clients.shared.Config)
+	if err := errors.Join(foreignErr, clientErr); err != nil {
+		return err
 	}
-	if !o.enabled(mirror.BuiltinName) {
-		m.others[mirror.BuiltinName] = func(ctx context.Context) error {
-			mirror.LogBuiltinHint(ctx, config)
-			return nil
-		}
-	}
+	options := *m.options.mirror
+	options.Mutation = m.options.mutation
+	controller := mirror.New(mirror.Config{
+		API:        api,
+		Options:    options,
+		Catalog:    m.clients.shared.Catalog,
+		Foreign:    foreign,
+		Client:     client,
+		Migrations: m.migrations,
+		CRDs:       m.crds,
+		Clock:      clock.RealClock{},
+	})
+	m.others[name] = controller.Run
 	return nil
 }
 
-// addWatchers adds those that follow the API servers' keys and storage versions.
-func (m *manager) addWatchers(o *options, config *rest.Config) error {
-	poller, pollerErr := poller.New(config, o.trigger.PollPeriod, m.crds.Lister(), m.crds.Informer().HasSynced, clock.RealClock{})
-	core, coreErr := corev1client.NewForConfig(config)
-	if err := errors.Join(pollerErr, coreErr); err != nil {
-		return fmt.Errorf("setting up the polls: %w", err)
-	}
-	namespace := o.election.ResourceNamespace
-	m.staleness = staleness.New(staleness.Config{ConfigMaps: core.ConfigMaps(namespace), Migrations: m.migrations, CRDs: m.crds, Poller: poller, Clock: clock.RealClock{}})
-	m.others["poll"], m.others["staleness"] = poller.Run, m.staleness.Run
-	if !o.enabled(trigger.Name) {
-		return nil
-	}
-	controller, err := trigger.New(trigger.Config{
-		Options: *o.trigger, Mutation: o.mutation, Namespace: namespace, Cluster: config, Migrations: m.migrations, CRDs: m.crds, Poller: poller, Clock: clock.RealClock{},
-		KeyUsage: func(ctx context.Context, resource schema.GroupResource) (migrator.KeyUsage, error) {
-			usage, err := m.engine.KeyUsage(ctx, resource)
-			if err == nil {
-				m.staleness.TakeKeyUsage(resource, usage)
-			}
-			return usage, err
-		},
+// addStaleness adds the controller behind the storage metrics, which always runs. It returns the poller that feeds it.
+func (m *manager) addStaleness() *poller.Poller {
+	polls := poller.New(m.clients.shared, m.options.trigger.PollPeriod, m.crds)
+	m.staleness = staleness.New(staleness.Config{
+		ConfigMaps: m.records(),
+		Migrations: m.migrations,
+		CRDs:       m.crds,
+		Poller:     polls,
+		Clock:      clock.RealClock{},
 	})
+	m.others["poll"] = polls.Run
+	m.others["staleness"] = m.staleness.Run
+	return polls
+}
+
+func (m *manager) addTrigger(polls *poller.Poller) error {
+	client, err := svmclient.New(m.clients.shared.Config)
 	if err != nil {
-		return fmt.Errorf("setting up %s: %w", trigger.Name, err)
+		return err
 	}
+	controller := trigger.New(trigger.Config{
+		Options:    *m.options.trigger,
+		Mutation:   m.options.mutation,
+		ConfigMaps: m.records(),
+		Client:     client,
+		Migrations: m.migrations,
+		CRDs:       m.crds,
+		Poller:     polls,
+		KeyUsage:   m.keyUsage,
+		Clock:      clock.RealClock{},
+	})
 	m.others[trigger.Name] = controller.Run
 	return nil
 }
 
-// run works until drain is closed or a controller fails, and then winds down. When term ends, it stops at once.
-func (m *manager) run(term context.Context, drain <-chan struct{}) error {
+// records returns the ConfigMaps in which controllers keep their state, beside the Lease.
+func (m *manager) records() corev1client.ConfigMapInterface {
+	return m.clients.shared.Core.ConfigMaps(m.options.election.ResourceNamespace)
+}
+
+// keyUsage counts for the trigger, and gives each result to the storage metrics too.
+func (m *manager) keyUsage(ctx context.Context, resource schema.GroupResource) (migrator.KeyUsage, error) {
+	usage, err := m.engine.KeyUsage(ctx, resource)
+	if err == nil {
+		m.staleness.TakeKeyUsage(resource, usage)
+	}
+	return usage, err
+}
+
+func (m *manager) registerMetrics() error {
 	state := metrics.NewMigrations(clock.RealClock{})
 	_, err := m.migrations.AddEventHandler(state)
 	registry := legacyregistry.Registerer()
-	if err := errors.Join(err, registry.Register(state), registry.Register(metrics.NewCRDs(m.crds.Informer().GetStore())),
-		registry.Register(metrics.NewStaleness(m.staleness.Report))); err != nil {
+	return errors.Join(
+		err,
+		registry.Register(state),
+		registry.Register(metrics.NewCRDs(m.crds.Informer().GetStore())),
+		registry.Register(metrics.NewStaleness(m.staleness.Report)),
+	)
+}
+
+// run works until drain is closed or a controller fails, and then winds down. When term ends, it stops at once.
+func (m *manager) run(term context.Context, drain <-chan struct{}) error {
+	if err := m.registerMetrics(); err != nil {
 		return fmt.Errorf("setting up metrics: %w", err)
 	}
 

@@ -70,8 +70,10 @@ func newOptions() *options {
 		logs:    logsapi.NewLoggingConfiguration(),
 	}
 	o.serving.BindPort = 10270
-	o.serving.ServerCert.CertDirectory, o.serving.ServerCert.PairName = "", program // self-signed in memory
-	o.authn.RemoteKubeConfigFileOptional, o.authz.RemoteKubeConfigFileOptional = true, true
+	o.serving.ServerCert.CertDirectory = "" // The self-signed certificate stays in memory.
+	o.serving.ServerCert.PairName = program
+	o.authn.RemoteKubeConfigFileOptional = true
+	o.authz.RemoteKubeConfigFileOptional = true
 	return o
 }
 
@@ -81,7 +83,8 @@ func (o *options) flags() cliflag.NamedFlagSets {
 	general.StringVar(&o.kubeconfig, "kubeconfig", "", "Path to a kubeconfig file. Without it, the Pod's service account is used.")
 	general.StringVar(&o.master, "master", "", "Address of the API server, which overrides the one in --kubeconfig.")
 	general.StringSliceVar(&o.controllers, "controllers", o.controllers, fmt.Sprintf(
-		"Controllers to run. '*' stands for those that are on by default, 'foo' turns foo on and '-foo' turns it off. On by default: %s. Off by default: %s.",
+		"Controllers to run. '*' stands for those that are on by default, 'foo' turns foo on and '-foo' turns it off. "+
+			"On by default: %s. Off by default: %s.",
 		migrationName, strings.Join(optionalControllers(), ", ")))
 	general.BoolVar(&o.debugging.EnableProfiling, "profiling", false, "Serve /debug/pprof/ on --secure-port, to authorized users.")
 	general.Bool("version", false, "Print the version and exit.")
@@ -95,7 +98,8 @@ func (o *options) flags() cliflag.NamedFlagSets {
 	o.authn.AddFlags(sections.FlagSet("authentication"))
 	o.authz.AddFlags(sections.FlagSet("authorization"))
 	for _, name := range []string{"authentication", "authorization"} {
-		sections.FlagSet(name).Lookup(name + "-kubeconfig").Usage = "Path to the kubeconfig file for delegated " + name + ". Defaults to --kubeconfig."
+		flag := sections.FlagSet(name).Lookup(name + "-kubeconfig")
+		flag.Usage = "Path to the kubeconfig file for delegated " + name + ". Defaults to --kubeconfig."
 	}
 
 	// component-base's other logging flags need feature gates, which this program does not have.
@@ -109,29 +113,38 @@ func (o *options) flags() cliflag.NamedFlagSets {
 
 func (o *options) addEngineFlags(flags *pflag.FlagSet) {
 	e := &o.engine
-	flags.Float64Var(&e.QPS, "kube-api-qps", e.QPS, "Object requests a second, shared by all migrations. Lease and status writes do not count.")
+	flags.Float64Var(&e.QPS, "kube-api-qps", e.QPS,
+		"Object requests a second, shared by all migrations. Lease and status writes do not count.")
 	flags.IntVar(&e.Burst, "kube-api-burst", e.Burst, "Object requests that may go at once above --kube-api-qps.")
-	flags.IntVar(&e.MaxConcurrent, "concurrent-migration-syncs", e.MaxConcurrent, "Migrations that list and write at once. Those that only wait do not count.")
-	flags.IntVar(&e.MaxInFlight, "max-in-flight", e.MaxInFlight, "Ceiling for the requests in flight of all migrations. The actual number adapts below it.")
-	flags.IntVar(&e.ListWindow, "list-window", e.ListWindow, "Objects that a migration lists before it writes them, which bounds its memory. 0 lists all first.")
+	flags.IntVar(&e.MaxConcurrent, "concurrent-migration-syncs", e.MaxConcurrent,
+		"Migrations that list and write at once. Those that only wait do not count.")
+	flags.IntVar(&e.MaxInFlight, "max-in-flight", e.MaxInFlight,
+		"Ceiling for the requests in flight of all migrations. The actual number adapts below it.")
+	flags.IntVar(&e.ListWindow, "list-window", e.ListWindow,
+		"Objects that a migration lists before it writes them, which bounds its memory. 0 lists all first.")
 	flags.StringVar((*string)(&e.MinAssurance), "default-min-assurance", string(migrator.Agreed),
 		"The minAssurance of migrations that state none, such as those of the trigger and the other APIs: Assumed, Agreed or Verified.")
 	flags.StringVar((*string)(&o.mutation), "default-mutation", string(svmv1.MutationAuto),
 		"The mutation policy of the migrations that the trigger and the other APIs create: Auto, Allow or Refuse.")
 	flags.StringVar(&o.backupNamespace, "backup-namespace", o.backupNamespace,
 		"Namespace of the Secrets that hold the originals of objects that lose a value. It is created when the first is saved.")
-	flags.DurationVar(&e.MonitorGracePeriod, "monitor-grace-period", e.MonitorGracePeriod, "How long a resource may be missing from discovery before its migration fails.")
-	flags.DurationVar(&e.MonitorSyncTimeout, "monitor-sync-timeout", e.MonitorSyncTimeout, "How long listing a resource may make no headway before its migration fails.")
+	flags.DurationVar(&e.MonitorGracePeriod, "monitor-grace-period", e.MonitorGracePeriod,
+		"How long a resource may be missing from discovery before its migration fails.")
+	flags.DurationVar(&e.MonitorSyncTimeout, "monitor-sync-timeout", e.MonitorSyncTimeout,
+		"How long listing a resource may make no headway before its migration fails.")
 	flags.DurationVar(&e.RetryTimeout, "retry-timeout", e.RetryTimeout,
-		"How long writes may make no headway on an API server that answers before the objects count as failed. One that cannot be reached is waited for without limit.")
+		"How long writes may make no headway on an API server that answers before the objects count as failed. "+
+			"One that cannot be reached is waited for without limit.")
 	flags.DurationVar(&e.SettlePeriod, "settle-period", e.SettlePeriod,
-		"How old a CRD's spec must be before its objects are migrated. Below the API server's 34 s limit on a write, a slow write can still store the old version.")
+		"How old a CRD's spec must be before its objects are migrated. "+
+			"Below the API server's 34 s limit on a write, a slow write can still store the old version.")
 }
 
 func (o *options) addEtcdFlags(flags *pflag.FlagSet) {
 	o.etcd.AddFlags(flags)
 	flags.Int64Var(&o.engine.EtcdQuotaBytes, "etcd-quota-bytes", o.engine.EtcdQuotaBytes,
-		"etcd's --quota-backend-bytes. Writes pause for compaction rather than reach it. If 0, it is read from etcd, or else taken to be 2 GiB, or 8 GiB for a larger database.")
+		"etcd's --quota-backend-bytes. Writes pause for compaction rather than reach it. "+
+			"If 0, it is read from etcd, or else taken to be 2 GiB, or 8 GiB for a larger database.")
 }
 
 func (o *options) enabled(controller string) bool {

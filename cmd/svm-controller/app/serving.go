@@ -52,5 +52,8 @@ func (o *options) serve(ctx context.Context, live, ready healthz.HealthChecker) 
 		cancel()
 		return nil, fmt.Errorf("serving on --secure-port: %w", err)
 	}
-	return func() { cancel(); <-stopped }, nil
+	return func() {
+		cancel()
+		<-stopped
+	}, nil
 }

@@ -16,8 +16,16 @@ import (
 
 // validate lists every problem, one on each line.
 func (o *options) validate() error {
-	errs := slices.Concat(o.validateControllers(), o.validateEngine(), o.validateElection(),
-		o.trigger.Validate(), o.mirror.Validate(), o.serving.Validate(), o.authn.Validate(), o.authz.Validate())
+	errs := slices.Concat(
+		o.validateControllers(),
+		o.validateEngine(),
+		o.validateElection(),
+		o.trigger.Validate(),
+		o.mirror.Validate(),
+		o.serving.Validate(),
+		o.authn.Validate(),
+		o.authz.Validate(),
+	)
 	errs = append(errs, o.etcd.Validate())
 	for _, err := range logsapi.Validate(o.logs, nil, field.NewPath("logging")) {
 		errs = append(errs, fmt.Errorf("--logging-format, -v or --vmodule: %w", err))
@@ -49,7 +57,8 @@ func (o *options) validateEngine() (errs []error) {
 	}
 	e := o.engine
 	require(len(validation.IsDNS1123Label(o.backupNamespace)) == 0, "--backup-namespace must be the name of a namespace")
-	require(slices.Contains([]string{"Assumed", "Agreed", "Verified"}, string(e.MinAssurance)), "--default-min-assurance must be Assumed, Agreed or Verified")
+	require(slices.Contains([]string{"Assumed", "Agreed", "Verified"}, string(e.MinAssurance)),
+		"--default-min-assurance must be Assumed, Agreed or Verified")
 	require(slices.Contains([]string{"Auto", "Allow", "Refuse"}, string(o.mutation)), "--default-mutation must be Auto, Allow or Refuse")
 	require(e.QPS > 0, "--kube-api-qps must be above 0")
 	require(e.Burst > 0, "--kube-api-burst must be above 0")
@@ -76,7 +85,8 @@ func (o *options) validateElection() (errs []error) {
 		errs = append(errs, fmt.Errorf("--leader-elect-resource-lock must be %q", resourcelock.LeasesResourceLock))
 	}
 	if e.RenewDeadline.Seconds() <= leaderelection.JitterFactor*e.RetryPeriod.Seconds() {
-		errs = append(errs, fmt.Errorf("--leader-elect-renew-deadline must be above %v times --leader-elect-retry-period", leaderelection.JitterFactor))
+		errs = append(errs, fmt.Errorf("--leader-elect-renew-deadline must be above %v times --leader-elect-retry-period",
+			leaderelection.JitterFactor))
 	}
 	return errs
 }

@@ -22,7 +22,8 @@ import (
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 )
 
-// delay spares a short migration this write, for which every API server goes over the CRD again. Its trim sets the condition too.
+// delay lets a short migration finish without this write, after which every API server processes the CRD again.
+// The trim of storedVersions sets the condition too.
 const delay = time.Second
 
 // Controller follows the migrations. The caller starts the informers.
@@ -36,7 +37,8 @@ type Controller struct {
 // Run works until ctx ends.
 func (c Controller) Run(ctx context.Context) error {
 	queue := workqueue.NewTypedRateLimitingQueueWithConfig(
-		workqueue.NewTypedItemExponentialFailureRateLimiter[string](time.Second, 10*time.Minute), workqueue.TypedRateLimitingQueueConfig[string]{Clock: c.Clock})
+		workqueue.NewTypedItemExponentialFailureRateLimiter[string](time.Second, 10*time.Minute),
+		workqueue.TypedRateLimitingQueueConfig[string]{Clock: c.Clock})
 	defer queue.ShutDown()
 	context.AfterFunc(ctx, queue.ShutDown)
 	stopCRDs, err := informer.Watch(c.CRDs.Informer(), func(d *apiextensionsv1.CustomResourceDefinition) { queue.AddAfter(d.Name, delay) })
@@ -55,7 +57,8 @@ func (c Controller) Run(ctx context.Context) error {
 		return nil
 	}
 	for name, done := queue.Get(); !done; name, done = queue.Get() {
-		if err := c.sync(ctx, name); err == nil {
+		err := c.sync(ctx, name)
+		if err == nil {
 			queue.Forget(name)
 		} else if ctx.Err() == nil {
 			klog.FromContext(ctx).Error(err, "Could not set the condition StorageMigrating, and will try again", "crd", name)
@@ -70,13 +73,15 @@ func (c Controller) sync(ctx context.Context, name string) error {
 	object, err := c.CRDs.Lister().Get(name)
 	if apierrors.IsNotFound(err) {
 		return nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	definition := crdmodel.From(object)
 	var migrations []*svmv1.StorageVersionMigration
 	for _, cached := range c.Migrations.GetStore().List() {
-		if m := cached.(*svmv1.StorageVersionMigration); m.Spec.Resource.GroupResource() == definition.Resource("").GroupResource() {
+		m := cached.(*svmv1.StorageVersionMigration)
+		if m.Spec.Resource.GroupResource() == definition.Resource("").GroupResource() {
 			migrations = append(migrations, m)
 		}
 	}
@@ -84,7 +89,8 @@ func (c Controller) sync(ctx context.Context, name string) error {
 	if reason == "" {
 		return nil
 	}
-	_, err = c.Client.Patch(ctx, name, types.MergePatchType, definition.ConditionPatch(reason, message, c.Clock.Now()), metav1.PatchOptions{FieldManager: writer.FieldManager}, "status")
+	patch := definition.ConditionPatch(reason, message, c.Clock.Now())
+	_, err = c.Client.Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: writer.FieldManager}, "status")
 	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) { // The informer will bring that change.
 		return nil
 	}

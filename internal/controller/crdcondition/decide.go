@@ -1,7 +1,6 @@
 package crdcondition
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 
@@ -12,32 +11,52 @@ import (
 
 // next returns the condition that a CRD with these migrations should get, or "" to leave it. It is a pure function.
 func next(d *crdmodel.Definition, migrations []*svmv1.StorageVersionMigration) (reason, message string) {
-	own := d.OwnMigration()
 	migrations = slices.DeleteFunc(slices.Clone(migrations), func(m *svmv1.StorageVersionMigration) bool {
 		return m.Spec.DryRun || len(m.Spec.Namespaces) > 0 || m.Status.StartTime == nil
 	})
 	if at := slices.IndexFunc(migrations, underWay); at >= 0 {
-		m := migrations[at]
-		trimmed := own != nil && own.Reason == crdmodel.MigrationSucceeded && own.LastTransitionTime.After(m.Status.StartTime.Time)
-		// Older API servers do not keep observedGeneration.
-		shown := own != nil && strings.HasSuffix(own.Message, running(m)) && cmp.Or(own.ObservedGeneration, d.Metadata.Generation) == d.Metadata.Generation
-		if d.BuiltInMigrationRuns() || trimmed || shown || !hasBegun(m) {
+		if !needsAnnouncing(d, migrations[at]) {
 			return "", ""
 		}
-		return crdmodel.MigrationRunning, running(m)
+		return crdmodel.MigrationRunning, running(migrations[at])
 	}
+	own := d.OwnMigration()
 	if own == nil || own.Reason != crdmodel.MigrationRunning {
 		return "", ""
 	}
 	for _, m := range migrations {
-		switch ours := strings.HasSuffix(own.Message, running(m)); {
-		case ours && m.Status.Phase == svmv1.PhaseSucceeded:
+		if !announces(own.Message, m) {
+			continue
+		}
+		switch m.Status.Phase {
+		case svmv1.PhaseSucceeded:
 			return crdmodel.MigrationSucceeded, "the migration " + m.Name + " has succeeded"
-		case ours && m.Status.Phase == svmv1.PhaseFailed:
+		case svmv1.PhaseFailed:
 			return crdmodel.MigrationFailed, "the migration " + m.Name + " has failed"
 		}
 	}
 	return crdmodel.MigrationStopped, "the migration was suspended or deleted"
+}
+
+// needsAnnouncing reports whether the CRD should say that m, which is under way, is running, and does not yet.
+func needsAnnouncing(d *crdmodel.Definition, m *svmv1.StorageVersionMigration) bool {
+	if d.BuiltInMigrationRuns() || !hasBegun(m) {
+		return false
+	}
+	own := d.OwnMigration()
+	if own == nil {
+		return true
+	}
+	trimmed := own.Reason == crdmodel.MigrationSucceeded && own.LastTransitionTime.After(m.Status.StartTime.Time)
+	// Older API servers do not keep observedGeneration.
+	ofThisGeneration := own.ObservedGeneration == 0 || own.ObservedGeneration == d.Metadata.Generation
+	announced := announces(own.Message, m) && ofThisGeneration
+	return !trimmed && !announced
+}
+
+// announces reports whether a condition's message is m's. A CRD's condition has no other field that can name a migration.
+func announces(message string, m *svmv1.StorageVersionMigration) bool {
+	return strings.HasSuffix(message, running(m))
 }
 
 func running(m *svmv1.StorageVersionMigration) string {

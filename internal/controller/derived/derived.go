@@ -46,7 +46,8 @@ func Create(ctx context.Context, client *svmclient.Client, migration *svmv1.Stor
 	if err != nil {
 		return fmt.Errorf("creating migration %s: %w", migration.Name, err)
 	}
-	klog.FromContext(ctx).Info("Created a migration", "migration", migration.Name, "resource", migration.Spec.Resource.GroupResource().String())
+	resource := migration.Spec.Resource.GroupResource().String()
+	klog.FromContext(ctx).Info("Created a migration", "migration", migration.Name, "resource", resource)
 	return nil
 }
 
@@ -67,7 +68,8 @@ func Delete(ctx context.Context, client *svmclient.Client, migration *svmv1.Stor
 func CreatedBy(migrations cache.Store, controller string) []*svmv1.StorageVersionMigration {
 	var found []*svmv1.StorageVersionMigration
 	for _, object := range migrations.List() {
-		if migration, ok := object.(*svmv1.StorageVersionMigration); ok && migration.Labels[CreatedByLabel] == controller {
+		migration, ok := object.(*svmv1.StorageVersionMigration)
+		if ok && migration.Labels[CreatedByLabel] == controller {
 			found = append(found, migration)
 		}
 	}

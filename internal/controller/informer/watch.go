@@ -19,7 +19,10 @@ func Watch[T metav1.Object](source cache.SharedInformer, changed func(T)) (stop 
 	registration, err := source.AddEventHandler(cache.ResourceEventHandlerFuncs{
 		AddFunc: handle,
 		// After a relist, the old object can be another one of the same name.
-		UpdateFunc: func(before, after any) { handle(before); handle(after) },
+		UpdateFunc: func(before, after any) {
+			handle(before)
+			handle(after)
+		},
 		DeleteFunc: handle,
 	})
 	if err != nil {

@@ -10,8 +10,9 @@ import (
 
 // NewCRDs returns a collector that reads an informer's CRDs at each scrape.
 func NewCRDs(crds cache.Store) prometheus.Collector {
-	return crdCollector{crds: crds, stale: prometheus.NewDesc("svm_crd_stale_stored_versions",
-		"Entries of a CRD's status.storedVersions other than its storage version.", []string{"crd"}, nil)}
+	stale := prometheus.NewDesc("svm_crd_stale_stored_versions",
+		"Entries of a CRD's status.storedVersions other than its storage version.", []string{"crd"}, nil)
+	return crdCollector{crds: crds, stale: stale}
 }
 
 type crdCollector struct {
@@ -24,6 +25,7 @@ func (c crdCollector) Describe(descriptions chan<- *prometheus.Desc) { descripti
 func (c crdCollector) Collect(samples chan<- prometheus.Metric) {
 	for _, obj := range c.crds.List() {
 		definition := crdmodel.From(obj.(*apiextensionsv1.CustomResourceDefinition))
-		samples <- prometheus.MustNewConstMetric(c.stale, prometheus.GaugeValue, float64(len(definition.OldStoredVersions())), definition.Metadata.Name)
+		old := len(definition.OldStoredVersions())
+		samples <- prometheus.MustNewConstMetric(c.stale, prometheus.GaugeValue, float64(old), definition.Metadata.Name)
 	}
 }

@@ -15,22 +15,27 @@ import (
 func NewObserver(registry prometheus.Registerer) migrator.Observer {
 	factory := promauto.With(registry)
 	objects := factory.NewCounterVec(prometheus.CounterOpts{
-		Name: "svm_objects_total", Help: "Objects that reached an outcome, dry runs aside.",
+		Name: "svm_objects_total",
+		Help: "Objects that reached an outcome, dry runs aside.",
 	}, []string{"group", "resource", "outcome"})
 	changed := map[string]*prometheus.CounterVec{
 		migrator.FindingPruned: factory.NewCounterVec(prometheus.CounterOpts{
-			Name: "svm_objects_pruned_total", Help: "Objects that lost a value in their write, after they were saved.",
+			Name: "svm_objects_pruned_total",
+			Help: "Objects that lost a value in their write, after they were saved.",
 		}, []string{"group", "resource"}),
 		migrator.FindingMutated: factory.NewCounterVec(prometheus.CounterOpts{
-			Name: "svm_objects_mutated_total", Help: "Objects that admission changed in their write.",
+			Name: "svm_objects_mutated_total",
+			Help: "Objects that admission changed in their write.",
 		}, []string{"group", "resource"}),
 	}
 	writes := factory.NewHistogram(prometheus.HistogramOpts{
-		Name: "svm_write_duration_seconds", Help: "Latency of object writes.",
+		Name:    "svm_write_duration_seconds",
+		Help:    "Latency of object writes.",
 		Buckets: prometheus.ExponentialBuckets(0.002, 2, 15),
 	})
 	throttled := factory.NewCounter(prometheus.CounterOpts{
-		Name: "svm_throttled_seconds_total", Help: "Time that migrations were held back by a rate limit or by a 429.",
+		Name: "svm_throttled_seconds_total",
+		Help: "Time that migrations were held back by a rate limit or by a 429.",
 	})
 	return migrator.Observer{
 		Object: func(resource schema.GroupResource, outcome migrator.Outcome) {
@@ -49,6 +54,7 @@ func NewObserver(registry prometheus.Registerer) migrator.Observer {
 // NewLeader registers the gauge that tells the working replica from a standby.
 func NewLeader(registry prometheus.Registerer) prometheus.Gauge {
 	return promauto.With(registry).NewGauge(prometheus.GaugeOpts{
-		Name: "svm_leader", Help: "1 on the replica that does the work, 0 on a standby.",
+		Name: "svm_leader",
+		Help: "1 on the replica that does the work, 0 on a standby.",
 	})
 }

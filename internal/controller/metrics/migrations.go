@@ -7,11 +7,11 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/utils/clock"
 
+	"github.com/svm-controller/svm-controller/internal/cluster/metaclient"
 	"github.com/svm-controller/svm-controller/internal/migrate/svmclient"
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 	"github.com/svm-controller/svm-controller/pkg/migrator"
@@ -56,10 +56,12 @@ func (c *Migrations) OnUpdate(_, obj any) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	before, known := c.byName[m.Name]
-	if !known || before.UID != m.UID || !active(before.StorageVersionMigration) || before.Status.Counts != m.Status.Counts {
-		before.progressed = c.clock.Now()
+	sameRun := known && before.UID == m.UID && active(before.StorageVersionMigration)
+	progressed := before.progressed
+	if !sameRun || before.Status.Counts != m.Status.Counts {
+		progressed = c.clock.Now()
 	}
-	c.byName[m.Name] = tracked{m, before.progressed}
+	c.byName[m.Name] = tracked{StorageVersionMigration: m, progressed: progressed}
 }
 
 // OnDelete implements cache.ResourceEventHandler.
@@ -151,8 +153,7 @@ func finishedLater(a, b *svmv1.StorageVersionMigration) bool {
 		return b.Status.CompletionTime.Before(a.Status.CompletionTime)
 	}
 	// Times are whole seconds, and a retry can finish within one.
-	order, err := resourceversion.CompareResourceVersion(a.ResourceVersion, b.ResourceVersion)
-	return err == nil && order > 0
+	return metaclient.Later(a.ResourceVersion, b.ResourceVersion)
 }
 
 // active reports whether a migration should be getting further: it is neither queued nor suspended.

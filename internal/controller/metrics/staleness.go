@@ -22,11 +22,15 @@ func NewStaleness(report func() staleness.Report) prometheus.Collector {
 	}
 	return stalenessCollector{
 		report: report,
-		state:  byResource("svm_storage_state", "1 for what is known of a resource's keys or versions: Current, Stale or Unknown.", "state", "assurance"),
-		asOf:   byResource("svm_storage_state_timestamp_seconds", "When that was found."),
-		form:   byResource("svm_storage_form", "1 for the key or version that is written, and for each other that objects were last seen in.", "name", "role"),
-		agree:  prometheus.NewDesc("svm_apiservers_agree", "1 if every API server has the same keys and release, 0 if not. Absent if that cannot be seen.", nil, nil),
-		polled: prometheus.NewDesc("svm_apiservers_polled_timestamp_seconds", "When the API servers were last asked. Absent while they cannot be read.", nil, nil),
+		state: byResource("svm_storage_state",
+			"1 for what is known of a resource's keys or versions: Current, Stale or Unknown.", "state", "assurance"),
+		asOf: byResource("svm_storage_state_timestamp_seconds", "When that was found."),
+		form: byResource("svm_storage_form",
+			"1 for the key or version that is written, and for each other that objects were last seen in.", "name", "role"),
+		agree: prometheus.NewDesc("svm_apiservers_agree",
+			"1 if every API server has the same keys and release, 0 if not. Absent if that cannot be seen.", nil, nil),
+		polled: prometheus.NewDesc("svm_apiservers_polled_timestamp_seconds",
+			"When the API servers were last asked. Absent while they cannot be read.", nil, nil),
 	}
 }
 
@@ -42,18 +46,12 @@ func (c stalenessCollector) Collect(samples chan<- prometheus.Metric) {
 	}
 	report := c.report()
 	for of, answers := range map[string]map[string]staleness.Answer{"key": report.Keys, "version": report.Versions} {
-		for name, a := range answers {
-			r := schema.ParseGroupResource(name)
-			gauge(c.state, 1, r.Group, r.Resource, of, string(a.State), string(a.Assurance))
-			gauge(c.asOf, a.AsOf.Unix(), r.Group, r.Resource, of)
-			roles := map[string]string{}
-			for _, old := range a.Old {
-				roles[safetext.Clip(old, maxLabel)] = "old"
-			}
-			roles[safetext.Clip(a.Target, maxLabel)] = "written"
-			delete(roles, "")
-			for form, role := range roles {
-				gauge(c.form, 1, r.Group, r.Resource, of, form, role)
+		for name, answer := range answers {
+			resource := schema.ParseGroupResource(name)
+			gauge(c.state, 1, resource.Group, resource.Resource, of, string(answer.State), string(answer.Assurance))
+			gauge(c.asOf, answer.AsOf.Unix(), resource.Group, resource.Resource, of)
+			for form, role := range rolesIn(answer) {
+				gauge(c.form, 1, resource.Group, resource.Resource, of, form, role)
 			}
 		}
 	}
@@ -67,4 +65,15 @@ func (c stalenessCollector) Collect(samples chan<- prometheus.Metric) {
 	case servers.Gap == "" && servers.SameKeys():
 		gauge(c.agree, 1)
 	}
+}
+
+// rolesIn returns the role label of each key or version in an answer. Two that are clipped to one label give one series.
+func rolesIn(answer staleness.Answer) map[string]string {
+	roles := map[string]string{}
+	for _, old := range answer.Old {
+		roles[safetext.Clip(old, maxLabel)] = "old"
+	}
+	roles[safetext.Clip(answer.Target, maxLabel)] = "written"
+	delete(roles, "")
+	return roles
 }

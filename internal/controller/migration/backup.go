@@ -18,10 +18,14 @@ type announcedBackup struct {
 }
 
 func (c *Controller) newBackup(m *svmv1.StorageVersionMigration, status *reporter) *announcedBackup {
-	return &announcedBackup{status: status, Secrets: &backup.Secrets{
-		Client: c.secrets, Namespace: c.namespace, ID: string(m.UID), Clock: c.clock,
+	secrets := &backup.Secrets{
+		Client:      c.secrets,
+		Namespace:   c.namespace,
+		ID:          string(m.UID),
+		Clock:       c.clock,
 		Annotations: map[string]string{"svm.dev/migration": m.Name, "svm.dev/resource": m.Spec.Resource.GroupResource().String()},
-	}}
+	}
+	return &announcedBackup{Secrets: secrets, status: status}
 }
 
 func (b *announcedBackup) Save(ctx context.Context, original backup.Original) error {

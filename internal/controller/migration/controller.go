@@ -118,8 +118,11 @@ func (c *Controller) Run(ctx context.Context, drain <-chan struct{}) {
 	case <-ctx.Done():
 	}
 
-	defer c.clock.AfterFunc(drainTimeout+saveTimeout, cancel).Stop()
-	defer c.clock.AfterFunc(drainTimeout, func() { c.eachRun(func(r *run) { r.abandon() }) }).Stop()
+	stopSaving := c.clock.AfterFunc(drainTimeout+saveTimeout, cancel)
+	defer stopSaving.Stop()
+	stopDraining := c.clock.AfterFunc(drainTimeout, func() { c.eachRun(func(r *run) { r.abandon() }) })
+	defer stopDraining.Stop()
+
 	pause := func(r *run) { r.pause() }
 	c.queue.ShutDown()
 	c.eachRun(pause)
@@ -134,7 +137,8 @@ func (c *Controller) work(ctx context.Context) {
 		if shutDown || c.queue.ShuttingDown() {
 			return
 		}
-		if err := c.sync(ctx, resource); err != nil && ctx.Err() == nil {
+		err := c.sync(ctx, resource)
+		if err != nil && ctx.Err() == nil {
 			klog.FromContext(ctx).Error(err, "Could not update the migrations of a resource, will retry", "resource", resource)
 			c.queue.AddRateLimited(resource)
 		} else {

@@ -1,7 +1,6 @@
 package migration
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -29,7 +28,8 @@ const (
 	worthCheckpoint = 200
 	// Smaller migrations share this many progress writes a second, or hundreds of them would
 	// load the API server more with their statuses than with their objects.
-	smallRunWriteRate, smallRunWriteBurst = 5, 20
+	smallRunWriteRate  = 5
+	smallRunWriteBurst = 20
 )
 
 var errEnded = errors.New("the migration is finished or gone")
@@ -51,8 +51,14 @@ type reporter struct {
 
 func newReporter(store store, clock clock.Clock, smallRunWrites *rate.Limiter, m *svmv1.StorageVersionMigration) *reporter {
 	return &reporter{
-		store: store, clock: clock, smallRunWrites: smallRunWrites, latest: m.DeepCopy(), stored: m, reasons: sets.New[migrator.Reason](),
-		changed: make(chan struct{}, 1), urgent: make(chan struct{}, 1),
+		store:          store,
+		clock:          clock,
+		smallRunWrites: smallRunWrites,
+		changed:        make(chan struct{}, 1),
+		urgent:         make(chan struct{}, 1),
+		latest:         m.DeepCopy(),
+		reasons:        sets.New[migrator.Reason](),
+		stored:         m,
 	}
 }
 
@@ -71,7 +77,8 @@ func (r *reporter) snapshot() (m *svmv1.StorageVersionMigration) {
 func (r *reporter) applySpec(m *svmv1.StorageVersionMigration) {
 	r.edit(func(latest *svmv1.StorageVersionMigration) {
 		if m.Generation > latest.Generation {
-			latest.ObjectMeta, latest.Spec = *m.ObjectMeta.DeepCopy(), *m.Spec.DeepCopy()
+			latest.ObjectMeta = *m.ObjectMeta.DeepCopy()
+			latest.Spec = *m.Spec.DeepCopy()
 			setObservedGeneration(latest)
 			signal(r.urgent)
 			signal(r.changed)
@@ -87,7 +94,8 @@ func (r *reporter) progress(progress migrator.Status) {
 		newWait := blocked(progress.Reason) && !r.reasons.Has(progress.Reason)
 		r.reasons.Insert(progress.Reason)
 		discarded := before.Checkpoint != "" && m.Status.Checkpoint == ""
-		if newWait || discarded || worthResuming(m.Status) && !worthResuming(before) {
+		firstCheckpoint := worthResuming(m.Status) && !worthResuming(before)
+		if newWait || discarded || firstCheckpoint {
 			signal(r.urgent)
 		}
 	})
@@ -124,9 +132,11 @@ func (r *reporter) stream(ctx context.Context, done <-chan struct{}) error {
 		case <-done:
 			return nil
 		}
-		if err := r.save(ctx); errors.Is(err, errEnded) {
+		err := r.save(ctx)
+		if errors.Is(err, errEnded) {
 			return err
-		} else if err != nil && ctx.Err() == nil {
+		}
+		if err != nil && ctx.Err() == nil {
 			klog.FromContext(ctx).V(2).Info("Could not store the progress, will retry", "err", err)
 			signal(r.changed)
 		}
@@ -170,26 +180,29 @@ func (r *reporter) save(ctx context.Context) error {
 			r.stored = stored
 			return nil
 		}
-		outdated := r.stored.ResourceVersion
 		if !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
 			return err
 		}
-		if refreshErr := r.refresh(ctx); refreshErr != nil || r.stored.ResourceVersion == outdated {
-			return cmp.Or(refreshErr, err)
+		outdated := r.stored.ResourceVersion
+		if err := r.refresh(ctx); err != nil {
+			return err
+		}
+		if r.stored.ResourceVersion == outdated { // The same write would fail again.
+			return err
 		}
 	}
 }
 
 // retry repeats a step until it works, the migration has ended, or ctx has.
 func (r *reporter) retry(ctx context.Context, step func(context.Context) error) error {
-	for failures := 1; ; failures++ {
+	failures := 0
+	return poll.UntilPaced(ctx, r.clock, func() (time.Duration, bool, error) {
 		err := step(ctx)
 		if err == nil || errors.Is(err, errEnded) || ctx.Err() != nil {
-			return err
+			return 0, true, err
 		}
 		klog.FromContext(ctx).Error(err, "Could not read or update the migration, will retry")
-		if err := poll.Sleep(ctx, r.clock, poll.Backoff(failures)); err != nil {
-			return err
-		}
-	}
+		failures++
+		return poll.Backoff(failures), false, nil
+	})
 }

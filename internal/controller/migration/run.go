@@ -36,8 +36,13 @@ type run struct {
 
 func (c *Controller) newRun(m *svmv1.StorageVersionMigration) *run {
 	r := &run{
-		name: m.Name, uid: m.UID, engine: c.engine, clock: c.clock, status: newReporter(c.store, c.clock, c.smallRunWrites, m),
-		paused: make(chan struct{}), abandoned: make(chan struct{}),
+		name:      m.Name,
+		uid:       m.UID,
+		engine:    c.engine,
+		clock:     c.clock,
+		status:    newReporter(c.store, c.clock, c.smallRunWrites, m),
+		paused:    make(chan struct{}),
+		abandoned: make(chan struct{}),
 	}
 	r.backup = c.newBackup(m, r.status)
 	r.pause = sync.OnceFunc(func() { close(r.paused) })
@@ -74,14 +79,17 @@ func (r *run) execute(ctx context.Context) (ended bool) {
 	if m := r.status.snapshot(); !m.Status.Phase.Finished() {
 		r.recordResult(r.migrate(ctx, m))
 	}
-	err := r.status.retry(ctx, r.status.save)
-	return errors.Is(err, errEnded) || err == nil && r.status.snapshot().Status.Phase.Finished()
+	if err := r.status.retry(ctx, r.status.save); err != nil {
+		return errors.Is(err, errEnded)
+	}
+	return r.status.snapshot().Status.Phase.Finished()
 }
 
 // begin notes the start of the first run, and takes over the work of spec.retryOf.
 func (r *run) begin(ctx context.Context) error {
 	var refusal error
-	m, now := r.status.snapshot(), r.clock.Now()
+	m := r.status.snapshot()
+	now := r.clock.Now()
 	if m.Status.StartTime == nil && m.Spec.RetryOf != "" {
 		earlier, err := r.status.store.find(ctx, m.Spec.RetryOf)
 		if err != nil {
@@ -113,7 +121,8 @@ func (r *run) migrate(ctx context.Context, m *svmv1.StorageVersionMigration) (mi
 	defer helpers.Wait()
 	defer stop(nil)
 	if deadline, ok := deadlineOf(m); ok {
-		defer r.clock.AfterFunc(deadline.Sub(r.clock.Now()), func() { stop(errDeadline) }).Stop()
+		timer := r.clock.AfterFunc(deadline.Sub(r.clock.Now()), func() { stop(errDeadline) })
+		defer timer.Stop()
 	}
 	helpers.Go(func() { stop(r.status.stream(ctx, engineCtx.Done())) })
 	helpers.Go(func() {

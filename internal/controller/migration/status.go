@@ -44,7 +44,8 @@ func setPhase(m *svmv1.StorageVersionMigration, phase svmv1.Phase, reason, messa
 	}
 	// A running migration has an assurance once its verdict is recorded, just before the trim.
 	if phase != svmv1.PhaseSucceeded && phase != svmv1.PhaseRunning {
-		m.Status.Assurance, m.Status.AssuranceMessage = "", ""
+		m.Status.Assurance = ""
+		m.Status.AssuranceMessage = ""
 	}
 }
 
@@ -102,7 +103,8 @@ func overdue(m *svmv1.StorageVersionMigration, now time.Time) bool {
 
 func expiresAt(m *svmv1.StorageVersionMigration) (time.Time, bool) {
 	ttl := m.Spec.TTLSecondsAfterFinished
-	if ttl == nil || !m.Status.Phase.Finished() || m.Status.CompletionTime == nil || m.DeletionTimestamp != nil {
+	finished := m.Status.Phase.Finished() && m.Status.CompletionTime != nil
+	if ttl == nil || !finished || m.DeletionTimestamp != nil {
 		return time.Time{}, false
 	}
 	return after(*m.Status.CompletionTime, int64(*ttl)), true

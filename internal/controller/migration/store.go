@@ -53,7 +53,11 @@ func (s store) find(ctx context.Context, name string) (*svmv1.StorageVersionMigr
 }
 
 // update stores a status if it differs from m's, and returns the stored migration.
-func (s store) update(ctx context.Context, m *svmv1.StorageVersionMigration, status svmv1.StorageVersionMigrationStatus) (*svmv1.StorageVersionMigration, error) {
+func (s store) update(
+	ctx context.Context,
+	m *svmv1.StorageVersionMigration,
+	status svmv1.StorageVersionMigrationStatus,
+) (*svmv1.StorageVersionMigration, error) {
 	if equality.Semantic.DeepEqual(m.Status, status) {
 		return m, nil
 	}
@@ -99,16 +103,15 @@ func (s store) recordTransition(ctx context.Context, before svmv1.StorageVersion
 	if phase.Finished() && !m.Spec.DryRun {
 		s.recordChanges(m)
 	}
-	eventType := corev1.EventTypeNormal
+	began := phase == svmv1.PhaseRunning && before.Phase != phase && reason != svmv1.ReasonConfirming
+	stopped := phase == svmv1.PhaseSucceeded || phase == svmv1.PhaseSuspended
+	message = safetext.Clip(message, maxEventMessage)
 	switch {
 	case phase == svmv1.PhaseFailed, reason == svmv1.ReasonOutage:
-		eventType = corev1.EventTypeWarning
-	case blocked(migrator.Reason(reason)), phase == svmv1.PhaseSucceeded, phase == svmv1.PhaseSuspended:
-	case phase == svmv1.PhaseRunning && before.Phase != phase && reason != svmv1.ReasonConfirming:
-	default:
-		return
+		s.events.Event(m, corev1.EventTypeWarning, reason, message)
+	case began, stopped, blocked(migrator.Reason(reason)):
+		s.events.Event(m, corev1.EventTypeNormal, reason, message)
 	}
-	s.events.Event(m, eventType, reason, safetext.Clip(message, maxEventMessage))
 }
 
 // recordChanges warns of what the writes did to objects. A success would otherwise be only a Normal Event.

@@ -75,7 +75,8 @@ func (c *Controller) cached(resource schema.GroupResource) ([]*svmv1.StorageVers
 			migrations = append(migrations, m)
 		}
 	}
-	if c.ended[resource] = stale; stale == nil {
+	c.ended[resource] = stale
+	if stale == nil {
 		delete(c.ended, resource)
 	}
 	slices.SortFunc(migrations, queueOrder)
@@ -83,7 +84,8 @@ func (c *Controller) cached(resource schema.GroupResource) ([]*svmv1.StorageVers
 }
 
 func (c *Controller) start(ctx context.Context, m *svmv1.StorageVersionMigration) *run {
-	resource, r := storeOf(m), c.newRun(m)
+	resource := storeOf(m)
+	r := c.newRun(m)
 	c.runs[resource] = r
 	c.running.Go(func() {
 		ended := r.execute(logAbout(ctx, r.name))
@@ -102,9 +104,10 @@ func (c *Controller) start(ctx context.Context, m *svmv1.StorageVersionMigration
 
 // syncIdle stores the status of a migration that is not running, and sees to its deadline and TTL.
 func (c *Controller) syncIdle(ctx context.Context, m, next *svmv1.StorageVersionMigration) error {
-	if expiry, ok := expiresAt(m); ok && !c.clock.Now().Before(expiry) {
-		return c.store.delete(ctx, m)
-	} else if ok {
+	if expiry, ok := expiresAt(m); ok {
+		if !c.clock.Now().Before(expiry) {
+			return c.store.delete(ctx, m)
+		}
 		c.queue.AddAfter(storeOf(m), expiry.Sub(c.clock.Now()))
 	}
 	if deadline, ok := deadlineOf(next); ok {

@@ -6,7 +6,6 @@ import (
 	"context"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 
 	"github.com/svm-controller/svm-controller/internal/cluster/catalog"
@@ -44,16 +43,13 @@ func (a API) resource() schema.GroupResource {
 
 // LogBuiltinHint says how to turn the built-in API's controller on, if the
 // cluster serves that API. Call it when the controller is off.
-func LogBuiltinHint(ctx context.Context, config *rest.Config) {
-	discovery, err := catalog.New(config)
-	if err != nil {
-		return
-	}
+func LogBuiltinHint(ctx context.Context, discovery *catalog.Catalog) {
 	served, err := discovery.Lookup(ctx, Builtin().resource().WithVersion(""))
 	if err != nil {
 		return
 	}
 	klog.FromContext(ctx).Info("The cluster serves Kubernetes' own StorageVersionMigration API, whose requests this process ignores. "+
-		"To serve them, pass --controllers=*,"+BuiltinName+" here, and --controllers=*,-storage-version-migrator-controller to kube-controller-manager",
+		"To serve them, pass --controllers=*,"+BuiltinName+" here, "+
+		"and --controllers=*,-storage-version-migrator-controller to kube-controller-manager",
 		"api", served.GVR.GroupVersion().String())
 }

@@ -2,14 +2,12 @@ package mirror
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	crdinformers "k8s.io/apiextensions-apiserver/pkg/client/informers/externalversions/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
-	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
@@ -22,40 +20,33 @@ import (
 // firstLookDelay is short because discovery trails a new CRD only slightly.
 const firstLookDelay = 250 * time.Millisecond
 
-// Controller serves one foreign API.
-type Controller struct {
-	api        API
-	options    Options
-	catalog    *catalog.Catalog
-	foreign    dynamic.Interface
-	client     *svmclient.Client
-	migrations cache.SharedIndexInformer
-	crds       crdinformers.CustomResourceDefinitionInformer
-	clock      clock.Clock
+// Config is what a Controller works with. The caller runs the informers.
+type Config struct {
+	API     API
+	Options Options
+	Catalog *catalog.Catalog
+	// Foreign reads the API's requests and writes their status. Client creates and deletes their migrations.
+	Foreign    dynamic.Interface
+	Client     *svmclient.Client
+	Migrations cache.SharedIndexInformer
+	CRDs       crdinformers.CustomResourceDefinitionInformer
+	Clock      clock.Clock
 }
 
-// New returns a controller for api. The caller starts the informers.
-func New(api API, options *Options, config *rest.Config, migrations cache.SharedIndexInformer,
-	crds crdinformers.CustomResourceDefinitionInformer, clock clock.Clock,
-) (*Controller, error) {
-	discovery, catalogErr := catalog.New(config)
-	foreign, foreignErr := dynamic.NewForConfig(config)
-	client, clientErr := svmclient.New(config)
-	if err := errors.Join(catalogErr, foreignErr, clientErr); err != nil {
-		return nil, err
-	}
-	crds.Informer() // A factory starts only the informers that were asked for.
-	return &Controller{
-		api: api, options: *options, catalog: discovery, foreign: foreign, client: client,
-		migrations: migrations, crds: crds, clock: clock,
-	}, nil
+// Controller serves one foreign API.
+type Controller struct{ Config }
+
+// New returns a controller.
+func New(config Config) *Controller {
+	config.CRDs.Informer() // A factory starts only the informers that were asked for.
+	return &Controller{Config: config}
 }
 
 // Run serves the API whenever the cluster has it, until ctx ends.
 func (c *Controller) Run(ctx context.Context) error {
 	crdChanged := make(chan struct{}, 1)
-	stop, err := informer.Watch(c.crds.Informer(), func(crd *apiextensionsv1.CustomResourceDefinition) {
-		if crd.Name == c.api.resource().String() {
+	stop, err := informer.Watch(c.CRDs.Informer(), func(crd *apiextensionsv1.CustomResourceDefinition) {
+		if crd.Name == c.API.resource().String() {
 			select {
 			case crdChanged <- struct{}{}:
 			default:
@@ -66,7 +57,7 @@ func (c *Controller) Run(ctx context.Context) error {
 		return err
 	}
 	defer stop()
-	if !cache.WaitForCacheSync(ctx.Done(), c.migrations.HasSynced, c.crds.Informer().HasSynced) {
+	if !cache.WaitForCacheSync(ctx.Done(), c.Migrations.HasSynced, c.CRDs.Informer().HasSynced) {
 		return nil
 	}
 	for {
@@ -84,13 +75,13 @@ func (c *Controller) Run(ctx context.Context) error {
 func (c *Controller) awaitAPI(ctx context.Context, crdChanged <-chan struct{}) (schema.GroupVersionResource, bool) {
 	logger := klog.FromContext(ctx)
 	announced := false
-	for delay := firstLookDelay; ; delay = min(2*delay, c.options.DiscoveryPeriod) {
+	for delay := firstLookDelay; ; delay = min(2*delay, c.Options.DiscoveryPeriod) {
 		select {
 		case <-ctx.Done():
 			return schema.GroupVersionResource{}, false
 		case <-crdChanged:
 			delay = firstLookDelay
-		case <-c.clock.After(delay):
+		case <-c.Clock.After(delay):
 		}
 		served, err := c.lookUp(ctx)
 		if err == nil {
@@ -98,16 +89,16 @@ func (c *Controller) awaitAPI(ctx context.Context, crdChanged <-chan struct{}) (
 		}
 		if !announced {
 			announced = true
-			logger.Info("Waiting for the API to be served", "api", c.api.group, "cause", err.Error())
+			logger.Info("Waiting for the API to be served", "api", c.API.group, "cause", err.Error())
 		}
 	}
 }
 
 func (c *Controller) lookUp(ctx context.Context) (catalog.Resource, error) {
-	if c.api.legacy { // Without its CRD, there is no need to ask the server.
-		if _, err := c.crds.Lister().Get(c.api.resource().String()); err != nil {
+	if c.API.legacy { // Without its CRD, there is no need to ask the server.
+		if _, err := c.CRDs.Lister().Get(c.API.resource().String()); err != nil {
 			return catalog.Resource{}, err
 		}
 	}
-	return c.catalog.Lookup(ctx, c.api.resource().WithVersion(""))
+	return c.Catalog.Lookup(ctx, c.API.resource().WithVersion(""))
 }

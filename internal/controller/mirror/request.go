@@ -70,6 +70,7 @@ func (a API) migrationFor(r *request) *svmv1.StorageVersionMigration {
 // servedBy returns the name of the request that a migration serves. A user's
 // copy of such a migration, under another name, serves none.
 func (a API) servedBy(migration *svmv1.StorageVersionMigration) (string, bool) {
-	name, uid := migration.Annotations[requestNameAnnotation], types.UID(migration.Annotations[requestUIDAnnotation])
+	name := migration.Annotations[requestNameAnnotation]
+	uid := types.UID(migration.Annotations[requestUIDAnnotation])
 	return name, migration.Name == a.migrationName(name, uid, migration.Spec.Resource)
 }

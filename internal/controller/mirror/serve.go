@@ -40,25 +40,27 @@ func (c *Controller) serve(ctx context.Context, served schema.GroupVersionResour
 	watching, stopWatching := context.WithCancel(ctx)
 	defer stopWatching()
 
-	queue := workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[string](100*time.Millisecond, time.Minute))
+	queue := workqueue.NewTypedRateLimitingQueue(
+		workqueue.NewTypedItemExponentialFailureRateLimiter[string](100*time.Millisecond, time.Minute))
 	defer queue.ShutDown()
 	context.AfterFunc(watching, queue.ShutDown)
 
-	requests := dynamicinformer.NewFilteredDynamicInformer(c.foreign, served, metav1.NamespaceAll, 0, nil, nil).Informer()
-	if err := requests.SetWatchErrorHandlerWithContext(func(ctx context.Context, reflector *cache.Reflector, err error) {
+	requests := dynamicinformer.NewFilteredDynamicInformer(c.Foreign, served, metav1.NamespaceAll, 0, nil, nil).Informer()
+	err := requests.SetWatchErrorHandlerWithContext(func(ctx context.Context, reflector *cache.Reflector, err error) {
 		if apierrors.IsNotFound(err) {
 			stopWatching()
 			return
 		}
 		cache.DefaultWatchErrorHandler(ctx, reflector, err)
-	}); err != nil {
+	})
+	if err != nil {
 		return err
 	}
 	if _, err := informer.Watch(requests, func(r *unstructured.Unstructured) { queue.Add(r.GetName()) }); err != nil {
 		return err
 	}
-	stop, err := informer.Watch(c.migrations, func(migration *svmv1.StorageVersionMigration) {
-		if name, ok := c.api.servedBy(migration); ok {
+	stop, err := informer.Watch(c.Migrations, func(migration *svmv1.StorageVersionMigration) {
+		if name, ok := c.API.servedBy(migration); ok {
 			queue.Add(name)
 		}
 	})
@@ -72,9 +74,10 @@ func (c *Controller) serve(ctx context.Context, served schema.GroupVersionResour
 	}
 
 	logger.Info("Serving requests")
-	v := version{Controller: c, endpoint: c.foreign.Resource(served), requests: requests.GetStore()}
+	v := version{Controller: c, endpoint: c.Foreign.Resource(served), requests: requests.GetStore()}
 	for name, done := queue.Get(); !done && ctx.Err() == nil; name, done = queue.Get() {
-		if err := v.sync(ctx, name); err == nil {
+		err := v.sync(ctx, name)
+		if err == nil {
 			queue.Forget(name)
 		} else if ctx.Err() == nil {
 			logger.Error(err, "Could not serve a request, and will try again", "request", name)
@@ -117,13 +120,13 @@ func (v version) request(name string) (*request, error) {
 // keepOnlyCurrent returns r's migration, and deletes those of earlier requests
 // of that name: the cluster may have no garbage collector to do it.
 func (v version) keepOnlyCurrent(ctx context.Context, name string, r *request) (current *svmv1.StorageVersionMigration, err error) {
-	for _, migration := range derived.CreatedBy(v.migrations.GetStore(), v.api.controller) {
-		if served, ok := v.api.servedBy(migration); !ok || served != name {
+	for _, migration := range derived.CreatedBy(v.Migrations.GetStore(), v.API.controller) {
+		if served, ok := v.API.servedBy(migration); !ok || served != name {
 			continue
 		}
-		if r != nil && migration.Name == v.api.migrationName(r.Name, r.UID, r.Spec.Resource) {
+		if r != nil && migration.Name == v.API.migrationName(r.Name, r.UID, r.Spec.Resource) {
 			current = migration
-		} else if err := derived.Delete(ctx, v.client, migration); err != nil {
+		} else if err := derived.Delete(ctx, v.Client, migration); err != nil {
 			return nil, err
 		}
 	}
@@ -131,9 +134,9 @@ func (v version) keepOnlyCurrent(ctx context.Context, name string, r *request) (
 }
 
 func (v version) start(ctx context.Context, r *request) error {
-	migration := v.api.migrationFor(r)
-	migration.Spec.Mutation = v.options.Mutation
-	err := derived.Create(ctx, v.client, migration)
+	migration := v.API.migrationFor(r)
+	migration.Spec.Mutation = v.Options.Mutation
+	err := derived.Create(ctx, v.Client, migration)
 	if apierrors.IsInvalid(err) { // The foreign APIs accept names that no resource can have.
 		return v.publish(ctx, r, report{phase: svmv1.PhaseFailed, reason: svmv1.ReasonInvalidRequest, message: err.Error()})
 	}
@@ -141,12 +144,12 @@ func (v version) start(ctx context.Context, r *request) error {
 }
 
 func (v version) publish(ctx context.Context, r *request, news report) error {
-	next := v.api.mirrored(r, news, metav1.NewTime(v.clock.Now()))
+	next := v.API.mirrored(r, news, metav1.NewTime(v.Clock.Now()))
 	if equality.Semantic.DeepEqual(next, r.Status) {
 		return nil
 	}
 	err := v.patchStatus(ctx, r, next)
-	if apierrors.IsInvalid(err) && !v.api.legacy && next.ResourceVersion == "" {
+	if apierrors.IsInvalid(err) && !v.API.legacy && next.ResourceVersion == "" {
 		// Some servers refuse a status without one, and there is no watermark yet.
 		next.ResourceVersion = r.ResourceVersion
 		err = v.patchStatus(ctx, r, next)
@@ -159,10 +162,11 @@ func (v version) publish(ctx context.Context, r *request, news report) error {
 
 // patchStatus names the resourceVersion, so a verdict cannot land on a recreated request.
 func (v version) patchStatus(ctx context.Context, r *request, next status) error {
-	patch, err := json.Marshal(struct {
+	type statusPatch struct {
 		Metadata metav1.Preconditions `json:"metadata"`
 		Status   status               `json:"status"`
-	}{metav1.Preconditions{ResourceVersion: &r.ResourceVersion}, next})
+	}
+	patch, err := json.Marshal(statusPatch{Metadata: metav1.Preconditions{ResourceVersion: &r.ResourceVersion}, Status: next})
 	if err != nil {
 		return err
 	}

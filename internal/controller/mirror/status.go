@@ -29,7 +29,8 @@ func reportOn(migration *svmv1.StorageVersionMigration) report {
 	reason, message := svmclient.State(observed)
 	parts := []string{message}
 	// The message of a success has the counts already.
-	if c := observed.Counts; observed.ResourceVersion != "" && observed.Phase != svmv1.PhaseSucceeded {
+	if observed.ResourceVersion != "" && observed.Phase != svmv1.PhaseSucceeded {
+		c := observed.Counts
 		parts = append(parts, fmt.Sprintf("Counts: total=%d rewritten=%d current=%d superseded=%d deleted=%d failed=%d mutated=%d",
 			c.Total, c.Rewritten, c.Current, c.Superseded, c.Deleted, c.Failed, c.Mutated))
 	}
@@ -74,9 +75,11 @@ func (a API) mirrored(r *request, news report, now metav1.Time) status {
 	for i := range conditions {
 		conditions[i] = r.stamped(conditions[i], now)
 	}
-	conditions = append(conditions, slices.DeleteFunc(slices.Clone(r.Status.Conditions), func(c condition) bool {
+	isOurs := func(c condition) bool {
 		return c.Type == svmv1.ConditionRunning || c.Type == svmv1.ConditionSucceeded || c.Type == svmv1.ConditionFailed
-	})...)
+	}
+	others := slices.DeleteFunc(slices.Clone(r.Status.Conditions), isOurs)
+	conditions = append(conditions, others...)
 
 	if a.legacy {
 		return status{Conditions: conditions}

@@ -9,6 +9,7 @@ import (
 )
 
 // State says whether objects are stored under an old key, or in an old version.
+// Its values are stored in the record, and are labels of a metric. They describe storage, and allow or forbid no step.
 type State string
 
 // The states.
@@ -30,7 +31,7 @@ type Answer struct {
 	// Target is the write key or the storage version, if that is known. Old has the others that objects were last seen in.
 	Target string   `json:"target,omitempty"`
 	Old    []string `json:"old,omitempty"`
-	// Proved is when a migration or a count last had its say.
+	// Proved is when a migration or a count last set the answer.
 	Proved time.Time `json:"proved,omitzero"`
 }
 
@@ -48,6 +49,10 @@ type versionAnswer struct {
 	Hash string `json:"hash"`
 }
 
+// predates reports whether a poll that began at this time is sure to be newer than the proof, whose time may be rounded down.
+func (a Answer) predates(poll time.Time) bool { return poll.After(a.Proved.Add(time.Second)) }
+
+// bounded sorts names, and keeps at most maxOld distinct ones.
 func bounded(names []string) []string {
 	names = slices.Compact(slices.Sorted(slices.Values(names)))
 	return names[:min(len(names), maxOld)]

@@ -23,8 +23,12 @@ import (
 	"github.com/svm-controller/svm-controller/pkg/migrator"
 )
 
-// savePeriod gathers a burst of changes into one write.
-const savePeriod = 3 * time.Second
+const (
+	// savePeriod gathers a burst of changes into one write.
+	savePeriod = 3 * time.Second
+	// maxLoadWait is the longest wait between two attempts to read the record.
+	maxLoadWait = 5 * time.Minute
+)
 
 // Config is what a Controller works with. The caller runs the informers and the poller.
 type Config struct {
@@ -54,14 +58,9 @@ func New(config Config) *Controller {
 
 // Run works until ctx ends.
 func (c *Controller) Run(ctx context.Context) error {
-	logger := klog.FromContext(ctx)
-	loaded, replaceable, err := loadRecord(ctx, c.ConfigMaps)
-	for failures := 1; err != nil; failures++ {
-		if poll.Sleep(ctx, c.Clock, min(time.Duration(failures)*time.Second, 5*time.Minute)) != nil {
-			return nil //nolint:nilerr // It was asked to stop.
-		}
-		logger.Error(err, "Could not read what is known to be stale, and will try again")
-		loaded, replaceable, err = loadRecord(ctx, c.ConfigMaps)
+	loaded, replaceable, err := c.load(ctx)
+	if err != nil {
+		return nil //nolint:nilerr // It was asked to stop.
 	}
 	saved := loaded.String()
 	c.update(func(r *record) { *r = loaded })
@@ -81,16 +80,37 @@ func (c *Controller) Run(ctx context.Context) error {
 		case <-c.polls:
 		case <-c.changed:
 		}
-		if text := c.review(); text != saved && replaceable && poll.Sleep(ctx, c.Clock, savePeriod) == nil {
-			text = c.review()
-			if err := saveRecord(ctx, c.ConfigMaps, text); err == nil {
-				saved = text
-			} else if ctx.Err() == nil {
-				logger.Error(err, "Could not save what is known to be stale, and will try again at the next poll")
-			}
+		unsaved := c.review() != saved
+		if !unsaved || !replaceable {
+			continue
+		}
+		if poll.Sleep(ctx, c.Clock, savePeriod) != nil {
+			return nil //nolint:nilerr // It was asked to stop.
+		}
+		text := c.review()
+		err := saveRecord(ctx, c.ConfigMaps, text)
+		if err == nil {
+			saved = text
+		} else if ctx.Err() == nil {
+			klog.FromContext(ctx).Error(err, "Could not save what is known to be stale, and will try again at the next poll")
 		}
 	}
 	return nil
+}
+
+// load reads the record, and fails only when ctx ends.
+func (c *Controller) load(ctx context.Context) (loaded record, replaceable bool, _ error) {
+	var failure error
+	var wait time.Duration
+	err := poll.UntilPaced(ctx, c.Clock, func() (time.Duration, bool, error) {
+		if failure != nil { // It is logged after the wait, so that a request which a shutdown cut short is not.
+			klog.FromContext(ctx).Error(failure, "Could not read what is known to be stale, and will try again")
+		}
+		loaded, replaceable, failure = loadRecord(ctx, c.ConfigMaps)
+		wait = min(wait+time.Second, maxLoadWait)
+		return wait, failure == nil, nil
+	})
+	return loaded, replaceable, err
 }
 
 // TakeKeyUsage takes in the result of a count.
@@ -108,7 +128,7 @@ func (c *Controller) update(change func(*record)) {
 	}
 }
 
-// review returns the record's text.
+// review brings the record up to date with the latest poll, and returns its text.
 func (c *Controller) review() string {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -116,7 +136,7 @@ func (c *Controller) review() string {
 	return c.record.String()
 }
 
-// takeLatestPoll may take one again, since an old migration may have come in meanwhile.
+// takeLatestPoll applies a poll even if it has done so before: an old migration's answer may have arrived since.
 func (c *Controller) takeLatestPoll(crds map[string]*crdmodel.Definition) {
 	if latest := c.Poller.Latest(); latest != nil {
 		c.record.takePoll(c.polled, latest, crds)
@@ -148,7 +168,7 @@ func (c *Controller) Report() Report {
 	}
 	crds := c.definitions()
 	c.takeLatestPoll(crds)
-	report := Report{map[string]Answer{}, map[string]Answer{}, c.polled}
+	report := Report{Keys: map[string]Answer{}, Versions: map[string]Answer{}, Polled: c.polled}
 	for name, answer := range c.record.Keys {
 		if answer.Encrypted {
 			report.Keys[name] = answer.Answer

@@ -12,13 +12,14 @@ import (
 )
 
 const (
-	recordName, recordKey = "svm-staleness", "record.json"
-	recordFormat          = 1
+	recordName   = "svm-staleness"
+	recordKey    = "record.json"
+	recordFormat = 1
 	// maxAnswers of each kind fit a ConfigMap. Resources past them have no answer about keys.
 	maxAnswers = 600
 )
 
-// record is what outlasts a restart, and the migrations that it came from.
+// record is stored in a ConfigMap, so that answers outlast a restart, and the deletion of the migrations that gave them.
 type record struct {
 	Format   int                      `json:"format"`
 	Keys     map[string]keyAnswer     `json:"keys,omitempty"`
@@ -26,7 +27,7 @@ type record struct {
 }
 
 func newRecord() record {
-	return record{recordFormat, map[string]keyAnswer{}, map[string]versionAnswer{}}
+	return record{Format: recordFormat, Keys: map[string]keyAnswer{}, Versions: map[string]versionAnswer{}}
 }
 
 func put[A keyAnswer | versionAnswer](answers map[string]A, resource string, answer A) {
@@ -40,19 +41,31 @@ func (r *record) String() string {
 	return string(text)
 }
 
-// loadRecord starts afresh from one that is damaged, which only leaves less known. One of another format is not to be replaced.
+// loadRecord returns an empty record if there is none, or if it cannot be parsed.
 func loadRecord(ctx context.Context, configMaps corev1client.ConfigMapInterface) (_ record, replaceable bool, _ error) {
 	holder, err := configMaps.Get(ctx, recordName, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		return newRecord(), true, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return record{}, false, fmt.Errorf("reading ConfigMap %s: %w", recordName, err)
 	}
-	loaded := newRecord()
-	if err := json.Unmarshal([]byte(holder.Data[recordKey]), &loaded); err != nil || loaded.Format != recordFormat || loaded.Keys == nil || loaded.Versions == nil {
-		return newRecord(), loaded.Format == recordFormat, nil
+	loaded, replaceable := parseRecord(holder.Data[recordKey])
+	return loaded, replaceable, nil
+}
+
+// parseRecord starts afresh from a damaged record, which only leaves less known.
+// A record of another format belongs to another release, and must not be overwritten.
+func parseRecord(text string) (_ record, replaceable bool) {
+	parsed := newRecord()
+	err := json.Unmarshal([]byte(text), &parsed)
+	if parsed.Format != recordFormat {
+		return newRecord(), false
 	}
-	return loaded, true, nil
+	if err != nil || parsed.Keys == nil || parsed.Versions == nil {
+		return newRecord(), true
+	}
+	return parsed, true
 }
 
 func saveRecord(ctx context.Context, configMaps corev1client.ConfigMapInterface, text string) error {

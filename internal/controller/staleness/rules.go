@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/svm-controller/svm-controller/internal/assurance"
 	"github.com/svm-controller/svm-controller/internal/cluster/apiservers"
@@ -23,25 +24,38 @@ import (
 
 func (r *record) takeMigration(m *svmv1.StorageVersionMigration) {
 	servers, err := assurance.ParseFingerprint(m.Status.ServerFingerprint)
-	if err != nil || m.Status.Phase != svmv1.PhaseSucceeded || m.Spec.DryRun || len(m.Spec.Namespaces) > 0 || m.Status.CompletionTime == nil {
+	if err != nil || !migratedEverything(m) {
 		return
 	}
-	resource, at := catalog.Store(m.Spec.Resource.GroupResource()).String(), m.Status.CompletionTime.Time
+	resource := catalog.Store(m.Spec.Resource.GroupResource()).String()
+	at := m.Status.CompletionTime.Time
 	proved := Answer{State: Current, Assurance: m.Status.Assurance, AsOf: at, Proved: at}
-	if before := r.Keys[resource]; !at.Before(before.Proved.Truncate(time.Second)) && !at.Equal(before.Proved) {
+
+	// A completion time is in whole seconds, so a migration wins over a count of the same second.
+	before := r.Keys[resource]
+	older := at.Before(before.Proved.Truncate(time.Second))
+	alreadyTaken := at.Equal(before.Proved)
+	if !older && !alreadyTaken {
 		put(r.Keys, resource, newKeyAnswer(proved, servers, before.Encrypted))
 	}
 	if proved.Assurance == svmv1.AssuranceVerified && m.Spec.Encryption != nil { // That count may have shown keys only.
 		proved.Assurance = svmv1.AssuranceAgreed
 	}
 	if at.After(r.Versions[resource].Proved) && servers.Version != "" {
-		put(r.Versions, resource, versionAnswer{proved, servers.Version})
+		put(r.Versions, resource, versionAnswer{Answer: proved, Hash: servers.Version})
 	}
 }
 
-func newKeyAnswer(a Answer, servers assurance.Fingerprint, encrypted bool) keyAnswer {
-	a.Target, servers.Version = servers.Key.String(), ""
-	return keyAnswer{a, servers, encrypted || a.Target != "" && servers.Key != keyconfig.Plaintext()}
+func migratedEverything(m *svmv1.StorageVersionMigration) bool {
+	succeeded := m.Status.Phase == svmv1.PhaseSucceeded && m.Status.CompletionTime != nil
+	return succeeded && !m.Spec.DryRun && len(m.Spec.Namespaces) == 0
+}
+
+func newKeyAnswer(answer Answer, servers assurance.Fingerprint, encrypted bool) keyAnswer {
+	answer.Target = servers.Key.String()
+	servers.Version = ""
+	writesEncrypted := answer.Target != "" && servers.Key != keyconfig.Plaintext()
+	return keyAnswer{Answer: answer, Servers: servers, Encrypted: encrypted || writesEncrypted}
 }
 
 func (r *record) takeKeyUsage(resource string, usage migrator.KeyUsage, now time.Time) {
@@ -50,20 +64,24 @@ func (r *record) takeKeyUsage(resource string, usage migrator.KeyUsage, now time
 		delete(r.Keys, resource)
 		return
 	}
-	a := Answer{State: Unknown, AsOf: now, Proved: now, Old: bounded(usage.OldKeys)}
-	if usage.Current {
-		a.State, a.Assurance = Current, svmv1.Assurance(usage.Assurance)
-	} else if usage.Stale {
-		a.State = Stale
+	answer := Answer{State: Unknown, AsOf: now, Proved: now, Old: bounded(usage.OldKeys)}
+	switch {
+	case usage.Current:
+		answer.State = Current
+		answer.Assurance = svmv1.Assurance(usage.Assurance)
+	case usage.Stale:
+		answer.State = Stale
 	}
-	put(r.Keys, resource, newKeyAnswer(a, servers, true))
+	put(r.Keys, resource, newKeyAnswer(answer, servers, true))
 }
 
-// takePoll is given the poll before, or nil, and the names of the CRDs.
+// takePoll is given the poll before, or nil, and the CRDs by name.
 func (r *record) takePoll(earlier, now *poller.Result, crds map[string]*crdmodel.Definition) {
 	for name, store := range now.Builtins {
-		if a := r.Versions[name]; crds[name] == nil && a.Hash != store.StorageVersionHash && now.At.After(a.Proved.Add(time.Second)) {
-			put(r.Versions, name, a.movedTo(store, now.At))
+		answer := r.Versions[name]
+		moved := answer.Hash != store.StorageVersionHash
+		if crds[name] == nil && moved && answer.predates(now.At) {
+			put(r.Versions, name, answer.movedTo(store, now.At))
 		}
 	}
 	if now.Servers != nil {
@@ -71,13 +89,7 @@ func (r *record) takePoll(earlier, now *poller.Result, crds map[string]*crdmodel
 		if earlier != nil && earlier.Servers != nil {
 			before = *earlier.Servers
 		}
-		seen := now.Servers.Encryption()
-		for _, name := range slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(slices.Clone(seen.Resources), maps.Keys(r.Keys))))) {
-			if a := r.Keys[name]; now.At.After(a.Proved.Add(time.Second)) {
-				a.Encrypted = a.Encrypted || seen.SharedCounters || slices.Contains(seen.Resources, name)
-				put(r.Keys, name, a.after(catalog.Resource{GVR: schema.ParseGroupResource(name).WithVersion("")}, before, *now.Servers, now.At))
-			}
-		}
+		r.takeServers(before, *now.Servers, now.At)
 	}
 	// A group whose discovery fails keeps its answers. A deleted CRD does not.
 	gone := func(name string) bool {
@@ -88,19 +100,37 @@ func (r *record) takePoll(earlier, now *poller.Result, crds map[string]*crdmodel
 	maps.DeleteFunc(r.Versions, func(name string, _ versionAnswer) bool { return gone(name) })
 }
 
-func (a versionAnswer) movedTo(store catalog.Resource, now time.Time) versionAnswer {
-	next := versionAnswer{Answer{State: Unknown, AsOf: now, Proved: a.Proved}, store.StorageVersionHash}
-	if a.Hash != "" {
-		next.State = Stale
-		next.Old = bounded(slices.DeleteFunc(append(slices.Clone(a.Old), versionNamed(store, a.Hash)), func(name string) bool { return name == versionNamed(store, next.Hash) }))
+// takeServers renews the key answer of each resource that has one, or that the servers are seen to encrypt.
+func (r *record) takeServers(before, now apiservers.State, at time.Time) {
+	seen := now.Encryption()
+	for _, name := range sets.List(sets.KeySet(r.Keys).Insert(seen.Resources...)) {
+		answer := r.Keys[name]
+		if !answer.predates(at) {
+			continue
+		}
+		answer.Encrypted = answer.Encrypted || seen.SharedCounters || slices.Contains(seen.Resources, name)
+		resource := catalog.Resource{GVR: schema.ParseGroupResource(name).WithVersion("")}
+		put(r.Keys, name, answer.after(resource, before, now, at))
 	}
+}
+
+// movedTo returns the answer for a store whose storage version is not the one that this answer is about.
+func (a versionAnswer) movedTo(store catalog.Resource, now time.Time) versionAnswer {
+	next := versionAnswer{Answer: Answer{State: Unknown, AsOf: now, Proved: a.Proved}, Hash: store.StorageVersionHash}
+	if a.Hash == "" {
+		return next
+	}
+	target := versionNamed(store, next.Hash)
+	old := append(slices.Clone(a.Old), versionNamed(store, a.Hash))
+	next.State = Stale
+	next.Old = bounded(slices.DeleteFunc(old, func(name string) bool { return name == target }))
 	return next
 }
 
 // versionNamed finds the version that a hash stands for, among those that Kubernetes has used. Otherwise it returns the hash.
 func versionNamed(store catalog.Resource, hash string) string {
 	for _, major := range []string{"v1", "v2"} {
-		for stage := range strings.SplitSeq(",alpha1,alpha2,alpha3,beta1,beta2,beta3", ",") {
+		for _, stage := range []string{"", "alpha1", "alpha2", "alpha3", "beta1", "beta2", "beta3"} {
 			if etcd.VersionHash(schema.GroupVersionKind{Group: store.GVR.Group, Version: major + stage, Kind: store.Kind}) == hash {
 				return major + stage
 			}
@@ -109,16 +139,20 @@ func versionNamed(store catalog.Resource, hash string) string {
 	return hash
 }
 
-// after holds an answer against the servers, and adds what their counters show to one that is not Current.
+// after returns the answer that follows a poll. It starts again if the servers' keys have changed.
+// Unless it is still Current, it takes in the keys that their counters show.
 func (a keyAnswer) after(resource catalog.Resource, before, now apiservers.State, at time.Time) keyAnswer {
 	next := a
 	if a.State == "" || !a.Servers.KeysHoldOn(now) {
 		// Older keys may have been taken out of the file, after a migration that was not ours.
-		next.Answer, next.Servers = Answer{State: Unknown, Proved: a.Proved}, assurance.FingerprintOf(now)
+		next.Answer = Answer{State: Unknown, Proved: a.Proved}
+		next.Servers = assurance.FingerprintOf(now)
 		if a.Target != "" {
 			next.Old = []string{a.Target}
 		}
-		if key := a.Servers.Key; key.IDHash != "" && next.Servers.SameFiles(a.Servers) {
+		// If only a KMS key ID has changed, the same provider still writes.
+		key := a.Servers.Key
+		if key.IDHash != "" && next.Servers.SameFiles(a.Servers) {
 			key.IDHash = now.Encryption().KeyIDs[key.Name]
 			next.Servers.Key = key
 		}
@@ -136,7 +170,9 @@ func (a keyAnswer) after(resource catalog.Resource, before, now apiservers.State
 		next.Old = append(slices.Clone(next.Old), key.String())
 	}
 	next.Target = next.Servers.Key.String()
-	next.Old = bounded(slices.DeleteFunc(slices.Clone(next.Old), func(name string) bool { return name == next.Target || strings.HasSuffix(next.Target, ":"+name) }))
+	// The counters may give a key's name without its provider.
+	isTarget := func(name string) bool { return name == next.Target || strings.HasSuffix(next.Target, ":"+name) }
+	next.Old = bounded(slices.DeleteFunc(slices.Clone(next.Old), isTarget))
 	if next.Target != "" && len(next.Old) > 0 {
 		next.State = Stale
 	}
@@ -146,13 +182,17 @@ func (a keyAnswer) after(resource catalog.Resource, before, now apiservers.State
 	return next
 }
 
-// keysUsed leaves out what a server may have done under other keys than it has now. fromStart means that all have started since before.
+// keysUsed returns the keys that the servers used for a resource between two polls. It leaves out a server whose keys
+// changed meanwhile, or whose counters name no resource. fromStart means that every server started after the first poll.
 func keysUsed(resource catalog.Resource, before, now apiservers.State) (written, read []keyconfig.Key, fromStart bool) {
-	writes, reads, fromStart := apiservers.Usage{}, apiservers.Usage{}, true
+	writes := apiservers.Usage{}
+	reads := apiservers.Usage{}
+	fromStart = true
 	for _, server := range now.Servers {
 		var since apiservers.Metrics
 		if at := slices.IndexFunc(before.Servers, func(s apiservers.Server) bool { return s.SameProcess(server.Metrics) }); at >= 0 {
-			since, fromStart = before.Servers[at].Metrics, false
+			since = before.Servers[at].Metrics
+			fromStart = false
 		}
 		if since.KeyGeneration() == server.KeyGeneration() && !server.SharedCounters() {
 			writes.Add(server.Usage(apiservers.Writes, resource, since))
@@ -164,20 +204,27 @@ func keysUsed(resource catalog.Resource, before, now apiservers.State) (written,
 
 // ofCRD goes by status.storedVersions, which is always at hand.
 func (r *record) ofCRD(d *crdmodel.Definition, now time.Time) Answer {
-	a := Answer{State: Stale, AsOf: now, Target: d.Storage().Name, Old: bounded(d.OldStoredVersions())}
-	if len(a.Old) == 0 {
-		a.State, a.Assurance = Current, svmv1.AssuranceAssumed
-		if proved := r.Versions[d.Metadata.Name]; proved.State == Current && proved.Hash == etcd.VersionHash(d.Kind().WithVersion(a.Target)) {
-			a.Assurance, a.AsOf = proved.Assurance, proved.AsOf
-		}
+	answer := Answer{State: Stale, AsOf: now, Target: d.Storage().Name, Old: bounded(d.OldStoredVersions())}
+	if len(answer.Old) > 0 {
+		return answer
 	}
-	return a
+	answer.State = Current
+	answer.Assurance = svmv1.AssuranceAssumed
+	proved := r.Versions[d.Metadata.Name]
+	if proved.State == Current && proved.Hash == etcd.VersionHash(d.Kind().WithVersion(answer.Target)) {
+		answer.Assurance = proved.Assurance
+		answer.AsOf = proved.AsOf
+	}
+	return answer
 }
 
 func (r *record) ofBuiltin(store catalog.Resource) Answer {
-	a := r.Versions[store.String()].Answer
-	if a.Target = versionNamed(store, r.Versions[store.String()].Hash); a.State == Unknown && store.GVR.Group == "" { // It has only ever had v1.
-		a.State, a.Assurance = Current, svmv1.AssuranceAssumed
+	recorded := r.Versions[store.String()]
+	answer := recorded.Answer
+	answer.Target = versionNamed(store, recorded.Hash)
+	if answer.State == Unknown && store.GVR.Group == "" { // The core group has only ever had v1.
+		answer.State = Current
+		answer.Assurance = svmv1.AssuranceAssumed
 	}
-	return a
+	return answer
 }

@@ -12,7 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/uuid"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
-	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
@@ -36,9 +35,9 @@ type Config struct {
 	Options Options
 	// Mutation is the policy of the migrations that it creates.
 	Mutation svmv1.MutationPolicy
-	// Namespace is where the record is kept.
-	Namespace  string
-	Cluster    *rest.Config
+	// ConfigMaps are those of the namespace where the record is kept.
+	ConfigMaps corev1client.ConfigMapInterface
+	Client     *svmclient.Client
 	Migrations cache.SharedIndexInformer
 	CRDs       crdinformers.CustomResourceDefinitionInformer
 	Poller     *poller.Poller
@@ -49,23 +48,17 @@ type Config struct {
 // Controller keeps a cluster migrated.
 type Controller struct {
 	Config
-	configMaps corev1client.ConfigMapInterface
-	client     *svmclient.Client
-	polls      <-chan struct{}
-	keys       *keyChecks
+	polls <-chan struct{}
+	keys  *keyChecks
 }
 
 // New returns a trigger.
-func New(config Config) (*Controller, error) {
-	core, coreErr := corev1client.NewForConfig(config.Cluster)
-	client, clientErr := svmclient.New(config.Cluster)
-	if err := errors.Join(coreErr, clientErr); err != nil {
-		return nil, err
-	}
+func New(config Config) *Controller {
 	return &Controller{
-		Config: config, configMaps: core.ConfigMaps(config.Namespace), client: client, polls: config.Poller.Subscribe(),
-		keys: newKeyChecks(config.KeyUsage, config.Clock, min(config.Options.PollPeriod, disagreementPeriod)),
-	}, nil
+		Config: config,
+		polls:  config.Poller.Subscribe(),
+		keys:   newKeyChecks(config.KeyUsage, config.Clock, min(config.Options.PollPeriod, disagreementPeriod)),
+	}
 }
 
 // Run works until ctx ends.
@@ -137,10 +130,11 @@ func (c *Controller) pass(ctx context.Context) (wakeAt time.Time, err error) {
 		return time.Time{}, err
 	}
 	var next plan
-	if err := updateRecord(ctx, c.configMaps, func(current record) record {
+	err = updateRecord(ctx, c.ConfigMaps, func(current record) record {
 		next = decide(current, seen, &c.Options)
 		return next.record
-	}); err != nil {
+	})
+	if err != nil {
 		return time.Time{}, err
 	}
 	if next.keysChanged {
@@ -149,19 +143,23 @@ func (c *Controller) pass(ctx context.Context) (wakeAt time.Time, err error) {
 	c.keys.keepOnly(ctx, next.check)
 	var problems []error
 	for _, migration := range next.delete {
-		problems = append(problems, derived.Delete(ctx, c.client, migration))
+		problems = append(problems, derived.Delete(ctx, c.Client, migration))
 	}
 	for _, migration := range next.create {
 		migration.Spec.Mutation = c.Mutation
-		problems = append(problems, derived.Create(ctx, c.client, migration))
+		problems = append(problems, derived.Create(ctx, c.Client, migration))
 	}
 	return next.wakeAt, errors.Join(problems...)
 }
 
 func (c *Controller) gather(latest polled) (facts, error) {
 	seen := facts{
-		now: c.Clock.Now(), nonce: string(uuid.NewUUID()), polled: latest, keyUsage: c.keys.results(),
-		crds: map[string]crdFacts{}, migrations: map[string]*svmv1.StorageVersionMigration{},
+		now:        c.Clock.Now(),
+		nonce:      string(uuid.NewUUID()),
+		polled:     latest,
+		keyUsage:   c.keys.results(),
+		crds:       map[string]crdFacts{},
+		migrations: map[string]*svmv1.StorageVersionMigration{},
 	}
 	for _, migration := range derived.CreatedBy(c.Migrations.GetStore(), Name) {
 		if isOwn(migration) {

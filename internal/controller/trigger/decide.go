@@ -76,13 +76,15 @@ func (p *planner) noticeInstall(first bool) {
 	}
 }
 
-// noticeEncryption puts the keys of every resource in question, even of one that is not served just now: the API does not say which are encrypted.
+// noticeEncryption queues a key check for every resource when the keys have changed, since the API does not say which
+// resources are encrypted. That includes one that is not served just now.
 func (p *planner) noticeEncryption() {
 	if p.encryption == nil {
 		return
 	}
 	next, changed := p.encryption.after(p.record.Encryption)
-	p.record.Encryption, p.keysChanged = &next, changed
+	p.record.Encryption = &next
+	p.keysChanged = changed
 	if changed {
 		for _, resource := range p.known() {
 			digest := derived.Digest(resource)
@@ -94,22 +96,26 @@ func (p *planner) noticeEncryption() {
 	}
 }
 
-// takeKeyChecks settles the questions that need no new migration.
+// takeKeyChecks applies the finished key checks. A resource that needs a new migration stays waiting, for admit.
 func (p *planner) takeKeyChecks() {
 	for resource, usage := range p.keyUsage {
-		digest, key := derived.Digest(resource), svmv1.Encryption(usage.WriteKey)
+		digest := derived.Digest(resource)
 		if p.record.Waiting[digest] != causeKeyCheck {
 			continue
 		}
 		current, started := p.record.Started[resource]
 		migration, finished := p.finished(current)
-		switch succeeded := finished && migration.Status.Phase == svmv1.PhaseSucceeded; {
-		case started && !succeeded && (current.Key == key || current.Key == svmv1.Encryption{}):
-			if delete(p.record.Waiting, digest); !usage.Current && current.Cause == causeStoredVersions {
+		succeeded := finished && migration.Status.Phase == svmv1.PhaseSucceeded
+		open := started && !succeeded
+		acceptsKey := current.Key == svmv1.Encryption(usage.WriteKey) || current.Key == svmv1.Encryption{}
+		switch {
+		case open && acceptsKey:
+			delete(p.record.Waiting, digest)
+			if !usage.Current && current.Cause == causeStoredVersions {
 				current.Cause = causeEncryption // A trim by someone else must not end it.
 			}
 			p.record.Started[resource] = current
-		case started && !succeeded: // It would wait for ever for its key.
+		case open: // Its migration would wait for ever for a key that the servers do not write.
 			p.shelve(resource, current)
 		case usage.Current:
 			delete(p.record.Waiting, digest)
@@ -119,7 +125,7 @@ func (p *planner) takeKeyChecks() {
 	}
 }
 
-// owe drops any attempt under way, whose success would say nothing about this change.
+// owe queues a migration. It drops any attempt under way, whose success would say nothing about this change.
 func (p *planner) owe(resource string, why cause) {
 	delete(p.record.Started, resource)
 	p.record.Waiting[derived.Digest(resource)] = why
@@ -135,14 +141,16 @@ func (p *planner) shelve(resource string, current attempt) {
 
 // review closes, retries or shelves a resource's attempt.
 func (p *planner) review(resource string) {
-	current, crd := p.record.Started[resource], p.crds[resource]
+	current := p.record.Started[resource]
+	crd := p.crds[resource]
 	migration, finished := p.finished(current)
 	// A CRD's own status remembers old stored versions, so the record need not.
 	selfEvident := current.Cause == causeStoredVersions
+	nothingLeft := !crd.stale && (finished || migration == nil)
 	switch {
 	case finished && migration.Status.Phase == svmv1.PhaseSucceeded && !crd.stale:
 		delete(p.record.Started, resource)
-	case selfEvident && (!p.wanted(resource) || (!crd.stale && (finished || migration == nil))):
+	case selfEvident && (!p.wanted(resource) || nothingLeft):
 		delete(p.record.Started, resource)
 	case !p.wanted(resource):
 		p.shelve(resource, current)
@@ -169,32 +177,48 @@ func (p *planner) admit() {
 	for _, resource := range p.known() {
 		digest := derived.Digest(resource)
 		why, waiting := p.record.Waiting[digest]
-		next, ready := attempt{Cause: why}, waiting
+		next := attempt{Cause: why}
+		ready := waiting
 		if why == causeKeyCheck {
 			usage, checked := p.keyUsage[resource]
-			next, ready, waiting = attempt{Cause: causeEncryption, Key: svmv1.Encryption(usage.WriteKey)}, checked && !usage.Current, !usage.Current
+			next = attempt{Cause: causeEncryption, Key: svmv1.Encryption(usage.WriteKey)}
+			waiting = !usage.Current
+			ready = checked && waiting
 		}
-		_, started := p.record.Started[resource]
-		switch mayStart, stale := !started && p.wanted(resource) && len(p.record.Started) < maxStarted, p.crds[resource].stale; {
+		mayStart := p.mayStart(resource)
+		stale := p.crds[resource].stale // Such a CRD does not wait for its turn.
+		switch {
 		case mayStart && ready && (stale || unfinished < maxUnfinished):
 			p.start(resource, next)
-			unfinished, waiting = unfinished+1, false
+			unfinished++
+			waiting = false
 		case mayStart && stale:
 			p.start(resource, attempt{Cause: causeStoredVersions})
 			unfinished++
 		}
-		if waiting {
-			stillWaiting[digest] = why
+		if !waiting {
+			continue
 		}
-		if waiting && why == causeKeyCheck && p.wanted(resource) && !cmp.Or(p.record.Encryption, &encryption{}).Disagreed {
+		stillWaiting[digest] = why
+		if why == causeKeyCheck && p.wanted(resource) && !p.serversDisagree() {
 			p.check = append(p.check, resource)
 		}
 	}
 	p.record.Waiting = stillWaiting
 }
 
+func (p *planner) mayStart(resource string) bool {
+	_, started := p.record.Started[resource]
+	return !started && p.wanted(resource) && len(p.record.Started) < maxStarted
+}
+
+func (p *planner) serversDisagree() bool {
+	return p.record.Encryption != nil && p.record.Encryption.Disagreed
+}
+
 func (p *planner) start(resource string, next attempt) {
-	next.Migration, next.Target = migrationName(resource, p.nonce), p.crds[resource].storageVersion
+	next.Migration = migrationName(resource, p.nonce)
+	next.Target = p.crds[resource].storageVersion
 	next.AllowsPruning = p.crds[resource].allowsPruning
 	p.record.Started[resource] = next
 }

@@ -32,7 +32,8 @@ func encryptionIn(servers apiservers.State) *encryption {
 
 func signsOf(servers []apiservers.Server) []string {
 	var signs []string
-	writers, writersOf := 0, map[string]int{}
+	writers := 0 // How many servers have written under any key.
+	writersOf := map[string]int{}
 	for _, server := range servers {
 		if server.Reloads > 0 {
 			signs = append(signs, fmt.Sprintf("reload %d of the server started at %.0f", server.Reloads, server.Started))
@@ -42,7 +43,9 @@ func signsOf(servers []apiservers.Server) []string {
 			key.IDHash = ""
 			keys[key.String()] = true
 		}
-		writers += min(len(keys), 1)
+		if len(keys) > 0 {
+			writers++
+		}
 		for key := range keys {
 			writersOf[key]++
 		}
@@ -68,12 +71,12 @@ func (e encryption) after(last *encryption) (next encryption, changed bool) {
 	if last == nil {
 		return e, false
 	}
-	changed = last.Disagreed || e.ConfigHash != last.ConfigHash ||
-		slices.ContainsFunc(e.Signs, func(sign string) bool { return !slices.Contains(last.Signs, sign) }) ||
-		slices.ContainsFunc(slices.Collect(maps.Keys(e.KMSKeyIDs)), func(provider string) bool {
-			return e.KMSKeyIDs[provider] != last.KMSKeyIDs[provider]
-		})
-	if changed {
+	newSign := slices.ContainsFunc(e.Signs, func(sign string) bool { return !slices.Contains(last.Signs, sign) })
+	newKeyID := slices.ContainsFunc(slices.Collect(maps.Keys(e.KMSKeyIDs)), func(provider string) bool {
+		return e.KMSKeyIDs[provider] != last.KMSKeyIDs[provider]
+	})
+	newFile := e.ConfigHash != last.ConfigHash
+	if last.Disagreed || newFile || newSign || newKeyID {
 		return e, true
 	}
 	return *last, false

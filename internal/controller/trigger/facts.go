@@ -64,11 +64,12 @@ func factsOf(object *apiextensionsv1.CustomResourceDefinition) crdFacts {
 	// Converting can lose data, so a value that is not clearly a yes is a no.
 	value, annotated := object.Annotations[OptOutAnnotation]
 	allowed, _ := strconv.ParseBool(strings.TrimSpace(value))
+	established := apihelpers.IsCRDConditionTrue(object, apiextensionsv1.Established)
 	return crdFacts{
 		storageVersion: definition.Storage().Name,
 		stale:          len(definition.OldStoredVersions()) > 0,
 		optedOut:       annotated && !allowed,
 		allowsPruning:  definition.AllowsPruning(),
-		served:         object.DeletionTimestamp == nil && apihelpers.IsCRDConditionTrue(object, apiextensionsv1.Established) && definition.ReadVersion() != "",
+		served:         object.DeletionTimestamp == nil && established && definition.ReadVersion() != "",
 	}
 }

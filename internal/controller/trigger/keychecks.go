@@ -45,7 +45,13 @@ type keyCheck struct {
 }
 
 func newKeyChecks(keyUsage KeyUsageFunc, clock clock.Clock, retryPeriod time.Duration) *keyChecks {
-	return &keyChecks{keyUsage: keyUsage, clock: clock, retryPeriod: retryPeriod, finished: make(chan struct{}, 1), checks: map[string]*keyCheck{}}
+	return &keyChecks{
+		keyUsage:    keyUsage,
+		clock:       clock,
+		retryPeriod: retryPeriod,
+		finished:    make(chan struct{}, 1),
+		checks:      map[string]*keyCheck{},
+	}
 }
 
 func (k *keyChecks) results() map[string]migrator.KeyUsage {
@@ -77,12 +83,13 @@ func (k *keyChecks) keepOnly(ctx context.Context, resources []string) {
 			delete(k.checks, resource)
 		}
 	}
-	free := checksAtOnce - len(k.checks) + len(k.results())
+	unfinished := len(k.checks) - len(k.results())
 	for _, resource := range resources {
-		if k.checks[resource] == nil && free > 0 {
+		if k.checks[resource] == nil && unfinished < checksAtOnce {
 			ctx, cancel := context.WithCancel(ctx)
 			check := &keyCheck{cancel: cancel, done: make(chan struct{})}
-			k.checks[resource], free = check, free-1
+			k.checks[resource] = check
+			unfinished++
 			k.running.Go(func() { k.run(ctx, resource, check) })
 		}
 	}
@@ -90,14 +97,19 @@ func (k *keyChecks) keepOnly(ctx context.Context, resources []string) {
 
 // run leaves a zero result if the check fails. The resource is then migrated, which shows the cause.
 func (k *keyChecks) run(ctx context.Context, resource string, check *keyCheck) {
-	usage, err := k.keyUsage(ctx, schema.ParseGroupResource(resource))
-	for errors.Is(err, migrator.ErrServersDisagree) && poll.Sleep(ctx, k.clock, k.retryPeriod) == nil {
+	var usage migrator.KeyUsage
+	err := poll.Until(ctx, k.clock, k.retryPeriod, func() (done bool, err error) {
 		usage, err = k.keyUsage(ctx, schema.ParseGroupResource(resource))
-	}
+		if errors.Is(err, migrator.ErrServersDisagree) {
+			return false, nil
+		}
+		return true, err
+	})
 	if ctx.Err() != nil {
 		return
 	}
-	if check.usage = usage; err != nil {
+	check.usage = usage
+	if err != nil {
 		klog.FromContext(ctx).Info("Could not tell which keys a resource is under", "resource", resource, "cause", apierror.Message(err))
 	}
 	close(check.done)

@@ -24,7 +24,10 @@ func newMigration(resource string, current attempt) *svmv1.StorageVersionMigrati
 			Name:   current.Migration,
 			Labels: map[string]string{derived.CreatedByLabel: Name, causeLabel: string(current.Cause)},
 		},
-		Spec: svmv1.StorageVersionMigrationSpec{Resource: svmv1.Resource{Group: parsed.Group, Resource: parsed.Resource}, Pace: svmv1.PaceGentle},
+		Spec: svmv1.StorageVersionMigrationSpec{
+			Resource: svmv1.Resource{Group: parsed.Group, Resource: parsed.Resource},
+			Pace:     svmv1.PaceGentle,
+		},
 	}
 	if current.Key != (svmv1.Encryption{}) {
 		migration.Spec.Encryption = &current.Key
@@ -36,8 +39,8 @@ func newMigration(resource string, current attempt) *svmv1.StorageVersionMigrati
 func isOwn(migration *svmv1.StorageVersionMigration) bool {
 	name := migrationName(resourceOf(migration), "")
 	stem := len(name) - derived.DigestLength
-	return migration.Labels[derived.CreatedByLabel] == Name && migration.Spec.RetryOf == "" &&
-		len(migration.Name) == len(name) && migration.Name[:stem] == name[:stem]
+	namedByUs := len(migration.Name) == len(name) && migration.Name[:stem] == name[:stem]
+	return namedByUs && migration.Labels[derived.CreatedByLabel] == Name && migration.Spec.RetryOf == ""
 }
 
 func resourceOf(migration *svmv1.StorageVersionMigration) string {

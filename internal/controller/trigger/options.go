@@ -38,9 +38,11 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.StringSliceVar(&o.Exclude, "auto-trigger-exclude", o.Exclude,
 		"Resources never to migrate automatically, as patterns. Wins over --auto-trigger-include.")
 	flags.BoolVar(&o.MigrateOnInstall, "auto-trigger-migrate-on-install", o.MigrateOnInstall,
-		"Migrate every resource when there is no record of the cluster yet. Otherwise a first install migrates only CRDs with old stored versions.")
+		"Migrate every resource when there is no record of the cluster yet. "+
+			"Otherwise a first install migrates only CRDs with old stored versions.")
 	flags.DurationVar(&o.PollPeriod, "auto-trigger-poll-period", o.PollPeriod,
-		"How often to ask the API servers about their keys and storage versions, for the trigger and for the metrics. CRDs are watched, not polled.")
+		"How often to ask the API servers about their keys and storage versions, for the trigger and for the metrics. "+
+			"CRDs are watched, not polled.")
 	flags.DurationVar(&o.Backoff, "auto-trigger-backoff", o.Backoff,
 		"How long to wait before retrying a failed automatic migration. Doubles with each failure.")
 	flags.DurationVar(&o.MaxBackoff, "auto-trigger-max-backoff", o.MaxBackoff,
@@ -69,7 +71,8 @@ func (o *Options) Validate() []error {
 	check(len(o.Include) > 0, "--auto-trigger-include needs at least one pattern")
 	check(o.PollPeriod >= time.Second, "--auto-trigger-poll-period must be at least 1s, not %s", o.PollPeriod)
 	check(o.Backoff >= time.Second, "--auto-trigger-backoff must be at least 1s, not %s", o.Backoff)
-	check(o.MaxBackoff >= o.Backoff, "--auto-trigger-max-backoff (%s) must not be shorter than --auto-trigger-backoff (%s)", o.MaxBackoff, o.Backoff)
+	check(o.MaxBackoff >= o.Backoff,
+		"--auto-trigger-max-backoff (%s) must not be shorter than --auto-trigger-backoff (%s)", o.MaxBackoff, o.Backoff)
 	check(o.Retention >= 0, "--auto-trigger-retention must not be negative, but is %s", o.Retention)
 	return problems
 }

@@ -62,8 +62,11 @@ type attempt struct {
 // clone returns a copy that can be edited.
 func (r record) clone() record {
 	next := record{
-		Version: recordVersion, Encryption: r.Encryption,
-		StorageVersions: map[string]string{}, Waiting: map[string]cause{}, Started: map[string]attempt{},
+		Version:         recordVersion,
+		Encryption:      r.Encryption,
+		StorageVersions: map[string]string{},
+		Waiting:         map[string]cause{},
+		Started:         map[string]attempt{},
 	}
 	maps.Copy(next.StorageVersions, r.StorageVersions)
 	maps.Copy(next.Waiting, r.Waiting)
@@ -86,7 +89,8 @@ func parseRecord(text string) (record, error) {
 		return record{}, fmt.Errorf("it has format version %d, and this release reads only version %d", header.Version, recordVersion)
 	}
 	var parsed record
-	return parsed, json.Unmarshal([]byte(text), &parsed)
+	err := json.Unmarshal([]byte(text), &parsed)
+	return parsed, err
 }
 
 // updateRecord saves what change makes of the record, unless someone else wrote it meanwhile.
@@ -99,7 +103,8 @@ func updateRecord(ctx context.Context, configMaps corev1client.ConfigMapInterfac
 	case err != nil:
 		return fmt.Errorf("reading the record: %w", err)
 	default:
-		if current, err = parseRecord(holder.Data[recordKey]); err != nil {
+		current, err = parseRecord(holder.Data[recordKey])
+		if err != nil {
 			return fmt.Errorf("cannot read %s in ConfigMap %s/%s (repair it, or delete the ConfigMap to start as a first install): %w",
 				recordKey, holder.Namespace, recordName, err)
 		}

@@ -7,12 +7,12 @@ import (
 	"sync/atomic"
 	"time"
 
+	crdinformers "k8s.io/apiextensions-apiserver/pkg/client/informers/externalversions/apiextensions/v1"
 	crdlisters "k8s.io/apiextensions-apiserver/pkg/client/listers/apiextensions/v1"
-	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
-	"k8s.io/utils/clock"
 
+	"github.com/svm-controller/svm-controller/internal/cluster"
 	"github.com/svm-controller/svm-controller/internal/cluster/apiservers"
 	"github.com/svm-controller/svm-controller/internal/cluster/catalog"
 	"github.com/svm-controller/svm-controller/internal/cluster/poll"
@@ -38,12 +38,10 @@ type Result struct {
 
 // Poller polls a cluster.
 type Poller struct {
+	clients *cluster.Clients
 	period  time.Duration
-	catalog *catalog.Catalog
-	servers *apiservers.Pool
 	crds    crdlisters.CustomResourceDefinitionLister
 	synced  cache.InformerSynced
-	clock   clock.Clock
 
 	subscribers []chan struct{}
 	latest      atomic.Pointer[Result]
@@ -51,10 +49,9 @@ type Poller struct {
 	discovered Result
 }
 
-// New returns a poller. synced tells when crds can be used.
-func New(config *rest.Config, period time.Duration, crds crdlisters.CustomResourceDefinitionLister, synced cache.InformerSynced, clock clock.Clock) (*Poller, error) {
-	discovery, err := catalog.New(config)
-	return &Poller{period: period, catalog: discovery, servers: apiservers.NewPool(config, clock), crds: crds, synced: synced, clock: clock}, err
+// New returns a poller. The caller runs the informer.
+func New(clients *cluster.Clients, period time.Duration, crds crdinformers.CustomResourceDefinitionInformer) *Poller {
+	return &Poller{clients: clients, period: period, crds: crds.Lister(), synced: crds.Informer().HasSynced}
 }
 
 // Latest is nil until the first poll.
@@ -69,9 +66,13 @@ func (p *Poller) Subscribe() <-chan struct{} {
 
 // Run polls until ctx ends.
 func (p *Poller) Run(ctx context.Context) error {
+	if !cache.WaitForCacheSync(ctx.Done(), p.synced) || ctx.Err() != nil {
+		return nil
+	}
 	logger := klog.FromContext(ctx)
-	defer p.servers.Close()
-	for lastGap := ""; ctx.Err() == nil && cache.WaitForCacheSync(ctx.Done(), p.synced); {
+	lastGap := ""
+	// Only the end of ctx ends this, which is no failure.
+	_ = poll.UntilPaced(ctx, p.clients.Clock, func() (time.Duration, bool, error) {
 		wait := p.period
 		gap, err := p.poll(ctx)
 		if err != nil && ctx.Err() == nil {
@@ -82,21 +83,22 @@ func (p *Poller) Run(ctx context.Context) error {
 			logger.Info("A key change may go unnoticed", "cause", safetext.Line(gap))
 		}
 		lastGap = gap
-		_ = poll.Sleep(ctx, p.clock, wait) // The loop sees the end of ctx.
-	}
+		return wait, false, nil
+	})
 	return nil
 }
 
 // poll publishes the storage versions even when the servers' state cannot be read.
 func (p *Poller) poll(ctx context.Context) (gap string, _ error) {
-	seen := Result{At: p.clock.Now(), Builtins: p.discovered.Builtins}
-	scrape, scrapeErr := p.servers.Scrape(ctx, seen.At)
+	seen := Result{At: p.clients.Clock.Now(), Builtins: p.discovered.Builtins}
+	scrape, scrapeErr := p.clients.Servers.Scrape(ctx, seen.At)
 	if scrapeErr == nil {
-		if gap = scrape.Gap; !scrape.NoMetrics {
+		gap = scrape.Gap
+		if !scrape.NoMetrics {
 			seen.Servers = &scrape.State
 		}
 	}
-	if gap != "" || !sameProcesses(p.discovered.Servers, seen.Servers) || seen.At.Sub(p.discovered.At) >= discoveryPeriod {
+	if needsDiscovery(p.discovered, seen, gap) {
 		if err := p.discover(ctx, &seen); err != nil {
 			return gap, err
 		}
@@ -112,22 +114,40 @@ func (p *Poller) poll(ctx context.Context) (gap string, _ error) {
 }
 
 func (p *Poller) discover(ctx context.Context, seen *Result) error {
-	stores, unreadable, err := p.catalog.Stores(ctx)
+	stores, unreadable, err := p.clients.Catalog.Stores(ctx)
 	if err != nil {
 		return err
 	}
-	seen.Builtins = map[string]catalog.Resource{}
-	for _, store := range stores {
-		if _, notCRD := p.crds.Get(store.String()); notCRD != nil && store.StorageVersionHash != "" && len(store.MissingVerbs()) == 0 {
-			seen.Builtins[store.String()] = store
-		}
-	}
-	if p.discovered = (Result{}); len(unreadable) == 0 { // Otherwise the next poll catches up with those groups.
-		p.discovered = *seen
+	seen.Builtins = builtinsAmong(stores, p.crds)
+	p.discovered = *seen
+	if len(unreadable) > 0 {
+		p.discovered = Result{} // The next poll then reads discovery again, and catches up with those groups.
 	}
 	return nil
 }
 
+// builtinsAmong returns, by name, the stores that have a storage version, can be migrated, and are not a CRD's.
+func builtinsAmong(stores []catalog.Resource, crds crdlisters.CustomResourceDefinitionLister) map[string]catalog.Resource {
+	builtins := map[string]catalog.Resource{}
+	for _, store := range stores {
+		_, err := crds.Get(store.String())
+		isCRD := err == nil
+		if !isCRD && store.StorageVersionHash != "" && len(store.MissingVerbs()) == 0 {
+			builtins[store.String()] = store
+		}
+	}
+	return builtins
+}
+
+// needsDiscovery reports whether a storage version may have changed since discovery was read. It may wherever a server
+// could have started unseen.
+func needsDiscovery(discovered, seen Result, gap string) bool {
+	return gap != "" || !sameProcesses(discovered.Servers, seen.Servers) || seen.At.Sub(discovered.At) >= discoveryPeriod
+}
+
 func sameProcesses(a, b *apiservers.State) bool {
-	return a != nil && b != nil && slices.EqualFunc(a.Servers, b.Servers, func(a, b apiservers.Server) bool { return a.SameProcess(b.Metrics) })
+	if a == nil || b == nil {
+		return false
+	}
+	return slices.EqualFunc(a.Servers, b.Servers, func(a, b apiservers.Server) bool { return a.SameProcess(b.Metrics) })
 }
