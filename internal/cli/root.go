@@ -46,7 +46,8 @@ func Run(ctx context.Context, args []string, env Environment) int {
 	env.Error(err)
 	if exit, started := errors.AsType[command.Exit](err); started {
 		return exit.Code
-	} else if ctx.Err() != nil {
+	}
+	if ctx.Err() != nil {
 		return command.ExitInterrupted
 	}
 	// Whatever cobra refuses before a command starts is wrong usage.
@@ -71,6 +72,17 @@ unreadable input; 3 could not be determined; 130 interrupted.`,
 	root.SetOut(process.Out)
 	root.SetErr(process.ErrOut)
 	env := command.NewEnv(process, root.PersistentFlags())
-	root.AddCommand(status.New(env), migrate.New(env), wait.New(env), retry.New(env), check.New(env), verify.New(env), inspect.New(env), rotate.New(env), upgrade.New(env), repair.New(env))
+	root.AddCommand(
+		status.New(env),
+		migrate.New(env),
+		wait.New(env),
+		retry.New(env),
+		check.New(env),
+		verify.New(env),
+		inspect.New(env),
+		rotate.New(env),
+		upgrade.New(env),
+		repair.New(env),
+	)
 	return root
 }

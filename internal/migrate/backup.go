@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/rand"
-	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
 
 	"github.com/svm-controller/svm-controller/internal/cluster"
 	"github.com/svm-controller/svm-controller/internal/engine/backup"
@@ -20,31 +20,34 @@ import (
 // podTokenFile is what a client authenticates with when it runs in a Pod and has no kubeconfig.
 const podTokenFile = "/var/run/secrets/kubernetes.io/serviceaccount/token"
 
+// RunsInPod reports whether this process is a Pod's, whose files go with it.
+func RunsInPod(config *rest.Config) bool { return config.BearerTokenFile == podTokenFile }
+
 // chooseBackup returns the place for a run's originals.
-func chooseBackup(clients *cluster.Clients, o Options) (migrator.Backup, error) {
+func chooseBackup(clients *cluster.Clients, o Options) migrator.Backup {
+	now := clients.Clock.Now()
 	if o.BackupNamespace != "" {
-		core, err := corev1client.NewForConfig(clients.Config)
-		return &backup.Secrets{Client: core, Namespace: o.BackupNamespace, ID: newBackupName(o.Engine.Clock.Now()), Clock: o.Engine.Clock}, err
+		return &backup.Secrets{Client: clients.Core, Namespace: o.BackupNamespace, ID: newBackupName(now), Clock: clients.Clock}
 	}
-	if o.BackupDir == "" && clients.Config.BearerTokenFile == podTokenFile {
-		return noBackup{errors.New("files would go with this Pod: give --backup-namespace, or a --backup-dir on a persistent volume")}, nil
+	if o.BackupDir == "" && RunsInPod(clients.Config) {
+		return noBackup{err: errors.New("files would go with this Pod: give --backup-namespace, or a --backup-dir on a persistent volume")}
 	}
-	return NewBackup(o.BackupDir, o.Engine.Clock.Now()), nil
+	return NewBackup(o.BackupDir, now)
 }
 
 // NewBackup saves to dir or, if that is empty, to a new folder under the user's state folder.
-// The engine puts no copy of an encrypted object there, also when a later step names that folder.
+// The engine saves no encrypted object under the state folder, even when dir names a folder there, as in a resumed run.
 func NewBackup(dir string, now time.Time) migrator.Backup {
 	root, rootErr := defaultRoot()
 	if dir == "" {
 		if rootErr != nil {
-			return noBackup{fmt.Errorf("%w: give --backup-dir", rootErr)}
+			return noBackup{err: fmt.Errorf("%w: give --backup-dir", rootErr)}
 		}
 		dir = filepath.Join(root, newBackupName(now))
 	}
 	dir, err := filepath.Abs(dir)
 	if err != nil {
-		return noBackup{fmt.Errorf("%w: give --backup-dir", err)}
+		return noBackup{err: fmt.Errorf("%w: give --backup-dir", err)}
 	}
 	if rootErr == nil && strings.HasPrefix(dir, root+string(filepath.Separator)) {
 		return backup.DefaultDir{Dir: backup.Dir(dir)}

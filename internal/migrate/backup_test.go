@@ -27,11 +27,8 @@ func TestTheDefaultFolderIsKnownByItsPlace(t *testing.T) {
 
 func TestAPodHasNoDefaultFolder(t *testing.T) {
 	t.Setenv("XDG_STATE_HOME", t.TempDir())
-	inPod := &cluster.Clients{Config: &rest.Config{BearerTokenFile: podTokenFile}}
-	place, err := chooseBackup(inPod, Options{Engine: migrator.Options{Clock: clock.RealClock{}}})
-	if err == nil {
-		err = place.Save(t.Context(), migrator.Original{})
-	}
+	inPod := &cluster.Clients{Config: &rest.Config{BearerTokenFile: podTokenFile}, Clock: clock.RealClock{}}
+	err := chooseBackup(inPod, Options{}).Save(t.Context(), migrator.Original{})
 	if err == nil || !strings.Contains(err.Error(), "--backup-namespace") {
 		t.Errorf("error %v", err)
 	}

@@ -41,7 +41,8 @@ func Plan(resources []selection.Resource, keys selection.Keys, template svmv1.St
 			spec.Encryption = &expect
 		}
 		m := Migration{Resource: r.Name, Reason: svmv1.ReasonQueued, Spec: spec, custom: r.Custom, untrimmed: r.Untrimmed}
-		if m.Phase = svmv1.PhasePending; r.Reason != "" {
+		m.Phase = svmv1.PhasePending
+		if r.Reason != "" {
 			m.fail(r.Reason, r.Message)
 		}
 		planned = append(planned, m)
@@ -52,26 +53,36 @@ func Plan(resources []selection.Resource, keys selection.Keys, template svmv1.St
 // Retry returns a pending migration that does not redo what m, a submitted one, had finished when it failed.
 func (m Migration) Retry() (Migration, error) {
 	if m.Phase != svmv1.PhaseFailed {
-		return m, RefusedError{fmt.Errorf("%s is %s: only a failed migration can be retried", m.Name, m.Phase)}
+		return m, RefusedError{Err: fmt.Errorf("%s is %s: only a failed migration can be retried", m.Name, m.Phase)}
 	}
 	retry := Migration{Resource: m.Resource, Reason: svmv1.ReasonQueued, Spec: m.Spec}
-	retry.Phase, retry.Spec.RetryOf = svmv1.PhasePending, m.Name
+	retry.Phase = svmv1.PhasePending
+	retry.Spec.RetryOf = m.Name
 	return retry, nil
 }
 
 // FromObject returns the state of a submitted migration.
 func FromObject(object *svmv1.StorageVersionMigration) Migration {
-	m := Migration{Name: object.Name, Resource: object.Spec.Resource.GroupResource().String(), Spec: object.Spec, StorageVersionMigrationStatus: object.Status}
+	m := Migration{
+		Name:                          object.Name,
+		Resource:                      object.Spec.Resource.GroupResource().String(),
+		Spec:                          object.Spec,
+		StorageVersionMigrationStatus: object.Status,
+	}
 	m.Reason, m.Message = svmclient.State(object.Status)
 	if m.Phase == "" {
-		m.Phase, m.Reason, m.Message = svmv1.PhasePending, ReasonSubmitted, "svm-controller has not picked it up yet"
+		m.setPhase(svmv1.PhasePending, ReasonSubmitted, "svm-controller has not picked it up yet")
 	}
 	return m
 }
 
-func (m *Migration) fail(reason, message string) {
-	m.Phase, m.Reason, m.Message = svmv1.PhaseFailed, reason, message
+func (m *Migration) setPhase(phase svmv1.Phase, reason, message string) {
+	m.Phase = phase
+	m.Reason = reason
+	m.Message = message
 }
+
+func (m *Migration) fail(reason, message string) { m.setPhase(svmv1.PhaseFailed, reason, message) }
 
 // AnyFailed reports whether a migration has failed.
 func (ms Migrations) AnyFailed() bool {

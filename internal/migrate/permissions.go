@@ -10,7 +10,6 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	authorizationclient "k8s.io/client-go/kubernetes/typed/authorization/v1"
 
 	"github.com/svm-controller/svm-controller/internal/cluster"
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
@@ -33,7 +32,8 @@ func (p permission) String() string {
 
 // neededPermissions returns what a migration cannot succeed without.
 func neededPermissions(m *Migration) []permission {
-	target, namespaces := m.Spec.Resource, m.Spec.Namespaces
+	target := m.Spec.Resource
+	namespaces := m.Spec.Namespaces
 	if len(namespaces) == 0 {
 		namespaces = []string{metav1.NamespaceAll}
 	}
@@ -50,8 +50,10 @@ func neededPermissions(m *Migration) []permission {
 	if m.custom {
 		definition := permission{Verb: "get", Group: apiextensionsv1.GroupName, Resource: "customresourcedefinitions", Name: m.Resource}
 		needed = append(needed, definition)
-		if m.untrimmed && !m.Spec.DryRun && len(m.Spec.Namespaces) == 0 {
-			definition.Verb, definition.Subresource = "patch", "status"
+		willTrim := m.untrimmed && !m.Spec.DryRun && len(m.Spec.Namespaces) == 0
+		if willTrim {
+			definition.Verb = "patch"
+			definition.Subresource = "status"
 			needed = append(needed, definition)
 		}
 	}
@@ -60,16 +62,13 @@ func neededPermissions(m *Migration) []permission {
 
 // failWithoutPermissions fails each pending migration that the user is not allowed to carry out, naming all that is missing.
 func failWithoutPermissions(ctx context.Context, clients *cluster.Clients, migrations Migrations) error {
-	client, err := authorizationclient.NewForConfig(clients.Config)
-	if err != nil {
-		return err
-	}
-	// Where the server will not say, the migration finds out.
+	reviews := clients.Authorization.SelfSubjectAccessReviews()
+	// If a review fails, the migration goes ahead, and reports any refusal itself.
 	allowed := func(p permission) bool {
 		review := &authorizationv1.SelfSubjectAccessReview{}
 		review.Spec.ResourceAttributes = new(authorizationv1.ResourceAttributes(p))
 		// A review stores nothing. A dry run keeps it from looking like a write in the audit log.
-		answer, err := client.SelfSubjectAccessReviews().Create(ctx, review, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+		answer, err := reviews.Create(ctx, review, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 		return err != nil || answer.Status.Allowed
 	}
 	var group errgroup.Group

@@ -10,7 +10,9 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/svm-controller/svm-controller/internal/cluster"
 	"github.com/svm-controller/svm-controller/internal/migrate/svmclient"
+	"github.com/svm-controller/svm-controller/internal/safefile"
 )
 
 // proofLifetime only bounds the folder. A proof stops counting by itself, when a server restarts or reloads its keys.
@@ -29,36 +31,65 @@ func SaveWriteKeyProofs(migrations Migrations) error {
 		if m.WriteKeyProof == "" {
 			continue
 		}
-		dir, err := proofDir()
-		if err == nil {
-			err = os.MkdirAll(dir, 0o700)
-		}
-		if err == nil {
-			err = os.WriteFile(filepath.Join(dir, fmt.Sprintf("%.12x.json", sha256.Sum256([]byte(m.WriteKeyProof)))), []byte(m.WriteKeyProof), 0o600)
-		}
-		if err != nil {
+		if err := saveProof([]byte(m.WriteKeyProof)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// WriteKeyProofs returns the proofs of runs on this machine, and of submitted migrations. Those that cannot be read are left out.
-func WriteKeyProofs(ctx context.Context, client *svmclient.Client, now time.Time) (proofs []string) {
-	if dir, err := proofDir(); err == nil {
-		files, _ := os.ReadDir(dir)
-		for _, file := range files {
-			path := filepath.Join(dir, file.Name())
-			if info, err := file.Info(); err == nil && now.Sub(info.ModTime()) > proofLifetime {
-				_ = os.Remove(path)
-			} else if text, err := readSmallFile(path, maxProofMiB); err == nil {
-				proofs = append(proofs, string(text))
-			}
-		}
+func saveProof(proof []byte) error {
+	dir, err := proofDir()
+	if err != nil {
+		return err
 	}
-	if list, err := client.List(ctx, metav1.ListOptions{}); err == nil {
-		for _, object := range list.Items {
-			proofs = append(proofs, object.Status.WriteKeyProof)
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	name := fmt.Sprintf("%.12x.json", sha256.Sum256(proof))
+	return safefile.Write(filepath.Join(dir, name), proof, safefile.Options{})
+}
+
+// LoadWriteKeyProofs returns the proofs of runs on this machine, and of submitted migrations. Those that cannot be read are left out.
+func LoadWriteKeyProofs(ctx context.Context, clients *cluster.Clients) []string {
+	proofs := cachedProofs(clients.Clock.Now())
+	submitted, _ := svmclient.List(ctx, clients)
+	for _, object := range submitted {
+		proofs = append(proofs, object.Status.WriteKeyProof)
+	}
+	return proofs
+}
+
+// WriteKeyProofs returns the proofs of runs on this machine, and of submitted migrations. Those that cannot be read are left out.
+func WriteKeyProofs(ctx context.Context, client *svmclient.Client, now time.Time) []string {
+	proofs := cachedProofs(now)
+	list, err := client.List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return proofs
+	}
+	for _, object := range list.Items {
+		proofs = append(proofs, object.Status.WriteKeyProof)
+	}
+	return proofs
+}
+
+// cachedProofs reads the user's cache, and removes the files that have expired.
+func cachedProofs(now time.Time) []string {
+	dir, err := proofDir()
+	if err != nil {
+		return nil
+	}
+	var proofs []string
+	files, _ := os.ReadDir(dir)
+	for _, file := range files {
+		path := filepath.Join(dir, file.Name())
+		info, err := file.Info()
+		if err == nil && now.Sub(info.ModTime()) > proofLifetime {
+			_ = os.Remove(path)
+			continue
+		}
+		if text, err := readSmallFile(path, maxProofMiB); err == nil {
+			proofs = append(proofs, string(text))
 		}
 	}
 	return proofs

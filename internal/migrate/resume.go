@@ -2,14 +2,15 @@ package migrate
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
 
 	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/utils/ptr"
 
+	"github.com/svm-controller/svm-controller/internal/safefile"
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 )
 
@@ -30,16 +31,18 @@ type savedCheckpoint struct {
 
 // scope is the part of a spec that must be the same for earlier work to count.
 func scope(spec svmv1.StorageVersionMigrationSpec) svmv1.StorageVersionMigrationSpec {
-	if spec.Encryption != nil {
-		keys := *spec.Encryption
-		keys.AllowConfigMismatch = false
-		if spec.Encryption = &keys; keys == (svmv1.Encryption{}) {
-			spec.Encryption = nil
-		}
+	scope := svmv1.StorageVersionMigrationSpec{
+		Resource:      spec.Resource,
+		Namespaces:    spec.Namespaces,
+		DryRun:        spec.DryRun,
+		ManagedFields: spec.ManagedFields,
 	}
-	return svmv1.StorageVersionMigrationSpec{
-		Resource: spec.Resource, Namespaces: spec.Namespaces, DryRun: spec.DryRun, ManagedFields: spec.ManagedFields, Encryption: spec.Encryption,
+	keys := ptr.Deref(spec.Encryption, svmv1.Encryption{})
+	keys.AllowConfigMismatch = false
+	if keys != (svmv1.Encryption{}) {
+		scope.Encryption = &keys
 	}
+	return scope
 }
 
 func loadResumeFile(path, server string) (saved resumeFile, _ error) {
@@ -78,14 +81,11 @@ func saveCheckpoints(server string, migrations Migrations) (string, error) {
 			saved.Checkpoints = append(saved.Checkpoints, savedCheckpoint{Scope: scope(m.Spec), Checkpoint: m.Checkpoint})
 		}
 	}
-	file, err := os.CreateTemp("", "kubectl-svm-*.json")
+	data, err := json.Marshal(saved)
 	if err != nil {
 		return "", err
 	}
-	if err := errors.Join(json.NewEncoder(file).Encode(saved), file.Close()); err != nil {
-		return "", err
-	}
-	return file.Name(), nil
+	return safefile.WriteNew("", "kubectl-svm-*.json", append(data, '\n'))
 }
 
 // readSmallFile refuses a large file before it reads any of it, and a device or a pipe, which may never end.

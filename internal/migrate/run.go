@@ -66,16 +66,14 @@ func Run(ctx context.Context, clients *cluster.Clients, o Options) (Result, erro
 		saved.giveCheckpoints(result.Migrations)
 		o.BackupDir = cmp.Or(o.BackupDir, saved.BackupDir)
 	}
-	originals, err := chooseBackup(clients, o)
-	if err != nil {
-		return result, err
-	}
+	originals := chooseBackup(clients, o)
 	if err := failWithoutPermissions(ctx, clients, result.Migrations); err != nil {
 		return result, err
 	}
 	o.Engine.MonitorGracePeriod = missingGracePeriod
 	if qps := int(o.Template.MaxQPS); qps > 0 {
-		o.Engine.QPS, o.Engine.Burst = float64(qps), qps/10+1
+		o.Engine.QPS = float64(qps)
+		o.Engine.Burst = qps/10 + 1
 	}
 	engine, err := migrator.New(clients.Config, o.Engine)
 	if err != nil {
@@ -94,23 +92,33 @@ func Run(ctx context.Context, clients *cluster.Clients, o Options) (Result, erro
 	if ctx.Err() != nil && !succeeded {
 		result.ResumeFile, result.SaveError = saveCheckpoints(clients.Config.Host, result.Migrations)
 	}
-	if superseded := succeeded || result.ResumeFile != ""; superseded && o.ResumeFile != "" && !o.Template.DryRun {
+	superseded := succeeded || result.ResumeFile != ""
+	if superseded && o.ResumeFile != "" && !o.Template.DryRun {
 		_ = os.Remove(o.ResumeFile) // A checkpoint must not outlive its run, and be taken for a later one.
 	}
 	return result, nil
 }
 
 // runAll runs the pending migrations side by side. When ctx ends they pause, so that each has a checkpoint.
-func runAll(ctx context.Context, engine *migrator.Migrator, migrations Migrations, originals migrator.Backup, clock clock.Clock, progress Progress) {
+func runAll(
+	ctx context.Context,
+	engine *migrator.Migrator,
+	migrations Migrations,
+	originals migrator.Backup,
+	clock clock.Clock,
+	progress Progress,
+) {
 	working, abandon := context.WithCancel(context.WithoutCancel(ctx))
 	defer abandon()
-	defer context.AfterFunc(ctx, func() {
+	cancelTimeout := context.AfterFunc(ctx, func() {
 		select {
 		case <-working.Done():
 		case <-clock.After(stopTimeout):
 			abandon()
 		}
-	})()
+	})
+	defer cancelTimeout()
+
 	asked := clock.Now()
 	update, stop := progress(migrations)
 	defer stop()
@@ -121,7 +129,10 @@ func runAll(ctx context.Context, engine *migrator.Migrator, migrations Migration
 			continue
 		}
 		r := request.FromSpec(m.Spec)
-		r.Checkpoint, r.AskedAt, r.Pause, r.Backup = m.Checkpoint, asked, ctx.Done(), originals
+		r.Checkpoint = m.Checkpoint
+		r.AskedAt = asked
+		r.Pause = ctx.Done()
+		r.Backup = originals
 		r.Progress = func(s migrator.Status) {
 			m.observe(s)
 			update(i, *m)
@@ -138,12 +149,12 @@ func runAll(ctx context.Context, engine *migrator.Migrator, migrations Migration
 }
 
 func (m *Migration) observe(s migrator.Status) {
-	// A success has no checkpoint. The one before it spares the work if the run as a whole is resumed.
+	// A success has no checkpoint. Keep the last one, so that resuming the whole run does not redo this resource.
 	if s.Reason == migrator.ReasonMigrated || s.Reason == migrator.ReasonDryRunPassed {
 		s.Checkpoint = m.Checkpoint
 	}
 	request.CopyStatus(&m.StorageVersionMigrationStatus, s)
-	m.Phase, m.Reason, m.Message = svmv1.PhaseRunning, string(s.Reason), s.Message
+	m.setPhase(svmv1.PhaseRunning, string(s.Reason), s.Message)
 }
 
 // finish records how the engine returned, and why it was told to stop, if it was.
@@ -157,7 +168,7 @@ func (m *Migration) finish(err, stopped error, now time.Time) {
 	case errors.Is(stopped, errDeadline):
 		m.fail(svmv1.ReasonDeadlineExceeded, fmt.Sprintf("%v. It was at %s: %s", stopped, m.Reason, m.Message))
 	default:
-		m.Phase, m.Reason, m.Message = svmv1.PhaseSuspended, ReasonInterrupted, err.Error()
+		m.setPhase(svmv1.PhaseSuspended, ReasonInterrupted, err.Error())
 	}
 	m.EstimatedCompletionTime = nil
 	if m.Phase.Finished() {

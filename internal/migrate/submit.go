@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/clock"
 
+	"github.com/svm-controller/svm-controller/internal/cluster"
 	"github.com/svm-controller/svm-controller/internal/migrate/svmclient"
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 )
@@ -23,7 +24,8 @@ func (e RefusedError) Error() string { return e.Err.Error() }
 
 func (e RefusedError) Unwrap() error { return e.Err }
 
-var errNotInstalled = errors.New("the svm.dev API is not installed in this cluster: install svm-controller, or run kubectl svm migrate without --submit")
+var errNotInstalled = errors.New("the svm.dev API is not installed in this cluster: " +
+	"install svm-controller, or run kubectl svm migrate without --submit")
 
 // isNotInstalled tells the bare 404 of an unknown path from the Status that a missing object gets.
 func isNotInstalled(err error) bool {
@@ -31,7 +33,11 @@ func isNotInstalled(err error) bool {
 }
 
 // Submit hands the pending migrations to the controller. Without a name, each gets a generated one.
-func Submit(ctx context.Context, client *svmclient.Client, migrations Migrations, name string) (Migrations, error) {
+func Submit(ctx context.Context, clients *cluster.Clients, migrations Migrations, name string) (Migrations, error) {
+	client, err := svmclient.For(clients)
+	if err != nil {
+		return nil, err
+	}
 	migrations = slices.Clone(migrations)
 	for i, m := range migrations {
 		if m.Phase.Finished() {
@@ -44,7 +50,7 @@ func Submit(ctx context.Context, client *svmclient.Client, migrations Migrations
 		created, err := client.Create(ctx, object, metav1.CreateOptions{})
 		switch {
 		case isNotInstalled(err):
-			return nil, RefusedError{errNotInstalled}
+			return nil, RefusedError{Err: errNotInstalled}
 		case err != nil:
 			migrations[i].fail(ReasonNotSubmitted, err.Error())
 		default:
@@ -55,14 +61,19 @@ func Submit(ctx context.Context, client *svmclient.Client, migrations Migrations
 }
 
 // Get reads submitted migrations. It also takes svm/NAME, and what kubectl prints with -o name.
-func Get(ctx context.Context, client *svmclient.Client, names []string) (migrations Migrations, _ error) {
+func Get(ctx context.Context, clients *cluster.Clients, names []string) (Migrations, error) {
+	client, err := svmclient.For(clients)
+	if err != nil {
+		return nil, err
+	}
+	var migrations Migrations
 	for _, name := range names {
 		object, err := client.Get(ctx, path.Base(name), metav1.GetOptions{})
 		switch {
 		case isNotInstalled(err):
-			return nil, RefusedError{errNotInstalled}
+			return nil, RefusedError{Err: errNotInstalled}
 		case apierrors.IsNotFound(err):
-			return nil, RefusedError{err}
+			return nil, RefusedError{Err: err}
 		case err != nil:
 			return nil, err
 		}
@@ -70,6 +81,12 @@ func Get(ctx context.Context, client *svmclient.Client, names []string) (migrati
 	}
 	return migrations, nil
 }
+
+// Wait reads each migration once a round, and makes at most 40 requests a second.
+const (
+	minWaitInterval  = 250 * time.Millisecond
+	waitIntervalEach = 25 * time.Millisecond
+)
 
 // WaitOptions configure Wait. All of them must be set.
 type WaitOptions struct {
@@ -80,9 +97,14 @@ type WaitOptions struct {
 
 // Wait polls submitted migrations until all have finished, one has failed or ctx ends, and rides out an outage.
 // It always returns their last known state. An error means that an outcome cannot be learnt.
-func Wait(ctx context.Context, client *svmclient.Client, o WaitOptions) (migrations Migrations, lost error) {
+func Wait(ctx context.Context, clients *cluster.Clients, o WaitOptions) (migrations Migrations, lost error) {
+	client, err := svmclient.For(clients)
+	if err != nil {
+		return o.Migrations, err
+	}
 	migrations = slices.Clone(o.Migrations)
-	ticker := o.Clock.NewTicker(max(250*time.Millisecond, time.Duration(len(migrations))*25*time.Millisecond))
+	// A ticker keeps the rounds on schedule however long each takes, which cluster/poll does not.
+	ticker := o.Clock.NewTicker(max(minWaitInterval, time.Duration(len(migrations))*waitIntervalEach))
 	defer ticker.Stop()
 	update, stop := o.Progress(migrations)
 	defer stop()
@@ -114,7 +136,8 @@ func (m *Migration) refresh(ctx context.Context, client *svmclient.Client) error
 	case apierrors.IsUnauthorized(err):
 		return err
 	case ctx.Err() == nil:
-		m.Reason, m.Message = svmv1.ReasonOutage, err.Error()
+		m.Reason = svmv1.ReasonOutage
+		m.Message = err.Error()
 	}
 	return nil
 }

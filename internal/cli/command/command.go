@@ -51,7 +51,8 @@ type Env struct {
 func NewEnv(p printer.Printer, flags *pflag.FlagSet) Env {
 	kubeconfig := genericclioptions.NewConfigFlags(false)
 	// The kubeconfig's namespace must never narrow a migration, and cached discovery would hide a new version.
-	kubeconfig.Namespace, kubeconfig.CacheDir = nil, nil
+	kubeconfig.Namespace = nil
+	kubeconfig.CacheDir = nil
 	kubeconfig.AddFlags(flags)
 	return Env{Printer: p, kubeconfig: kubeconfig}
 }
@@ -59,7 +60,7 @@ func NewEnv(p printer.Printer, flags *pflag.FlagSet) Env {
 func (e Env) restConfig() (*rest.Config, error) {
 	config, err := e.kubeconfig.ToRESTConfig()
 	if err != nil {
-		return nil, Exit{ExitUsage, err}
+		return nil, Exit{Code: ExitUsage, Cause: err}
 	}
 	config.UserAgent = version.UserAgent("kubectl-svm")
 	config.QPS = -1 // The engine paces itself, and the other commands make few requests.
@@ -124,17 +125,20 @@ func (e Env) Bind(cmd *cobra.Command, steps Steps) *cobra.Command {
 
 func (e Env) run(cmd *cobra.Command, args []string, steps Steps, format string, flags contextFlags) error {
 	if err := NotEmpty(cmd, neverEmpty...); err != nil {
-		return Exit{ExitUsage, err}
+		return Exit{Code: ExitUsage, Cause: err}
 	}
 	contexts, err := flags.resolve(cmd, e.kubeconfig)
 	if err != nil {
-		return Exit{ExitUsage, err}
+		return Exit{Code: ExitUsage, Cause: err}
 	}
 	if steps.Complete != nil {
-		if err := steps.Complete(cmd, args); err != nil && errors.Is(err, context.Cause(cmd.Context())) {
+		err := steps.Complete(cmd, args)
+		interrupted := err != nil && errors.Is(err, context.Cause(cmd.Context()))
+		if interrupted {
 			return err
-		} else if err != nil {
-			return Exit{ExitUsage, err}
+		}
+		if err != nil {
+			return Exit{Code: ExitUsage, Cause: err}
 		}
 	}
 	var result printer.Result
@@ -157,15 +161,15 @@ func exitFor(err error, interrupted bool) Exit {
 	case err == nil, errors.As(err, &exit):
 		return exit
 	case errors.As(err, new(verdict.InputError)):
-		return Exit{ExitUsage, err}
+		return Exit{Code: ExitUsage, Cause: err}
 	case len(refusals) > 0 && !interrupted:
-		return Exit{exitCodeOfRefusals(refusals), err}
+		return Exit{Code: exitCodeOfRefusals(refusals), Cause: err}
 	case errors.As(err, new(migrate.RefusedError)):
-		return Exit{ExitFailed, err}
+		return Exit{Code: ExitFailed, Cause: err}
 	case interrupted:
-		return Exit{ExitInterrupted, err}
+		return Exit{Code: ExitInterrupted, Cause: err}
 	}
-	return Exit{ExitUnknown, err}
+	return Exit{Code: ExitUnknown, Cause: err}
 }
 
 // MigrationsExitCode is for a command that meant to see every migration to its end.

@@ -19,6 +19,7 @@ import (
 	"github.com/svm-controller/svm-controller/internal/cli/cmdline"
 	"github.com/svm-controller/svm-controller/internal/cli/printer"
 	"github.com/svm-controller/svm-controller/internal/cluster"
+	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
 // answerTimeout is how long a cluster has to show that it is there, unless --request-timeout says.
@@ -40,11 +41,15 @@ func (f *contextFlags) resolve(cmd *cobra.Command, kubeconfig *genericclioptions
 	if !f.all && !cmd.Flags().Changed("contexts") {
 		return nil, nil
 	}
-	if f.all == (len(f.names) > 0) {
+	named := len(f.names) > 0
+	if f.all == named { // Both, or neither.
 		return nil, errors.New("name the clusters in one way: --contexts A,B or --all-contexts")
 	}
 	// One cluster's address, credentials or etcd must not be used for the others.
-	for _, name := range []string{"context", "cluster", "server", "user", "token", "client-certificate", "client-key", "etcd-servers", "snapshot"} {
+	forOneCluster := []string{
+		"context", "cluster", "server", "user", "token", "client-certificate", "client-key", "etcd-servers", "snapshot",
+	}
+	for _, name := range forOneCluster {
 		if cmd.Flags().Changed(name) {
 			return nil, fmt.Errorf("--%s is for one cluster, so it cannot go with several contexts", name)
 		}
@@ -55,14 +60,16 @@ func (f *contextFlags) resolve(cmd *cobra.Command, kubeconfig *genericclioptions
 	}
 	if f.all && len(loaded.Contexts) == 0 {
 		return nil, errors.New("the kubeconfig has no context")
-	} else if f.all {
+	}
+	if f.all {
 		return slices.Sorted(maps.Keys(loaded.Contexts)), nil
 	}
 	var names []string
 	for _, name := range f.names {
 		if loaded.Contexts[name] == nil {
 			return nil, fmt.Errorf("the kubeconfig has no context %q", name)
-		} else if !slices.Contains(names, name) {
+		}
+		if !slices.Contains(names, name) {
 			names = append(names, name)
 		}
 	}
@@ -90,16 +97,23 @@ func (e Env) runOnEach(cmd *cobra.Command, steps Steps, contexts []string) (prin
 	return out, Exit{Code: worst.ExitCode}
 }
 
+// runOn is given the result of connecting to the context: clients, or else err.
 func runOn(cmd *cobra.Command, steps Steps, name string, clients *cluster.Clients, err error) printer.Cluster {
 	var result printer.Result
 	if err == nil {
-		err = answers(cmd.Context(), clients.Config)
+		err = checkReachable(cmd.Context(), clients.Config)
 	}
 	if err == nil {
 		result, err = steps.run(cmd, func() (*cluster.Clients, error) { return clients, nil })
 	}
 	exit := withRemedies(exitFor(err, cmd.Context().Err() != nil), CommandLine(cmd))
-	row := printer.Cluster{Context: name, ExitCode: exit.Code, Verdict: "Unknown", Summary: exit.Error(), Error: exit.Error()}
+	row := printer.Cluster{
+		Context:  name,
+		ExitCode: exit.Code,
+		Verdict:  string(verdict.Unknown),
+		Summary:  exit.Error(),
+		Error:    exit.Error(),
+	}
 	if result, ok := result.(printer.Row); ok {
 		row.Result = result
 		row.Verdict, row.Summary = result.Summary()
@@ -107,8 +121,8 @@ func runOn(cmd *cobra.Command, steps Steps, name string, clients *cluster.Client
 	return row
 }
 
-// answers keeps a cluster that is down from being waited for, request after request.
-func answers(ctx context.Context, config *rest.Config) error {
+// checkReachable fails fast for a cluster that is down, where a command would wait for one request after another.
+func checkReachable(ctx context.Context, config *rest.Config) error {
 	ctx, cancel := context.WithTimeout(ctx, cmp.Or(config.Timeout, answerTimeout))
 	defer cancel()
 	client, err := discovery.NewDiscoveryClientForConfig(config)

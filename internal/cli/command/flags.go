@@ -58,10 +58,13 @@ type KeyFlags struct{ selection.Keys }
 
 func (k *KeyFlags) AddFlags(cmd *cobra.Command) {
 	flags := cmd.Flags()
-	AddChoice(cmd, &k.Provider, "provider", "The provider of --key, where several have a key of that name", "aescbc", "aesgcm", "secretbox", "kms", "identity")
+	AddChoice(cmd, &k.Provider, "provider", "The provider of --key, where several have a key of that name",
+		"aescbc", "aesgcm", "secretbox", "kms", "identity")
 	flags.StringVar(&k.KeyName, "key", "", "The name of the new key or KMS provider, or identity for no encryption.")
 	flags.StringVar(&k.KMSKeyID, "kms-key-id", "", "The new key ID, as the KMS v2 plugin reports it.")
-	flags.StringVar(&k.Path, "encryption-config", "", "An EncryptionConfiguration file (- for standard input) that names the resources and their keys. Its secrets stay in this process.")
+	flags.StringVar(&k.Path, "encryption-config", "",
+		"An EncryptionConfiguration file (- for standard input) that names the resources and their keys. "+
+			"Its secrets stay in this process.")
 }
 
 // Load checks the flags and reads the file.
@@ -88,7 +91,8 @@ func (k *KeyFlags) Load(cmd *cobra.Command) (err error) {
 		defer file.Close()
 		in = file
 	}
-	if k.File, err = keyfile.Read(in); err != nil {
+	k.File, err = keyfile.Read(in)
+	if err != nil {
 		return fmt.Errorf("%s: %w", k.Path, err)
 	}
 	return nil
@@ -102,11 +106,15 @@ type EngineFlags struct {
 
 func (f *EngineFlags) AddFlags(flags *pflag.FlagSet) {
 	f.Options = migrator.DefaultOptions()
-	flags.DurationVar(&f.SettlePeriod, "settle-period", f.SettlePeriod, "How old a CRD's spec must be before its objects are migrated. Under 35s, a slow write can be missed.")
-	flags.DurationVar(&f.RetryTimeout, "retry-timeout", f.RetryTimeout, "How long writes may make no headway, as when a webhook is down, before their objects fail.")
+	flags.DurationVar(&f.SettlePeriod, "settle-period", f.SettlePeriod,
+		"How old a CRD's spec must be before its objects are migrated. Under 35s, a slow write can be missed.")
+	flags.DurationVar(&f.RetryTimeout, "retry-timeout", f.RetryTimeout,
+		"How long writes may make no headway, as when a webhook is down, before their objects fail.")
 	flags.DurationVar(&f.MonitorSyncTimeout, "monitor-sync-timeout", f.MonitorSyncTimeout, "How long listing may make no headway.")
 	flags.IntVar(&f.MaxInFlight, "max-in-flight", f.MaxInFlight, "The most requests in flight at once.")
-	flags.Var(&f.quota, "etcd-quota-bytes", "etcd's --quota-backend-bytes, such as 2Gi. Writes pause for compaction rather than reach it. By default it is read from etcd, or else taken to be 2Gi, or 8Gi for a larger database.")
+	flags.Var(&f.quota, "etcd-quota-bytes",
+		"etcd's --quota-backend-bytes, such as 2Gi. Writes pause for compaction rather than reach it. "+
+			"By default it is read from etcd, or else taken to be 2Gi, or 8Gi for a larger database.")
 }
 
 // Complete fills in the rest of the engine's options, and returns every problem with them.
@@ -135,11 +143,17 @@ func (f *SpecFlags) AddFlags(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.Int32Var(&f.maxQPS, "max-qps", 0, "Limit requests a second: for the whole run here, and for each submitted migration.")
 	AddChoice(cmd, &f.pace, "pace", "Whether to give up some rate to keep other clients' latency low", "Fast", "Gentle")
-	AddChoice(cmd, &f.managedFields, "managed-fields", "Which managedFields entries move to the storage version", "Auto", "Relabel", "Keep")
-	AddChoice(cmd, &f.mutation, "mutation", "Whether an object that admission would change fails, or is saved and written", "Auto", "Allow", "Refuse")
-	AddChoice(cmd, &f.pruning, "pruning", "Whether an object that would lose a value fails, or is saved and written", "Auto", "Refuse", "Allow")
-	AddChoice(cmd, &f.subresource, "subresource", "Write through a subresource, past webhooks that match only the main resource", "status")
-	AddChoice(cmd, &f.minAssurance, "min-assurance", "Fail, and trim nothing, rather than succeed with less. The default, Agreed, is checked before the first write", "Assumed", "Agreed", "Verified")
+	AddChoice(cmd, &f.managedFields, "managed-fields", "Which managedFields entries move to the storage version",
+		"Auto", "Relabel", "Keep")
+	AddChoice(cmd, &f.mutation, "mutation", "Whether an object that admission would change fails, or is saved and written",
+		"Auto", "Allow", "Refuse")
+	AddChoice(cmd, &f.pruning, "pruning", "Whether an object that would lose a value fails, or is saved and written",
+		"Auto", "Refuse", "Allow")
+	AddChoice(cmd, &f.subresource, "subresource", "Write through a subresource, past webhooks that match only the main resource",
+		"status")
+	AddChoice(cmd, &f.minAssurance, "min-assurance",
+		"Fail, and trim nothing, rather than succeed with less. The default, Agreed, is checked before the first write",
+		"Assumed", "Agreed", "Verified")
 	flags.Int32Var(&f.deadline, "active-deadline-seconds", 0, "Fail what has not finished in this time.")
 	flags.Int32Var(&f.ttl, "ttl-seconds-after-finished", 0, "Delete a submitted migration this long after it has finished.")
 	flags.BoolVar(&f.suspend, "suspend", false, "Submit the migration suspended.")
@@ -148,11 +162,12 @@ func (f *SpecFlags) AddFlags(cmd *cobra.Command) {
 // ApplyTo sets the fields whose flags were given.
 func (f *SpecFlags) ApplyTo(spec *svmv1.StorageVersionMigrationSpec, given func(flag string) bool) error {
 	if f.maxQPS < 0 || f.deadline < 0 || f.ttl < 0 {
-		return Exit{ExitUsage, errors.New("--max-qps, --active-deadline-seconds and --ttl-seconds-after-finished cannot be negative")}
+		return Exit{Code: ExitUsage, Cause: errors.New(
+			"--max-qps, --active-deadline-seconds and --ttl-seconds-after-finished cannot be negative")}
 	}
 	for flag, value := range map[string]string{"min-assurance": f.minAssurance, "mutation": f.mutation, "pruning": f.pruning} {
 		if given(flag) && value == "" { // An unset shell variable must not turn the check off.
-			return Exit{ExitUsage, fmt.Errorf("--%s is empty", flag)}
+			return Exit{Code: ExitUsage, Cause: fmt.Errorf("--%s is empty", flag)}
 		}
 	}
 	for flag, set := range map[string]func(){

@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/svm-controller/svm-controller/internal/cluster"
 	"github.com/svm-controller/svm-controller/internal/migrate/selection"
@@ -28,12 +27,8 @@ func (e Env) CompleteResources() cobra.CompletionFunc {
 // CompleteMigrations completes the names of submitted migrations.
 func (e Env) CompleteMigrations() cobra.CompletionFunc {
 	return e.completion(func(ctx context.Context, clients *cluster.Clients) (names []string, _ error) {
-		client, err := svmclient.New(clients.Config)
-		if err != nil {
-			return nil, err
-		}
-		list, err := client.List(ctx, metav1.ListOptions{})
-		for _, object := range list.Items {
+		submitted, err := svmclient.List(ctx, clients)
+		for _, object := range submitted {
 			names = append(names, object.Name)
 		}
 		return names, err
@@ -49,8 +44,10 @@ func (e Env) completion(list func(context.Context, *cluster.Clients) ([]string, 
 		if err != nil {
 			return nil, cobra.ShellCompDirectiveError
 		}
-		return slices.DeleteFunc(names, func(name string) bool {
-			return !strings.HasPrefix(name, prefix) || slices.Contains(typed, name) || safetext.Line(name) != name
-		}), cobra.ShellCompDirectiveNoFileComp
+		unwanted := func(name string) bool {
+			unprintable := safetext.Line(name) != name
+			return !strings.HasPrefix(name, prefix) || slices.Contains(typed, name) || unprintable
+		}
+		return slices.DeleteFunc(names, unwanted), cobra.ShellCompDirectiveNoFileComp
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
-	"slices"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -17,7 +16,6 @@ import (
 	"github.com/svm-controller/svm-controller/internal/cluster"
 	"github.com/svm-controller/svm-controller/internal/migrate"
 	"github.com/svm-controller/svm-controller/internal/migrate/selection"
-	"github.com/svm-controller/svm-controller/internal/migrate/svmclient"
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 )
 
@@ -54,15 +52,19 @@ The migration runs in this process, so nothing needs to be installed. With
 		ValidArgsFunction: env.CompleteResources(),
 	}
 	flags := cmd.Flags()
-	flags.StringSliceVar(&o.selection.Groups, "group", nil, "Migrate every resource of these API groups, where core is the one without a name. With --stale, only the stale ones.")
+	flags.StringSliceVar(&o.selection.Groups, "group", nil,
+		"Migrate every resource of these API groups, where core is the one without a name. With --stale, only the stale ones.")
 	flags.BoolVar(&o.selection.Stale, "stale", false, "Migrate the CRDs that kubectl svm status says need it.")
 	flags.BoolVar(&o.selection.All, "all", false, "Migrate everything that is stored.")
 	flags.BoolVar(&o.selection.IgnoreNotFound, "ignore-not-found", false, "Leave out resources and groups that the cluster does not have.")
-	flags.StringVar(&o.keys.ConfigHash, "config-hash", "", "The SHA-256 of the EncryptionConfiguration file that the API servers should have loaded.")
-	flags.BoolVar(&o.keys.AllowConfigMismatch, "allow-config-mismatch", false, "Go on although the API servers have loaded different EncryptionConfiguration files.")
+	flags.StringVar(&o.keys.ConfigHash, "config-hash", "",
+		"The SHA-256 of the EncryptionConfiguration file that the API servers should have loaded.")
+	flags.BoolVar(&o.keys.AllowConfigMismatch, "allow-config-mismatch", false,
+		"Go on although the API servers have loaded different EncryptionConfiguration files.")
 	flags.BoolVar(&o.submit, "submit", false, "Hand the work to svm-controller instead of doing it here.")
 	flags.BoolVar(&o.spec.DryRun, "dry-run", false, "Write nothing, and report what a migration would do.")
-	flags.StringSliceVarP(&o.spec.Namespaces, "namespace", "n", nil, "Migrate only these namespaces, which leaves a CRD's storedVersions as it is. By default, all.")
+	flags.StringSliceVarP(&o.spec.Namespaces, "namespace", "n", nil,
+		"Migrate only these namespaces, which leaves a CRD's storedVersions as it is. By default, all.")
 	flags.StringVar(&o.spec.RetryOf, "retry-of", "", "A failed submitted migration whose finished work is not done again.")
 	flags.SetNormalizeFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
 		if name == "namespaces" { // as the spec spells it
@@ -74,8 +76,11 @@ The migration runs in this process, so nothing needs to be installed. With
 	o.submitFlags.AddFlags(flags)
 	o.specFlags.AddFlags(cmd)
 	o.localFlags.StringVar(&o.resume, "resume", "", "Carry on from the file that an interrupted run has named.")
-	o.localFlags.StringVar(&o.backupDir, "backup-dir", "", "Where to save objects that lose a value. By default, a new folder under ~/.local/state/kubectl-svm/backups, which takes no encrypted object.")
-	o.localFlags.StringVar(&o.backupNamespace, "backup-namespace", "", "Save objects that lose a value in Secrets in this namespace, and not in files.")
+	o.localFlags.StringVar(&o.backupDir, "backup-dir", "",
+		"Where to save objects that lose a value. "+
+			"By default, a new folder under ~/.local/state/kubectl-svm/backups, which takes no encrypted object.")
+	o.localFlags.StringVar(&o.backupNamespace, "backup-namespace", "",
+		"Save objects that lose a value in Secrets in this namespace, and not in files.")
 	o.engine.AddFlags(o.localFlags)
 	o.etcd.AddFlags(o.localFlags)
 	flags.AddFlagSet(o.localFlags)
@@ -84,19 +89,33 @@ The migration runs in this process, so nothing needs to be installed. With
 
 // Complete reports every problem at once.
 func (o *options) Complete(cmd *cobra.Command, args []string) error {
-	o.selection.Names, o.selection.NamespacedOnly, o.selection.Warn = args, len(o.spec.Namespaces) > 0, o.env.Warn
+	o.selection.Names = args
+	o.selection.NamespacedOnly = len(o.spec.Namespaces) > 0
+	o.selection.Warn = o.env.Warn
 	err := errors.Join(
-		o.validateScope(), o.specFlags.ApplyTo(&o.spec, cmd.Flags().Changed), o.validateKeys(cmd), o.keys.Load(cmd), o.keys.SplitKeyName(),
-		o.validateGivenFlags(cmd), o.engine.Complete(cmd.Context(), o.env, o.etcd),
+		o.validateScope(),
+		o.specFlags.ApplyTo(&o.spec, cmd.Flags().Changed),
+		o.validateKeys(cmd),
+		o.keys.Load(cmd),
+		o.keys.SplitKeyName(),
+		o.validateGivenFlags(cmd),
+		o.engine.Complete(cmd.Context(), o.env, o.etcd),
 	)
 	o.selection.Keys = o.keys.Keys
 	return err
 }
 
 func (o *options) validateScope() (err error) {
-	s := o.selection
-	ways := slices.DeleteFunc([]bool{len(s.Names) > 0, len(s.Groups) > 0 || s.Stale, s.All}, func(used bool) bool { return !used })
-	if len(ways) > 1 || len(ways) == 0 && o.keys.Path == "" {
+	byName := len(o.selection.Names) > 0
+	byGroup := len(o.selection.Groups) > 0 || o.selection.Stale
+	ways := 0
+	for _, used := range []bool{byName, byGroup, o.selection.All} {
+		if used {
+			ways++
+		}
+	}
+	byFileAlone := ways == 0 && o.keys.Path != ""
+	if ways != 1 && !byFileAlone {
 		err = errors.New("say what to migrate in one way: RESOURCE..., --group, --stale, --all or --encryption-config")
 	}
 	for _, namespace := range o.spec.Namespaces {
@@ -143,17 +162,19 @@ func (o *options) Run(cmd *cobra.Command, clients *cluster.Clients) (printer.Res
 	if err != nil {
 		return nil, err
 	}
-	planned, out := migrate.Plan(selected.Resources, o.keys.Keys, o.spec), printer.NewMigrations(selected)
+	planned := migrate.Plan(selected.Resources, o.keys.Keys, o.spec)
+	out := printer.NewMigrations(selected)
 	if o.submit {
-		client, err := svmclient.New(clients.Config)
-		if err != nil {
-			return nil, err
-		}
-		return o.env.Submit(cmd, client, planned, o.submitFlags, out)
+		return o.env.Submit(cmd, clients, planned, o.submitFlags, out)
 	}
 	result, err := migrate.Run(ctx, clients, migrate.Options{
-		Migrations: planned, Template: o.spec, Engine: o.engine.Options, ResumeFile: o.resume,
-		BackupDir: o.backupDir, BackupNamespace: o.backupNamespace, Progress: o.env.Progress,
+		Migrations:      planned,
+		Template:        o.spec,
+		Engine:          o.engine.Options,
+		ResumeFile:      o.resume,
+		BackupDir:       o.backupDir,
+		BackupNamespace: o.backupNamespace,
+		Progress:        o.env.Progress,
 	})
 	if err := migrate.SaveWriteKeyProofs(result.Migrations); err != nil {
 		o.env.Warn("verify may not know the write key, since it could not be noted: " + err.Error())
@@ -165,8 +186,11 @@ func (o *options) Run(cmd *cobra.Command, clients *cluster.Clients) (printer.Res
 	case result.SaveError != nil:
 		o.env.Warn("the progress could not be saved, so another run will visit these objects again: " + result.SaveError.Error())
 	case result.ResumeFile != "":
-		o.resume, cmd.Flag("resume").Changed = result.ResumeFile, true
+		// The command to carry on is this one, as if --resume had been given.
+		o.resume = result.ResumeFile
+		cmd.Flag("resume").Changed = true
 		next = command.CommandLine(cmd)(cmdline.Repeat(cmd)...)
 	}
-	return out.With(result.Migrations, next), command.Exit{Code: command.MigrationsExitCode(result.Migrations, ctx.Err() != nil)}
+	code := command.MigrationsExitCode(result.Migrations, ctx.Err() != nil)
+	return out.With(result.Migrations, next), command.Exit{Code: code}
 }

@@ -9,7 +9,8 @@ import (
 // objectAdvice is empty where the failure's own message has the remedy.
 func objectAdvice(reason string) string {
 	switch reason {
-	case migrator.FailureManagedFields, migrator.FailureWouldPrune, migrator.FailureWouldMutate, migrator.FailureNamespaceGone, migrator.FailureTooLarge:
+	case migrator.FailureManagedFields, migrator.FailureWouldPrune, migrator.FailureWouldMutate,
+		migrator.FailureNamespaceGone, migrator.FailureTooLarge:
 		return ""
 	case "Invalid", "Forbidden", "BadRequest":
 		return "correct the objects, or exempt them from the rule, policy or webhook, then migrate again."
@@ -20,7 +21,8 @@ func objectAdvice(reason string) string {
 	case migrator.FailureUnreadable:
 		return "put back the key or the version that they were stored with, then migrate again."
 	case migrator.FailureStale:
-		return "keep the old key and version. Find the API server that still writes them, or restart the servers if etcd was restored under them. Then migrate again."
+		return "keep the old key and version. Find the API server that still writes them, " +
+			"or restart the servers if etcd was restored under them. Then migrate again."
 	}
 	return "remove the cause, then migrate again."
 }

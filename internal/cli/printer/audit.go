@@ -47,11 +47,20 @@ func NewServerSettings(started time.Time, s apiservers.Settings) ServerSettings 
 // NewAudit returns the output for a record.
 func NewAudit(r provenance.Record) *Audit {
 	out := &Audit{
-		Cluster: string(r.Cluster), Time: r.Time.UTC().Format(time.RFC3339), Version: r.Version, APIServers: []auditedServer{},
-		Counted: append([]string{}, r.Counted...), NotSeen: append([]string{}, r.NotSeen...),
+		Cluster: string(r.Cluster),
+		Time:    r.Time.UTC().Format(time.RFC3339),
+		Version: r.Version,
+		// An empty list is printed as [], and not as null.
+		APIServers: []auditedServer{},
+		Counted:    append([]string{}, r.Counted...),
+		NotSeen:    append([]string{}, r.NotSeen...),
 	}
 	for _, server := range r.Servers {
-		out.APIServers = append(out.APIServers, auditedServer{server.Name(), server.ConfigHash, NewServerSettings(server.StartedAt(), server.Settings)})
+		out.APIServers = append(out.APIServers, auditedServer{
+			Name:           server.Name(),
+			ConfigHash:     server.ConfigHash,
+			ServerSettings: NewServerSettings(server.StartedAt(), server.Settings),
+		})
 	}
 	return out
 }

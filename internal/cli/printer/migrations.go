@@ -49,7 +49,8 @@ func NewMigrations(selected selection.Result) Migrations {
 
 // With returns r with these migrations, and the command that carries on or follows them.
 func (r Migrations) With(migrations migrate.Migrations, nextCommand string) Migrations {
-	r.Migrations, r.NextCommand = []Migration{}, nextCommand
+	r.Migrations = []Migration{}
+	r.NextCommand = nextCommand
 	for _, m := range migrations {
 		r.Migrations = append(r.Migrations, NewMigration(m))
 	}
@@ -58,8 +59,18 @@ func (r Migrations) With(migrations migrate.Migrations, nextCommand string) Migr
 
 // NewMigration leaves out the part of the status that is only for the controller.
 func NewMigration(m migrate.Migration) Migration {
-	m.Conditions, m.ObservedGeneration, m.Checkpoint = nil, 0, ""
-	return Migration{Name: m.Name, Resource: m.Resource, DryRun: m.Spec.DryRun, Reason: m.Reason, Message: m.Message, StorageVersionMigrationStatus: m.StorageVersionMigrationStatus}
+	status := m.StorageVersionMigrationStatus
+	status.Conditions = nil
+	status.ObservedGeneration = 0
+	status.Checkpoint = ""
+	return Migration{
+		Name:                          m.Name,
+		Resource:                      m.Resource,
+		DryRun:                        m.Spec.DryRun,
+		Reason:                        m.Reason,
+		Message:                       m.Message,
+		StorageVersionMigrationStatus: status,
+	}
 }
 
 func (m *Migration) label() string { return cmp.Or(m.Name, m.Resource) }
@@ -112,7 +123,9 @@ func (r Migrations) writeCounts(p *Page) {
 	number := func(n int64) string { return strconv.FormatInt(n, 10) }
 	var runs, dryRuns [][]string
 	for _, m := range r.Migrations {
-		c, outcome, growth := m.Counts, string(m.Phase), None
+		c := m.Counts
+		outcome := string(m.Phase)
+		growth := None
 		if m.ExpectedGrowthBytes > 0 {
 			growth = humanize.IBytes(uint64(m.ExpectedGrowthBytes))
 		}
@@ -178,14 +191,22 @@ func writeUnlisted(p *Page, total int64, listed int) {
 }
 
 func (m *Migration) writeFindings(p *Page) {
-	for _, kind := range []struct {
-		reason, did, would string
-		count              int64
+	kinds := []struct {
+		reason string
+		// did and would are for a run and for a dry run. Without one, the kind is not listed here.
+		did, would string
+		count      int64
 	}{
-		{migrator.FindingMutated, "admission changed", "admission would change", m.Counts.Mutated},
-		{migrator.FindingPruned, "conversion dropped fields of", "conversion would drop fields of", m.Counts.Pruned},
-		{migrator.FindingRelabelled, "", "would relabel the managedFields of", m.Counts.Relabelled},
-	} {
+		{reason: migrator.FindingMutated, did: "admission changed", would: "admission would change", count: m.Counts.Mutated},
+		{
+			reason: migrator.FindingPruned,
+			did:    "conversion dropped fields of",
+			would:  "conversion would drop fields of",
+			count:  m.Counts.Pruned,
+		},
+		{reason: migrator.FindingRelabelled, would: "would relabel the managedFields of", count: m.Counts.Relabelled},
+	}
+	for _, kind := range kinds {
 		verb := kind.did
 		if m.DryRun {
 			verb = kind.would
@@ -208,7 +229,8 @@ func (m *Migration) writeFindings(p *Page) {
 
 // writeTrouble says why a migration has not succeeded, and what to do next.
 func (m *Migration) writeTrouble(p *Page) {
-	if m.Phase == svmv1.PhaseSucceeded || m.Reason == migrate.ReasonSubmitted || m.Reason == migrate.ReasonInterrupted && len(m.Failures) == 0 {
+	onlyInterrupted := m.Reason == migrate.ReasonInterrupted && len(m.Failures) == 0
+	if m.Phase == svmv1.PhaseSucceeded || m.Reason == migrate.ReasonSubmitted || onlyInterrupted {
 		return
 	}
 	shade := Yellow
@@ -219,13 +241,15 @@ func (m *Migration) writeTrouble(p *Page) {
 	p.Coloredf(shade, "%s: %s: %s", m.label(), m.Reason, m.Message)
 	var reasons, advised []string
 	for _, failure := range m.Failures {
-		if !slices.Contains(reasons, failure.Reason) {
-			reasons = append(reasons, failure.Reason)
-			writeReports(p, m.Failures, failure.Reason)
-			if advice := objectAdvice(failure.Reason); advice != "" && !slices.Contains(advised, advice) {
-				advised = append(advised, advice)
-				p.Linef("    Next: %s", advice)
-			}
+		if slices.Contains(reasons, failure.Reason) {
+			continue
+		}
+		reasons = append(reasons, failure.Reason)
+		writeReports(p, m.Failures, failure.Reason)
+		advice := objectAdvice(failure.Reason)
+		if advice != "" && !slices.Contains(advised, advice) {
+			advised = append(advised, advice)
+			p.Linef("    Next: %s", advice)
 		}
 	}
 	writeUnlisted(p, m.Counts.Failed, len(m.Failures))

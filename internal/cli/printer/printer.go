@@ -68,10 +68,12 @@ func (pr Printer) Error(err error) {
 func (pr Printer) newPage(w io.Writer) *Page {
 	file, ok := w.(*os.File)
 	oldWindowsConsole := runtime.GOOS == "windows" && pr.Getenv("WT_SESSION") == "" && pr.Getenv("TERM") == ""
-	if ok && !oldWindowsConsole && pr.Getenv("TERM") != "dumb" {
-		if width, height, err := term.GetSize(int(file.Fd())); err == nil {
-			return &Page{width: width, height: height, colored: width > 0 && pr.Getenv("NO_COLOR") == ""}
-		}
+	if !ok || oldWindowsConsole || pr.Getenv("TERM") == "dumb" {
+		return &Page{}
 	}
-	return &Page{}
+	width, height, err := term.GetSize(int(file.Fd()))
+	if err != nil {
+		return &Page{}
+	}
+	return &Page{width: width, height: height, colored: width > 0 && pr.Getenv("NO_COLOR") == ""}
 }

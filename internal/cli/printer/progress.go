@@ -43,7 +43,8 @@ func (pr Printer) Progress(migrations migrate.Migrations) (update func(int, migr
 	for _, m := range migrations {
 		d.rows = append(d.rows, row{Migration: NewMigration(m), printedAt: pr.Clock.Now()})
 	}
-	ticker, stopped := pr.Clock.NewTicker(frameInterval), make(chan struct{})
+	ticker := pr.Clock.NewTicker(frameInterval)
+	stopped := make(chan struct{})
 	go func() {
 		for {
 			select {
@@ -105,7 +106,8 @@ func (d *display) plainLines() string {
 		}
 		due := r.active() && now.Sub(r.printedAt) >= interval
 		if news || due {
-			r.printed, r.printedAt = r.Reason, now
+			r.printed = r.Reason
+			r.printedAt = now
 			lines.WriteString(safetext.Line(r.label()+": "+r.describe(now)) + "\n")
 		}
 	}
@@ -126,13 +128,20 @@ func (d *display) redraw(lines []string) string {
 
 // frame returns lines that fit the terminal, since one that wraps or scrolls away cannot be redrawn.
 func (d *display) frame(p *Page) []string {
-	const maxBar, minBar, textWidth = 30, 5, 38
-	rows, maxRows := d.rows, max(p.height-2, 1)
+	const (
+		maxBar    = 30
+		minBar    = 5
+		textWidth = 38
+	)
+	rows := d.rows
+	maxRows := max(p.height-2, 1)
 	if len(rows) > maxRows {
 		rows = slices.DeleteFunc(slices.Clone(rows), func(r row) bool { return !r.active() })
 		rows = rows[:min(len(rows), maxRows)]
 	}
-	width, labelWidth, finished := p.width-1, 0, 0
+	width := p.width - 1
+	labelWidth := 0
+	finished := 0
 	for _, r := range d.rows {
 		labelWidth = min(max(labelWidth, runewidth.StringWidth(safetext.Line(r.label()))), width*2/5)
 		if r.Phase.Finished() {
@@ -164,7 +173,10 @@ func (r *row) active() bool {
 }
 
 func (r *row) waiting() bool {
-	return r.Reason == svmv1.ReasonSuspended || migrator.Reason(r.Reason).Waiting() && r.active()
+	if r.Reason == svmv1.ReasonSuspended {
+		return true
+	}
+	return migrator.Reason(r.Reason).Waiting() && r.active()
 }
 
 func (r *row) color() Color {

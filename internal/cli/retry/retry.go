@@ -2,15 +2,12 @@
 package retry
 
 import (
-	"cmp"
-
 	"github.com/spf13/cobra"
 
 	"github.com/svm-controller/svm-controller/internal/cli/command"
 	"github.com/svm-controller/svm-controller/internal/cli/printer"
 	"github.com/svm-controller/svm-controller/internal/cluster"
 	"github.com/svm-controller/svm-controller/internal/migrate"
-	"github.com/svm-controller/svm-controller/internal/migrate/svmclient"
 )
 
 // New returns the command.
@@ -27,18 +24,17 @@ func New(env command.Env) *cobra.Command {
 	submit.AddFlags(cmd.Flags())
 	changes.AddFlags(cmd)
 	return env.Bind(cmd, command.Steps{Run: func(cmd *cobra.Command, clients *cluster.Clients) (printer.Result, error) {
-		client, err := svmclient.New(clients.Config)
-		if err != nil {
-			return nil, err
-		}
-		failed, err := migrate.Get(cmd.Context(), client, cmd.Flags().Args())
+		failed, err := migrate.Get(cmd.Context(), clients, cmd.Flags().Args())
 		if err != nil {
 			return nil, err
 		}
 		next, err := failed[0].Retry()
-		if err := cmp.Or(err, changes.ApplyTo(&next.Spec, cmd.Flags().Changed)); err != nil {
+		if err != nil {
 			return nil, err
 		}
-		return env.Submit(cmd, client, migrate.Migrations{next}, submit, printer.Migrations{})
+		if err := changes.ApplyTo(&next.Spec, cmd.Flags().Changed); err != nil {
+			return nil, err
+		}
+		return env.Submit(cmd, clients, migrate.Migrations{next}, submit, printer.Migrations{})
 	}})
 }

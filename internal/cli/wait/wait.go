@@ -8,7 +8,6 @@ import (
 	"github.com/svm-controller/svm-controller/internal/cli/printer"
 	"github.com/svm-controller/svm-controller/internal/cluster"
 	"github.com/svm-controller/svm-controller/internal/migrate"
-	"github.com/svm-controller/svm-controller/internal/migrate/svmclient"
 )
 
 // New returns the command.
@@ -22,14 +21,10 @@ func New(env command.Env) *cobra.Command {
 	}
 	timeout := cmd.Flags().Duration("timeout", 0, "Give up with exit code 3 after this long. The migrations carry on. 0 waits for ever.")
 	return env.Bind(cmd, command.Steps{Run: func(cmd *cobra.Command, clients *cluster.Clients) (printer.Result, error) {
-		client, err := svmclient.New(clients.Config)
+		migrations, err := migrate.Get(cmd.Context(), clients, cmd.Flags().Args())
 		if err != nil {
 			return nil, err
 		}
-		migrations, err := migrate.Get(cmd.Context(), client, cmd.Flags().Args())
-		if err != nil {
-			return nil, err
-		}
-		return env.Follow(cmd, client, migrations, *timeout, printer.Migrations{})
+		return env.Follow(cmd, clients, migrations, *timeout, printer.Migrations{})
 	}})
 }

@@ -29,7 +29,13 @@ func (k Keys) Expectation() keyconfig.Expectation {
 // For returns what is expected of one resource.
 func (k Keys) For(resource schema.GroupResource) svmv1.Encryption {
 	e := k.Expectation().For(resource, k.File)
-	return svmv1.Encryption{KeyName: e.KeyName, Provider: e.Provider, KMSKeyID: e.KMSKeyID, ConfigHash: e.ConfigHash, AllowConfigMismatch: k.AllowConfigMismatch}
+	return svmv1.Encryption{
+		KeyName:             e.KeyName,
+		Provider:            e.Provider,
+		KMSKeyID:            e.KMSKeyID,
+		ConfigHash:          e.ConfigHash,
+		AllowConfigMismatch: k.AllowConfigMismatch,
+	}
 }
 
 // shortHash matches a key ID as messages abbreviate it.
@@ -47,6 +53,7 @@ func (k *Keys) SplitKeyName() error {
 	if k.Provider != "" && k.Provider != key.Provider {
 		return fmt.Errorf("--key %s and --provider %s name different providers", k.KeyName, k.Provider)
 	}
-	k.Provider, k.KeyName = key.Provider, key.Name
+	k.Provider = key.Provider
+	k.KeyName = key.Name
 	return nil
 }

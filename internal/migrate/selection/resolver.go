@@ -36,7 +36,12 @@ func NewResolver(clients *cluster.Clients, warn func(string)) (*Resolver, error)
 		return nil, err
 	}
 	cached := memory.NewMemCacheClient(client)
-	r := &Resolver{mapper: restmapper.NewShortcutExpander(restmapper.NewDeferredDiscoveryRESTMapper(cached), cached, warn), unknown: map[string]error{}}
+	mapper := restmapper.NewDeferredDiscoveryRESTMapper(cached)
+	r := &Resolver{
+		Catalog: clients.Catalog,
+		mapper:  restmapper.NewShortcutExpander(mapper, cached, warn),
+		unknown: map[string]error{},
+	}
 	lists, err := cached.ServerPreferredResources()
 	failed, partial := discovery.GroupDiscoveryFailedErrorGroups(err)
 	if err != nil && !partial {
@@ -52,8 +57,7 @@ func NewResolver(clients *cluster.Clients, warn func(string)) (*Resolver, error)
 		}
 	}
 	slices.Sort(r.Names)
-	r.Catalog, err = catalog.New(clients.Config)
-	return r, err
+	return r, nil
 }
 
 // Stored returns the resources that names stand for. Unless all of them are stored in etcd, it fails.
@@ -66,7 +70,8 @@ func (r *Resolver) Stored(ctx context.Context, names []string) ([]catalog.Resour
 		gvr, err := r.resolve(ctx, name)
 		if errors.Is(err, errNoSuchResource) || meta.IsAmbiguousError(err) {
 			return nil, verdict.InputError{Err: err}
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, err
 		}
 		resource, err := r.Catalog.Lookup(ctx, gvr)

@@ -67,11 +67,9 @@ func Run(ctx context.Context, clients *cluster.Clients, o Options) (_ Result, er
 	if err := CheckFields(ctx, clients, o.Keys.File); err != nil {
 		return Result{}, err
 	}
-	s := &selector{Options: o, clients: clients}
-	if s.resolver, err = NewResolver(clients, o.Warn); err != nil {
-		return Result{}, err
-	}
-	if s.cluster, err = crdcheck.New(clients); err != nil {
+	s := &selector{Options: o, clients: clients, cluster: crdcheck.NewCluster(clients)}
+	s.resolver, err = NewResolver(clients, o.Warn)
+	if err != nil {
 		return Result{}, err
 	}
 	switch {
@@ -93,7 +91,9 @@ func (s *selector) add(ctx context.Context, gvr schema.GroupVersionResource) {
 	}
 }
 
-func (s *selector) skip(name, why string) { s.Skipped = append(s.Skipped, Skipped{name, why}) }
+func (s *selector) skip(name, why string) {
+	s.Skipped = append(s.Skipped, Skipped{Resource: name, Why: why})
+}
 
 func (s *selector) fail(name, reason, message string) {
 	if reason == svmv1.ReasonResourceNotFound && s.IgnoreNotFound {
@@ -144,7 +144,8 @@ func (s *selector) addGroups(ctx context.Context) error {
 		return err
 	}
 	seen := map[string]bool{}
-	for _, version := range slices.SortedFunc(maps.Keys(unreadable), func(a, b schema.GroupVersion) int { return strings.Compare(a.String(), b.String()) }) {
+	byName := func(a, b schema.GroupVersion) int { return strings.Compare(a.String(), b.String()) }
+	for _, version := range slices.SortedFunc(maps.Keys(unreadable), byName) {
 		seen[version.Group] = true
 		if len(s.Groups) > 0 && s.includesGroup(version.Group) {
 			s.fail(version.String(), ReasonDiscoveryFailed, unreadable[version].Error())
@@ -153,14 +154,16 @@ func (s *selector) addGroups(ctx context.Context) error {
 		}
 	}
 	for _, store := range stores {
-		if seen[store.GVR.Group] = true; !s.Stale && s.includesGroup(store.GVR.Group) {
+		seen[store.GVR.Group] = true
+		if !s.Stale && s.includesGroup(store.GVR.Group) {
 			s.addStore(ctx, store)
 		}
 	}
-	defined, _ := s.cluster.Resources(ctx) // Who may not list CRDs still gets all that discovery has.
+	defined, _ := s.cluster.Resources(ctx) // A user who may not list CRDs still gets all that discovery has.
 	for _, resource := range defined {
 		served := slices.ContainsFunc(stores, func(store catalog.Resource) bool { return store.GVR.GroupResource() == resource })
-		if seen[resource.Group] = true; !served && !s.Stale && s.includesGroup(resource.Group) {
+		seen[resource.Group] = true
+		if !served && !s.Stale && s.includesGroup(resource.Group) {
 			s.skip(resource.String(), "the CRD serves no version through which to reach its objects")
 		}
 	}
@@ -183,7 +186,9 @@ func (s *selector) addStale(ctx context.Context) error {
 		case crd.BeingDeleted:
 			s.skip(crd.Name, "its CRD is being deleted")
 		case crd.LostVersion != "":
-			s.fail(crd.Name, svmv1.ReasonNotMigratable, fmt.Sprintf("objects are stored in %s, which the CRD no longer has. Run %s", crd.LostVersion, s.CommandLine("repair", crd.Name)))
+			repair := s.CommandLine("repair", crd.Name)
+			message := fmt.Sprintf("objects are stored in %s, which the CRD no longer has. Run %s", crd.LostVersion, repair)
+			s.fail(crd.Name, svmv1.ReasonNotMigratable, message)
 		case crd.NeedsMigration() && s.NamespacedOnly && !crd.Namespaced():
 			s.skip(crd.Name, "in no namespace")
 		case crd.NeedsMigration():
@@ -205,7 +210,8 @@ func (s *selector) addCovered(ctx context.Context) error {
 		s.addStore(ctx, store)
 	}
 	for _, what := range unreachable {
-		s.Warnings = append(s.Warnings, "the file also covers "+what+", which no migration reaches. Run kubectl svm verify before dropping a key")
+		warning := "the file also covers " + what + ", which no migration reaches. Run kubectl svm verify before dropping a key"
+		s.Warnings = append(s.Warnings, warning)
 	}
 	if len(covered) == 0 && !s.IgnoreNotFound {
 		s.fail(s.Keys.Path, svmv1.ReasonResourceNotFound, "the server has none of the file's resources")

@@ -11,6 +11,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/svm-controller/svm-controller/internal/cluster"
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 )
 
@@ -26,7 +27,8 @@ func New(config *rest.Config) (*Client, error) {
 	config = rest.CopyConfig(config)
 	config.APIPath = "/apis"
 	config.GroupVersion = &svmv1.SchemeGroupVersion
-	config.ContentType, config.AcceptContentTypes = runtime.ContentTypeJSON, runtime.ContentTypeJSON
+	config.ContentType = runtime.ContentTypeJSON
+	config.AcceptContentTypes = runtime.ContentTypeJSON
 	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
 	client, err := rest.RESTClientFor(config)
 	if err != nil {
@@ -36,6 +38,22 @@ func New(config *rest.Config) (*Client, error) {
 		func() *svmv1.StorageVersionMigration { return &svmv1.StorageVersionMigration{} },
 		func() *svmv1.StorageVersionMigrationList { return &svmv1.StorageVersionMigrationList{} },
 	), nil
+}
+
+// For returns the client of an operation.
+func For(clients *cluster.Clients) (*Client, error) { return New(clients.Config) }
+
+// List reads all migrations, in one request.
+func List(ctx context.Context, clients *cluster.Clients) ([]svmv1.StorageVersionMigration, error) {
+	client, err := For(clients)
+	if err != nil {
+		return nil, err
+	}
+	list, err := client.List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, err
+	}
+	return list.Items, nil
 }
 
 // NewInformer returns an informer over all migrations. It never resyncs.
