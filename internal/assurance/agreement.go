@@ -18,6 +18,11 @@ func (o Observation) Disagreement() string {
 	return cmp.Or(o.versionsDiffer(), o.ConfigMismatch(), o.expectedKeyNotWritten(), o.expectedConfigNotLoaded(), o.writeKeysDiffer(), o.keyIDNotInUse())
 }
 
+// WaitsForOneFile reports whether the Disagreement is that the servers have loaded different files.
+func (o Observation) WaitsForOneFile() bool {
+	return o.versionsDiffer() == "" && o.ConfigMismatch() != ""
+}
+
 // MayProbe reports whether a write can be risked to find out each server's write key.
 func (o Observation) MayProbe() bool { return o.versionsDiffer() == "" && o.ConfigMismatch() == "" }
 

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
 
@@ -111,11 +110,4 @@ func (f Fingerprint) SameFiles(other Fingerprint) bool {
 // processesChanged reports whether a server has started or stopped since f. What it loaded in between is lost.
 func (f Fingerprint) processesChanged(now apiservers.State) bool {
 	return len(f.Processes) > 0 && !sets.KeySet(f.Processes).Equal(sets.KeySet(FingerprintOf(now).Processes))
-}
-
-// SameClusterOrCounted reports whether work begun under f is known to be on the observed cluster, or
-// else has to pass a count that shows its whole stored form, as after any restart.
-func (f Fingerprint) SameClusterOrCounted(now Observation) bool {
-	sameServer := sets.KeySet(f.Processes).HasAny(slices.Collect(maps.Keys(FingerprintOf(now.State).Processes))...)
-	return sameServer || Migration{Before: f, After: now}.Restarted() && now.Target().SingleVersion
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/svm-controller/svm-controller/internal/cluster/apierror"
 	"github.com/svm-controller/svm-controller/internal/cluster/catalog"
 	"github.com/svm-controller/svm-controller/internal/cluster/metaclient"
+	"github.com/svm-controller/svm-controller/internal/cluster/pager"
 	"github.com/svm-controller/svm-controller/internal/cluster/poll"
 )
 
@@ -46,8 +47,13 @@ type lister struct {
 
 func newLister(monitors *Monitors, monitor *Monitor) *lister {
 	return &lister{
-		client: monitors.client, catalog: monitors.catalog, options: monitors.options, monitor: monitor, resource: monitor.query.Resource,
-		pageSize: firstPageSize, progressAt: monitors.options.Clock.Now(),
+		client:     monitors.client,
+		catalog:    monitors.catalog,
+		options:    monitors.options,
+		monitor:    monitor,
+		resource:   monitor.query.Resource,
+		pageSize:   firstPageSize,
+		progressAt: monitors.options.Clock.Now(),
 	}
 }
 
@@ -94,47 +100,86 @@ func (l *lister) listEach(ctx context.Context, namespaces []string) {
 
 // endsAt reports whether the snapshot has reached its limit, and notes where the next begins.
 func (l *lister) endsAt(namespace, token string) bool {
-	objects, limit := l.snapshot.Objects, l.monitor.query.Limit
-	if l.snapshot.Next == nil && limit > 0 && len(objects) >= limit && len(l.failures) == 0 {
-		l.snapshot.Next = &Position{namespace, metaclient.AtLatestRevision(token), objects[len(objects)-1].Key()}
+	objects := l.snapshot.Objects
+	limit := l.monitor.query.Limit
+	full := limit > 0 && len(objects) >= limit
+	if full && l.snapshot.Next == nil && len(l.failures) == 0 {
+		l.snapshot.Next = &Position{
+			namespace: namespace,
+			token:     metaclient.AtLatestRevision(token),
+			after:     objects[len(objects)-1].Key(),
+		}
 	}
 	return l.snapshot.Next != nil
 }
 
+// namespaceList is the progress of the list of one namespace, or of all.
+type namespaceList struct {
+	namespace string
+	// keptBefore and listedBefore are the lister's numbers when this list began, to which it goes back if it starts over.
+	keptBefore, listedBefore int
+	// retries counts the waits since the last page.
+	retries int
+}
+
 // list reads one namespace, or all, to the end. An error is never taken for the end.
 func (l *lister) list(ctx context.Context, namespace string) *SyncError {
-	start, listedBefore, token := len(l.snapshot.Objects), l.listed, ""
-	if from := l.monitor.query.From; from.namespace == namespace {
-		token = from.token
-	}
-	for retries := 0; ; {
-		page, err := l.page(ctx, namespace, token)
-		if err == nil {
-			l.add(page)
-			if token, retries = page.Continue, 0; token == "" || l.endsAt(namespace, token) {
-				return nil
+	progress := &namespaceList{namespace: namespace, keptBefore: len(l.snapshot.Objects), listedBefore: l.listed}
+	var failure *SyncError
+	list := pager.Pager[*metaclient.Page]{
+		// The lister sizes its own pages, by the bytes of the last.
+		List: func(ctx context.Context, options metav1.ListOptions) (*metaclient.Page, error) {
+			return l.page(ctx, namespace, options.Continue)
+		},
+		Recover: func(options *metav1.ListOptions, err error) error {
+			failure = l.recoverFrom(ctx, progress, options, err)
+			if failure != nil {
+				return failure
 			}
-			continue
-		}
-		if l.pageSize > 1 && smallerMayHelp(err) {
-			l.pageSize = max(l.pageSize/4, 1)
-			continue
-		}
-		if next, ok := l.skipUnreadable(ctx, namespace, err); ok && next != token {
-			token = next
-			continue
-		}
-		if failure := l.giveUp(ctx, namespace, start, err); failure != nil {
+			return nil
+		},
+	}
+	if from := l.monitor.query.From; from.namespace == namespace {
+		list.First.Continue = from.token
+	}
+	for page, err := range list.Pages(ctx) {
+		if err != nil {
 			return failure
 		}
-		if fresh, expired := freshToken(err); expired {
-			if token = fresh; token == "" {
-				l.snapshot.Objects, l.listed = l.snapshot.Objects[:start], listedBefore
-			}
+		l.add(page)
+		progress.retries = 0
+		if page.Continue != "" && l.endsAt(namespace, page.Continue) {
+			break
 		}
-		retries++
-		_ = poll.Sleep(ctx, l.options.Clock, max(poll.Backoff(retries), apierror.RetryAfter(err))) // giveUp notices a cancellation.
 	}
+	return nil
+}
+
+// recoverFrom prepares another try at a page that failed, or returns the failure that ends the list.
+func (l *lister) recoverFrom(ctx context.Context, progress *namespaceList, options *metav1.ListOptions, err error) *SyncError {
+	if l.pageSize > 1 && smallerMayHelp(err) {
+		l.pageSize = max(l.pageSize/4, 1)
+		return nil
+	}
+	next, skipped := l.skipUnreadable(ctx, progress.namespace, err)
+	if skipped && next != options.Continue {
+		options.Continue = next
+		return nil
+	}
+	if failure := l.giveUp(ctx, progress, err); failure != nil {
+		return failure
+	}
+	if fresh, expired := freshToken(err); expired {
+		options.Continue = fresh
+		if fresh == "" {
+			l.snapshot.Objects = l.snapshot.Objects[:progress.keptBefore]
+			l.listed = progress.listedBefore
+		}
+	}
+	progress.retries++
+	delay := max(poll.Backoff(progress.retries), apierror.RetryAfter(err))
+	_ = poll.Sleep(ctx, l.options.Clock, delay) // giveUp notices a cancellation.
+	return nil
 }
 
 func (l *lister) page(ctx context.Context, namespace, token string) (*metaclient.Page, error) {
@@ -151,23 +196,30 @@ func (l *lister) page(ctx context.Context, namespace, token string) (*metaclient
 	if token == "" && l.monitor.query.PreferEtcd {
 		token = metaclient.FirstPageToken()
 	}
-	return l.client.List(ctx, catalog.Path(l.resource, namespace), min(l.pageSize, cmp.Or(l.monitor.query.Limit, maxPageSize)), token)
+	limit := min(l.pageSize, cmp.Or(l.monitor.query.Limit, maxPageSize))
+	return l.client.List(ctx, catalog.Path(l.resource, namespace), limit, token)
 }
 
 func (l *lister) add(page *metaclient.Page) {
+	query := &l.monitor.query
 	l.snapshot.ResourceVersion = cmp.Or(l.snapshot.ResourceVersion, page.ResourceVersion)
 	l.snapshot.Remaining = ptr.Deref(page.RemainingItemCount, 0)
 	for i := range page.Items {
+		object := NewObject(&page.Items[i].ObjectMeta)
 		// A list that has had to start over shows the objects of earlier snapshots again.
-		if object, keep := NewObject(&page.Items[i].ObjectMeta), l.monitor.query.Filter; object.Key() > l.monitor.query.From.after && (keep == nil || keep(object)) {
+		isNew := object.Key() > query.From.after
+		if isNew && (query.Filter == nil || query.Filter(object)) {
 			l.snapshot.Objects = append(l.snapshot.Objects, object)
 		}
 	}
-	if l.listed += len(page.Items); len(page.Items) > 0 {
-		l.pageSize = max(min(l.pageSize*4, targetPageBytes*len(page.Items)/page.Bytes, maxPageSize), 1)
+	l.listed += len(page.Items)
+	if len(page.Items) > 0 {
+		fitting := targetPageBytes * len(page.Items) / page.Bytes
+		l.pageSize = max(min(l.pageSize*4, fitting, maxPageSize), 1)
 	}
 	if l.listed > l.mostListed || page.Continue == "" {
-		l.mostListed, l.progressAt = l.listed, l.options.Clock.Now()
+		l.mostListed = l.listed
+		l.progressAt = l.options.Clock.Now()
 	}
 	if len(l.failures) == 0 {
 		l.lastingSince = time.Time{}
@@ -176,14 +228,21 @@ func (l *lister) add(page *metaclient.Page) {
 }
 
 // giveUp returns the failure to record, once err has lasted too long.
-func (l *lister) giveUp(ctx context.Context, namespace string, start int, err error) *SyncError {
-	phase, timeout, since, class := NotSynced, l.options.SyncTimeout, l.progressAt, apierror.Classify(err)
-	if _, notFound := errors.AsType[*catalog.NotFoundError](err); notFound || apierrors.IsNotFound(err) {
-		phase, timeout = Missing, l.options.GracePeriod
-	} else if slices.Contains([]apierror.Class{apierror.Denied, apierror.Refused, apierror.Unreadable, apierror.Local}, class) {
+func (l *lister) giveUp(ctx context.Context, progress *namespaceList, err error) *SyncError {
+	phase := NotSynced
+	timeout := l.options.SyncTimeout
+	since := l.progressAt
+	class := apierror.Classify(err)
+	_, undiscovered := errors.AsType[*catalog.NotFoundError](err)
+	switch {
+	case undiscovered || apierrors.IsNotFound(err):
+		phase = Missing
+		timeout = l.options.GracePeriod
+	case class == apierror.Denied, class == apierror.Refused, class == apierror.Unreadable, class == apierror.Local:
 		l.lastingSince = cmp.Or(l.lastingSince, l.options.Clock.Now())
-		timeout, since = min(timeout, apierror.DeniedPatience), l.lastingSince
-	} else if class == apierror.Unreachable {
+		since = l.lastingSince
+		timeout = min(timeout, apierror.DeniedPatience)
+	case class == apierror.Unreachable:
 		l.lastingSince = time.Time{} // A server that restarts again refuses everything again.
 	}
 	l.report(phase, err)
@@ -191,13 +250,14 @@ func (l *lister) giveUp(ctx context.Context, namespace string, start int, err er
 		return nil
 	}
 	what := l.resource.GroupResource().String()
-	if namespace != "" {
-		what += " in namespace " + namespace
+	if progress.namespace != "" {
+		what += " in namespace " + progress.namespace
 	}
-	if objects := l.snapshot.Objects[start:]; len(objects) > 0 {
+	if objects := l.snapshot.Objects[progress.keptBefore:]; len(objects) > 0 {
 		what += " after " + objects[len(objects)-1].Key()
 	}
-	return &SyncError{Phase: phase, Cause: err, Message: fmt.Sprintf("%s could not be listed for %s: %s", what, timeout, apierror.Message(err))}
+	message := fmt.Sprintf("%s could not be listed for %s: %s", what, timeout, apierror.Message(err))
+	return &SyncError{Phase: phase, Cause: err, Message: message}
 }
 
 func (l *lister) report(phase Phase, cause error) {

@@ -72,8 +72,13 @@ func New(config *rest.Config, options Options) (*Monitors, error) {
 	if err != nil {
 		return nil, err
 	}
+	return NewForClients(client, discovery, options), nil
+}
+
+// NewForClients is New for this module's own callers, which have the clients already.
+func NewForClients(client *metaclient.Client, discovery *catalog.Catalog, options Options) *Monitors {
 	options.Clock = cmp.Or[clock.Clock](options.Clock, clock.RealClock{})
-	return &Monitors{client: client, catalog: discovery, options: options, users: map[*Monitor]int{}}, nil
+	return &Monitors{client: client, catalog: discovery, options: options, users: map[*Monitor]int{}}
 }
 
 // Acquire returns a monitor for the query. It runs until its last user calls
@@ -119,10 +124,14 @@ func (m *Monitors) release(monitor *Monitor) {
 	}
 }
 
+// answers reports whether a running monitor can be shared with the asker of a query.
 func (m *Monitor) answers(query Query) bool {
 	state := m.State()
 	order, err := resourceversion.CompareResourceVersion(state.ResourceVersion, query.NotOlderThan)
-	return err == nil && order >= 0 && state.Cause == nil && m.query.Filter == nil && query.Filter == nil &&
-		m.query.Resource == query.Resource && m.query.PreferEtcd == query.PreferEtcd &&
-		m.query.Limit == query.Limit && m.query.From == query.From && slices.Equal(m.query.Namespaces, query.Namespaces)
+	freshEnough := err == nil && order >= 0
+	unfiltered := m.query.Filter == nil && query.Filter == nil
+	sameObjects := m.query.Resource == query.Resource && slices.Equal(m.query.Namespaces, query.Namespaces)
+	sameWindow := m.query.Limit == query.Limit && m.query.From == query.From
+	sameSource := m.query.PreferEtcd == query.PreferEtcd
+	return freshEnough && state.Cause == nil && unfiltered && sameObjects && sameWindow && sameSource
 }

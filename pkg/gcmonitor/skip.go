@@ -13,6 +13,7 @@ import (
 
 	"github.com/svm-controller/svm-controller/internal/cluster/apierror"
 	"github.com/svm-controller/svm-controller/internal/cluster/metaclient"
+	"github.com/svm-controller/svm-controller/internal/cluster/pager"
 )
 
 // One bad object fails every page that holds it. The functions here reach the
@@ -40,7 +41,9 @@ func (l *lister) skipUnreadable(ctx context.Context, namespace string, err error
 	}
 	l.snapshot.Objects = append(l.snapshot.Objects, object)
 	l.failures = append(l.failures, &SyncError{
-		Phase: NotSynced, Cause: err, Message: fmt.Sprintf("%s could not be listed: %s", object.Key(), apierror.Message(err)),
+		Phase:   NotSynced,
+		Cause:   err,
+		Message: fmt.Sprintf("%s could not be listed: %s", object.Key(), apierror.Message(err)),
 	})
 	l.progressAt = l.options.Clock.Now()
 	return metaclient.TokenFrom(strings.TrimPrefix(object.Key(), namespace+"/") + "\x00"), true
@@ -67,18 +70,17 @@ func (l *lister) remainingNamespaces(ctx context.Context, failure *SyncError) []
 		return nil
 	}
 	var namespaces []string
-	for token := ""; ; {
-		page, err := l.client.List(ctx, "/api/v1/namespaces", maxPageSize, token)
-		if err != nil {
-			break // The failure already says that the rest was not listed.
-		}
+	list := pager.Pager[*metaclient.Page]{
+		List:    l.client.Lister("/api/v1/namespaces"),
+		First:   metav1.ListOptions{Limit: maxPageSize},
+		Recover: pager.GiveUp,
+	}
+	// An error can be ignored: the failure already says that the rest was not listed.
+	_ = list.Each(ctx, func(page *metaclient.Page) {
 		for _, item := range page.Items {
 			namespaces = append(namespaces, item.Name)
 		}
-		if token = page.Continue; token == "" {
-			break
-		}
-	}
+	})
 	if n := len(l.snapshot.Objects); n > 0 {
 		reached := l.snapshot.Objects[n-1].Key()
 		namespaces = slices.DeleteFunc(namespaces, func(namespace string) bool { return namespace+"/" < reached })

@@ -36,27 +36,34 @@ type auditor struct {
 
 // audit lists the objects again. Each must be past the watermark, or be just as it was seen in the new form.
 func (a *auditor) audit(ctx context.Context, done passResult) error {
-	if a.newest = nil; !done.writer.Ordered() || !writer.Later(done.watermark, "1") {
+	a.newest = nil
+	if !done.writer.Ordered() || !writer.Later(done.watermark, "1") {
 		return nil
 	}
 	done.tracker.unwritten.sort()
 	witnesses := newWitnesses(append(done.tracker.stops(), done.watermark))
-	query := gcmonitor.Query{Resource: done.writer.Resource.GVR, Namespaces: a.namespaces, PreferEtcd: !aggregated(done.writer.Resource, done.writer.CRD)}
-	query.Filter = func(object gcmonitor.Object) bool {
-		witnesses.offer(object)
-		return !writer.Later(object.ResourceVersion(), done.watermark) && !done.tracker.unwritten.has(object)
-	}
-	monitor, release := a.monitors.Acquire(ctx, query)
+	monitor, release := a.monitors.Acquire(ctx, gcmonitor.Query{
+		Resource:   done.writer.Resource.GVR,
+		Namespaces: a.namespaces,
+		PreferEtcd: !aggregated(done.writer.Resource, done.writer.CRD),
+		Filter: func(object gcmonitor.Object) bool {
+			witnesses.offer(object)
+			return !writer.Later(object.ResourceVersion(), done.watermark) && !done.tracker.unwritten.has(object)
+		},
+	})
 	defer release()
-	defer a.status.every(ctx, func() {
+	stopReporting := a.status.every(ctx, func() {
 		if cause := monitor.State().Cause; cause != nil {
 			a.status.showWait(ReasonOutage, checkingHistory+": "+apierror.Message(cause))
 		} else {
 			a.status.clearWait()
 		}
-	})()
+	})
+	defer stopReporting()
+
 	undone, err := monitor.Wait(ctx)
-	switch failure, failed := errors.AsType[*gcmonitor.SyncError](err); {
+	failure, failed := errors.AsType[*gcmonitor.SyncError](err)
+	switch {
 	case len(undone.Objects) > 0 && undone.Objects[0].ResourceVersion() != "":
 		return a.restored(ctx, done.writer, undone.Objects[0])
 	case failed:
@@ -92,7 +99,8 @@ func (a *auditor) examine(ctx context.Context, w *writer.Writer, groups ...[]gcm
 			if writer.Later(witness.ResourceVersion(), stored) {
 				return a.restored(ctx, w, witness)
 			}
-			if unchanged[witness] = stored == witness.ResourceVersion(); unchanged[witness] {
+			if stored == witness.ResourceVersion() {
+				unchanged[witness] = true
 				break
 			}
 		}
@@ -100,10 +108,12 @@ func (a *auditor) examine(ctx context.Context, w *writer.Writer, groups ...[]gcm
 	return nil
 }
 
-// restored starts over once lists show an object that went back as etcd has it. Until then they could also lack objects.
+// restored starts the run over after a restore of etcd. It first waits until lists show the object as etcd has it:
+// a watch cache that is still ahead of etcd could lack other objects too.
 func (a *auditor) restored(ctx context.Context, w *writer.Writer, object gcmonitor.Object) error {
 	why := fmt.Sprintf("%s is back in an earlier state, so etcd was restored from a backup", object.Key())
-	if a.restores++; a.restores > maxRestores {
+	a.restores++
+	if a.restores > maxRestores {
 		a.status.update(func(s *Status) { s.Checkpoint = "" })
 		return failf(ReasonStaleObjects, "the work was undone %d times: %s", a.restores, why)
 	}
@@ -130,7 +140,7 @@ type witnesses struct {
 }
 
 func newWitnesses(stops []string) *witnesses {
-	return &witnesses{stops, make([][]gcmonitor.Object, len(stops)+1)}
+	return &witnesses{stops: stops, newest: make([][]gcmonitor.Object, len(stops)+1)}
 }
 
 func (w *witnesses) offer(object gcmonitor.Object) {

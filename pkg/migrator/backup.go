@@ -77,12 +77,14 @@ func (k *keeper) checkProtection(ctx context.Context) error {
 	return k.refusal
 }
 
-// protectionFindings has none for a place that the caller chose, and answers for.
+// protectionFindings compares the place with etcd. A place that the caller chose is the caller's responsibility.
 func (k *keeper) protectionFindings(ctx context.Context) ([]verdict.Finding, error) {
 	secrets := catalog.Resource{GVR: corev1.SchemeGroupVersion.WithResource("secrets"), Kind: "Secret", Namespaced: true}
 	inCluster, isInCluster := k.place.(backup.InCluster)
 	_, isDefaultDir := k.place.(backup.DefaultDir)
-	if !isInCluster && !isDefaultDir || isInCluster && k.subject.Resource.GVR == secrets.GVR {
+	chosenByCaller := !isInCluster && !isDefaultDir
+	secretsInSecrets := isInCluster && k.subject.Resource.GVR == secrets.GVR
+	if chosenByCaller || secretsInSecrets {
 		return nil, nil
 	}
 	original, err := k.gatherer.MostProtection(ctx, k.subject)

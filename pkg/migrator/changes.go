@@ -11,7 +11,8 @@ import (
 func reportChanges(request Request, reporter *reporter) (message string) {
 	status := reporter.get()
 	if status.PruningUnseen {
-		reporter.warn("a write also drops fields that an object's own version no longer has. Only etcd shows those (--etcd-servers), so they are not counted")
+		reporter.warn("a write also drops fields that an object's own version no longer has. " +
+			"Only etcd shows those (--etcd-servers), so they are not counted")
 	}
 	if request.DryRun {
 		return ""
@@ -21,7 +22,8 @@ func reportChanges(request Request, reporter *reporter) (message string) {
 		message += fmt.Sprintf("; admission changed %d objects", status.Counts.Mutated)
 	}
 	if status.Counts.Pruned > 0 {
-		reporter.warn(fmt.Sprintf("%d objects lost fields that the storage version lacks; see the findings. Their originals are in %s", status.Counts.Pruned, status.Backup))
+		reporter.warn(fmt.Sprintf("%d objects lost fields that the storage version lacks; see the findings. Their originals are in %s",
+			status.Counts.Pruned, status.Backup))
 		message += fmt.Sprintf("; %d objects were pruned and lost values", status.Counts.Pruned)
 	}
 	if status.Backup != "" {
@@ -39,7 +41,8 @@ func trimHeldBack(status Status) error {
 		Verdict: verdict.Blocked,
 		Kind:    kindOldVersionInUse,
 		Remedy: verdict.Remedy{
-			Action:   "Take such fields out of the manifests and apply them, in the storage version if they are within a list. Then migrate again",
+			Action: "Take such fields out of the manifests and apply them, in the storage version if they are within a list. " +
+				"Then migrate again",
 			Override: verdict.Override{Field: "managedFields: Relabel", Flag: "--managed-fields=Relabel"},
 		},
 	}

@@ -37,9 +37,13 @@ type checkpoint struct {
 	History  history        `json:"history,omitzero"`
 }
 
+// parseCheckpoint returns nil for a checkpoint that cannot be used.
 func parseCheckpoint(encoded string) *checkpoint {
 	var saved checkpoint
-	if json.Unmarshal([]byte(encoded), &saved) != nil || saved.Format != checkpointFormat || saved.Watermark == "" || saved.Counts.Failed != 0 {
+	if err := json.Unmarshal([]byte(encoded), &saved); err != nil {
+		return nil
+	}
+	if saved.Format != checkpointFormat || saved.Watermark == "" || saved.Counts.Failed != 0 {
 		return nil
 	}
 	slices.Sort(saved.Retry)
@@ -59,11 +63,17 @@ func (c *checkpoint) covers(key string) bool {
 	return key <= c.After && !retry
 }
 
+// empty reports whether the checkpoint was made when the resource had no objects.
+func (c *checkpoint) empty() bool {
+	return c.Counts.Total == 0 && c.After == "" && len(c.History.UIDs) == 0
+}
+
 // scope digests all that decides whether finished work still counts.
 func scope(request Request, t target) string {
 	parts := fmt.Append(nil, t.form(), request.Namespaces, request.DryRun, request.ManagedFields)
-	// Behind a webhook, earlier releases called an object finished without its relabel. No trim may rest on that.
-	if t.crd != nil && t.crd.ConvertsByWebhook() && request.ManagedFields == ManagedFieldsAuto && len(t.crd.OldStoredVersions()) > 0 {
+	// Behind a webhook, a checkpoint whose scope lacks this word may call an object finished without its relabel. No trim may rest on that.
+	convertsOldVersions := t.crd != nil && t.crd.ConvertsByWebhook() && len(t.crd.OldStoredVersions()) > 0
+	if convertsOldVersions && request.ManagedFields == ManagedFieldsAuto {
 		parts = append(parts, " relabelled"...)
 	}
 	digest := sha256.Sum256(parts)
@@ -85,13 +95,17 @@ func (r *resumePoint) check(t target) {
 	if r.saved == nil {
 		return
 	}
-	switch before, err := assurance.ParseFingerprint(r.saved.Servers); {
+	before, err := assurance.ParseFingerprint(r.saved.Servers)
+	moved := before.MovedTo(t.servers.Fingerprint())
+	switch {
 	case r.saved.Scope != scope(r.request, t):
 		r.discard("the checkpoint is for another storage version, CRD generation or scope")
 	case err != nil:
 		r.discard(err.Error())
-	case before.MovedTo(t.servers.Fingerprint()) != "":
-		r.discard(before.MovedTo(t.servers.Fingerprint()))
+	case moved != "":
+		r.discard(moved)
+	case r.saved.empty():
+		r.saved = nil // No object ties its watermark to this cluster, and no work is lost that would deserve a warning.
 	}
 }
 
@@ -99,10 +113,17 @@ func (r *resumePoint) check(t target) {
 func (r *resumePoint) base(t target, toDo gcmonitor.Snapshot) checkpoint {
 	history := newHistory(t, toDo.Objects)
 	if r.saved == nil {
-		return checkpoint{Format: checkpointFormat, Scope: scope(r.request, t), Servers: t.servers.Fingerprint().String(), Watermark: toDo.ResourceVersion, History: history}
+		return checkpoint{
+			Format:    checkpointFormat,
+			Scope:     scope(r.request, t),
+			Servers:   t.servers.Fingerprint().String(),
+			Watermark: toDo.ResourceVersion,
+			History:   history,
+		}
 	}
 	base := *r.saved
-	if base.History.Spec = history.Spec; len(history.UIDs) >= len(base.History.UIDs) {
+	base.History.Spec = history.Spec
+	if len(history.UIDs) >= len(base.History.UIDs) {
 		base.History.UIDs = history.UIDs
 	}
 	return base
@@ -110,6 +131,7 @@ func (r *resumePoint) base(t target, toDo gcmonitor.Snapshot) checkpoint {
 
 // discard drops all progress.
 func (r *resumePoint) discard(why string) {
-	r.saved, r.notBefore = nil, r.clock.Now()
+	r.saved = nil
+	r.notBefore = r.clock.Now()
 	r.status.reset("started over: " + why)
 }

@@ -8,88 +8,124 @@ import (
 	"github.com/svm-controller/svm-controller/internal/assurance"
 	"github.com/svm-controller/svm-controller/internal/cluster/apiservers"
 	"github.com/svm-controller/svm-controller/internal/cluster/poll"
-	"github.com/svm-controller/svm-controller/internal/engine/writer"
 	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
 	"github.com/svm-controller/svm-controller/internal/safetext"
 )
 
 const targetMoved = "the storage version or the CRD changed during the migration"
 
-// maxPassingDoubts is how often a migration starts over because servers came and went under it.
-const maxPassingDoubts = 5
+const (
+	// maxStaleRestarts is how often a migration starts over because the count found stale objects.
+	maxStaleRestarts = 1
+	// maxPassingDoubts is how often it starts over because servers came and went under it.
+	maxPassingDoubts = 5
+)
 
 // confirmer decides whether the work of a pass counts.
 type confirmer struct {
-	request       Request
-	find          func(context.Context) (found target, missing string, err error)
-	judge         func(ctx context.Context, t target, done passResult, notBefore time.Time) (assurance.Conclusion, error)
-	audit         func(context.Context, passResult) error
-	awaitBatch    func(context.Context) error
-	status        *reporter
-	foundStale    bool // Stale objects have been found once already.
-	passingDoubts int
+	request    Request
+	find       func(context.Context) (found target, missing string, err error)
+	judge      func(ctx context.Context, t target, done passResult, notBefore time.Time) (assurance.Conclusion, error)
+	audit      func(context.Context, passResult) error
+	awaitBatch func(context.Context) error
+	status     *reporter
+	restarts   restarts
+}
+
+// restarts counts how often a migration has started over for the causes that must not make it do so for ever.
+type restarts struct {
+	forStaleObjects  int
+	forPassingDoubts int
 }
 
 // confirm returns no error only if the work is a success.
 func (c *confirmer) confirm(ctx context.Context, t target, done passResult) (assurance.Conclusion, error) {
 	notBefore, err := c.awaitReload(ctx, t, done)
-	if err == nil {
-		err = c.checkTargetAndObjects(ctx, t, done)
-	}
-	if err != nil || c.request.DryRun {
-		return assurance.Conclusion{}, err
-	}
-	v, err := c.judge(ctx, t, done, notBefore)
-	if err == nil && v.Redo == "" {
-		err = c.audit(ctx, done)
-	}
 	if err != nil {
 		return assurance.Conclusion{}, err
 	}
-	return v, c.accept(v)
+	if err := c.checkTargetAndObjects(ctx, t, done); err != nil {
+		return assurance.Conclusion{}, err
+	}
+	if c.request.DryRun {
+		return assurance.Conclusion{}, nil
+	}
+	conclusion, err := c.judge(ctx, t, done, notBefore)
+	if err != nil {
+		return assurance.Conclusion{}, err
+	}
+	if conclusion.Redo == "" {
+		if err := c.audit(ctx, done); err != nil {
+			return assurance.Conclusion{}, err
+		}
+	}
+	return conclusion, c.accept(conclusion)
 }
 
 // awaitReload gives the servers time to load a file that was edited just before the user asked. It returns when the work ended.
 func (c *confirmer) awaitReload(ctx context.Context, t target, done passResult) (time.Time, error) {
-	counts := c.status.get().Counts
-	found := assurance.Outcomes{
-		Rewritten:         counts.Rewritten,
-		Current:           counts.Current,
-		NewStorageVersion: t.crd != nil && t.crd.NeedsTrim(writer.FieldManager),
-	}
-	reloadedBy := c.request.AskedAt.Add(assurance.ReloadPeriod)
-	failed := counts.Failed > 0 || done.unlisted != nil
-	if c.request.DryRun || failed || !t.servers.MayPrecedeReload(found) || done.endedAt.After(reloadedBy) {
+	if !mustAwaitReload(c.request, t, done, c.status.get().Counts) {
 		return done.endedAt, nil
 	}
+	reloadedBy := c.request.reloadedBy()
 	c.status.update(func(s *Status) {
-		s.Reason, s.EstimatedCompletion = ReasonConfirming, reloadedBy
+		s.Reason = ReasonConfirming
+		s.EstimatedCompletion = reloadedBy
 		s.Message = "some objects were already under the write key, and the API servers load new keys only once a minute: " +
 			"waiting for that, in case one is on its way. Name the key in encryption.keyName (--key) to skip this wait"
 	})
 	return reloadedBy, poll.Sleep(ctx, c.status.clock, reloadedBy.Sub(c.status.clock.Now()))
 }
 
+// reloadedBy is when the API servers will have loaded a file that was edited before the user asked.
+func (r Request) reloadedBy() time.Time { return r.AskedAt.Add(assurance.ReloadPeriod) }
+
+// mustAwaitReload reports whether a pass that would be a success may have ended before the servers loaded the key that it was meant for.
+func mustAwaitReload(request Request, t target, done passResult, counts Counts) bool {
+	failed := counts.Failed > 0 || done.unlisted != nil
+	if request.DryRun || failed || done.endedAt.After(request.reloadedBy()) {
+		return false
+	}
+	return t.servers.MayPrecedeReload(assurance.Outcomes{
+		Rewritten:         counts.Rewritten,
+		Current:           counts.Current,
+		NewStorageVersion: t.needsTrim(),
+	})
+}
+
 func (c *confirmer) checkTargetAndObjects(ctx context.Context, t target, done passResult) error {
 	c.status.update(func(s *Status) {
-		s.Reason, s.Message, s.EstimatedCompletion = ReasonConfirming, "checking that the target has not moved", time.Time{}
+		s.Reason = ReasonConfirming
+		s.Message = "checking that the target has not moved"
+		s.EstimatedCompletion = time.Time{}
 	})
 	if err := c.awaitBatch(ctx); err != nil {
 		return err
 	}
 	// This comes first, since a target that moved can be the cause of failures.
 	now, missing, err := c.find(ctx)
-	switch {
-	case err != nil:
+	if err != nil {
 		return err
-	case missing != "":
+	}
+	if missing != "" {
 		return startOver(missing)
-	case now.form() != t.form():
-		return startOver(targetMoved)
-	case now.specWrite() != t.specWrite():
-		return startOver(specRewritten)
+	}
+	if moved := t.movedTo(now); moved != "" {
+		return startOver(moved)
 	}
 	return unfinished(c.status.get(), done.unlisted, c.request.DryRun)
+}
+
+// movedTo says why work towards t does not count for the target as it is now, or returns "".
+func (t target) movedTo(now target) string {
+	switch {
+	case now.form() != t.form():
+		return targetMoved
+	case now.specWrite() != t.specWrite():
+		return specRewritten
+	default:
+		return ""
+	}
 }
 
 // unfinished returns the failure of a pass that left objects behind.
@@ -110,43 +146,82 @@ func unfinished(status Status, unlisted *Error, dryRun bool) error {
 	}
 }
 
-func (c *confirmer) accept(v assurance.Conclusion) error {
+// ruling is what follows from a conclusion.
+type ruling struct {
+	// err is nil for a success, a startOver, or an *Error.
+	err error
+	// dropCheckpoint keeps a retry from skipping objects that the checkpoint wrongly calls done.
+	dropCheckpoint bool
+	failures       []ObjectReport
+	// restarts includes the one that err asks for.
+	restarts restarts
+}
+
+// rule decides whether a migration has succeeded, has failed or starts over.
+func rule(conclusion assurance.Conclusion, least assurance.Level, before restarts) ruling {
+	decided := ruling{restarts: before}
+	refusal := assurance.Gate(least).Pass("call it a success", conclusion.BeforeSuccess(least)...)
 	switch {
-	case v.Redo != "":
-		return startOver(v.Redo)
-	case v.Stale > 0 && !c.foundStale:
-		c.foundStale = true
-		return startOver(fmt.Sprintf("%d objects were still stale afterwards", v.Stale))
-	case v.Stale > 0:
+	case conclusion.Redo != "":
+		decided.err = startOver(conclusion.Redo)
+	case conclusion.Stale > 0 && before.forStaleObjects < maxStaleRestarts:
+		decided.restarts.forStaleObjects++
+		decided.err = startOver(fmt.Sprintf("%d objects were still stale afterwards", conclusion.Stale))
+	case conclusion.Stale > 0:
+		decided.dropCheckpoint = true
+		decided.failures = staleReports(conclusion.StaleObjects)
+		decided.err = failf(ReasonStaleObjects, "%d objects are still stale after two passes: %s", conclusion.Stale, conclusion.Reason)
+	case refusal != nil && conclusion.Passing && before.forPassingDoubts < maxPassingDoubts:
+		decided.restarts.forPassingDoubts++
+		decided.err = startOver(conclusion.Reason)
+	case conclusion.Doubt.Kind == apiservers.KindCacheDiffers:
+		decided.dropCheckpoint = true // The lists may have lacked objects.
+		decided.err = refuse(ReasonAssuranceTooLow, refusal)
+	case refusal != nil:
+		decided.err = failf(ReasonAssuranceTooLow, "every object was written, but the assurance is %s and not %s: %s",
+			conclusion.Level, least, refusal)
+	}
+	return decided
+}
+
+func staleReports(keys []string) []ObjectReport {
+	var reports []ObjectReport
+	for _, key := range keys[:min(len(keys), maxReports)] {
+		reports = append(reports, newReport(key, FailureStale, "still stored in the old form after it was written twice"))
+	}
+	return reports
+}
+
+// accept puts the ruling into the status, and returns its error.
+func (c *confirmer) accept(conclusion assurance.Conclusion) error {
+	decided := rule(conclusion, assurance.Level(c.request.MinAssurance), c.restarts)
+	c.restarts = decided.restarts
+	if decided.dropCheckpoint {
 		c.status.update(func(s *Status) {
-			s.Checkpoint = "" // A retry must not skip them.
-			for _, key := range v.StaleObjects[:min(len(v.StaleObjects), maxReports)] {
-				s.Failures = append(s.Failures, newReport(key, FailureStale, "still stored in the old form after it was written twice"))
-			}
+			s.Checkpoint = ""
+			s.Failures = append(s.Failures, decided.failures...)
 		})
-		return failf(ReasonStaleObjects, "%d objects are still stale after two passes: %s", v.Stale, v.Reason)
 	}
-	least := assurance.Level(c.request.MinAssurance)
-	refusal := assurance.Gate(least).Pass("call it a success", v.BeforeSuccess(least)...)
-	if refusal != nil && v.Passing && c.passingDoubts < maxPassingDoubts {
-		c.passingDoubts++
-		return startOver(v.Reason)
+	if decided.err != nil {
+		return decided.err
 	}
-	if v.Doubt.Kind == apiservers.KindCacheDiffers {
-		c.status.update(func(s *Status) { s.Checkpoint = "" }) // A retry must not skip what the lists lacked.
-		return refuse(ReasonAssuranceTooLow, refusal)
-	}
-	if refusal != nil {
-		return failf(ReasonAssuranceTooLow, "every object was written, but the assurance is %s and not %s: %s", v.Level, least, refusal)
-	}
-	counts := c.status.get().Counts
-	if v.Encrypted && c.request.Encryption.expectation() == (keyconfig.Expectation{}) && counts.Rewritten == 0 && counts.Current > 0 {
+	if keyMayBeUnloaded(c.request, conclusion, c.status.get().Counts) {
 		c.status.warn("nothing needed rewriting. If the encryption configuration was just edited, the API servers may not have loaded it: " +
-			"that takes a restart unless they reload by themselves, and an invalid file never loads. Name the expected key, and the migration waits for it")
+			"that takes a restart unless they reload by themselves, and an invalid file never loads. " +
+			"Name the expected key, and the migration waits for it")
 	}
 	c.status.update(func(s *Status) {
-		s.Assurance, s.AssuranceMessage, s.WriteKeyProof = Assurance(v.Level), safetext.Clip(v.Reason, maxMessage), v.WriteKeyProof
-		s.ServerFingerprint = v.Servers.String()
+		s.Assurance = Assurance(conclusion.Level)
+		s.AssuranceMessage = safetext.Clip(conclusion.Reason, maxMessage)
+		s.WriteKeyProof = conclusion.WriteKeyProof
+		s.ServerFingerprint = conclusion.Servers.String()
 	})
 	return nil
+}
+
+// keyMayBeUnloaded reports whether a success looks like that of a user who has edited a file which the servers have not loaded.
+func keyMayBeUnloaded(request Request, conclusion assurance.Conclusion, counts Counts) bool {
+	expectsNothing := request.Encryption.expectation() == keyconfig.Expectation{}
+	allWereCurrent := counts.Rewritten == 0 && counts.Current > 0
+	return conclusion.Encrypted && expectsNothing && allWereCurrent
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/svm-controller/svm-controller/internal/cluster/metaclient"
 	crdmodel "github.com/svm-controller/svm-controller/internal/crds/model"
 	"github.com/svm-controller/svm-controller/internal/engine/writer"
+	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
 	"github.com/svm-controller/svm-controller/internal/safetext"
 )
 
@@ -22,31 +23,56 @@ type finisher struct {
 }
 
 func (f finisher) finish(ctx context.Context, t target, done passResult, confirmed assurance.Conclusion) error {
-	counts := f.status.get().Counts
-	reason, message := ReasonMigrated, fmt.Sprintf("%d objects: %d rewritten, %d already current, %d superseded, %d deleted",
-		counts.Total, counts.Rewritten, counts.Current, counts.Superseded, counts.Deleted)
-	if confirmed.Key.Name != "" && counts.Total > 0 {
-		message += "; they are stored under " + safetext.Line(confirmed.Key.String())
+	end := planEnding(f.request, t, f.status.get(), confirmed.Key)
+	if end.warning != "" {
+		f.status.warn(end.warning)
 	}
-	heldBack := trimHeldBack(f.status.get())
-	switch {
-	case f.request.DryRun:
-		reason, message = ReasonDryRunPassed, fmt.Sprintf("dry run: none of %d objects would be refused, and nothing was written", counts.Total)
-	case t.crd == nil || !t.crd.NeedsTrim(writer.FieldManager):
-	case len(f.request.Namespaces) > 0:
-		f.status.warn("the CRD's storedVersions was not trimmed, since only some namespaces were migrated")
-	case heldBack != nil:
-		f.status.warn(heldBack.Error())
-		message += "; storedVersions was not trimmed, since managedFields still need an old version"
-	default:
+	if end.trim {
 		if err := f.trim(ctx, t, done); err != nil {
 			return err
 		}
-		message += fmt.Sprintf("; storedVersions is now [%s]", t.crd.Storage().Name)
 	}
-	message += reportChanges(f.request, f.status)
-	f.status.succeed(reason, message)
+	changes := reportChanges(f.request, f.status)
+	f.status.succeed(end.reason, end.message+changes)
 	return nil
+}
+
+// ending is how a confirmed migration ends.
+type ending struct {
+	// trim means that the CRD's storedVersions is to be trimmed. The message takes that as done.
+	trim    bool
+	reason  Reason
+	message string
+	// warning says why a trim that is due is left out.
+	warning string
+}
+
+// planEnding decides on the trim. key is the one that the objects are under, or zero.
+func planEnding(request Request, t target, status Status, key keyconfig.Key) ending {
+	counts := status.Counts
+	if request.DryRun {
+		message := fmt.Sprintf("dry run: none of %d objects would be refused, and nothing was written", counts.Total)
+		return ending{reason: ReasonDryRunPassed, message: message}
+	}
+	end := ending{reason: ReasonMigrated}
+	end.message = fmt.Sprintf("%d objects: %d rewritten, %d already current, %d superseded, %d deleted",
+		counts.Total, counts.Rewritten, counts.Current, counts.Superseded, counts.Deleted)
+	if key.Name != "" && counts.Total > 0 {
+		end.message += "; they are stored under " + safetext.Line(key.String())
+	}
+	heldBack := trimHeldBack(status)
+	switch {
+	case !t.needsTrim():
+	case len(request.Namespaces) > 0:
+		end.warning = "the CRD's storedVersions was not trimmed, since only some namespaces were migrated"
+	case heldBack != nil:
+		end.warning = heldBack.Error()
+		end.message += "; storedVersions was not trimmed, since managedFields still need an old version"
+	default:
+		end.trim = true
+		end.message += fmt.Sprintf("; storedVersions is now [%s]", t.crd.Storage().Name)
+	}
+	return end
 }
 
 func (f finisher) trim(ctx context.Context, t target, done passResult) error {

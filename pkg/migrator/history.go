@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/svm-controller/svm-controller/internal/assurance"
 	"github.com/svm-controller/svm-controller/internal/engine/writer"
 	"github.com/svm-controller/svm-controller/pkg/gcmonitor"
 )
@@ -20,7 +19,7 @@ const (
 )
 
 // history is the part of a checkpoint that shows whether its work was done on this cluster, and is still there.
-// Checkpoints of the first release lack it.
+// A checkpoint without it opens, and the run starts over.
 type history struct {
 	// UIDs has digests of a few objects' uids. Another cluster has none of them.
 	UIDs []uint32 `json:"uids,omitempty"`
@@ -40,7 +39,9 @@ func newHistory(t target, objects []gcmonitor.Object) history {
 	return h
 }
 
-func uidDigest(object gcmonitor.Object) uint32 { return uint32(digest(string(object.UID()))) } //nolint:gosec // Half of a digest is enough.
+func uidDigest(object gcmonitor.Object) uint32 {
+	return uint32(digest(string(object.UID()))) //nolint:gosec // Half of a digest is enough.
+}
 
 func stateDigest(object gcmonitor.Object) uint64 {
 	return digest(fmt.Sprint(object.UID(), "/", object.ResourceVersion()))
@@ -51,7 +52,10 @@ type stateSet []uint64
 
 func (s *stateSet) add(object gcmonitor.Object) { *s = append(*s, stateDigest(object)) }
 
-func (s *stateSet) sort() { slices.Sort(*s); *s = slices.Compact(*s) }
+func (s *stateSet) sort() {
+	slices.Sort(*s)
+	*s = slices.Compact(*s)
+}
 
 func (s *stateSet) has(object gcmonitor.Object) bool {
 	_, found := slices.BinarySearch(*s, stateDigest(object))
@@ -105,9 +109,7 @@ func (c *checkpoint) whyForeign(t target, listedAt string, recognised bool) stri
 	case writer.Later(c.Watermark, listedAt):
 		return "the checkpoint is ahead of the cluster, which may have been restored from a backup"
 	case len(c.History.UIDs) == 0:
-		if !c.vouchedForWithoutHistory(t) {
-			return "nothing shows that the checkpoint is from this cluster"
-		}
+		return "nothing shows that the checkpoint is from this cluster"
 	case !recognised:
 		return "none of the objects that the checkpoint knows is here, so it may be from another cluster"
 	case c.History.Spec != t.specWrite():
@@ -117,14 +119,6 @@ func (c *checkpoint) whyForeign(t target, listedAt string, recognised bool) stri
 }
 
 const specRewritten = "the CRD's spec was written again"
-
-func (c *checkpoint) vouchedForWithoutHistory(t target) bool {
-	if t.crd != nil { // Its uid is part of the scope.
-		return !writer.Later(t.crd.Metadata.ResourceVersion, c.Watermark)
-	}
-	before, _ := assurance.ParseFingerprint(c.Servers) // One that cannot be read vouches for nothing.
-	return before.SameClusterOrCounted(t.servers)
-}
 
 // stopLog notices where the writing stopped for a while, since only there can etcd have been restored.
 type stopLog struct {
@@ -141,11 +135,12 @@ type stop struct {
 
 func (l *stopLog) wrote(resourceVersion string, now time.Time) {
 	if length := now.Sub(l.writtenAt); l.newest != "" && length >= minStop {
-		l.longest = append(l.longest, stop{l.newest, length})
+		l.longest = append(l.longest, stop{after: l.newest, length: length})
 		slices.SortStableFunc(l.longest, func(a, b stop) int { return cmp.Compare(b.length, a.length) })
 		l.longest = l.longest[:min(len(l.longest), maxStops)]
 	}
-	if l.writtenAt = now; !writer.Later(l.newest, resourceVersion) {
+	l.writtenAt = now
+	if !writer.Later(l.newest, resourceVersion) {
 		l.newest = resourceVersion
 	}
 }

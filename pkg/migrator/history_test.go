@@ -41,7 +41,7 @@ func TestACheckpointMustBeFromThisCluster(t *testing.T) {
 		"the same objects":                   {newHistory(widgets("9"), ours), widgets("9"), ours, ""},
 		"the same names":                     {newHistory(widgets("9"), ours), widgets("9"), theirs, "another cluster"},
 		"another spec of one generation":     {newHistory(widgets("9"), ours), widgets("8"), ours, specRewritten},
-		"no history, the CRD is as it was":   {history{}, widgets("9"), ours, ""},
+		"no history, the CRD is as it was":   {history{}, widgets("9"), ours, "nothing shows"},
 		"no history, the CRD is newer":       {history{}, widgets("51"), ours, "nothing shows"},
 		"no history, and no server is known": {history{}, secrets("h1"), ours, "nothing shows"},
 	} {

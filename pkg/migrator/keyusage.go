@@ -46,10 +46,10 @@ func (m *Migrator) KeyUsage(ctx context.Context, resource schema.GroupResource) 
 func (r *run) keyUsage(ctx context.Context) (KeyUsage, error) {
 	defer r.settler.unlockCounters()
 	t, err := r.settler.resolve(ctx)
-	if err == nil {
-		err = r.settler.lockSharedCounters(ctx, t, r.request.AskedAt)
-	}
 	if err != nil {
+		return KeyUsage{}, err
+	}
+	if err := r.settler.lockSharedCounters(ctx, t, r.request.AskedAt); err != nil {
 		return KeyUsage{}, err
 	}
 	seen, err := r.servers.keyUsage(ctx, t, r.settler.schemasOf)
@@ -64,7 +64,11 @@ func (r *run) keyUsage(ctx context.Context) (KeyUsage, error) {
 
 func describeKeyUsage(seen assurance.KeyUsage) KeyUsage {
 	usage := KeyUsage{
-		Current: seen.Current(), Stale: seen.Stale(), Encrypted: !seen.NeedsNoKey, Assurance: Assurance(seen.Level()), ServerFingerprint: seen.Fingerprint().String(),
+		Current:           seen.Current(),
+		Stale:             seen.Stale(),
+		Encrypted:         !seen.NeedsNoKey,
+		Assurance:         Assurance(seen.Level()),
+		ServerFingerprint: seen.Fingerprint().String(),
 	}
 	if key := seen.WriteKey(); key == keyconfig.Plaintext() {
 		usage.WriteKey.KeyName = keyconfig.Identity

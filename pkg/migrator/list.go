@@ -43,10 +43,12 @@ func (w *windows) next(ctx context.Context) (err error) {
 			}
 		}
 	}
-	defer w.status.every(ctx, show)()
+	stopReporting := w.status.every(ctx, show)
+	defer stopReporting()
 
 	w.Snapshot, err = monitor.Wait(ctx)
-	switch failure, failed := errors.AsType[*gcmonitor.SyncError](err); {
+	failure, failed := errors.AsType[*gcmonitor.SyncError](err)
+	switch {
 	case !failed:
 		return err
 	case failure.Phase == gcmonitor.Missing:
@@ -78,9 +80,10 @@ func describeMonitor(t target, state gcmonitor.State) (Reason, string) {
 // warnOfMissingNamespaces keeps a misspelt namespace from passing for one that needed nothing.
 func (w *windows) warnOfMissingNamespaces(ctx context.Context, client *metaclient.Client) {
 	var missing, empty []string
-	objects, wholeList := w.Objects, w.Next == nil && w.query.Filter == nil
+	wholeList := w.Next == nil && w.query.Filter == nil
 	for _, namespace := range w.query.Namespaces {
-		if i, _ := search(objects, namespace+"/"); i < len(objects) && objects[i].NamespacedName().Namespace == namespace {
+		first, _ := search(w.Objects, namespace+"/")
+		if first < len(w.Objects) && w.Objects[first].NamespacedName().Namespace == namespace {
 			continue
 		}
 		_, err := client.Do(ctx, metaclient.Request{Path: "/api/v1/namespaces/" + namespace, Accept: metaclient.AcceptMetadata})

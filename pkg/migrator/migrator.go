@@ -7,14 +7,14 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"time"
 
-	"golang.org/x/sync/semaphore"
 	"k8s.io/client-go/rest"
+	"k8s.io/utils/clock"
 
 	"github.com/svm-controller/svm-controller/internal/assurance/evidence"
 	"github.com/svm-controller/svm-controller/internal/cluster"
-	"github.com/svm-controller/svm-controller/internal/cluster/catalog"
-	"github.com/svm-controller/svm-controller/internal/cluster/metaclient"
+	"github.com/svm-controller/svm-controller/internal/cluster/poll"
 	"github.com/svm-controller/svm-controller/internal/engine/admission"
 	"github.com/svm-controller/svm-controller/internal/engine/pacing"
 	"github.com/svm-controller/svm-controller/internal/engine/quota"
@@ -25,8 +25,6 @@ import (
 type Migrator struct {
 	options  Options
 	clients  *cluster.Clients
-	client   *metaclient.Client
-	catalog  *catalog.Catalog
 	monitors *gcmonitor.Monitors
 	mutators *admission.Mutators
 	gatherer *evidence.Gatherer
@@ -41,38 +39,31 @@ func New(config *rest.Config, options Options) (*Migrator, error) {
 		return nil, err
 	}
 	options = options.withHooks()
-	m := &Migrator{
-		options: options,
-		pacer:   pacing.New(options.QPS, options.Burst, options.MaxInFlight, options.Clock),
-		queue:   &queue{size: options.MaxConcurrent, slots: semaphore.NewWeighted(int64(options.MaxConcurrent)), counters: semaphore.NewWeighted(1), clock: options.Clock},
+	// Only client-go's clients ask this limiter. Discovery and lists are free, and the writer charges its own requests.
+	config = rest.CopyConfig(config)
+	config.RateLimiter = pacing.ClientLimiter()
+	clients, err := cluster.NewClients(config, options.Clock)
+	if err != nil {
+		return nil, err
 	}
 	readQuota := func(context.Context) int64 { return 0 }
 	if options.Etcd != nil {
 		readQuota = options.Etcd.QuotaBytes
 	}
-	m.guard = quota.NewGuard(options.EtcdQuotaBytes, readQuota, options.Clock)
-	var err error
-	if m.client, err = metaclient.New(config); err != nil {
-		return nil, err
-	}
-	m.mutators = admission.NewMutators(m.client, options.Clock)
-	if m.catalog, err = catalog.New(config); err != nil {
-		return nil, err
-	}
-	m.monitors, err = gcmonitor.New(config, gcmonitor.Options{
-		GracePeriod: options.MonitorGracePeriod, SyncTimeout: options.MonitorSyncTimeout, Clock: options.Clock,
-	})
-	if err != nil {
-		return nil, err
-	}
-	config = rest.CopyConfig(config)
-	config.RateLimiter = pacing.ClientLimiter()
-	m.clients, err = cluster.NewClients(config, options.Clock)
-	if err != nil {
-		return nil, err
-	}
-	m.gatherer = evidence.New(m.clients, options.Etcd)
-	return m, nil
+	return &Migrator{
+		options: options,
+		clients: clients,
+		monitors: gcmonitor.NewForClients(clients.Direct, clients.Catalog, gcmonitor.Options{
+			GracePeriod: options.MonitorGracePeriod,
+			SyncTimeout: options.MonitorSyncTimeout,
+			Clock:       options.Clock,
+		}),
+		mutators: admission.NewMutators(clients.Direct, options.Clock),
+		gatherer: evidence.New(clients, options.Etcd),
+		pacer:    pacing.New(options.QPS, options.Burst, options.MaxInFlight, options.Clock),
+		queue:    newQueue(options.MaxConcurrent, options.Clock),
+		guard:    quota.NewGuard(options.EtcdQuotaBytes, readQuota, options.Clock),
+	}, nil
 }
 
 // Close releases the Migrator's connections. No migration may be running.
@@ -112,5 +103,18 @@ func background(ctx context.Context, work func(context.Context)) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	var running sync.WaitGroup
 	running.Go(func() { work(ctx) })
-	return func() { cancel(); running.Wait() }
+	return func() {
+		cancel()
+		running.Wait()
+	}
+}
+
+// every calls look in the background after each interval, until stop is called.
+func every(ctx context.Context, clock clock.Clock, interval time.Duration, look func(context.Context)) (stop func()) {
+	return background(ctx, func(ctx context.Context) {
+		_ = poll.Every(ctx, clock, interval, func() error { // It fails only if this function does.
+			look(ctx)
+			return nil
+		})
+	})
 }

@@ -102,7 +102,8 @@ func (o Options) validate() error {
 	if !(o.QPS > 0) || o.Burst < 1 || o.MaxInFlight < 1 || o.MaxConcurrent < 1 {
 		problems = append(problems, errors.New("QPS, Burst, MaxInFlight and MaxConcurrent must be positive"))
 	}
-	if min(o.MonitorGracePeriod, o.MonitorSyncTimeout, o.RetryTimeout, o.SettlePeriod) < 0 || o.EtcdQuotaBytes < 0 || o.ListWindow < 0 {
+	shortest := min(o.MonitorGracePeriod, o.MonitorSyncTimeout, o.RetryTimeout, o.SettlePeriod)
+	if shortest < 0 || o.EtcdQuotaBytes < 0 || o.ListWindow < 0 {
 		problems = append(problems, errors.New("no period, timeout, quota or window may be negative"))
 	}
 	if !slices.Contains([]Assurance{"", Assumed, Agreed, Verified}, o.MinAssurance) {

@@ -15,7 +15,6 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/svm-controller/svm-controller/internal/cluster/apierror"
-	"github.com/svm-controller/svm-controller/internal/cluster/poll"
 	"github.com/svm-controller/svm-controller/internal/engine/admission"
 	"github.com/svm-controller/svm-controller/internal/engine/pacing"
 	"github.com/svm-controller/svm-controller/internal/engine/writer"
@@ -54,8 +53,10 @@ func (p *pass) writeAll(ctx context.Context) error {
 	report := func() { p.status.update(func(s *Status) { p.describe(s, &throughput) }) }
 	report()
 	defer report()
-	defer p.status.every(ctx, report)()
-	defer background(ctx, p.watchMutators)()
+	stopReporting := p.status.every(ctx, report)
+	defer stopReporting()
+	stopWatching := every(ctx, p.writer.Clock, admission.MaxAge, p.writer.CheckMutators)
+	defer stopWatching()
 
 	if err := p.writeWindows(ctx, false); err != nil {
 		return err
@@ -63,28 +64,34 @@ func (p *pass) writeAll(ctx context.Context) error {
 	return p.writeEach(ctx, slices.Values(p.tracker.reopen()), true)
 }
 
-func (p *pass) watchMutators(ctx context.Context) {
-	for poll.Sleep(ctx, p.writer.Clock, admission.MaxAge) == nil {
-		p.writer.CheckMutators(ctx)
-	}
-}
-
-// writeWindows writes the window that the tracker has, and each that follows.
+// writeWindows writes the window that the tracker has, and each that follows. With last, a failed object gets no second round.
 func (p *pass) writeWindows(ctx context.Context, last bool) error {
-	for first := 0; ; first = p.tracker.advance(p.list.Snapshot, p.list.unlisted == nil) {
+	first := 0
+	for {
 		p.writer.WarnOfOldVersions(p.list.Objects)
 		if err := p.writer.Sample(ctx, p.toWrite(p.list.Objects)); err != nil {
 			return err
 		}
-		indexes := func(yield func(int) bool) {
-			for i := first; i < len(p.tracker.objects) && yield(i); i++ {
-			}
-		}
-		if err := p.writeEach(ctx, indexes, last); err != nil || p.list.Next == nil {
+		if err := p.writeEach(ctx, between(first, len(p.tracker.objects)), last); err != nil {
 			return err
+		}
+		if p.list.Next == nil {
+			return nil
 		}
 		if err := p.list.next(ctx); err != nil {
 			return err
+		}
+		first = p.tracker.advance(p.list.Snapshot, p.list.unlisted == nil)
+	}
+}
+
+// between yields the numbers from first up to, but without, end.
+func between(first, end int) iter.Seq[int] {
+	return func(yield func(int) bool) {
+		for i := first; i < end; i++ {
+			if !yield(i) {
+				return
+			}
 		}
 	}
 }
@@ -96,13 +103,14 @@ func (p *pass) toWrite(objects []gcmonitor.Object) []gcmonitor.Object {
 	})
 }
 
-// recheck writes objects that a checkpoint calls finished. It starts over unless none of them needed it.
+// recheck writes objects that a checkpoint calls finished, and starts over if any of them needed it. It works on a copy of the pass.
 func (p pass) recheck(ctx context.Context, finished *windows) error {
 	if err := finished.next(ctx); err != nil {
 		return err
 	}
 	p.status.set(ReasonRewriting, "checking that the finished objects still are")
-	p.list, p.onOutcome = finished, func(schema.GroupResource, Outcome) {}
+	p.list = finished
+	p.onOutcome = func(schema.GroupResource, Outcome) {}
 	p.tracker = newTracker(checkpoint{}, finished.Snapshot, finished.unlisted == nil)
 	p.probed = nil // An earlier write of this run is no sign of a restore.
 	if err := p.writeWindows(ctx, true); err != nil {
@@ -110,7 +118,8 @@ func (p pass) recheck(ctx context.Context, finished *windows) error {
 	}
 	if counts := p.tracker.counts; finished.unlisted != nil || counts.Rewritten+counts.Failed > 0 {
 		p.status.update(func(s *Status) {
-			s.Counts.Pruned, s.Findings = s.Counts.Pruned+counts.Pruned, slices.Concat(p.tracker.findings, s.Findings)
+			s.Counts.Pruned += counts.Pruned
+			s.Findings = slices.Concat(p.tracker.findings, s.Findings)
 		})
 		return startOver("objects that the checkpoint calls finished are not, so etcd may have been restored from a backup")
 	}
@@ -122,9 +131,9 @@ func (p *pass) writeEach(ctx context.Context, indexes iter.Seq[int], last bool) 
 	group, ctx := errgroup.WithContext(ctx)
 	// Objects that wait for a retry hold no place in flight, so the others go on past them.
 	group.SetLimit(p.maxInFlight + maxRetrying)
-	// Once all are under way, those that hang would keep the next window waiting. They get their time in the last round.
+	// Once all writes are under way, those that hang would keep the next window waiting. They are put off until the last round.
 	var nextWindowWaits atomic.Bool
-	var err error
+	var admitErr error
 	for i := range indexes {
 		object := p.tracker.objects[i]
 		known := p.knownOutcome(object)
@@ -132,38 +141,63 @@ func (p *pass) writeEach(ctx context.Context, indexes iter.Seq[int], last bool) 
 			p.record(i, writer.Result{Outcome: known, ResourceVersion: object.ResourceVersion()}, last)
 			continue
 		}
-		var written func()
-		if written, err = p.reserve(ctx, p.writer, object); err != nil {
-			break
-		}
-		if err = p.retrier.Admit(ctx); err != nil {
-			written()
+		written, err := p.admit(ctx, object)
+		if err != nil {
+			admitErr = err
 			break
 		}
 		task := &writer.Task{Object: object, Known: known, Postponed: nextWindowWaits.Load}
 		group.Go(func() error {
 			defer written()
-			result, err := p.retrier.Write(ctx, p.inFlight, task)
-			if err == nil {
-				if result.Outcome == writer.Rewritten {
-					p.tracker.wrote(result.ResourceVersion, p.writer.Clock.Now())
-				}
-				p.record(i, result, last)
-			} else if apierror.Classify(err) == apierror.EtcdFull {
-				return failf(ReasonEtcdFull, "stopped writing at %s: %s", task.Object.Key(), apierror.Message(err))
-			}
-			return err
+			return p.write(ctx, i, task, last)
 		})
 	}
 	nextWindowWaits.Store(!last && p.list.Next != nil)
-	groupErr := group.Wait()
-	if halted := p.writer.Halted(); halted != nil {
+	writeErr := group.Wait()
+	return whyWritingEnded(p.writer.Halted(), writeErr, admitErr)
+}
+
+// admit waits for space in etcd and for a place in flight. Call written after the write.
+func (p *pass) admit(ctx context.Context, object gcmonitor.Object) (written func(), err error) {
+	written, err = p.reserve(ctx, p.writer, object)
+	if err != nil {
+		return nil, err
+	}
+	if err := p.retrier.Admit(ctx); err != nil {
+		written()
+		return nil, err
+	}
+	return written, nil
+}
+
+// write gives an admitted object its outcome. An error stops the pass.
+func (p *pass) write(ctx context.Context, i int, task *writer.Task, last bool) error {
+	result, err := p.retrier.Write(ctx, p.inFlight, task)
+	if err != nil {
+		if apierror.Classify(err) == apierror.EtcdFull {
+			return failf(ReasonEtcdFull, "stopped writing at %s: %s", task.Object.Key(), apierror.Message(err))
+		}
+		return err
+	}
+	if result.Outcome == writer.Rewritten {
+		p.tracker.wrote(result.ResourceVersion, p.writer.Clock.Now())
+	}
+	p.record(i, result, last)
+	return nil
+}
+
+// whyWritingEnded picks the cause among errors that set each other off: harm that was done, then a write's final
+// failure, then whatever kept the next write from starting.
+func whyWritingEnded(halted, writeErr, admitErr error) error {
+	_, final := errors.AsType[*Error](writeErr)
+	switch {
+	case halted != nil:
 		return failf(ReasonObjectsFailed, "%s", halted)
+	case final || admitErr == nil:
+		return writeErr
+	default:
+		return admitErr
 	}
-	if _, failed := errors.AsType[*Error](groupErr); failed || err == nil {
-		return groupErr
-	}
-	return err
 }
 
 // areCurrent writes a sample before the pass begins. At least one of it must be seen to be current.
@@ -175,7 +209,8 @@ func (p *pass) areCurrent(ctx context.Context, keys []string) (seen bool) {
 		}
 		result, err := p.writer.Try(ctx, &writer.Task{Object: object})
 		if result.Outcome == writer.Rewritten {
-			p.probed[key], p.sampled = result, key
+			p.probed[key] = result
+			p.sampled = key
 		}
 		if err != nil || result.Outcome == writer.Rewritten || result.Outcome == writer.Failed {
 			return false
@@ -192,12 +227,14 @@ func (p *pass) toDo(key string) (gcmonitor.Object, bool) {
 		return p.list.Objects[i], true
 	}
 	name, _ := cache.ParseObjectName(key) // It was made from one.
-	return gcmonitor.NewObject(&metav1.ObjectMeta{Namespace: name.Namespace, Name: name.Name}), i == len(p.list.Objects) && p.list.Next != nil
+	inLaterWindow := i == len(p.list.Objects) && p.list.Next != nil
+	return gcmonitor.NewObject(&metav1.ObjectMeta{Namespace: name.Namespace, Name: name.Name}), inLaterWindow
 }
 
 // knownOutcome returns the outcome of an object that is known to be in the new form, or else Pending.
 func (p *pass) knownOutcome(object gcmonitor.Object) writer.Outcome {
-	switch revision, inEtcd := p.current[object.Key()]; {
+	revision, inEtcd := p.current[object.Key()]
+	switch {
 	case p.sampled != "" && p.sampled == object.Key():
 		return writer.Current // record counts it as rewritten.
 	case p.writer.Ordered() && writer.Later(object.ResourceVersion(), p.watermark):
@@ -210,29 +247,51 @@ func (p *pass) knownOutcome(object gcmonitor.Object) writer.Outcome {
 }
 
 func (p *pass) record(i int, result writer.Result, last bool) {
-	if key := p.tracker.objects[i].Key(); p.probed[key].Outcome != writer.Pending && result.Outcome == writer.Current {
-		seenAt := result.ResourceVersion
-		if result = p.probed[key]; key != p.sampled {
-			result.ResourceVersion = seenAt
-		}
-	}
+	result = p.creditProbe(p.tracker.objects[i].Key(), result)
 	p.tracker.record(i, result)
-	if !p.writer.DryRun && result.Outcome != writer.Failed {
+	if p.writer.DryRun {
+		return
+	}
+	resource := p.writer.Resource.GVR.GroupResource()
+	failed := result.Outcome == writer.Failed
+	if !failed {
 		for _, note := range result.Notes {
-			p.onFinding(p.writer.Resource.GVR.GroupResource(), note.Reason)
+			p.onFinding(resource, note.Reason)
 		}
 	}
-	if !p.writer.DryRun && (last || result.Outcome != writer.Failed) {
-		p.onOutcome(p.writer.Resource.GVR.GroupResource(), [...]Outcome{
-			writer.Rewritten: OutcomeRewritten, writer.Current: OutcomeCurrent, writer.Superseded: OutcomeSuperseded, writer.Deleted: OutcomeDeleted, writer.Failed: OutcomeFailed,
-		}[result.Outcome])
+	if last || !failed {
+		p.onOutcome(resource, publicOutcome(result.Outcome))
 	}
+}
+
+// creditProbe counts an object as rewritten if it is current only because a probe of this run wrote it.
+func (p *pass) creditProbe(key string, result writer.Result) writer.Result {
+	probed := p.probed[key]
+	if probed.Outcome == writer.Pending || result.Outcome != writer.Current {
+		return result
+	}
+	if key != p.sampled { // The sampled object was listed before its write, so the probe has the later resourceVersion.
+		probed.ResourceVersion = result.ResourceVersion
+	}
+	return probed
+}
+
+func publicOutcome(outcome writer.Outcome) Outcome {
+	return [...]Outcome{
+		writer.Rewritten:  OutcomeRewritten,
+		writer.Current:    OutcomeCurrent,
+		writer.Superseded: OutcomeSuperseded,
+		writer.Deleted:    OutcomeDeleted,
+		writer.Failed:     OutcomeFailed,
+	}[outcome]
 }
 
 func (p *pass) describe(s *Status, throughput *pacing.Throughput) {
 	p.tracker.describe(s)
 	throughput.Note(p.writer.Clock.Now(), s.Counts.Done())
-	s.Reason, s.Message, s.EstimatedCompletion = ReasonRewriting, "rewriting "+p.writer.Resource.String(), throughput.Estimate(s.Counts.Total)
+	s.Reason = ReasonRewriting
+	s.Message = "rewriting " + p.writer.Resource.String()
+	s.EstimatedCompletion = throughput.Estimate(s.Counts.Total)
 	if cause := p.retrier.Breaker.Outage(); cause != nil {
 		s.Reason, s.Message = ReasonOutage, "backing off: "+apierror.Message(cause)
 	} else if p.writer.DryRun {
@@ -250,7 +309,8 @@ func (p *pass) estimateGrowth(ctx context.Context, meanSize int64) {
 		}
 		if meanSize == 0 && p.writer.DryRun && i%(1+len(p.tracker.objects)/sizeSamples) == 0 {
 			if size, err := p.writer.Size(ctx, object); err == nil {
-				sampledBytes, sampled = sampledBytes+size, sampled+1
+				sampledBytes += size
+				sampled++
 			}
 		}
 	}

@@ -8,12 +8,14 @@ import (
 	"slices"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/svm-controller/svm-controller/internal/assurance/evidence"
 	"github.com/svm-controller/svm-controller/internal/cluster/apierror"
 	"github.com/svm-controller/svm-controller/internal/cluster/catalog"
 	"github.com/svm-controller/svm-controller/internal/cluster/metaclient"
+	"github.com/svm-controller/svm-controller/internal/cluster/pager"
 	"github.com/svm-controller/svm-controller/internal/engine/writer"
 	"github.com/svm-controller/svm-controller/pkg/gcmonitor"
 )
@@ -58,19 +60,22 @@ func (p *probe) write(ctx context.Context, server *http.Client) (name cache.Obje
 	}
 	p.writer.Client = p.client.Through(server)
 	var refusal error
-	for tried, relisted := 0, false; tried < maxProbeRefusals; tried++ {
+	relisted := false
+	for range maxProbeRefusals {
 		if err := p.listMore(ctx); err != nil {
 			return name, false, err
 		}
 		if len(p.candidates) == 0 && refusal == nil && !relisted { // Those that an earlier call has used are no longer as listed.
-			p.scope, relisted = 0, true
+			p.scope = 0
+			relisted = true
 			continue
 		}
 		if len(p.candidates) == 0 {
 			return name, false, noneWritten(name, refusal)
 		}
 		object := p.candidates[0]
-		name, p.candidates = cache.NamespacedNameAsObjectName(object.NamespacedName()), p.candidates[1:]
+		p.candidates = p.candidates[1:]
+		name = cache.NamespacedNameAsObjectName(object.NamespacedName())
 		probed, err := p.try(ctx, object)
 		switch {
 		case errors.Is(err, errHangs):
@@ -132,7 +137,24 @@ func noneWritten(lastTried cache.ObjectName, refusal error) error {
 func (p *probe) listMore(ctx context.Context) error {
 	scopes := p.target.resource.Scopes(p.namespaces)
 	for len(p.candidates) == 0 && p.scope < len(scopes) {
-		page, err := p.client.List(ctx, catalog.Path(p.target.resource.GVR, scopes[p.scope]), probePageSize, p.token)
+		if err := p.listScope(ctx, scopes[p.scope]); err != nil {
+			return err
+		}
+		if p.token == "" {
+			p.scope++
+		}
+	}
+	return nil
+}
+
+// listScope goes on through one namespace, or all, until it has candidates or the list ends.
+func (p *probe) listScope(ctx context.Context, namespace string) error {
+	list := pager.Pager[*metaclient.Page]{
+		List:    p.client.Lister(catalog.Path(p.target.resource.GVR, namespace)),
+		First:   metav1.ListOptions{Limit: probePageSize, Continue: p.token},
+		Recover: pager.GiveUp, // The step that probes is retried as a whole.
+	}
+	for page, err := range list.Pages(ctx) {
 		if err != nil {
 			return err
 		}
@@ -140,8 +162,8 @@ func (p *probe) listMore(ctx context.Context) error {
 			p.candidates = append(p.candidates, gcmonitor.NewObject(&page.Items[i].ObjectMeta))
 		}
 		p.token = page.Continue
-		if p.token == "" {
-			p.scope++
+		if len(p.candidates) > 0 {
+			break
 		}
 	}
 	return nil

@@ -28,6 +28,15 @@ type queue struct {
 	clock           clock.Clock
 }
 
+func newQueue(size int, clock clock.Clock) *queue {
+	return &queue{
+		size:     size,
+		slots:    semaphore.NewWeighted(int64(size)),
+		counters: semaphore.NewWeighted(1),
+		clock:    clock,
+	}
+}
+
 // acquireSlot waits until one more migration may list and write.
 func (q *queue) acquireSlot(ctx context.Context, status *reporter) error {
 	if q.slots.TryAcquire(1) {
@@ -45,21 +54,21 @@ func (q *queue) backlogged() bool { return q.waiting.Load() > 0 }
 // awaitBatch has migrations confirm together while there is a backlog,
 // because reading every API server's metrics costs more than a small migration.
 func (q *queue) awaitBatch(ctx context.Context) error {
-	for next := q.clock.Now().Truncate(batchPeriod).Add(batchPeriod); q.backlogged() && q.clock.Now().Before(next); {
-		if err := poll.Sleep(ctx, q.clock, min(reportInterval, next.Sub(q.clock.Now()))); err != nil {
-			return err
-		}
-	}
-	return nil
+	nextBatch := q.clock.Now().Truncate(batchPeriod).Add(batchPeriod)
+	return poll.UntilPaced(ctx, q.clock, func() (time.Duration, bool, error) {
+		left := nextBatch.Sub(q.clock.Now())
+		return min(reportInterval, left), !q.backlogged() || left <= 0, nil
+	})
 }
 
 // lockCounters makes migrations that probe for the write key run one at a time on API servers whose
 // counters add all resources together, since each would drown the proof of the others.
 func (q *queue) lockCounters(ctx context.Context, status *reporter) error {
-	defer background(ctx, func(ctx context.Context) {
+	stopReporting := background(ctx, func(ctx context.Context) {
 		if poll.Sleep(ctx, q.clock, quietWait) == nil {
 			status.set(ReasonQueued, "waiting for another migration to a key, since these API servers count all resources together")
 		}
-	})()
+	})
+	defer stopReporting()
 	return q.counters.Acquire(ctx, 1)
 }

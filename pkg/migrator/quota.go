@@ -20,7 +20,8 @@ import (
 
 const (
 	compactionPollInterval = 2 * time.Second
-	// unseenCompactionPeriod ends a wait for a compaction that may never show, where the interval is not known. The guard then finds out by the size of etcd's file.
+	// unseenCompactionPeriod ends a wait for a compaction that may never show, where the interval is not known.
+	// The guard then finds out by the size of etcd's file.
 	unseenCompactionPeriod = 15 * time.Minute
 	eventsPath             = "/api/v1/namespaces/kube-system/events"
 )
@@ -39,14 +40,8 @@ type quotaGate struct {
 
 // reserve waits until etcd has space for another copy of an object.
 func (g *quotaGate) reserve(ctx context.Context, w *writer.Writer, object gcmonitor.Object) (written func(), err error) {
-	if w.DryRun {
+	if w.DryRun || g.guard.Roomy() || g.clock.Now().Before(g.unguardedUntil) {
 		return func() {}, nil
-	}
-	if g.guard.Roomy() || g.clock.Now().Before(g.unguardedUntil) {
-		return func() {}, nil
-	}
-	showWait := func(why string) {
-		g.status.showWait(ReasonWaitingForCompaction, "waiting for etcd to be compacted: "+why)
 	}
 	probes := quota.Probes{
 		DatabaseBytes: g.gatherer.DatabaseBytes,
@@ -58,17 +53,10 @@ func (g *quotaGate) reserve(ctx context.Context, w *writer.Writer, object gcmoni
 			return size, err
 		},
 		AwaitCompaction: func(ctx context.Context, why string) error {
-			patience := unseenCompactionPeriod
-			if interval, known := g.gatherer.CompactionInterval(ctx); interval > 0 {
-				// One that begins now drops only the history up to the one before it.
-				why, patience = fmt.Sprintf("%s. The API servers compact every %s", why, interval), 3*interval
-			} else if known {
-				why += ". No API server compacts it (--etcd-compaction-interval=0), so etcd must by itself"
-			}
-			showWait(why)
+			patience := g.announceCompaction(ctx, why)
 			return g.awaitCompaction(ctx, w.Resource, patience)
 		},
-		Queued: showWait,
+		Queued: g.showWait,
 	}
 	err = g.status.retry(ctx, "watching etcd's size", ReasonRequestFailed, func() (err error) {
 		written, err = g.guard.Reserve(ctx, probes)
@@ -84,6 +72,25 @@ func (g *quotaGate) reserve(ctx context.Context, w *writer.Writer, object gcmoni
 	return written, err
 }
 
+func (g *quotaGate) showWait(why string) {
+	g.status.showWait(ReasonWaitingForCompaction, "waiting for etcd to be compacted: "+why)
+}
+
+// announceCompaction puts the wait into the status, and returns how long it may last if no compaction shows.
+func (g *quotaGate) announceCompaction(ctx context.Context, why string) (patience time.Duration) {
+	patience = unseenCompactionPeriod
+	interval, known := g.gatherer.CompactionInterval(ctx)
+	switch {
+	case interval > 0:
+		why = fmt.Sprintf("%s. The API servers compact every %s", why, interval)
+		patience = 3 * interval // A compaction drops only the history up to the one before it.
+	case known:
+		why += ". No API server compacts it (--etcd-compaction-interval=0), so etcd must by itself"
+	}
+	g.showWait(why)
+	return patience
+}
+
 // goOnWithoutSize is for a store that is not etcd, or servers whose metrics the user has agreed to do without.
 func (g *quotaGate) goOnWithoutSize() error {
 	if g.guard.QuotaStated() {
@@ -94,8 +101,8 @@ func (g *quotaGate) goOnWithoutSize() error {
 	return nil
 }
 
-// awaitCompaction also asks about Events, which have no watch cache. A cache
-// goes on answering for old revisions when etcd compacts by itself.
+// awaitCompaction returns once the present revision has been compacted. It also asks about Events, which have no watch
+// cache: a cache goes on answering for old revisions when etcd compacts by itself.
 func (g *quotaGate) awaitCompaction(ctx context.Context, resource catalog.Resource, patience time.Duration) error {
 	path := catalog.Path(resource.GVR, resource.Scopes(g.request.Namespaces)[0])
 	before, err := g.client.List(ctx, path, 1, "")
@@ -107,19 +114,26 @@ func (g *quotaGate) awaitCompaction(ctx context.Context, resource catalog.Resour
 	if err != nil {
 		return err
 	}
-	paths, began := []string{path}, g.clock.Now()
-	if eventsErr == nil && !writer.Later(before.ResourceVersion, events.ResourceVersion) && !writer.Later(events.ResourceVersion, now.ResourceVersion) {
-		paths = append(paths, eventsPath) // They are in the same etcd.
+	// Events can have an etcd of their own, whose revision would hardly fall between the other two.
+	eventsInSameEtcd := eventsErr == nil &&
+		!writer.Later(before.ResourceVersion, events.ResourceVersion) &&
+		!writer.Later(events.ResourceVersion, now.ResourceVersion)
+	paths := []string{path}
+	if eventsInSameEtcd {
+		paths = append(paths, eventsPath)
 	}
-	for len(paths) > 1 || g.clock.Since(began) < patience {
-		if err := poll.Sleep(ctx, g.clock, compactionPollInterval); err != nil {
-			return err
-		}
+	began := g.clock.Now()
+	if err := poll.Sleep(ctx, g.clock, compactionPollInterval); err != nil {
+		return err
+	}
+	return poll.Until(ctx, g.clock, compactionPollInterval, func() (bool, error) {
 		for _, path := range paths {
-			if compacted, err := g.client.Compacted(ctx, path, now.ResourceVersion); compacted || err != nil {
-				return err
+			compacted, err := g.client.Compacted(ctx, path, now.ResourceVersion)
+			if compacted || err != nil {
+				return compacted, err
 			}
 		}
-	}
-	return nil
+		// Events are sure to show a compaction, so with them the wait has no limit.
+		return !eventsInSameEtcd && g.clock.Since(began) >= patience, nil
+	})
 }

@@ -9,7 +9,6 @@ import (
 
 	"k8s.io/utils/clock"
 
-	"github.com/svm-controller/svm-controller/internal/cluster/poll"
 	"github.com/svm-controller/svm-controller/internal/engine/writer"
 	"github.com/svm-controller/svm-controller/internal/safetext"
 )
@@ -88,21 +87,31 @@ func (r *reporter) warn(warning string) {
 func (r *reporter) resume(encoded string) *checkpoint {
 	saved := parseCheckpoint(encoded)
 	if saved != nil {
-		r.status = Status{Checkpoint: encoded, Watermark: saved.Watermark, Counts: saved.Counts, Findings: saved.Findings, Backup: saved.Backup}
+		r.status = Status{
+			Checkpoint: encoded,
+			Watermark:  saved.Watermark,
+			Counts:     saved.Counts,
+			Findings:   saved.Findings,
+			Backup:     saved.Backup,
+		}
 	} else if encoded != "" {
 		r.warn("started over: the checkpoint could not be read")
 	}
 	return saved
 }
 
+// reset forgets all progress. Fields that were lost stay on record, as a warning.
 func (r *reporter) reset(warning string) {
 	before := r.get()
-	if i := slices.IndexFunc(before.Findings, func(f ObjectReport) bool { return f.Reason == FindingPruned }); i >= 0 && before.Backup != "" {
-		r.warn(fmt.Sprintf("before starting over, %d objects lost fields, such as %s: %s", before.Counts.Pruned, before.Findings[i].key(), before.Findings[i].Message))
+	pruned := slices.IndexFunc(before.Findings, func(f ObjectReport) bool { return f.Reason == FindingPruned })
+	if pruned >= 0 && before.Backup != "" {
+		example := before.Findings[pruned]
+		r.warn(fmt.Sprintf("before starting over, %d objects lost fields, such as %s: %s", before.Counts.Pruned, example.key(), example.Message))
 	}
 	r.warn(warning)
 	r.update(func(s *Status) {
-		*s, r.waiting = Status{Reason: ReasonResolving, Message: warning, Warnings: s.Warnings, Backup: s.Backup}, nil
+		*s = Status{Reason: ReasonResolving, Message: warning, Warnings: s.Warnings, Backup: s.Backup}
+		r.waiting = nil
 	})
 }
 
@@ -126,14 +135,13 @@ func (r *reporter) end(failure *Error, failed bool) Status {
 func (r *reporter) succeed(reason Reason, message string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.status.Reason, r.status.Message, r.status.Checkpoint, r.waiting = reason, message, "", nil
+	r.status.Reason = reason
+	r.status.Message = message
+	r.status.Checkpoint = ""
+	r.waiting = nil
 }
 
 // every calls report at the report interval, until stop is called.
 func (r *reporter) every(ctx context.Context, report func()) (stop func()) {
-	return background(ctx, func(ctx context.Context) {
-		for poll.Sleep(ctx, r.clock, reportInterval) == nil {
-			report()
-		}
-	})
+	return every(ctx, r.clock, reportInterval, func(context.Context) { report() })
 }

@@ -139,7 +139,8 @@ func (r Request) validate() error {
 		"mutation must be Auto, Allow or Refuse", string(r.Mutation))
 	check(slices.Contains([]PruningPolicy{PruningAuto, PruningAllow, PruningRefuse}, r.Pruning),
 		"pruning must be Auto, Allow or Refuse", string(r.Pruning))
-	check(slices.Contains([]Assurance{Assumed, Agreed, Verified}, r.MinAssurance), "minAssurance must be Assumed, Agreed or Verified", string(r.MinAssurance))
+	check(slices.Contains([]Assurance{Assumed, Agreed, Verified}, r.MinAssurance),
+		"minAssurance must be Assumed, Agreed or Verified", string(r.MinAssurance))
 	check(r.Pace == PaceFast || r.Pace == PaceGentle, "pace must be Fast or Gentle", string(r.Pace))
 	check(r.Subresource == "" || r.Subresource == "status", "subresource must be status", r.Subresource)
 	if len(problems) > 0 {

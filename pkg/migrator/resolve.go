@@ -17,6 +17,7 @@ import (
 	"github.com/svm-controller/svm-controller/internal/cluster/metaclient"
 	"github.com/svm-controller/svm-controller/internal/cluster/poll"
 	crdmodel "github.com/svm-controller/svm-controller/internal/crds/model"
+	"github.com/svm-controller/svm-controller/internal/engine/writer"
 )
 
 const pollInterval = time.Second
@@ -49,6 +50,11 @@ func (t target) specWrite() string {
 	return t.crd.SpecWrittenAt().UTC().Format(time.RFC3339)
 }
 
+// needsTrim reports whether the target is a CRD whose storedVersions is due for a trim.
+func (t target) needsTrim() bool {
+	return t.crd != nil && t.crd.NeedsTrim(writer.FieldManager)
+}
+
 func (t target) crdPath() string {
 	return "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/" + t.crd.Metadata.Name
 }
@@ -72,31 +78,35 @@ type resolver struct {
 
 // resolve finds the resource. A missing one gets the grace period, since discovery lags.
 func (r resolver) resolve(ctx context.Context) (target, error) {
-	for began := r.clock.Now(); ; {
+	began := r.clock.Now()
+	var resolved target
+	err := poll.UntilPaced(ctx, r.clock, func() (time.Duration, bool, error) {
 		found, missing, err := r.find(ctx)
 		if err != nil {
-			return target{}, err
+			return 0, false, err
 		}
 		if missing == "" {
-			return found, r.checkMigratable(found.resource)
+			resolved = found
+			return 0, true, r.checkMigratable(found.resource)
 		}
 		left := r.grace - r.clock.Since(began)
 		if left <= 0 {
-			return target{}, failf(ReasonResourceNotFound, "%s%s", missing, r.hint(ctx))
+			return 0, false, failf(ReasonResourceNotFound, "%s%s", missing, r.hint(ctx))
 		}
 		r.status.set(ReasonWaitingForResource, fmt.Sprintf("%s; waiting up to %s for it to appear", missing, r.grace))
-		if err := poll.Sleep(ctx, r.clock, min(left, pollInterval)); err != nil {
-			return target{}, err
-		}
-	}
+		return min(left, pollInterval), false, nil
+	})
+	return resolved, err
 }
 
 // find waits out outages. If the resource is not served, missing says so.
 func (r resolver) find(ctx context.Context) (found target, missing string, err error) {
 	err = r.status.retry(ctx, "looking up "+r.request.Resource.GroupResource().String(), ReasonResourceNotFound, func() (err error) {
 		found, err = r.lookup(ctx)
-		if _, notFound := errors.AsType[*catalog.NotFoundError](err); notFound || r.groupIsDown(ctx, err) {
-			missing, err = apierror.Message(err), nil
+		_, notFound := errors.AsType[*catalog.NotFoundError](err)
+		if notFound || r.groupIsDown(ctx, err) {
+			missing = apierror.Message(err)
+			return nil
 		}
 		return err
 	})
@@ -112,7 +122,8 @@ func (r resolver) lookup(ctx context.Context) (found target, err error) {
 	}
 	// Writing through another version could lose or reorder fields in conversion.
 	through := catalog.Store(asked.GroupResource()).WithVersion("")
-	if found.crd, err = crdmodel.Get(ctx, r.client, through.GroupResource()); err != nil {
+	found.crd, err = crdmodel.Get(ctx, r.client, through.GroupResource())
+	if err != nil {
 		return target{}, err
 	}
 	if found.crd != nil && found.crd.Storage().Served {
@@ -167,7 +178,8 @@ func (r resolver) hint(ctx context.Context) string {
 }
 
 func (r resolver) checkMigratable(resource catalog.Resource) error {
-	switch missing := resource.MissingVerbs(); {
+	missing := resource.MissingVerbs()
+	switch {
 	case len(missing) > 0:
 		return failf(ReasonNotMigratable, "%s cannot be migrated: the API server does not offer %s for it, so it is probably not stored",
 			resource, strings.Join(missing, ", "))

@@ -19,12 +19,11 @@ func (r *reporter) retry(ctx context.Context, what string, giveUp Reason, step f
 	}()
 	// Each class has its own patience. A starting server can hold a request for seconds before it answers with its first 403.
 	firstSeen := map[apierror.Class]time.Time{}
-	for failures := 0; ; failures++ {
+	failures := 0
+	return poll.UntilPaced(ctx, r.clock, func() (time.Duration, bool, error) {
 		err := step()
-		_, final := errors.AsType[*Error](err)
-		_, again := errors.AsType[startOver](err)
-		if err == nil || final || again || ctx.Err() != nil {
-			return err
+		if err == nil || isDecision(err) || ctx.Err() != nil {
+			return 0, true, err
 		}
 		class := apierror.Classify(err)
 		if _, seen := firstSeen[class]; !seen {
@@ -34,13 +33,19 @@ func (r *reporter) retry(ctx context.Context, what string, giveUp Reason, step f
 		if unlimited {
 			clear(firstSeen)
 		} else if r.clock.Since(firstSeen[class]) >= limit {
-			return failf(failureReason(class, giveUp), "%s: %s", what, apierror.Message(err))
+			return 0, true, failf(failureReason(class, giveUp), "%s: %s", what, apierror.Message(err))
 		}
 		r.showWait(ReasonOutage, what+": "+apierror.Message(err))
-		if err := poll.Sleep(ctx, r.clock, max(poll.Backoff(failures+1), apierror.RetryAfter(err))); err != nil {
-			return err
-		}
-	}
+		failures++
+		return max(poll.Backoff(failures), apierror.RetryAfter(err)), false, nil
+	})
+}
+
+// isDecision reports whether an error is a step's decision to fail or to start over, and not a request that went wrong.
+func isDecision(err error) bool {
+	_, final := errors.AsType[*Error](err)
+	_, again := errors.AsType[startOver](err)
+	return final || again
 }
 
 func failureReason(class apierror.Class, otherwise Reason) Reason {

@@ -9,7 +9,6 @@ import (
 
 	"github.com/svm-controller/svm-controller/internal/assurance/evidence"
 	"github.com/svm-controller/svm-controller/internal/cluster/metaclient"
-	"github.com/svm-controller/svm-controller/internal/cluster/poll"
 	crdmodel "github.com/svm-controller/svm-controller/internal/crds/model"
 	"github.com/svm-controller/svm-controller/internal/engine/pacing"
 	"github.com/svm-controller/svm-controller/internal/engine/writer"
@@ -55,34 +54,71 @@ func (r rewriter) rewrite(ctx context.Context, t target) (passResult, error) {
 		return passResult{}, err
 	}
 	list.warnOfMissingNamespaces(ctx, r.client)
-	base, o, inDoubt := r.resume.base(t, list.Snapshot), r.options, earlier.inDoubt()
+	base := r.resume.base(t, list.Snapshot)
+	earlier.unwritten.sort()
 	base.History.Unwritten = earlier.unwritten.sum()
 
 	writing, inFlight, stop := r.whileCRDStays(ctx, t)
 	defer stop()
-	w := r.newWriter(ctx, t)
-	p := &pass{
-		writer: w, retrier: &writer.Retrier{Writer: w, Breaker: pacing.NewBreaker(o.Clock), Timeout: o.RetryTimeout, Throttled: o.Observer.Throttled},
-		list: list, tracker: newTracker(base, list.Snapshot, list.unlisted == nil), watermark: base.Watermark, maxInFlight: o.MaxInFlight,
-		inFlight: inFlight, reserve: r.reserve, probed: r.probed, onOutcome: o.Observer.Object, onFinding: o.Observer.Finding, status: r.status,
-	}
-	p.tracker.unwritten = earlier.unwritten
-	if p.current, err = r.currentInEtcd(writing, t, p.areCurrent); err == nil && inDoubt && !w.DryRun {
-		err = p.recheck(writing, r.windows(t, earlier.saved.finishedUnwritten))
-	}
-	if err == nil {
-		p.estimateGrowth(writing, t.servers.ObjectBytes())
-		err = p.writeAll(writing)
-	}
+	pass := r.newPass(inFlight, r.newWriter(ctx, t), list, base)
+	err = r.runPass(writing, t, pass, earlier)
 	if wentBack, ok := errors.AsType[writer.WentBackError](err); ok {
-		err = r.restored(ctx, w, wentBack.Object)
+		err = r.restored(ctx, pass.writer, wentBack.Object)
 	} else if moved, ok := errors.AsType[startOver](context.Cause(writing)); ok {
 		err = moved
 	}
-	return passResult{base.Servers, o.Clock.Now(), list.unlisted, base.Watermark, p.tracker, w}, err
+	return passResult{
+		fingerprint: base.Servers,
+		endedAt:     r.options.Clock.Now(),
+		unlisted:    list.unlisted,
+		watermark:   base.Watermark,
+		tracker:     pass.tracker,
+		writer:      pass.writer,
+	}, err
 }
 
-// listFirst lists the first window of what is left to do. On its way it passes all finished objects, which must bear the checkpoint out.
+func (r rewriter) newPass(inFlight context.Context, w *writer.Writer, list *windows, base checkpoint) *pass {
+	return &pass{
+		writer: w,
+		retrier: &writer.Retrier{
+			Writer:    w,
+			Breaker:   pacing.NewBreaker(r.options.Clock),
+			Timeout:   r.options.RetryTimeout,
+			Throttled: r.options.Observer.Throttled,
+		},
+		list:        list,
+		tracker:     newTracker(base, list.Snapshot, list.unlisted == nil),
+		watermark:   base.Watermark,
+		maxInFlight: r.options.MaxInFlight,
+		inFlight:    inFlight,
+		reserve:     r.reserve,
+		probed:      r.probed,
+		onOutcome:   r.options.Observer.Object,
+		onFinding:   r.options.Observer.Finding,
+		status:      r.status,
+	}
+}
+
+// runPass finds the objects that need no write, checks earlier work that is in doubt, and writes the rest.
+func (r rewriter) runPass(ctx context.Context, t target, pass *pass, earlier *earlierWork) error {
+	inDoubt := earlier.inDoubt()
+	pass.tracker.unwritten = earlier.unwritten
+	current, err := r.currentInEtcd(ctx, t, pass.areCurrent)
+	if err != nil {
+		return err
+	}
+	pass.current = current
+	if inDoubt && !pass.writer.DryRun {
+		if err := pass.recheck(ctx, r.windows(t, earlier.saved.finishedUnwritten)); err != nil {
+			return err
+		}
+	}
+	pass.estimateGrowth(ctx, t.servers.ObjectBytes())
+	return pass.writeAll(ctx)
+}
+
+// listFirst lists the first window of what is left to do. The list passes all finished objects on its way, and the
+// checkpoint is discarded unless they show it to be from this cluster.
 func (r rewriter) listFirst(ctx context.Context, t target) (*windows, *earlierWork, error) {
 	if saved := r.resume.saved; saved != nil {
 		earlier := &earlierWork{saved: saved}
@@ -120,19 +156,22 @@ func (r rewriter) whileCRDStays(ctx context.Context, t target) (writing, inFligh
 	}
 	writing, stopWriting := context.WithCancelCause(ctx)
 	inFlight, abandon := context.WithCancel(r.inFlight)
-	stopPolling := background(writing, func(ctx context.Context) {
-		for poll.Sleep(ctx, r.options.Clock, pollInterval) == nil {
-			reply, err := r.client.Do(ctx, metaclient.Request{Path: t.crdPath(), Accept: metaclient.AcceptMetadata})
-			if err != nil {
-				continue // The writes show an outage, and the check at the end needs an answer.
-			}
-			if now, err := reply.Metadata(); err == nil && crdChanged(&t.crd.Metadata, now) {
-				stopWriting(startOver(targetMoved))
-				abandon()
-			}
+	stopPolling := every(writing, r.options.Clock, pollInterval, func(ctx context.Context) {
+		reply, err := r.client.Do(ctx, metaclient.Request{Path: t.crdPath(), Accept: metaclient.AcceptMetadata})
+		if err != nil {
+			return // The writes report an outage, and the confirm step insists on an answer.
+		}
+		now, err := reply.Metadata()
+		if err == nil && crdChanged(&t.crd.Metadata, now) {
+			stopWriting(startOver(targetMoved))
+			abandon()
 		}
 	})
-	return writing, inFlight, func() { stopPolling(); stopWriting(nil); abandon() }
+	return writing, inFlight, func() {
+		stopPolling()
+		stopWriting(nil)
+		abandon()
+	}
 }
 
 // crdChanged counts the annotation too, so that taking it away stops the pruning.

@@ -35,17 +35,15 @@ func (r *run) migrate(ctx context.Context) error {
 	if err := r.request.validate(); err != nil {
 		return err
 	}
-	for {
+	return poll.Until(ctx, r.clock, time.Second, func() (bool, error) {
 		err := r.attempt(ctx)
 		why, again := errors.AsType[startOver](err)
 		if !again {
-			return err
+			return true, err
 		}
 		r.resume.discard(string(why))
-		if err := poll.Sleep(ctx, r.clock, time.Second); err != nil {
-			return err
-		}
-	}
+		return false, nil
+	})
 }
 
 // attempt is the whole sequence of a migration.
@@ -73,18 +71,33 @@ func (r *run) attempt(ctx context.Context) error {
 
 // newRun hands each step what it needs. inFlight outlives a pause, so that the writes in flight can finish.
 func (m *Migrator) newRun(inFlight context.Context, request Request, status *reporter, flow *pacing.Flow) *run {
-	clock, probed := m.options.Clock, probeResults{}
-	resume := &resumePoint{status.resume(request.Checkpoint), request.AskedAt, request, clock, status}
-	resolver := resolver{request, m.catalog, m.client, m.options.MonitorGracePeriod, clock, status}
+	clock := m.options.Clock
+	client := m.clients.Direct
+	probed := probeResults{}
+	resume := &resumePoint{
+		saved:     status.resume(request.Checkpoint),
+		notBefore: request.AskedAt,
+		request:   request,
+		clock:     clock,
+		status:    status,
+	}
+	resolver := resolver{
+		request: request,
+		catalog: m.clients.Catalog,
+		client:  client,
+		grace:   m.options.MonitorGracePeriod,
+		clock:   clock,
+		status:  status,
+	}
 	newWriter := writers{migrator: m, request: request, flow: flow, resolver: resolver, resume: resume, status: status}.forTarget
 	servers := serverChecks{
 		gatherer: m.gatherer,
 		request:  request,
 		status:   status,
-		probe:    probe{namespaces: request.Namespaces, client: m.client, newWriter: newWriter, results: probed},
+		probe:    probe{namespaces: request.Namespaces, client: client, newWriter: newWriter, results: probed},
 	}
-	auditor := &auditor{namespaces: request.Namespaces, monitors: m.monitors, client: m.client, status: status}
-	quota := &quotaGate{request: request, guard: m.guard, client: m.client, gatherer: m.gatherer, clock: clock, status: status}
+	auditor := &auditor{namespaces: request.Namespaces, monitors: m.monitors, client: client, status: status}
+	quota := &quotaGate{request: request, guard: m.guard, client: client, gatherer: m.gatherer, clock: clock, status: status}
 	watcher := &watcher{servers: servers, clock: clock}
 	reserve := func(ctx context.Context, w *writer.Writer, object gcmonitor.Object) (written func(), err error) {
 		if err := watcher.hold(ctx); err != nil {
@@ -116,7 +129,7 @@ func (m *Migrator) newRun(inFlight context.Context, request Request, status *rep
 			inFlight:      inFlight,
 			namespaces:    request.Namespaces,
 			monitors:      m.monitors,
-			client:        m.client,
+			client:        client,
 			newWriter:     newWriter,
 			restored:      auditor.restored,
 			currentInEtcd: servers.currentInEtcd,
@@ -126,7 +139,14 @@ func (m *Migrator) newRun(inFlight context.Context, request Request, status *rep
 			resume:        resume,
 			status:        status,
 		},
-		confirmer: confirmer{request: request, find: resolver.find, judge: servers.confirm, audit: auditor.audit, awaitBatch: m.queue.awaitBatch, status: status},
-		finisher:  finisher{request: request, client: m.client, stillHolds: auditor.stillHolds, status: status},
+		confirmer: confirmer{
+			request:    request,
+			find:       resolver.find,
+			judge:      servers.confirm,
+			audit:      auditor.audit,
+			awaitBatch: m.queue.awaitBatch,
+			status:     status,
+		},
+		finisher: finisher{request: request, client: client, stillHolds: auditor.stillHolds, status: status},
 	}
 }

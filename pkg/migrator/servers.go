@@ -7,7 +7,6 @@ import (
 
 	"github.com/svm-controller/svm-controller/internal/assurance"
 	"github.com/svm-controller/svm-controller/internal/assurance/evidence"
-	crdmodel "github.com/svm-controller/svm-controller/internal/crds/model"
 	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
@@ -64,7 +63,8 @@ func (c serverChecks) stopIfUnreadable(err error) error {
 	}
 	c.status.update(func(s *Status) {
 		if s.Counts.Total == 0 {
-			s.Counts.Total, s.Counts.Rewritten = int64(len(c.probe.results)), int64(len(c.probe.results))
+			s.Counts.Rewritten = int64(len(c.probe.results))
+			s.Counts.Total = s.Counts.Rewritten
 		}
 	})
 	return failf(ReasonKeysDiffer, "%s", unreadable)
@@ -95,9 +95,10 @@ func (c serverChecks) confirm(ctx context.Context, t target, done passResult, no
 	if err != nil {
 		return assurance.Conclusion{}, startOver(err.Error())
 	}
+	work := evidence.Work{Began: before, Resumed: t.servers.State, EndedAt: notBefore}
 	var gathered assurance.Migration
 	err = c.status.retry(ctx, checkingServers, ReasonRequestFailed, func() (err error) {
-		gathered, err = c.gatherer.After(ctx, c.subject(t), c.write(t), evidence.Work{Began: before, Resumed: t.servers.State, EndedAt: notBefore})
+		gathered, err = c.gatherer.After(ctx, c.subject(t), c.write(t), work)
 		return c.stopIfUnreadable(err)
 	})
 	if err != nil {
@@ -106,14 +107,18 @@ func (c serverChecks) confirm(ctx context.Context, t target, done passResult, no
 	return gathered.Conclude(), nil
 }
 
-func (c serverChecks) keyUsage(ctx context.Context, t target, schemasOf func(context.Context, target) (crdmodel.Schemas, error)) (usage assurance.KeyUsage, err error) {
+// keyUsage reads the schemas, which only a write needs, once the resource is known to need a key.
+func (c serverChecks) keyUsage(ctx context.Context, t target, schemasOf schemasFunc) (usage assurance.KeyUsage, err error) {
 	err = c.status.retry(ctx, checkingServers, ReasonRequestFailed, func() (err error) {
-		if usage, err = c.gatherer.NeedsNoKey(ctx, c.subject(t)); err != nil || usage.NeedsNoKey {
+		usage, err = c.gatherer.NeedsNoKey(ctx, c.subject(t))
+		if err != nil || usage.NeedsNoKey {
 			return err
 		}
-		if t.schemas, err = schemasOf(ctx, t); err == nil {
-			usage, err = c.gatherer.KeyUsage(ctx, c.subject(t), c.write(t))
+		t.schemas, err = schemasOf(ctx, t)
+		if err != nil {
+			return err
 		}
+		usage, err = c.gatherer.KeyUsage(ctx, c.subject(t), c.write(t))
 		return c.stopIfUnreadable(err)
 	})
 	usage.Rewritten = len(c.probe.results)

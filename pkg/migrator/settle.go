@@ -13,12 +13,15 @@ import (
 	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
+// schemasFunc reads the schemas of a target that is a CRD.
+type schemasFunc func(context.Context, target) (crdmodel.Schemas, error)
+
 // settler waits until it is safe to write.
 type settler struct {
 	request        Request
 	period         time.Duration
 	resolve        func(context.Context) (target, error)
-	schemasOf      func(context.Context, target) (crdmodel.Schemas, error)
+	schemasOf schemasFunc
 	observe        func(ctx context.Context, t target, notBefore time.Time) (assurance.Observation, error)
 	countersShared func(ctx context.Context, t target, notBefore time.Time) (bool, error)
 	admit          func(context.Context, target) error
@@ -32,37 +35,45 @@ type settler struct {
 // settle returns once every write goes to the target version and key. Usually nothing waits.
 func (s *settler) settle(ctx context.Context) (target, error) {
 	s.status.set(ReasonResolving, "looking up the resource and the API servers")
-	form, knownSince, notBefore := "", s.clock.Now(), s.resume.notBefore
-	for {
-		found, err := s.resolve(ctx)
+	var found target
+	var form string
+	knownSince := s.clock.Now()
+	notBefore := s.resume.notBefore
+	err := poll.UntilPaced(ctx, s.clock, func() (again time.Duration, ready bool, err error) {
+		found, err = s.resolve(ctx)
 		if err != nil {
-			return target{}, err
+			return 0, false, err
 		}
 		if found.form() != form {
-			form, knownSince = found.form(), s.clock.Now()
+			form = found.form()
+			knownSince = s.clock.Now()
 		}
-		var wait time.Duration
-		if found.crd != nil && !s.request.DryRun {
-			wait = found.crd.Unsettled(s.period, s.clock.Since(knownSince))
+		if wait := s.unsettledFor(found, knownSince); wait > 0 {
+			s.status.set(ReasonSettling, fmt.Sprintf("waiting until the CRD's spec is %s old, so that every write is stored as %s",
+				s.period, found.crd.Storage().Name))
+			return wait, false, nil
 		}
-		if wait > 0 {
-			s.status.set(ReasonSettling, fmt.Sprintf("waiting until the CRD's spec is %s old, so that every write is stored as %s", s.period, found.crd.Storage().Name))
-		} else {
-			if found.schemas, err = s.schemasOf(ctx, found); err != nil {
-				return target{}, err
-			}
-			if found.servers, err = s.checkServers(ctx, found, notBefore); err != nil {
-				return target{}, err
-			}
-			if ready, err := s.serversReady(ctx, found); ready || err != nil {
-				return found, err
-			}
-			wait, notBefore = pollInterval, s.clock.Now()
+		found.schemas, err = s.schemasOf(ctx, found)
+		if err != nil {
+			return 0, false, err
 		}
-		if err := poll.Sleep(ctx, s.clock, wait); err != nil {
-			return target{}, err
+		found.servers, err = s.checkServers(ctx, found, notBefore)
+		if err != nil {
+			return 0, false, err
 		}
+		ready, err = s.serversReady(ctx, found)
+		notBefore = s.clock.Now()
+		return pollInterval, ready, err
+	})
+	return found, err
+}
+
+// unsettledFor returns how much longer a write could still be stored in a CRD's previous storage version.
+func (s *settler) unsettledFor(t target, knownSince time.Time) time.Duration {
+	if t.crd == nil || s.request.DryRun {
+		return 0
 	}
+	return t.crd.Unsettled(s.period, s.clock.Since(knownSince))
 }
 
 // serversReady returns false, with the cause in the status, while waiting may help.
@@ -74,7 +85,7 @@ func (s *settler) serversReady(ctx context.Context, t target) (bool, error) {
 	switch {
 	case disagreement == "":
 		return true, s.admit(ctx, t)
-	case s.request.DryRun && disagreement == t.servers.ConfigMismatch():
+	case s.request.DryRun && t.servers.WaitsForOneFile():
 		s.status.warn("a real run would wait: " + disagreement)
 		return true, nil
 	}

@@ -86,7 +86,8 @@ const (
 	FindingMutated    = "Mutated"
 	FindingRelabelled = "Relabelled"
 	FindingPruned     = "Pruned"
-	// FindingOldVersionInUse is an object that a manager still applies with a field that only its old version has. It holds back the trim.
+	// FindingOldVersionInUse is an object that a manager still applies with a field that only its old version has.
+	// It holds back the trim.
 	FindingOldVersionInUse = "OldVersionInUse"
 
 	FailureNamespaceGone = "NamespaceGone"
@@ -102,8 +103,10 @@ const (
 func newReport(key, reason, message string) ObjectReport {
 	namespace, name := path.Split(safetext.Line(key))
 	return ObjectReport{
-		Namespace: strings.TrimSuffix(namespace, "/"), Name: name,
-		Reason: safetext.Clip(reason, maxReason), Message: safetext.Clip(message, maxReportMessage),
+		Namespace: strings.TrimSuffix(namespace, "/"),
+		Name:      name,
+		Reason:    safetext.Clip(reason, maxReason),
+		Message:   safetext.Clip(message, maxReportMessage),
 	}
 }
 

@@ -22,7 +22,13 @@ func compact(listed gcmonitor.Object, r writer.Result) compactResult {
 	found := func(reason string) bool {
 		return r.Outcome != writer.Failed && slices.ContainsFunc(r.Notes, func(note writer.Note) bool { return note.Reason == reason })
 	}
-	return compactResult{r.Outcome, found(FindingMutated), r.Relabelled, found(FindingPruned), r.ResourceVersion == listed.ResourceVersion()}
+	return compactResult{
+		outcome:    r.Outcome,
+		mutated:    found(FindingMutated),
+		relabelled: r.Relabelled,
+		pruned:     found(FindingPruned),
+		asListed:   r.ResourceVersion == listed.ResourceVersion(),
+	}
 }
 
 func (c *Counts) add(r compactResult, n int64) {
@@ -66,7 +72,10 @@ type tracker struct {
 func newTracker(base checkpoint, first gcmonitor.Snapshot, complete bool) *tracker {
 	if complete {
 		failedBefore := len(base.Retry)
-		base.Retry = slices.DeleteFunc(slices.Clone(base.Retry), func(key string) bool { _, found := search(first.Objects, key); return !found })
+		base.Retry = slices.DeleteFunc(slices.Clone(base.Retry), func(key string) bool {
+			_, found := search(first.Objects, key)
+			return !found
+		})
 		base.Counts.Deleted += int64(failedBefore - len(base.Retry))
 	}
 	base.Counts.Total = base.Counts.Done()
@@ -83,13 +92,17 @@ func (t *tracker) advance(window gcmonitor.Snapshot, complete bool) int {
 	var results []compactResult
 	for i, result := range t.results {
 		if i >= t.frontier || result.outcome == writer.Failed {
-			objects, results = append(objects, t.objects[i]), append(results, result)
+			objects = append(objects, t.objects[i])
+			results = append(results, result)
 		}
 	}
 	t.frontier -= len(t.objects) - len(objects)
-	t.objects, t.results = append(objects, window.Objects...), append(results, make([]compactResult, len(window.Objects))...)
+	t.objects = append(objects, window.Objects...)
+	t.results = append(results, make([]compactResult, len(window.Objects))...)
 	t.counts.Total += int64(len(window.Objects)) + window.Remaining - t.unlisted
-	t.saved.Counts.Total, t.unlisted, t.complete = t.counts.Total, window.Remaining, complete
+	t.saved.Counts.Total = t.counts.Total
+	t.unlisted = window.Remaining
+	t.complete = complete
 	return len(objects)
 }
 
@@ -136,8 +149,10 @@ func (t *tracker) record(i int, result writer.Result) {
 	}
 }
 
+// leftUnwritten reports whether an object is done although nothing has written it since the watermark.
 func (t *tracker) leftUnwritten(i int) bool {
-	return t.results[i].asListed && t.results[i].outcome != writer.Failed && !writer.Later(t.objects[i].ResourceVersion(), t.saved.Watermark)
+	doneAsListed := t.results[i].asListed && t.results[i].outcome != writer.Failed
+	return doneAsListed && !writer.Later(t.objects[i].ResourceVersion(), t.saved.Watermark)
 }
 
 // save enters an object in the checkpoint, unless it is unfinished or there is no space for its failure.
@@ -145,7 +160,8 @@ func (t *tracker) save(i int) bool {
 	key := t.objects[i].Key()
 	at, listed := slices.BinarySearch(t.saved.Retry, key)
 	r := t.results[i]
-	switch failed := r.outcome == writer.Failed; {
+	failed := r.outcome == writer.Failed
+	switch {
 	case r.outcome == writer.Pending, failed && !listed && len(t.saved.Retry) >= maxRetries:
 		return false
 	case failed && !listed:
@@ -182,10 +198,14 @@ func (t *tracker) describe(status *Status) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	saved := t.saved
-	saved.Backup, saved.History.Stops = status.Backup, t.stopLog.stops()
+	saved.Backup = status.Backup
+	saved.History.Stops = t.stopLog.stops()
 	saved.Findings = slices.DeleteFunc(slices.Clone(t.findings), func(r ObjectReport) bool { return !saved.covers(r.key()) })
-	status.Watermark, status.Checkpoint = saved.Watermark, saved.String()
-	status.Counts, status.Failures, status.Findings = t.counts, t.failures, t.findings
+	status.Watermark = saved.Watermark
+	status.Checkpoint = saved.String()
+	status.Counts = t.counts
+	status.Failures = t.failures
+	status.Findings = t.findings
 }
 
 // keepFirst returns a copy of reports with one more, sorted by key and holding only the first few of its kind.
@@ -193,7 +213,8 @@ func keepFirst(reports []ObjectReport, report ObjectReport, sameKind func(Object
 	ofKind, last := 0, -1
 	for i, other := range reports {
 		if sameKind(other) {
-			ofKind, last = ofKind+1, i
+			ofKind++
+			last = i
 		}
 	}
 	if ofKind >= maxReports && reports[last].key() < report.key() {

@@ -3,7 +3,6 @@ package migrator
 import (
 	"cmp"
 	"context"
-	"errors"
 	"sync"
 	"time"
 
@@ -47,8 +46,7 @@ func (w *watcher) watch(ctx context.Context, t target) (writing context.Context,
 	return writing, func(err error) error {
 		end(nil)
 		watching.Wait()
-		cause := context.Cause(writing)
-		if errors.As(cause, new(*Error)) || errors.As(cause, new(startOver)) {
+		if cause := context.Cause(writing); isDecision(cause) {
 			return cause
 		}
 		return err
@@ -63,7 +61,8 @@ func (w *watcher) hold(ctx context.Context) error {
 	w.begin()
 	for {
 		w.mu.Lock()
-		permitted, renewed := w.clock.Now().Before(w.permitEnds), w.renewed
+		permitted := w.clock.Now().Before(w.permitEnds)
+		renewed := w.renewed
 		w.mu.Unlock()
 		if permitted {
 			return nil
@@ -82,25 +81,25 @@ func (w *watcher) permit(until time.Time) {
 	if w.renewed != nil {
 		close(w.renewed)
 	}
-	w.permitEnds, w.renewed = until, make(chan struct{})
+	w.permitEnds = until
+	w.renewed = make(chan struct{})
 }
 
 // run returns why the pass must end.
 func (w *watcher) run(ctx context.Context, t target) error {
 	began := t.servers.Fingerprint()
-	for {
+	return poll.Until(ctx, w.clock, apiservers.PulsePeriod, func() (bool, error) {
 		latest, err := w.servers.gatherer.Latest(ctx)
 		if err != nil || !assurance.SameServers(t.servers.State, latest) {
 			w.permit(time.Time{})
-			if t.servers, err = w.recheck(ctx, t, began); err != nil {
-				return err
+			t.servers, err = w.recheck(ctx, t, began)
+			if err != nil {
+				return false, err
 			}
 		}
 		w.permit(w.clock.Now().Add(writePermit))
-		if err := poll.Sleep(ctx, w.clock, apiservers.PulsePeriod); err != nil {
-			return err
-		}
-	}
+		return false, nil
+	})
 }
 
 // recheck asks of the changed servers all that was asked before the first write.

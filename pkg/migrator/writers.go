@@ -24,18 +24,20 @@ type writers struct {
 }
 
 func (f writers) forTarget(_ context.Context, t target) *writer.Writer {
-	m, request, notBefore := f.migrator, f.request, f.resume.notBefore
+	engine := f.migrator
+	request := f.request
+	notBefore := f.resume.notBefore
 	originals := &keeper{
 		place:    request.Backup,
 		subject:  assurance.Subject{Resource: t.resource, Namespaces: request.Namespaces},
-		gatherer: m.gatherer,
+		gatherer: engine.gatherer,
 		status:   f.status,
 	}
 	return &writer.Writer{
-		Client:      m.client,
+		Client:      engine.clients.Direct,
 		Flow:        f.flow,
-		Clock:       m.options.Clock,
-		OnWrite:     m.options.Observer.Write,
+		Clock:       engine.options.Clock,
+		OnWrite:     engine.options.Observer.Write,
 		Warn:        f.status.warn,
 		Resource:    t.resource,
 		CRD:         t.crd,
@@ -50,11 +52,11 @@ func (f writers) forTarget(_ context.Context, t target) *writer.Writer {
 		Schemas:     t.schemas,
 		Pruning: &writer.Pruning{
 			Stored: func(ctx context.Context, object gcmonitor.Object) (json.RawMessage, error) {
-				return m.gatherer.StoredJSON(ctx, t.resource.GVR.GroupResource(), object.Key(), object.UID(), object.ResourceVersion())
+				return engine.gatherer.StoredJSON(ctx, t.resource.GVR.GroupResource(), object.Key(), object.UID(), object.ResourceVersion())
 			},
 		},
 		MayMutate: func(ctx context.Context) bool {
-			return m.mutators.MayMutate(ctx, notBefore, slices.Concat(t.resource.Aliases, []schema.GroupVersionResource{t.resource.GVR})...)
+			return engine.mutators.MayMutate(ctx, notBefore, slices.Concat(t.resource.Aliases, []schema.GroupVersionResource{t.resource.GVR})...)
 		},
 		Serves: func(ctx context.Context, apiVersion string) bool {
 			return f.resolver.serves(ctx, t.resource.GVR.Resource, apiVersion)
