@@ -42,9 +42,11 @@ func unchecked(why, action string) verdict.Finding {
 
 // LastingObstacles returns what no wait for the servers would end.
 func (o Observation) LastingObstacles() []verdict.Finding {
-	// An old server that has encrypted nothing yet looks like one without a file. With no objects, that harms nobody.
+	// An old server that has encrypted nothing yet looks like one without a file. That doubt
+	// counts only once a probe has seen a server write an object under another key.
+	seenWithOtherKey := !o.NoObjects && o.WriteKeys != nil && o.expectedKeyNotWritten() != ""
 	return slices.DeleteFunc(o.CannotWriteExpectedKey(o.State), func(finding verdict.Finding) bool {
-		return finding.Verdict == verdict.Unknown && (o.NoObjects || o.WriteKeys == nil || o.expectedKeyNotWritten() == "")
+		return finding.Verdict == verdict.Unknown && !seenWithOtherKey
 	})
 }
 
@@ -64,18 +66,18 @@ func (o Observation) BeforeWriting(lists verdict.Finding) []verdict.Finding {
 }
 
 // BeforeSuccess returns what stands against calling a migration a success, and so against a trim.
-func (v Conclusion) BeforeSuccess(least Level) []verdict.Finding {
-	if v.Level == Agreed && !v.Level.Reaches(least) {
-		return []verdict.Finding{{Verdict: verdict.Unknown, Kind: KindNotVerified, Message: v.Reason}}
+func (c Conclusion) BeforeSuccess(least Level) []verdict.Finding {
+	if c.Level == Agreed && !c.Level.Reaches(least) {
+		return []verdict.Finding{{Verdict: verdict.Unknown, Kind: KindNotVerified, Message: c.Reason}}
 	}
-	return []verdict.Finding{v.Doubt}
+	return []verdict.Finding{c.Doubt}
 }
 
 // serversInDoubt is Fine if every live server is seen to write the target.
 func (o Observation) serversInDoubt() verdict.Finding {
 	expect := o.Expect
 	keyKnown := o.WriteKey() != keyconfig.Key{}
-	configLoaded := expect.Hash() != "" && o.serversWithConfig(expect.Hash()) == len(o.State.Servers)
+	configLoaded := expect.Hash() != "" && serversWithHash(o.State, expect.Hash()) == len(o.State.Servers)
 	keyNeeded := !o.State.SameKeys() || expect.HasKey() && !configLoaded
 	switch {
 	case o.State.Gap != "":
@@ -104,11 +106,16 @@ func (o Observation) emptyAndNoTypo() bool {
 	}
 	return !slices.ContainsFunc(o.State.Servers, func(server apiservers.Server) bool {
 		if want.IDHash != "" {
-			return !slices.Contains(slices.Collect(maps.Values(server.KeyIDs())), want.IDHash)
+			return !hasKeyID(server, want.IDHash)
 		}
 		written := slices.ContainsFunc(server.KeysWritten(), func(key keyconfig.Key) bool { return key.MayBe(want) })
 		return !written && server.KeyIDs()[want.Name] == ""
 	})
+}
+
+// hasKeyID reports whether one of a server's KMS plugins is on the key ID with this hash.
+func hasKeyID(server apiservers.Server, idHash string) bool {
+	return slices.Contains(slices.Collect(maps.Values(server.KeyIDs())), idHash)
 }
 
 // KeyUsedSince returns the one key that the servers have written the resource with since an earlier state or, if
@@ -121,7 +128,8 @@ func (o Observation) KeyUsedSince(earlier apiservers.State) keyconfig.Key {
 		usage := apiservers.Usage{}
 		for _, server := range o.State.Servers {
 			var since apiservers.Metrics
-			if at := slices.IndexFunc(earlier.Servers, func(s apiservers.Server) bool { return s.Started == server.Started }); at >= 0 {
+			at := slices.IndexFunc(earlier.Servers, func(s apiservers.Server) bool { return s.Started == server.Started })
+			if at >= 0 {
 				since = earlier.Servers[at].Metrics
 			}
 			usage.Add(server.Usage(direction, o.Resource, since))

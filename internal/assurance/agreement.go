@@ -15,7 +15,14 @@ import (
 // Disagreement says why a write could still be stored in an old form, such as
 // "1 of 2 API servers writes k2". A migration begins only when it is empty.
 func (o Observation) Disagreement() string {
-	return cmp.Or(o.versionsDiffer(), o.ConfigMismatch(), o.expectedKeyNotWritten(), o.expectedConfigNotLoaded(), o.writeKeysDiffer(), o.keyIDNotInUse())
+	return cmp.Or(
+		o.versionsDiffer(),
+		o.ConfigMismatch(),
+		o.expectedKeyNotWritten(),
+		o.expectedConfigNotLoaded(),
+		o.writeKeysDiffer(),
+		o.keyIDNotInUse(),
+	)
 }
 
 // WaitsForOneFile reports whether the Disagreement is that the servers have loaded different files.
@@ -30,7 +37,8 @@ func (o Observation) MayProbe() bool { return o.versionsDiffer() == "" && o.Conf
 // their files differ, reads alone must show that all write one key and can read it.
 func (o Observation) ConfigMismatch() string {
 	key := o.ShownWriteKey()
-	shownByReads := o.Reads.Failure == "" && o.Reads.Objects > 0 && (key == keyconfig.Plaintext() || o.Reads.UnderWriteKey)
+	allRead := o.Reads.Failure == "" && o.Reads.Objects > 0
+	shownByReads := allRead && (key == keyconfig.Plaintext() || o.Reads.UnderWriteKey)
 	if !o.State.ConfigsDiffer() || o.AllowConfigMismatch || o.Reads.NoObjects || shownByReads {
 		return ""
 	}
@@ -52,7 +60,8 @@ func (o Observation) ConfigMismatch() string {
 	if o.Reads.Failure != "" {
 		return fmt.Sprintf("%s, and %s. Nothing is written until they have one file%s", text, o.Reads.Failure, o.reloadHint())
 	}
-	return text + ". Nothing is written until they have one file. If the files differ on purpose, set allowConfigMismatch (--allow-config-mismatch)" + o.reloadHint()
+	return text + ". Nothing is written until they have one file. " +
+		"If the files differ on purpose, set allowConfigMismatch (--allow-config-mismatch)" + o.reloadHint()
 }
 
 // ShownWriteKey returns the key that every server is seen to write, with no write of ours, or zero.
@@ -67,8 +76,8 @@ func (o Observation) ShownWriteKey() keyconfig.Key {
 func (o Observation) shownWriteKey(server apiservers.Server) keyconfig.Key {
 	written := withoutIDs(server.Usage(apiservers.Writes, o.Resource, apiservers.Metrics{}).Keys(1))
 	switch {
-	case o.Expect.HasKey() && server.ConfigHash != "" && server.ConfigHash == o.Expect.Hash():
-		return withoutIDs([]keyconfig.Key{o.Expect.Key()})[0]
+	case o.Expect.HasKey() && hasLoaded(server, o.Expect):
+		return withoutID(o.Expect.Key())
 	case o.Reads.Objects > 0 && leavesUncovered(server, o.Subject):
 		return keyconfig.Plaintext()
 	case len(written) == 1 && server.Reloads == 0 && !server.SharedCounters():
@@ -79,11 +88,15 @@ func (o Observation) shownWriteKey(server apiservers.Server) keyconfig.Key {
 
 // leavesUncovered reports whether a server that has read a resource's objects has no rule for them.
 func leavesUncovered(server apiservers.Server, s Subject) bool {
-	return !server.CountersMissing() && !server.SharedCounters() &&
-		len(server.Usage(apiservers.Reads, s.Resource, apiservers.Metrics{}))+len(server.Usage(apiservers.Writes, s.Resource, apiservers.Metrics{})) == 0
+	if server.CountersMissing() || server.SharedCounters() {
+		return false
+	}
+	reads := server.Usage(apiservers.Reads, s.Resource, apiservers.Metrics{})
+	writes := server.Usage(apiservers.Writes, s.Resource, apiservers.Metrics{})
+	return len(reads)+len(writes) == 0
 }
 
-// withoutIDs is for sorted keys that were written some time ago. A KMS key ID changes without a reload.
+// withoutIDs strips the KMS key IDs from sorted keys, in place. An ID changes without a reload, so an old write's says nothing.
 func withoutIDs(keys []keyconfig.Key) []keyconfig.Key {
 	for i := range keys {
 		keys[i].IDHash = ""
@@ -95,11 +108,15 @@ func withoutIDs(keys []keyconfig.Key) []keyconfig.Key {
 // An old provider can have a key of the same name, and one provider can have two secrets for it.
 func (o Observation) MayTrustStoredKey() bool {
 	key := o.WriteKey()
-	return key.Provider != "" && !slices.ContainsFunc(o.State.Servers, func(s apiservers.Server) bool { return key.Local() && s.FailedReads(key.Name) > 0 })
+	mayHaveTwoSecrets := key.Local() && slices.ContainsFunc(o.State.Servers, func(server apiservers.Server) bool {
+		return server.FailedReads(key.Name) > 0
+	})
+	return key.Provider != "" && !mayHaveTwoSecrets
 }
 
 func (o Observation) versionsDiffer() string {
-	want, servers := o.versionHash(), len(o.VersionHashes)
+	want := o.versionHash()
+	servers := len(o.VersionHashes)
 	serving := countFunc(o.VersionHashes, func(hash string) bool { return hash != NotServed })
 	// A storage version that is not served has no hash.
 	hidden := !slices.ContainsFunc(o.VersionHashes, func(hash string) bool { return hash != "" })
@@ -122,21 +139,32 @@ func (o Observation) expectedKeyNotWritten() string {
 	if !o.Expect.HasKey() || writing == len(o.WriteKeys) {
 		return ""
 	}
-	return fmt.Sprintf("%s %s (seen: %s)%s", o.someServers(writing, "writes", "write"), o.Expect, keyList(slices.Concat(o.WriteKeys...)), o.reloadHint())
+	seen := keyList(slices.Concat(o.WriteKeys...))
+	return fmt.Sprintf("%s %s (seen: %s)%s", o.someServers(writing, "writes", "write"), o.Expect, seen, o.reloadHint())
 }
 
 // A file that differs only in layout has another hash, so an expected key outweighs it.
 func (o Observation) expectedConfigNotLoaded() string {
-	hash, servers := o.Expect.Hash(), len(o.State.Servers)
-	if hash == "" || o.Expect.HasKey() || o.serversWithConfig("") == servers || o.serversWithConfig(hash) == servers {
+	hash := o.Expect.Hash()
+	if hash == "" || o.Expect.HasKey() {
+		return ""
+	}
+	loaded := serversWithHash(o.State, hash)
+	noneShowsAHash := serversWithHash(o.State, "") == len(o.State.Servers)
+	if noneShowsAHash || loaded == len(o.State.Servers) {
 		return ""
 	}
 	return fmt.Sprintf("%s loaded the encryption configuration %s%s",
-		o.someServers(o.serversWithConfig(hash), "has", "have"), keyconfig.ShortHash(hash), o.reloadHint())
+		o.someServers(loaded, "has", "have"), keyconfig.ShortHash(hash), o.reloadHint())
 }
 
 func (o Observation) writeKeysDiffer() string {
-	certain := slices.Concat(slices.DeleteFunc(slices.Clone(o.WriteKeys), func(keys []keyconfig.Key) bool { return len(keys) != 1 || keys[0].Provider == "" })...)
+	var certain []keyconfig.Key
+	for _, keys := range o.WriteKeys {
+		if len(keys) == 1 && keys[0].Provider != "" {
+			certain = append(certain, keys[0])
+		}
+	}
 	if len(slices.Compact(slices.Clone(certain))) <= 1 {
 		return ""
 	}
@@ -157,8 +185,9 @@ func (o Observation) keyIDNotInUse() string {
 	return ""
 }
 
-func (o Observation) serversWithConfig(hash string) int {
-	return countFunc(o.State.Servers, func(s apiservers.Server) bool { return s.ConfigHash == hash })
+// serversWithHash is for an expectation, which has a hash and no file.
+func serversWithHash(state apiservers.State, hash string) int {
+	return countFunc(state.Servers, func(server apiservers.Server) bool { return server.ConfigHash == hash })
 }
 
 func (o Observation) reloadHint() string {

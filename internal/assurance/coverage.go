@@ -29,7 +29,8 @@ func (c *Coverage) missedf(format string, args ...any) {
 }
 
 func (in Inventory) coverage() Coverage {
-	c, how := Coverage{Servers: in.After, NotSeen: []string{olderCopies}}, throughCounters
+	c := Coverage{Servers: in.After, NotSeen: []string{olderCopies}}
+	how := throughCounters
 	if in.File != nil {
 		c.countedf("against the EncryptionConfiguration %s", in.File.Hash)
 	}

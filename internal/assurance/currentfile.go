@@ -9,14 +9,27 @@ import (
 	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
 )
 
-// AllHaveLoaded reports whether every API server shows the hash of exactly this file.
+// AllHaveLoaded reports whether every API server shows the hash of a file.
 func AllHaveLoaded(state apiservers.State, file *keyconfig.Config) bool {
-	return len(state.Servers) > 0 && serversWithHash(state, file.Hash) == len(state.Servers)
+	return len(state.Servers) > 0 && serversWith(state, file) == len(state.Servers)
 }
 
-func serversWithHash(state apiservers.State, hash string) int {
-	return countFunc(state.Servers, func(server apiservers.Server) bool { return server.ConfigHash == hash })
+// serversWith counts the servers that show the hash of one of the files, which may be nil.
+func serversWith(state apiservers.State, files ...*keyconfig.Config) int {
+	return countFunc(state.Servers, func(server apiservers.Server) bool {
+		return server.ConfigHash != "" && slices.ContainsFunc(files, func(file *keyconfig.Config) bool {
+			return file != nil && file.HasHash(server.ConfigHash)
+		})
+	})
 }
+
+// serversWithOther counts the servers that show the hash of none of the files, but of another.
+func serversWithOther(state apiservers.State, files ...*keyconfig.Config) int {
+	showingAHash := len(state.Servers) - serversWithHash(state, "")
+	return showingAHash - serversWith(state, files...)
+}
+
+func (c FileChange) serversWithOtherFile() int { return serversWithOther(c.State, c.Next, c.Current) }
 
 // secretsKnown reports whether the running file is shown to be the servers'.
 func (c FileChange) secretsKnown() bool { return c.whySecretsUnknown() == "" }
@@ -44,7 +57,7 @@ func (c FileChange) whySecretsUnknown() string {
 }
 
 func (c FileChange) shownByHash() bool {
-	return len(c.State.Servers) > 0 && c.serversWith(c.Next, c.Current) == len(c.State.Servers)
+	return len(c.State.Servers) > 0 && serversWith(c.State, c.Next, c.Current) == len(c.State.Servers)
 }
 
 // MustTryCurrent reports whether only StoredByCurrent can show that Current is the servers' file.
@@ -54,15 +67,12 @@ func (c FileChange) MustTryCurrent() bool {
 
 // whyCountersDenyCurrent looks for a server that has written under a key which neither file writes with.
 func (c FileChange) whyCountersDenyCurrent() string {
-	writeKeys := slices.Concat(c.Current.WriteKeys(), c.Next.WriteKeys())
 	for _, server := range c.State.Servers {
 		if server.ConfigHash != "" || server.Reloads > 0 {
 			continue
 		}
-		for _, key := range withoutIDs(server.KeysWritten()) {
-			if key != keyconfig.Plaintext() && !slices.ContainsFunc(writeKeys, key.MayBe) {
-				return fmt.Sprintf("%s writes under %s, which the current file does not", server.Name(), key)
-			}
+		if key, found := keyconfig.ForeignKey(withoutIDs(server.KeysWritten()), c.Current, c.Next); found {
+			return fmt.Sprintf("%s writes under %s, which the current file does not", server.Name(), key)
 		}
 	}
 	return ""

@@ -17,7 +17,8 @@ const KindNoEncryptionFlag verdict.Kind = "NoEncryptionFlag"
 const firstReleaseWithHash = "1.34"
 
 // addEncryptionFlag has the order that causes no outage: a server without the flag cannot read what its peers encrypt.
-const addEncryptionFlag = "Start kube-apiserver with " + keyconfig.ServerFlag + ". If it had that flag before, give it the same file again. " +
+const addEncryptionFlag = "Start kube-apiserver with " + keyconfig.ServerFlag + ". " +
+	"If it had that flag before, give it the same file again. " +
 	"Otherwise begin with a file whose first provider is identity, and encrypt only once every API server has loaded it"
 
 // LacksEncryptionFlag reports whether a server certainly runs without an EncryptionConfiguration.
@@ -43,7 +44,8 @@ func MissingEncryptionFlag(state apiservers.State) []verdict.Finding {
 			continue
 		default:
 			finding.Verdict = verdict.Unknown
-			finding.Message = fmt.Sprintf("%s shows no sign of encryption: it runs without %s, or its file covers no stored object", server.Name(), keyconfig.ServerFlag)
+			finding.Message = fmt.Sprintf("%s shows no sign of encryption: it runs without %s, or its file covers no stored object",
+				server.Name(), keyconfig.ServerFlag)
 		}
 		findings = append(findings, finding)
 	}

@@ -13,7 +13,7 @@ import (
 
 // FileChange is the evidence for check --encryption-config.
 type FileChange struct {
-	// Current is the file that the servers are said to run, or nil.
+	// Next is the file to be deployed. Current is the one that the servers are said to run, or nil.
 	Next, Current *keyconfig.Config
 	// State has no Servers if the API was not asked.
 	State apiservers.State
@@ -74,12 +74,12 @@ type WriteChange struct {
 	From, To keyconfig.Key
 }
 
-// Running returns the file that the servers are said or seen to run, or nil. That of servers without a file has no rule.
+// Running returns the file that the servers are said or seen to run, or nil. For servers without one, it is a file with no rule.
 func (c FileChange) Running() *keyconfig.Config {
 	switch {
 	case c.Current != nil || len(c.State.Servers) == 0 || c.State.NoMetrics:
 		return c.Current
-	case c.serversWith(c.Next) == len(c.State.Servers):
+	case AllHaveLoaded(c.State, c.Next):
 		return c.Next
 	case !c.State.Encryption().Configured:
 		return &keyconfig.Config{}
@@ -128,19 +128,10 @@ func (c FileChange) unreadWriteOf(server apiservers.Server) (_ keyconfig.Key, fo
 	return keys[0], true
 }
 
-func (c FileChange) serversWith(files ...*keyconfig.Config) int {
-	return countFunc(c.State.Servers, func(s apiservers.Server) bool {
-		return s.ConfigHash != "" && slices.ContainsFunc(files, func(file *keyconfig.Config) bool { return file != nil && file.HasHash(s.ConfigHash) })
-	})
-}
-
-func (c FileChange) serversWithOtherFile() int {
-	return countFunc(c.State.Servers, func(s apiservers.Server) bool { return s.ConfigHash != "" }) - c.serversWith(c.Next, c.Current)
-}
-
 // apiServers is 0 if unknown. One server that was reached may have peers, unless the Leases were seen.
 func (c FileChange) apiServers() int {
-	switch reached := len(c.State.Servers); {
+	reached := len(c.State.Servers)
+	switch {
 	case len(c.State.Leases) > 0 || reached > 1:
 		return max(len(c.State.Leases), reached)
 	case c.Stored != nil:
@@ -170,14 +161,15 @@ func (c FileChange) holds(resource schema.GroupResource) bool {
 func (c FileChange) writeChanges() (changes []WriteChange) {
 	if running := c.Running(); running != nil {
 		for _, entry := range c.entries() {
-			if from, to := running.Readers(entry)[0], c.Next.Readers(entry)[0]; from != to {
-				changes = append(changes, WriteChange{keyconfig.EntryName(entry), from, to})
+			change := WriteChange{Resource: keyconfig.EntryName(entry), From: running.Readers(entry)[0], To: c.Next.Readers(entry)[0]}
+			if change.From != change.To {
+				changes = append(changes, change)
 			}
 		}
 		return changes
 	}
 	for _, set := range c.sets() {
-		change := WriteChange{set.Name(), withoutID(set.Key), c.Next.Readers(set.Resource)[0]}
+		change := WriteChange{Resource: set.Name(), From: withoutID(set.Key), To: c.Next.Readers(set.Resource)[0]}
 		if change.From != change.To && !slices.Contains(changes, change) {
 			changes = append(changes, change)
 		}

@@ -47,12 +47,17 @@ func (j *fileJudge) warnf(format string, args ...any) {
 	j.report.Warnings = append(j.report.Warnings, fmt.Sprintf(format, args...))
 }
 
-// Report says whether Next is safe to deploy. Safe has to meet every requirement listed here.
+// Report says whether Next is safe to deploy. Fine has to meet every requirement listed here.
 func (c FileChange) Report() FileReport {
 	j := &fileJudge{FileChange: c, report: FileReport{
-		Ciphertext: c.Stored != nil, Secrets: c.secretsKnown() && c.Running().Hash != "", Counters: len(c.Counts) > 0, Changes: c.writeChanges(),
+		Ciphertext:   c.Stored != nil,
+		Secrets:      c.secretsKnown() && c.Running().Hash != "",
+		Counters:     len(c.Counts) > 0,
+		Changes:      c.writeChanges(),
 		CurrentShown: c.shownByHash(),
-		APIServers:   c.apiServers(), OtherFile: c.serversWithOtherFile(), Coverage: c.coverage(),
+		APIServers:   c.apiServers(),
+		OtherFile:    c.serversWithOtherFile(),
+		Coverage:     c.coverage(),
 	}}
 	j.serversLoadAFile()
 	j.object(everyGroupWasDiscovered(c.Undiscovered))
@@ -66,6 +71,7 @@ func (c FileChange) Report() FileReport {
 	j.readsWhatServersHaveWritten()
 	j.serversReadWhatItWrites()
 	j.newPluginsAnswer()
+	j.needsNoFeatureGate()
 	j.secretsWereTriedOrCompared()
 	j.report.Judgement = judge(len(c.sets()) > 0 || c.secretsKnown(), j.objections)
 	return j.report
@@ -109,7 +115,8 @@ func (j *fileJudge) everyResourceIsInThisEtcd() {
 func (j *fileJudge) everyEntryMeansSomething() {
 	for _, unserved := range j.Unserved {
 		name := keyconfig.EntryName(unserved.Entry)
-		switch old := j.Running() != nil && slices.Contains(j.Running().Entries, unserved.Entry); {
+		old := j.Running() != nil && slices.Contains(j.Running().Entries, unserved.Entry)
+		switch {
 		case !slices.Contains(j.Next.Entries, unserved.Entry):
 		case unserved.Nearest == "":
 			j.warnf("The file names %s, which the cluster does not have.", name)
@@ -129,7 +136,8 @@ func (j *fileJudge) readsWhatIsStored() {
 		case etcd.Damaged, etcd.RemovedVersion, etcd.VersionNotInCRD:
 			j.warnf("%s. No key is to blame: see kubectl svm inspect.", problem.Finding.Message)
 		case etcd.NotTried:
-			if !j.secretsKnown() || !slices.ContainsFunc(j.Running().Keys(set.Resource), set.Key.Is) || j.lossOf(set.Resource, set.Key) != "" {
+			serversHaveKey := j.secretsKnown() && slices.ContainsFunc(j.Running().Keys(set.Resource), set.Key.Is)
+			if !serversHaveKey || j.lossOf(set.Resource, set.Key) != "" {
 				j.object(unknownf("%s: %s under %s, which could not be tried", set.Name(), counted(set.Objects, "value"), set.Key), giveKMS)
 			}
 		default:
@@ -155,7 +163,9 @@ func (j *fileJudge) readsWhatWasCounted() {
 
 // nothingIsOutOfSight matters only to a file that drops a key: otherwise it reads whatever the servers do.
 func (j *fileJudge) nothingIsOutOfSight() {
-	losesKey := slices.ContainsFunc(j.Next.JointEntries(j.Running()), func(entry schema.GroupResource) bool { return len(j.Lost(entry)) > 0 })
+	losesKey := slices.ContainsFunc(j.Next.JointEntries(j.Running()), func(entry schema.GroupResource) bool {
+		return len(j.Lost(entry)) > 0
+	})
 	if j.Stored != nil || !losesKey {
 		return
 	}
@@ -178,7 +188,8 @@ func (j *fileJudge) everyServerWasSeen() {
 
 func (j *fileJudge) objectToStale(count KeyCount, lost []keyconfig.LostKey) {
 	key := keyconfig.Key{Name: "a key of theirs"}
-	if forms := slices.SortedFunc(maps.Keys(count.Forms), func(a, b etcd.Form) int { return keyconfig.Compare(a.Key, b.Key) }); len(forms) > 0 {
+	forms := slices.SortedFunc(maps.Keys(count.Forms), func(a, b etcd.Form) int { return keyconfig.Compare(a.Key, b.Key) })
+	if len(forms) > 0 {
 		key = withoutID(forms[0].Key)
 	} else if len(lost) > 0 {
 		key = lost[0].Key
@@ -188,8 +199,10 @@ func (j *fileJudge) objectToStale(count KeyCount, lost []keyconfig.LostKey) {
 		loss = keyconfig.NoRule
 	}
 	loss = cmp.Or(j.lossOf(count.Resource, key), loss)
-	reason := fmt.Sprintf("%s: %d of %s stored under %s, and the file %s", count.Resource, count.Stale, counted(count.Objects, "object"), key, loss)
-	if loss == keyconfig.OtherPlugin || loss == keyconfig.OtherSecret && j.Running().HasTwoSecrets(count.Resource, key) {
+	reason := fmt.Sprintf("%s: %d of %s stored under %s, and the file %s",
+		count.Resource, count.Stale, counted(count.Objects, "object"), key, loss)
+	mayBeTheKeptSecret := loss == keyconfig.OtherSecret && j.Running().HasTwoSecrets(count.Resource, key)
+	if loss == keyconfig.OtherPlugin || mayBeTheKeptSecret {
 		j.object(unknownf("%s", reason), giveCiphertext)
 	} else {
 		j.object(unsafef("%s", reason), remedy(key, loss))
@@ -223,7 +236,8 @@ func (j *fileJudge) unreadWrites(writer, reader *keyconfig.Config) (found []unre
 		}
 		at := slices.IndexFunc(found, func(u unreadWrites) bool { return u.LostKey == lost })
 		if at < 0 {
-			at, found = len(found), append(found, unreadWrites{LostKey: lost})
+			at = len(found)
+			found = append(found, unreadWrites{LostKey: lost})
 		}
 		found[at].entries = append(found[at].entries, keyconfig.EntryName(entry))
 	}
@@ -251,22 +265,31 @@ func (j *fileJudge) readsWhatServersWrite() {
 	}
 }
 
-// readsWhatServersHaveWritten does the same by their counters, where no hash shows their file. Servers that have loaded one file vouch for each other.
+// readsWhatServersHaveWritten does the same by their counters, where no hash shows their file.
+// Servers that have loaded one file vouch for each other.
 func (j *fileJudge) readsWhatServersHaveWritten() {
 	// The counters can always speak against the current file. Without one, they have to speak for the next.
 	mustShow := j.Stored != nil && !j.secretsKnown() && j.State.Gap == ""
 	// Counters from before a reload vouch for nothing.
 	shown := func(s apiservers.Server) bool { return s.Reloads == 0 && len(s.KeysWritten()) > 0 }
 	for _, server := range j.State.Servers {
-		switch key, unread := j.unreadWriteOf(server); {
+		key, unread := j.unreadWriteOf(server)
+		switch {
 		case !mustShow && server.ConfigHash != "":
 		case shown(server) && unread:
 			j.object(unsafef("%s writes under %s, and the file lacks that key", server.Name(), key), keepKey(key))
 		case shown(server), !mustShow:
-		case server.ConfigHash == "" || !slices.ContainsFunc(j.State.Servers, func(peer apiservers.Server) bool { return peer.ConfigHash == server.ConfigHash && shown(peer) }):
+		case !peerVouches(j.State, server, shown):
 			j.object(unknownf("%s has not shown which key it writes since it last loaded its file", server.Name()), giveCurrent)
 		}
 	}
+}
+
+// peerVouches reports whether something is shown for a server that has loaded the same file as this one.
+func peerVouches(state apiservers.State, server apiservers.Server, shown func(apiservers.Server) bool) bool {
+	return server.ConfigHash != "" && slices.ContainsFunc(state.Servers, func(peer apiservers.Server) bool {
+		return peer.ConfigHash == server.ConfigHash && shown(peer)
+	})
 }
 
 func (j *fileJudge) serversReadWhatItWrites() {
@@ -274,7 +297,8 @@ func (j *fileJudge) serversReadWhatItWrites() {
 	if j.Running() != nil {
 		for _, u := range j.unreadWrites(j.Next, j.Running()) {
 			reason := fmt.Sprintf("the file writes %s under %s, and the current one %s", list(u.entries), u.Key, u.Loss)
-			advice := fmt.Sprintf("A stage was skipped: first deploy a file that has %s only for reading, after the provider and key that write now", u.Key)
+			advice := fmt.Sprintf("A stage was skipped: first deploy a file that has %s only for reading, "+
+				"after the provider and key that write now", u.Key)
 			if u.Loss != keyconfig.NoKey && u.Loss != keyconfig.NoRule {
 				advice = remedy(u.Key, u.Loss)
 			}
@@ -294,7 +318,9 @@ func (j *fileJudge) serversReadWhatItWrites() {
 	// Without their file, only a stored value shows that the servers have a key.
 	for _, entry := range j.entries() {
 		if key := j.Next.Readers(entry)[0]; !j.decryptsUnder(entry, key) {
-			j.object(unknownf("the file writes %s under %s, and nothing stored shows that the other API servers can read that while it rolls out", keyconfig.EntryName(entry), key), giveCurrent)
+			j.object(unknownf("the file writes %s under %s, "+
+				"and nothing stored shows that the other API servers can read that while it rolls out",
+				keyconfig.EntryName(entry), key), giveCurrent)
 		}
 	}
 }
@@ -314,11 +340,16 @@ func (j *fileJudge) newPluginsAnswer() {
 			j.object(unknownf("the KMS plugin %s was not tried, and an API server needs it to become ready", name), giveKMS)
 		}
 	}
+}
+
+// needsNoFeatureGate objects to a first KMS v1 provider.
+func (j *fileJudge) needsNoFeatureGate() {
 	v1 := j.Next.KMSv1()
 	inUse := j.Running() != nil && len(j.Running().KMSv1()) > 0 ||
 		slices.ContainsFunc(j.sets(), func(set etcd.ValueSet) bool { return set.Key.Provider == keyconfig.KMS && set.KeyID == "" })
 	if len(v1) > 0 && !inUse {
-		j.object(unknownf("%s is a KMS v1 provider, which an API server loads only with --feature-gates=KMSv1=true", v1[0]), "Use apiVersion: v2")
+		j.object(unknownf("%s is a KMS v1 provider, which an API server loads only with --feature-gates=KMSv1=true", v1[0]),
+			"Use apiVersion: v2")
 	}
 }
 
@@ -332,14 +363,15 @@ func (j *fileJudge) secretsWereTriedOrCompared() {
 		j.object(unknownf("only the names of keys could be compared: %s", why), giveCurrent, giveCiphertext)
 	case j.MustTryCurrent():
 		// Next may well read all that is stored. But whoever deploys it takes Current for a copy of what it replaces.
-		j.object(unknownf("the current file is not shown to be the API servers': %s", why), giveCurrent+", or leave that flag out", giveKMSIfNotTried(j.StoredByCurrent))
+		j.object(unknownf("the current file is not shown to be the API servers': %s", why),
+			giveCurrent+", or leave that flag out", giveKMSIfNotTried(j.StoredByCurrent))
 	default:
 		j.warnf("The keys that the API servers write are known only from what is stored: %s.", why)
 	}
 }
 
 func giveKMSIfNotTried(summary *etcd.Summary) string {
-	if summary != nil && slices.ContainsFunc(summary.Sets, func(set etcd.ValueSet) bool { return set.State == etcd.NotTried }) {
+	if summary != nil && hasState(summary.Sets, etcd.NotTried) {
 		return giveKMS
 	}
 	return ""

@@ -30,8 +30,11 @@ type Fingerprint struct {
 // Fingerprint sums up the observation.
 func (o Observation) Fingerprint() Fingerprint {
 	f := FingerprintOf(o.State)
-	f.Version, f.Key = o.versionHash(), o.WriteKey()
-	f.Agreed = !o.State.NoMetrics && o.State.Gap == "" && o.Disagreement() == "" && (o.State.SameKeys() || f.Key != keyconfig.Key{} || o.NoObjects)
+	f.Version = o.versionHash()
+	f.Key = o.WriteKey()
+	allSeen := !o.State.NoMetrics && o.State.Gap == ""
+	keySettled := o.State.SameKeys() || f.Key != keyconfig.Key{} || o.NoObjects
+	f.Agreed = allSeen && o.Disagreement() == "" && keySettled
 	return f
 }
 
@@ -40,7 +43,9 @@ func FingerprintOf(state apiservers.State) Fingerprint {
 	if state.NoMetrics {
 		return Fingerprint{}
 	}
-	processes, configs, ids := map[string]string{}, sets.New[string](), sets.New[string]()
+	processes := map[string]string{}
+	configs := sets.New[string]()
+	ids := sets.New[string]()
 	for _, server := range state.Servers {
 		processes[processID(server)] = server.KeyGeneration()
 		configs.Insert(keyconfig.ShortHash(server.ConfigHash))
@@ -70,17 +75,18 @@ func ParseFingerprint(text string) (f Fingerprint, err error) {
 
 // MovedTo says why work begun under f no longer counts, or returns "". A restart with the same keys is no move.
 func (f Fingerprint) MovedTo(now Fingerprint) string {
-	var unknown keyconfig.Key
+	bothKeysKnown := f.Key != keyconfig.Key{} && now.Key != keyconfig.Key{}
+	configGone := len(f.Configs) > 0 && len(now.Configs) == 0
 	switch {
 	case f.Version != "" && now.Version != "" && f.Version != now.Version:
 		return "the storage version changed"
-	case f.Key != unknown && now.Key != unknown && !f.Key.MayBe(now.Key) && !now.Key.MayBe(f.Key):
+	case bothKeysKnown && !f.Key.MayBe(now.Key) && !now.Key.MayBe(f.Key):
 		return fmt.Sprintf("the write key changed from %s to %s", f.Key, now.Key)
 	case len(f.Processes) == 0 || len(now.Processes) == 0:
 		return ""
 	case !sets.New(f.KeyIDs...).HasAll(now.KeyIDs...):
 		return "the KMS key ID changed"
-	case !sets.New(f.Configs...).HasAll(now.Configs...) || len(f.Configs) > 0 && len(now.Configs) == 0:
+	case !sets.New(f.Configs...).HasAll(now.Configs...) || configGone:
 		return "the encryption configuration changed"
 	}
 	for process, generation := range now.Processes {
@@ -93,11 +99,12 @@ func (f Fingerprint) MovedTo(now Fingerprint) string {
 
 // SameServers reports whether two states are of the same processes, with the same keys, and equally complete.
 func SameServers(was, now apiservers.State) bool {
-	return !now.Restarting && (was.Gap == "") == (now.Gap == "") && was.Unreached == now.Unreached &&
-		FingerprintOf(was).String() == FingerprintOf(now).String()
+	equallyComplete := (was.Gap == "") == (now.Gap == "") && was.Unreached == now.Unreached
+	return !now.Restarting && equallyComplete && FingerprintOf(was).String() == FingerprintOf(now).String()
 }
 
-// KeysHoldOn reports whether the servers are shown to have the keys that they had under f. Without a hash of the file, a restart may have changed them.
+// KeysHoldOn reports whether the servers are shown to have the keys that they had under f.
+// Without a hash of the file, a restart may have changed them.
 func (f Fingerprint) KeysHoldOn(now apiservers.State) bool {
 	return len(f.Processes) > 0 && f.MovedTo(FingerprintOf(now)) == "" && (len(f.Configs) > 0 || !f.processesChanged(now))
 }

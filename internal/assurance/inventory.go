@@ -80,8 +80,12 @@ func (c Counted) Decrypted() bool {
 // one secret. A server has read them all into its cache, but with the keys of that time.
 func (c Counted) MayHideSecondSecret() bool {
 	key := c.Target().Key
-	return key.Local() && !c.Decrypted() &&
-		slices.ContainsFunc(c.State.Servers, func(s apiservers.Server) bool { return s.Reloads > 0 || s.FailedReads(key.Name) > 0 })
+	if !key.Local() || c.Decrypted() {
+		return false
+	}
+	return slices.ContainsFunc(c.State.Servers, func(server apiservers.Server) bool {
+		return server.Reloads > 0 || server.FailedReads(key.Name) > 0
+	})
 }
 
 // key returns the expected key, with the provider that its objects are stored under where the user named none.

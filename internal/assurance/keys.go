@@ -5,7 +5,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/svm-controller/svm-controller/internal/cluster/apiservers"
 	"github.com/svm-controller/svm-controller/internal/etcd"
 	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
 )
@@ -39,7 +38,8 @@ func keyUses(file *keyconfig.Config) (uses []*keyUse) {
 			use := byKey[key]
 			if use == nil {
 				use = &keyUse{Key: key}
-				byKey[key], uses = use, append(uses, use)
+				byKey[key] = use
+				uses = append(uses, use)
 			}
 			if i == 0 {
 				use.writes = append(use.writes, name)
@@ -56,50 +56,61 @@ func (in Inventory) keys(accountedFor bool) *Keys {
 	if !in.AboutKeys() {
 		return nil
 	}
-	k := &Keys{BySecrets: in.secretsAreShown()}
-	keep := func(key keyconfig.Key, format string, args ...any) {
-		if !slices.ContainsFunc(k.MustStay, func(kept KeptKey) bool { return key.MayBe(kept.Key) }) {
-			k.MustStay = append(k.MustStay, KeptKey{key, fmt.Sprintf(format, args...)})
-		}
-	}
+	keys := &Keys{BySecrets: in.secretsAreShown()}
 	var uses []*keyUse
 	if in.WholeFile {
 		uses = keyUses(in.File)
+	} else {
+		for _, resource := range in.Resources {
+			key, _ := resource.key()
+			keys.keep(key, "it is the new key")
+		}
 	}
 	for _, use := range uses {
 		if len(use.writes) > 0 {
-			keep(use.Key, "it writes %s", list(use.writes))
+			keys.keep(use.Key, "it writes "+list(use.writes))
 		}
 	}
-	stored := map[keyconfig.Key]int{}
-	for _, c := range in.Resources {
-		if key, _ := c.key(); !in.WholeFile {
-			keep(key, "it is the new key")
+	stored := in.valuesByKey()
+	for _, key := range slices.SortedFunc(maps.Keys(stored), keyconfig.Compare) {
+		keys.keep(key, fmt.Sprintf("values are stored under it: %d", stored[key]))
+	}
+	for _, use := range uses {
+		kept := slices.ContainsFunc(keys.MustStay, func(kept KeptKey) bool { return kept.MayBe(use.Key) })
+		switch {
+		case kept:
+		case accountedFor:
+			keys.CanGo = append(keys.CanGo, use.Key)
+		default:
+			keys.keep(use.Key, "it is not shown to be unused")
 		}
-		for form, objects := range c.Count.Forms {
-			if !in.LeftOut(c.Subject) || form.Key != keyconfig.Plaintext() {
+	}
+	return keys
+}
+
+// keep gives each key its first reason only.
+func (k *Keys) keep(key keyconfig.Key, reason string) {
+	if !slices.ContainsFunc(k.MustStay, func(kept KeptKey) bool { return key.MayBe(kept.Key) }) {
+		k.MustStay = append(k.MustStay, KeptKey{Key: key, Reason: reason})
+	}
+}
+
+// valuesByKey counts the values that need each key. Plaintext outside every rule needs no identity provider.
+func (in Inventory) valuesByKey() map[keyconfig.Key]int {
+	stored := map[keyconfig.Key]int{}
+	for _, resource := range in.Resources {
+		for form, objects := range resource.Count.Forms {
+			if !in.LeftOut(resource.Subject) || form.Key != keyconfig.Plaintext() {
 				stored[form.Key] += objects
 			}
 		}
 	}
-	for _, g := range in.Elsewhere {
-		if g.Form.Proof != etcd.Unrecognised {
-			stored[g.Form.Key] += len(g.Keys)
+	for _, group := range in.Elsewhere {
+		if group.Form.Proof != etcd.Unrecognised {
+			stored[group.Form.Key] += len(group.Keys)
 		}
 	}
-	for _, key := range slices.SortedFunc(maps.Keys(stored), keyconfig.Compare) {
-		keep(key, "values are stored under it: %d", stored[key])
-	}
-	for _, use := range uses {
-		switch kept := slices.ContainsFunc(k.MustStay, func(kept KeptKey) bool { return kept.MayBe(use.Key) }); {
-		case kept:
-		case accountedFor:
-			k.CanGo = append(k.CanGo, use.Key)
-		default:
-			keep(use.Key, "it is not shown to be unused")
-		}
-	}
-	return k
+	return stored
 }
 
 // secretsAreShown holds if every server has loaded the very file, or its secrets decrypt all that is stored.
@@ -107,6 +118,6 @@ func (in Inventory) secretsAreShown() bool {
 	if in.File == nil || len(in.Resources) == 0 {
 		return false
 	}
-	loaded := !slices.ContainsFunc(in.After.Servers, func(s apiservers.Server) bool { return s.ConfigHash != in.File.Hash })
-	return loaded || in.FromEtcd && !slices.ContainsFunc(in.Resources, func(c Counted) bool { return c.Err != nil || !c.Decrypted() })
+	allDecrypted := in.FromEtcd && !slices.ContainsFunc(in.Resources, func(c Counted) bool { return c.Err != nil || !c.Decrypted() })
+	return AllHaveLoaded(in.After, in.File) || allDecrypted
 }

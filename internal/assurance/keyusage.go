@@ -20,9 +20,10 @@ type KeyUsage struct {
 	Count *etcd.Count
 }
 
-// NoServerHasARule is for a state from after every server has read one of the resource's objects.
+// NoServerHasARule reports whether the resource is outside every server's rules. Each must have read one of its objects before state.
 func NoServerHasARule(state apiservers.State, s Subject) bool {
-	return !state.NoMetrics && !slices.ContainsFunc(state.Servers, func(server apiservers.Server) bool { return !leavesUncovered(server, s) })
+	mayHaveARule := func(server apiservers.Server) bool { return !leavesUncovered(server, s) }
+	return !state.NoMetrics && !slices.ContainsFunc(state.Servers, mayHaveARule)
 }
 
 // Stale reports whether some object was seen under another key.
@@ -30,7 +31,8 @@ func (u KeyUsage) Stale() bool { return u.Rewritten > 0 || u.Count != nil && u.C
 
 // Current reports whether every object is shown to need no write.
 func (u KeyUsage) Current() bool {
-	return u.NeedsNoKey || !u.Stale() && u.Count != nil && u.Count.Undecided == 0
+	allCounted := u.Count != nil && u.Count.Undecided == 0
+	return u.NeedsNoKey || allCounted && !u.Stale()
 }
 
 // Level says what Current rests on.

@@ -75,28 +75,39 @@ func (m Migration) Conclude() Conclusion {
 	if redo := cmp.Or(m.TargetMoved(), m.restartUnaccountedFor()); redo != "" {
 		return Conclusion{Redo: redo}
 	}
-	v := Conclusion{Level: Assumed, Stale: m.Count.Stale, StaleObjects: m.Count.StaleObjects, Encrypted: m.After.Encrypted()}
-	v.WriteKeyProof, v.Servers = m.After.WriteKeyProof(), m.After.Fingerprint()
-	for form := range m.Count.Forms {
-		v.Encrypted = v.Encrypted || form.Key != keyconfig.Plaintext()
+	key := cmp.Or(m.After.WriteKey(), m.KeyInUse)
+	conclusion := Conclusion{
+		Level:         Assumed,
+		Stale:         m.Count.Stale,
+		StaleObjects:  m.Count.StaleObjects,
+		Encrypted:     m.After.Encrypted() || m.countedCiphertext() || key.Name != "",
+		Key:           key,
+		WriteKeyProof: m.After.WriteKeyProof(),
+		Servers:       m.After.Fingerprint(),
 	}
-	v.Key = cmp.Or(m.After.WriteKey(), m.KeyInUse)
-	v.Encrypted = v.Encrypted || v.Key.Name != ""
-	v.Doubt, v.Passing = m.doubt()
+	conclusion.Doubt, conclusion.Passing = m.doubt()
 	switch {
-	case v.Stale > 0:
-		v.Reason = fmt.Sprintf("%d of %d objects are not stored as expected, counted %s", v.Stale, m.Count.Objects, m.CountedBy)
-	case v.Doubt.Verdict != verdict.Fine:
-		v.Reason = v.Doubt.Message
+	case m.Count.Stale > 0:
+		conclusion.Reason = fmt.Sprintf("%d of %d objects are not stored as expected, counted %s", m.Count.Stale, m.Count.Objects, m.CountedBy)
+	case conclusion.Doubt.Verdict != verdict.Fine:
+		conclusion.Reason = conclusion.Doubt.Message
 	case m.whyNotVerified() != "":
-		v.Level, v.Reason = Agreed, fmt.Sprintf("%s on one target before and after; %s", m.everyServer("was", "were"), m.whyNotVerified())
-		if v.Key.Name != "" {
-			v.Reason = fmt.Sprintf("%s %s throughout; %s", m.everyServer("wrote", "wrote"), v.Key, m.whyNotVerified())
-		}
+		conclusion.Level = Agreed
+		conclusion.Reason = m.describeAgreed(key)
 	default:
-		v.Level, v.Reason = Verified, m.describeVerified()
+		conclusion.Level = Verified
+		conclusion.Reason = m.describeVerified()
 	}
-	return v
+	return conclusion
+}
+
+func (m Migration) countedCiphertext() bool {
+	for form := range m.Count.Forms {
+		if form.Key != keyconfig.Plaintext() {
+			return true
+		}
+	}
+	return false
 }
 
 // TargetMoved says why the work must start over, whatever a count would show.
@@ -121,12 +132,14 @@ func (m Migration) restartUnaccountedFor() string {
 
 // doubt is Fine if every live server is known to have written the target throughout, and every object was listed.
 func (m Migration) doubt() (_ verdict.Finding, passing bool) {
-	o, expect := m.After, m.After.Expect
+	o := m.After
+	expect := o.Expect
 	unverified := m.whyNotVerified() != ""
 	mayHaveOtherVersion := expect == keyconfig.Expectation{} && o.StorageVersion == "" && !o.Target().SingleVersion
 	// Encryption hides the version of a custom resource that no list showed, and a trim rests on that version.
 	everyFormSeenInEtcd := m.CountedBy == InEtcd && !unverified && (m.Count.VersionUnseen == 0 || o.StorageVersion == "")
-	switch servers := o.serversInDoubt(); {
+	servers := o.serversInDoubt()
+	switch {
 	case m.Lists.Kind == apiservers.KindCacheDiffers && !everyFormSeenInEtcd:
 		return m.Lists, false
 	case servers.Verdict != verdict.Fine:
@@ -147,7 +160,8 @@ const migrateAgain = "Migrate again once the API servers stay up"
 
 // whyNotVerified says why the count does not show that nothing is stale.
 func (m Migration) whyNotVerified() string {
-	switch count := m.Count; {
+	count := m.Count
+	switch {
 	case m.CountedBy == "":
 		return cmp.Or(m.NotCounted, "what is stored is counted only for an expected key, or with access to etcd")
 	case count.Undecided > 0:
@@ -165,8 +179,16 @@ func (m Migration) everyKeySeen() bool {
 	return m.CountedBy != "" && m.Count.Undecided == 0 && m.After.Target().Key != keyconfig.Key{}
 }
 
+func (m Migration) describeAgreed(key keyconfig.Key) string {
+	if key.Name != "" {
+		return fmt.Sprintf("%s wrote %s throughout; %s", m.everyServer(), key, m.whyNotVerified())
+	}
+	return fmt.Sprintf("%s %s on one target before and after; %s", m.everyServer(), m.verb("was", "were"), m.whyNotVerified())
+}
+
 func (m Migration) describeVerified() string {
-	text := fmt.Sprintf("%s %s, and nothing is stale, counted %s", m.everyServer("writes", "write"), cmp.Or(m.After.Target().Key.String(), "the target"), m.CountedBy)
+	target := cmp.Or(m.After.Target().Key.String(), "the target")
+	text := fmt.Sprintf("%s %s %s, and nothing is stale, counted %s", m.everyServer(), m.verb("writes", "write"), target, m.CountedBy)
 	if m.Count.VersionUnseen > 0 {
 		text += "; the count shows keys, not storage versions"
 	}
@@ -176,9 +198,17 @@ func (m Migration) describeVerified() string {
 	return text
 }
 
-func (m Migration) everyServer(singular, plural string) string {
-	if n := len(m.After.State.Servers); n > 1 {
-		return fmt.Sprintf("all %d API servers %s", n, plural)
+func (m Migration) everyServer() string {
+	if servers := len(m.After.State.Servers); servers > 1 {
+		return fmt.Sprintf("all %d API servers", servers)
 	}
-	return "the one API server " + singular
+	return "the one API server"
+}
+
+// verb picks the form that goes with everyServer.
+func (m Migration) verb(singular, plural string) string {
+	if len(m.After.State.Servers) > 1 {
+		return plural
+	}
+	return singular
 }

@@ -6,6 +6,8 @@
 //   - fingerprint.go: does the work done so far still count?
 //   - migration.go: what does a finished migration prove?
 //   - safety.go, writers.go and keys.go: what does verify say?
+//   - filesafety.go and currentfile.go: is a new EncryptionConfiguration safe to deploy?
+//   - contents.go: could a server read all that is stored?
 package assurance
 
 import (
@@ -95,7 +97,8 @@ func (o Observation) Target() etcd.Target {
 // Encrypted reports whether the resource is known to be written encrypted.
 func (o Observation) Encrypted() bool {
 	key := o.WriteKey()
-	return key != keyconfig.Key{} && key != keyconfig.Plaintext() || slices.Contains(o.State.Encryption().Resources, o.store().String())
+	writtenEncrypted := key != keyconfig.Key{} && key != keyconfig.Plaintext()
+	return writtenEncrypted || slices.Contains(o.State.Encryption().Resources, o.store().String())
 }
 
 // ObjectBytes estimates the mean stored size. It is 0 if unknown.
@@ -122,8 +125,11 @@ func (o Observation) versionHash() string {
 
 // withCurrentID narrows a KMS provider down to its current key ID, since its older IDs have the same name.
 func withCurrentID(key keyconfig.Key, state apiservers.State) keyconfig.Key {
-	if id, ok := state.Servers[0].KeyIDs()[key.Name]; ok && key.IDHash == "" && cmp.Or(key.Provider, keyconfig.KMS) == keyconfig.KMS {
-		key.Provider, key.IDHash = keyconfig.KMS, id
+	id, hasID := state.Servers[0].KeyIDs()[key.Name]
+	mayBeKMS := key.Provider == "" || key.Provider == keyconfig.KMS
+	if hasID && mayBeKMS && key.IDHash == "" {
+		key.Provider = keyconfig.KMS
+		key.IDHash = id
 	}
 	return key
 }

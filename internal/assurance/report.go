@@ -25,7 +25,7 @@ type Report struct {
 	Coverage   Coverage
 }
 
-// Judgement is a verdict, with the reasons for anything but Fine. It is Fine, Unknown or Unsafe.
+// Judgement is Fine, Unknown or Unsafe, with the reasons for anything but Fine.
 type Judgement struct {
 	Verdict verdict.Verdict
 	Reasons []string
@@ -33,12 +33,14 @@ type Judgement struct {
 	Findings []verdict.Finding
 }
 
-// The kinds of finding about keys and versions. Neither can be allowed.
+// The kinds of finding about keys and versions. None can be allowed.
 const (
 	// KindWouldBeUnreadable is a value that is, or would be, stored in a form that a server could not read.
 	KindWouldBeUnreadable verdict.Kind = "WouldBeUnreadable"
 	// KindNotShownReadable is a lack of evidence against that.
 	KindNotShownReadable verdict.Kind = "NotShownReadable"
+	// KindNothingCounted is a question about keys for which no object was found.
+	KindNothingCounted verdict.Kind = "NothingCounted"
 )
 
 func unsafef(format string, args ...any) []verdict.Finding {

@@ -1,7 +1,6 @@
 package assurance
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/svm-controller/svm-controller/internal/cluster/apiservers"
@@ -18,20 +17,24 @@ type KeyIDChange struct {
 
 // Pending says why not every server is shown to know a new key ID of one of the providers, or returns "".
 func (c KeyIDChange) Pending(state apiservers.State, providers []keyconfig.Key) string {
-	knowing := countFunc(state.Servers, func(s apiservers.Server) bool {
+	knowing := countFunc(state.Servers, func(server apiservers.Server) bool {
 		return slices.ContainsFunc(providers, func(provider keyconfig.Key) bool {
-			id := s.KeyIDs()[provider.Name]
-			return id != "" && id != c.From[provider.Name] && id == cmp.Or(c.To, id)
+			id := server.KeyIDs()[provider.Name]
+			isNew := id != "" && id != c.From[provider.Name]
+			return isNew && (c.To == "" || id == c.To)
 		})
 	})
+	differsFromFirst := func(server apiservers.Server) bool {
+		return slices.ContainsFunc(providers, func(provider keyconfig.Key) bool {
+			return server.KeyIDs()[provider.Name] != state.Servers[0].KeyIDs()[provider.Name]
+		})
+	}
 	switch {
 	case state.Gap != "":
 		return state.Gap
 	case knowing < len(state.Servers):
 		return Observation{State: state}.someServers(knowing, "has", "have") + " seen the new KMS key ID"
-	case slices.ContainsFunc(state.Servers, func(s apiservers.Server) bool {
-		return slices.ContainsFunc(providers, func(p keyconfig.Key) bool { return s.KeyIDs()[p.Name] != state.Servers[0].KeyIDs()[p.Name] })
-	}):
+	case slices.ContainsFunc(state.Servers, differsFromFirst):
 		return "the API servers see different KMS key IDs"
 	}
 	return ""
@@ -39,17 +42,18 @@ func (c KeyIDChange) Pending(state apiservers.State, providers []keyconfig.Key) 
 
 // Retires judges whether a rotation may go on to remove these keys.
 func (r Report) Retires(keys []keyconfig.Key) Judgement {
-	objections := findingsOf(r.Resources)
 	// With nothing stored, verify has no key to speak of. The hash then shows which one is written.
-	nothingStored := len(r.Resources) > 0 && r.Keys != nil && r.Keys.BySecrets && slices.Equal(r.Reasons, []string{nothingCounted})
-	if nothingStored && len(objections) == 0 {
+	nothingStored := len(r.Resources) > 0 && len(r.Findings) == 1 && r.Findings[0].Kind == KindNothingCounted
+	if nothingStored && r.Keys != nil && r.Keys.BySecrets {
 		return judge(true, nil)
 	}
-	objections = r.Findings
+	if len(r.Findings) > 0 {
+		return judge(false, r.Findings)
+	}
 	for _, key := range keys {
-		if len(objections) == 0 && (r.Keys == nil || !slices.Contains(r.Keys.CanGo, key)) {
-			objections = unsafef("%s is still needed", key)
+		if r.Keys == nil || !slices.Contains(r.Keys.CanGo, key) {
+			return judge(false, unsafef("%s is still needed", key))
 		}
 	}
-	return judge(r.Verdict == verdict.Fine, objections)
+	return judge(r.Verdict == verdict.Fine, nil)
 }

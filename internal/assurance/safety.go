@@ -13,29 +13,23 @@ import (
 	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
-// Report says whether anything still needs an old key or version. Safe has to meet every requirement listed here.
+// Report says whether anything still needs an old key or version. Fine has to meet every requirement listed here.
 func (in Inventory) Report() Report {
-	r := Report{FromEtcd: in.FromEtcd, Coverage: in.coverage()}
+	report := Report{FromEtcd: in.FromEtcd, Coverage: in.coverage()}
 	if in.EtcdErr != nil {
-		r.Judgement = judge(false, unknownf("%v", in.EtcdErr))
-		r.Keys = in.keys(false)
-		return r
+		report.Judgement = judge(false, unknownf("%v", in.EtcdErr))
+		report.Keys = in.keys(false)
+		return report
 	}
-	allSafe, anyUnsafe := len(in.Resources) > 0, false
-	for _, c := range in.Resources {
-		judgement := judge(c.Err == nil, slices.Concat(
-			in.serversStoreOneVersion(c),
-			in.everyObjectIsCurrent(c),
-			noManagerNamesAnotherVersion(c),
-			in.nameFitsOneKey(c),
-			everyServerReadsIt(c),
-			in.everyServerWritesTheKey(c),
-		))
-		allSafe, anyUnsafe = allSafe && judgement.Verdict == verdict.Fine, anyUnsafe || judgement.Verdict == verdict.Unsafe
-		if !in.LeftOut(c.Subject) || judgement.Verdict != verdict.Fine {
-			r.Resources = append(r.Resources, ResourceReport{judgement, c.Resource.String(), c.Count, storedForms(c.Count, c.Target())})
+	worst := verdict.Fine
+	for _, resource := range in.Resources {
+		judged := in.judgeResource(resource)
+		worst = verdict.Worse(worst, judged.Verdict)
+		if !in.LeftOut(resource.Subject) || judged.Verdict != verdict.Fine {
+			report.Resources = append(report.Resources, judged)
 		}
 	}
+	allFine := len(in.Resources) > 0 && worst == verdict.Fine
 	objections := slices.Concat(
 		in.everyServerWasSeenThroughout(),
 		in.everyServerCanEncrypt(),
@@ -47,20 +41,36 @@ func (in Inventory) Report() Report {
 		in.somethingWasCounted(),
 	)
 	// A key that one rule still writes with must stay, but does not keep the others from going.
-	r.Keys = in.keys(allSafe && len(objections) == 0)
+	report.Keys = in.keys(allFine && len(objections) == 0)
 	objections = append(objections, in.everyRuleWasRotated()...)
-	r.Judgement = judge(allSafe, objections)
-	if ofResources := findingsOf(r.Resources); len(ofResources) > 0 {
-		r.Findings = append(ofResources, objections...)
+	report.Judgement = judge(allFine, objections)
+	report.Verdict = verdict.Worse(report.Verdict, worst)
+	if ofResources := findingsOf(report.Resources); len(ofResources) > 0 {
+		report.Findings = append(ofResources, objections...)
 	}
-	if anyUnsafe {
-		r.Verdict = verdict.Unsafe
-	}
-	r.APIServers, r.Warnings = len(in.After.Servers), in.warnings()
+	report.APIServers = len(in.After.Servers)
+	report.Warnings = in.warnings()
 	for _, group := range in.staleElsewhere() {
-		r.StalePaths = append(r.StalePaths, group.Keys...)
+		report.StalePaths = append(report.StalePaths, group.Keys...)
 	}
-	return r
+	return report
+}
+
+func (in Inventory) judgeResource(c Counted) ResourceReport {
+	objections := slices.Concat(
+		in.serversStoreOneVersion(c),
+		in.everyObjectIsCurrent(c),
+		noManagerNamesAnotherVersion(c),
+		in.nameFitsOneKey(c),
+		everyServerReadsIt(c),
+		in.everyServerWritesTheKey(c),
+	)
+	return ResourceReport{
+		Judgement: judge(c.Err == nil, objections),
+		Resource:  c.Resource.String(),
+		Count:     c.Count,
+		Stored:    storedForms(c.Count, c.Target()),
+	}
 }
 
 func (in Inventory) serversStoreOneVersion(c Counted) []verdict.Finding {
@@ -83,14 +93,16 @@ func (in Inventory) everyObjectIsCurrent(c Counted) (found []verdict.Finding) {
 	}
 	for _, stored := range storedForms(count, c.Target()) {
 		if stored.Proof == etcd.WrongSecret {
-			found = append(found, unsafef("the file's secret for %s does not decrypt %d objects that are stored under that name", stored.Key, stored.Objects)...)
+			found = append(found, unsafef("the file's secret for %s does not decrypt %d objects that are stored under that name",
+				stored.Key, stored.Objects)...)
 		}
 	}
 	if count.Undecided > 0 {
 		found = append(found, unknownf("undecided objects: %d of %d: %s", count.Undecided, count.Objects, count.Doubt)...)
 	}
 	if count.VersionUnseen > 0 && !c.Expect.HasKey() {
-		found = append(found, unknownf("the stored version of %d objects cannot be seen: they are encrypted, or the storage version is not served", count.VersionUnseen)...)
+		found = append(found, unknownf("the stored version of %d objects cannot be seen: they are encrypted, or the storage version is not served",
+			count.VersionUnseen)...)
 	}
 	return found
 }
@@ -99,7 +111,8 @@ func (in Inventory) everyObjectIsCurrent(c Counted) (found []verdict.Finding) {
 func noManagerNamesAnotherVersion(c Counted) []verdict.Finding {
 	var names []string
 	for _, manager := range c.Managers {
-		if etcd.VersionHash(schema.GroupVersionKind{Group: c.store().Group, Version: manager.Version, Kind: c.Resource.Kind}) != c.Target().VersionHash {
+		kind := schema.GroupVersionKind{Group: c.store().Group, Version: manager.Version, Kind: c.Resource.Kind}
+		if etcd.VersionHash(kind) != c.Target().VersionHash {
 			names = append(names, manager.Name+" ("+manager.Version+")")
 		}
 	}
@@ -107,7 +120,8 @@ func noManagerNamesAnotherVersion(c Counted) []verdict.Finding {
 		return nil
 	}
 	slices.Sort(names)
-	return unsafef("managedFields name a version that is not the storage version: %s. Once the CRD drops it, server-side apply fails on those objects. "+
+	return unsafef("managedFields name a version that is not the storage version: %s. "+
+		"Once the CRD drops it, server-side apply fails on those objects. "+
 		"kubectl svm check -f judges a release, and says how to move them", list(names))
 }
 
@@ -119,13 +133,15 @@ func (in Inventory) nameFitsOneKey(c Counted) []verdict.Finding {
 	case !key.Local():
 		return nil
 	case len(providers) > 1:
-		return unknownf("objects are stored under keys named %s of %s: say which is the new one with --provider", key.Name, strings.Join(providers, " and "))
+		return unknownf("objects are stored under keys named %s of %s: say which is the new one with --provider",
+			key.Name, strings.Join(providers, " and "))
 	case key.Provider == "" && c.Count.Objects > c.Count.Stale+c.Count.Undecided:
 		return unknownf("the provider of %s could not be told: name it with --provider", key.Name)
 	case in.File != nil && in.File.WriteKeyIsAmbiguous(c.store()):
 		return unknownf("the file gives the name %s to two keys, so it cannot be said which of them can go. %s", key, remedy)
 	case slices.ContainsFunc(in.After.Servers, secondSecret):
-		return unknownf("an API server's first secret for %s failed to decrypt a value under that name, so the name stands for two keys. %s", key, remedy)
+		return unknownf("an API server's first secret for %s failed to decrypt a value under that name, so the name stands for two keys. %s",
+			key, remedy)
 	}
 	return nil
 }
@@ -142,7 +158,8 @@ func everyServerReadsIt(c Counted) []verdict.Finding {
 
 func (in Inventory) everyServerWasSeenThroughout() []verdict.Finding {
 	before := FingerprintOf(in.Before)
-	switch moved := before.MovedTo(FingerprintOf(in.After)); {
+	moved := before.MovedTo(FingerprintOf(in.After))
+	switch {
 	case in.After.Gap != "":
 		return unknownf("the API servers could not be checked: %s", in.After.Gap)
 	case moved != "":
@@ -156,7 +173,9 @@ func (in Inventory) everyServerWasSeenThroughout() []verdict.Finding {
 // everyServerCanEncrypt leaves out the doubt about an older server, which the count and the write keys settle.
 func (in Inventory) everyServerCanEncrypt() []verdict.Finding {
 	for _, subject := range in.Subjects {
-		findings := slices.DeleteFunc(subject.CannotWriteExpectedKey(in.After), func(f verdict.Finding) bool { return f.Verdict == verdict.Unknown })
+		findings := slices.DeleteFunc(subject.CannotWriteExpectedKey(in.After), func(finding verdict.Finding) bool {
+			return finding.Verdict == verdict.Unknown
+		})
 		if len(findings) > 0 {
 			return findings
 		}
@@ -181,7 +200,7 @@ func (in Inventory) nothingIsOutOfSight() []verdict.Finding {
 	return nil
 }
 
-// etcdStayed completes each count's own check of its lists, which a restore of etcd meanwhile would void.
+// etcdStayed objects if etcd may have been restored during the count: the lists that were checked before may then lack objects.
 func (in Inventory) etcdStayed() []verdict.Finding {
 	if in.After.LostEtcdSince(in.Before) {
 		return unknownf("during the count, an API server lost its connection to etcd")
@@ -191,11 +210,14 @@ func (in Inventory) etcdStayed() []verdict.Finding {
 
 func (in Inventory) nothingElseIsStale() (found []verdict.Finding) {
 	for _, g := range in.staleElsewhere() {
-		switch key := g.Form.Key; {
+		key := g.Form.Key
+		switch {
 		case g.Form.Proof == etcd.WrongSecret:
-			found = append(found, unsafef("the file's secret for %s does not decrypt %d values of %s in etcd", key, len(g.Keys), g.Resource)...)
+			found = append(found, unsafef("the file's secret for %s does not decrypt %d values of %s in etcd",
+				key, len(g.Keys), g.Resource)...)
 		case key == keyconfig.Plaintext():
-			found = append(found, unsafef("%d values of %s in etcd are not encrypted, and their rule has no identity provider to read them", len(g.Keys), g.Resource)...)
+			found = append(found, unsafef("%d values of %s in etcd are not encrypted, and their rule has no identity provider to read them",
+				len(g.Keys), g.Resource)...)
 		default:
 			found = append(found, unsafef("other values in etcd are under %s: %d, such as %s", key, len(g.Keys), g.Keys[0])...)
 		}
@@ -221,7 +243,8 @@ func (in Inventory) staleElsewhere() []etcd.Group {
 func (in Inventory) everyEntryMeansSomething() (found []verdict.Finding) {
 	for _, unserved := range in.Unserved {
 		if unserved.Nearest != "" && !in.storedElsewhere(unserved.Entry) {
-			found = append(found, unknownf("the file names %s, which the API does not serve. Did you mean %s?", keyconfig.EntryName(unserved.Entry), unserved.Nearest)...)
+			found = append(found, unknownf("the file names %s, which the API does not serve. Did you mean %s?",
+				keyconfig.EntryName(unserved.Entry), unserved.Nearest)...)
 		}
 	}
 	return found
@@ -233,12 +256,14 @@ func (in Inventory) storedElsewhere(entry schema.GroupResource) bool {
 	})
 }
 
-const nothingCounted = "no object was found, so nothing shows which key is in use"
-
 func (in Inventory) somethingWasCounted() []verdict.Finding {
 	counted := func(c Counted) bool { return !in.LeftOut(c.Subject) && (c.Count.Objects > 0 || c.Err != nil) }
 	if in.AboutKeys() && !slices.ContainsFunc(in.Resources, counted) {
-		return unknownf(nothingCounted)
+		return []verdict.Finding{{
+			Verdict: verdict.Unknown,
+			Kind:    KindNothingCounted,
+			Message: "no object was found, so nothing shows which key is in use",
+		}}
 	}
 	return nil
 }
@@ -249,7 +274,8 @@ func (in Inventory) everyRuleWasRotated() (found []verdict.Finding) {
 	}
 	for _, use := range keyUses(in.File) {
 		if use.Key != keyconfig.Plaintext() && len(use.writes) > 0 && len(use.onlyReads) > 0 {
-			found = append(found, unsafef("%s only reads %s, but still writes %s. Put the new key first in every rule, or take this one out of the rules that no longer need it",
+			found = append(found, unsafef("%s only reads %s, but still writes %s. "+
+				"Put the new key first in every rule, or take this one out of the rules that no longer need it",
 				use.Key, list(use.onlyReads), list(use.writes))...)
 		}
 	}

@@ -16,7 +16,7 @@ const checkEverything = "Use --encryption-config, with no resource named, to che
 func (in Inventory) warnings() (warnings []string) {
 	warnf := func(format string, args ...any) { warnings = append(warnings, fmt.Sprintf(format, args...)) }
 	if in.File != nil && !in.After.NoMetrics {
-		if other := countFunc(in.After.Servers, func(s apiservers.Server) bool { return s.ConfigHash != "" && s.ConfigHash != in.File.Hash }); other > 0 {
+		if other := serversWithOther(in.After, in.File); other > 0 {
 			warnf("This file (%s) is not the one that %d of %d API servers have loaded. kubectl svm status shows their hashes.",
 				keyconfig.ShortHash(in.File.Hash), other, len(in.After.Servers))
 		}
@@ -25,12 +25,14 @@ func (in Inventory) warnings() (warnings []string) {
 		warnf("Encryption hides storage versions, so for encrypted objects this verdict is about keys only.")
 	}
 	for _, unserved := range in.Unserved {
-		if in.FromEtcd && in.ElsewhereErr == nil && unserved.Nearest == "" && !in.storedElsewhere(unserved.Entry) {
+		allOfEtcdRead := in.FromEtcd && in.ElsewhereErr == nil
+		if allOfEtcdRead && unserved.Nearest == "" && !in.storedElsewhere(unserved.Entry) {
 			warnf("The file names %s, which matches no API and nothing in etcd.", keyconfig.EntryName(unserved.Entry))
 		}
 	}
 	for _, g := range in.uncheckedElsewhere() {
-		warnf("Not covered by this verdict: %d other values in etcd are under %s, such as %s. %s", len(g.Keys), g.Form.Key, g.Keys[0], checkEverything)
+		warnf("Not covered by this verdict: %d other values in etcd are under %s, such as %s. %s",
+			len(g.Keys), g.Form.Key, g.Keys[0], checkEverything)
 	}
 	others := slices.DeleteFunc(in.After.Encryption().Resources, func(name string) bool {
 		return slices.ContainsFunc(in.Subjects, func(s Subject) bool { return slices.Contains(apiservers.Labels(s.Resource), name) })
@@ -40,7 +42,8 @@ func (in Inventory) warnings() (warnings []string) {
 	case !in.WholeFile:
 		warnf("Not covered by this verdict: the API servers also encrypt %s. %s", strings.Join(others, ", "), checkEverything)
 	case len(in.Unreachable) == 0:
-		warnf("The API servers have also encrypted %s, which the API does not serve now. Only --etcd-servers can check what is left.", strings.Join(others, ", "))
+		warnf("The API servers have also encrypted %s, which the API does not serve now. Only --etcd-servers can check what is left.",
+			strings.Join(others, ", "))
 	}
 	return warnings
 }
@@ -49,7 +52,11 @@ func (in Inventory) warnings() (warnings []string) {
 func (in Inventory) uncheckedElsewhere() (groups []etcd.Group) {
 	for _, g := range in.Elsewhere {
 		key := g.Form.Key
-		if in.WholeFile || key == keyconfig.Plaintext() || slices.ContainsFunc(in.Resources, func(c Counted) bool { want, _ := c.key(); return key.Is(want) }) {
+		isNewKey := slices.ContainsFunc(in.Resources, func(c Counted) bool {
+			want, _ := c.key()
+			return key.Is(want)
+		})
+		if in.WholeFile || key == keyconfig.Plaintext() || isNewKey {
 			continue
 		}
 		if at := slices.IndexFunc(groups, func(other etcd.Group) bool { return other.Form.Key == key }); at >= 0 {

@@ -2,7 +2,6 @@ package assurance
 
 import (
 	"encoding/json"
-	"maps"
 	"slices"
 
 	"github.com/svm-controller/svm-controller/internal/cluster/apiservers"
@@ -25,7 +24,8 @@ func (o Observation) WriteKeyProof() string {
 	if o.WriteKey().Provider == "" || o.State.NoMetrics {
 		return ""
 	}
-	text, _ := json.Marshal(WriteKeyProof{writeKeyProofFormat, o.store().String(), o.Fingerprint()}) // It has nothing that cannot be encoded.
+	proof := WriteKeyProof{Format: writeKeyProofFormat, Resource: o.store().String(), Servers: o.Fingerprint()}
+	text, _ := json.Marshal(proof) // It has nothing that cannot be encoded.
 	return string(text)
 }
 
@@ -61,7 +61,9 @@ func (in Inventory) everyServerWritesTheKey(c Counted) []verdict.Finding {
 			}
 		}
 	}
-	if servers := len(in.After.Servers); shown < servers && !in.LeftOut(c.Subject) && (c.Count.Objects > 0 || want != keyconfig.Plaintext()) {
+	emptyAndPlain := c.Count.Objects == 0 && want == keyconfig.Plaintext()
+	needsProof := !in.LeftOut(c.Subject) && !emptyAndPlain
+	if servers := len(in.After.Servers); needsProof && shown < servers {
 		return unknownf("only %d of %d API servers can be shown to write %s since they last loaded their keys. "+
 			"Run kubectl svm migrate with the same key, which checks each of them, and then verify again", shown, servers, c.Expect)
 	}
@@ -70,7 +72,7 @@ func (in Inventory) everyServerWritesTheKey(c Counted) []verdict.Finding {
 
 // writesAnotherKey returns the other key that a server is seen to write a resource with, or "".
 func (in Inventory) writesAnotherKey(server apiservers.Server, c Counted, want keyconfig.Key) string {
-	if want.IDHash != "" && !slices.Contains(slices.Collect(maps.Values(server.KeyIDs())), want.IDHash) {
+	if want.IDHash != "" && !hasKeyID(server, want.IDHash) {
 		return "another KMS key ID"
 	}
 	if hasLoaded(server, c.Expect) {
@@ -89,19 +91,18 @@ func (in Inventory) serversShownToWrite(c Counted, want keyconfig.Key) int {
 	want.IDHash = ""
 	isWanted := func(key keyconfig.Key) bool { return key.MayBe(want) }
 	isForeign := func(key keyconfig.Key) bool {
-		return !slices.ContainsFunc(in.Resources, func(c Counted) bool { return key.MayBe(withoutIDs([]keyconfig.Key{c.Expect.Key()})[0]) })
+		return !slices.ContainsFunc(in.Resources, func(c Counted) bool { return key.MayBe(withoutID(c.Expect.Key())) })
 	}
 	shown := func(server apiservers.Server) bool {
 		written := in.writtenSinceReload(server, c)
-		return hasLoaded(server, c.Expect) ||
-			slices.ContainsFunc(in.provedKeys(server, c), isWanted) ||
-			// Shared counters do not say which resource another key was for.
-			slices.ContainsFunc(written, isWanted) && !slices.ContainsFunc(written, isForeign) ||
-			want == keyconfig.Plaintext() && c.Reads.Objects > 0 && leavesUncovered(server, c.Subject)
+		byProof := slices.ContainsFunc(in.provedKeys(server, c), isWanted)
+		// Shared counters do not say which resource another key was for.
+		byCounters := slices.ContainsFunc(written, isWanted) && !slices.ContainsFunc(written, isForeign)
+		byHavingNoRule := want == keyconfig.Plaintext() && c.Reads.Objects > 0 && leavesUncovered(server, c.Subject)
+		return hasLoaded(server, c.Expect) || byProof || byCounters || byHavingNoRule
 	}
 	return countFunc(in.After.Servers, func(server apiservers.Server) bool {
-		return shown(server) || server.ConfigHash != "" &&
-			slices.ContainsFunc(in.After.Servers, func(peer apiservers.Server) bool { return peer.ConfigHash == server.ConfigHash && shown(peer) })
+		return shown(server) || peerVouches(in.After, server, shown)
 	})
 }
 

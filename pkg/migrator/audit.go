@@ -37,7 +37,7 @@ type auditor struct {
 // audit lists the objects again. Each must be past the watermark, or be just as it was seen in the new form.
 func (a *auditor) audit(ctx context.Context, done passResult) error {
 	a.newest = nil
-	if !done.writer.Ordered() || !writer.Later(done.watermark, "1") {
+	if !done.writer.Ordered() || !metaclient.Later(done.watermark, "1") {
 		return nil
 	}
 	done.tracker.unwritten.sort()
@@ -48,7 +48,7 @@ func (a *auditor) audit(ctx context.Context, done passResult) error {
 		PreferEtcd: !aggregated(done.writer.Resource, done.writer.CRD),
 		Filter: func(object gcmonitor.Object) bool {
 			witnesses.offer(object)
-			return !writer.Later(object.ResourceVersion(), done.watermark) && !done.tracker.unwritten.has(object)
+			return !metaclient.Later(object.ResourceVersion(), done.watermark) && !done.tracker.unwritten.has(object)
 		},
 	})
 	defer release()
@@ -96,7 +96,7 @@ func (a *auditor) examine(ctx context.Context, w *writer.Writer, groups ...[]gcm
 			if err != nil {
 				return err
 			}
-			if writer.Later(witness.ResourceVersion(), stored) {
+			if metaclient.Later(witness.ResourceVersion(), stored) {
 				return a.restored(ctx, w, witness)
 			}
 			if stored == witness.ResourceVersion() {
@@ -125,7 +125,7 @@ func (a *auditor) restored(ctx context.Context, w *writer.Writer, object gcmonit
 			return err
 		}
 		stored, err := w.ResourceVersion(ctx, object)
-		if err == nil && writer.Later(listed.Items[0].ResourceVersion, stored) {
+		if err == nil && metaclient.Later(listed.Items[0].ResourceVersion, stored) {
 			return apierror.Outage{Err: errors.New("an API server still lists what etcd held before. Restart the API servers")}
 		}
 		return err
@@ -146,10 +146,10 @@ func newWitnesses(stops []string) *witnesses {
 func (w *witnesses) offer(object gcmonitor.Object) {
 	version := object.ResourceVersion()
 	for i, newest := range w.newest {
-		if i < len(w.stops) && writer.Later(version, w.stops[i]) {
+		if i < len(w.stops) && metaclient.Later(version, w.stops[i]) {
 			continue
 		}
-		at := slices.IndexFunc(newest, func(other gcmonitor.Object) bool { return writer.Later(version, other.ResourceVersion()) })
+		at := slices.IndexFunc(newest, func(other gcmonitor.Object) bool { return metaclient.Later(version, other.ResourceVersion()) })
 		if at < 0 {
 			at = len(newest)
 		}

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/svm-controller/svm-controller/internal/engine/writer"
+	"github.com/svm-controller/svm-controller/internal/cluster/metaclient"
 	"github.com/svm-controller/svm-controller/pkg/gcmonitor"
 )
 
@@ -94,7 +94,7 @@ func (e *earlierWork) inDoubt() bool {
 }
 
 func (c *checkpoint) finishedUnwritten(object gcmonitor.Object) bool {
-	return c.covers(object.Key()) && !writer.Later(object.ResourceVersion(), c.Watermark)
+	return c.covers(object.Key()) && !metaclient.Later(object.ResourceVersion(), c.Watermark)
 }
 
 func digest(text string) uint64 {
@@ -106,7 +106,7 @@ func digest(text string) uint64 {
 // whyForeign says why the checkpoint is not shown to be from this cluster and its history, or returns "".
 func (c *checkpoint) whyForeign(t target, listedAt string, recognised bool) string {
 	switch {
-	case writer.Later(c.Watermark, listedAt):
+	case metaclient.Later(c.Watermark, listedAt):
 		return "the checkpoint is ahead of the cluster, which may have been restored from a backup"
 	case len(c.History.UIDs) == 0:
 		return "nothing shows that the checkpoint is from this cluster"
@@ -140,7 +140,7 @@ func (l *stopLog) wrote(resourceVersion string, now time.Time) {
 		l.longest = l.longest[:min(len(l.longest), maxStops)]
 	}
 	l.writtenAt = now
-	if !writer.Later(l.newest, resourceVersion) {
+	if !metaclient.Later(l.newest, resourceVersion) {
 		l.newest = resourceVersion
 	}
 }

@@ -15,9 +15,9 @@ import (
 	"github.com/svm-controller/svm-controller/internal/assurance/evidence"
 	"github.com/svm-controller/svm-controller/internal/cluster"
 	"github.com/svm-controller/svm-controller/internal/cluster/poll"
-	"github.com/svm-controller/svm-controller/internal/engine/admission"
 	"github.com/svm-controller/svm-controller/internal/engine/pacing"
 	"github.com/svm-controller/svm-controller/internal/engine/quota"
+	"github.com/svm-controller/svm-controller/internal/engine/writer"
 	"github.com/svm-controller/svm-controller/pkg/gcmonitor"
 )
 
@@ -26,7 +26,7 @@ type Migrator struct {
 	options  Options
 	clients  *cluster.Clients
 	monitors *gcmonitor.Monitors
-	mutators *admission.Mutators
+	mutators *writer.Mutators
 	gatherer *evidence.Gatherer
 	pacer    *pacing.Pacer
 	queue    *queue
@@ -58,7 +58,7 @@ func New(config *rest.Config, options Options) (*Migrator, error) {
 			SyncTimeout: options.MonitorSyncTimeout,
 			Clock:       options.Clock,
 		}),
-		mutators: admission.NewMutators(clients.Direct, options.Clock),
+		mutators: writer.NewMutators(clients.Direct, options.Clock),
 		gatherer: evidence.New(clients, options.Etcd),
 		pacer:    pacing.New(options.QPS, options.Burst, options.MaxInFlight, options.Clock),
 		queue:    newQueue(options.MaxConcurrent, options.Clock),

@@ -15,7 +15,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/svm-controller/svm-controller/internal/cluster/apierror"
-	"github.com/svm-controller/svm-controller/internal/engine/admission"
+	"github.com/svm-controller/svm-controller/internal/cluster/metaclient"
 	"github.com/svm-controller/svm-controller/internal/engine/pacing"
 	"github.com/svm-controller/svm-controller/internal/engine/writer"
 	"github.com/svm-controller/svm-controller/pkg/gcmonitor"
@@ -55,7 +55,7 @@ func (p *pass) writeAll(ctx context.Context) error {
 	defer report()
 	stopReporting := p.status.every(ctx, report)
 	defer stopReporting()
-	stopWatching := every(ctx, p.writer.Clock, admission.MaxAge, p.writer.CheckMutators)
+	stopWatching := every(ctx, p.writer.Clock, writer.MutatorsMaxAge, p.writer.CheckMutators)
 	defer stopWatching()
 
 	if err := p.writeWindows(ctx, false); err != nil {
@@ -237,7 +237,7 @@ func (p *pass) knownOutcome(object gcmonitor.Object) writer.Outcome {
 	switch {
 	case p.sampled != "" && p.sampled == object.Key():
 		return writer.Current // record counts it as rewritten.
-	case p.writer.Ordered() && writer.Later(object.ResourceVersion(), p.watermark):
+	case p.writer.Ordered() && metaclient.Later(object.ResourceVersion(), p.watermark):
 		return writer.Superseded
 	case inEtcd && strconv.FormatInt(revision, 10) == object.ResourceVersion():
 		return writer.Current

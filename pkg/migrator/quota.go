@@ -116,8 +116,8 @@ func (g *quotaGate) awaitCompaction(ctx context.Context, resource catalog.Resour
 	}
 	// Events can have an etcd of their own, whose revision would hardly fall between the other two.
 	eventsInSameEtcd := eventsErr == nil &&
-		!writer.Later(before.ResourceVersion, events.ResourceVersion) &&
-		!writer.Later(events.ResourceVersion, now.ResourceVersion)
+		!metaclient.Later(before.ResourceVersion, events.ResourceVersion) &&
+		!metaclient.Later(events.ResourceVersion, now.ResourceVersion)
 	paths := []string{path}
 	if eventsInSameEtcd {
 		paths = append(paths, eventsPath)

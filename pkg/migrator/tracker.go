@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/svm-controller/svm-controller/internal/cluster/metaclient"
 	"github.com/svm-controller/svm-controller/internal/engine/writer"
 	"github.com/svm-controller/svm-controller/pkg/gcmonitor"
 )
@@ -152,7 +153,7 @@ func (t *tracker) record(i int, result writer.Result) {
 // leftUnwritten reports whether an object is done although nothing has written it since the watermark.
 func (t *tracker) leftUnwritten(i int) bool {
 	doneAsListed := t.results[i].asListed && t.results[i].outcome != writer.Failed
-	return doneAsListed && !writer.Later(t.objects[i].ResourceVersion(), t.saved.Watermark)
+	return doneAsListed && !metaclient.Later(t.objects[i].ResourceVersion(), t.saved.Watermark)
 }
 
 // save enters an object in the checkpoint, unless it is unfinished or there is no space for its failure.

@@ -65,11 +65,14 @@ func keyOfFirst(ctx context.Context, scrape *apiservers.Scrape, s assurance.Subj
 	objects, err := listObjects(ctx, scrape.Conns[0].Metadata, s, true)
 	names := namesOf(objects)
 	counters := &counterReader{scrape: scrape, resource: s.Resource}
-	if err != nil || len(names) == 0 || counters.start(ctx, names) != nil || counters.uncovered {
+	if err != nil || len(names) == 0 {
 		return keyconfig.Key{}
 	}
-	r, err := counters.measure(ctx, names[:1], repeatedReads)
-	keys := r.usage.Keys(repeatedReads)
+	if err := counters.start(ctx, names); err != nil || counters.uncovered {
+		return keyconfig.Key{}
+	}
+	measured, err := counters.measure(ctx, names[:1], repeatedReads)
+	keys := measured.usage.Keys(repeatedReads)
 	if err != nil || len(keys) != 1 {
 		return keyconfig.Key{}
 	}
@@ -105,32 +108,38 @@ func (r sample) bounds(want keyconfig.Key) (least, most int) {
 
 func (r sample) quiet() bool { return r.usage.Total() == len(r.read)*r.times }
 
-// underSecondSecret reports whether each of many reads failed under one secret before another read it. No further sample could tell more.
+// underSecondSecret reports whether each of many reads failed under one secret before another read it.
+// No further sample could tell more.
 func (r sample) underSecondSecret() bool {
 	return r.usage.Failed() >= max(len(r.read)*r.times, repeatedReads)
 }
 
 func (b *bisection) resolve(ctx context.Context, names []cache.ObjectName, times int) error {
-	r, err := b.measure(ctx, names, times)
+	measured, err := b.measure(ctx, names, times)
 	if err != nil {
 		return err
 	}
-	for _, err := range r.unreadable {
-		b.Objects, b.Undecided, b.Doubt = b.Objects+1, b.Undecided+1, err.Error()
+	for _, err := range measured.unreadable {
+		b.Objects++
+		b.Undecided++
+		b.Doubt = err.Error()
 	}
-	least, most := r.bounds(b.want)
-	settled := most == 0 || least == len(r.read) || least == most && b.samples >= namingSamples
-	if settled || r.underSecondSecret() || b.samples >= doubtSamples || len(r.read) == 1 && times >= mostRepeatedReads {
-		b.record(r, least, most)
+	read := len(measured.read)
+	least, most := measured.bounds(b.want)
+	allAlike := most == 0 || least == read
+	countedButNotNamed := least == most && b.samples >= namingSamples
+	outOfSamples := b.samples >= doubtSamples || read == 1 && times >= mostRepeatedReads
+	if allAlike || countedButNotNamed || outOfSamples || measured.underSecondSecret() {
+		b.record(measured, least, most)
 		return nil
 	}
-	if len(r.read) == 1 {
+	if read == 1 {
 		b.samples++
-		return b.resolve(ctx, r.read, max(4*times, repeatedReads))
+		return b.resolve(ctx, measured.read, max(4*times, repeatedReads))
 	}
-	for half := range slices.Chunk(r.read, (len(r.read)+1)/2) {
+	for half := range slices.Chunk(measured.read, (read+1)/2) {
 		times := 1
-		if !r.quiet() {
+		if !measured.quiet() {
 			times = max(repeatedReads/len(half), 1)
 		}
 		b.samples++
@@ -144,7 +153,8 @@ func (b *bisection) resolve(ctx context.Context, names []cache.ObjectName, times
 func (b *bisection) record(r sample, least, most int) {
 	b.Objects += len(r.read)
 	b.Stale += least
-	if b.Undecided += max(most-least, 0); most > least && b.Doubt == "" {
+	b.Undecided += max(most-least, 0)
+	if most > least && b.Doubt == "" {
 		b.Doubt = "other keys were used for reading during the count, by these objects or by other clients"
 		if r.underSecondSecret() {
 			b.Doubt = "they seem to be under a second secret of one key's name"

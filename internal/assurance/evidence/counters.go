@@ -20,7 +20,8 @@ const readsInFlight = 16
 var errTraffic = errors.New("other clients' reads drown out the count: these API servers keep one counter for all resources")
 
 // errNoCounter says that a read which moves no counter cannot be taken for plaintext.
-var errNoCounter = errors.New("the API server does not show apiserver_storage_transformation_operations_total, so keys cannot be told through it")
+var errNoCounter = errors.New("the API server does not show apiserver_storage_transformation_operations_total, " +
+	"so keys cannot be told through it")
 
 // sample is how the counters moved while each of some objects was read a number of times.
 type sample struct {
@@ -66,7 +67,8 @@ func (c *counterReader) measureRaw(ctx context.Context, names []cache.ObjectName
 	}
 	for i, name := range names {
 		own := failures[i*times : (i+1)*times]
-		switch at := slices.IndexFunc(own, func(err error) bool { return err != nil }); {
+		at := slices.IndexFunc(own, func(err error) bool { return err != nil })
+		switch {
 		case at < 0:
 			r.read = append(r.read, name)
 		case !apierrors.IsNotFound(own[at]):
@@ -88,7 +90,8 @@ func (c *counterReader) measureRaw(ctx context.Context, names []cache.ObjectName
 // start takes the first scrape. If the counters may be shared, it also finds out whether they count this
 // resource at all: if not, reads of other resources could pass for reads of this one.
 func (c *counterReader) start(ctx context.Context, names []cache.ObjectName) (err error) {
-	if c.scrape, err = c.scrape.Again(ctx); err != nil {
+	c.scrape, err = c.scrape.Again(ctx)
+	if err != nil {
 		return err
 	}
 	if !slices.ContainsFunc(c.scrape.Servers, func(s apiservers.Server) bool { return !s.PerResource() }) {
@@ -97,7 +100,8 @@ func (c *counterReader) start(ctx context.Context, names []cache.ObjectName) (er
 	matches := 0
 	for attempt := range 10 {
 		times := 17 + 6*attempt
-		r, err := c.measureRaw(ctx, names[attempt%len(names):][:1], times)
+		name := names[attempt%len(names)]
+		r, err := c.measureRaw(ctx, []cache.ObjectName{name}, times)
 		switch {
 		case err != nil:
 			return err
@@ -107,7 +111,8 @@ func (c *counterReader) start(ctx context.Context, names []cache.ObjectName) (er
 			return nil
 		case len(r.usage.Keys(times)) > len(r.usage.Keys(times+1)):
 			// A counter rose by exactly our number. Twice is no coincidence.
-			if matches++; matches == 2 {
+			matches++
+			if matches == 2 {
 				return nil
 			}
 		}

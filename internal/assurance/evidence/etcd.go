@@ -58,8 +58,10 @@ func (g *Gatherer) scanObjects(ctx context.Context, o *observed, file *keyconfig
 		if err != nil {
 			return "", err
 		}
-		dir, found := cmp.Or(located, etcd.Directories(resource)[0]), false
-		err = g.decoder(o.State, file, o.Subject).ScanObjects(ctx, g.etcd, resource, dir, o.Resource.Scopes(o.Namespaces), func(object etcd.Object) {
+		dir := cmp.Or(located, etcd.Directories(resource)[0])
+		found := false
+		decoder := g.decoder(o.State, file, o.Subject)
+		err = decoder.ScanObjects(ctx, g.etcd, resource, dir, o.Resource.Scopes(o.Namespaces), func(object etcd.Object) {
 			found = true
 			each(object)
 		})
@@ -75,12 +77,19 @@ func (g *Gatherer) scanObjects(ctx context.Context, o *observed, file *keyconfig
 }
 
 // StoredJSON returns a custom resource's bytes in etcd. It is nil unless they are JSON, and of just this uid and resourceVersion.
-func (g *Gatherer) StoredJSON(ctx context.Context, resource schema.GroupResource, key string, uid types.UID, resourceVersion string) ([]byte, error) {
+func (g *Gatherer) StoredJSON(
+	ctx context.Context, resource schema.GroupResource, key string, uid types.UID, resourceVersion string,
+) ([]byte, error) {
 	if g.etcd == nil {
 		return nil, nil
 	}
 	stored, err := g.etcd.At(ctx, etcd.Directories(resource)[0]+key, 0)
-	if stored == nil || strconv.FormatInt(stored.Revision, 10) != resourceVersion || !bytes.HasPrefix(stored.Data, []byte("{")) || !bytes.Contains(stored.Data, []byte(uid)) {
+	if stored == nil {
+		return nil, err
+	}
+	isJSON := bytes.HasPrefix(stored.Data, []byte("{"))
+	sameRevision := strconv.FormatInt(stored.Revision, 10) == resourceVersion
+	if !isJSON || !sameRevision || !bytes.Contains(stored.Data, []byte(uid)) {
 		return nil, err
 	}
 	return stored.Data, nil

@@ -96,7 +96,8 @@ func (f etcdFinder) identify(ctx context.Context) (occupied string, _ error) {
 	if err != nil && !apierrors.IsForbidden(err) {
 		return "", err
 	}
-	if lease.dir != "" && !f.etcd.IsOverridden(lease.dir) && (lease.byUID || f.etcdWitnessed.Load()) {
+	leaseInMainEtcd := lease.dir != "" && !f.etcd.IsOverridden(lease.dir)
+	if leaseInMainEtcd && (lease.byUID || f.etcdWitnessed.Load()) {
 		return lease.dir, nil
 	}
 	var objects, resources int
@@ -124,7 +125,9 @@ func (f etcdFinder) identify(ctx context.Context) (occupied string, _ error) {
 }
 
 // find returns an error unless etcd holds each object of one page as the API shows it. It stops at the first uid.
-func (f etcdFinder) find(ctx context.Context, resource schema.GroupVersionResource, namespace string, page metav1.ListOptions) (sighting, error) {
+func (f etcdFinder) find(
+	ctx context.Context, resource schema.GroupVersionResource, namespace string, page metav1.ListOptions,
+) (sighting, error) {
 	list, err := f.api.Resource(resource).Namespace(namespace).List(ctx, page)
 	if err != nil {
 		return sighting{}, fmt.Errorf("listing %s: %w", resource.GroupResource(), err)
@@ -147,7 +150,9 @@ func (f etcdFinder) find(ctx context.Context, resource schema.GroupVersionResour
 	return found, nil
 }
 
-func (f etcdFinder) findObject(ctx context.Context, resource schema.GroupVersionResource, object *metav1.PartialObjectMetadata, revision int64) (sighting, error) {
+func (f etcdFinder) findObject(
+	ctx context.Context, resource schema.GroupVersionResource, object *metav1.PartialObjectMetadata, revision int64,
+) (sighting, error) {
 	name := cache.MetaObjectToName(object).String()
 	decoder := etcd.Decoder{File: f.file, Prefix: f.etcd.Prefix()}
 	for _, dir := range etcd.Directories(resource.GroupResource()) {
@@ -166,7 +171,8 @@ func (f etcdFinder) findObject(ctx context.Context, resource schema.GroupVersion
 			return sighting{dir: dir, byUID: true}, nil
 		}
 	}
-	return sighting{}, fmt.Errorf("etcd does not hold %s %s under %s as the API server shows it: check --etcd-servers, --etcd-servers-overrides and --etcd-prefix",
+	return sighting{}, fmt.Errorf("etcd does not hold %s %s under %s as the API server shows it: "+
+		"check --etcd-servers, --etcd-servers-overrides and --etcd-prefix",
 		resource.GroupResource(), name, f.etcd.Prefix())
 }
 
@@ -176,5 +182,7 @@ func sameRenewal(plaintext []byte, listed *metav1.PartialObjectMetadata) bool {
 	if _, _, err := scheme.Codecs.UniversalDeserializer().Decode(plaintext, nil, &stored); err != nil {
 		return false
 	}
-	return slices.EqualFunc(stored.ManagedFields, listed.ManagedFields, func(a, b metav1.ManagedFieldsEntry) bool { return a.Time.Equal(b.Time) })
+	return slices.EqualFunc(stored.ManagedFields, listed.ManagedFields, func(a, b metav1.ManagedFieldsEntry) bool {
+		return a.Time.Equal(b.Time)
+	})
 }

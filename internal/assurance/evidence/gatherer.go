@@ -70,7 +70,10 @@ type observed struct {
 	scrape *apiservers.Scrape
 }
 
-func (o *observed) update(scrape *apiservers.Scrape) { o.scrape, o.State = scrape, scrape.State }
+func (o *observed) update(scrape *apiservers.Scrape) {
+	o.scrape = scrape
+	o.State = scrape.State
+}
 
 func (g *Gatherer) observe(ctx context.Context, s assurance.Subject, notBefore time.Time) (*observed, error) {
 	o, err := g.observeOnce(ctx, s, notBefore)
@@ -85,7 +88,7 @@ func (g *Gatherer) observeOnce(ctx context.Context, s assurance.Subject, notBefo
 	if err != nil {
 		return nil, err
 	}
-	o := &observed{assurance.Observation{Subject: s, State: scrape.State}, scrape}
+	o := &observed{Observation: assurance.Observation{Subject: s, State: scrape.State}, scrape: scrape}
 	for _, conn := range scrape.Conns {
 		hash, err := versionHash(ctx, conn, s)
 		if err != nil {
@@ -93,11 +96,18 @@ func (g *Gatherer) observeOnce(ctx context.Context, s assurance.Subject, notBefo
 		}
 		o.VersionHashes = append(o.VersionHashes, hash)
 	}
-	// It cannot be told who answered, so any other answer stands for one of the servers.
-	for i := len(scrape.Conns); len(scrape.Conns) > 1 && i < scrape.Tries() && len(slices.Compact(slices.Clone(o.VersionHashes))) == 1; i++ {
-		if o.VersionHashes[len(o.VersionHashes)-1], err = versionHash(ctx, scrape.Conns[0], s); err != nil {
+	if len(scrape.Conns) <= 1 {
+		return o, nil
+	}
+	// Behind a balancer it cannot be told who answered. So ask again while all answers are
+	// alike, and let one that differs stand for the last server.
+	allAlike := func() bool { return len(slices.Compact(slices.Clone(o.VersionHashes))) == 1 }
+	for asked := len(scrape.Conns); asked < scrape.Tries() && allAlike(); asked++ {
+		hash, err := versionHash(ctx, scrape.Conns[0], s)
+		if err != nil {
 			return nil, err
 		}
+		o.VersionHashes[len(o.VersionHashes)-1] = hash
 	}
 	return o, nil
 }

@@ -16,7 +16,7 @@ import (
 // Inventory counts what is stored, without writing. It calls starting before each resource.
 func (g *Gatherer) Inventory(ctx context.Context, scope assurance.Scope, starting func(catalog.Resource)) (assurance.Inventory, error) {
 	in, err := g.inventory(ctx, scope, starting)
-	if err == nil && in.After.Spread && !in.Before.Spread { // What each connection showed was not of one server.
+	if err == nil && in.After.Spread && !in.Before.Spread { // Behind such a balancer, the first count mixed up the servers.
 		return g.inventory(ctx, scope, starting)
 	}
 	return in, err
@@ -40,7 +40,8 @@ func (g *Gatherer) inventory(ctx context.Context, scope assurance.Scope, startin
 			starting(s.Resource)
 		}
 		counted, dir := g.count(ctx, scope, s, before.State)
-		if in.Resources = append(in.Resources, counted); dir != "" {
+		in.Resources = append(in.Resources, counted)
+		if dir != "" {
 			dirs = append(dirs, dir)
 		}
 		// A few objects could all be deleted before the next scan.
@@ -57,25 +58,28 @@ func (g *Gatherer) inventory(ctx context.Context, scope assurance.Scope, startin
 		var dir string
 		dir, in.ElsewhereErr = g.finder(after, scope.File).identify(ctx)
 		if in.ElsewhereErr == nil {
-			in.Elsewhere, in.ElsewhereErr = g.decoder(in.After, scope.File, scope.Subjects...).ScanOutside(ctx, g.etcd, dirs, append(occupied, dir))
+			decoder := g.decoder(in.After, scope.File, scope.Subjects...)
+			in.Elsewhere, in.ElsewhereErr = decoder.ScanOutside(ctx, g.etcd, dirs, append(occupied, dir))
 		}
 	}
 	return in, ctx.Err()
 }
 
 // count also returns the directory that it read in etcd.
-func (g *Gatherer) count(ctx context.Context, scope assurance.Scope, s assurance.Subject, state apiservers.State) (c assurance.Counted, dir string) {
+func (g *Gatherer) count(ctx context.Context, scope assurance.Scope, s assurance.Subject, state apiservers.State) (assurance.Counted, string) {
 	o, err := g.observe(ctx, s, time.Time{})
 	if err != nil {
 		return assurance.Counted{Observation: assurance.Observation{Subject: s, State: state}, Err: err}, ""
 	}
-	c.Observation = o.Observation
+	c := assurance.Counted{Observation: o.Observation}
+	var dir string
 	if g.etcd != nil {
 		c.Count, dir, c.Err = g.countInEtcd(ctx, o, scope.File, o.Target())
 	} else {
 		c.Count, c.Err = countThroughAPI(ctx, o.scrape, s, o.Target())
 	}
-	if c.Err == nil && s.Expect.HasKey() && c.Count.Objects > 0 && !scope.LeftOut(s) {
+	hasObjectsUnderKey := s.Expect.HasKey() && c.Count.Objects > 0 && !scope.LeftOut(s)
+	if c.Err == nil && hasObjectsUnderKey {
 		c.Reads, c.Err = readSample(ctx, o, g.etcd != nil && c.MayHideSecondSecret())
 	}
 	if c.Err == nil && !scope.AboutKeys() && !crdmodel.IsBuiltIn(s.Resource.GVR.Group) {

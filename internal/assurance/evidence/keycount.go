@@ -20,7 +20,8 @@ import (
 // CountByKey reads every object of a resource through the API, and counts those under a key that is not kept.
 func (g *Gatherer) CountByKey(ctx context.Context, s assurance.Subject, kept func(keyconfig.Key) bool) assurance.KeyCount {
 	count := assurance.KeyCount{Resource: catalog.Store(s.Resource.GVR.GroupResource())}
-	switch err := g.countByKey(ctx, s, kept, &count); {
+	err := g.countByKey(ctx, s, kept, &count)
+	switch {
 	case errors.Is(err, errTraffic), errors.Is(err, errNoCounter):
 		count.Doubt = err.Error()
 	case err != nil:
@@ -54,7 +55,10 @@ func (g *Gatherer) countByKey(ctx context.Context, s assurance.Subject, kept fun
 	return nil
 }
 
-func countOthers(ctx context.Context, counters *counterReader, names []cache.ObjectName, kept func(keyconfig.Key) bool, count *assurance.KeyCount) (err error) {
+// countOthers counts the objects that are not under a kept key.
+func countOthers(
+	ctx context.Context, counters *counterReader, names []cache.ObjectName, kept func(keyconfig.Key) bool, count *assurance.KeyCount,
+) (err error) {
 	if counters.scrape.NoMetrics {
 		count.Doubt = counters.scrape.Gap
 		return nil
@@ -62,20 +66,22 @@ func countOthers(ctx context.Context, counters *counterReader, names []cache.Obj
 	if err := counters.start(ctx, names); err != nil {
 		return err
 	}
+	// A bisection knows one wanted key, so all kept keys are counted as this one.
 	anyKept := keyconfig.Key{Provider: "kept", Name: "kept"}
 	count.Count, err = bisect(ctx, names, anyKept, func(ctx context.Context, names []cache.ObjectName, times int) (sample, error) {
-		r, err := counters.measure(ctx, names, times)
+		measured, err := counters.measure(ctx, names, times)
 		joined := apiservers.Usage{}
-		for key, reads := range r.usage {
+		for key, reads := range measured.usage {
 			if kept(key) {
 				key = anyKept
 			}
 			joined[key] += reads
 		}
-		if r.usage = joined; len(r.unreadable) > 0 {
-			count.Unreadable = cmp.Or(count.Unreadable, r.unreadable[0].Error())
+		measured.usage = joined
+		if len(measured.unreadable) > 0 {
+			count.Unreadable = cmp.Or(count.Unreadable, measured.unreadable[0].Error())
 		}
-		return r, err
+		return measured, err
 	})
 	delete(count.Forms, etcd.Form{Key: anyKept})
 	return err

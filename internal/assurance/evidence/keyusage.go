@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/svm-controller/svm-controller/internal/assurance"
+	"github.com/svm-controller/svm-controller/internal/cluster/apierror"
 	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
 	"github.com/svm-controller/svm-controller/internal/verdict"
 )
@@ -57,7 +58,7 @@ func (g *Gatherer) KeyUsage(ctx context.Context, s assurance.Subject, write Writ
 	count, err := countThroughAPI(ctx, o.scrape, s, o.Target())
 	if err == nil {
 		usage.Count = &count
-	} else if isOutage(err) {
+	} else if apierror.IsOutage(err) {
 		return usage, err
 	}
 	return usage, ctx.Err()

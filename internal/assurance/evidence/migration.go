@@ -12,6 +12,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/svm-controller/svm-controller/internal/assurance"
+	"github.com/svm-controller/svm-controller/internal/cluster/apierror"
 	"github.com/svm-controller/svm-controller/internal/cluster/apiservers"
 	"github.com/svm-controller/svm-controller/internal/cluster/poll"
 	"github.com/svm-controller/svm-controller/internal/etcd"
@@ -21,7 +22,9 @@ import (
 
 // Before observes what the servers write, from no scrape begun before notBefore. In a dry run, write is nil.
 // It gives a restarting server time to come back if fewer than so many are there.
-func (g *Gatherer) Before(ctx context.Context, s assurance.Subject, write Write, notBefore time.Time, servers int) (assurance.Observation, error) {
+func (g *Gatherer) Before(
+	ctx context.Context, s assurance.Subject, write Write, notBefore time.Time, servers int,
+) (assurance.Observation, error) {
 	o, err := g.observeAll(ctx, s, notBefore, servers)
 	if err == nil && g.Probes(s, o.State) {
 		err = g.probe(ctx, o, write)
@@ -83,20 +86,24 @@ func (g *Gatherer) After(ctx context.Context, s assurance.Subject, write Write, 
 	if err != nil || m.TargetMoved() != "" {
 		return m, err
 	}
-	if m.Lists, err = checkLists(ctx, o.scrape, s); err != nil {
+	m.Lists, err = checkLists(ctx, o.scrape, s)
+	if err != nil {
 		return m, err
 	}
 	if g.etcd != nil {
 		if count, _, err := g.countInEtcd(ctx, o, nil, o.Target()); err != nil {
 			m.NotCounted = fmt.Sprintf("etcd could not be used: %v", err)
 		} else {
-			m.Count, m.CountedBy = count, assurance.InEtcd
+			m.Count = count
+			m.CountedBy = assurance.InEtcd
 		}
 	}
-	if m.CountedBy == "" && (m.Restarted() || s.MustCount || s.Expect != keyconfig.Expectation{}) {
+	needsCount := m.Restarted() || s.MustCount || s.Expect != keyconfig.Expectation{}
+	if m.CountedBy == "" && needsCount {
 		err = addCountThroughAPI(ctx, o, &m)
 	}
-	if err == nil && o.WriteKey() == (keyconfig.Key{}) && m.KeyInUse == (keyconfig.Key{}) && o.State.Encryption().SharedCounters {
+	keyUnknown := o.WriteKey() == keyconfig.Key{} && m.KeyInUse == keyconfig.Key{}
+	if err == nil && keyUnknown && o.State.Encryption().SharedCounters {
 		m.KeyInUse = keyOfFirst(ctx, o.scrape, s)
 	}
 	return m, cmp.Or(err, ctx.Err())
@@ -108,10 +115,11 @@ func addCountThroughAPI(ctx context.Context, o *observed, m *assurance.Migration
 		m.NotCounted = o.WhyWriteKeyUnknown()
 		return nil
 	}
-	switch m.Count, err = countThroughAPI(ctx, o.scrape, o.Subject, o.Target()); {
+	m.Count, err = countThroughAPI(ctx, o.scrape, o.Subject, o.Target())
+	switch {
 	case err == nil || m.Count.Stale > 0:
 		m.CountedBy = assurance.ThroughAPI
-	case !o.State.NoMetrics && (isOutage(err) || apierrors.IsInternalError(err)):
+	case !o.State.NoMetrics && (apierror.IsOutage(err) || apierrors.IsInternalError(err)):
 		return err
 	default:
 		m.NotCounted = fmt.Sprintf("what is stored could not be counted: %v", err)
@@ -135,8 +143,9 @@ func (g *Gatherer) Current(ctx context.Context, before assurance.Observation, ar
 	if err != nil {
 		return nil, err
 	}
-	revisions, target := map[string]int64{}, before.Target()
-	_, err = g.scanObjects(ctx, &observed{before, scrape}, nil, func(object etcd.Object) {
+	revisions := map[string]int64{}
+	target := before.Target()
+	_, err = g.scanObjects(ctx, &observed{Observation: before, scrape: scrape}, nil, func(object etcd.Object) {
 		if target.Matches(object.Form) {
 			revisions[object.Name] = object.Revision
 		}
@@ -146,7 +155,7 @@ func (g *Gatherer) Current(ctx context.Context, before assurance.Observation, ar
 		return nil, nil
 	}
 	byAge := slices.SortedFunc(maps.Keys(revisions), func(a, b string) int { return cmp.Compare(revisions[a], revisions[b]) })
-	if target.Key.Local() && !areCurrent(ctx, spread(byAge, sampleSize)) {
+	if target.Key.Local() && !areCurrent(ctx, firstToLast(byAge, sampleSize)) {
 		return nil, ctx.Err()
 	}
 	return revisions, ctx.Err()
@@ -155,25 +164,38 @@ func (g *Gatherer) Current(ctx context.Context, before assurance.Observation, ar
 // Probes reports whether a migration of the subject would look for the write key, as things stand.
 func (g *Gatherer) Probes(s assurance.Subject, state apiservers.State) bool {
 	// The probe writes, so it is kept to the cases that nothing else can decide.
-	return s.Expect != keyconfig.Expectation{} || s.MustCount || !state.SameKeys() || g.etcd != nil || len(state.Encryption().KeyIDs) > 0
+	proofWanted := s.Expect != keyconfig.Expectation{} || s.MustCount || g.etcd != nil
+	return proofWanted || !state.SameKeys() || len(state.Encryption().KeyIDs) > 0
 }
 
 // observeAll gives a restarting server time to come back, if it is needed: for the assurance or the
 // key that the user asked for, or because so many servers were there when the work began.
 func (g *Gatherer) observeAll(ctx context.Context, s assurance.Subject, notBefore time.Time, servers int) (*observed, error) {
-	for {
-		o, err := g.observe(ctx, s, notBefore)
-		if err == nil && o.State.Unreached > 0 && !o.State.Restarting && !s.AllowAssumed {
-			if _, err = g.pool.AwaitUnreached(ctx); err == nil {
-				o, err = g.observe(ctx, s, time.Time{})
-			}
-		}
-		if err != nil || !o.State.Restarting || s.AllowAssumed && s.Expect == (keyconfig.Expectation{}) && len(o.State.Servers) >= servers {
-			return o, err
+	var seen *observed
+	err := poll.Until(ctx, g.clock, time.Second, func() (done bool, err error) {
+		seen, err = g.observeReachable(ctx, s, notBefore)
+		if err != nil {
+			return false, err
 		}
 		notBefore = g.clock.Now()
-		if err := poll.Sleep(ctx, g.clock, time.Second); err != nil {
-			return nil, err
-		}
+		needsEveryServer := !s.AllowAssumed || s.Expect != keyconfig.Expectation{}
+		canDoWithout := !needsEveryServer && len(seen.State.Servers) >= servers
+		return !seen.State.Restarting || canDoWithout, nil
+	})
+	return seen, err
+}
+
+// observeReachable waits for the search for servers that have not been reached, unless the user can do without them.
+func (g *Gatherer) observeReachable(ctx context.Context, s assurance.Subject, notBefore time.Time) (*observed, error) {
+	seen, err := g.observe(ctx, s, notBefore)
+	if err != nil {
+		return nil, err
 	}
+	if seen.State.Unreached == 0 || seen.State.Restarting || s.AllowAssumed {
+		return seen, nil
+	}
+	if _, err := g.pool.AwaitUnreached(ctx); err != nil {
+		return nil, err
+	}
+	return g.observe(ctx, s, time.Time{})
 }

@@ -45,7 +45,7 @@ func (g *Gatherer) probe(ctx context.Context, o *observed, write Write) error {
 		o.WriteKeys = slices.Repeat([][]keyconfig.Key{{keyconfig.Plaintext()}}, len(o.State.Servers))
 		return nil
 	case o.ConfigMismatch() != "":
-		if err := g.readsAlone(ctx, o); isOutage(err) {
+		if err := g.readsAlone(ctx, o); apierror.IsOutage(err) {
 			return err
 		} else if err != nil {
 			o.Reads.Failure = "reads failed: " + apierror.Message(err)
@@ -60,7 +60,7 @@ func (g *Gatherer) probe(ctx context.Context, o *observed, write Write) error {
 		o.WriteKeysUnknown = "a dry run cannot show which key is written"
 		return nil
 	}
-	// Traffic since the scrape can only cost a round, but shared counters have none to spare.
+	// Scrape again first: without a resource label, earlier traffic would be taken for our probe.
 	if o.State.Encryption().SharedCounters || o.State.Spread {
 		fresh, err := g.rescrape(ctx, o.scrape)
 		if err != nil {
@@ -68,13 +68,19 @@ func (g *Gatherer) probe(ctx context.Context, o *observed, write Write) error {
 		}
 		o.update(fresh)
 	}
+	return g.probeUntilClear(ctx, o, write)
+}
+
+// probeUntilClear repeats the probe with more writes until it shows one key for each server.
+func (g *Gatherer) probeUntilClear(ctx context.Context, o *observed, write Write) error {
 	var previous [][]keyconfig.Key
 	for writes := firstWrites; writes <= mostWrites; writes *= 4 {
 		keys, err := g.probeRound(ctx, o, write, writes)
 		if errors.Is(err, errServerNotProbed) {
 			o.WriteKeysUnknown = err.Error()
 			continue
-		} else if err != nil || keys == nil {
+		}
+		if err != nil || keys == nil {
 			return err
 		}
 		o.WriteKeysUnknown = ""
@@ -82,7 +88,8 @@ func (g *Gatherer) probe(ctx context.Context, o *observed, write Write) error {
 		distinct := len(slices.Concat(keys...)) == len(keys)
 		repeated := slices.EqualFunc(keys, previous, slices.Equal)
 		plain := !slices.ContainsFunc(slices.Concat(keys...), func(key keyconfig.Key) bool { return key != keyconfig.Plaintext() })
-		if previous = keys; distinct && (repeated || plain || !o.State.Encryption().SharedCounters) {
+		previous = keys
+		if distinct && (repeated || plain || !o.State.Encryption().SharedCounters) {
 			break
 		}
 	}
@@ -93,15 +100,18 @@ func (g *Gatherer) probe(ctx context.Context, o *observed, write Write) error {
 // probeRound returns nil, with the reason in o, if no object can be written.
 func (g *Gatherer) probeRound(ctx context.Context, o *observed, write Write, writes int) ([][]keyconfig.Key, error) {
 	before := o.scrape
-	wrote, sent := make([]bool, len(before.Servers)), 0
+	wrote := make([]bool, len(before.Servers))
+	sent := 0
 	for i, conn := range before.Conns {
 		for n := 0; n < writes && (!wrote[i] || before.Spread); n++ {
-			var err error
-			if wrote[i], err = probeOnce(ctx, o, conn, write); errors.As(err, new(failedWrite)) {
+			rewritten, err := probeOnce(ctx, o, conn, write)
+			if errors.As(err, new(failedWrite)) {
 				return nil, o.explainFailedWrite(errors.Unwrap(err))
-			} else if err != nil {
+			}
+			if err != nil {
 				return nil, err
 			}
+			wrote[i] = rewritten
 			sent++
 		}
 	}
@@ -118,7 +128,8 @@ func (g *Gatherer) probeRound(ctx context.Context, o *observed, write Write, wri
 		}
 		written := server.Usage(apiservers.Writes, o.Resource, earlier).Keys(1)
 		if before.Spread {
-			wrote[i], writes = len(written) > 0, after.Answered(sent, o.Resource, func(t apiservers.Traffic) int { return t.Patches }, before.State)[i]
+			wrote[i] = len(written) > 0
+			writes = after.Answered(sent, o.Resource, func(t apiservers.Traffic) int { return t.Patches }, before.State)[i]
 		}
 		switch {
 		case wrote[i]:
@@ -128,7 +139,7 @@ func (g *Gatherer) probeRound(ctx context.Context, o *observed, write Write, wri
 		default:
 			keys[i] = server.Usage(apiservers.Reads, o.Resource, earlier).Keys(writes)
 		}
-		// Taken for plaintext, a silent server can only keep a migration to a key waiting, which does no harm.
+		// A server without counters looks as if it wrote plaintext. Where a key is expected, that only keeps the migration waiting.
 		if server.CountersMissing() && (!o.Expect.HasKey() || o.Expect.Key() == keyconfig.Plaintext()) {
 			o.WriteKeysUnknown = errNoCounter.Error()
 			return nil, nil
@@ -157,7 +168,7 @@ func probeOnce(ctx context.Context, o *observed, conn *apiservers.Conn, write Wr
 		}
 	}
 	if err != nil {
-		return false, failedWrite{err}
+		return false, failedWrite{error: err}
 	}
 	return rewritten, nil
 }
@@ -166,6 +177,8 @@ func probeOnce(ctx context.Context, o *observed, conn *apiservers.Conn, write Wr
 type UnreadableError struct{ Message string }
 
 func (e *UnreadableError) Error() string { return e.Message }
+
+const writingStopped = "Writing has stopped. Give every server the same keys"
 
 // readBack reads a probed object through every server. Where they show no hash, nothing else shows that their secrets differ.
 func readBack(ctx context.Context, o *observed, object cache.ObjectName, rewritten bool) error {
@@ -177,11 +190,12 @@ func readBack(ctx context.Context, o *observed, object cache.ObjectName, rewritt
 	case err != nil || !reads.ReadByOthers:
 		return err
 	case rewritten:
-		return &UnreadableError{reads.Failure + ", which was just rewritten through another server. Writing has stopped. Give every server the same keys"}
+		return &UnreadableError{Message: reads.Failure + ", which was just rewritten through another server. " + writingStopped}
 	}
-	return &UnreadableError{reads.Failure + ", although another server can. Writing has stopped. Give every server the same keys"}
+	return &UnreadableError{Message: reads.Failure + ", although another server can. " + writingStopped}
 }
 
+// isPassing reports whether a server error is worth trying again at once.
 func isPassing(err error) bool {
 	return apierrors.IsInternalError(err) && apierror.Classify(err) != apierror.Unreadable
 }
@@ -192,18 +206,13 @@ func (o *observed) explainFailedWrite(cause error) error {
 	case errors.Is(cause, ErrNoObjects):
 		o.NoObjects = true
 		o.WriteKeysUnknown = "there is no object whose write would show the key"
-	case isOutage(cause):
+	case apierror.IsOutage(cause):
 		return cause
 	default:
 		o.NothingWritable = errors.As(cause, new(AllRefusedError))
 		o.WriteKeysUnknown = "the write that shows the key failed: " + apierror.Message(cause)
 	}
 	return nil
-}
-
-func isOutage(err error) bool {
-	class := apierror.Classify(err)
-	return class == apierror.Unreachable || class == apierror.Throttled
 }
 
 // rescrape returns a new scrape of the same processes, in the same order.

@@ -17,7 +17,8 @@ import (
 // probeReads is high enough that other clients' reads of values under another key seldom reach it.
 const probeReads = 25
 
-// MostProtection returns the best protection that a resource's objects may have in etcd. It is Plain only if they are shown to have no key.
+// MostProtection returns the best protection that a resource's objects may have in etcd.
+// It is Plain only if they are shown to have no key.
 func (g *Gatherer) MostProtection(ctx context.Context, s assurance.Subject) (backup.Protection, error) {
 	usage, err := g.NeedsNoKey(ctx, s)
 	switch {
@@ -43,7 +44,8 @@ func (g *Gatherer) LeastProtection(ctx context.Context, resource catalog.Resourc
 	if err != nil || scrape.NoMetrics {
 		return backup.Plain, err
 	}
-	counters, names := &counterReader{scrape: scrape, resource: resource}, []cache.ObjectName{name}
+	counters := &counterReader{scrape: scrape, resource: resource}
+	names := []cache.ObjectName{name}
 	if err := counters.start(ctx, names); err != nil {
 		return backup.Plain, err
 	}

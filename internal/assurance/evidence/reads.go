@@ -3,15 +3,12 @@ package evidence
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 
 	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/retry"
 
@@ -19,9 +16,7 @@ import (
 	"github.com/svm-controller/svm-controller/internal/cluster/apierror"
 	"github.com/svm-controller/svm-controller/internal/cluster/apiservers"
 	"github.com/svm-controller/svm-controller/internal/cluster/catalog"
-	"github.com/svm-controller/svm-controller/internal/cluster/metaclient"
 	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
-	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
 // sampleSize is how many objects are read through every server.
@@ -35,7 +30,8 @@ func readThroughEach(ctx context.Context, o *observed, names []cache.ObjectName)
 	failures := make([][]error, len(o.scrape.Conns))
 	for i, conn := range o.scrape.Conns {
 		var err error
-		if failures[i], err = getEach(ctx, conn, o.Resource, names, 1); err != nil {
+		failures[i], err = getEach(ctx, conn, o.Resource, names, 1)
+		if err != nil {
 			return assurance.Reads{}, err
 		}
 	}
@@ -53,7 +49,8 @@ func readThroughEach(ctx context.Context, o *observed, names []cache.ObjectName)
 		case read == len(failures):
 			reads.Objects++
 		case failure != "" && !reads.ReadByOthers:
-			reads.Failure, reads.ReadByOthers = failure, read > 0
+			reads.Failure = failure
+			reads.ReadByOthers = read > 0
 		}
 	}
 	return reads, nil
@@ -66,14 +63,15 @@ func readSample(ctx context.Context, o *observed, all bool) (assurance.Reads, er
 		return assurance.Reads{}, err
 	}
 	if !all {
-		objects = spread(objects, sampleSize)
+		objects = firstToLast(objects, sampleSize)
 	}
 	return readThroughEach(ctx, o, namesOf(objects))
 }
 
 // readsAlone finds out, without a write, whether servers with different files can read each other's writes.
 func (g *Gatherer) readsAlone(ctx context.Context, o *observed) (err error) {
-	if o.Reads, err = readSample(ctx, o, false); err != nil {
+	o.Reads, err = readSample(ctx, o, false)
+	if err != nil {
 		return err
 	}
 	before, err := g.rescrape(ctx, o.scrape)
@@ -82,7 +80,9 @@ func (g *Gatherer) readsAlone(ctx context.Context, o *observed) (err error) {
 	}
 	o.update(before)
 	key := o.ShownWriteKey()
-	if o.Reads.Failure != "" || o.Reads.Objects == 0 || key == (keyconfig.Key{}) || key == keyconfig.Plaintext() {
+	allRead := o.Reads.Failure == "" && o.Reads.Objects > 0
+	encrypts := key != keyconfig.Key{} && key != keyconfig.Plaintext()
+	if !allRead || !encrypts {
 		return nil
 	}
 	// The newest objects are the likeliest to be under the write key.
@@ -97,7 +97,8 @@ func (g *Gatherer) readsAlone(ctx context.Context, o *observed) (err error) {
 	if err != nil {
 		return err
 	}
-	if o.Reads, err = readThroughEach(ctx, o, newest); err != nil {
+	o.Reads, err = readThroughEach(ctx, o, newest)
+	if err != nil {
 		return err
 	}
 	after, err := before.Again(ctx)
@@ -105,13 +106,16 @@ func (g *Gatherer) readsAlone(ctx context.Context, o *observed) (err error) {
 		return err
 	}
 	_, mostStale := measured.bounds(key)
-	o.Reads.UnderWriteKey = mostStale < len(measured.read) && o.Reads.Objects == len(newest) &&
-		slices.EqualFunc(before.Servers, after.Servers, func(a, b apiservers.Server) bool { return a.FailedReads(key.Name) == b.FailedReads(key.Name) })
+	someUnderKey := mostStale < len(measured.read)
+	noSecondSecret := slices.EqualFunc(before.Servers, after.Servers, func(a, b apiservers.Server) bool {
+		return a.FailedReads(key.Name) == b.FailedReads(key.Name)
+	})
+	o.Reads.UnderWriteKey = someUnderKey && o.Reads.Objects == len(newest) && noSecondSecret
 	return nil
 }
 
-// spread picks up to n items at even distances, with the first and the last among them.
-func spread[T any](items []T, n int) []T {
+// firstToLast picks up to n items at even distances, with the first and the last among them.
+func firstToLast[T any](items []T, n int) []T {
 	if len(items) <= n {
 		return items
 	}
@@ -146,65 +150,5 @@ func getEach(ctx context.Context, conn *apiservers.Conn, resource catalog.Resour
 }
 
 func isAboutStorage(err error) bool {
-	return apierror.Classify(err) == apierror.Unreadable || apierrors.IsInternalError(err) && !isOutage(err)
-}
-
-type listed struct {
-	name     cache.ObjectName
-	revision int64
-}
-
-func namesOf(objects []listed) []cache.ObjectName {
-	names := make([]cache.ObjectName, len(objects))
-	for i, object := range objects {
-		names[i] = object.name
-	}
-	return names
-}
-
-// listObjects lists the objects, or with firstPage only a few of them.
-func listObjects(ctx context.Context, client metadata.Interface, s assurance.Subject, firstPage bool) (objects []listed, err error) {
-	err = eachPage(ctx, client, s, func() { objects = nil }, func(page []metav1.PartialObjectMetadata) bool {
-		for _, item := range page {
-			revision, _ := strconv.ParseInt(item.ResourceVersion, 10, 64) // It only orders a sample.
-			objects = append(objects, listed{cache.NewObjectName(item.Namespace, item.Name), revision})
-		}
-		return !firstPage || len(objects) == 0
-	})
-	return objects, err
-}
-
-// requireWholeLists returns an error unless the lists that follow are shown to have all that etcd does.
-func requireWholeLists(ctx context.Context, scrape *apiservers.Scrape, s assurance.Subject) error {
-	lists, err := checkLists(ctx, scrape, s)
-	if err == nil && lists.Verdict != verdict.Fine {
-		return errors.New(lists.Describe(nil))
-	}
-	return err
-}
-
-// eachPage lists while more returns true. It begins again if a continue token expires.
-func eachPage(ctx context.Context, client metadata.Interface, s assurance.Subject, begin func(), more func([]metav1.PartialObjectMetadata) bool) error {
-	first := metav1.ListOptions{Limit: listPageSize}
-	if !s.Aggregated {
-		first.Continue = metaclient.FirstPageToken()
-	}
-	return retry.OnError(retry.DefaultRetry, apierrors.IsResourceExpired, func() error {
-		begin()
-		for _, namespace := range s.Resource.Scopes(s.Namespaces) {
-			for options := first; ; {
-				page, err := client.Resource(s.Resource.GVR).Namespace(namespace).List(ctx, options)
-				if err != nil {
-					return fmt.Errorf("listing %s: %w", s.Resource, err)
-				}
-				if !more(page.Items) {
-					return nil
-				}
-				if options.Continue = page.Continue; options.Continue == "" {
-					break
-				}
-			}
-		}
-		return nil
-	})
+	return apierror.Classify(err) == apierror.Unreadable || apierrors.IsInternalError(err) && !apierror.IsOutage(err)
 }

@@ -22,7 +22,8 @@ import (
 const (
 	// Label has the backup's ID on each of its Secrets.
 	Label = "svm.dev/backup"
-	// SecretType has the format's version. The values of the key "objects", joined in the order of the Secrets' names, are one original to a line.
+	// SecretType has the format's version.
+	// The values of the key "objects", joined in the order of the Secrets' names, are one original to a line.
 	SecretType corev1.SecretType = "svm.dev/backup-v1"
 
 	// DefaultNamespace is in no manifest, so that no uninstall deletes it.
@@ -90,7 +91,8 @@ func (s *Secrets) Save(ctx context.Context, o Original) error {
 func (s *Secrets) join(line []byte) (b *batch, first bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if first = s.open == nil || s.open.lines.Len()+len(line) >= chunkBytes; first {
+	first = s.open == nil || s.open.lines.Len()+len(line) >= chunkBytes
+	if first {
 		s.open = &batch{done: make(chan struct{})}
 	}
 	s.open.lines.Write(line)
@@ -110,8 +112,14 @@ func (s *Secrets) create(ctx context.Context, lines []byte) error {
 	prefix := fmt.Sprintf("svm-backup-%.8s-%s", s.ID, rand.String(10))
 	for i, chunk := range slices.Collect(slices.Chunk(lines, chunkBytes)) {
 		err := s.createSecret(ctx, &corev1.Secret{
-			ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprintf("%s-%02d", prefix, i), Labels: map[string]string{Label: s.ID}, Annotations: s.Annotations},
-			Type:       SecretType, Immutable: new(true), Data: map[string][]byte{dataKey: chunk},
+			ObjectMeta: metav1.ObjectMeta{
+				Name:        fmt.Sprintf("%s-%02d", prefix, i),
+				Labels:      map[string]string{Label: s.ID},
+				Annotations: s.Annotations,
+			},
+			Type:      SecretType,
+			Immutable: new(true),
+			Data:      map[string][]byte{dataKey: chunk},
 		})
 		if err != nil {
 			return err
@@ -133,7 +141,8 @@ func (s *Secrets) createSecret(ctx context.Context, secret *corev1.Secret) error
 	}
 	// The webhook that makes a copy necessary may well match the copy too.
 	if err == nil && !bytes.Equal(created.Data[dataKey], secret.Data[dataKey]) {
-		return apierrors.NewBadRequest(fmt.Sprintf("admission changed the copy: exempt the namespace %s from mutating webhooks and policies", s.Namespace))
+		message := fmt.Sprintf("admission changed the copy: exempt the namespace %s from mutating webhooks and policies", s.Namespace)
+		return apierrors.NewBadRequest(message)
 	}
 	return err
 }

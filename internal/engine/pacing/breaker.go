@@ -83,7 +83,9 @@ func (b *Breaker) Answered() {
 		close(b.recovered)
 		b.recovered = make(chan struct{})
 	}
-	b.failures, b.probes, b.cause = 0, 0, nil
+	b.failures = 0
+	b.probes = 0
+	b.cause = nil
 }
 
 // Outage returns the latest failure while the breaker holds requests back, and nil otherwise.

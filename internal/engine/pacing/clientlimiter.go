@@ -15,7 +15,7 @@ func WithFlow(ctx context.Context, flow *Flow) context.Context {
 
 // ClientLimiter returns a limiter for a client-go client that several migrations share.
 func ClientLimiter() flowcontrol.RateLimiter {
-	return clientLimiter{flowcontrol.NewFakeAlwaysRateLimiter()}
+	return clientLimiter{RateLimiter: flowcontrol.NewFakeAlwaysRateLimiter()}
 }
 
 // clientLimiter overrides Wait, the only method with which client-go limits a request.

@@ -30,7 +30,12 @@ type Pacer struct {
 
 // New returns a pacer with these limits.
 func New(qps float64, burst, maxInFlight int, clock clock.Clock) *Pacer {
-	return &Pacer{clock: clock, limiter: rate.NewLimiter(rate.Limit(qps), burst), all: newWindow(maxInFlight, Fast), gentle: newWindow(maxInFlight, Gentle)}
+	return &Pacer{
+		clock:   clock,
+		limiter: rate.NewLimiter(rate.Limit(qps), burst),
+		all:     newWindow(maxInFlight, Fast),
+		gentle:  newWindow(maxInFlight, Gentle),
+	}
 }
 
 // Flow is one migration's share.
@@ -58,8 +63,13 @@ func (p *Pacer) NewFlow(pace Pace, maxQPS func() float64, throttled func(time.Du
 		windows = append(windows, &p.gentle)
 	}
 	return &Flow{
-		pacer: p, windows: windows, maxQPS: maxQPS, throttled: throttled, limiter: rate.NewLimiter(rate.Inf, 1),
-		acquiring: make(chan struct{}, 1), granted: make(chan struct{}, 1),
+		pacer:     p,
+		windows:   windows,
+		maxQPS:    maxQPS,
+		throttled: throttled,
+		limiter:   rate.NewLimiter(rate.Inf, 1),
+		acquiring: make(chan struct{}, 1),
+		granted:   make(chan struct{}, 1),
 	}
 }
 
@@ -150,7 +160,8 @@ func (f *Flow) Charge() {
 func (f *Flow) Succeeded(latency time.Duration) {
 	f.update(func(*Pacer) {
 		// At the smallest window we cause no queue, so a slower server is simply slower.
-		if f.fastest == 0 || latency < f.fastest || f.windows[len(f.windows)-1].size <= minWindow {
+		atSmallest := f.windows[len(f.windows)-1].size <= minWindow
+		if f.fastest == 0 || latency < f.fastest || atSmallest {
 			f.fastest = latency
 		}
 		for _, w := range f.windows {

@@ -20,7 +20,7 @@ func (t *Throughput) Note(now time.Time, done int64) {
 	for len(t.samples) > 1 && now.Sub(t.samples[1].at) > throughputWindow {
 		t.samples = t.samples[1:]
 	}
-	t.samples = append(t.samples, sample{now, done})
+	t.samples = append(t.samples, sample{at: now, done: done})
 }
 
 // Rate returns the recent progress a second, which takes two samples to know.

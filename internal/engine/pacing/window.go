@@ -2,7 +2,10 @@ package pacing
 
 import "time"
 
-const initialWindow, minWindow = 8, 2
+const (
+	initialWindow = 8
+	minWindow     = 2
+)
 
 // Pace says how much queueing inside the server a flow may cause.
 type Pace int
@@ -21,10 +24,10 @@ type queueLimits struct {
 
 func (p Pace) limits() queueLimits {
 	if p == Gentle { // Just enough that the server has the next request at hand.
-		return queueLimits{9, 100 * time.Millisecond}
+		return queueLimits{requests: 9, delay: 100 * time.Millisecond}
 	}
 	// That many keep it busy and let etcd batch its syncs; more only delay other clients.
-	return queueLimits{36, 250 * time.Millisecond}
+	return queueLimits{requests: 36, delay: 250 * time.Millisecond}
 }
 
 // window finds how many requests to keep in flight. It decides once a round,
@@ -56,7 +59,8 @@ func (w *window) reply(latency, unloaded time.Duration) {
 	}
 	w.latency += latency
 	w.unloaded += unloaded
-	if w.replies++; w.replies < w.size || w.latency == 0 {
+	w.replies++
+	if w.replies < w.size || w.latency == 0 {
 		return
 	}
 	queueing := w.latency - w.unloaded
@@ -92,5 +96,8 @@ func (w *window) cut(size int) {
 
 func (w *window) resize(size int) {
 	w.size = min(max(size, minWindow), w.ceiling)
-	w.replies, w.latency, w.unloaded, w.filled = 0, 0, 0, false
+	w.replies = 0
+	w.latency = 0
+	w.unloaded = 0
+	w.filled = false
 }

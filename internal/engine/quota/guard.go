@@ -93,7 +93,8 @@ func (g *Guard) Roomy() bool { return g.clock.Now().UnixNano() < g.roomyUntil.Lo
 // lookForRoom spares most clusters the grants. A migration adds one copy of each object, so all of
 // them together cannot add much more than the file holds.
 func (g *Guard) lookForRoom(ctx context.Context, probes Probes) error {
-	if g.Roomy() || g.size > 0 && !hasRoom(g.size, g.quota) {
+	knownToBeTight := g.size > 0 && !hasRoom(g.size, g.quota)
+	if g.Roomy() || knownToBeTight {
 		return nil
 	}
 	size, err := g.readSize(ctx, probes, time.Time{})
@@ -135,13 +136,16 @@ func (g *Guard) Reserve(ctx context.Context, probes Probes) (done func(), err er
 	if err := g.lookForRoom(ctx, probes); err != nil || g.Roomy() {
 		return func() {}, err
 	}
-	for cost, measured := int64(largestObject), false; ; {
+	cost := int64(largestObject)
+	measured := false
+	for {
 		if g.nearQuota && !measured {
 			size, err := probes.ObjectBytes(ctx)
 			if err != nil {
 				return nil, err
 			}
-			cost, measured = size+size/4+1024, true // etcd's pages are not packed full.
+			cost = size + size/4 + 1024 // etcd's pages are not packed full.
+			measured = true
 		}
 		if g.grant >= cost && g.clock.Since(g.grantedAt) < grantLifetime {
 			g.grant -= cost
@@ -173,14 +177,16 @@ func (g *Guard) acquireLock(ctx context.Context, probes Probes) error {
 }
 
 func (g *Guard) renewGrant(ctx context.Context, probes Probes, cost int64) error {
-	unseen, wasNearQuota := g.inFlight.Load(), g.nearQuota
+	unseen := g.inFlight.Load() // The file may not show these writes yet.
+	wasNearQuota := g.nearQuota
 	if err := g.measure(ctx, probes); err != nil {
 		return err
 	}
 	headroom := usable(g.quota) - g.size - unseen
 	margin := (g.quota - g.size - unseen) / 3
 	g.nearQuota = headroom < lowHeadroom
-	g.grant, g.grantedAt = 0, g.clock.Now()
+	g.grant = 0
+	g.grantedAt = g.clock.Now()
 	switch {
 	case g.nearQuota && !wasNearQuota: // The caller measures the object first.
 	case headroom/2 >= max(cost, min(g.quota/128, lowHeadroom/2)):
@@ -207,7 +213,8 @@ func (g *Guard) awaitCompaction(ctx context.Context, probes Probes) error {
 	if err := g.measure(ctx, probes); err != nil {
 		return err
 	}
-	g.mostWritten, g.written = max(g.mostWritten, g.written), 0
+	g.mostWritten = max(g.mostWritten, g.written)
+	g.written = 0
 	g.reusable = max(g.mostWritten/4*3, (g.quota-g.size)/3)
 	return nil
 }
@@ -223,7 +230,9 @@ func (g *Guard) measure(ctx context.Context, probes Probes) error {
 	g.quota = g.limit.quota(ctx, size)
 	switch {
 	case size < g.size: // Defragmented, so nothing in the file is free.
-		g.written, g.mostWritten, g.reusable = 0, 0, 0
+		g.written = 0
+		g.mostWritten = 0
+		g.reusable = 0
 	case size > g.size:
 		g.reusable = 0
 		if !g.nearQuota && g.size > 0 {

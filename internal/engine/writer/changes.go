@@ -2,13 +2,14 @@ package writer
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/svm-controller/svm-controller/internal/engine/admission"
+	crdmodel "github.com/svm-controller/svm-controller/internal/crds/model"
 	"github.com/svm-controller/svm-controller/internal/safetext"
 	"github.com/svm-controller/svm-controller/internal/verdict"
 	"github.com/svm-controller/svm-controller/pkg/gcmonitor"
@@ -61,10 +62,12 @@ func (w *Writer) changedByAdmission(ctx context.Context, op write, before, after
 	for _, owner := range before.Owners() {
 		kept := slices.ContainsFunc(after.Owners(), func(other gcmonitor.Owner) bool { return other.Manager == owner.Manager })
 		sent := slices.ContainsFunc(op.managedFields, func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == owner.Manager })
+		droppedByUs := op.managedFields != nil && !sent
 		switch {
-		case kept, w.isOurs(owner), op.managedFields != nil && !sent:
+		case kept, w.isOurs(owner), droppedByUs:
 		case w.CRD == nil && !w.Serves(ctx, owner.APIVersion):
-			w.Warn(fmt.Sprintf("on any write, the API server drops the managedFields entries of %s, which name %s: it no longer has that version", owner.Manager, owner.APIVersion))
+			w.Warn(fmt.Sprintf("on any write, the API server drops the managedFields entries of %s, which name %s: it no longer has that version",
+				owner.Manager, owner.APIVersion))
 		default:
 			changes.metadata = append(changes.metadata, "the managedFields entry of "+owner.Manager)
 		}
@@ -72,28 +75,20 @@ func (w *Writer) changedByAdmission(ctx context.Context, op write, before, after
 	return changes, nil
 }
 
-func (w *Writer) changedFields(before, after observed) (changes mutation, err error) {
-	var defaulted bool
-	if version := w.Resource.GVR.Version; w.Schemas.MayDefault(version) {
-		if before.content, defaulted, err = w.Schemas.Defaulted(before.content, version); err != nil {
-			return mutation{}, err
-		}
-		if after.content, _, err = w.Schemas.Defaulted(after.content, version); err != nil {
-			return mutation{}, err
-		}
+func (w *Writer) changedFields(before, after observed) (mutation, error) {
+	earlier, defaulted, err := w.asServerWould(before.content)
+	if err != nil {
+		return mutation{}, err
 	}
-	if w.CRD != nil && !w.CRD.Storage().Served { // The reply has been through the storage version's schema too.
-		if before.content, err = w.Schemas.Stored(before.content, w.CRD.Storage().Name); err != nil {
-			return mutation{}, err
-		}
-		if after.content, err = w.Schemas.Stored(after.content, w.CRD.Storage().Name); err != nil {
-			return mutation{}, err
-		}
+	later, _, err := w.asServerWould(after.content)
+	if err != nil {
+		return mutation{}, err
 	}
 	if defaulted {
 		w.warnOfDefaults()
 	}
-	removed, altered := admission.Diff(before.content, after.content)
+	var changes mutation
+	removed, altered := crdmodel.ChangedPaths(earlier, later)
 	for _, path := range slices.Sorted(slices.Values(append(removed, altered...))) {
 		switch {
 		case defaulted && path == "metadata.generation":
@@ -104,6 +99,20 @@ func (w *Writer) changedFields(before, after observed) (changes mutation, err er
 		}
 	}
 	return changes, nil
+}
+
+// asServerWould does to an object what the API server does by itself in a write, so that any difference left is admission's.
+func (w *Writer) asServerWould(content json.RawMessage) (_ json.RawMessage, defaulted bool, err error) {
+	if version := w.Resource.GVR.Version; w.Schemas.MayDefault(version) {
+		content, defaulted, err = w.Schemas.Defaulted(content, version)
+		if err != nil {
+			return nil, false, err
+		}
+	}
+	if w.CRD != nil && !w.CRD.Storage().Served { // The reply has been through the storage version's schema too.
+		content, err = w.Schemas.Stored(content, w.CRD.Storage().Name)
+	}
+	return content, defaulted, err
 }
 
 func onlyGenerationMoved(before, after observed) bool {
@@ -117,7 +126,8 @@ func onlyGenerationMoved(before, after observed) bool {
 func (w *Writer) unforeseen(ctx context.Context, task *Task, object *views, changes mutation) {
 	message := fmt.Sprintf("admission changed %s, which no dry run had shown", joinNames(changes.content))
 	if object.seen.content == nil {
-		w.halt(object.seen.Key(), note(ReasonMutated, "%s. There is no copy. Migrate again with mutation: Refuse (--mutation=Refuse), which dry-runs every object", message))
+		w.halt(object.seen.Key(), note(ReasonMutated, "%s. There is no copy. "+
+			"Migrate again with mutation: Refuse (--mutation=Refuse), which dry-runs every object", message))
 		return
 	}
 	if err := w.save(ctx, task, object.seen.ResourceVersion(), object.asWritten()); err != nil {
@@ -125,13 +135,14 @@ func (w *Writer) unforeseen(ctx context.Context, task *Task, object *views, chan
 		return
 	}
 	if !w.allows(KindMutated) {
-		w.halt(object.seen.Key(), note(ReasonMutated, "%s; the original is saved in %s. Exempt the objects from the webhook that treats dry runs "+
-			"differently, or set mutation: Allow (--mutation=Allow)", message, task.savedIn))
+		w.halt(object.seen.Key(), note(ReasonMutated, "%s; the original is saved in %s. "+
+			"Exempt the objects from the webhook that treats dry runs differently, or set mutation: Allow (--mutation=Allow)", message, task.savedIn))
 	}
 }
 
 func (w *Writer) warnOfDefaults() {
-	w.Warn(fmt.Sprintf("objects that lack a field with a default in %s get that default, which nobody owns, and a new generation", w.Resource.GVR.Version))
+	w.Warn(fmt.Sprintf("objects that lack a field with a default in %s get that default, which nobody owns, and a new generation",
+		w.Resource.GVR.Version))
 }
 
 // joinNames joins the first few names.

@@ -64,9 +64,10 @@ func (w *Writer) save(ctx context.Context, task *Task, resourceVersion string, o
 		}
 		location, err := w.Save(ctx, original)
 		if err != nil {
-			return backupError{err}
+			return backupError{error: err}
 		}
-		task.saved, task.savedIn = append(task.saved, id), location
+		task.saved = append(task.saved, id)
+		task.savedIn = location
 	}
 	return nil
 }

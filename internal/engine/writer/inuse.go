@@ -32,7 +32,8 @@ func (w *Writer) useOf(ctx context.Context, task *Task, object *views, entry met
 		return use{}, nil
 	}
 	applies := func(paths []string) use {
-		return use{version: version, why: fmt.Sprintf("%s applies %s through %s, and %s has no place for that", entry.Manager, joinNames(paths), version, through)}
+		why := fmt.Sprintf("%s applies %s through %s, and %s has no place for that", entry.Manager, joinNames(paths), version, through)
+		return use{version: version, why: why}
 	}
 	if len(lacking) > 0 {
 		return applies(lacking), nil
@@ -52,7 +53,8 @@ func (w *Writer) useOf(ctx context.Context, task *Task, object *views, entry met
 		return use{}, err
 	}
 	dropped = slices.DeleteFunc(dropped, func(path string) bool {
-		return !slices.ContainsFunc(atomic, func(owned string) bool { return crdmodel.Overlap(listIndex.ReplaceAllString(path, ""), owned) })
+		withoutIndexes := listIndex.ReplaceAllString(path, "")
+		return !slices.ContainsFunc(atomic, func(owned string) bool { return crdmodel.Overlap(withoutIndexes, owned) })
 	})
 	switch {
 	case len(dropped) > 0:
@@ -60,7 +62,8 @@ func (w *Writer) useOf(ctx context.Context, task *Task, object *views, entry met
 	case task.wasStale || w.DryRun || w.CRD.ConvertsByWebhook():
 		return use{}, nil
 	}
-	why := fmt.Sprintf("%s applies %s through %s, perhaps with fields that %s has no place for", entry.Manager, joinNames(atomic), version, through)
+	why := fmt.Sprintf("%s applies %s through %s, perhaps with fields that %s has no place for",
+		entry.Manager, joinNames(atomic), version, through)
 	return use{version: version, why: why, doubtful: true}, nil
 }
 

@@ -16,7 +16,8 @@ import (
 )
 
 // errOwnersErased is retried like any other outage of a webhook.
-var errOwnersErased = apierrors.NewInternalError(errors.New("the API server does not store new managedFields while the conversion webhook is down"))
+var errOwnersErased = apierrors.NewInternalError(
+	errors.New("the API server does not store new managedFields while the conversion webhook is down"))
 
 // errOwnersMisfit is the same without a webhook, where waiting cannot help.
 var errOwnersMisfit = apierrors.NewBadRequest("the API server would not keep its managedFields through a relabel, " +
@@ -36,7 +37,9 @@ func (w *Writer) moves(apiVersion string) bool {
 
 // NeedsRelabel reports whether an object must be written for its managedFields, whatever its stored form.
 func (w *Writer) NeedsRelabel(object gcmonitor.Object) bool {
-	return w.CRD != nil && slices.ContainsFunc(object.Owners(), func(o gcmonitor.Owner) bool { return w.isOurs(o) || w.moves(o.APIVersion) })
+	return w.CRD != nil && slices.ContainsFunc(object.Owners(), func(owner gcmonitor.Owner) bool {
+		return w.isOurs(owner) || w.moves(owner.APIVersion)
+	})
 }
 
 // isOurs reports whether an entry was left by a relabel, which the server credits with the defaults that it adds.
@@ -72,9 +75,13 @@ func (w *Writer) relabelsByIndex(object gcmonitor.Object) bool {
 	return !w.mayGrow(object)
 }
 
-// mayLack reports whether a version can have paths that the one written through lacks. Comparing schemas is too slow to do for each object.
+// mayLack reports whether a version can have paths that the one written through lacks.
+// It goes by lossyVersions, since comparing schemas is too slow to do for each object.
 func (w *Writer) mayLack(version string) bool {
-	return slices.Contains(w.lossyVersions(), version) || !w.CRD.Has(version) && !w.Schemas.Same(version, w.Resource.GVR.Version)
+	if slices.Contains(w.lossyVersions(), version) {
+		return true
+	}
+	return !w.CRD.Has(version) && !w.Schemas.Same(version, w.Resource.GVR.Version)
 }
 
 // relabelMayFail reports whether the server may be unable to convert the object for its entries. Older servers then erase them all.
@@ -122,8 +129,9 @@ func (w *Writer) checkOwnersKept(ctx context.Context, task *Task, op write, seen
 		return errOwnersErased
 	}
 	if lost {
-		w.halt(seen.Key(), note(ReasonManagedFields, "the API server dropped its managedFields in the relabel, as it does when an object "+
-			"exceeds etcd's size limit or does not fit its schema. Have its managers apply it again, and look for others like it with a dry run"))
+		w.halt(seen.Key(), note(ReasonManagedFields, "the API server dropped its managedFields in the relabel, "+
+			"as it does when an object exceeds etcd's size limit or does not fit its schema. "+
+			"Have its managers apply it again, and look for others like it with a dry run"))
 		return w.Halted()
 	}
 	return errOwnersMisfit
@@ -141,7 +149,9 @@ func (w *Writer) WarnOfOldVersions(objects []gcmonitor.Object) {
 		}
 	}
 	if len(names) > 0 {
-		w.Warn(fmt.Sprintf("managedFields still name an old version: %s. Once the CRD drops it, server-side apply fails on those objects. "+
-			"Have these managers write the new version, or migrate with managedFields set to Relabel", joinNames(slices.Sorted(maps.Keys(names)))))
+		w.Warn(fmt.Sprintf("managedFields still name an old version: %s. "+
+			"Once the CRD drops it, server-side apply fails on those objects. "+
+			"Have these managers write the new version, or migrate with managedFields set to Relabel",
+			joinNames(slices.Sorted(maps.Keys(names)))))
 	}
 }

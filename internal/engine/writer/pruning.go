@@ -191,8 +191,9 @@ func (w *Writer) unservedStorage() *verdict.Finding {
 	return &verdict.Finding{
 		Verdict: verdict.Unknown,
 		Kind:    KindValueUnseen,
-		Message: fmt.Sprintf("the storage version %s is not served, and a write through %s would erase whatever only %[1]s holds", storage, w.Resource.GVR.Version),
-		Remedy:  verdict.Remedy{Action: fmt.Sprintf("Serve %s, then migrate again", storage)},
+		Message: fmt.Sprintf("the storage version %s is not served, and a write through %s would erase whatever only %[1]s holds",
+			storage, w.Resource.GVR.Version),
+		Remedy: verdict.Remedy{Action: fmt.Sprintf("Serve %s, then migrate again", storage)},
 	}
 }
 
@@ -201,8 +202,11 @@ func (w *Writer) unservedVersion(version string) *verdict.Finding {
 	return &verdict.Finding{
 		Verdict: verdict.Unknown,
 		Kind:    KindValueUnseen,
-		Message: fmt.Sprintf("stored version %s is not served, so values that conversion to %s drops can be neither seen nor saved", version, w.CRD.Storage().Name),
-		Remedy:  verdict.Remedy{Action: fmt.Sprintf("Serve %s until the migration is done, or give access to etcd (--etcd-servers)", version)},
+		Message: fmt.Sprintf("stored version %s is not served, so values that conversion to %s drops can be neither seen nor saved",
+			version, w.CRD.Storage().Name),
+		Remedy: verdict.Remedy{
+			Action: fmt.Sprintf("Serve %s until the migration is done, or give access to etcd (--etcd-servers)", version),
+		},
 	}
 }
 

@@ -11,22 +11,25 @@ import (
 // failure explains an error that retrying did not cure.
 func (w *Writer) failure(ctx context.Context, object gcmonitor.Object, err error) Result {
 	namespace := object.NamespacedName().Namespace
-	switch class := apierror.Classify(err); {
+	class := apierror.Classify(err)
+	switch {
 	case errors.As(err, new(backupError)):
-		return failed(ReasonBackupFailed, "it was not written, since it would lose a value and could not be saved first: %s", apierror.Message(err))
+		return failed(ReasonBackupFailed, "it was not written, since it would lose a value and could not be saved first: %s",
+			apierror.Message(err))
 	case apierror.IsGone(err, "namespaces", namespace):
 		return failed(ReasonNamespaceGone, "the object is still stored, but its namespace is gone. "+
 			"Recreating namespace %s allows the rewrite; deleting it again deletes the object", namespace)
 	case errors.Is(err, errOwnersErased):
 		return failed(ReasonManagedFields, "%s. Repair the webhook, then migrate again", apierror.Message(err))
 	case errors.Is(err, errOwnersMisfit):
-		return failed(ReasonManagedFields, "%s. Correct the object, or set managedFields to Relabel if they name a version that lacks one of its fields", apierror.Message(err))
+		return failed(ReasonManagedFields, "%s. Correct the object, "+
+			"or set managedFields to Relabel if they name a version that lacks one of its fields", apierror.Message(err))
 	case errors.Is(err, errOutgrown), apierror.IsTooLarge(err):
 		return tooLarge(err)
 	case class == apierror.Unreadable:
 		return failed(ReasonUnreadable, "the API server cannot read the stored object: %s", apierror.Message(err))
 	case class == apierror.Refused:
-		// The author of a rule can quote any value, in words that only the object itself shows up.
+		// A validation rule's message can quote any value of the object, so the object is read to redact them.
 		whole, _ := w.readWhole(ctx, w.Resource.GVR.Version, object) // Without it, the server's own quoting is still removed.
 		w.tryStatus(ctx, whole)
 		return failed(apierror.Reason(err), "%s", apierror.MessageAbout(err, whole.content))
@@ -37,7 +40,11 @@ func (w *Writer) failure(ctx context.Context, object gcmonitor.Object, err error
 
 // tryStatus advises the status subresource only once a dry run has shown that it gets a refused object through unchanged.
 func (w *Writer) tryStatus(ctx context.Context, seen observed) {
-	if !w.Resource.HasStatus || w.Subresource != "" || seen.content == nil || w.NeedsRelabel(seen.Object) || w.triedStatus.Swap(true) {
+	statusIsAnOption := w.Resource.HasStatus && w.Subresource == ""
+	if !statusIsAnOption || seen.content == nil || w.NeedsRelabel(seen.Object) {
+		return
+	}
+	if triedBefore := w.triedStatus.Swap(true); triedBefore {
 		return
 	}
 	op := write{object: seen.Object, through: w.Resource.GVR, subresource: "status"}

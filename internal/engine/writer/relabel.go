@@ -6,10 +6,8 @@ import (
 	"fmt"
 	"path"
 	"slices"
-	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
 	crdmodel "github.com/svm-controller/svm-controller/internal/crds/model"
 	"github.com/svm-controller/svm-controller/internal/verdict"
@@ -27,13 +25,6 @@ type relabel struct {
 	inUse use
 }
 
-// translation is one managedFields entry, with the paths that it owns in the version written through.
-type translation struct {
-	entry metav1.ManagedFieldsEntry
-	// unfollowed paths were moved by the conversion webhook to a place that is not known. The version has no place for lacking ones.
-	unfollowed, lacking []string
-}
-
 func (w *Writer) planRelabel(ctx context.Context, task *Task, object *views) (plan relabel, err error) {
 	if w.CRD == nil {
 		return relabel{}, nil
@@ -44,7 +35,8 @@ func (w *Writer) planRelabel(ctx context.Context, task *Task, object *views) (pl
 	case task.erased != nil:
 		plan.entries = task.erased
 	case len(gone) > 0:
-		plan.obstacles = ownerLost("a write would erase managedFields, which name a version that the CRD no longer has: "+joinNames(gone), "Set managedFields to Auto")
+		plan.obstacles = ownerLost("a write would erase managedFields, which name a version that the CRD no longer has: "+joinNames(gone),
+			"Set managedFields to Auto")
 	case !w.NeedsRelabel(seen.Object):
 	case w.relabelsByIndex(seen.Object):
 		for i, owner := range seen.Owners() {
@@ -80,25 +72,27 @@ func (w *Writer) planEntries(ctx context.Context, task *Task, object *views) (pl
 			return relabel{}, err
 		}
 		switch {
-		case len(translated.unfollowed) == 0:
+		case len(translated.Unfollowed) == 0:
 		case !w.CRD.Has(version): // Left as it is, the entry would fail every apply, and the next write would erase all the others.
-			w.Warn(fmt.Sprintf("%s owned fields of %s, which is gone, that objects do not have in %s. If conversion moved them, they have no owner until it applies again", entry.Manager, version, through))
+			w.Warn(fmt.Sprintf("%s owned fields of %s, which is gone, that objects do not have in %s. "+
+				"If conversion moved them, they have no owner until it applies again", entry.Manager, version, through))
 		case w.RelabelAll || w.Trimming && slices.Contains(w.CRD.OldStoredVersions(), version):
-			return relabel{obstacles: w.unfollowed(entry, translated.unfollowed)}, nil
+			return relabel{obstacles: w.unfollowed(entry, translated.Unfollowed)}, nil
 		default: // The version was trimmed before, so this migration brings its removal no closer.
-			w.Warn(fmt.Sprintf("managedFields of %s stay on %s, which is not served, so its fields cannot be followed to %s. Serve %[2]s and migrate with managedFields set to Relabel before a release drops it", entry.Manager, version, through))
+			w.Warn(fmt.Sprintf("managedFields of %s stay on %s, which is not served, so its fields cannot be followed to %s. "+
+				"Serve %[2]s and migrate with managedFields set to Relabel before a release drops it", entry.Manager, version, through))
 			entries = append(entries, entry)
 			continue
 		}
 		if plan.inUse.why == "" || plan.inUse.doubtful {
-			inUse, err := w.useOf(ctx, task, object, entry, translated.lacking)
+			inUse, err := w.useOf(ctx, task, object, entry, translated.Lacking)
 			if err != nil {
 				return relabel{}, err
 			}
 			plan.inUse = cmp.Or(inUse, plan.inUse)
 		}
-		if len(translated.lacking) == 0 || !crdmodel.Owned(translated.entry).Empty() {
-			entries = append(entries, translated.entry)
+		if len(translated.Lacking) == 0 || !crdmodel.Owned(translated.Entry).Empty() {
+			entries = append(entries, translated.Entry)
 		}
 	}
 	return w.settleEntries(ctx, object, entries, plan.inUse)
@@ -133,67 +127,31 @@ func (w *Writer) unfollowed(entry metav1.ManagedFieldsEntry, paths []string) []v
 	if !w.CRD.Serves(version) {
 		action = fmt.Sprintf("Serve %s, which shows where the conversion webhook moves its fields", version)
 	}
-	return ownerLost(
-		fmt.Sprintf("%s owns %s in %s, which cannot be followed to %s, so a relabel would leave those fields without their owner", entry.Manager, joinNames(paths), version, through),
-		fmt.Sprintf("%s. Or set managedFields: Keep (--managed-fields=Keep), and migrate again once the CRD has dropped %s: applies fail in between", action, version))
+	action += fmt.Sprintf(". Or set managedFields: Keep (--managed-fields=Keep), "+
+		"and migrate again once the CRD has dropped %s: applies fail in between", version)
+	message := fmt.Sprintf("%s owns %s in %s, which cannot be followed to %s, so a relabel would leave those fields without their owner",
+		entry.Manager, joinNames(paths), version, through)
+	return ownerLost(message, action)
 }
 
-// translate moves an entry to the version written through. It then owns no path that this version lacks.
-func (w *Writer) translate(ctx context.Context, object *views, entry metav1.ManagedFieldsEntry) (translated translation, err error) {
-	if w.CRD.ConvertsByWebhook() {
-		entry.FieldsV1, translated.unfollowed, err = w.follow(ctx, object, entry)
-		if err != nil {
-			return translation{}, err
-		}
+// translate moves one of an object's entries to the version written through.
+func (w *Writer) translate(ctx context.Context, object *views, entry metav1.ManagedFieldsEntry) (crdmodel.Translation, error) {
+	translator := crdmodel.Translator{
+		CRD:     w.CRD,
+		Schemas: w.Schemas,
+		Version: w.Resource.GVR.Version,
+		Converted: func() ([]byte, error) {
+			converted, err := object.in(ctx, w.Resource.GVR.Version)
+			return converted.JSON, err
+		},
+		// The round trip has only what conversion keeps, so a dropped field cannot be taken for a moved one that has the same value.
+		Original: func(version string) ([]byte, error) {
+			old, err := object.roundTrip(ctx, version)
+			if err == nil && old.JSON == nil {
+				old, err = object.in(ctx, version)
+			}
+			return old.JSON, err
+		},
 	}
-	owned := crdmodel.Owned(entry)
-	lacking, err := w.Schemas.Lacking(w.Resource.GVR.Version, owned)
-	if err != nil {
-		return translation{}, err
-	}
-	if !lacking.Empty() {
-		raw, err := owned.Difference(lacking).ToJSON()
-		if err != nil {
-			return translation{}, err
-		}
-		entry.FieldsV1, translated.lacking = metav1.NewFieldsV1(string(raw)), pathNames(lacking)
-	}
-	entry.APIVersion = w.Resource.GVR.GroupVersion().String()
-	translated.entry = entry
-	return translated, nil
-}
-
-func pathNames(paths *fieldpath.Set) (names []string) {
-	for path := range paths.Leaves().All() {
-		names = append(names, strings.TrimPrefix(path.String(), "."))
-	}
-	return names
-}
-
-// follow gives an entry the paths that its fields have behind a conversion webhook.
-func (w *Writer) follow(ctx context.Context, object *views, entry metav1.ManagedFieldsEntry) (_ *metav1.FieldsV1, unfollowed []string, err error) {
-	converted, err := object.in(ctx, w.Resource.GVR.Version)
-	if err != nil {
-		return nil, nil, err
-	}
-	version := path.Base(entry.APIVersion)
-	fields, absent, err := crdmodel.ConvertOwnership(entry.FieldsV1, nil, converted.JSON)
-	switch {
-	case err != nil || len(absent) == 0:
-		return fields, nil, err
-	case !w.CRD.Serves(version) && w.CRD.Has(version) && w.Schemas.Same(version, converted.Version):
-		return fields, nil, nil
-	case !w.CRD.Serves(version):
-		return fields, absent, nil
-	}
-	// The round trip has only what conversion keeps, so a dropped field cannot be taken for a moved one that has the same value.
-	var old crdmodel.View
-	old, err = object.roundTrip(ctx, version)
-	if err == nil && old.JSON == nil {
-		old, err = object.in(ctx, version)
-	}
-	if err != nil {
-		return nil, nil, err
-	}
-	return crdmodel.ConvertOwnership(entry.FieldsV1, old.JSON, converted.JSON)
+	return translator.Translate(entry)
 }

@@ -45,30 +45,45 @@ func (op write) relabels() bool { return op.managedFields != nil || op.moved != 
 // The uid stops a deleted object from being created again. The resourceVersion
 // makes any write since the listing, a delete-and-recreate too, a conflict.
 func (op write) patch(kind string) (types.PatchType, []byte, error) {
-	uid, resourceVersion, apiVersion := op.object.UID(), op.object.ResourceVersion(), op.through.GroupVersion().String()
+	uid := op.object.UID()
+	resourceVersion := op.object.ResourceVersion()
+	apiVersion := op.through.GroupVersion().String()
 	if op.moved != nil {
-		type step struct {
-			Op    string `json:"op"`
-			Path  string `json:"path"`
-			Value string `json:"value"`
-		}
-		steps := []step{{"replace", "/metadata/uid", string(uid)}, {"replace", "/metadata/resourceVersion", resourceVersion}}
+		steps := []patchStep{replace("/metadata/uid", string(uid)), replace("/metadata/resourceVersion", resourceVersion)}
 		for _, i := range op.moved {
-			steps = append(steps, step{"replace", fmt.Sprintf("/metadata/managedFields/%d/apiVersion", i), apiVersion})
+			steps = append(steps, replace(fmt.Sprintf("/metadata/managedFields/%d/apiVersion", i), apiVersion))
 		}
 		encoded, err := json.Marshal(steps)
 		return types.JSONPatchType, encoded, err
 	}
 	patchType := types.MergePatchType
-	body := metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{UID: uid, ResourceVersion: resourceVersion, ManagedFields: op.managedFields}}
+	body := metav1.PartialObjectMetadata{
+		ObjectMeta: metav1.ObjectMeta{UID: uid, ResourceVersion: resourceVersion, ManagedFields: op.managedFields},
+	}
 	// An apply would add an owner to an object that has none, cannot carry
 	// managedFields, and without a uid could create the object.
-	if len(op.object.Owners()) > 0 && !op.relabels() && !op.merge && uid != "" {
+	mayApply := len(op.object.Owners()) > 0 && !op.relabels() && uid != ""
+	if mayApply && !op.merge {
 		name := op.object.NamespacedName()
-		patchType, body.APIVersion, body.Kind, body.Namespace, body.Name = types.ApplyYAMLPatchType, apiVersion, kind, name.Namespace, name.Name
+		patchType = types.ApplyYAMLPatchType
+		body.APIVersion = apiVersion
+		body.Kind = kind
+		body.Namespace = name.Namespace
+		body.Name = name.Name
 	}
 	encoded, err := json.Marshal(body)
 	return patchType, encoded, err
+}
+
+// patchStep is one operation of a JSON patch.
+type patchStep struct {
+	Op    string `json:"op"`
+	Path  string `json:"path"`
+	Value string `json:"value"`
+}
+
+func replace(path, value string) patchStep {
+	return patchStep{Op: "replace", Path: path, Value: value}
 }
 
 // send is the one function that writes objects, so a dry run cannot be bypassed.
@@ -78,7 +93,8 @@ func (w *Writer) send(ctx context.Context, op write) (_ observed, err error) {
 		// Checking our own body for unknown fields would have the server parse it twice.
 		Query: url.Values{"fieldManager": {FieldManager}, "fieldValidation": {metav1.FieldValidationIgnore}},
 	}
-	if request.PatchType, request.Patch, err = op.patch(w.Resource.Kind); err != nil {
+	request.PatchType, request.Patch, err = op.patch(w.Resource.Kind)
+	if err != nil {
 		return observed{}, err
 	}
 	if request.PatchType == types.ApplyYAMLPatchType {
@@ -105,7 +121,9 @@ func (w *Writer) send(ctx context.Context, op write) (_ observed, err error) {
 // ask sends a write as a dry run, to see the whole object that it would store.
 func (w *Writer) ask(ctx context.Context, op write) (observed, error) {
 	w.Flow.Charge()
-	op.dryRun, op.aside, op.whole = true, true, true
+	op.dryRun = true
+	op.aside = true
+	op.whole = true
 	return w.send(ctx, op)
 }
 
@@ -153,7 +171,8 @@ func (w *Writer) Size(ctx context.Context, object gcmonitor.Object) (int64, erro
 }
 
 func (w *Writer) do(ctx context.Context, request metaclient.Request, whole bool) (observed, error) {
-	if request.Accept = metaclient.AcceptMetadata; whole {
+	request.Accept = metaclient.AcceptMetadata
+	if whole {
 		request.Accept = metaclient.AcceptJSON
 	}
 	reply, err := w.Client.Do(ctx, request)

@@ -42,7 +42,9 @@ const (
 	ReasonUnreadable      = "Unreadable"
 )
 
-func note(reason, format string, args ...any) Note { return Note{reason, fmt.Sprintf(format, args...)} }
+func note(reason, format string, args ...any) Note {
+	return Note{Reason: reason, Message: fmt.Sprintf(format, args...)}
+}
 
 func failed(reason, format string, args ...any) Result {
 	return Result{Outcome: Failed, Notes: []Note{note(reason, format, args...)}}

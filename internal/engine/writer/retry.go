@@ -51,41 +51,51 @@ func (r *Retrier) Admit(ctx context.Context) error {
 // Write tries an admitted object until it has an outcome. The end of ctx stops the retries, and only that of
 // inFlight abandons an attempt. An error must stop all writing.
 func (r *Retrier) Write(ctx, inFlight context.Context, task *Task) (Result, error) {
-	w := r.Writer
-	for history := (attempts{since: w.Clock.Now()}); ; history.failures++ {
-		release := w.Flow.Occupy()
-		result, err := w.Try(inFlight, task)
-		if err == nil {
-			release()
-			r.Breaker.Answered()
-			if result.Outcome == Rewritten || result.Outcome == Current {
-				r.canary.Store(&task.Object)
+	history := attempts{since: r.Writer.Clock.Now()}
+	var result Result
+	err := poll.UntilPaced(ctx, r.Writer.Clock, func() (delay time.Duration, done bool, err error) {
+		if history.failures > 0 {
+			if err := r.Admit(ctx); err != nil {
+				return 0, false, err
 			}
-			return result, nil
 		}
-		again := ctx.Err() == nil && !mustStop(err) && r.shouldRetry(ctx, task, err, &history)
-		if !again && ctx.Err() == nil && !mustStop(err) {
-			result = w.failure(ctx, task.Object, err)
-		}
+		result, delay, err = r.attempt(ctx, inFlight, task, &history)
+		return delay, delay == 0, err
+	})
+	return result, err
+}
+
+// attempt tries an admitted object once, and gives back its place in flight. A delay above 0 asks for another attempt.
+func (r *Retrier) attempt(ctx, inFlight context.Context, task *Task, history *attempts) (_ Result, delay time.Duration, _ error) {
+	release := r.Writer.Flow.Occupy()
+	result, err := r.Writer.Try(inFlight, task)
+	if err == nil {
 		release()
-		class, delay := apierror.Classify(err), max(poll.Backoff(history.failures+1), apierror.RetryAfter(err))
-		switch {
-		case ctx.Err() != nil:
-			return Result{}, context.Cause(ctx)
-		case mustStop(err):
-			return Result{}, err
-		case !again:
-			return result, nil
-		case class == apierror.Throttled:
-			r.Throttled(delay)
+		r.Breaker.Answered()
+		if result.Outcome == Rewritten || result.Outcome == Current {
+			r.canary.Store(&task.Object)
 		}
-		if err := poll.Sleep(ctx, w.Clock, delay); err != nil {
-			return Result{}, err
-		}
-		if err := r.Admit(ctx); err != nil {
-			return Result{}, err
-		}
+		return result, 0, nil
 	}
+	again := ctx.Err() == nil && !mustStop(err) && r.shouldRetry(ctx, task, err, history)
+	if !again && ctx.Err() == nil && !mustStop(err) {
+		result = r.Writer.failure(ctx, task.Object, err)
+	}
+	release()
+	switch {
+	case ctx.Err() != nil:
+		return Result{}, 0, context.Cause(ctx)
+	case mustStop(err):
+		return Result{}, 0, err
+	case !again:
+		return result, 0, nil
+	}
+	history.failures++
+	delay = max(poll.Backoff(history.failures), apierror.RetryAfter(err))
+	if apierror.Classify(err) == apierror.Throttled {
+		r.Throttled(delay)
+	}
+	return Result{}, delay, nil
 }
 
 func mustStop(err error) bool {
@@ -95,21 +105,24 @@ func mustStop(err error) bool {
 // shouldRetry judges a failure, and tells the pacing about it. Only failures
 // on a server that works count against the object, so an outage uses up no retries.
 func (r *Retrier) shouldRetry(ctx context.Context, task *Task, err error, history *attempts) bool {
-	class, now := apierror.Classify(err), r.Writer.Clock.Now()
+	class := apierror.Classify(err)
+	now := r.Writer.Clock.Now()
 	limit, unlimited := apierror.RetryLimit(class, r.Timeout)
 	// A server that is starting holds a request for seconds, and then denies it until its roles are loaded.
-	if history.since.IsZero() || class == apierror.Denied && !history.denied {
+	firstDenial := class == apierror.Denied && !history.denied
+	if history.since.IsZero() || firstDenial {
 		history.since = now
 	}
 	history.denied = history.denied || class == apierror.Denied
 	switch {
 	case unlimited:
-		history.since, history.denied = time.Time{}, false
+		history.since = time.Time{}
+		history.denied = false
 	case r.exhausted[class].Load() || now.Sub(history.since) >= limit:
 		r.exhausted[class].Store(true)
 		r.Breaker.Answered()
 		return false
-	case class == apierror.DependencyDown && task.erased == nil && task.Postponed != nil && task.Postponed() && r.serverWorks(ctx):
+	case class == apierror.DependencyDown && task.canWait() && r.serverWorks(ctx):
 		r.Breaker.Answered()
 		return false
 	case class == apierror.Unexplained && r.serverWorks(ctx):
@@ -121,6 +134,11 @@ func (r *Retrier) shouldRetry(ctx context.Context, task *Task, err error, histor
 	r.Writer.Flow.Overloaded()
 	r.Breaker.Failed(fmt.Errorf("%s: %w", task.Object.Key(), err), apierror.RetryAfter(err))
 	return true
+}
+
+// canWait reports whether an object may be left to a later round. One whose managedFields are erased may not.
+func (t *Task) canWait() bool {
+	return t.erased == nil && t.Postponed != nil && t.Postponed()
 }
 
 // serverWorks reports whether the server can handle a write to an object that was fine before.

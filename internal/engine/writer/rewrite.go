@@ -17,8 +17,8 @@ type forecast struct {
 	findings []verdict.Finding
 }
 
-// rewrite writes an object as it was seen. Further writes make a relabel that had to wait
-// for the first, and take back what the server has credited us with.
+// rewrite writes an object as it was seen. Up to two more writes follow: for a relabel that had to wait until the first
+// showed the stored version, and to remove the managedFields entry that the server gives us for its defaults.
 func (w *Writer) rewrite(ctx context.Context, task *Task, seen observed, predict bool) (Result, error) {
 	task.wasStale = false
 	result, written, err := w.writeOnce(ctx, task, seen, predict)
@@ -31,7 +31,8 @@ func (w *Writer) rewrite(ctx context.Context, task *Task, seen observed, predict
 		result.Notes = slices.DeleteFunc(result.Notes, func(note Note) bool { return note.Reason == ReasonOldVersionInUse })
 	}
 	for range 2 {
-		if w.Halted() != nil || !task.inDoubt && !slices.ContainsFunc(written.Owners(), w.isOurs) {
+		needsAnother := task.inDoubt || slices.ContainsFunc(written.Owners(), w.isOurs)
+		if !needsAnother || w.Halted() != nil {
 			break
 		}
 		var further Result
@@ -68,18 +69,28 @@ func (w *Writer) writeOnce(ctx context.Context, task *Task, seen observed, predi
 		task.notes = notes
 	}
 	if w.DryRun {
-		return Result{Outcome: Current, Relabelled: plan.op.relabels(), ResourceVersion: seen.ResourceVersion(), Notes: w.notes(task, plan)}, seen, nil
+		return w.result(task, plan, seen, seen), seen, nil
 	}
 
 	written, plan.changes, err = w.commit(ctx, task, object, plan, predict)
 	if err != nil {
 		return Result{}, observed{}, err
 	}
-	result := Result{Outcome: Rewritten, Relabelled: plan.op.relabels(), ResourceVersion: written.ResourceVersion(), Notes: w.notes(task, plan)}
+	return w.result(task, plan, seen, written), written, nil
+}
+
+// result is Current if the write left the resourceVersion as it was: the server does not store the same bytes again.
+func (w *Writer) result(task *Task, plan forecast, seen, written observed) Result {
+	result := Result{
+		Outcome:         Rewritten,
+		Relabelled:      plan.op.relabels(),
+		ResourceVersion: written.ResourceVersion(),
+		Notes:           w.notes(task, plan),
+	}
 	if written.ResourceVersion() == seen.ResourceVersion() {
 		result.Outcome = Current
 	}
-	return result, written, nil
+	return result
 }
 
 // foresee changes nothing. It makes only the requests that a mutator, a webhook or a differing schema calls for.
@@ -97,8 +108,15 @@ func (w *Writer) foresee(ctx context.Context, task *Task, object *views, predict
 	if err != nil || len(relabel.obstacles) > 0 {
 		return forecast{findings: relabel.obstacles}, err
 	}
-	plan.inUse, task.inDoubt = relabel.inUse, relabel.inUse.doubtful
-	plan.op = write{object: seen.Object, through: w.endpoint(seen.Object), managedFields: relabel.entries, moved: relabel.moved, whole: seen.content != nil}
+	plan.inUse = relabel.inUse
+	task.inDoubt = relabel.inUse.doubtful
+	plan.op = write{
+		object:        seen.Object,
+		through:       w.endpoint(seen.Object),
+		managedFields: relabel.entries,
+		moved:         relabel.moved,
+		whole:         seen.content != nil,
+	}
 	if !predict && !w.relabelMayFail(plan.op) && !isLargeRelabel(plan.op, seen) {
 		return plan, nil
 	}
@@ -115,21 +133,23 @@ func (w *Writer) foresee(ctx context.Context, task *Task, object *views, predict
 }
 
 // commit makes the real write, and returns what admission did to it.
-func (w *Writer) commit(ctx context.Context, task *Task, object *views, plan forecast, predict bool) (written observed, changes mutation, err error) {
+func (w *Writer) commit(ctx context.Context, task *Task, object *views, plan forecast, predict bool) (observed, mutation, error) {
 	if predict {
-		defer w.firstWrite.await(ctx)()
+		judged := w.firstWrite.await(ctx)
+		defer judged()
 	}
-	// Entries that were erased go back even so.
+	// After a halt, the only write is the one that puts erased managedFields back.
 	if err := w.Halted(); err != nil && task.erased == nil {
 		return observed{}, mutation{}, err
 	}
 	if isLargeRelabel(plan.op, object.seen) && task.erased == nil {
-		plan.op, err = w.storeBeforeRelabel(ctx, plan.op)
+		op, err := w.storeBeforeRelabel(ctx, plan.op)
 		if err != nil {
 			return observed{}, mutation{}, err
 		}
+		plan.op = op
 	}
-	written, changes, err = w.sendAndCompare(ctx, task, plan.op, object.seen)
+	written, changes, err := w.sendAndCompare(ctx, task, plan.op, object.seen)
 	foreseenAndSaved := len(plan.changes.content) > 0
 	if len(changes.content) > 0 && !foreseenAndSaved {
 		w.unforeseen(ctx, task, object, changes)
@@ -155,7 +175,8 @@ func (w *Writer) sendAndCompare(ctx context.Context, task *Task, op write, seen 
 // notes returns the findings about an object that is written.
 func (w *Writer) notes(task *Task, plan forecast) (notes []Note) {
 	if plan.op.relabels() && w.DryRun {
-		notes = append(notes, note(ReasonRelabelled, "managedFields would move to %s: %s", plan.op.through.Version, joinNames(owners(plan.op.object, w.moves))))
+		moving := joinNames(owners(plan.op.object, w.moves))
+		notes = append(notes, note(ReasonRelabelled, "managedFields would move to %s: %s", plan.op.through.Version, moving))
 	}
 	if plan.inUse.why != "" {
 		notes = append(notes, Note{Reason: ReasonOldVersionInUse, Message: plan.inUse.why})

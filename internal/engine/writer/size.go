@@ -49,19 +49,22 @@ func (w *Writer) sizeFindings(op write, seen, predicted observed) []verdict.Find
 	}
 	key := path.Join("/registry", w.Resource.GVR.Group, w.Resource.GVR.Resource, seen.Key())
 	// An object that is well past the default limit already shows that etcd has another.
-	if len(seen.content) > etcdRequestLimit+1024 || len(predicted.content)+3*len(key)+requestOverhead <= etcdRequestLimit {
+	limitIsHigher := len(seen.content) > etcdRequestLimit+1024
+	fits := len(predicted.content)+3*len(key)+requestOverhead <= etcdRequestLimit
+	if limitIsHigher || fits {
 		return nil
 	}
 	return []verdict.Finding{{
 		Verdict: verdict.Unsafe,
 		Kind:    KindTooLarge,
-		Message: fmt.Sprintf("as %s it would be too large for etcd's size limit of 1.5 MiB, and the API server would drop its managedFields to make it fit", op.through.Version),
-		Remedy:  verdict.Remedy{Action: "Make the object smaller"},
+		Message: fmt.Sprintf("as %s it would be too large for etcd's size limit of 1.5 MiB, "+
+			"and the API server would drop its managedFields to make it fit", op.through.Version),
+		Remedy: verdict.Remedy{Action: "Make the object smaller"},
 	}}
 }
 
 // storeBeforeRelabel stores a large object with the entries that it has, by an apply, which fails cleanly whatever etcd's limit is.
-// Should the relabel then not fit, those entries are known to.
+// If the relabel then turns out too large, the old entries are known to fit, and can be put back.
 func (w *Writer) storeBeforeRelabel(ctx context.Context, op write) (write, error) {
 	w.Flow.Charge()
 	stored, err := w.send(ctx, write{object: op.object, through: op.through})

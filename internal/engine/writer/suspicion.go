@@ -12,8 +12,9 @@ import (
 const (
 	// A sample takes one object in objectsPerSample, and one from each of some namespaces.
 	// Together that adds at most 2% to the requests of a large migration.
-	objectsPerSample                   = 400
-	objectsPerNamespace, minNamespaces = 200, 8
+	objectsPerSample    = 400
+	objectsPerNamespace = 200
+	minNamespaces       = 8
 	// sampleTimeout keeps an object that hangs from holding back the others.
 	sampleTimeout = 2 * time.Second
 )
@@ -108,7 +109,8 @@ func (w *Writer) Sample(ctx context.Context, objects []gcmonitor.Object) error {
 			continue
 		}
 		asking.Go(func() {
-			defer w.Flow.Occupy()()
+			release := w.Flow.Occupy()
+			defer release()
 			if err := w.sampleOne(ctx, object); err != nil {
 				w.suspicion.doubt(namespace)
 				giveUp()
@@ -146,9 +148,10 @@ func (w *Writer) sampleOne(ctx context.Context, object gcmonitor.Object) error {
 	return err
 }
 
-// chooseSample takes objects in key order. It picks from all over the list and from many namespaces, since admission is often limited to some.
+// chooseSample takes objects in key order.
+// It picks from all over the list and from many namespaces, since admission is often limited to some.
 func chooseSample(objects []gcmonitor.Object) []gcmonitor.Object {
-	sample := spread(objects, 1+len(objects)/objectsPerSample)
+	sample := middles(objects, 1+len(objects)/objectsPerSample)
 	sampled := map[string]bool{}
 	for _, object := range sample {
 		sampled[object.NamespacedName().Namespace] = true
@@ -160,38 +163,14 @@ func chooseSample(objects []gcmonitor.Object) []gcmonitor.Object {
 			others = append(others, object)
 		}
 	}
-	return append(sample, spread(others, max(minNamespaces, len(objects)/objectsPerNamespace))...)
+	return append(sample, middles(others, max(minNamespaces, len(objects)/objectsPerNamespace))...)
 }
 
-// spread cuts objects into at most n stretches, and returns the middle one of each.
-func spread(objects []gcmonitor.Object, n int) (chosen []gcmonitor.Object) {
+// middles cuts objects into at most n stretches, and returns the middle one of each.
+func middles(objects []gcmonitor.Object, n int) (chosen []gcmonitor.Object) {
 	n = min(n, len(objects))
 	for i := range n {
 		chosen = append(chosen, objects[(2*i+1)*len(objects)/(2*n)])
 	}
 	return chosen
-}
-
-// firstWrite lets the first real write go ahead of the others. A webhook that treats dry runs differently then gets at one object only.
-type firstWrite struct {
-	once sync.Once
-	done <-chan struct{}
-}
-
-// firstWritePatience keeps a first write that hangs from holding back the others.
-const firstWritePatience = time.Second
-
-// await returns when a write may be sent. Call judged once its reply has been.
-func (f *firstWrite) await(ctx context.Context) (judged func()) {
-	judged = func() {}
-	isFirst := false
-	f.once.Do(func() {
-		var patience context.Context
-		patience, judged = context.WithTimeout(ctx, firstWritePatience)
-		f.done, isFirst = patience.Done(), true
-	})
-	if !isFirst {
-		<-f.done
-	}
-	return judged
 }

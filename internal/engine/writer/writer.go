@@ -10,7 +10,6 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"k8s.io/utils/clock"
 
 	"github.com/svm-controller/svm-controller/internal/cluster/apierror"
@@ -91,13 +90,8 @@ type WentBackError struct{ Object gcmonitor.Object }
 
 func (e WentBackError) Error() string { return e.Object.Key() + " has gone back to an earlier state" }
 
-// Later reports whether resourceVersion a is known to be later than b.
-func Later(a, b string) bool {
-	order, err := resourceversion.CompareResourceVersion(a, b)
-	return err == nil && order > 0
-}
-
-// Ordered reports whether later writes have higher resourceVersions. An aggregated API with no stored form of its own need not see to that.
+// Ordered reports whether later writes have higher resourceVersions. An aggregated API without a storageVersionHash
+// does not promise that.
 func (w *Writer) Ordered() bool { return w.CRD != nil || w.Resource.StorageVersionHash != "" }
 
 // Try makes one attempt to give an object an outcome. It believes no error that
@@ -110,23 +104,12 @@ func (w *Writer) Try(ctx context.Context, task *Task) (Result, error) {
 	var writeErr error
 	for range maxConflicts {
 		if mustRead {
-			now, err := w.read(ctx, seen.Object, needsContent())
-			switch {
-			case apierror.IsGone(err, w.Resource.GVR.Resource, seen.NamespacedName().Name):
+			now, gone, err := w.readAgain(ctx, task, seen, needsContent(), writeErr)
+			if gone {
 				return Result{Outcome: Deleted}, nil
-			case err != nil && writeErr != nil && refused(err): // The write's refusal says more.
-				return Result{}, writeErr
-			case err != nil:
-				return Result{}, err
-			case now.ResourceVersion() == seen.ResourceVersion() && writeErr != nil:
-				return Result{}, writeErr
-			case w.Ordered() && Later(seen.ResourceVersion(), now.ResourceVersion()):
-				return Result{}, WentBackError{seen.Object}
-			case now.ResourceVersion() != seen.ResourceVersion() && seen.ResourceVersion() != "":
-				task.Known = Superseded
 			}
-			if now.UID() != seen.UID() {
-				task.erased = nil
+			if err != nil {
+				return Result{}, err
 			}
 			seen = now
 		}
@@ -134,20 +117,47 @@ func (w *Writer) Try(ctx context.Context, task *Task) (Result, error) {
 			return Result{Outcome: task.Known, ResourceVersion: seen.ResourceVersion(), Notes: task.notes}, nil
 		}
 		if seen.content == nil && needsContent() { // It has gained an entry since it was listed.
-			mustRead, writeErr = true, nil
+			mustRead = true
+			writeErr = nil
 			continue
 		}
 		result, err := w.rewrite(ctx, task, seen, predict)
-		// A deleted, replaced or updated object can cause a refusal. Some servers answer 403 for a deleted one.
 		if err == nil {
 			return result, nil
 		}
-		if !apierrors.IsConflict(err) && !refused(err) || errors.Is(err, errOutgrown) {
+		// A deleted, replaced or updated object can cause a refusal. Some servers answer 403 for a deleted one.
+		mayHaveChanged := apierrors.IsConflict(err) || refused(err)
+		if !mayHaveChanged || errors.Is(err, errOutgrown) {
 			return Result{}, err
 		}
-		mustRead, writeErr = true, err
+		mustRead = true
+		writeErr = err
 	}
 	return Result{}, cmp.Or(writeErr, errKeepsChanging)
+}
+
+// readAgain reads an object, and notes in its task what has become of it since it was seen.
+// writeErr is the failure of the last write, if any. It stands unless the object has changed.
+func (w *Writer) readAgain(ctx context.Context, task *Task, seen observed, whole bool, writeErr error) (_ observed, gone bool, _ error) {
+	now, err := w.read(ctx, seen.Object, whole)
+	switch {
+	case apierror.IsGone(err, w.Resource.GVR.Resource, seen.NamespacedName().Name):
+		return observed{}, true, nil
+	case err != nil && writeErr != nil && refused(err): // The write's refusal says more.
+		return observed{}, false, writeErr
+	case err != nil:
+		return observed{}, false, err
+	case now.ResourceVersion() == seen.ResourceVersion() && writeErr != nil:
+		return observed{}, false, writeErr
+	case w.Ordered() && metaclient.Later(seen.ResourceVersion(), now.ResourceVersion()):
+		return observed{}, false, WentBackError{Object: seen.Object}
+	case now.ResourceVersion() != seen.ResourceVersion() && seen.ResourceVersion() != "":
+		task.Known = Superseded
+	}
+	if now.UID() != seen.UID() {
+		task.erased = nil
+	}
+	return now, false, nil
 }
 
 // refused reports whether the server turned a request down, rather than failed at it.

@@ -1,5 +1,4 @@
-// Package admission tells whether admission may change an object during a write, and what it changed.
-package admission
+package writer
 
 import (
 	"context"
@@ -17,10 +16,10 @@ import (
 	"github.com/svm-controller/svm-controller/internal/cluster/metaclient"
 )
 
-const groupPath = "/apis/" + registrationv1.GroupName + "/"
+const admissionPath = "/apis/" + registrationv1.GroupName + "/"
 
-// MaxAge bounds how long one reading of the configuration serves migrations that were asked for before it.
-const MaxAge = 3 * time.Second
+// MutatorsMaxAge is how long one reading of the webhooks and policies is used.
+const MutatorsMaxAge = 3 * time.Second
 
 // Mutators tells which resources admission may change. It is safe for concurrent use.
 type Mutators struct {
@@ -28,10 +27,11 @@ type Mutators struct {
 	clock  clock.PassiveClock
 
 	mu     sync.Mutex
-	latest configuration
+	latest mutatingRules
 }
 
-type configuration struct {
+// mutatingRules are the rules of all mutating webhooks and policies, at one time.
+type mutatingRules struct {
 	readAt time.Time
 	rules  []registrationv1.RuleWithOperations
 }
@@ -44,42 +44,53 @@ func NewMutators(client *metaclient.Client, clock clock.PassiveClock) *Mutators 
 // MayMutate reports whether a mutating webhook or admission policy matches updates of a resource, under
 // any of its names, as of notBefore. Where they cannot all be read, one may.
 func (m *Mutators) MayMutate(ctx context.Context, notBefore time.Time, names ...schema.GroupVersionResource) bool {
-	m.mu.Lock()
-	c := m.latest
-	m.mu.Unlock()
-	if c.readAt.Before(notBefore) || m.clock.Since(c.readAt) > MaxAge {
-		var err error
-		c, err = m.read(ctx)
-		if err != nil {
-			return true
-		}
-		m.mu.Lock()
-		m.latest = c
-		m.mu.Unlock()
+	rules, err := m.rulesSince(ctx, notBefore)
+	if err != nil {
+		return true
 	}
 	for _, name := range names {
-		if slices.ContainsFunc(c.rules, func(rule registrationv1.RuleWithOperations) bool { return matches(rule, name.GroupResource()) }) {
-			return true
+		for _, rule := range rules {
+			if matchesUpdates(rule, name.GroupResource()) {
+				return true
+			}
 		}
 	}
 	return false
 }
 
-func (m *Mutators) read(ctx context.Context) (configuration, error) {
+func (m *Mutators) rulesSince(ctx context.Context, notBefore time.Time) ([]registrationv1.RuleWithOperations, error) {
+	m.mu.Lock()
+	latest := m.latest
+	m.mu.Unlock()
+	if !latest.readAt.Before(notBefore) && m.clock.Since(latest.readAt) <= MutatorsMaxAge {
+		return latest.rules, nil
+	}
+	latest, err := m.read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	m.mu.Lock()
+	m.latest = latest
+	m.mu.Unlock()
+	return latest.rules, nil
+}
+
+func (m *Mutators) read(ctx context.Context) (mutatingRules, error) {
 	readAt := m.clock.Now()
 	webhooks, err := m.webhookRules(ctx)
 	if err != nil {
-		return configuration{}, err
+		return mutatingRules{}, err
 	}
 	policies, err := m.policyRules(ctx)
 	if err != nil {
-		return configuration{}, err
+		return mutatingRules{}, err
 	}
-	return configuration{readAt: readAt, rules: append(webhooks, policies...)}, nil
+	return mutatingRules{readAt: readAt, rules: append(webhooks, policies...)}, nil
 }
 
 func (m *Mutators) webhookRules(ctx context.Context) (rules []registrationv1.RuleWithOperations, err error) {
-	reply, err := m.client.Do(ctx, metaclient.Request{Path: groupPath + "v1/mutatingwebhookconfigurations", Accept: metaclient.AcceptJSON})
+	path := admissionPath + "v1/mutatingwebhookconfigurations"
+	reply, err := m.client.Do(ctx, metaclient.Request{Path: path, Accept: metaclient.AcceptJSON})
 	if err != nil {
 		return nil, err
 	}
@@ -98,7 +109,8 @@ func (m *Mutators) webhookRules(ctx context.Context) (rules []registrationv1.Rul
 // policyRules reads the newest version that the server has. All of them spell their rules alike.
 func (m *Mutators) policyRules(ctx context.Context) (rules []registrationv1.RuleWithOperations, err error) {
 	for _, version := range []string{"v1", "v1beta1", "v1alpha1"} {
-		reply, err := m.client.Do(ctx, metaclient.Request{Path: groupPath + version + "/mutatingadmissionpolicies", Accept: metaclient.AcceptJSON})
+		path := admissionPath + version + "/mutatingadmissionpolicies"
+		reply, err := m.client.Do(ctx, metaclient.Request{Path: path, Accept: metaclient.AcceptJSON})
 		if apierrors.IsNotFound(err) {
 			continue
 		}
@@ -122,8 +134,8 @@ func (m *Mutators) policyRules(ctx context.Context) (rules []registrationv1.Rule
 	return rules, nil
 }
 
-// matches errs towards yes: it ignores versions, subresources and selectors.
-func matches(rule registrationv1.RuleWithOperations, resource schema.GroupResource) bool {
+// matchesUpdates errs towards yes: it ignores versions, subresources and selectors.
+func matchesUpdates(rule registrationv1.RuleWithOperations, resource schema.GroupResource) bool {
 	has := func(patterns []string, name string) bool {
 		return slices.ContainsFunc(patterns, func(pattern string) bool {
 			pattern, _, _ = strings.Cut(pattern, "/")

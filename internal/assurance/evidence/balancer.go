@@ -21,29 +21,45 @@ const mostSpreadReads = 1024
 
 // readThroughBalancer is readThroughEach for such a balancer. Servers that have loaded one file are shown to have read
 // some of the objects. Otherwise each is shown to have read each object of a sample.
-func readThroughBalancer(ctx context.Context, o *observed, names []cache.ObjectName) (reads assurance.Reads, err error) {
-	reads.NoObjects = len(names) == 0
-	batches := [][]cache.ObjectName{names}
-	if sample := spread(names, sampleSize); !o.State.SameKeys() && len(names) > 1 {
-		batches = slices.Collect(slices.Chunk(sample, 1))
-		if rest := slices.DeleteFunc(slices.Clone(names), func(name cache.ObjectName) bool { return slices.Contains(sample, name) }); len(rest) > 0 {
-			batches = append(batches, rest)
-		}
-	}
+func readThroughBalancer(ctx context.Context, o *observed, names []cache.ObjectName) (assurance.Reads, error) {
+	reads := assurance.Reads{NoObjects: len(names) == 0}
 	scrape, err := o.scrape.Again(ctx)
+	if err != nil || len(names) == 0 {
+		return reads, err
+	}
+	batches := [][]cache.ObjectName{names}
+	if !o.State.SameKeys() {
+		batches = sampleThenRest(names)
+	}
 	for _, batch := range batches {
 		var some assurance.Reads
-		if err == nil && len(batch) > 0 {
-			some, scrape, err = readUntilEachAnswers(ctx, o, scrape, batch)
+		some, scrape, err = readUntilEachAnswers(ctx, o, scrape, batch)
+		if err != nil {
+			return reads, err
 		}
-		if reads.Objects += some.Objects; some.Failure != "" && !reads.ReadByOthers {
-			reads.Failure, reads.ReadByOthers = some.Failure, some.ReadByOthers
+		reads.Objects += some.Objects
+		if some.Failure != "" && !reads.ReadByOthers {
+			reads.Failure = some.Failure
+			reads.ReadByOthers = some.ReadByOthers
 		}
 	}
-	return reads, err
+	return reads, nil
 }
 
-func readUntilEachAnswers(ctx context.Context, o *observed, before *apiservers.Scrape, names []cache.ObjectName) (assurance.Reads, *apiservers.Scrape, error) {
+// sampleThenRest gives each object of a sample a batch of its own, and all the others one together.
+func sampleThenRest(names []cache.ObjectName) [][]cache.ObjectName {
+	sample := firstToLast(names, sampleSize)
+	batches := slices.Collect(slices.Chunk(sample, 1))
+	rest := slices.DeleteFunc(slices.Clone(names), func(name cache.ObjectName) bool { return slices.Contains(sample, name) })
+	if len(rest) > 0 {
+		batches = append(batches, rest)
+	}
+	return batches
+}
+
+func readUntilEachAnswers(
+	ctx context.Context, o *observed, before *apiservers.Scrape, names []cache.ObjectName,
+) (assurance.Reads, *apiservers.Scrape, error) {
 	for times := 4 * len(before.Servers); ; times *= 4 {
 		failures, err := getEach(ctx, before.Conns[0], o.Resource, names, times)
 		if err != nil {
@@ -55,12 +71,14 @@ func readUntilEachAnswers(ctx context.Context, o *observed, before *apiservers.S
 		}
 		reads := sumUpReads(o, names, failures)
 		answered := after.Answered(len(failures), o.Resource, func(t apiservers.Traffic) int { return t.Gets }, before.State)
-		if before = after; slices.Min(answered) > 0 || reads.ReadByOthers {
+		if slices.Min(answered) > 0 || reads.ReadByOthers {
 			return reads, after, nil
 		}
 		if len(failures) >= mostSpreadReads {
-			return assurance.Reads{Failure: cmp.Or(reads.Failure, fmt.Sprintf("not every API server behind the balancer could be shown to read %s", o.Resource))}, after, nil
+			notShown := fmt.Sprintf("not every API server behind the balancer could be shown to read %s", o.Resource)
+			return assurance.Reads{Failure: cmp.Or(reads.Failure, notShown)}, after, nil
 		}
+		before = after
 	}
 }
 
@@ -68,7 +86,8 @@ func sumUpReads(o *observed, names []cache.ObjectName, failures []error) (reads 
 	times := len(failures) / len(names)
 	for i, name := range names {
 		own := failures[i*times : (i+1)*times]
-		switch at := slices.IndexFunc(own, func(err error) bool { return err != nil && !apierrors.IsNotFound(err) }); {
+		at := slices.IndexFunc(own, func(err error) bool { return err != nil && !apierrors.IsNotFound(err) })
+		switch {
 		case at >= 0 && !reads.ReadByOthers:
 			reads.Failure = fmt.Sprintf("an API server cannot read %s %s (%s)", o.Resource, name, apierror.Message(own[at]))
 			reads.ReadByOthers = slices.Contains(own, nil)
