@@ -47,10 +47,6 @@ type ValueFinding struct {
 	etcd.ValueSet
 	// Finding is Unsafe if a server fails to read the values. One that is Fine is only a remark.
 	Finding verdict.Finding
-
-	// Deprecated: use Finding and Unreadable.
-	Fatal           bool
-	Message, Advice string
 }
 
 // Unreadable reports whether a server fails to read the values.
@@ -146,7 +142,6 @@ func judgeValues(set etcd.ValueSet, file *keyconfig.Config) ValueFinding {
 	if found.Unreadable() && found.Intact() && set.Key != keyconfig.Plaintext() {
 		found.Finding.Message += ". They are not lost: the file may have their secret in another rule, at a later place or under another name"
 	}
-	found.Fatal, found.Message, found.Advice = found.Unreadable(), found.Finding.Message, found.Finding.Remedy.Action
 	return found
 }
 

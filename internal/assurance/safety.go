@@ -101,8 +101,8 @@ func (in Inventory) everyObjectIsCurrent(c Counted) (found []verdict.Finding) {
 		found = append(found, unknownf("undecided objects: %d of %d: %s", count.Undecided, count.Objects, count.Doubt)...)
 	}
 	if count.VersionUnseen > 0 && !c.Expect.HasKey() {
-		found = append(found, unknownf("the stored version of %d objects cannot be seen: they are encrypted, or the storage version is not served",
-			count.VersionUnseen)...)
+		found = append(found, unknownf("the stored version of %d objects cannot be seen: "+
+			"they are encrypted, or the storage version is not served", count.VersionUnseen)...)
 	}
 	return found
 }

@@ -66,7 +66,9 @@ func (g *Gatherer) inventory(ctx context.Context, scope assurance.Scope, startin
 }
 
 // count also returns the directory that it read in etcd.
-func (g *Gatherer) count(ctx context.Context, scope assurance.Scope, s assurance.Subject, state apiservers.State) (assurance.Counted, string) {
+func (g *Gatherer) count(
+	ctx context.Context, scope assurance.Scope, s assurance.Subject, state apiservers.State,
+) (assurance.Counted, string) {
 	o, err := g.observe(ctx, s, time.Time{})
 	if err != nil {
 		return assurance.Counted{Observation: assurance.Observation{Subject: s, State: state}, Err: err}, ""

@@ -136,7 +136,8 @@ func (w *Writer) unforeseen(ctx context.Context, task *Task, object *views, chan
 	}
 	if !w.allows(KindMutated) {
 		w.halt(object.seen.Key(), note(ReasonMutated, "%s; the original is saved in %s. "+
-			"Exempt the objects from the webhook that treats dry runs differently, or set mutation: Allow (--mutation=Allow)", message, task.savedIn))
+			"Exempt the objects from the webhook that treats dry runs differently, or set mutation: Allow (--mutation=Allow)",
+			message, task.savedIn))
 	}
 }
 
