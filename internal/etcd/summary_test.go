@@ -157,3 +157,30 @@ func TestUndecryptableMeansThatNoKeyOfTheFileWill(t *testing.T) {
 		}
 	}
 }
+
+func TestAFormAndAClassOfOneValue(t *testing.T) {
+	const path = "secrets/a/b"
+	value := sealed(t, "aesgcm", "k", path, asProtobuf("v1", "Secret", ""))
+	for _, test := range []struct {
+		keys  string
+		proof Proof
+		state State
+	}{
+		{keys: "{name: k, secret: $a}", proof: Decrypted, state: Readable},
+		{keys: "{name: k, secret: $b}, {name: k, secret: $a}", proof: Decrypted, state: Readable},
+		{keys: "{name: k, secret: $b}", proof: WrongSecret, state: WrongKey},
+		{keys: "{name: k, secret: REDACTED}", proof: ByName, state: NotTried},
+		{keys: "{name: other, secret: $a}", proof: ByName, state: MissingKey},
+	} {
+		file := fileOf(t, "{resources: [secrets], providers: [aesgcm: {keys: ["+test.keys+"]}]}")
+		summary, err := Summarize(t.Context(), values{path: value}, file)
+		if err != nil {
+			t.Fatal(err)
+		}
+		class := summary.Sets[0].Class
+		form := Decoder{File: file, Prefix: summary.Prefix}.FormOf(t.Context(), class.Resource, Value{Path: path, Data: []byte(value)})
+		if form.Key != class.Key || form.Proof != test.proof || class.State != test.state {
+			t.Errorf("%s: got %+v and %+v", test.keys, form, class)
+		}
+	}
+}
