@@ -20,7 +20,6 @@ import (
 	"github.com/svm-controller/svm-controller/internal/keys/verify"
 	"github.com/svm-controller/svm-controller/internal/migrate"
 	"github.com/svm-controller/svm-controller/internal/migrate/selection"
-	"github.com/svm-controller/svm-controller/internal/migrate/svmclient"
 )
 
 var errNoSubject = errors.New("say what to verify: RESOURCE... or --encryption-config")
@@ -92,10 +91,6 @@ func (o *options) Run(cmd *cobra.Command, clients *cluster.Clients) (printer.Res
 	if err != nil {
 		return nil, err
 	}
-	client, err := svmclient.New(clients.Config)
-	if err != nil {
-		return nil, err
-	}
 	reader, err := live.Open(cmd.Context(), o.etcd)
 	if err != nil {
 		return nil, err
@@ -105,7 +100,7 @@ func (o *options) Run(cmd *cobra.Command, clients *cluster.Clients) (printer.Res
 		Expect:         o.keys.Expectation(),
 		File:           file,
 		Etcd:           reader,
-		WriteKeyProofs: migrate.WriteKeyProofs(cmd.Context(), client, o.env.Clock.Now()),
+		WriteKeyProofs: migrate.LoadWriteKeyProofs(cmd.Context(), clients),
 		Starting:       func(r catalog.Resource) { o.env.Note("Counting " + r.String()) },
 	})
 	if err != nil {

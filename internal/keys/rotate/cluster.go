@@ -66,7 +66,7 @@ func (c *liveCluster) members(ctx context.Context) (members []member, _ error) {
 		List:  c.leases().List,
 		First: metav1.ListOptions{LabelSelector: apiservers.IdentityLabel},
 		// No retry: that the servers do not answer is a fact that the next step follows from.
-		Recover: func(_ *metav1.ListOptions, err error) error { return err },
+		Recover: pager.GiveUp,
 	}
 	err := identities.Each(ctx, func(page *coordinationv1.LeaseList) {
 		for _, lease := range page.Items {

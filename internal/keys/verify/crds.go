@@ -37,7 +37,7 @@ func ListCRDs(ctx context.Context, scrape *apiservers.Scrape) CRDs {
 		List:  scrape.Conns[0].Metadata.Resource(resource).List,
 		First: pager.FromEtcd(pager.DefaultLimit),
 		// The connection is to one server, which a retry would not bring back.
-		Recover: func(_ *metav1.ListOptions, err error) error { return err },
+		Recover: pager.GiveUp,
 	}
 	var crds CRDs
 	err = definitions.Each(ctx, func(page *metav1.PartialObjectMetadataList) {

@@ -39,18 +39,49 @@ func read(t *testing.T, text string) *keyconfig.Config {
 	return config
 }
 
-func TestWriteKeysHoweverTheFileWasSaved(t *testing.T) {
-	utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(sample)
-	asJSON, _ := yaml.YAMLToJSON([]byte(sample))
-	want := map[string]string{
-		"secrets": "aesgcm:k2 true", "deployments.apps": "kms:vault true",
-		"events.events.k8s.io": "identity true", "configmaps": "identity false",
+// savedForms returns a text as editors, Windows and other tools save it.
+func savedForms(text string) map[string]string {
+	crlf := strings.ReplaceAll(text, "\n", "\r\n")
+	littleEndian, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(crlf)
+	bigEndian, _ := unicode.UTF16(unicode.BigEndian, unicode.UseBOM).NewEncoder().String(text)
+	asJSON, _ := yaml.YAMLToJSON([]byte(text))
+	return map[string]string{
+		"clean":                text,
+		"CRLF":                 crlf,
+		"CR":                   strings.ReplaceAll(text, "\n", "\r"),
+		"BOM":                  byteOrderMark + text,
+		"UTF-16":               littleEndian,
+		"UTF-16, big-endian":   bigEndian,
+		"a comment in Latin-1": "# cl\xe9s\n" + text,
+		"no last line end":     strings.TrimSuffix(text, "\n"),
+		"blank lines":          "\n" + strings.ReplaceAll(text, "\n", " \n\n"),
+		"document separators":  "# keys\n---\n" + text + "---\n",
+		"the first header":     strings.Replace(text, header, rotationHeader, 1),
+		"JSON":                 strings.ReplaceAll(string(asJSON), "/", `\/`),
+		"JSON from Windows":    byteOrderMark + string(asJSON) + "\r\n",
 	}
-	for name, text := range map[string]string{
-		"clean": sample, "CRLF": strings.ReplaceAll(sample, "\n", "\r\n"), "BOM": "\ufeff" + sample,
-		"UTF-16": utf16, "JSON": strings.ReplaceAll(string(asJSON), "/", `\/`), "the first header": strings.Replace(sample, header, "apiVersion: v1\nkind: EncryptionConfig\nresources:\n", 1), "document separators": "# keys\n---\n" + sample + "---\n",
-	} {
-		config, got := read(t, text), map[string]string{}
+}
+
+func TestSecretsHoweverTheFileWasSaved(t *testing.T) {
+	whole := strings.Replace(sample, "REDACTED", secret, 1)
+	secrets := schema.GroupResource{Resource: "secrets"}
+	for name, text := range savedForms(whole) {
+		if lost := read(t, text).Loses(read(t, whole), secrets); len(lost) > 0 {
+			t.Errorf("%s: it loses %v", name, lost)
+		}
+	}
+}
+
+func TestWriteKeysHoweverTheFileWasSaved(t *testing.T) {
+	want := map[string]string{
+		"secrets":              "aesgcm:k2 true",
+		"deployments.apps":     "kms:vault true",
+		"events.events.k8s.io": "identity true",
+		"configmaps":           "identity false",
+	}
+	for name, text := range savedForms(sample) {
+		config := read(t, text)
+		got := map[string]string{}
 		for resource := range want {
 			key, covered := config.WriteKey(schema.ParseGroupResource(resource))
 			got[resource] = fmt.Sprint(key, covered)
