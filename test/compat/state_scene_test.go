@@ -4,11 +4,16 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"hash/fnv"
 	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/svm-controller/svm-controller/test/harness"
 )
@@ -80,6 +85,11 @@ func (s scene) load(dir, file string) string {
 
 	// The watermark is a revision of etcd. It is in a checkpoint, and in a status as its resourceVersion.
 	substitute(`(\\"watermark\\":\\"|"resourceVersion": ")\d+`, fmt.Sprint("${1}", s.seeded))
+	// A checkpoint's history has more revisions, digests of some uids, and the time at which the CRD's spec was written.
+	substitute(`(\\"stops\\":\[)[^\]]+`, fmt.Sprintf(`${1}\"%d\"`, s.seeded))
+	substitute(`(\\"uids\\":\[)[^\]]+`, fmt.Sprintf("${1}%d,%d",
+		s.uidDigest(harness.Secrets, harness.SecretName(0)), s.uidDigest(s.suspended.GVR("v2"), harness.WidgetName(0))))
+	substitute(`(\\"spec\\":\\")[^\\]+`, "${1}"+s.specWrittenAt(s.suspended).UTC().Format(time.RFC3339))
 	// A --resume file names the API server.
 	substitute(`("server": ")[^"]+`, "${1}"+s.Config.Host)
 	// Before Kubernetes 1.34, an API server publishes no hash of its EncryptionConfiguration.
@@ -88,4 +98,21 @@ func (s scene) load(dir, file string) string {
 		substitute(`\\+"c\\+":\[[^\]]*\],|"encryption": \{\s*"configHash"[^}]*\},`, "")
 	}
 	return text
+}
+
+// uidDigest is what checkpoint format 1 keeps of an object's uid: the low half of its 64-bit FNV-1a hash.
+func (s scene) uidDigest(resource schema.GroupVersionResource, name string) uint32 {
+	object := must(s.Dynamic.Resource(resource).Namespace("default").Get(s.t.Context(), name, metav1.GetOptions{}))(s.t)
+	hash := fnv.New64a()
+	must(hash.Write([]byte(object.GetUID())))(s.t)
+	return uint32(hash.Sum64())
+}
+
+func (s scene) specWrittenAt(w harness.Widgets) (latest time.Time) {
+	for _, entry := range s.CRD(w.Name()).ManagedFields {
+		if entry.Subresource == "" && entry.Time.After(latest) {
+			latest = entry.Time.Time
+		}
+	}
+	return latest
 }

@@ -31,6 +31,7 @@ func TestCarryOnFromReleasedState(t *testing.T) {
 	}
 	for _, dir := range releases {
 		t.Run(filepath.Base(dir), func(t *testing.T) {
+			t.Parallel()
 			s := newScene(t)
 			run := func(name string, test func(scene, string)) {
 				t.Run(name, func(t *testing.T) {
@@ -61,20 +62,41 @@ func (s scene) restore(text string) harness.Migration {
 	return m
 }
 
-// catchUp rewrites the objects that a checkpoint calls done, as the release did, and returns the names of the rest.
-func (s scene) catchUp(checkpoint string, resource schema.GroupVersionResource, nameOf func(int) string) (rest []string) {
-	last := path.Base(decode[struct{ After string }](s.t, checkpoint).After)
+// outlook is what a run has to do with a release's checkpoint.
+type outlook struct {
+	// writes names the objects that it has to write, apart from those that it may probe.
+	writes []string
+	counts svmv1.Counts
+}
+
+// catchUp rewrites the objects that a checkpoint calls done, as the release did. A run carries on after them.
+// A checkpoint without a history cannot show that it is from this cluster, so the run starts over, and finds them current.
+func (s scene) catchUp(text string, resource schema.GroupVersionResource, nameOf func(int) string) outlook {
+	checkpoint := decode[struct {
+		After   string
+		History json.RawMessage
+	}](s.t, text)
+	var done, rest []string
 	for i := range objects {
-		if name := nameOf(i); name > last {
+		name := nameOf(i)
+		if name > path.Base(checkpoint.After) {
 			rest = append(rest, name)
-		} else {
-			must(s.Dynamic.Resource(resource).Namespace("default").Patch(s.t.Context(), name, types.MergePatchType, []byte("{}"), metav1.PatchOptions{}))(s.t)
+			continue
 		}
+		done = append(done, name)
+		client := s.Dynamic.Resource(resource).Namespace("default")
+		must(client.Patch(s.t.Context(), name, types.MergePatchType, []byte("{}"), metav1.PatchOptions{}))(s.t)
 	}
-	if len(rest) == 0 || len(rest) >= objects-probed {
+	if len(rest) == 0 || len(done) <= probed {
 		s.t.Fatalf("a checkpoint with %d of %d objects left shows nothing", len(rest), objects)
 	}
-	return rest
+	if checkpoint.History == nil {
+		return outlook{
+			writes: slices.Concat(done[probed:], rest),
+			counts: svmv1.Counts{Total: objects, Rewritten: int64(len(rest)), Current: int64(len(done))},
+		}
+	}
+	return outlook{writes: rest, counts: svmv1.Counts{Total: objects, Rewritten: objects}}
 }
 
 // written returns the sorted names of the objects that a user has asked to write.
@@ -92,26 +114,26 @@ func (s scene) expectWritten(user string, resource schema.GroupVersionResource, 
 	s.t.Helper()
 	got := slices.DeleteFunc(s.written(user, resource), func(name string) bool { return name < nameOf(probed) })
 	if diff := cmp.Diff(want, got); diff != "" {
-		s.t.Errorf("want writes to just the objects that were left:\n%s", diff)
+		s.t.Errorf("other objects were written than expected:\n%s", diff)
 	}
 }
 
-func (s scene) expectCounts(counts svmv1.Counts) {
+func (s scene) expectCounts(got, want svmv1.Counts) {
 	s.t.Helper()
-	if counts.Total != objects || counts.Rewritten != objects {
-		s.t.Errorf("the counts are %+v, want the release's and the new ones to add up to %d rewritten", counts, objects)
+	if got.Total != want.Total || got.Rewritten != want.Rewritten || got.Current != want.Current {
+		s.t.Errorf("the counts are %+v, want %+v", got, want)
 	}
 }
 
 func testMigrations(s scene, dir string) {
 	t := s.t
 	finished, suspended := s.restore(s.load(dir, finishedFile)), s.restore(s.load(dir, suspendedFile))
-	rest := s.catchUp(suspended.Status.Checkpoint, s.suspended.GVR("v2"), harness.WidgetName)
+	want := s.catchUp(suspended.Status.Checkpoint, s.suspended.GVR("v2"), harness.WidgetName)
 	untouched := s.Stored(migrationsPrefix + finished.Name)
 
 	controller := s.startController()
 	s.Kubectl("patch", "svm", suspended.Name, "--type=merge", `--patch={"spec":{"suspend":false,"maxQPS":0}}`)
-	s.expectCounts(s.WaitPhase(suspended.Name, svmv1.PhaseSucceeded).Status.Counts)
+	s.expectCounts(s.WaitPhase(suspended.Name, svmv1.PhaseSucceeded).Status.Counts, want.counts)
 	s.ExpectStored(s.suspended.Prefix(), map[string]int{s.suspended.APIVersion("v2"): objects})
 	if stored := s.CRD(s.suspended.Name()).Status.StoredVersions; !slices.Equal(stored, []string{"v2"}) {
 		t.Errorf("storedVersions is %v", stored)
@@ -124,14 +146,14 @@ func testMigrations(s scene, dir string) {
 		return err
 	})
 	s.Must(controller.Stop())
-	s.expectWritten(harness.ControllerUser, s.suspended.GVR("v2"), harness.WidgetName, rest)
+	s.expectWritten(harness.ControllerUser, s.suspended.GVR("v2"), harness.WidgetName, want.writes)
 
 	// The finished migration's objects are stale here, so that running it again would show.
 	s.ExpectStored(s.finished.Prefix(), map[string]int{s.finished.APIVersion("v1"): objects})
 	if diff := cmp.Diff(untouched, s.Stored(migrationsPrefix+finished.Name)); diff != "" {
 		t.Errorf("the finished migration was written:\n%s", diff)
 	}
-	s.expectCounts(s.countsOf(s.startPlugin(s.Config, "wait", finished.Name, "-o=json")))
+	s.expectCounts(s.countsOf(s.startPlugin(s.Config, "wait", finished.Name, "-o=json")), svmv1.Counts{Total: objects, Rewritten: objects})
 }
 
 // countsOf returns what a plugin that succeeds says of its one migration.
@@ -149,12 +171,13 @@ func testResumeFile(s scene, dir string) {
 	saved := decode[struct {
 		Checkpoints [1]struct{ Checkpoint string }
 	}](s.t, text)
-	rest := s.catchUp(saved.Checkpoints[0].Checkpoint, harness.Secrets, harness.SecretName)
+	want := s.catchUp(saved.Checkpoints[0].Checkpoint, harness.Secrets, harness.SecretName)
 
 	file := s.WriteFile("resume-*.json", []byte(text))
-	s.expectCounts(s.countsOf(s.startPlugin(s.UserConfig(user, "system:masters"), "migrate", "secrets", "--key=k2", "--resume="+file, "-o=json")))
+	plugin := s.startPlugin(s.UserConfig(user, "system:masters"), "migrate", "secrets", "--key=k2", "--resume="+file, "-o=json")
+	s.expectCounts(s.countsOf(plugin), want.counts)
 	s.ExpectStored(harness.SecretsPrefix, map[string]int{"k2": objects})
-	s.expectWritten(user, harness.Secrets, harness.SecretName, rest)
+	s.expectWritten(user, harness.Secrets, harness.SecretName, want.writes)
 }
 
 // The record has Secrets as done, ConfigMaps as waiting, and a migration of Widgets as started.
