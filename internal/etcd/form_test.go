@@ -58,7 +58,11 @@ func TestNamesWithColons(t *testing.T) {
 		{[]string{"a", "a:b"}, "aesgcm:v1:a:b:" + block, "a:b", Ambiguous},
 		{[]string{"k"}, "aesgcm:v1:k2:" + block, "k2", ByName},
 	} {
-		form := Decoder{KeyNames: test.known}.FormOf(t.Context(), schema.GroupResource{}, Value{Data: []byte(keyconfig.Prefix + test.value)})
+		form := Decoder{KeyNames: test.known}.FormOf(
+			t.Context(),
+			schema.GroupResource{},
+			Value{Data: []byte(keyconfig.Prefix + test.value)},
+		)
 		if form.Key.Name != test.name || form.Proof != test.proof {
 			t.Errorf("%q, knowing %q: got %+v", test.value, test.known, form)
 		}
@@ -66,17 +70,33 @@ func TestNamesWithColons(t *testing.T) {
 }
 
 func FuzzFormOf(f *testing.F) {
-	for _, seed := range []string{"k8s:enc:aescbc:v1:a:b:0123456789abcdef", "k8s:enc:aesgcm:v1:a:", "k8s:enc:secretbox:v1:a:", "k8s:enc:kms:v2:a:\x12\x01x", "k8s\x00", "\xd9\xd9\xf7\xa0", "{}"} {
+	for _, seed := range []string{
+		"k8s:enc:aescbc:v1:a:b:0123456789abcdef",
+		"k8s:enc:aesgcm:v1:a:",
+		"k8s:enc:secretbox:v1:a:",
+		"k8s:enc:kms:v2:a:\x12\x01x",
+		"k8s\x00",
+		"\xd9\xd9\xf7\xa0",
+		"{}",
+	} {
 		f.Add([]byte(seed))
 	}
 	keys := `{keys: [{name: a, secret: MDEyMzQ1Njc4OWFiY2RlZjAxMjM0NTY3ODlhYmNkZWY=}]}`
-	file, err := keyfile.Read(strings.NewReader(fmt.Sprintf("apiVersion: v1\nkind: EncryptionConfig\nresources: [{resources: ['*.*'], providers: [aescbc: %[1]s, aesgcm: %[1]s, secretbox: %[1]s]}]", keys)))
+	file, err := keyfile.Read(strings.NewReader(fmt.Sprintf(
+		"apiVersion: v1\nkind: EncryptionConfig\nresources: [{resources: ['*.*'], providers: [aescbc: %[1]s, aesgcm: %[1]s, secretbox: %[1]s]}]",
+		keys,
+	)))
 	if err != nil {
 		f.Fatal(err)
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		form := Decoder{KeyNames: []string{"a:b"}, File: file}.FormOf(t.Context(), schema.GroupResource{Resource: "secrets"}, Value{Data: data})
-		if bytes.HasPrefix(data, []byte(keyconfig.Prefix)) == (form.Key == keyconfig.Plaintext()) || form.Proof == Decrypted || len(form.Key.String()) > 3*maxHeader {
+		form := Decoder{KeyNames: []string{"a:b"}, File: file}.FormOf(
+			t.Context(),
+			schema.GroupResource{Resource: "secrets"},
+			Value{Data: data},
+		)
+		inPlaintext := form.Key == keyconfig.Plaintext()
+		if bytes.HasPrefix(data, []byte(keyconfig.Prefix)) == inPlaintext || form.Proof == Decrypted || len(form.Key.String()) > 3*maxHeader {
 			t.Errorf("got %+v", form)
 		}
 	})

@@ -30,7 +30,14 @@ func TestScansKeepToWholeDirectories(t *testing.T) {
 	source := values{"secrets/a/x": old, "secrets/ab/y": old, "secretstores/a/z": old, "configmaps/a/plain": "{}"}
 
 	var names []string
-	err := Decoder{}.ScanObjects(t.Context(), source, schema.GroupResource{}, "secrets/", []string{"a"}, func(o Object) { names = append(names, o.Name+" "+o.Form.Key.String()) })
+	err := Decoder{}.ScanObjects(
+		t.Context(),
+		source,
+		schema.GroupResource{},
+		"secrets/",
+		[]string{"a"},
+		func(o Object) { names = append(names, o.Name+" "+o.Form.Key.String()) },
+	)
 	if err != nil || fmt.Sprint(names) != "[a/x aescbc:k1]" {
 		t.Errorf("objects %v: %v", names, err)
 	}

@@ -22,7 +22,12 @@ func secretOf(letter string) []byte { return bytes.Repeat([]byte(letter), 32) }
 // fileOf takes rules in which $a and $b stand for secrets.
 func fileOf(t *testing.T, rules string) *keyconfig.Config {
 	t.Helper()
-	secrets := strings.NewReplacer("$a", base64.StdEncoding.EncodeToString(secretOf("a")), "$b", base64.StdEncoding.EncodeToString(secretOf("b")))
+	secrets := strings.NewReplacer(
+		"$a",
+		base64.StdEncoding.EncodeToString(secretOf("a")),
+		"$b",
+		base64.StdEncoding.EncodeToString(secretOf("b")),
+	)
 	file, err := keyfile.Parse([]byte("apiVersion: v1\nkind: EncryptionConfig\nresources: [" + secrets.Replace(rules) + "]"))
 	if err != nil {
 		t.Fatal(err)
@@ -57,7 +62,21 @@ func describe(t *testing.T, source values, file *keyconfig.Config) (lines []stri
 		t.Fatal(err)
 	}
 	for _, set := range summary.Sets {
-		lines = append(lines, strings.Join(strings.Fields(fmt.Sprintf("%s %s %s %s %d/%d", set.Name(), set.Key, set.APIVersion, set.State, len(set.Paths), set.Objects)), " "))
+		lines = append(
+			lines,
+			strings.Join(
+				strings.Fields(fmt.Sprintf(
+					"%s %s %s %s %d/%d",
+					set.Name(),
+					set.Key,
+					set.APIVersion,
+					set.State,
+					len(set.Paths),
+					set.Objects,
+				)),
+				" ",
+			),
+		)
 	}
 	return lines
 }
@@ -76,7 +95,11 @@ func TestStateOfEachValue(t *testing.T) {
 		{"secrets/a/b", sealed(t, "aescbc", "g", "", secret), "secrets aescbc:g MissingKey 1/1"},
 		{"secrets/a/b", "k8s:enc:aesgcm:v1:blank:\x01", "secrets aesgcm:blank NotTried 0/1"},
 		{"secrets/a/b", "k8s:enc:kms:v2:vault:\x01", "secrets kms:vault NotTried 0/1"},
-		{"secrets/a/b", "k8s:enc:secretbox:v1:key-2026-03-14T08:30:00+01:00:\x01", "secrets secretbox:key-2026-03-14T08:30:00+01:00 MissingKey 1/1"},
+		{
+			"secrets/a/b",
+			"k8s:enc:secretbox:v1:key-2026-03-14T08:30:00+01:00:\x01",
+			"secrets secretbox:key-2026-03-14T08:30:00+01:00 MissingKey 1/1",
+		},
 		{"secrets/a/b", "k8s:enc:", "secrets unknown MissingKey 1/1"},
 		{"secrets/a/b", secret, "secrets identity MissingKey 1/1"},
 		{"pods/a/exposed", asProtobuf("v1", "Pod", ""), "pods identity v1 Readable 1/1"},
@@ -85,11 +108,27 @@ func TestStateOfEachValue(t *testing.T) {
 		{"configmaps/a/b", `{"apiVersion":"v1","kind":"ConfigMap","data":7}`, "configmaps identity v1 Damaged 1/1"},
 		{"configmaps/a/b", "", "configmaps identity Damaged 1/1"},
 		{"ranges/servicenodeports", asProtobuf("v1", "RangeAllocation", ""), "ranges identity v1 Readable 0/1"},
-		{"resourceclaims/a/b", asProtobuf("resource.k8s.io/v1alpha2", "ResourceClaim", ""), "resourceclaims.resource.k8s.io identity resource.k8s.io/v1alpha2 RemovedVersion 1/1"},
-		{"resourceclaims/a/b", asProtobuf("resource.k8s.io/v1alpha3", "ResourceClaim", ""), "resourceclaims.resource.k8s.io identity resource.k8s.io/v1alpha3 RemovedVersion 1/1"},
+		{
+			"resourceclaims/a/b",
+			asProtobuf("resource.k8s.io/v1alpha2", "ResourceClaim", ""),
+			"resourceclaims.resource.k8s.io identity resource.k8s.io/v1alpha2 RemovedVersion 1/1",
+		},
+		{
+			"resourceclaims/a/b",
+			asProtobuf("resource.k8s.io/v1alpha3", "ResourceClaim", ""),
+			"resourceclaims.resource.k8s.io identity resource.k8s.io/v1alpha3 RemovedVersion 1/1",
+		},
 		{"cronjobs/a/b", asProtobuf("batch/v1beta1", "CronJob", ""), "cronjobs.batch identity batch/v1beta1 Readable 0/1"},
-		{"podsecuritypolicy/a", asProtobuf("policy/v1beta1", "PodSecurityPolicy", ""), "podsecuritypolicy identity policy/v1beta1 Abandoned 1/1"},
-		{"example.com/widgets/a", `{"apiVersion":"example.com/v1","kind":"Widget"}`, "widgets.example.com identity example.com/v1 Abandoned 1/1"},
+		{
+			"podsecuritypolicy/a",
+			asProtobuf("policy/v1beta1", "PodSecurityPolicy", ""),
+			"podsecuritypolicy identity policy/v1beta1 Abandoned 1/1",
+		},
+		{
+			"example.com/widgets/a",
+			`{"apiVersion":"example.com/v1","kind":"Widget"}`,
+			"widgets.example.com identity example.com/v1 Abandoned 1/1",
+		},
 		{"health", `{"health":"true"}`, ""},
 	} {
 		if got := strings.Join(describe(t, values{test.path: test.value}, file), "; "); got != test.want {
@@ -101,13 +140,17 @@ func TestStateOfEachValue(t *testing.T) {
 func TestCustomResourcesAreHeldAgainstTheirCRD(t *testing.T) {
 	const crds = "apiextensions.k8s.io/customresourcedefinitions/"
 	got := describe(t, values{
-		"a.example/widgets/old": `{"apiVersion":"a.example/v1","kind":"Widget"}`, "a.example/widgets/new": `{"apiVersion":"a.example/v2","kind":"Widget"}`,
+		"a.example/widgets/old":    `{"apiVersion":"a.example/v1","kind":"Widget"}`,
+		"a.example/widgets/new":    `{"apiVersion":"a.example/v2","kind":"Widget"}`,
 		crds + "widgets.a.example": `{"apiVersion":"apiextensions.k8s.io/v1beta1","kind":"CustomResourceDefinition","metadata":{"name":"widgets.a.example"},"spec":{"group":"a.example","versions":[{"name":"v2"}]}}`,
 		"z.example/gadgets/one":    `{"apiVersion":"z.example/v1","kind":"Gadget"}`, crds + "gadgets.z.example": "k8s:enc:aesgcm:v1:k:\x01",
 	}, nil)
 	want := []string{
-		"customresourcedefinitions.apiextensions.k8s.io aesgcm:k NotTried 0/1", "customresourcedefinitions.apiextensions.k8s.io identity apiextensions.k8s.io/v1beta1 Readable 0/1",
-		"gadgets.z.example identity z.example/v1 Readable 0/1", "widgets.a.example identity a.example/v1 VersionNotInCRD 1/1", "widgets.a.example identity a.example/v2 Readable 0/1",
+		"customresourcedefinitions.apiextensions.k8s.io aesgcm:k NotTried 0/1",
+		"customresourcedefinitions.apiextensions.k8s.io identity apiextensions.k8s.io/v1beta1 Readable 0/1",
+		"gadgets.z.example identity z.example/v1 Readable 0/1",
+		"widgets.a.example identity a.example/v1 VersionNotInCRD 1/1",
+		"widgets.a.example identity a.example/v2 Readable 0/1",
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)
@@ -124,7 +167,11 @@ func TestAWrongAESCBCSecretReadsNothingAndHidesTheRightOne(t *testing.T) {
 	if diff := cmp.Diff([]string{"secrets aescbc:k WrongKey 8000/8000"}, wrong); diff != "" {
 		t.Error(diff)
 	}
-	both := describe(t, source, fileOf(t, `{resources: [secrets], providers: [aescbc: {keys: [{name: k, secret: $b}, {name: k, secret: $a}]}]}`))
+	both := describe(
+		t,
+		source,
+		fileOf(t, `{resources: [secrets], providers: [aescbc: {keys: [{name: k, secret: $b}, {name: k, secret: $a}]}]}`),
+	)
 	if len(both) != 2 || !strings.Contains(both[0], "WrongKey") || !strings.Contains(both[1], "Readable") {
 		t.Errorf("with the wrong secret first: %q", both)
 	}
@@ -151,7 +198,11 @@ func TestUndecryptableMeansThatNoKeyOfTheFileWill(t *testing.T) {
 		rule("secrets", "k", "$b") + rule("pods", "k", "$a"):       false,
 		rule("secrets", "k", "$b") + rule("pods", "k", "REDACTED"): false,
 	} {
-		summary, err := Summarize(t.Context(), values{"secrets/a/b": encrypted, "secrets/a/plain": asProtobuf("v1", "Secret", "")}, fileOf(t, rules))
+		summary, err := Summarize(
+			t.Context(),
+			values{"secrets/a/b": encrypted, "secrets/a/plain": asProtobuf("v1", "Secret", "")},
+			fileOf(t, rules),
+		)
 		if err != nil || summary.Sets[0].Undecryptable != want || summary.Sets[1].Undecryptable {
 			t.Errorf("%s: got %+v, %v", rules, summary.Sets, err)
 		}

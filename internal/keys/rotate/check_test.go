@@ -174,12 +174,17 @@ func TestWhatARehearsalRefuses(t *testing.T) {
 		mutation bool
 		want     []verdict.Kind
 	}{
-		"nothing changes":      {phase: svmv1.PhaseSucceeded},
-		"it fails":             {phase: svmv1.PhaseFailed, counts: svmv1.Counts{Pruned: 1}, want: []verdict.Kind{kindMigrationFails}},
-		"it never ran":         {want: []verdict.Kind{kindMigrationFails}},
-		"an object is pruned":  {phase: svmv1.PhaseSucceeded, counts: svmv1.Counts{Pruned: 1}, want: []verdict.Kind{kindNoBackupDir}},
-		"a mutation is noted":  {phase: svmv1.PhaseSucceeded, counts: svmv1.Counts{Mutated: 1}},
-		"a mutation is wanted": {phase: svmv1.PhaseSucceeded, counts: svmv1.Counts{Mutated: 1}, mutation: true, want: []verdict.Kind{kindNoBackupDir}},
+		"nothing changes":     {phase: svmv1.PhaseSucceeded},
+		"it fails":            {phase: svmv1.PhaseFailed, counts: svmv1.Counts{Pruned: 1}, want: []verdict.Kind{kindMigrationFails}},
+		"it never ran":        {want: []verdict.Kind{kindMigrationFails}},
+		"an object is pruned": {phase: svmv1.PhaseSucceeded, counts: svmv1.Counts{Pruned: 1}, want: []verdict.Kind{kindNoBackupDir}},
+		"a mutation is noted": {phase: svmv1.PhaseSucceeded, counts: svmv1.Counts{Mutated: 1}},
+		"a mutation is wanted": {
+			phase:    svmv1.PhaseSucceeded,
+			counts:   svmv1.Counts{Mutated: 1},
+			mutation: true,
+			want:     []verdict.Kind{kindNoBackupDir},
+		},
 	} {
 		var rehearsed migrate.Migration
 		rehearsed.Phase = test.phase

@@ -118,10 +118,15 @@ func TestWhenARotationIsResumed(t *testing.T) {
 		options Options
 		refusal string
 	}{
-		"a new one":              {text: texts[originalFile]},
-		"an unfinished one":      {text: texts[readingFile], saved: true},
-		"with its provider":      {text: texts[readingFile], saved: true, options: Options{Provider: keyconfig.AESCBC}},
-		"with another provider":  {text: texts[readingFile], saved: true, options: Options{Provider: keyconfig.AESGCM}, refusal: "finish it first"},
+		"a new one":         {text: texts[originalFile]},
+		"an unfinished one": {text: texts[readingFile], saved: true},
+		"with its provider": {text: texts[readingFile], saved: true, options: Options{Provider: keyconfig.AESCBC}},
+		"with another provider": {
+			text:    texts[readingFile],
+			saved:   true,
+			options: Options{Provider: keyconfig.AESGCM},
+			refusal: "finish it first",
+		},
 		"the file was edited":    {text: []byte(originalText + "\n"), saved: true, refusal: "was edited"},
 		"a key ID without a KMS": {text: texts[originalFile], options: Options{KMSKeyID: "2"}, refusal: "--kms-key-id"},
 	} {

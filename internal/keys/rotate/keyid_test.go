@@ -19,7 +19,10 @@ func TestOnlyTheProviderWithANewKeyIDIsRotated(t *testing.T) {
 		return keyconfig.Key{Provider: keyconfig.KMS, Name: name, IDHash: id}
 	}
 	now := apiservers.Metrics{KeyIDReports: map[keyconfig.Key]float64{key("a", "a2"): 1, key("b", "b1"): 1}}
-	staleUnderA := assurance.Report{Resources: []assurance.ResourceReport{{Stored: []assurance.Stored{{Form: etcd.Form{Key: key("a", "a1")}, Stale: true}}}}}
+	staleUnderA := assurance.Report{Resources: []assurance.ResourceReport{{Stored: []assurance.Stored{{
+		Form:  etcd.Form{Key: key("a", "a1")},
+		Stale: true,
+	}}}}}
 	for name, change := range map[string]assurance.KeyIDChange{
 		"it changed during the run": {From: map[string]string{"a": "a1", "b": "b1"}},
 		"it had changed before":     {From: outgoingKeyIDs(now.KeyIDs(), staleUnderA)},

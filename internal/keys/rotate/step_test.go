@@ -80,13 +80,22 @@ func TestNext(t *testing.T) {
 		"an old value stops a server":      {at(final, final).with(unready, cannotDecrypt), deploying(writing)},
 		"a server is merely starting":      {at(final, final).with(unready), do(wait)},
 
-		"a server is missing":              {at(writing, writing).with(doubting(kindServerMissing), knowing(readableWithoutOldKeys)), do(wait)},
-		"it died in a deploy":              {at(writing, writing).with(doubting(kindServerMissing), interrupted(writing)), deploying(writing)},
-		"it died in the removal":           {at(final, final).with(doubting(kindServerMissing), interrupted(final)), deploying(writing)},
-		"it died, and another is put back": {at(writing, original).with(doubting(kindServerMissing), interrupted(writing)), deploying(reading)},
-		"all died in a deploy":             {at(reading).with(doubting(kindUnreachable), interrupted(reading)), deploying(reading)},
-		"all are down, not by a deploy":    {at(writing).with(doubting(kindUnreachable)), do(wait)},
-		"the servers refuse to be seen":    {at(reading).with(doubting(kindServersHidden), interrupted(reading)), do(wait)},
+		"a server is missing": {
+			at(writing, writing).with(doubting(kindServerMissing), knowing(readableWithoutOldKeys)),
+			do(wait),
+		},
+		"it died in a deploy": {
+			at(writing, writing).with(doubting(kindServerMissing), interrupted(writing)),
+			deploying(writing),
+		},
+		"it died in the removal": {at(final, final).with(doubting(kindServerMissing), interrupted(final)), deploying(writing)},
+		"it died, and another is put back": {
+			at(writing, original).with(doubting(kindServerMissing), interrupted(writing)),
+			deploying(reading),
+		},
+		"all died in a deploy":          {at(reading).with(doubting(kindUnreachable), interrupted(reading)), deploying(reading)},
+		"all are down, not by a deploy": {at(writing).with(doubting(kindUnreachable)), do(wait)},
+		"the servers refuse to be seen": {at(reading).with(doubting(kindServersHidden), interrupted(reading)), do(wait)},
 	} {
 		got := next(c.facts)
 		if got.action != c.want.action || got.file != c.want.file {
@@ -171,7 +180,11 @@ func TestFromEveryStateItFinishesAndNoServerLosesAValue(t *testing.T) {
 		first, second, disk := fileIndex(n%files), fileIndex(n/files%files), fileIndex(n/files/files%files)
 		values := n / files / files / files
 		for _, order := range [][]int{{0, 1}, {1, 0}} {
-			m := model{facts: at(max(first, second, disk), first, second).with(onDisk(disk)), oldValues: values&1 != 0, newValues: values&2 != 0}
+			m := model{
+				facts:     at(max(first, second, disk), first, second).with(onDisk(disk)),
+				oldValues: values&1 != 0,
+				newValues: values&2 != 0,
+			}
 			if m.newValues {
 				m.released = max(m.released, writingFile)
 			}

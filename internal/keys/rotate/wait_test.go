@@ -28,10 +28,18 @@ func TestHowLongAFindingIsWaitedFor(t *testing.T) {
 		kind verdict.Kind
 		want string
 	}{
-		"unreachable at the start":          {kind: kindUnreachable, want: never},
-		"not ready at the start":            {kind: kindNotReady, want: aWhile},
-		"unreachable, and to be given up":   {run: rotation{Options: Options{ForgetServers: []string{"cp2"}}}, kind: kindUnreachable, want: aWhile},
-		"unreachable when resumed":          {run: rotation{result: Result{Plan: Plan{Resumed: true}}}, kind: kindUnreachable, want: aWhile},
+		"unreachable at the start": {kind: kindUnreachable, want: never},
+		"not ready at the start":   {kind: kindNotReady, want: aWhile},
+		"unreachable, and to be given up": {
+			run:  rotation{Options: Options{ForgetServers: []string{"cp2"}}},
+			kind: kindUnreachable,
+			want: aWhile,
+		},
+		"unreachable when resumed": {
+			run:  rotation{result: Result{Plan: Plan{Resumed: true}}},
+			kind: kindUnreachable,
+			want: aWhile,
+		},
 		"a deploy is on its way":            {run: rotation{underway: true}, kind: kindNotLoaded, want: forEver},
 		"missing all along":                 {run: rotation{underway: true}, kind: kindServerMissing, want: never},
 		"missing all along, after a deploy": {run: rotation{underway: true, deployed: true}, kind: kindServerMissing, want: aWhile},

@@ -39,13 +39,24 @@ func TestKMSv1IsCalledOnlyWhenConnected(t *testing.T) {
 			return aestransformer.NewCBCTransformer(block), nil
 		},
 	} {
-		sealed, err := envelope.NewEnvelopeTransformer(service, 0, inner).TransformToStorage(t.Context(), []byte("object"), value.DefaultContext("/path"))
+		sealed, err := envelope.NewEnvelopeTransformer(service, 0, inner).TransformToStorage(
+			t.Context(),
+			[]byte("object"),
+			value.DefaultContext("/path"),
+		)
 		if err != nil {
 			t.Fatal(err)
 		}
-		config := read(t, header+fmt.Sprintf(`- {resources: [secrets], providers: [kms: {name: old, endpoint: "unix://%s", timeout: 1m}, kms: {name: gone, endpoint: "unix://%[1]s.absent"}]}`, socket))
+		config := read(t, header+fmt.Sprintf(`- {resources: [secrets], providers: [
+  kms: {name: old, endpoint: "unix://%s", timeout: 1m},
+  kms: {name: gone, endpoint: "unix://%[1]s.absent"}]}`, socket))
 		open := func() (string, error) {
-			plaintext, _, err := config.Open(t.Context(), schema.GroupResource{Resource: "secrets"}, "/path", append([]byte("k8s:enc:kms:v1:old:"), sealed...))
+			plaintext, _, err := config.Open(
+				t.Context(),
+				schema.GroupResource{Resource: "secrets"},
+				"/path",
+				append([]byte("k8s:enc:kms:v1:old:"), sealed...),
+			)
 			return string(plaintext), err
 		}
 		if _, err := open(); !errors.Is(err, keyconfig.ErrNotTried) {
@@ -77,7 +88,11 @@ func TestAPluginsOutageIsNotItsRefusal(t *testing.T) {
 		var f failures
 		calls := 0
 		for _, ciphertext := range []string{"a", "a", "b"} {
-			if _, err := f.decrypt([]byte(ciphertext), func() ([]byte, error) { calls++; return nil, test.err }); err == nil || errors.Is(err, keyconfig.ErrNotTried) != test.notTried {
+			_, err := f.decrypt([]byte(ciphertext), func() ([]byte, error) {
+				calls++
+				return nil, test.err
+			})
+			if err == nil || errors.Is(err, keyconfig.ErrNotTried) != test.notTried {
 				t.Errorf("%v gives %v", test.err, err)
 			}
 		}

@@ -98,10 +98,20 @@ func TestWriteKeysHoweverTheFileWasSaved(t *testing.T) {
 func TestSelectNamesWhatCannotBeReached(t *testing.T) {
 	var stores []catalog.Resource
 	for _, name := range []string{"secrets", "configmaps", "deployments.apps"} {
-		stores = append(stores, catalog.Resource{GVR: schema.ParseGroupResource(name).WithVersion("v1"), Kind: "Deployment", Verbs: []string{"get", "list", "patch"}})
+		stores = append(
+			stores,
+			catalog.Resource{
+				GVR:   schema.ParseGroupResource(name).WithVersion("v1"),
+				Kind:  "Deployment",
+				Verbs: []string{"get", "list", "patch"},
+			},
+		)
 	}
 	down := errors.New("unavailable")
-	covered, unreachable := read(t, sample).Select(stores, map[schema.GroupVersion]error{{Group: "apps", Version: "v2"}: down, {Group: "metrics.k8s.io", Version: "v1"}: down})
+	covered, unreachable := read(t, sample).Select(
+		stores,
+		map[schema.GroupVersion]error{{Group: "apps", Version: "v2"}: down, {Group: "metrics.k8s.io", Version: "v1"}: down},
+	)
 	if got := fmt.Sprint(covered); got != "[secrets deployments.apps]" {
 		t.Errorf("covered %s", got)
 	}
@@ -132,7 +142,10 @@ func TestErrorsNameTheCauseAndNeverASecret(t *testing.T) {
 		{rule("secrets", "{aescbc: {keys: []}}"), "aescbc.keys: at least one"},
 		{rule("secrets", "{aescbc: {keys: [{secret: "+secret+"}]}}"), "keys[0].name"},
 		{rule("secrets", "{aescbc: {keys: ["+secret+"]}}"), "wrong type"},
-		{rule("secrets", "{aescbc: {keys: [{name: k, secret: azIgICAgICA=}]}}"), "keys[0].secret: secret is not of the expected length, got 8"},
+		{
+			rule("secrets", "{aescbc: {keys: [{name: k, secret: azIgICAgICA=}]}}"),
+			"keys[0].secret: secret is not of the expected length, got 8",
+		},
 		{rule("secrets", "{secretbox: {keys: [{name: k, secret: "+secret+"}]}}"), "expected length, got 16"},
 		{rule("secrets", "{aescbc: {keys: [{name: k, secret: not base64}]}}"), "base64"},
 		{rule("secrets", "{aescbc: {keys: [{name: k, secrte: "+secret+"}]}}"), "keys[0].secrte"},
@@ -152,8 +165,20 @@ func TestErrorsNameTheCauseAndNeverASecret(t *testing.T) {
 
 func TestOneNameForTwoKeys(t *testing.T) {
 	const other = "b3RoZXIgaXMgc2VjdXJlIQ=="
-	for secrets, want := range map[[2]string]bool{{secret, other}: true, {secret, secret}: false, {`""`, `""`}: true, {secret, "REDACTED"}: true} {
-		config := read(t, header+fmt.Sprintf("- {resources: [secrets], providers: [{aescbc: {keys: [{name: k, secret: %s}, {name: k, secret: %s}]}}]}", secrets[0], secrets[1]))
+	for secrets, want := range map[[2]string]bool{
+		{secret, other}:      true,
+		{secret, secret}:     false,
+		{`""`, `""`}:         true,
+		{secret, "REDACTED"}: true,
+	} {
+		config := read(
+			t,
+			header+fmt.Sprintf(
+				"- {resources: [secrets], providers: [{aescbc: {keys: [{name: k, secret: %s}, {name: k, secret: %s}]}}]}",
+				secrets[0],
+				secrets[1],
+			),
+		)
 		if got := config.WriteKeyIsAmbiguous(schema.GroupResource{Resource: "secrets"}); got != want {
 			t.Errorf("%v: ambiguous is %t", secrets, got)
 		}
@@ -207,7 +232,8 @@ func TestNoWildcardCoversWhatIsNoResource(t *testing.T) {
 
 func TestUnknownFieldsAreKeptForTheCallerToJudge(t *testing.T) {
 	config := read(t, sample+"comment: rotated in March\n")
-	if err := config.UnknownFields(); err == nil || !strings.Contains(err.Error(), "comment") || !config.Covers(schema.GroupResource{Resource: "secrets"}) {
+	err := config.UnknownFields()
+	if err == nil || !strings.Contains(err.Error(), "comment") || !config.Covers(schema.GroupResource{Resource: "secrets"}) {
 		t.Errorf("got %v", err)
 	}
 	for release, want := range map[string]bool{"1.30": true, "v1.30.3+k3s1": true, "1.31": false, "": false} {

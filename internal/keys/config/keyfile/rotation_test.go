@@ -39,12 +39,16 @@ func TestARotationChangesOnlyTheKeysInAFile(t *testing.T) {
 		// stages has the text between before and after: at first, and in each file.
 		stages []string
 	}{
-		"block": {"", "- resources: [secrets] # é\n  providers:\n    - aescbc:\n        keys:\n          # ours\n", "\n\n    # last\n    - identity: {}\n", []string{
-			"          - name: 'a#b' # from May\n            secret: OLD",
-			"          - name: 'a#b' # from May\n            secret: OLD\n          - name: new\n            secret: NEW",
-			"          - name: new\n            secret: NEW\n          - name: 'a#b' # from May\n            secret: OLD",
-			"          - name: new\n            secret: NEW\n          # from May",
-		}},
+		"block": {
+			"",
+			"- resources: [secrets] # é\n  providers:\n    - aescbc:\n        keys:\n          # ours\n",
+			"\n\n    # last\n    - identity: {}\n",
+			[]string{
+				"          - name: 'a#b' # from May\n            secret: OLD",
+				"          - name: 'a#b' # from May\n            secret: OLD\n          - name: new\n            secret: NEW",
+				"          - name: new\n            secret: NEW\n          - name: 'a#b' # from May\n            secret: OLD",
+				"          - name: new\n            secret: NEW\n          # from May",
+			}},
 		"no last line end": {"", "- resources: [secrets]\n  providers:\n  - aesgcm:\n      keys:\n", "", []string{
 			"      - {name: a, secret: OLD}",
 			"      - {name: a, secret: OLD}\n      - {name: new, secret: NEW}",
@@ -57,18 +61,27 @@ func TestARotationChangesOnlyTheKeysInAFile(t *testing.T) {
 			`{name: new, secret: NEW}, {name: "],", secret: OLD}, {name: b, secret: OLD}`,
 			`{name: new, secret: NEW}`,
 		}},
-		"another provider": {keyconfig.Secretbox, "- resources: [secrets]\n  providers:\n", "- resources: [events]\n  providers: [identity: {}]\n", []string{
-			"  - aescbc:\n      keys: [{name: a, secret: OLD}]\n",
-			"  - aescbc:\n      keys: [{name: a, secret: OLD}]\n  - secretbox:\n      keys:\n      - name: new\n        secret: NEW\n",
-			"  - secretbox:\n      keys:\n      - name: new\n        secret: NEW\n  - aescbc:\n      keys: [{name: a, secret: OLD}]\n",
-			"  - secretbox:\n      keys:\n      - name: new\n        secret: NEW\n",
-		}},
+		"another provider": {
+			keyconfig.Secretbox, "- resources: [secrets]\n  providers:\n", "- resources: [events]\n  providers: [identity: {}]\n",
+			[]string{
+				"  - aescbc:\n      keys: [{name: a, secret: OLD}]\n",
+				"  - aescbc:\n      keys: [{name: a, secret: OLD}]\n  - secretbox:\n      keys:\n      - name: new\n        secret: NEW\n",
+				"  - secretbox:\n      keys:\n      - name: new\n        secret: NEW\n  - aescbc:\n      keys: [{name: a, secret: OLD}]\n",
+				"  - secretbox:\n      keys:\n      - name: new\n        secret: NEW\n",
+			}},
 		"turned on": {keyconfig.AESGCM, "- resources: [secrets]\n  providers: [", "]\n", []string{
-			"identity: {}", "identity: {}, {aesgcm: {keys: [{name: new, secret: NEW}]}}", "{aesgcm: {keys: [{name: new, secret: NEW}]}}, identity: {}",
+			"identity: {}",
+			"identity: {}, {aesgcm: {keys: [{name: new, secret: NEW}]}}",
+			"{aesgcm: {keys: [{name: new, secret: NEW}]}}, identity: {}",
 		}},
-		"alias": {"", "- resources: [secrets]\n  providers: &ours\n  - aescbc:\n      keys: [", "]\n- resources: [pods]\n  providers: *ours\n", []string{
-			"{name: a, secret: OLD}", "{name: a, secret: OLD}, {name: new, secret: NEW}", "{name: new, secret: NEW}, {name: a, secret: OLD}", "{name: new, secret: NEW}",
-		}},
+		"alias": {
+			"", "- resources: [secrets]\n  providers: &ours\n  - aescbc:\n      keys: [", "]\n- resources: [pods]\n  providers: *ours\n",
+			[]string{
+				"{name: a, secret: OLD}",
+				"{name: a, secret: OLD}, {name: new, secret: NEW}",
+				"{name: new, secret: NEW}, {name: a, secret: OLD}",
+				"{name: new, secret: NEW}",
+			}},
 	} {
 		for saved, save := range map[string]func(string) string{
 			"plain":   func(text string) string { return text },
@@ -105,7 +118,8 @@ func TestJSONKeepsItsIndent(t *testing.T) {
 }
 
 func TestWhichRulesAreRotated(t *testing.T) {
-	spell := strings.NewReplacer("A", "aescbc: {keys: [{name: a, secret: OLD}]}", "B", "aesgcm: {keys: [{name: b, secret: OLD}]}", "I", "identity: {}",
+	spell := strings.NewReplacer(
+		"A", "aescbc: {keys: [{name: a, secret: OLD}]}", "B", "aesgcm: {keys: [{name: b, secret: OLD}]}", "I", "identity: {}",
 		"V", `kms: {apiVersion: v2, name: vault, endpoint: "unix:///a"}`, "W", `kms: {name: legacy, endpoint: "unix:///a"}`)
 	for _, test := range []struct{ rules, provider, want string }{
 		{"A,I A", "", "[aescbc:new identity] [aescbc:new]"},
@@ -123,7 +137,10 @@ func TestWhichRulesAreRotated(t *testing.T) {
 		for i, rule := range strings.Fields(test.rules) {
 			text += fmt.Sprintf("- {resources: [r%d], providers: [%s]}\n", i, spell.Replace(rule))
 		}
-		files, err := RotationFiles([]byte(strings.ReplaceAll(text, "OLD", oldSecret)), NewKey{Name: "new", Provider: test.provider, KMSEndpoint: "unix:///b"})
+		files, err := RotationFiles(
+			[]byte(strings.ReplaceAll(text, "OLD", oldSecret)),
+			NewKey{Name: "new", Provider: test.provider, KMSEndpoint: "unix:///b"},
+		)
 		if len(files) > 0 {
 			last, _ := Parse(files[len(files)-1])
 			for _, entry := range last.Entries {
@@ -149,7 +166,8 @@ func TestAFileThatCannotBeEditedIsRefused(t *testing.T) {
 }
 
 func TestEachRotationHasItsOwnSecret(t *testing.T) {
-	text, secrets := rotationHeader+"- {resources: [secrets], providers: [aescbc: {keys: [{name: a, secret: "+oldSecret+"}]}]}", map[string]int{}
+	text := rotationHeader + "- {resources: [secrets], providers: [aescbc: {keys: [{name: a, secret: " + oldSecret + "}]}]}"
+	secrets := map[string]int{}
 	for range 2 {
 		files, _ := RotationFiles([]byte(text), NewKey{Name: "new"})
 		for _, secret := range anySecret.FindAllString(string(bytes.Join(files, nil)), -1) {
