@@ -1,6 +1,7 @@
 package metaclient
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"net/url"
@@ -87,9 +88,13 @@ func (c *Client) list(ctx context.Context, path string, query url.Values) (*Page
 	return page, reply.decode(&page.PartialObjectMetadataList)
 }
 
+// protobufMagic begins every object in Kubernetes' protobuf encoding. Nothing else may reach the universal
+// deserializer, which would read an empty reply, or a line of text, as YAML.
+const protobufMagic = "k8s\x00"
+
 // decode refuses whatever is not an API object, so that a stray 200 is never an empty list.
 func (r Reply) decode(into runtime.Object) error {
-	if len(r.Body) > 0 && r.Body[0] == '{' {
+	if !bytes.HasPrefix(r.Body, []byte(protobufMagic)) {
 		if json.Unmarshal(r.Body, into) != nil {
 			return errMalformed()
 		}
