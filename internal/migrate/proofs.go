@@ -8,8 +8,6 @@ import (
 	"path/filepath"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"github.com/svm-controller/svm-controller/internal/cluster"
 	"github.com/svm-controller/svm-controller/internal/migrate/svmclient"
 	"github.com/svm-controller/svm-controller/internal/safefile"
@@ -55,19 +53,6 @@ func LoadWriteKeyProofs(ctx context.Context, clients *cluster.Clients) []string 
 	proofs := cachedProofs(clients.Clock.Now())
 	submitted, _ := svmclient.List(ctx, clients)
 	for _, object := range submitted {
-		proofs = append(proofs, object.Status.WriteKeyProof)
-	}
-	return proofs
-}
-
-// WriteKeyProofs returns the proofs of runs on this machine, and of submitted migrations. Those that cannot be read are left out.
-func WriteKeyProofs(ctx context.Context, client *svmclient.Client, now time.Time) []string {
-	proofs := cachedProofs(now)
-	list, err := client.List(ctx, metav1.ListOptions{})
-	if err != nil {
-		return proofs
-	}
-	for _, object := range list.Items {
 		proofs = append(proofs, object.Status.WriteKeyProof)
 	}
 	return proofs

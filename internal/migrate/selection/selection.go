@@ -23,9 +23,6 @@ import (
 // ReasonDiscoveryFailed is given for a resource of which it is not known whether it exists.
 const ReasonDiscoveryFailed = "DiscoveryFailed"
 
-// InputError is verdict.InputError.
-type InputError = verdict.InputError
-
 // Options say what to select: Names, or else Groups, Stale and All, or else what the file in Keys covers.
 type Options struct {
 	Names, Groups              []string
