@@ -186,7 +186,9 @@ func (r *rotation) otherFile(server string) verdict.Finding {
 		Verdict: verdict.Unsafe,
 		Kind:    kindOtherFile,
 		Message: fmt.Sprintf("%s has loaded another file than %s", server, r.files.path),
-		Remedy:  verdict.Remedy{Action: "Rotate the very file that every API server runs, or check and deploy this one first"},
+		Remedy: verdict.Remedy{
+			Action: "Rotate the very file that every API server runs, with its line ends and encoding, or check and deploy this one first",
+		},
 	}
 	if r.state.Released != originalFile {
 		finding.Message = server + " has loaded a file that is not of this rotation"
