@@ -29,39 +29,39 @@ func (c *Coverage) missedf(format string, args ...any) {
 }
 
 func (in Inventory) coverage() Coverage {
-	c := Coverage{Servers: in.After, NotSeen: []string{olderCopies}}
+	coverage := Coverage{Servers: in.After, NotSeen: []string{olderCopies}}
 	how := throughCounters
 	if in.File != nil {
-		c.countedf("against the EncryptionConfiguration %s", in.File.Hash)
+		coverage.countedf("against the EncryptionConfiguration %s", in.File.Hash)
 	}
 	if in.FromEtcd {
 		how = "read in etcd"
 	} else {
-		c.NotSeen = append(c.NotSeen, in.Unreachable...)
-		c.missedf("storage versions, and what etcd holds outside the served resources")
+		coverage.NotSeen = append(coverage.NotSeen, in.Unreachable...)
+		coverage.missedf("storage versions, and what etcd holds outside the served resources")
 	}
 	if err := cmp.Or(in.EtcdErr, in.ElsewhereErr); err != nil {
-		c.missedf("all of etcd: %v", err)
+		coverage.missedf("all of etcd: %v", err)
 	} else if in.FromEtcd && in.AboutKeys() {
-		c.countedf("every other value, %s", how)
+		coverage.countedf("every other value, %s", how)
 	}
 	if !in.WholeFile {
-		c.missedf("the resources that were not named")
+		coverage.missedf("the resources that were not named")
 	}
 	for _, one := range in.Resources {
 		if one.Err != nil {
-			c.missedf("all of %s: %v", one.Resource, one.Err)
+			coverage.missedf("all of %s: %v", one.Resource, one.Err)
 		} else if one.Count.Objects > 0 || !in.LeftOut(one.Subject) {
-			c.countedf("%s of %s, %s", counted(one.Count.Objects, "object"), one.Resource, how)
+			coverage.countedf("%s of %s, %s", counted(one.Count.Objects, "object"), one.Resource, how)
 		}
 		if one.Count.Undecided > 0 {
-			c.missedf("the key of %s of %s", counted(one.Count.Undecided, "object"), one.Resource)
+			coverage.missedf("the key of %s of %s", counted(one.Count.Undecided, "object"), one.Resource)
 		}
 		if in.FromEtcd && one.Count.VersionUnseen > 0 {
-			c.missedf("the stored version of %s of %s", counted(one.Count.VersionUnseen, "object"), one.Resource)
+			coverage.missedf("the stored version of %s of %s", counted(one.Count.VersionUnseen, "object"), one.Resource)
 		}
 	}
-	return c
+	return coverage
 }
 
 func (c FileChange) coverage() Coverage {

@@ -256,12 +256,13 @@ func (j *fileJudge) readsWhatServersWrite() {
 	if j.Running() == nil {
 		return
 	}
-	for _, u := range j.unreadWrites(j.Running(), j.Next) {
+	for _, unread := range j.unreadWrites(j.Running(), j.Next) {
 		objectf := unsafef
-		if u.Loss == keyconfig.OtherPlugin {
+		if unread.Loss == keyconfig.OtherPlugin {
 			objectf = unknownf
 		}
-		j.object(objectf("the API servers write %s under %s, and the file %s", list(u.entries), u.Key, u.Loss), remedy(u.Key, u.Loss))
+		j.object(objectf("the API servers write %s under %s, and the file %s",
+			list(unread.entries), unread.Key, unread.Loss), remedy(unread.Key, unread.Loss))
 	}
 }
 
@@ -295,17 +296,17 @@ func peerVouches(state apiservers.State, server apiservers.Server, shown func(ap
 func (j *fileJudge) serversReadWhatItWrites() {
 	servers := j.apiServers()
 	if j.Running() != nil {
-		for _, u := range j.unreadWrites(j.Next, j.Running()) {
-			reason := fmt.Sprintf("the file writes %s under %s, and the current one %s", list(u.entries), u.Key, u.Loss)
+		for _, unread := range j.unreadWrites(j.Next, j.Running()) {
+			reason := fmt.Sprintf("the file writes %s under %s, and the current one %s", list(unread.entries), unread.Key, unread.Loss)
 			advice := fmt.Sprintf("A stage was skipped: first deploy a file that has %s only for reading, "+
-				"after the provider and key that write now", u.Key)
-			if u.Loss != keyconfig.NoKey && u.Loss != keyconfig.NoRule {
-				advice = remedy(u.Key, u.Loss)
+				"after the provider and key that write now", unread.Key)
+			if unread.Loss != keyconfig.NoKey && unread.Loss != keyconfig.NoRule {
+				advice = remedy(unread.Key, unread.Loss)
 			}
 			switch {
 			case servers == 1:
 				j.warnf("There is no way back: %s. With a second API server, this would not be safe.", reason)
-			case servers == 0 || u.Loss == keyconfig.OtherPlugin:
+			case servers == 0 || unread.Loss == keyconfig.OtherPlugin:
 				j.object(unknownf("%s, which matters if there are several API servers", reason), advice)
 			default:
 				j.object(unsafef("%s, so while it rolls out, one of the %d API servers writes what another cannot read", reason, servers), advice)

@@ -56,17 +56,17 @@ func judge(evidence bool, objections []verdict.Finding) Judgement {
 	if evidence && len(objections) == 0 {
 		return Judgement{Verdict: verdict.Fine}
 	}
-	j := Judgement{Verdict: verdict.Unknown, Findings: objections}
+	judgement := Judgement{Verdict: verdict.Unknown, Findings: objections}
 	for _, objection := range objections {
-		j.Reasons = append(j.Reasons, objection.Message)
+		judgement.Reasons = append(judgement.Reasons, objection.Message)
 		if verdict.Worse(objection.Verdict, verdict.Unknown) != verdict.Unknown {
-			j.Verdict = verdict.Unsafe
+			judgement.Verdict = verdict.Unsafe
 		}
 	}
 	if len(objections) == 0 {
-		j.Findings = unknownf("not everything is shown to be readable")
+		judgement.Findings = unknownf("not everything is shown to be readable")
 	}
-	return j
+	return judgement
 }
 
 // findingsOf names the resource in each finding.

@@ -209,17 +209,17 @@ func (in Inventory) etcdStayed() []verdict.Finding {
 }
 
 func (in Inventory) nothingElseIsStale() (found []verdict.Finding) {
-	for _, g := range in.staleElsewhere() {
-		key := g.Form.Key
+	for _, group := range in.staleElsewhere() {
+		key := group.Form.Key
 		switch {
-		case g.Form.Proof == etcd.WrongSecret:
+		case group.Form.Proof == etcd.WrongSecret:
 			found = append(found, unsafef("the file's secret for %s does not decrypt %d values of %s in etcd",
-				key, len(g.Keys), g.Resource)...)
+				key, len(group.Keys), group.Resource)...)
 		case key == keyconfig.Plaintext():
 			found = append(found, unsafef("%d values of %s in etcd are not encrypted, and their rule has no identity provider to read them",
-				len(g.Keys), g.Resource)...)
+				len(group.Keys), group.Resource)...)
 		default:
-			found = append(found, unsafef("other values in etcd are under %s: %d, such as %s", key, len(g.Keys), g.Keys[0])...)
+			found = append(found, unsafef("other values in etcd are under %s: %d, such as %s", key, len(group.Keys), group.Keys[0])...)
 		}
 	}
 	return found
@@ -227,16 +227,16 @@ func (in Inventory) nothingElseIsStale() (found []verdict.Finding) {
 
 // staleElsewhere judges each value by the rule of its own resource.
 func (in Inventory) staleElsewhere() []etcd.Group {
-	return slices.DeleteFunc(slices.Clone(in.Elsewhere), func(g etcd.Group) bool {
+	return slices.DeleteFunc(slices.Clone(in.Elsewhere), func(group etcd.Group) bool {
 		switch {
-		case !in.WholeFile, g.Form.Proof == etcd.Unrecognised: // What is not an object needs no key.
+		case !in.WholeFile, group.Form.Proof == etcd.Unrecognised: // What is not an object needs no key.
 			return true
-		case g.Form.Key == keyconfig.Plaintext():
-			return slices.Contains(in.File.Keys(g.Resource), keyconfig.Plaintext())
+		case group.Form.Key == keyconfig.Plaintext():
+			return slices.Contains(in.File.Keys(group.Resource), keyconfig.Plaintext())
 		}
-		want, _ := in.File.WriteKey(g.Resource)
-		sure := g.Form.Proof == etcd.Decrypted || g.Form.Proof == etcd.ByName
-		return sure && g.Form.Key.Is(withCurrentID(want, in.After)) && !in.File.WriteKeyIsAmbiguous(g.Resource)
+		want, _ := in.File.WriteKey(group.Resource)
+		sure := group.Form.Proof == etcd.Decrypted || group.Form.Proof == etcd.ByName
+		return sure && group.Form.Key.Is(withCurrentID(want, in.After)) && !in.File.WriteKeyIsAmbiguous(group.Resource)
 	})
 }
 

@@ -50,8 +50,8 @@ func (in Inventory) warnings() (warnings []string) {
 
 // uncheckedElsewhere returns, by key, the values under other keys that are outside a question about some resources.
 func (in Inventory) uncheckedElsewhere() (groups []etcd.Group) {
-	for _, g := range in.Elsewhere {
-		key := g.Form.Key
+	for _, group := range in.Elsewhere {
+		key := group.Form.Key
 		isNewKey := slices.ContainsFunc(in.Resources, func(c Counted) bool {
 			want, _ := c.key()
 			return key.Is(want)
@@ -60,9 +60,9 @@ func (in Inventory) uncheckedElsewhere() (groups []etcd.Group) {
 			continue
 		}
 		if at := slices.IndexFunc(groups, func(other etcd.Group) bool { return other.Form.Key == key }); at >= 0 {
-			groups[at].Keys = append(groups[at].Keys, g.Keys...)
+			groups[at].Keys = append(groups[at].Keys, group.Keys...)
 		} else {
-			groups = append(groups, etcd.Group{Form: g.Form, Keys: slices.Clone(g.Keys)})
+			groups = append(groups, etcd.Group{Form: group.Form, Keys: slices.Clone(group.Keys)})
 		}
 	}
 	return groups

@@ -2,24 +2,15 @@ package migrator
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	"github.com/svm-controller/svm-controller/internal/assurance"
-	"github.com/svm-controller/svm-controller/internal/cluster/apiservers"
 	"github.com/svm-controller/svm-controller/internal/cluster/poll"
 	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
 	"github.com/svm-controller/svm-controller/internal/safetext"
 )
 
 const targetMoved = "the storage version or the CRD changed during the migration"
-
-const (
-	// maxStaleRestarts is how often a migration starts over because the count found stale objects.
-	maxStaleRestarts = 1
-	// maxPassingDoubts is how often it starts over because servers came and went under it.
-	maxPassingDoubts = 5
-)
 
 // confirmer decides whether the work of a pass counts.
 type confirmer struct {
@@ -30,12 +21,6 @@ type confirmer struct {
 	awaitBatch func(context.Context) error
 	status     *reporter
 	restarts   restarts
-}
-
-// restarts counts how often a migration has started over for the causes that must not make it do so for ever.
-type restarts struct {
-	forStaleObjects  int
-	forPassingDoubts int
 }
 
 // confirm returns no error only if the work is a success.
@@ -116,18 +101,6 @@ func (c *confirmer) checkTargetAndObjects(ctx context.Context, t target, done pa
 	return unfinished(c.status.get(), done.unlisted, c.request.DryRun)
 }
 
-// movedTo says why work towards t does not count for the target as it is now, or returns "".
-func (t target) movedTo(now target) string {
-	switch {
-	case now.form() != t.form():
-		return targetMoved
-	case now.specWrite() != t.specWrite():
-		return specRewritten
-	default:
-		return ""
-	}
-}
-
 // unfinished returns the failure of a pass that left objects behind.
 func unfinished(status Status, unlisted *Error, dryRun bool) error {
 	counts := status.Counts
@@ -144,52 +117,6 @@ func unfinished(status Status, unlisted *Error, dryRun bool) error {
 	default:
 		return nil
 	}
-}
-
-// ruling is what follows from a conclusion.
-type ruling struct {
-	// err is nil for a success, a startOver, or an *Error.
-	err error
-	// dropCheckpoint keeps a retry from skipping objects that the checkpoint wrongly calls done.
-	dropCheckpoint bool
-	failures       []ObjectReport
-	// restarts includes the one that err asks for.
-	restarts restarts
-}
-
-// rule decides whether a migration has succeeded, has failed or starts over.
-func rule(conclusion assurance.Conclusion, least assurance.Level, before restarts) ruling {
-	decided := ruling{restarts: before}
-	refusal := assurance.Gate(least).Pass("call it a success", conclusion.BeforeSuccess(least)...)
-	switch {
-	case conclusion.Redo != "":
-		decided.err = startOver(conclusion.Redo)
-	case conclusion.Stale > 0 && before.forStaleObjects < maxStaleRestarts:
-		decided.restarts.forStaleObjects++
-		decided.err = startOver(fmt.Sprintf("%d objects were still stale afterwards", conclusion.Stale))
-	case conclusion.Stale > 0:
-		decided.dropCheckpoint = true
-		decided.failures = staleReports(conclusion.StaleObjects)
-		decided.err = failf(ReasonStaleObjects, "%d objects are still stale after two passes: %s", conclusion.Stale, conclusion.Reason)
-	case refusal != nil && conclusion.Passing && before.forPassingDoubts < maxPassingDoubts:
-		decided.restarts.forPassingDoubts++
-		decided.err = startOver(conclusion.Reason)
-	case conclusion.Doubt.Kind == apiservers.KindCacheDiffers:
-		decided.dropCheckpoint = true // The lists may have lacked objects.
-		decided.err = refuse(ReasonAssuranceTooLow, refusal)
-	case refusal != nil:
-		decided.err = failf(ReasonAssuranceTooLow, "every object was written, but the assurance is %s and not %s: %s",
-			conclusion.Level, least, refusal)
-	}
-	return decided
-}
-
-func staleReports(keys []string) []ObjectReport {
-	var reports []ObjectReport
-	for _, key := range keys[:min(len(keys), maxReports)] {
-		reports = append(reports, newReport(key, FailureStale, "still stored in the old form after it was written twice"))
-	}
-	return reports
 }
 
 // accept puts the ruling into the status, and returns its error.

@@ -160,15 +160,15 @@ func (t *tracker) leftUnwritten(i int) bool {
 func (t *tracker) save(i int) bool {
 	key := t.objects[i].Key()
 	at, listed := slices.BinarySearch(t.saved.Retry, key)
-	r := t.results[i]
-	failed := r.outcome == writer.Failed
+	result := t.results[i]
+	failed := result.outcome == writer.Failed
 	switch {
-	case r.outcome == writer.Pending, failed && !listed && len(t.saved.Retry) >= maxRetries:
+	case result.outcome == writer.Pending, failed && !listed && len(t.saved.Retry) >= maxRetries:
 		return false
 	case failed && !listed:
 		t.saved.Retry = slices.Insert(t.saved.Retry, at, key)
 	case !failed:
-		t.saved.Counts.add(r, 1)
+		t.saved.Counts.add(result, 1)
 		if t.leftUnwritten(i) {
 			t.saved.History.Unwritten += stateDigest(t.objects[i])
 		}

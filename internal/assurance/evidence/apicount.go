@@ -150,34 +150,34 @@ func (b *bisection) resolve(ctx context.Context, names []cache.ObjectName, times
 	return nil
 }
 
-func (b *bisection) record(r sample, least, most int) {
-	b.Objects += len(r.read)
+func (b *bisection) record(measured sample, least, most int) {
+	b.Objects += len(measured.read)
 	b.Stale += least
 	b.Undecided += max(most-least, 0)
 	if most > least && b.Doubt == "" {
 		b.Doubt = "other keys were used for reading during the count, by these objects or by other clients"
-		if r.underSecondSecret() {
+		if measured.underSecondSecret() {
 			b.Doubt = "they seem to be under a second secret of one key's name"
 		}
 	}
-	if least == len(r.read) {
-		for _, name := range r.read {
+	if least == len(measured.read) {
+		for _, name := range measured.read {
 			b.StaleObjects = append(b.StaleObjects, name.String())
 		}
 	}
 	var current, stale []keyconfig.Key
-	for _, key := range r.usage.Keys(r.times) {
+	for _, key := range measured.usage.Keys(measured.times) {
 		switch {
-		case r.quiet():
-			b.Forms[etcd.Form{Key: key}] += r.usage[key] / r.times
+		case measured.quiet():
+			b.Forms[etcd.Form{Key: key}] += measured.usage[key] / measured.times
 		case key.Is(b.want):
 			current = append(current, key)
 		default:
 			stale = append(stale, key)
 		}
 	}
-	if len(current) == 1 && most < len(r.read) {
-		b.Forms[etcd.Form{Key: current[0]}] += len(r.read) - most
+	if len(current) == 1 && most < len(measured.read) {
+		b.Forms[etcd.Form{Key: current[0]}] += len(measured.read) - most
 	}
 	if len(stale) == 1 && least > 0 {
 		b.Forms[etcd.Form{Key: stale[0]}] += least

@@ -42,49 +42,49 @@ type counterReader struct {
 }
 
 func (c *counterReader) measure(ctx context.Context, names []cache.ObjectName, times int) (sample, error) {
-	r, err := c.measureRaw(ctx, names, times)
+	measured, err := c.measureRaw(ctx, names, times)
 	if err != nil {
-		return r, err
+		return measured, err
 	}
 	if c.scrape.Servers[0].CountersMissing() {
-		return r, errNoCounter
+		return measured, errNoCounter
 	}
 	if c.uncovered {
-		clear(r.usage)
+		clear(measured.usage)
 	}
 	// A resource that the configuration does not cover has no counters, and is read only in plaintext.
-	if uncounted := len(r.read)*times - r.usage.Total(); uncounted > 0 {
-		r.usage[keyconfig.Plaintext()] += uncounted
+	if uncounted := len(measured.read)*times - measured.usage.Total(); uncounted > 0 {
+		measured.usage[keyconfig.Plaintext()] += uncounted
 	}
-	return r, nil
+	return measured, nil
 }
 
 func (c *counterReader) measureRaw(ctx context.Context, names []cache.ObjectName, times int) (sample, error) {
-	r := sample{times: times, usage: apiservers.Usage{}}
+	measured := sample{times: times, usage: apiservers.Usage{}}
 	failures, err := getEach(ctx, c.scrape.Conns[0], c.resource, names, times)
 	if err != nil {
-		return r, err
+		return measured, err
 	}
 	for i, name := range names {
 		own := failures[i*times : (i+1)*times]
 		at := slices.IndexFunc(own, func(err error) bool { return err != nil })
 		switch {
 		case at < 0:
-			r.read = append(r.read, name)
+			measured.read = append(measured.read, name)
 		case !apierrors.IsNotFound(own[at]):
-			r.unreadable = append(r.unreadable, fmt.Errorf("%s cannot be read: %w", name, own[at]))
+			measured.unreadable = append(measured.unreadable, fmt.Errorf("%s cannot be read: %w", name, own[at]))
 		}
 	}
 	after, err := c.scrape.Again(ctx)
 	if err != nil {
-		return r, err
+		return measured, err
 	}
 	// All servers are added up, so that no read is missed even if a proxy sent it elsewhere.
 	for i, server := range after.Servers {
-		r.usage.Add(server.Usage(apiservers.Reads, c.resource, c.scrape.Servers[i].Metrics))
+		measured.usage.Add(server.Usage(apiservers.Reads, c.resource, c.scrape.Servers[i].Metrics))
 	}
 	c.scrape = after
-	return r, nil
+	return measured, nil
 }
 
 // start takes the first scrape. If the counters may be shared, it also finds out whether they count this
@@ -101,15 +101,15 @@ func (c *counterReader) start(ctx context.Context, names []cache.ObjectName) (er
 	for attempt := range 10 {
 		times := 17 + 6*attempt
 		name := names[attempt%len(names)]
-		r, err := c.measureRaw(ctx, []cache.ObjectName{name}, times)
+		measured, err := c.measureRaw(ctx, []cache.ObjectName{name}, times)
 		switch {
 		case err != nil:
 			return err
-		case len(r.read) == 0:
-		case r.usage.Total() < times:
+		case len(measured.read) == 0:
+		case measured.usage.Total() < times:
 			c.uncovered = true
 			return nil
-		case len(r.usage.Keys(times)) > len(r.usage.Keys(times+1)):
+		case len(measured.usage.Keys(times)) > len(measured.usage.Keys(times+1)):
 			// A counter rose by exactly our number. Twice is no coincidence.
 			matches++
 			if matches == 2 {

@@ -73,21 +73,21 @@ func (g *Gatherer) count(
 	if err != nil {
 		return assurance.Counted{Observation: assurance.Observation{Subject: s, State: state}, Err: err}, ""
 	}
-	c := assurance.Counted{Observation: o.Observation}
+	counted := assurance.Counted{Observation: o.Observation}
 	var dir string
 	if g.etcd != nil {
-		c.Count, dir, c.Err = g.countInEtcd(ctx, o, scope.File, o.Target())
+		counted.Count, dir, counted.Err = g.countInEtcd(ctx, o, scope.File, o.Target())
 	} else {
-		c.Count, c.Err = countThroughAPI(ctx, o.scrape, s, o.Target())
+		counted.Count, counted.Err = countThroughAPI(ctx, o.scrape, s, o.Target())
 	}
-	hasObjectsUnderKey := s.Expect.HasKey() && c.Count.Objects > 0 && !scope.LeftOut(s)
-	if c.Err == nil && hasObjectsUnderKey {
-		c.Reads, c.Err = readSample(ctx, o, g.etcd != nil && c.MayHideSecondSecret())
+	hasObjectsUnderKey := s.Expect.HasKey() && counted.Count.Objects > 0 && !scope.LeftOut(s)
+	if counted.Err == nil && hasObjectsUnderKey {
+		counted.Reads, counted.Err = readSample(ctx, o, g.etcd != nil && counted.MayHideSecondSecret())
 	}
-	if c.Err == nil && !scope.AboutKeys() && !crdmodel.IsBuiltIn(s.Resource.GVR.Group) {
-		c.Managers, c.Err = listManagers(ctx, o)
+	if counted.Err == nil && !scope.AboutKeys() && !crdmodel.IsBuiltIn(s.Resource.GVR.Group) {
+		counted.Managers, counted.Err = listManagers(ctx, o)
 	}
-	return c, dir
+	return counted, dir
 }
 
 func listManagers(ctx context.Context, o *observed) ([]crdmodel.Manager, error) {

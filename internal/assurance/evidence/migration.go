@@ -78,35 +78,35 @@ func (g *Gatherer) After(ctx context.Context, s assurance.Subject, write Write, 
 	if err != nil {
 		return assurance.Migration{}, err
 	}
-	m := assurance.Migration{Before: work.Began, After: o.Observation, KeyInUse: o.KeyUsedSince(work.Resumed)}
-	if m.Restarted() || g.Probes(s, o.State) {
+	migration := assurance.Migration{Before: work.Began, After: o.Observation, KeyInUse: o.KeyUsedSince(work.Resumed)}
+	if migration.Restarted() || g.Probes(s, o.State) {
 		err = g.probe(ctx, o, write)
-		m.After = o.Observation
+		migration.After = o.Observation
 	}
-	if err != nil || m.TargetMoved() != "" {
-		return m, err
+	if err != nil || migration.TargetMoved() != "" {
+		return migration, err
 	}
-	m.Lists, err = checkLists(ctx, o.scrape, s)
+	migration.Lists, err = checkLists(ctx, o.scrape, s)
 	if err != nil {
-		return m, err
+		return migration, err
 	}
 	if g.etcd != nil {
 		if count, _, err := g.countInEtcd(ctx, o, nil, o.Target()); err != nil {
-			m.NotCounted = fmt.Sprintf("etcd could not be used: %v", err)
+			migration.NotCounted = fmt.Sprintf("etcd could not be used: %v", err)
 		} else {
-			m.Count = count
-			m.CountedBy = assurance.InEtcd
+			migration.Count = count
+			migration.CountedBy = assurance.InEtcd
 		}
 	}
-	needsCount := m.Restarted() || s.MustCount || s.Expect != keyconfig.Expectation{}
-	if m.CountedBy == "" && needsCount {
-		err = addCountThroughAPI(ctx, o, &m)
+	needsCount := migration.Restarted() || s.MustCount || s.Expect != keyconfig.Expectation{}
+	if migration.CountedBy == "" && needsCount {
+		err = addCountThroughAPI(ctx, o, &migration)
 	}
-	keyUnknown := o.WriteKey() == keyconfig.Key{} && m.KeyInUse == keyconfig.Key{}
+	keyUnknown := o.WriteKey() == keyconfig.Key{} && migration.KeyInUse == keyconfig.Key{}
 	if err == nil && keyUnknown && o.State.Encryption().SharedCounters {
-		m.KeyInUse = keyOfFirst(ctx, o.scrape, s)
+		migration.KeyInUse = keyOfFirst(ctx, o.scrape, s)
 	}
-	return m, cmp.Or(err, ctx.Err())
+	return migration, cmp.Or(err, ctx.Err())
 }
 
 // addCountThroughAPI returns an error only for an outage.

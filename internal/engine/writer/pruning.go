@@ -159,18 +159,18 @@ func (w *Writer) droppedByWebhook(ctx context.Context, object *views, old crdmod
 	}), err
 }
 
-func (w *Writer) lossFindings(l loss) []verdict.Finding {
-	if l.unseen != nil {
-		return []verdict.Finding{*l.unseen}
+func (w *Writer) lossFindings(lost loss) []verdict.Finding {
+	if lost.unseen != nil {
+		return []verdict.Finding{*lost.unseen}
 	}
-	if len(l.paths) == 0 {
+	if len(lost.paths) == 0 {
 		return nil
 	}
 	storage := w.CRD.Storage().Name
 	finding := verdict.Finding{
 		Verdict: verdict.Unsafe,
 		Kind:    KindValueLost,
-		Message: fmt.Sprintf("storing it as %s would drop %s", storage, joinNames(l.paths)),
+		Message: fmt.Sprintf("storing it as %s would drop %s", storage, joinNames(lost.paths)),
 		Remedy: verdict.Remedy{
 			Action: fmt.Sprintf("Move or remove those values, or give %s a place for them", storage),
 			Override: verdict.Override{
@@ -179,9 +179,9 @@ func (w *Writer) lossFindings(l loss) []verdict.Finding {
 			},
 		},
 	}
-	if l.unproven != "" {
+	if lost.unproven != "" {
 		finding.Message += ", unless the conversion webhook moves them"
-		finding.Remedy.Action = fmt.Sprintf("Serve %s and have it accept a dry run of this object, which shows what comes back", l.unproven)
+		finding.Remedy.Action = fmt.Sprintf("Serve %s and have it accept a dry run of this object, which shows what comes back", lost.unproven)
 	}
 	return []verdict.Finding{finding}
 }
