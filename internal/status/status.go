@@ -8,8 +8,6 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/utils/clock"
 
 	"github.com/svm-controller/svm-controller/internal/assurance"
 	"github.com/svm-controller/svm-controller/internal/cluster"
@@ -65,31 +63,27 @@ func (r Result) MissingFlag() []verdict.Finding {
 }
 
 // Run reads a cluster's state, and writes nothing.
-func Run(ctx context.Context, clients *cluster.Clients) (result Result, err error) {
-	cluster, err := crdcheck.New(clients)
-	if err != nil {
-		return result, err
-	}
+func Run(ctx context.Context, clients *cluster.Clients) (Result, error) {
+	diagnoses, unseen, err := crdcheck.NewCluster(clients).Diagnose(ctx, nil, nil)
+	result := Result{CRDs: diagnoses}
 	// CRDs that are under a lost key must not hide what else is wrong.
-	var unseen []string
-	if result.CRDs, unseen, err = cluster.Diagnose(ctx, nil, nil); apierrors.IsInternalError(err) || apierrors.IsTooManyRequests(err) {
-		result.CRDsUnread = true
-	} else if err != nil {
+	result.CRDsUnread = apierrors.IsInternalError(err) || apierrors.IsTooManyRequests(err)
+	if err != nil && !result.CRDsUnread {
 		return result, err
 	}
-	if result.Unlistable, err = unlistable(ctx, clients, result.CRDs); err != nil {
+
+	result.Unlistable, err = unlistable(ctx, clients, result.CRDs)
+	if err != nil {
 		result.Untried = true
 		result.Warnings = append(result.Warnings, "the built-in resources could not be tried: "+err.Error())
 	}
 	if len(unseen) > 0 {
 		result.Warnings = append(result.Warnings, "ownerReferences and Helm's records were not seen in "+safetext.List(unseen, len(unseen), 5))
 	}
-	client, err := svmclient.New(clients.Config)
-	if err != nil {
-		return result, err
-	}
-	if list, err := client.List(ctx, metav1.ListOptions{}); err == nil {
-		result.Migrations = openMigrations(list.Items)
+
+	submitted, err := svmclient.List(ctx, clients)
+	if err == nil {
+		result.Migrations = openMigrations(submitted)
 	} else if !apierrors.IsNotFound(err) {
 		result.Warnings = append(result.Warnings, "submitted migrations could not be read: "+err.Error())
 	}
@@ -100,25 +94,36 @@ func Run(ctx context.Context, clients *cluster.Clients) (result Result, err erro
 // openMigrations leaves out successes, and failures that a later success has made good.
 func openMigrations(objects []svmv1.StorageVersionMigration) []svmv1.StorageVersionMigration {
 	return slices.DeleteFunc(slices.Clone(objects), func(object svmv1.StorageVersionMigration) bool {
-		madeGood := slices.ContainsFunc(objects, func(other svmv1.StorageVersionMigration) bool {
-			whole := len(other.Spec.Namespaces) == 0 || slices.Equal(other.Spec.Namespaces, object.Spec.Namespaces)
-			return other.Status.Phase == svmv1.PhaseSucceeded && whole && (!other.Spec.DryRun || object.Spec.DryRun) &&
-				other.Spec.Resource.GroupResource() == object.Spec.Resource.GroupResource() &&
-				(other.Spec.RetryOf == object.Name || object.CreationTimestamp.Before(&other.CreationTimestamp))
-		})
-		return object.Status.Phase == svmv1.PhaseSucceeded || object.Status.Phase == svmv1.PhaseFailed && madeGood
+		if object.Status.Phase == svmv1.PhaseFailed {
+			return slices.ContainsFunc(objects, func(other svmv1.StorageVersionMigration) bool { return makesGood(&other, &object) })
+		}
+		return object.Status.Phase == svmv1.PhaseSucceeded
 	})
+}
+
+// makesGood reports whether a migration has since done all that a failed one was to do.
+func makesGood(other, failed *svmv1.StorageVersionMigration) bool {
+	if other.Status.Phase != svmv1.PhaseSucceeded || other.Spec.Resource.GroupResource() != failed.Spec.Resource.GroupResource() {
+		return false
+	}
+	later := other.Spec.RetryOf == failed.Name || failed.CreationTimestamp.Before(&other.CreationTimestamp)
+	coversNamespaces := len(other.Spec.Namespaces) == 0 || slices.Equal(other.Spec.Namespaces, failed.Spec.Namespaces)
+	coversWrites := !other.Spec.DryRun || failed.Spec.DryRun
+	return later && coversNamespaces && coversWrites
 }
 
 // ReadServers asks every API server. What goes wrong is told in Gap.
 func ReadServers(ctx context.Context, clients *cluster.Clients) Servers {
-	connections := apiservers.NewPool(clients.Config, clock.RealClock{})
-	defer connections.Close()
-	state, err := connections.Scrape(ctx, time.Now())
+	state, err := clients.Servers.Scrape(ctx, clients.Clock.Now())
 	if err != nil {
 		return Servers{Gap: err.Error()}
 	}
-	servers := Servers{Live: len(state.Leases), Encrypted: state.Encryption().Resources, Gap: state.Gap, NotReady: notReady(ctx, state)}
+	servers := Servers{
+		Live:      len(state.Leases),
+		Encrypted: state.Encryption().Resources,
+		Gap:       state.Gap,
+		NotReady:  notReady(ctx, state),
+	}
 	if state.NoMetrics {
 		return servers
 	}
@@ -126,8 +131,13 @@ func ReadServers(ctx context.Context, clients *cluster.Clients) Servers {
 	servers.Disagree = !state.Encryption().Agreed
 	for _, server := range state.Servers {
 		reached := Server{
-			Name: server.Name(), Encrypts: server.Configured() || server.EncryptionFile != "", ConfigHash: server.ConfigHash,
-			KMSKeyIDHashes: slices.Sorted(maps.Values(server.KeyIDs())), FailedReloads: server.FailedReloads, StartedAt: server.StartedAt(), Settings: server.Settings,
+			Name:           server.Name(),
+			Encrypts:       server.Configured() || server.EncryptionFile != "",
+			ConfigHash:     server.ConfigHash,
+			KMSKeyIDHashes: slices.Sorted(maps.Values(server.KeyIDs())),
+			FailedReloads:  server.FailedReloads,
+			StartedAt:      server.StartedAt(),
+			Settings:       server.Settings,
 		}
 		for _, key := range server.KeysWritten() {
 			reached.KeysWritten = append(reached.KeysWritten, key.String())

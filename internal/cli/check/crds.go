@@ -13,6 +13,7 @@ import (
 	"github.com/svm-controller/svm-controller/internal/cluster"
 	"github.com/svm-controller/svm-controller/internal/cluster/provenance"
 	crdcheck "github.com/svm-controller/svm-controller/internal/crds/check"
+	"github.com/svm-controller/svm-controller/internal/crds/plan"
 	"github.com/svm-controller/svm-controller/internal/etcd/live"
 	"github.com/svm-controller/svm-controller/internal/verdict"
 )
@@ -25,8 +26,11 @@ type crdOptions struct {
 
 func (o *crdOptions) addFlags(flags *pflag.FlagSet) {
 	o.AddFlags(flags, "The release's CRDs")
-	flags.BoolVar(&o.allowUnsafe, "allow-unsafe", false, "Exit with 0 when the only findings are Unsafe, a conversion webhook that was not tried, or users of a version or API servers that could not be seen.")
-	flags.BoolVar(&o.callWebhook, "call-webhook", false, "Send the objects to the conversion webhook that each CRD in the files names, to see what it makes of them.")
+	flags.BoolVar(&o.allowUnsafe, "allow-unsafe", false,
+		"Exit with 0 when the only findings are Unsafe, a conversion webhook that was not tried, "+
+			"or users of a version or API servers that could not be seen.")
+	flags.BoolVar(&o.callWebhook, "call-webhook", false,
+		"Send the objects to the conversion webhook that each CRD in the files names, to see what it makes of them.")
 }
 
 func (o *crdOptions) run(cmd *cobra.Command, env command.Env, clients *cluster.Clients, etcd command.EtcdFlags) (printer.Result, error) {
@@ -34,7 +38,7 @@ func (o *crdOptions) run(cmd *cobra.Command, env command.Env, clients *cluster.C
 	if err != nil {
 		return nil, err
 	}
-	options := crdcheck.Options{CRDs: o.Found, Etcd: reader, Clock: env.Clock}
+	options := crdcheck.Options{CRDs: o.Found, Etcd: reader}
 	if o.callWebhook {
 		options.Webhooks = crdcheck.AllWebhooks
 	}
@@ -45,7 +49,7 @@ func (o *crdOptions) run(cmd *cobra.Command, env command.Env, clients *cluster.C
 	out := NewOutput(reports, o.upgradeCommand(reports), command.CommandLine(cmd))
 	out.Audit = env.Audit(cmd, clients, func() assurance.Coverage {
 		counted, notSeen := crdcheck.Coverage(reports)
-		return assurance.Coverage{Servers: provenance.Servers(cmd.Context(), clients, env.Clock), Counted: counted, NotSeen: notSeen}
+		return assurance.Coverage{Servers: provenance.ReadServers(cmd.Context(), clients), Counted: counted, NotSeen: notSeen}
 	})
 	return out, command.Exit{Code: exitCode(reports, o.allowUnsafe)}
 }
@@ -77,13 +81,14 @@ func (o *crdOptions) upgradeCommand(reports []crdcheck.Report) []string {
 func exitCode(reports []crdcheck.Report, allowUnsafe bool) int {
 	code := command.ExitOK
 	for _, crd := range reports {
-		if crd.Verdict != verdict.Fine && !slices.ContainsFunc(crd.Findings, func(f verdict.Finding) bool { return f.Verdict == crd.Verdict }) {
+		explained := slices.ContainsFunc(crd.Findings, func(finding verdict.Finding) bool { return finding.Verdict == crd.Verdict })
+		if crd.Verdict != verdict.Fine && !explained {
 			code = command.ExitUnknown
 		}
 		for _, finding := range crd.Findings {
 			switch {
 			case finding.Verdict == verdict.Fine:
-			case allowUnsafe && crdcheck.AllowedInCheck(finding):
+			case allowUnsafe && plan.AllowedInCheck(finding):
 			case finding.Verdict == verdict.Unknown:
 				code = command.ExitUnknown
 			default:

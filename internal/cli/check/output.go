@@ -7,6 +7,7 @@ import (
 	"github.com/svm-controller/svm-controller/internal/cli/printer"
 	"github.com/svm-controller/svm-controller/internal/crds/apply"
 	crdcheck "github.com/svm-controller/svm-controller/internal/crds/check"
+	"github.com/svm-controller/svm-controller/internal/crds/plan"
 	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
@@ -45,31 +46,49 @@ type finding struct {
 // NewOutput returns the output for the reports of a check. upgrade has the arguments that carry out their plans.
 func NewOutput(reports []crdcheck.Report, upgrade []string, line verdict.CommandLine) Output {
 	out := Output{Verdict: verdict.Fine}
-	for _, r := range reports {
-		crd := checkedCRD{
-			Name: r.Name, Source: r.Source, Verdict: r.Verdict, Installed: r.Installed, Objects: r.Objects,
-			Remedies: slices.Clone(r.Remedies), RestsOn: r.RestsOn, Plan: printer.NewPlan(r.Plan),
-		}
-		if r.Command != nil {
-			crd.Command = line(r.Command...)
-		}
-		for _, f := range r.Findings {
-			if f.Remedy.Command != nil {
-				crd.Remedies = append(crd.Remedies, "Run: "+line(f.Remedy.Command...))
-			}
-			crd.Findings = append(crd.Findings, finding{Verdict: f.Verdict, Reason: f.Kind, Message: f.Message, Objects: f.Objects, Examples: f.Examples})
-		}
-		for _, obstacle := range r.Plan.Obstacles {
-			if !slices.ContainsFunc(r.Findings, func(f verdict.Finding) bool { return reflect.DeepEqual(f, obstacle) }) {
-				crd.ofBridges = append(crd.ofBridges, apply.Describe(obstacle))
-			}
-		}
-		out.Verdict, out.CRDs = verdict.Worse(out.Verdict, r.Verdict), append(out.CRDs, crd)
+	for _, report := range reports {
+		out.Verdict = verdict.Worse(out.Verdict, report.Verdict)
+		out.CRDs = append(out.CRDs, newCheckedCRD(report, line))
 	}
-	if slices.ContainsFunc(out.CRDs, checkedCRD.needsUpgrade) && !slices.ContainsFunc(out.CRDs, func(crd checkedCRD) bool { return len(crd.Obstacles) > 0 }) {
+	obstructed := slices.ContainsFunc(out.CRDs, func(crd checkedCRD) bool { return len(crd.Obstacles) > 0 })
+	if !obstructed && slices.ContainsFunc(out.CRDs, checkedCRD.needsUpgrade) {
 		out.NextCommand = line(upgrade...)
 	}
 	return out
+}
+
+func newCheckedCRD(report crdcheck.Report, line verdict.CommandLine) checkedCRD {
+	crd := checkedCRD{
+		Name:      report.Name,
+		Source:    report.Source,
+		Verdict:   report.Verdict,
+		Installed: report.Installed,
+		Objects:   report.Objects,
+		Remedies:  slices.Clone(report.Remedies),
+		RestsOn:   report.RestsOn,
+		Plan:      printer.NewPlan(report.Plan),
+	}
+	if report.Command != nil {
+		crd.Command = line(report.Command...)
+	}
+	for _, found := range report.Findings {
+		if found.Remedy.Command != nil {
+			crd.Remedies = append(crd.Remedies, "Run: "+line(found.Remedy.Command...))
+		}
+		crd.Findings = append(crd.Findings, finding{
+			Verdict:  found.Verdict,
+			Reason:   found.Kind,
+			Message:  found.Message,
+			Objects:  found.Objects,
+			Examples: found.Examples,
+		})
+	}
+	for _, obstacle := range report.Plan.Obstacles {
+		if !slices.ContainsFunc(report.Findings, func(found verdict.Finding) bool { return reflect.DeepEqual(found, obstacle) }) {
+			crd.ofBridges = append(crd.ofBridges, apply.Describe(obstacle))
+		}
+	}
+	return crd
 }
 
 // Summary implements printer.Row.
@@ -84,7 +103,8 @@ func (o Output) Summary() (_, detail string) {
 }
 
 func (c checkedCRD) needsUpgrade() bool {
-	return len(c.Obstacles) == 0 && slices.ContainsFunc(c.Steps, func(step printer.Step) bool { return step.Action != string(crdcheck.Apply) })
+	moreThanApply := slices.ContainsFunc(c.Steps, func(step printer.Step) bool { return step.Action != string(plan.Apply) })
+	return moreThanApply && len(c.Obstacles) == 0
 }
 
 func (o Output) WriteText(p *printer.Page) {
@@ -130,21 +150,22 @@ func summary(crd checkedCRD) string {
 	if crd.Verdict == verdict.Fine && !crd.Installed {
 		return "new in this cluster"
 	}
-	if i := slices.IndexFunc(crd.Findings, func(f finding) bool { return f.Verdict == crd.Verdict }); i >= 0 && crd.Verdict != verdict.Fine {
-		switch crd.Findings[i].Reason {
-		case crdcheck.ReasonInvalidCRD, crdcheck.ReasonInvalidSchema:
+	cause := slices.IndexFunc(crd.Findings, func(f finding) bool { return f.Verdict == crd.Verdict })
+	if cause >= 0 && crd.Verdict != verdict.Fine {
+		switch crd.Findings[cause].Reason {
+		case plan.KindInvalidCRD, plan.KindInvalidSchema:
 			return "the API server would refuse it"
-		case crdcheck.ReasonBeingDeleted:
+		case plan.KindBeingDeleted:
 			return "it is being deleted"
-		case crdcheck.ReasonHelmDeletes:
+		case plan.KindHelmDeletes:
 			return "Helm would delete it"
-		case crdcheck.ReasonClientsInUse:
+		case plan.KindClientsInUse:
 			return "clients would get 404"
-		case crdcheck.ReasonNoSharedVersion, crdcheck.ReasonStorageVersionRemoved, crdcheck.ReasonHelmRecords, crdcheck.ReasonOwnerReferences:
+		case plan.KindNoSharedVersion, plan.KindStorageVersionRemoved, plan.KindHelmRecords, plan.KindOwnerReferences:
 			if crd.Verdict == verdict.Blocked {
 				return "blocked until upgraded"
 			}
-		case crdcheck.ReasonManagedFields:
+		case plan.KindManagedFields:
 			if crd.Verdict == verdict.Unsafe {
 				return "server-side applies would fail"
 			}

@@ -38,10 +38,12 @@ type ChangeFlags struct {
 // AddFlags leaves out those flags of migrate that the command decides itself.
 func (f *ChangeFlags) AddFlags(env Env, cmd *cobra.Command, without ...string) {
 	f.env = env
-	flags, migration := cmd.Flags(), &cobra.Command{}
+	flags := cmd.Flags()
+	migration := &cobra.Command{}
 	flags.BoolVar(&f.DryRun, "dry-run", false, "Print the plan, and change nothing.")
 	flags.BoolVarP(&f.yes, "yes", "y", false, "Do not ask before starting.")
-	flags.StringVar(&f.Migrate.BackupDir, "backup-dir", "", "Where to save originals, and keep them. By default, a new folder under ~/.local/state/kubectl-svm/backups.")
+	flags.StringVar(&f.Migrate.BackupDir, "backup-dir", "",
+		"Where to save originals, and keep them. By default, a new folder under ~/.local/state/kubectl-svm/backups.")
 	f.spec.AddFlags(migration)
 	migration.Flags().VisitAll(func(flag *pflag.Flag) {
 		if !slices.Contains(append(without, "suspend", "ttl-seconds-after-finished"), flag.Name) {
@@ -55,7 +57,8 @@ func (f *ChangeFlags) AddFlags(env Env, cmd *cobra.Command, without ...string) {
 // Complete returns every problem at once.
 func (f *ChangeFlags) Complete(cmd *cobra.Command) error {
 	err := errors.Join(f.spec.ApplyTo(&f.Migrate.Template, cmd.Flags().Changed), f.engine.Complete(cmd.Context(), f.env, f.etcd))
-	f.Migrate.Engine, f.Migrate.Progress = f.engine.Options, f.env.Progress
+	f.Migrate.Engine = f.engine.Options
+	f.Migrate.Progress = f.env.Progress
 	f.commandLine = CommandLine(cmd)
 	return err
 }
@@ -67,11 +70,12 @@ func (f *ChangeFlags) WithinDeadline(ctx context.Context, run func(context.Conte
 		ctx, cancel = context.WithTimeoutCause(ctx, time.Duration(*seconds)*time.Second, errDeadline)
 		defer cancel()
 	}
-	switch err := run(ctx); {
+	err := run(ctx)
+	switch {
 	case errors.Is(err, errDeadline):
-		return Exit{ExitFailed, err}
+		return Exit{Code: ExitFailed, Cause: err}
 	case err != nil && errors.Is(context.Cause(ctx), errDeadline):
-		return Exit{ExitFailed, fmt.Errorf("%w: %w", errDeadline, err)}
+		return Exit{Code: ExitFailed, Cause: fmt.Errorf("%w: %w", errDeadline, err)}
 	default:
 		return err
 	}
@@ -85,7 +89,9 @@ func (f *ChangeFlags) Confirm(ctx context.Context, plan printer.Result) error {
 	if err := toStderr.Print("", plan); err != nil {
 		return err
 	}
-	if in, isFile := f.env.In.(*os.File); f.yes || !isFile || !term.IsTerminal(int(in.Fd())) {
+	in, isFile := f.env.In.(*os.File)
+	interactive := isFile && term.IsTerminal(int(in.Fd()))
+	if f.yes || !interactive {
 		return nil
 	}
 	fmt.Fprint(f.env.ErrOut, "Go ahead? [y/N] ")

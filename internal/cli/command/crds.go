@@ -9,8 +9,8 @@ import (
 
 	"github.com/svm-controller/svm-controller/internal/cli/printer"
 	"github.com/svm-controller/svm-controller/internal/crds/apply"
-	crdcheck "github.com/svm-controller/svm-controller/internal/crds/check"
 	"github.com/svm-controller/svm-controller/internal/crds/manifests"
+	"github.com/svm-controller/svm-controller/internal/crds/plan"
 	"github.com/svm-controller/svm-controller/internal/migrate"
 )
 
@@ -27,7 +27,8 @@ func (f *CRDFiles) AddFlags(flags *pflag.FlagSet, what string) {
 	flags.Lookup("recursive").Hidden = true
 }
 
-// Read takes further paths, since the shell expands -f *.yaml to arguments. It gives up at a signal, which a read of stdin would not notice.
+// Read takes further paths, since the shell expands -f *.yaml to arguments.
+// It gives up at a signal, which a read of stdin would not notice.
 func (f *CRDFiles) Read(cmd *cobra.Command, more ...string) error {
 	f.Paths = append(f.Paths, more...)
 	done := make(chan error, 1)
@@ -51,17 +52,23 @@ type CRDChangeFlags struct {
 }
 
 func (f *CRDChangeFlags) AddFlags(env Env, cmd *cobra.Command) {
-	cmd.Flags().BoolVar(&f.allowFieldLoss, "allow-field-loss", false, "Go on although objects lose fields or field owners, or become invalid, after saving the originals.")
+	cmd.Flags().BoolVar(&f.allowFieldLoss, "allow-field-loss", false,
+		"Go on although objects lose fields or field owners, or become invalid, after saving the originals.")
 	f.ChangeFlags.AddFlags(env, cmd, "pruning", "managed-fields")
 }
 
 // Run runs an operation, and returns its output. done is the word for a success.
-func (f *CRDChangeFlags) Run(cmd *cobra.Command, done string, operation func(context.Context, apply.Options) (apply.Result, error)) (printer.Result, error) {
+func (f *CRDChangeFlags) Run(
+	cmd *cobra.Command, done string, operation func(context.Context, apply.Options) (apply.Result, error),
+) (printer.Result, error) {
 	var result apply.Result
 	err := f.WithinDeadline(cmd.Context(), func(ctx context.Context) (err error) {
 		result, err = operation(ctx, apply.Options{
-			AllowFieldLoss: f.allowFieldLoss, DryRun: f.DryRun, Migrate: f.Migrate, Note: f.env.Note,
-			Confirm: func(plans []crdcheck.Plan) error { return f.Confirm(ctx, printer.NewPlans(plans)) },
+			AllowFieldLoss: f.allowFieldLoss,
+			DryRun:         f.DryRun,
+			Migrate:        f.Migrate,
+			Note:           f.env.Note,
+			Confirm:        func(plans []plan.Plan) error { return f.Confirm(ctx, printer.NewPlans(plans)) },
 		})
 		return err
 	})

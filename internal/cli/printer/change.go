@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/svm-controller/svm-controller/internal/crds/apply"
-	crdcheck "github.com/svm-controller/svm-controller/internal/crds/check"
+	"github.com/svm-controller/svm-controller/internal/crds/plan"
 	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
@@ -25,7 +25,7 @@ type Plan struct {
 }
 
 // NewPlan returns the output for a plan.
-func NewPlan(p crdcheck.Plan) Plan {
+func NewPlan(p plan.Plan) Plan {
 	out := Plan{Obstacles: describeAll(p.Obstacles), Risks: describeAll(p.Risks), Notes: describeAll(p.Notes)}
 	for _, step := range p.Steps {
 		out.Steps = append(out.Steps, Step{Action: string(step.Action), Changes: step.Changes, Loses: describeAll(step.Loses)})
@@ -65,10 +65,10 @@ type namedPlan struct {
 }
 
 // NewPlans returns the output for plans.
-func NewPlans(plans []crdcheck.Plan) Plans {
+func NewPlans(plans []plan.Plan) Plans {
 	out := Plans{}
 	for _, p := range plans {
-		out = append(out, namedPlan{p.Name, NewPlan(p)})
+		out = append(out, namedPlan{Name: p.Name, Plan: NewPlan(p)})
 	}
 	return out
 }
@@ -83,7 +83,12 @@ func (o Plans) WriteText(p *Page) {
 }
 
 // The values of Change.Result, besides each command's word for a success.
-const planned, nothingToDo, notStarted, unfinished = "Planned", "NothingToDo", "NotStarted", "Unfinished"
+const (
+	planned     = "Planned"
+	nothingToDo = "NothingToDo"
+	notStarted  = "NotStarted"
+	unfinished  = "Unfinished"
+)
 
 // Change is what upgrade and repair print.
 type Change struct {
@@ -117,7 +122,8 @@ func (o Change) WriteText(p *Page) {
 	if o.Result == planned || o.Result == notStarted { // A run shows them before it begins.
 		o.CRDs.WriteText(p)
 	}
-	if p.Blank(); len(o.Migrations) > 0 {
+	p.Blank()
+	if len(o.Migrations) > 0 {
 		Migrations{Migrations: o.Migrations}.WriteText(p)
 		p.Blank()
 	}

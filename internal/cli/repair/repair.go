@@ -12,7 +12,6 @@ import (
 	"github.com/svm-controller/svm-controller/internal/cli/printer"
 	"github.com/svm-controller/svm-controller/internal/cluster"
 	"github.com/svm-controller/svm-controller/internal/crds/apply"
-	"github.com/svm-controller/svm-controller/internal/crds/repair"
 )
 
 type options struct {
@@ -40,7 +39,8 @@ Exit codes: 0 done; 1 failed or refused; 2 wrong usage; 3 could not be determine
 		ValidArgsFunction: env.CompleteResources(),
 	}
 	cmd.Flags().BoolVar(&o.all, "all", false, "Repair every CRD that needs it, but switch no conversion webhook off.")
-	cmd.Flags().BoolVar(&o.allowDeletion, "allow-deletion", false, "Go on although that lets a CRD's pending deletion run, which deletes every object.")
+	cmd.Flags().BoolVar(&o.allowDeletion, "allow-deletion", false,
+		"Go on although that lets a CRD's pending deletion run, which deletes every object.")
 	o.files.AddFlags(cmd.Flags(), "An older release's CRDs, from which to put a lost version back")
 	o.change.AddFlags(env, cmd)
 	return env.Bind(cmd, command.Steps{Complete: o.Complete, Run: o.Run})
@@ -53,7 +53,8 @@ func (o *options) Complete(cmd *cobra.Command, args []string) error {
 	for _, arg := range args {
 		o.names = append(o.names, strings.Split(arg, ",")...)
 	}
-	if err := errors.Join(o.change.Complete(cmd), command.NotEmpty(cmd, "filename")); err != nil || len(o.files.Paths) == 0 {
+	err := errors.Join(o.change.Complete(cmd), command.NotEmpty(cmd, "filename"))
+	if err != nil || len(o.files.Paths) == 0 {
 		return err
 	}
 	return o.files.Read(cmd)
@@ -62,6 +63,6 @@ func (o *options) Complete(cmd *cobra.Command, args []string) error {
 func (o *options) Run(cmd *cobra.Command, clients *cluster.Clients) (printer.Result, error) {
 	return o.change.Run(cmd, "Repaired", func(ctx context.Context, options apply.Options) (apply.Result, error) {
 		options.AllowDeletion = o.allowDeletion
-		return repair.Run(ctx, clients, repair.Options{Options: options, Names: o.names, Older: o.files.Found})
+		return apply.Repair(ctx, clients, apply.RepairOptions{Options: options, Names: o.names, Older: o.files.Found})
 	})
 }

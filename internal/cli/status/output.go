@@ -84,49 +84,83 @@ type serverStatus struct {
 }
 
 // NewOutput returns the output for a result.
-func NewOutput(r status.Result, commandLine verdict.CommandLine) Output {
-	o := Output{CRDsChecked: len(r.CRDs), CRDs: []crdStatus{}, Migrations: []printer.Migration{}, Warnings: r.Warnings, crdsUnread: r.CRDsUnread, untried: r.Untried}
-	for _, u := range r.Unlistable {
-		o.Unlistable = append(o.Unlistable, unlistable{u.Resource, u.Error})
+func NewOutput(result status.Result, commandLine verdict.CommandLine) Output {
+	out := Output{
+		CRDsChecked: len(result.CRDs),
+		CRDs:        []crdStatus{},
+		Migrations:  []printer.Migration{},
+		APIServers:  newServersStatus(result, commandLine),
+		Warnings:    result.Warnings,
+		crdsUnread:  result.CRDsUnread,
+		untried:     result.Untried,
 	}
-	for _, c := range r.CRDs {
-		crd := crdStatus{Name: c.Name, StorageVersion: c.StorageVersion, OldVersions: c.OldVersions, Objects: c.Objects, Error: c.Error}
-		crd.LostVersion, crd.BuiltInMigrationFailed = c.LostVersion, c.BuiltInMigrationFailed
-		for _, m := range c.OldManagers {
-			crd.OldManagers = append(crd.OldManagers, oldManager{Manager: m.Manager, Version: m.Version, Objects: m.Objects, Removed: m.Removed})
+	for _, failed := range result.Unlistable {
+		out.Unlistable = append(out.Unlistable, unlistable{Resource: failed.Resource, Error: failed.Error})
+	}
+	for _, diagnosis := range result.CRDs {
+		crd := newCRDStatus(diagnosis, commandLine)
+		if diagnosis.NeedsMigration() && !diagnosis.BeingDeleted {
+			out.NeedsMigration = true
+			out.stale++
 		}
-		for _, f := range c.Faults() {
-			crd.Faults = append(crd.Faults, fault{Reason: f.Reason, Message: f.Message, Suspected: f.Suspected})
-		}
-		// A repair would let the deletion run, and that is never the first advice.
-		beingDeleted := slices.ContainsFunc(crd.Faults, func(f fault) bool { return f.Reason == string(crdcheck.ReasonBeingDeleted) })
-		if len(crd.Faults) > 0 && !beingDeleted {
-			crd.Command = commandLine("repair", c.Name)
-		}
-		if c.NeedsMigration() && !beingDeleted {
-			o.NeedsMigration, o.stale = true, o.stale+1
-		}
-		if c.NeedsMigration() || len(c.OldManagers) > 0 || c.Error != "" || len(crd.Faults) > 0 {
-			o.CRDs = append(o.CRDs, crd)
+		hasTrouble := crd.Error != "" || len(crd.Faults) > 0
+		if hasTrouble || diagnosis.NeedsMigration() || len(crd.OldManagers) > 0 {
+			out.CRDs = append(out.CRDs, crd)
 		}
 	}
-	for _, object := range r.Migrations {
-		o.Migrations = append(o.Migrations, printer.NewMigration(migrate.FromObject(&object)))
+	for _, object := range result.Migrations {
+		out.Migrations = append(out.Migrations, printer.NewMigration(migrate.FromObject(&object)))
 	}
-	o.APIServers = serversStatus{Live: r.Servers.Live, Disagree: r.Servers.Disagree, Gap: r.Servers.Gap}
-	for _, finding := range r.MissingFlag() {
-		o.APIServers.MissingFlag = append(o.APIServers.MissingFlag, finding.Describe(commandLine))
+	return out
+}
+
+func newCRDStatus(diagnosis crdcheck.Diagnosis, commandLine verdict.CommandLine) crdStatus {
+	crd := crdStatus{
+		Name:                   diagnosis.Name,
+		StorageVersion:         diagnosis.StorageVersion,
+		OldVersions:            diagnosis.OldVersions,
+		Objects:                diagnosis.Objects,
+		Error:                  diagnosis.Error,
+		LostVersion:            diagnosis.LostVersion,
+		BuiltInMigrationFailed: diagnosis.BuiltInMigrationFailed,
 	}
-	for _, s := range r.Servers.NotReady {
-		o.APIServers.NotReady = append(o.APIServers.NotReady, notReady{s.Name, s.Checks})
+	for _, manager := range diagnosis.OldManagers {
+		crd.OldManagers = append(crd.OldManagers, oldManager(manager))
 	}
-	for _, s := range r.Servers.Reached {
-		o.APIServers.Reached = append(o.APIServers.Reached, serverStatus{
-			Name: s.Name, Encrypts: s.Encrypts, ConfigHash: s.ConfigHash, KeysWritten: s.KeysWritten, KMSKeyIDs: s.KMSKeyIDHashes, FailedReloads: s.FailedReloads,
-			ServerSettings: printer.NewServerSettings(s.StartedAt, s.Settings),
+	for _, finding := range diagnosis.Faults() {
+		crd.Faults = append(crd.Faults, fault{
+			Reason:    string(finding.Kind),
+			Message:   finding.Message,
+			Suspected: finding.Verdict == verdict.Unknown,
 		})
 	}
-	return o
+	// A repair would let the deletion run, and that is never the first advice.
+	if len(crd.Faults) > 0 && !diagnosis.BeingDeleted {
+		crd.Command = commandLine("repair", diagnosis.Name)
+	}
+	return crd
+}
+
+func newServersStatus(result status.Result, commandLine verdict.CommandLine) serversStatus {
+	servers := serversStatus{Live: result.Servers.Live, Disagree: result.Servers.Disagree, Gap: result.Servers.Gap}
+	for _, finding := range result.MissingFlag() {
+		servers.MissingFlag = append(servers.MissingFlag, finding.Describe(commandLine))
+	}
+	for _, server := range result.Servers.NotReady {
+		servers.NotReady = append(servers.NotReady, notReady{Name: server.Name, Checks: server.Checks})
+	}
+	for _, server := range result.Servers.Reached {
+		servers.Reached = append(servers.Reached, serverStatus{
+			Name:           server.Name,
+			Encrypts:       server.Encrypts,
+			ConfigHash:     server.ConfigHash,
+			KeysWritten:    server.KeysWritten,
+			KMSKeyIDs:      server.KMSKeyIDHashes,
+			FailedReloads:  server.FailedReloads,
+			ServerSettings: printer.NewServerSettings(server.StartedAt, server.Settings),
+		})
+	}
+	return servers
 }
 
 // Summary implements printer.Row.
@@ -167,6 +201,7 @@ func (o Output) unhealthy() bool {
 	return o.untried || len(o.Unlistable)+len(o.APIServers.NotReady)+len(o.APIServers.MissingFlag) > 0
 }
 
+// needsRepair counts the faults that are only suspected if orMay is set.
 func (o Output) needsRepair(orMay bool) bool {
 	return slices.ContainsFunc(o.CRDs, func(crd crdStatus) bool {
 		return slices.ContainsFunc(crd.Faults, func(f fault) bool { return orMay || !f.Suspected })

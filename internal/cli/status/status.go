@@ -18,21 +18,31 @@ func New(env command.Env) *cobra.Command {
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
-	gate := cmd.Flags().Bool("exit-code", false, "Exit with 1 if a CRD needs migrating or repair, and with 3 if something cannot be listed or an API server is not ready.")
-	return env.Bind(cmd, command.Steps{ManyClusters: true, Run: func(cmd *cobra.Command, clients *cluster.Clients) (printer.Result, error) {
+	gate := cmd.Flags().Bool("exit-code", false,
+		"Exit with 1 if a CRD needs migrating or repair, and with 3 if something cannot be listed or an API server is not ready.")
+	run := func(cmd *cobra.Command, clients *cluster.Clients) (printer.Result, error) {
 		result, err := status.Run(cmd.Context(), clients)
 		if err != nil {
 			return nil, err
 		}
 		out := NewOutput(result, command.CommandLine(cmd))
-		switch {
-		case *gate && out.NeedsMigration:
-			err = command.Exit{Code: command.ExitFailed}
-		case *gate && (out.incomplete() || out.unhealthy()):
-			err = command.Exit{Code: command.ExitUnknown}
-		case *gate && out.needsRepair(false):
-			err = command.Exit{Code: command.ExitFailed}
+		if !*gate {
+			return out, nil
 		}
-		return out, err
-	}})
+		return out, out.exit()
+	}
+	return env.Bind(cmd, command.Steps{ManyClusters: true, Run: run})
+}
+
+// exit is how the command ends with --exit-code.
+func (o Output) exit() error {
+	switch {
+	case o.NeedsMigration:
+		return command.Exit{Code: command.ExitFailed}
+	case o.incomplete() || o.unhealthy():
+		return command.Exit{Code: command.ExitUnknown}
+	case o.needsRepair(false):
+		return command.Exit{Code: command.ExitFailed}
+	}
+	return nil
 }

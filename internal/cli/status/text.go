@@ -80,8 +80,12 @@ func (o Output) rows() [][]string {
 	var rows [][]string
 	for _, crd := range o.CRDs {
 		rows = append(rows, []string{
-			crd.Name, crd.StorageVersion, list(crd.OldVersions), printer.Number(crd.Error == "", crd.Objects),
-			describeManagers(crd.OldManagers), list(submitted.Names[crd.Name]),
+			crd.Name,
+			crd.StorageVersion,
+			list(crd.OldVersions),
+			printer.Number(crd.Error == "", crd.Objects),
+			describeManagers(crd.OldManagers),
+			list(submitted.Names[crd.Name]),
 		})
 		delete(submitted.Names, crd.Name)
 	}
@@ -116,15 +120,18 @@ func (s serversStatus) writeText(p *printer.Page) {
 		var rows [][]string
 		for _, server := range s.Reached {
 			rows = append(rows, []string{
-				server.Name, printer.OrNone(keyconfig.ShortHash(server.ConfigHash)),
-				printer.OrNone(strings.Join(server.KeysWritten, ", ")), strconv.Itoa(server.FailedReloads),
+				server.Name,
+				printer.OrNone(keyconfig.ShortHash(server.ConfigHash)),
+				printer.OrNone(strings.Join(server.KeysWritten, ", ")),
+				strconv.Itoa(server.FailedReloads),
 			})
 		}
 		p.Table([]string{"API SERVER", "ENCRYPTION CONFIG", "KEYS WRITTEN SINCE START", "FAILED RELOADS"}, rows)
 		s.writeFiles(p)
 		p.Linef("%s counts the objects under each key.", p.CommandLine("verify"))
 	} else if len(s.Reached) > 0 {
-		p.Linef("%s reached, with no sign of encryption at rest. That takes %s.", printer.Counted(len(s.Reached), "API server"), keyconfig.ServerFlag)
+		p.Linef("%s reached, with no sign of encryption at rest. That takes %s.",
+			printer.Counted(len(s.Reached), "API server"), keyconfig.ServerFlag)
 	}
 	if s.Disagree {
 		p.Warnings("the API servers have different encryption configurations or KMS keys.")
@@ -137,9 +144,14 @@ func (s serversStatus) writeText(p *printer.Page) {
 func (s serversStatus) writeFiles(p *printer.Page) {
 	var files printer.Grouped
 	for _, server := range s.Reached {
-		if when := map[bool]string{true: "whenever it changes", false: "only at a start"}; server.EncryptionFile != "" {
-			files.Add(server.EncryptionFile+" is loaded "+when[server.AutomaticReload], server.Name)
+		if server.EncryptionFile == "" {
+			continue
 		}
+		when := "only at a start"
+		if server.AutomaticReload {
+			when = "whenever it changes"
+		}
+		files.Add(server.EncryptionFile+" is loaded "+when, server.Name)
 	}
 	for _, text := range files.Texts {
 		p.Linef("%s, by %s.", text, printer.Counted(len(files.Names[text]), "API server"))

@@ -11,7 +11,6 @@ import (
 	"github.com/svm-controller/svm-controller/internal/cli/printer"
 	"github.com/svm-controller/svm-controller/internal/cluster"
 	"github.com/svm-controller/svm-controller/internal/crds/apply"
-	"github.com/svm-controller/svm-controller/internal/crds/upgrade"
 )
 
 type options struct {
@@ -36,8 +35,10 @@ Exit codes: 0 done; 1 failed or refused; 2 wrong usage; 3 could not be determine
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	o.files.AddFlags(cmd.Flags(), "The release's CRDs")
-	cmd.Flags().BoolVar(&o.allowUnsafe, "allow-unsafe", false, "Go on although clients use a version that departs, not all of its users could be seen, or Helm would delete a CRD.")
-	cmd.Flags().BoolVar(&o.callWebhook, "call-webhook", false, "With --dry-run, send the objects to the conversion webhooks that the files bring. A real run always does.")
+	cmd.Flags().BoolVar(&o.allowUnsafe, "allow-unsafe", false,
+		"Go on although clients use a version that departs, not all of its users could be seen, or Helm would delete a CRD.")
+	cmd.Flags().BoolVar(&o.callWebhook, "call-webhook", false,
+		"With --dry-run, send the objects to the conversion webhooks that the files bring. A real run always does.")
 	o.change.AddFlags(env, cmd)
 	return env.Bind(cmd, command.Steps{Complete: o.Complete, Run: o.Run})
 }
@@ -55,6 +56,6 @@ func (o *options) Complete(cmd *cobra.Command, args []string) error {
 func (o *options) Run(cmd *cobra.Command, clients *cluster.Clients) (printer.Result, error) {
 	return o.change.Run(cmd, "Upgraded", func(ctx context.Context, options apply.Options) (apply.Result, error) {
 		options.AllowUnsafe = o.allowUnsafe
-		return upgrade.Run(ctx, clients, upgrade.Options{Options: options, CRDs: o.files.Found, CallWebhook: o.callWebhook})
+		return apply.Upgrade(ctx, clients, apply.UpgradeOptions{Options: options, CRDs: o.files.Found, CallWebhook: o.callWebhook})
 	})
 }

@@ -9,35 +9,36 @@ import (
 
 	crdcheck "github.com/svm-controller/svm-controller/internal/crds/check"
 	crdmodel "github.com/svm-controller/svm-controller/internal/crds/model"
+	"github.com/svm-controller/svm-controller/internal/crds/plan"
 	"github.com/svm-controller/svm-controller/internal/crds/references"
 	"github.com/svm-controller/svm-controller/internal/migrate"
 	"github.com/svm-controller/svm-controller/internal/verdict"
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 )
 
-// Gate allows the kinds of finding whose flags were given.
-func (o Options) Gate() verdict.Gate {
+// gate allows the kinds of finding whose flags were given.
+func (o Options) gate() verdict.Gate {
 	given := map[string]bool{
-		crdcheck.FlagAllowFieldLoss: o.AllowFieldLoss,
-		crdcheck.FlagAllowUnsafe:    o.AllowUnsafe,
-		crdcheck.FlagAllowDeletion:  o.AllowDeletion,
-		crdcheck.FlagAllowMutation:  o.Migrate.Template.Mutation == svmv1.MutationAllow,
-		crdcheck.FlagAssume:         o.Migrate.Template.MinAssurance == svmv1.AssuranceAssumed,
+		plan.FlagAllowFieldLoss: o.AllowFieldLoss,
+		plan.FlagAllowUnsafe:    o.AllowUnsafe,
+		plan.FlagAllowDeletion:  o.AllowDeletion,
+		plan.FlagAllowMutation:  o.Migrate.Template.Mutation == svmv1.MutationAllow,
+		plan.FlagAssume:         o.Migrate.Template.MinAssurance == svmv1.AssuranceAssumed,
 	}
 	var gate verdict.Gate
 	for flag, allowed := range given {
 		if allowed {
-			gate.Allowed = append(gate.Allowed, crdcheck.KindsAllowedBy(flag)...)
+			gate.Allowed = append(gate.Allowed, plan.KindsAllowedBy(flag)...)
 		}
 	}
 	return gate
 }
 
-// Admit puts the plans before the gate, ahead of each stage. It reports whether there is anything to do.
-func (c *Changer) Admit(ctx context.Context, plans []crdcheck.Plan) (proceed bool, _ error) {
+// admit puts the plans before the gate, ahead of each stage. It reports whether there is anything to do.
+func (c *changer) admit(ctx context.Context, plans []plan.Plan) (proceed bool, _ error) {
 	first := c.Plans == nil
 	if first {
-		c.Plans = append([]crdcheck.Plan{}, plans...)
+		c.Plans = append([]plan.Plan{}, plans...)
 	}
 	for _, p := range plans {
 		if err := c.crds.observe(p.Name, p.Live); err != nil {
@@ -47,11 +48,12 @@ func (c *Changer) Admit(ctx context.Context, plans []crdcheck.Plan) (proceed boo
 	if err := c.passPlans(ctx, plans); err != nil {
 		return false, err
 	}
-	if !slices.ContainsFunc(plans, func(p crdcheck.Plan) bool { return len(p.Steps) > 0 }) {
+	if !slices.ContainsFunc(plans, func(p plan.Plan) bool { return len(p.Steps) > 0 }) {
 		return false, nil
 	}
 	if first {
-		if err := c.tryFirstWrites(ctx, plans); err != nil || c.DryRun {
+		err := c.tryFirstWrites(ctx, plans)
+		if err != nil || c.DryRun {
 			return false, err
 		}
 		if err := c.Confirm(plans); err != nil {
@@ -67,19 +69,20 @@ func (c *Changer) Admit(ctx context.Context, plans []crdcheck.Plan) (proceed boo
 			if !first && !slices.Contains(c.Warnings, text) { // The plan that was shown lacks it.
 				c.Note("Loses: " + text)
 			}
-			c.Warn(text)
+			c.warn(text)
 		}
 	}
 	return true, nil
 }
 
 // passPlans returns the refusal of each plan that has one.
-func (c *Changer) passPlans(ctx context.Context, plans []crdcheck.Plan) error {
+func (c *changer) passPlans(ctx context.Context, plans []plan.Plan) error {
 	var refusals []error
 	for _, p := range plans {
-		err := c.Gate().Pass("change "+p.Name, p.Findings()...)
+		err := c.gate().Pass("change "+p.Name, p.Findings()...)
 		if err == nil && len(p.Losses()) > 0 {
-			err = c.Gate().Pass("save what "+p.Name+" loses", c.folder.judge(ctx, crdmodel.From(p.Live).Resource("").GroupResource(), p.Unreadable))
+			resource := crdmodel.From(p.Live).Resource("").GroupResource()
+			err = c.gate().Pass("save what "+p.Name+" loses", c.folder.judge(ctx, resource, p.Unreadable))
 		}
 		if len(p.Obstacles) > 0 { // No flag helps, so the run has failed even where the cause is a doubt.
 			err = migrate.RefusedError{Err: err}
@@ -90,18 +93,18 @@ func (c *Changer) passPlans(ctx context.Context, plans []crdcheck.Plan) error {
 }
 
 // Describe gives a finding without its remedy.
-func Describe(f verdict.Finding) string {
-	f.Remedy = verdict.Remedy{}
-	return f.Describe(nil)
+func Describe(finding verdict.Finding) string {
+	finding.Remedy = verdict.Remedy{}
+	return finding.Describe(nil)
 }
 
 // tryFirstWrites makes dry runs, so that permissions and admission stop a bundle before it has begun.
-func (c *Changer) tryFirstWrites(ctx context.Context, plans []crdcheck.Plan) error {
-	holders := c.Cluster.Holders()
-	return each(plans, func(p crdcheck.Plan) error {
-		first := slices.IndexFunc(p.Steps, func(s crdcheck.Step) bool { return s.CRD != nil || s.Action == crdcheck.Migrate })
+func (c *changer) tryFirstWrites(ctx context.Context, plans []plan.Plan) error {
+	holders := c.cluster.Holders()
+	return each(plans, func(p plan.Plan) error {
+		first := slices.IndexFunc(p.Steps, func(step plan.Step) bool { return step.CRD != nil || step.Action == plan.Migrate })
 		if first >= 0 && p.Steps[first].CRD != nil {
-			if err := c.crds.write(ctx, p.Steps[first].CRD, true); err != nil {
+			if err := c.crds.tryWrite(ctx, p.Steps[first].CRD); err != nil {
 				return err
 			}
 		}
@@ -112,24 +115,24 @@ func (c *Changer) tryFirstWrites(ctx context.Context, plans []crdcheck.Plan) err
 	})
 }
 
-func (c *Changer) tryMigration(ctx context.Context, p crdcheck.Plan) error {
-	if !p.Migrates() || p.Unreadable || crdcheck.IsFrozen(p.Live) {
+func (c *changer) tryMigration(ctx context.Context, p plan.Plan) error {
+	if !p.Migrates() || p.Unreadable || plan.IsFrozen(p.Live) {
 		return nil
 	}
-	findings, err := c.Cluster.TryMigration(ctx, p.Live, c.Migrate.Template.Subresource)
+	findings, err := c.cluster.TryMigration(ctx, p.Live, c.Migrate.Template.Subresource)
 	if err != nil {
-		return Refusef("%s: a dry run of its migration failed: %w", p.Name, err)
+		return refusef("%s: a dry run of its migration failed: %w", p.Name, err)
 	}
-	return c.Gate().Pass("migrate "+p.Name, findings...)
+	return c.gate().Pass("migrate "+p.Name, findings...)
 }
 
 // tryMoves passes over the objects that are migrated before their references move.
-func (c *Changer) tryMoves(ctx context.Context, holders *crdcheck.Holders, p crdcheck.Plan, all []crdcheck.Plan) error {
+func (c *changer) tryMoves(ctx context.Context, holders *crdcheck.Holders, p plan.Plan, all []plan.Plan) error {
 	var group errgroup.Group
 	group.SetLimit(atOnce)
 	for _, step := range p.Steps {
 		for _, holder := range step.Move.Holders() {
-			migratesIt := func(other crdcheck.Plan) bool {
+			migratesIt := func(other plan.Plan) bool {
 				return other.Name == holder.Resource.GroupResource().String() && other.Migrates()
 			}
 			if slices.ContainsFunc(all, migratesIt) {
@@ -138,7 +141,7 @@ func (c *Changer) tryMoves(ctx context.Context, holders *crdcheck.Holders, p crd
 			group.Go(func() error {
 				_, err := c.admitMove(ctx, holders, holder)
 				if err != nil && !holder.IsGone(err) {
-					return Refusef("%s: %w", holder, err)
+					return refusef("%s: %w", holder, err)
 				}
 				return nil
 			})
@@ -148,7 +151,7 @@ func (c *Changer) tryMoves(ctx context.Context, holders *crdcheck.Holders, p crd
 }
 
 // admitMove puts the write to an object that names a version before the gate.
-func (c *Changer) admitMove(ctx context.Context, holders *crdcheck.Holders, holder references.Holder) (crdcheck.WriteTrial, error) {
+func (c *changer) admitMove(ctx context.Context, holders *crdcheck.Holders, holder references.Holder) (crdcheck.WriteTrial, error) {
 	trial, err := holders.Try(ctx, holder)
 	if err != nil {
 		return trial, err
@@ -157,5 +160,5 @@ func (c *Changer) admitMove(ctx context.Context, holders *crdcheck.Holders, hold
 	if len(trial.Originals) > 0 {
 		findings = append(findings, c.folder.judge(ctx, holder.Resource.GroupResource(), false))
 	}
-	return trial, c.Gate().Pass("move its references", findings...)
+	return trial, c.gate().Pass("move its references", findings...)
 }

@@ -1,9 +1,10 @@
-// Package apply takes the steps of the plans that upgrade and repair make. It saves whatever it changes first.
+// Package apply has the two operations that change CRDs: Upgrade and Repair. Each has package check make plans, puts
+// them before the gate, saves whatever it is about to change, and takes the steps of one stage. Then it plans again from
+// what the cluster holds, so another run carries on after any interruption.
 package apply
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -11,11 +12,11 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	"k8s.io/client-go/dynamic"
 
 	"github.com/svm-controller/svm-controller/internal/cluster"
 	crdcheck "github.com/svm-controller/svm-controller/internal/crds/check"
 	crdmodel "github.com/svm-controller/svm-controller/internal/crds/model"
+	"github.com/svm-controller/svm-controller/internal/crds/plan"
 	"github.com/svm-controller/svm-controller/internal/crds/references"
 	"github.com/svm-controller/svm-controller/internal/engine/writer"
 	"github.com/svm-controller/svm-controller/internal/etcd"
@@ -28,114 +29,113 @@ const minSettlePeriod = 2 * time.Second
 
 const atOnce = 8
 
-// Options are those that upgrade and repair share. The functions, and the clock and progress in Migrate, must be set.
+// Options are those that Upgrade and Repair share. The functions, and the clock and progress in Migrate, must be set.
 type Options struct {
-	AllowFieldLoss, AllowUnsafe, AllowDeletion bool
-	DryRun                                     bool
+	AllowFieldLoss bool
+	AllowUnsafe    bool
+	AllowDeletion  bool
+	DryRun         bool
 	// Migrate has all but the Migrations.
 	Migrate migrate.Options
 	// Confirm is called before anything is changed. Its error ends the run.
-	Confirm func([]crdcheck.Plan) error
+	Confirm func([]plan.Plan) error
 	Note    func(string)
 }
 
-// Etcd says where the stored bytes can be read, if anywhere.
-func (o Options) Etcd() etcd.Reader { return o.Migrate.Engine.Etcd }
-
 // Result is what was planned at the start, and what came of it.
 type Result struct {
-	Plans      []crdcheck.Plan
+	Plans      []plan.Plan
 	Migrations migrate.Migrations
 	Warnings   []string
-	// Changed means that something was written. Backup is where the originals are, if they were kept.
+	// Changed means that something was written.
 	Changed bool
-	Backup  string
+	// Backup is where the originals are, if they were kept.
+	Backup string
 }
 
-// Changer is one run.
-type Changer struct {
+// changer is one run.
+type changer struct {
 	Options
 	Result
-	// Cluster and Stored are for the caller's reads too. Stored is nil without access to etcd.
-	Cluster *crdcheck.Cluster
-	Stored  etcd.Reader
 
-	warning    sync.Mutex
-	clients    *cluster.Clients
+	clients *cluster.Clients
+	cluster *crdcheck.Cluster
+	// etcd is nil without access to it.
+	etcd       etcd.Reader
 	crds       *definitions
-	objects    dynamic.Interface
 	references *references.Client
-	originals  migrator.Backup
-	saved      atomic.Bool
 	folder     *folder
-	// mayLose means that the originals may have what the cluster no longer does.
+	originals  migrator.Backup
+
+	// warning guards Warnings.
+	warning sync.Mutex
+	// saved means that there is something in originals.
+	saved atomic.Bool
+	// mayLose means that the originals may have something that the cluster lacks.
 	mayLose atomic.Bool
-	// objectsSaved names the CRDs whose objects have been.
+	// objectsSaved names the CRDs whose objects are among the originals.
 	objectsSaved []string
 }
 
-// New returns a Changer, which must be closed.
-func New(clients *cluster.Clients, o Options) (*Changer, error) {
-	c := &Changer{Options: o, clients: clients, originals: migrate.NewBackup(o.Migrate.BackupDir, o.Migrate.Engine.Clock.Now())}
-	c.Migrate.Engine.SettlePeriod = max(o.Migrate.Engine.SettlePeriod, minSettlePeriod)
-	if !migrate.RunsInPod(clients.Config) { // There the engine must see that no folder was given.
+func newChanger(clients *cluster.Clients, options Options) *changer {
+	c := &changer{
+		Options:    options,
+		clients:    clients,
+		cluster:    crdcheck.NewCluster(clients),
+		etcd:       options.Migrate.Engine.Etcd,
+		crds:       newDefinitions(clients, options.gate()),
+		references: references.New(clients),
+		folder:     newFolder(clients, options),
+		originals:  migrate.NewBackup(options.Migrate.BackupDir, clients.Clock.Now()),
+	}
+	c.Migrate.Engine.SettlePeriod = max(options.Migrate.Engine.SettlePeriod, minSettlePeriod)
+	if !migrate.RunsInPod(clients.Config) { // In a Pod, the engine must see that no folder was given.
 		c.Migrate.BackupDir = c.originals.Location()
 	}
-	var errs [6]error
-	c.folder, errs[5] = newFolder(clients, o)
-	c.Cluster, errs[0] = crdcheck.New(clients)
-	c.references = references.New(clients)
-	c.crds, errs[2] = newDefinitions(clients, o.Migrate.Engine.Clock, o.Gate())
-	c.Stored = o.Etcd()
-	c.objects, errs[4] = dynamic.NewForConfig(clients.Config)
-	return c, errors.Join(errs[:]...)
+	return c
 }
 
-// Close returns the result. finished means that every step was taken.
-func (c *Changer) Close(finished bool) Result {
-	engineSaved := slices.ContainsFunc(c.Migrations, func(m migrate.Migration) bool { return m.Backup != "" })
+// finish returns the result. succeeded means that every step was taken.
+func (c *changer) finish(succeeded bool) Result {
+	engineSaved := slices.ContainsFunc(c.Migrations, func(migration migrate.Migration) bool { return migration.Backup != "" })
 	if c.saved.Load() || engineSaved {
 		c.Backup = c.originals.Location()
 	}
-	if finished && !engineSaved {
+	if succeeded && !engineSaved {
 		c.discardNeedlessOriginals()
 	}
 	return c.Result
 }
 
-// Refusef returns the error of a run that has failed, or must not go on.
-func Refusef(format string, args ...any) error {
+// refusef returns the error of a run that has failed, or must not go on.
+func refusef(format string, args ...any) error {
 	return migrate.RefusedError{Err: fmt.Errorf(format, args...)}
 }
 
-// Warn adds each warning once. It is safe for concurrent use.
-func (c *Changer) Warn(warnings ...string) {
+// warn adds each warning once. It is safe for concurrent use.
+func (c *changer) warn(warning string) {
 	c.warning.Lock()
 	defer c.warning.Unlock()
-	for _, warning := range warnings {
-		if !slices.Contains(c.Warnings, warning) {
-			c.Warnings = append(c.Warnings, warning)
-		}
+	if !slices.Contains(c.Warnings, warning) {
+		c.Warnings = append(c.Warnings, warning)
 	}
 }
 
-// Undo writes a CRD that takes an earlier step back.
-func (c *Changer) Undo(ctx context.Context, next *crdcheck.CRD) error {
-	c.Changed = true
-	return c.crds.write(ctx, next, false)
-}
-
-// HandOver leaves us owning no field of the CRDs that this run has written, or that an interrupted one has.
-func (c *Changer) HandOver(ctx context.Context, plans []crdcheck.Plan) error {
-	return each(plans, func(p crdcheck.Plan) error {
-		if c.DryRun || !c.Changed && (p.Live == nil || !crdmodel.From(p.Live).SpecOwnedBy(writer.FieldManager)) {
+// handOver leaves us owning no field of the CRDs that this run has written, or that an interrupted one has.
+func (c *changer) handOver(ctx context.Context) error {
+	if c.DryRun {
+		return nil
+	}
+	return each(c.Plans, func(p plan.Plan) error {
+		interrupted := p.Live != nil && crdmodel.From(p.Live).SpecOwnedBy(writer.FieldManager)
+		if !c.Changed && !interrupted {
 			return nil
 		}
 		return c.crds.handOver(ctx, p.Name)
 	})
 }
 
-func each(plans []crdcheck.Plan, do func(crdcheck.Plan) error) error {
+func each(plans []plan.Plan, do func(plan.Plan) error) error {
 	var group errgroup.Group
 	group.SetLimit(atOnce)
 	for _, p := range plans {

@@ -17,7 +17,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/util/retry"
 	"k8s.io/utils/clock"
@@ -26,8 +25,8 @@ import (
 	"github.com/svm-controller/svm-controller/internal/cluster"
 	"github.com/svm-controller/svm-controller/internal/cluster/apierror"
 	"github.com/svm-controller/svm-controller/internal/cluster/poll"
-	crdcheck "github.com/svm-controller/svm-controller/internal/crds/check"
 	crdmodel "github.com/svm-controller/svm-controller/internal/crds/model"
+	"github.com/svm-controller/svm-controller/internal/crds/plan"
 	"github.com/svm-controller/svm-controller/internal/crds/references"
 	"github.com/svm-controller/svm-controller/internal/engine/writer"
 	"github.com/svm-controller/svm-controller/internal/migrate"
@@ -35,13 +34,10 @@ import (
 )
 
 const (
-	watchInterval, servedInterval = time.Second, 100 * time.Millisecond
-	servedTimeout                 = time.Minute
+	watchInterval  = time.Second
+	servedInterval = 100 * time.Millisecond
+	servedTimeout  = time.Minute
 )
-
-func crdResource() schema.GroupVersionResource {
-	return apiextensionsv1.SchemeGroupVersion.WithResource("customresourcedefinitions")
-}
 
 // definitions writes CRDs, and notices when someone else does.
 type definitions struct {
@@ -50,66 +46,78 @@ type definitions struct {
 	clock    clock.Clock
 	gate     verdict.Gate
 
-	// writing keeps a look from taking our own write, before it is noted, for another's.
+	// writing stops the poller from taking our own update for someone else's.
 	writing sync.RWMutex
-	mu      sync.Mutex
+
+	mu sync.Mutex
 	// known has each CRD as it was last read or written, or nil while it does not exist.
-	known map[string]*crdcheck.CRD
+	known map[string]*crdmodel.CRD
 }
 
-func newDefinitions(clients *cluster.Clients, clock clock.Clock, gate verdict.Gate) (*definitions, error) {
-	client, err := apiextensionsclient.NewForConfig(clients.Config)
-	if err != nil {
-		return nil, err
+func newDefinitions(clients *cluster.Clients, gate verdict.Gate) *definitions {
+	return &definitions{
+		client:   clients.CRDs,
+		metadata: clients.Metadata,
+		clock:    clients.Clock,
+		gate:     gate,
+		known:    map[string]*crdmodel.CRD{},
 	}
-	meta, err := metadata.NewForConfig(clients.Config)
-	return &definitions{client: client.CustomResourceDefinitions(), metadata: meta, clock: clock, gate: gate, known: map[string]*crdcheck.CRD{}}, err
 }
 
 // observe returns an error if a CRD's spec is not the one that was last seen. An injector may renew its caBundle.
-func (d *definitions) observe(name string, now *crdcheck.CRD) error {
+func (d *definitions) observe(name string, now *crdmodel.CRD) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	switch before, seen := d.known[name]; {
+	before, seen := d.known[name]
+	switch {
 	case !seen, before == nil && now == nil:
-	case now == nil && before.DeletionTimestamp != nil: // It was on its way.
+	case now == nil && before.DeletionTimestamp != nil: // Its deletion was pending.
 	case now == nil:
-		return Refusef("%s was deleted meanwhile", name)
-	case before == nil || before.UID != now.UID || !equality.Semantic.DeepEqual(withoutCABundle(before), withoutCABundle(now)):
-		return Refusef("%s was changed meanwhile by %q. Suspend that, or give it the new release, and run this again", name, lastWriter(now))
+		return refusef("%s was deleted meanwhile", name)
+	case before == nil || !sameSpec(before, now):
+		return refusef("%s was changed meanwhile by %q. Suspend that, or give it the new release, and run this again", name, lastWriter(now))
 	}
 	d.known[name] = now
 	return nil
 }
 
-func withoutCABundle(definition *crdcheck.CRD) apiextensionsv1.CustomResourceDefinitionSpec {
+func sameSpec(before, now *crdmodel.CRD) bool {
+	return before.UID == now.UID && equality.Semantic.DeepEqual(withoutCABundle(before), withoutCABundle(now))
+}
+
+func withoutCABundle(definition *crdmodel.CRD) apiextensionsv1.CustomResourceDefinitionSpec {
 	spec := definition.Spec
-	if spec.Conversion = spec.Conversion.DeepCopy(); crdmodel.From(definition).WebhookConfig().CABundle != nil {
+	spec.Conversion = spec.Conversion.DeepCopy()
+	if crdmodel.From(definition).WebhookConfig().CABundle != nil {
 		spec.Conversion.Webhook.ClientConfig.CABundle = nil
 	}
 	return spec
 }
 
-// lastWriter prefers, among those of one second, the owner of the versions.
-func lastWriter(definition *crdcheck.CRD) string {
-	name, latest := "an unknown manager", time.Time{}
+// lastWriter names who last wrote the spec, besides us. Of several within one second, it is the owner of spec.versions.
+func lastWriter(definition *crdmodel.CRD) string {
+	name := "an unknown manager"
+	var latest time.Time
 	for _, entry := range definition.ManagedFields {
 		spec := crdmodel.Owned(entry).WithPrefix(fieldpath.FieldNameElement("spec"))
 		if entry.Manager == writer.FieldManager || entry.Time == nil || spec.Empty() {
 			continue
 		}
-		if entry.Time.After(latest) || entry.Time.Time.Equal(latest) && spec.Has(fieldpath.MakePathOrDie("versions")) {
-			name, latest = entry.Manager, entry.Time.Time
+		winsTie := entry.Time.Time.Equal(latest) && spec.Has(fieldpath.MakePathOrDie("versions"))
+		if entry.Time.After(latest) || winsTie {
+			name = entry.Manager
+			latest = entry.Time.Time
 		}
 	}
 	return name
 }
 
-func (d *definitions) read(ctx context.Context, name string) (*crdcheck.CRD, error) {
-	live, err := apierror.Retried(ctx, func() (*crdcheck.CRD, error) { return d.client.Get(ctx, name, metav1.GetOptions{}) })
+func (d *definitions) read(ctx context.Context, name string) (*crdmodel.CRD, error) {
+	live, err := apierror.Retried(ctx, func() (*crdmodel.CRD, error) { return d.client.Get(ctx, name, metav1.GetOptions{}) })
 	if apierrors.IsNotFound(err) {
 		return nil, d.observe(name, nil)
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
 	return live, d.observe(name, live)
@@ -120,19 +128,24 @@ func (d *definitions) watch(ctx context.Context) (_ context.Context, stop func()
 	ctx, cancel := context.WithCancelCause(ctx)
 	var watching sync.WaitGroup
 	watching.Go(func() {
-		for poll.Sleep(ctx, d.clock, watchInterval) == nil {
-			if err := d.look(ctx); errors.As(err, new(migrate.RefusedError)) { // An outage is for the steps to meet.
-				cancel(err)
+		cancel(poll.Every(ctx, d.clock, watchInterval, func() error {
+			err := d.look(ctx)
+			if errors.As(err, new(migrate.RefusedError)) {
+				return err
 			}
-		}
+			return nil // An outage is for the steps to meet.
+		}))
 	})
-	return ctx, func() { cancel(nil); watching.Wait() }
+	return ctx, func() {
+		cancel(nil)
+		watching.Wait()
+	}
 }
 
 func (d *definitions) look(ctx context.Context) error {
 	d.writing.Lock()
 	defer d.writing.Unlock()
-	all, err := d.metadata.Resource(crdResource()).List(ctx, metav1.ListOptions{})
+	all, err := d.metadata.Resource(crdmodel.CRDResource()).List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return err
 	}
@@ -153,30 +166,48 @@ func (d *definitions) look(ctx context.Context) error {
 }
 
 // write gives a CRD this spec, labels and annotations, and returns once its versions are served.
-func (d *definitions) write(ctx context.Context, next *crdcheck.CRD, dryRun bool) error {
-	var written *crdcheck.CRD
-	// The server keeps writing the status of a CRD whose deletion hangs.
-	err := retry.RetryOnConflict(references.ConflictBackoff(), func() (err error) {
-		d.writing.RLock()
-		defer d.writing.RUnlock()
-		if written, err = d.put(ctx, next, dryRun); err == nil && !dryRun {
-			d.mu.Lock()
-			defer d.mu.Unlock()
-			d.known[next.Name] = written
-		}
+func (d *definitions) write(ctx context.Context, next *crdmodel.CRD) error {
+	written, err := d.send(ctx, next, false)
+	if err != nil {
 		return err
-	})
-	switch class := apierror.Classify(err); {
-	case err == nil && !dryRun:
-		return d.awaitServed(ctx, written)
-	case err != nil && (class == apierror.Refused || class == apierror.Denied):
-		return Refusef("%s: %s", next.Name, apierror.Message(err))
 	}
+	return d.awaitServed(ctx, written)
+}
+
+// tryWrite is a dry run of write.
+func (d *definitions) tryWrite(ctx context.Context, next *crdmodel.CRD) error {
+	_, err := d.send(ctx, next, true)
 	return err
 }
 
+func (d *definitions) send(ctx context.Context, next *crdmodel.CRD, dryRun bool) (*crdmodel.CRD, error) {
+	var written *crdmodel.CRD
+	// The server keeps writing the status of a CRD whose deletion hangs, so conflicts are likely.
+	err := retry.RetryOnConflict(references.ConflictBackoff(), func() error {
+		d.writing.RLock()
+		defer d.writing.RUnlock()
+		var err error
+		written, err = d.put(ctx, next, dryRun)
+		if err != nil || dryRun {
+			return err
+		}
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		d.known[next.Name] = written
+		return nil
+	})
+	if err == nil {
+		return written, nil
+	}
+	class := apierror.Classify(err)
+	if class == apierror.Refused || class == apierror.Denied {
+		return nil, refusef("%s: %s", next.Name, apierror.Message(err))
+	}
+	return nil, err
+}
+
 // put replaces the whole spec, which an apply could not: that leaves the fields of other managers.
-func (d *definitions) put(ctx context.Context, next *crdcheck.CRD, dryRun bool) (*crdcheck.CRD, error) {
+func (d *definitions) put(ctx context.Context, next *crdmodel.CRD, dryRun bool) (*crdmodel.CRD, error) {
 	var dryRunAll []string
 	if dryRun {
 		dryRunAll = []string{metav1.DryRunAll}
@@ -186,77 +217,81 @@ func (d *definitions) put(ctx context.Context, next *crdcheck.CRD, dryRun bool) 
 		return nil, err
 	}
 	// A deletion may have begun since the plan was made. The update is for this very revision.
-	if err := d.gate.Pass("change "+next.Name, crdcheck.Deletion(live)...); err != nil {
+	if err := d.gate.Pass("change "+next.Name, plan.Deletion(live)...); err != nil {
 		return nil, err
 	}
 	if live == nil && next.DeletionTimestamp != nil {
-		return nil, Refusef("%s was deleted meanwhile", next.Name)
+		return nil, refusef("%s was deleted meanwhile", next.Name)
 	}
-	sent := &crdcheck.CRD{ObjectMeta: metav1.ObjectMeta{Name: next.Name}}
+	sent := &crdmodel.CRD{ObjectMeta: metav1.ObjectMeta{Name: next.Name}}
 	if live != nil {
 		sent = live.DeepCopy()
 	}
-	sent.Spec, sent.Labels, sent.Annotations = *next.Spec.DeepCopy(), next.Labels, maps.Clone(next.Annotations)
+	sent.Spec = *next.Spec.DeepCopy()
+	sent.Labels = next.Labels
+	sent.Annotations = maps.Clone(next.Annotations)
 	if live == nil {
 		return d.client.Create(ctx, sent, metav1.CreateOptions{FieldManager: writer.FieldManager, DryRun: dryRunAll})
 	}
-	if from, to := crdmodel.From(live), crdmodel.From(sent); to.ConvertsByWebhook() && (crdmodel.Comparison{Live: from, Next: to}).SameConversion() {
-		sent.Spec.Conversion.Webhook.ClientConfig.CABundle = from.WebhookConfig().CABundle
-	}
+	plan.KeepCABundle(live, sent)
 	updateLastApplied(sent)
 	return d.client.Update(ctx, sent, metav1.UpdateOptions{FieldManager: writer.FieldManager, DryRun: dryRunAll})
 }
 
 // updateLastApplied lets a later client-side apply remove what this spec has added.
-func updateLastApplied(definition *crdcheck.CRD) {
+func updateLastApplied(definition *crdmodel.CRD) {
 	var applied map[string]json.RawMessage
 	if json.Unmarshal([]byte(definition.Annotations[corev1.LastAppliedConfigAnnotation]), &applied) != nil || applied == nil {
 		return
 	}
-	applied["spec"], _ = json.Marshal(withoutCABundle(definition)) // Both were decoded from JSON.
+	applied["spec"], _ = json.Marshal(withoutCABundle(definition)) // This and the next were decoded from JSON.
 	text, _ := json.Marshal(applied)
-	if definition.Annotations[corev1.LastAppliedConfigAnnotation] = string(text) + "\n"; apivalidation.ValidateAnnotationsSize(definition.Annotations) != nil {
+	definition.Annotations[corev1.LastAppliedConfigAnnotation] = string(text) + "\n"
+	if apivalidation.ValidateAnnotationsSize(definition.Annotations) != nil {
 		delete(definition.Annotations, corev1.LastAppliedConfigAnnotation)
 	}
 }
 
-func (d *definitions) awaitServed(ctx context.Context, written *crdcheck.CRD) error {
-	began, definition := d.clock.Now(), crdmodel.From(written)
+// awaitServed waits until each version is served, or not, as the CRD says.
+func (d *definitions) awaitServed(ctx context.Context, written *crdmodel.CRD) error {
+	began := d.clock.Now()
+	definition := crdmodel.From(written)
 	pending := definition.VersionNames()
-	for {
+	return poll.Until(ctx, d.clock, servedInterval, func() (done bool, _ error) {
 		pending = slices.DeleteFunc(pending, func(version string) bool {
 			_, err := d.metadata.Resource(definition.Resource(version)).List(ctx, metav1.ListOptions{Limit: 1})
-			return definition.Serves(version) != apierrors.IsNotFound(err) || apierrors.IsForbidden(err)
+			served := !apierrors.IsNotFound(err)
+			return served == definition.Serves(version) || apierrors.IsForbidden(err)
 		})
 		if len(pending) == 0 || d.hasGone(ctx, written) {
-			return nil
+			return true, nil
 		}
 		if d.clock.Since(began) > servedTimeout {
-			return d.whyNotServed(ctx, written.Name)
+			return false, d.whyNotServed(ctx, written.Name)
 		}
-		if err := poll.Sleep(ctx, d.clock, servedInterval); err != nil {
-			return err
-		}
-	}
+		return false, nil
+	})
 }
 
 // hasGone reports whether a CRD's pending deletion has run.
-func (d *definitions) hasGone(ctx context.Context, written *crdcheck.CRD) bool {
+func (d *definitions) hasGone(ctx context.Context, written *crdmodel.CRD) bool {
 	if written.DeletionTimestamp == nil {
 		return false
 	}
-	_, err := d.metadata.Resource(crdResource()).Get(ctx, written.Name, metav1.GetOptions{})
+	_, err := d.metadata.Resource(crdmodel.CRDResource()).Get(ctx, written.Name, metav1.GetOptions{})
 	return apierrors.IsNotFound(err)
 }
 
 func (d *definitions) whyNotServed(ctx context.Context, name string) error {
 	why := "the API server has not taken it up"
-	if live, err := d.client.Get(ctx, name, metav1.GetOptions{}); err == nil {
-		for _, kind := range []apiextensionsv1.CustomResourceDefinitionConditionType{apiextensionsv1.Established, apiextensionsv1.NamesAccepted} {
+	live, err := d.client.Get(ctx, name, metav1.GetOptions{})
+	if err == nil {
+		kinds := []apiextensionsv1.CustomResourceDefinitionConditionType{apiextensionsv1.Established, apiextensionsv1.NamesAccepted}
+		for _, kind := range kinds {
 			if apihelpers.IsCRDConditionFalse(live, kind) {
 				why = apihelpers.FindCRDCondition(live, kind).Message
 			}
 		}
 	}
-	return Refusef("%s was written, but is not served: %s", name, why)
+	return refusef("%s was written, but is not served: %s", name, why)
 }

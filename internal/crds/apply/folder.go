@@ -13,12 +13,13 @@ import (
 	"github.com/svm-controller/svm-controller/internal/cluster"
 	"github.com/svm-controller/svm-controller/internal/cluster/apierror"
 	"github.com/svm-controller/svm-controller/internal/cluster/catalog"
+	crdmodel "github.com/svm-controller/svm-controller/internal/crds/model"
 	"github.com/svm-controller/svm-controller/internal/engine/backup"
 	"github.com/svm-controller/svm-controller/internal/migrate"
 	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
-// kindNoLastingFolder is a copy that would go with the Pod that made it.
+// kindNoLastingFolder is about a copy that would be deleted with the Pod that made it.
 const kindNoLastingFolder verdict.Kind = "NoLastingFolder"
 
 // folder judges whether a resource's objects may be saved where this run saves. One that the user has chosen takes
@@ -26,21 +27,21 @@ const kindNoLastingFolder verdict.Kind = "NoLastingFolder"
 type folder struct {
 	chosen, inPod bool
 	catalog       *catalog.Catalog
-	gatherer      *evidence.Gatherer
+	// gatherer is made at its first use, so that it takes no scrape from before the objects were read.
+	gatherer func() *evidence.Gatherer
 
 	mu     sync.Mutex
 	judged map[schema.GroupResource]verdict.Finding
 }
 
-func newFolder(clients *cluster.Clients, o Options) (*folder, error) {
-	resources, catalogErr := catalog.New(clients.Config)
+func newFolder(clients *cluster.Clients, options Options) *folder {
 	return &folder{
-		chosen:   o.Migrate.BackupDir != "",
+		chosen:   options.Migrate.BackupDir != "",
 		inPod:    migrate.RunsInPod(clients.Config),
-		catalog:  resources,
-		gatherer: evidence.New(clients, nil),
+		catalog:  clients.Catalog,
+		gatherer: sync.OnceValue(func() *evidence.Gatherer { return evidence.New(clients, nil) }),
 		judged:   map[schema.GroupResource]verdict.Finding{},
-	}, catalogErr
+	}
 }
 
 // judge is Fine if the folder takes a resource's objects. unlistable says that their lists fail.
@@ -55,7 +56,7 @@ func (f *folder) judge(ctx context.Context, resource schema.GroupResource, unlis
 			Message: "the only copies of what is lost would go with this Pod",
 			Remedy:  verdict.Remedy{Action: "Give a --backup-dir on a persistent volume"},
 		}
-	case resource == crdResource().GroupResource(): // A schema is no secret.
+	case resource == crdmodel.CRDResource().GroupResource(): // A schema is no secret.
 		return verdict.Finding{Verdict: verdict.Fine}
 	}
 	f.mu.Lock()
@@ -75,8 +76,9 @@ func (f *folder) judge(ctx context.Context, resource schema.GroupResource, unlis
 }
 
 func (f *folder) protection(ctx context.Context, resource schema.GroupResource, unlistable bool) (backup.Protection, error) {
-	if unlistable { // The diagnosis has had the objects read, and so decrypted, though not converted.
-		scrape, err := f.gatherer.Scrape(ctx, time.Time{})
+	if unlistable {
+		// The diagnosis has made the servers read the objects. That failed only at conversion, so their counters show any decryption.
+		scrape, err := f.gatherer().Scrape(ctx, time.Time{})
 		subject := assurance.Subject{Resource: catalog.Resource{GVR: resource.WithVersion("")}}
 		if err == nil && assurance.NoServerHasARule(scrape.State, subject) {
 			return backup.Plain, nil
@@ -87,5 +89,5 @@ func (f *folder) protection(ctx context.Context, resource schema.GroupResource, 
 	if err != nil {
 		return backup.KMS, err
 	}
-	return f.gatherer.MostProtection(ctx, assurance.Subject{Resource: found})
+	return f.gatherer().MostProtection(ctx, assurance.Subject{Resource: found})
 }

@@ -20,8 +20,9 @@ import (
 // handOver gives our fields of the spec to those who install the CRD by server-side apply, so that their next release can
 // change and remove them. Any other field is left without an owner, and so conflicts with nobody.
 func (d *definitions) handOver(ctx context.Context, name string) error {
+	client := d.metadata.Resource(crdmodel.CRDResource())
 	err := retry.RetryOnConflict(references.ConflictBackoff(), func() error {
-		live, err := d.metadata.Resource(crdResource()).Get(ctx, name, metav1.GetOptions{})
+		live, err := client.Get(ctx, name, metav1.GetOptions{})
 		if err != nil {
 			return err
 		}
@@ -29,10 +30,11 @@ func (d *definitions) handOver(ctx context.Context, name string) error {
 		if !changed {
 			return nil
 		}
-		patch, err := json.Marshal(metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{ResourceVersion: live.ResourceVersion, ManagedFields: entries}})
-		if err == nil {
-			_, err = d.metadata.Resource(crdResource()).Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: writer.FieldManager})
+		patch, err := managedFieldsPatch(live.ResourceVersion, entries)
+		if err != nil {
+			return err
 		}
+		_, err = client.Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: writer.FieldManager})
 		return err
 	})
 	if err != nil && !apierrors.IsNotFound(err) {
@@ -41,15 +43,23 @@ func (d *definitions) handOver(ctx context.Context, name string) error {
 	return nil
 }
 
+// managedFieldsPatch returns a merge patch that replaces the managedFields of one revision of an object.
+func managedFieldsPatch(resourceVersion string, entries []metav1.ManagedFieldsEntry) ([]byte, error) {
+	patched := metav1.ObjectMeta{ResourceVersion: resourceVersion, ManagedFields: entries}
+	return json.Marshal(metav1.PartialObjectMetadata{ObjectMeta: patched})
+}
+
 // installers returns the manager that has last applied the CRD, if any, with the fields that it is to get.
 func installers(entries []metav1.ManagedFieldsEntry) []metav1.ManagedFieldsEntry {
 	var heir metav1.ManagedFieldsEntry
 	ours := fieldpath.NewSet()
 	for _, entry := range entries {
-		switch owned := crdmodel.Owned(entry); {
+		owned := crdmodel.Owned(entry)
+		installs := entry.Operation == metav1.ManagedFieldsOperationApply && owned.Has(fieldpath.MakePathOrDie("spec", "group"))
+		switch {
 		case entry.Manager == writer.FieldManager && entry.Subresource == "":
 			ours = ours.Union(owned)
-		case entry.Operation == metav1.ManagedFieldsOperationApply && owned.Has(fieldpath.MakePathOrDie("spec", "group")) && !entry.Time.Before(heir.Time):
+		case installs && !entry.Time.Before(heir.Time):
 			heir = entry
 		}
 	}

@@ -9,13 +9,14 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	crdcheck "github.com/svm-controller/svm-controller/internal/crds/check"
+	crdmodel "github.com/svm-controller/svm-controller/internal/crds/model"
+	"github.com/svm-controller/svm-controller/internal/crds/plan"
 	"github.com/svm-controller/svm-controller/internal/engine/backup"
 	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
-// save passes over an object that the folder must not take. Where a copy is needed, the gate has seen to it that it does.
-func (c *Changer) save(ctx context.Context, original backup.Original) error {
+// save passes over an object that the folder must not take. Where a copy is needed, the gate has refused such a folder.
+func (c *changer) save(ctx context.Context, original backup.Original) error {
 	if c.folder.judge(ctx, original.Resource.GroupResource(), false).Verdict != verdict.Fine {
 		return nil
 	}
@@ -26,32 +27,31 @@ func (c *Changer) save(ctx context.Context, original backup.Original) error {
 	return err
 }
 
-// SaveObjects saves a CRD's objects ahead of a plan.
-func (c *Changer) SaveObjects(ctx context.Context, live *crdcheck.CRD) error {
-	if err := c.Cluster.SaveObjects(ctx, live, c.Stored, c.save); err != nil {
-		return Refusef("the originals could not be saved: %w", err)
+// saveObjects saves a CRD's objects ahead of a plan.
+func (c *changer) saveObjects(ctx context.Context, live *crdmodel.CRD) error {
+	if err := c.cluster.SaveObjects(ctx, live, c.etcd, c.save); err != nil {
+		return refusef("the originals could not be saved: %w", err)
 	}
 	c.objectsSaved = append(c.objectsSaved, live.Name)
 	return nil
 }
 
-// saveOriginals saves each CRD, and its objects if they are about to be migrated for the first time, or to lose something.
-func (c *Changer) saveOriginals(ctx context.Context, plans []crdcheck.Plan) error {
-	err := each(plans, func(p crdcheck.Plan) error {
+// saveOriginals saves each CRD, and its objects if they need it.
+func (c *changer) saveOriginals(ctx context.Context, plans []plan.Plan) error {
+	err := each(plans, func(p plan.Plan) error {
 		if p.Live == nil {
 			return nil
 		}
 		if err := c.saveDefinition(ctx, *p.Live); err != nil {
 			return err
 		}
-		loses := len(p.Losses()) > 0
 		switch {
-		case p.Unreadable && loses:
-			return c.Cluster.SaveReadable(ctx, p.Live, c.Stored, c.save)
-		case !p.Unreadable && (loses || p.Migrates() && !slices.Contains(c.objectsSaved, p.Name)):
-			return c.Cluster.SaveObjects(ctx, p.Live, c.Stored, c.save)
+		case !needsOriginals(p, slices.Contains(c.objectsSaved, p.Name)):
+			return nil
+		case p.Unreadable:
+			return c.cluster.SaveReadable(ctx, p.Live, c.etcd, c.save)
 		}
-		return nil
+		return c.cluster.SaveObjects(ctx, p.Live, c.etcd, c.save)
 	})
 	for _, p := range plans {
 		if p.Migrates() && !p.Unreadable {
@@ -61,23 +61,33 @@ func (c *Changer) saveOriginals(ctx context.Context, plans []crdcheck.Plan) erro
 	return err
 }
 
-func (c *Changer) saveDefinition(ctx context.Context, whole crdcheck.CRD) error {
+// needsOriginals reports whether a CRD's objects are about to lose something, or to be migrated with no copy saved yet.
+func needsOriginals(p plan.Plan, savedBefore bool) bool {
+	firstMigration := p.Migrates() && !p.Unreadable && !savedBefore
+	return firstMigration || len(p.Losses()) > 0
+}
+
+func (c *changer) saveDefinition(ctx context.Context, whole crdmodel.CRD) error {
 	whole.SetGroupVersionKind(apiextensionsv1.SchemeGroupVersion.WithKind("CustomResourceDefinition"))
 	text, err := json.Marshal(whole)
 	if err != nil {
 		return err
 	}
-	return c.save(ctx, backup.Original{Resource: crdResource(), Name: types.NamespacedName{Name: whole.Name}, JSON: text})
+	return c.save(ctx, backup.Original{
+		Resource: crdmodel.CRDResource(),
+		Name:     types.NamespacedName{Name: whole.Name},
+		JSON:     text,
+	})
 }
 
 // discardNeedlessOriginals removes the run's own folder after a success that lost nothing. It has
 // every object, and with Helm's records the Secrets of whole releases, in plain files.
-func (c *Changer) discardNeedlessOriginals() {
+func (c *changer) discardNeedlessOriginals() {
 	if c.Backup == "" || c.folder.chosen || c.mayLose.Load() {
 		return
 	}
 	if err := os.RemoveAll(c.Backup); err != nil {
-		c.Warn("the originals are no longer needed, and could not be removed: " + err.Error())
+		c.warn("the originals are no longer needed, and could not be removed: " + err.Error())
 		return
 	}
 	c.Backup = ""

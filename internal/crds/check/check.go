@@ -1,3 +1,6 @@
+// Package check tells, without changing anything, what a new release of a CRD would break, and what an earlier change
+// has broken. It gathers facts from the cluster, tries the objects with package simulate, judges what it finds, and
+// has package plan work out the steps.
 package check
 
 import (
@@ -7,11 +10,12 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/utils/clock"
 
 	"github.com/svm-controller/svm-controller/internal/cluster"
 	"github.com/svm-controller/svm-controller/internal/crds/manifests"
 	crdmodel "github.com/svm-controller/svm-controller/internal/crds/model"
+	"github.com/svm-controller/svm-controller/internal/crds/plan"
+	"github.com/svm-controller/svm-controller/internal/crds/simulate"
 	"github.com/svm-controller/svm-controller/internal/engine/writer"
 	"github.com/svm-controller/svm-controller/internal/etcd"
 )
@@ -29,14 +33,16 @@ const (
 )
 
 func (w Webhooks) mayCall(change crdmodel.Comparison) bool {
-	return change.Next.ConvertsByWebhook() && (w == AllWebhooks || w == InstalledWebhooks && change.SameConversion())
+	if !change.Next.ConvertsByWebhook() {
+		return false
+	}
+	return w == AllWebhooks || w == InstalledWebhooks && change.SameConversion()
 }
 
 // Options say what to check, and what may be asked besides the API server.
 type Options struct {
 	CRDs     []manifests.CRD
 	Etcd     etcd.Reader
-	Clock    clock.Clock
 	Webhooks Webhooks
 	// Begun names the CRDs whose upgrade is under way. With any, the clients are not listened for again.
 	Begun []string
@@ -49,100 +55,110 @@ type checker struct {
 }
 
 // Run returns, for each CRD, what would go wrong if it were applied, and the plan that takes the cluster to it.
-func Run(ctx context.Context, clients *cluster.Clients, options Options) (_ []Report, err error) {
-	c := checker{Options: options}
-	if c.Cluster, err = New(clients); err != nil {
-		return nil, err
+func Run(ctx context.Context, clients *cluster.Clients, options Options) ([]Report, error) {
+	c := checker{
+		Options: options,
+		Cluster: NewCluster(clients),
+		servers: newServers(ctx, clients),
 	}
-	c.servers = c.openServers(ctx, c.Clock)
-	defer c.servers.close()
 	all, err := concurrently(ctx, options.CRDs, func(manifest manifests.CRD) (*facts, error) { return c.readCRD(ctx, manifest) })
-	if err == nil {
-		err = c.findUsers(ctx, all)
-	}
 	if err != nil {
 		return nil, err
 	}
+	if err := c.findUsers(ctx, all); err != nil {
+		return nil, err
+	}
 	reports, err := concurrently(ctx, all, func(f *facts) (Report, error) { return c.report(ctx, *f), nil })
-	if err != nil || len(c.Begun) > 0 { // A later look may be at only some of the release's CRDs.
+	if err != nil {
 		return reports, err
+	}
+	if len(c.Begun) > 0 { // Such a run may be given only some of the release's CRDs, and would miss the rest in the chart.
+		return reports, nil
 	}
 	return c.findHelmDeletions(ctx, reports)
 }
 
 func (c checker) readCRD(ctx context.Context, manifest manifests.CRD) (*facts, error) {
-	f := &facts{manifest: manifest}
-	live, err := c.CRD(ctx, manifest.Name)
+	found := &facts{manifest: manifest}
+	installed, err := c.CRD(ctx, manifest.Name)
 	if err == nil {
-		f.installed, f.live = live, withoutGuards(live)
-		f.begun = slices.Contains(c.Begun, manifest.Name) || crdmodel.From(live).SpecOwnedBy(writer.FieldManager)
+		found.installed = installed
+		found.live = plan.WithoutGuards(installed)
+		found.begun = slices.Contains(c.Begun, manifest.Name) || crdmodel.From(installed).SpecOwnedBy(writer.FieldManager)
 	} else if !apierrors.IsNotFound(err) {
 		return nil, err
 	}
-	f.refusals = validateCRD(ctx, manifest.CustomResourceDefinition, f.live)
-	return f, nil
+	found.refusals = validateCRD(ctx, manifest.CustomResourceDefinition, found.live)
+	return found, nil
 }
 
 // findUsers looks, once for all CRDs, for whatever else names the versions that depart.
 func (c checker) findUsers(ctx context.Context, all []*facts) error {
 	var affected []*facts
 	var releases []*crdmodel.Definition
-	var resources []schema.GroupVersionResource
+	var departing []schema.GroupVersionResource
 	for _, f := range all {
 		if f.live == nil || len(f.refusals) > 0 {
 			continue
 		}
-		live, next := crdmodel.From(f.live), crdmodel.From(f.manifest.CustomResourceDefinition)
-		for _, version := range unserved(live, next) {
-			resources = append(resources, live.Resource(version))
-		}
-		if f.begun || len(unserved(live, next)) > 0 || len(crdmodel.Compare(live, next).Shared) < len(live.Spec.Versions) {
-			affected, releases = append(affected, f), append(releases, next)
+		change := crdmodel.Comparison{Live: crdmodel.From(f.live), Next: crdmodel.From(f.manifest.CustomResourceDefinition)}
+		departing = append(departing, unservedResources(change)...)
+		if f.begun || len(change.Unserved()) > 0 || change.RemovesVersions() {
+			affected = append(affected, f)
+			releases = append(releases, change.Next)
 		}
 	}
 	var heard traffic
 	if len(c.Begun) == 0 {
-		heard = c.servers.listen(ctx, resources)
+		heard = c.servers.listen(ctx, departing)
 	}
 	found, err := c.references.Scan(ctx, releases, c.servers.vouch)
 	for _, f := range affected {
-		f.traffic, f.scan, f.references = heard, &found, found.ByCRD[f.manifest.Name]
+		f.traffic = heard
+		f.scan = &found
+		f.references = found.ByCRD[f.manifest.Name]
 	}
 	return err
 }
 
-// report does without a webhook that only the API server can reach, if that is enough.
+// report reads the objects of one CRD, and judges its release.
 func (c checker) report(ctx context.Context, f facts) Report {
 	if f.live == nil || slices.ContainsFunc(f.refusals, isMistake) {
 		return judge(f)
 	}
 	// A release that leaves the spec as it is can harm no object, seen or not.
-	if f.begun || !equality.Semantic.DeepEqual(f.live.Spec, asApplied(f.live, f.manifest.CustomResourceDefinition).Spec) {
-		f.doubts = c.servers.doubts(ctx, crdmodel.From(f.live), c.Etcd != nil && f.scan == nil)
+	applied := plan.AsApplied(f.live, f.manifest.CustomResourceDefinition)
+	changesSpec := f.begun || !equality.Semantic.DeepEqual(f.live.Spec, applied.Spec)
+	// Each object is looked up in etcd, but a scan for references still rests on lists.
+	restsOnEtcd := c.Etcd != nil && f.scan == nil
+	if changesSpec && !restsOnEtcd {
+		f.doubts = c.servers.doubts(ctx, crdmodel.From(f.live))
 	}
 	f.objects = c.inspect(ctx, f, c.Webhooks)
 	report := judge(f)
 	if f.objects.webhookUnreachable() {
+		// Perhaps only the API server can reach it. What that shows of the objects may be enough.
 		f.objects = c.inspect(ctx, f, NoWebhooks)
-		if without := judge(f); len(without.Plan.Obstacles) == 0 {
-			report = without
+		withoutWebhook := judge(f)
+		if len(withoutWebhook.Plan.Obstacles) == 0 {
+			report = withoutWebhook
 		}
 	}
-	if report.Plan.Migrates() { // The migration would find that only after the bridge.
-		report.Plan.addDoubts(c.servers.unchecked())
+	if report.Plan.Migrates() { // The migration would find an unchecked server only once the bridge is up.
+		report.Plan.AddDoubts(c.servers.unchecked())
 	}
 	return report
 }
 
 // inspect hands every object to an inspection.
 func (c checker) inspect(ctx context.Context, f facts, webhooks Webhooks) *inspection {
-	live := crdmodel.WithSchemas(f.live)
-	in := newInspection(f, c.Clock.Now(), func(d *crdmodel.Definition) converter {
-		change := crdmodel.Comparison{Live: live, Next: d}
+	live := crdmodel.From(f.live)
+	in := newInspection(f, c.clients.Clock.Now(), func(next *crdmodel.Definition) simulate.Converter {
+		change := crdmodel.Comparison{Live: live, Next: next}
 		if !webhooks.mayCall(change) {
 			return nil
 		}
-		return callWebhook(c.clients.Config, change)
+		return simulate.CallWebhook(c.clients.Config, change)
 	})
 	// Any other failure shows in the lists too, which need no permission to get.
 	if err := c.reachWebhook(ctx, live); isWebhookGone(err) {
@@ -150,9 +166,11 @@ func (c checker) inspect(ctx context.Context, f facts, webhooks Webhooks) *inspe
 		return in
 	}
 	sources := c.sources(live, c.Etcd)
-	if version := in.change.Next.Storage().Name; in.needsWayBack() {
-		sources[writtenBack] = c.writtenBackSource(live.Resource(version), sources[version])
+	if in.needsWayBack() {
+		storage := in.next.Storage().Name
+		sources[simulate.WrittenBack] = c.writtenBackSource(live.Resource(storage), sources[storage])
 	}
-	in.finish(readObjects(ctx, sources, func(o object) { in.add(ctx, o) }))
+	err := readObjects(ctx, sources, func(object simulate.Object) { in.add(ctx, object) })
+	in.finish(err)
 	return in
 }

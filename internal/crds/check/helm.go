@@ -6,12 +6,12 @@ import (
 	"maps"
 	"slices"
 
-	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/svm-controller/svm-controller/internal/crds/manifests"
 	crdmodel "github.com/svm-controller/svm-controller/internal/crds/model"
+	"github.com/svm-controller/svm-controller/internal/crds/plan"
 	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
@@ -36,8 +36,7 @@ func (c checker) findHelmDeletions(ctx context.Context, reports []Report) ([]Rep
 		return reports, nil
 	}
 	untemplated := map[string]cache.ObjectName{}
-	crds := c.metadata.Resource(apiextensionsv1.SchemeGroupVersion.WithResource("customresourcedefinitions"))
-	err := each(ctx, crds.List, func(item *metav1.PartialObjectMetadata) {
+	err := c.eachMetadata(ctx, crdmodel.CRDResource(), func(item *metav1.PartialObjectMetadata) {
 		release, deletes := helmRelease(&item.ObjectMeta)
 		templated := slices.ContainsFunc(c.CRDs, func(m manifests.CRD) bool { return m.Name == item.Name && m.Templated })
 		if deletes && !templated {
@@ -59,7 +58,8 @@ func (c checker) findHelmDeletions(ctx context.Context, reports []Report) ([]Rep
 		if !slices.Contains(c.CRDs[0].Charts, charts[release]) {
 			continue
 		}
-		if reports, err = c.addHelmDeletion(ctx, reports, name, release); err != nil {
+		reports, err = c.addHelmDeletion(ctx, reports, name, release)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -71,31 +71,39 @@ func (c checker) addHelmDeletion(ctx context.Context, reports []Report, name str
 	if err != nil {
 		return nil, err
 	}
-	d := crdmodel.From(live)
-	var objects affected
+	crd := crdmodel.From(live)
+	var objects plan.Affected
 	// Only lists that are known to be whole can show that there is nothing to lose.
-	unseen := d.ReadVersion() == "" || len(c.servers.doubts(ctx, d, false)) > 0
-	if d.ReadVersion() != "" {
-		err := each(ctx, c.metadata.Resource(d.Resource(d.ReadVersion())).List, func(item *metav1.PartialObjectMetadata) {
-			objects.add(cache.MetaObjectToName(item).String())
+	unseen := crd.ReadVersion() == "" || len(c.servers.doubts(ctx, crd)) > 0
+	if crd.ReadVersion() != "" {
+		err := c.eachMetadata(ctx, crd.Resource(crd.ReadVersion()), func(item *metav1.PartialObjectMetadata) {
+			objects.Add(cache.MetaObjectToName(item).String())
 		})
 		unseen = unseen || err != nil
 	}
-	if objects.count == 0 && !unseen {
+	if objects.Count == 0 && !unseen {
 		return reports, nil
 	}
-	finding := problem{
-		verdict: verdict.Unsafe,
-		reason:  ReasonHelmDeletes,
-		message: fmt.Sprintf("the chart's templates no longer have this CRD, so an upgrade of the Helm release %s would delete it with every object", release),
-		remedy:  "Give the installed CRD the keep policy first",
-	}.finding(objects)
+	problem := plan.Problem{
+		Verdict: verdict.Unsafe,
+		Kind:    plan.KindHelmDeletes,
+		Message: fmt.Sprintf("the chart's templates no longer have this CRD, "+
+			"so an upgrade of the Helm release %s would delete it with every object", release),
+		Remedy: "Give the installed CRD the keep policy first",
+	}
+	finding := problem.FindingAbout(objects)
 	finding.Remedy.Command = []string{"kubectl", "annotate", "crd", name, helmPolicyAnnotation + "=keep"}
 
 	at := slices.IndexFunc(reports, func(r Report) bool { return r.Name == name })
 	if at < 0 {
 		at = len(reports)
-		reports = append(reports, Report{Name: name, Verdict: verdict.Unsafe, Installed: true, Objects: objects.count, Plan: Plan{Name: name, Live: live}})
+		reports = append(reports, Report{
+			Name:      name,
+			Verdict:   verdict.Unsafe,
+			Installed: true,
+			Objects:   objects.Count,
+			Plan:      plan.Plan{Name: name, Live: live},
+		})
 	}
 	report := &reports[at]
 	report.Verdict = verdict.Worse(report.Verdict, finding.Verdict)

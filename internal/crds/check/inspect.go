@@ -9,6 +9,8 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	crdmodel "github.com/svm-controller/svm-controller/internal/crds/model"
+	"github.com/svm-controller/svm-controller/internal/crds/plan"
+	"github.com/svm-controller/svm-controller/internal/crds/simulate"
 	"github.com/svm-controller/svm-controller/internal/engine/writer"
 	"github.com/svm-controller/svm-controller/internal/verdict"
 )
@@ -16,37 +18,39 @@ import (
 // inspection is what the objects of one CRD say about a change. It is handed one object at a time, and keeps only names.
 type inspection struct {
 	change     crdmodel.Comparison
-	live, next release
-	countOnly  bool
-	now        time.Time
+	live, next simulate.Server
+	// countOnly means that the release cannot be applied as it is, so that no object is tried against it directly.
+	countOnly bool
+	now       time.Time
 	// rehearsal is nil if the API server would refuse the release.
 	rehearsal *rehearsal
 	// removal takes out the values that wrongTypes has. It may be nil.
-	removal    *Removal
-	wrongTypes objectsByProblem
+	removal *simulate.Removal
 	// trimmedBy is who took versions out of status.storedVersions, unless a migration did.
 	trimmedBy string
 
-	objects affected
+	objects plan.Affected
 	// fromEtcd counts the objects whose stored form was read, and encrypted those whose form could not be.
 	fromEtcd, encrypted int
-	problems            objectsByProblem
+	// problems has what the release would do to the objects as they are.
+	problems   plan.Problems
+	wrongTypes plan.Problems
 	// ofMigration has what a migration would do to the objects, should one be advised.
-	ofMigration objectsByProblem
+	ofMigration plan.Problems
 	// needsRelabel means that a default migration would leave managedFields on a version that the new CRD lacks.
 	needsRelabel bool
 	// departingManagers means that some entry names such a version at all.
 	departingManagers bool
 	// writers has every manager that has written through a version which departs.
-	writers objectsByProblem
-	// ofClients has the managers whose version would no longer be served.
-	ofClients objectsByProblem
+	writers plan.Problems
+	// ofClients has the managers whose version would cease to be served.
+	ofClients plan.Problems
 	// ofRelabel has what stands against moving every managedFields entry.
-	ofRelabel objectsByProblem
+	ofRelabel plan.Problems
 	// ofDefaultRelabel has what stands against moving those that any migration moves.
-	ofDefaultRelabel objectsByProblem
+	ofDefaultRelabel plan.Problems
 	// ofOwners has the ownership that a migration could not follow from a version which is gone already.
-	ofOwners objectsByProblem
+	ofOwners plan.Problems
 	// hidden is a version with fields that a migration would refuse to drop, since it can neither see nor save them.
 	hidden string
 	// complete means that every object was seen. If not, err says why.
@@ -54,120 +58,185 @@ type inspection struct {
 	err      error
 }
 
-// newInspection takes the function that gives a CRD's webhook, or nil where that is not to be called.
-func newInspection(f facts, now time.Time, webhookOf func(*crdmodel.Definition) converter) *inspection {
-	change := crdmodel.Compare(crdmodel.WithSchemas(f.live), crdmodel.WithSchemas(f.manifest.CustomResourceDefinition))
+// webhookOf returns a CRD's conversion webhook, or nil where that is not to be called.
+type webhookOf func(*crdmodel.Definition) simulate.Converter
+
+func newInspection(f facts, now time.Time, webhookOf webhookOf) *inspection {
+	release := f.manifest.CustomResourceDefinition
+	change := crdmodel.Compare(crdmodel.WithSchemas(f.live), crdmodel.WithSchemas(release))
 	in := &inspection{
-		change: change, live: newRelease(change.Live, nil), next: newRelease(change.Next, webhookOf(change.Next)), now: now,
-		countOnly: len(f.refusals) > 0 || len(change.Shared) == 0, trimmedBy: change.Live.TrimmedByOther(writer.FieldManager),
-		problems: objectsByProblem{}, ofMigration: objectsByProblem{}, ofRelabel: objectsByProblem{}, ofClients: objectsByProblem{},
-		ofDefaultRelabel: objectsByProblem{}, ofOwners: objectsByProblem{}, writers: objectsByProblem{},
+		change:           change,
+		live:             simulate.New(change.Live, nil),
+		next:             simulate.New(change.Next, webhookOf(change.Next)),
+		countOnly:        len(f.refusals) > 0 || len(change.Shared) == 0,
+		now:              now,
+		trimmedBy:        change.Live.TrimmedByOther(writer.FieldManager),
+		problems:         plan.Problems{},
+		wrongTypes:       plan.Problems{},
+		ofMigration:      plan.Problems{},
+		writers:          plan.Problems{},
+		ofClients:        plan.Problems{},
+		ofRelabel:        plan.Problems{},
+		ofDefaultRelabel: plan.Problems{},
+		ofOwners:         plan.Problems{},
 	}
 	if change.SameConversion() {
-		in.live = newRelease(change.Live, in.next.convert)
+		in.live = in.next.With(change.Live)
 	}
 	if len(f.refusals) == 0 {
-		in.rehearsal = newRehearsal(f.live, f.manifest.CustomResourceDefinition, webhookOf)
-		in.removal, in.wrongTypes = newRemoval(in.live, in.next), objectsByProblem{}
+		in.rehearsal = newRehearsal(f.live, release, webhookOf)
+		in.removal = simulate.NewRemoval(in.live, in.next)
 	}
 	return in
 }
 
 func (in *inspection) webhookUnreachable() bool {
-	all := in.problems.sorted()
-	if in.rehearsal != nil {
-		all = append(all, in.rehearsal.problems.sorted()...)
-	}
-	return slices.ContainsFunc(all, func(p problem) bool { return p.webhookUnreachable })
+	unreachable := func(problem plan.Problem) bool { return problem.WebhookUnreachable }
+	return in.problems.Any(unreachable) || in.rehearsal != nil && in.rehearsal.problems.Any(unreachable)
 }
 
-// needsWayBack reports whether the running webhook is to convert from a new storage version, which no read has it do today.
+// needsWayBack reports whether the running webhook will have to convert from a new storage version.
+// No read shows that today, so it takes a dry run of a write.
 func (in *inspection) needsWayBack() bool {
+	if in.countOnly || in.next.CanConvert() || !in.change.SameConversion() {
+		return false
+	}
 	storage := in.next.Storage().Name
-	return !in.countOnly && in.next.convert == nil && in.change.SameConversion() && storage != in.live.Storage().Name && in.live.Serves(storage) &&
-		slices.ContainsFunc(in.next.ServedVersions(), func(version string) bool { return version != storage })
+	storageMoves := storage != in.live.Storage().Name
+	servesOthers := slices.ContainsFunc(in.next.ServedVersions(), func(version string) bool { return version != storage })
+	return storageMoves && in.live.Serves(storage) && servesOthers
 }
 
-func (in *inspection) finish(err error) { in.complete, in.err = err == nil, err }
+func (in *inspection) finish(err error) {
+	in.complete = err == nil
+	in.err = err
+}
 
-func (in *inspection) add(ctx context.Context, o object) {
-	shown := o[in.live.ReadVersion()]
+func (in *inspection) add(ctx context.Context, object simulate.Object) {
+	shown := object[in.live.ReadVersion()]
 	name := cache.MetaObjectToName(shown).String()
-	in.objects.add(name)
-	t := trial{change: in.change, live: in.live.replaying(o), next: in.next.replaying(nil), shown: shown}
+	in.objects.Add(name)
+	t := trial{
+		change: in.change,
+		live:   in.live.Replaying(object),
+		next:   in.next.Replaying(nil),
+		shown:  shown,
+	}
 	if in.change.SameConversion() {
-		t.next = in.next.replaying(o)
+		t.next = in.next.Replaying(object)
 	}
+	forms := in.live.StoredForms(object, in.trimmedBy != "")
+
 	problems, needsRelabel := t.departingManagers()
-	in.needsRelabel, in.departingManagers = in.needsRelabel || needsRelabel && !in.countOnly, in.departingManagers || len(problems) > 0
-	forms := storedForms(in.live, o, in.trimmedBy != "")
+	in.departingManagers = in.departingManagers || len(problems) > 0
 	if in.rehearsal != nil {
-		in.rehearsal.add(ctx, name, t, o, forms)
-		in.wrongTypes.add(name, in.removal.wrongTypes(o))
+		in.rehearsal.add(ctx, name, t, object, forms)
+		in.wrongTypes.Add(name, wrongTypes(in.removal, object)...)
 	}
-	in.ofOwners.add(name, in.live.lostOwnership(shown, func(version string) bool { return !in.live.Has(version) }))
-	in.writers.add(name, t.earlierWriters())
+	isGone := func(version string) bool { return !in.live.Has(version) }
+	in.ofOwners.Add(name, lostOwnership(in.live.Definition, shown, isGone)...)
+	in.writers.Add(name, t.earlierWriters()...)
 	if in.countOnly {
 		return
 	}
-	in.ofClients.add(name, t.unservedManagers(in.now))
-	if len(in.change.Shared) < len(in.live.Spec.Versions) {
-		in.ofRelabel.add(name, t.orphanedByRelabel(o, func(string) bool { return true }))
-		in.ofDefaultRelabel.add(name, t.orphanedByRelabel(o, func(apiVersion string) bool { return in.live.MovesByDefault(apiVersion, true) }))
+
+	in.needsRelabel = in.needsRelabel || needsRelabel
+	in.ofClients.Add(name, t.unservedManagers(in.now)...)
+	if in.change.RemovesVersions() {
+		always := func(string) bool { return true }
+		byDefault := func(apiVersion string) bool { return in.live.MovesByDefault(apiVersion, true) }
+		in.ofRelabel.Add(name, t.orphanedByRelabel(object, always)...)
+		in.ofDefaultRelabel.Add(name, t.orphanedByRelabel(object, byDefault)...)
 	}
 	if in.needsWayBack() {
-		problems = append(problems, t.lostOnWayBack(o[in.next.Storage().Name], o[writtenBack])...)
+		problems = append(problems, t.lostOnWayBack(object[in.next.Storage().Name], object[simulate.WrittenBack])...)
 	}
-
-	if len(forms) == 0 {
+	switch {
+	case len(forms) == 0:
 		problems = append(problems, unexplained())
-	} else if forms[0].certain {
+	case forms[0].Certain:
 		in.fromEtcd++
-	} else if o[inEtcd] != nil {
+	case object[simulate.InEtcd] != nil:
 		in.encrypted++
 	}
-	var ofMigration []problem
-	ifDoubted := map[string][]problem{}
+	in.addMigration(ctx, name, t, forms)
+	in.problems.Add(name, in.tryForms(ctx, t, forms, problems)...)
+}
+
+// addMigration notes what a migration under the live CRD would do to an object.
+func (in *inspection) addMigration(ctx context.Context, name string, t trial, forms []simulate.StoredForm) {
+	var problems []plan.Problem
 	for _, form := range forms {
-		if in.live.hides(form) {
-			in.hidden = form.version
+		if hides(in.live.Definition, form) {
+			in.hidden = form.Version
 		}
-		if ofMigration = append(ofMigration, t.migrate(ctx, form)...); form.doubted {
-			ifDoubted[form.version] = t.run(ctx, form)
+		problems = append(problems, t.migrate(ctx, form)...)
+	}
+	in.ofMigration.Add(name, problems...)
+	// The loss of a value comes before that of its owner.
+	if !slices.ContainsFunc(problems, func(problem plan.Problem) bool { return problem.Kind == plan.KindPruned }) {
+		in.ofDefaultRelabel.Add(name, t.stillApplying()...)
+	}
+}
+
+// tryForms adds to problems those of each stored form. A doubted form adds only the doubt, and only if it would fare worse.
+func (in *inspection) tryForms(ctx context.Context, t trial, forms []simulate.StoredForm, problems []plan.Problem) []plan.Problem {
+	ifDoubted := map[string][]plan.Problem{}
+	for _, form := range forms {
+		if form.Doubted {
+			ifDoubted[form.Version] = t.run(ctx, form)
 		} else {
 			problems = append(problems, t.run(ctx, form)...)
 		}
 	}
+	isNewHarm := func(problem plan.Problem) bool {
+		return problem.Verdict != verdict.Fine && !slices.Contains(problems, problem)
+	}
 	for version, found := range ifDoubted {
-		if slices.ContainsFunc(found, func(p problem) bool { return p.verdict != verdict.Fine && !slices.Contains(problems, p) }) {
+		if slices.ContainsFunc(found, isNewHarm) {
 			problems = append(problems, in.doubt(version))
 		}
 	}
-	if !slices.ContainsFunc(ofMigration, func(p problem) bool { return p.reason == ReasonPruned }) { // The value's loss comes first.
-		in.ofDefaultRelabel.add(name, t.stillApplying())
-	}
-	in.problems.add(name, problems)
-	in.ofMigration.add(name, ofMigration)
+	return problems
 }
 
 // hides reports whether a migration would refuse an object in this form, for want of seeing what it loses.
-func (r release) hides(form storedForm) bool {
-	if form.certain || r.Serves(form.version) {
+func hides(live *crdmodel.Definition, form simulate.StoredForm) bool {
+	if form.Certain || live.Serves(form.Version) {
 		return false
 	}
-	if r.ConvertsByWebhook() {
-		return !form.doubted
+	if live.ConvertsByWebhook() {
+		return !form.Doubted
 	}
-	return r.compare(form.version, r.Storage().Name).mayDrop
+	return live.MayDrop(form.Version, live.Storage().Name)
 }
 
-func (in *inspection) doubt(version string) problem {
+func (in *inspection) doubt(version string) plan.Problem {
 	cause := "status.storedVersions cannot be right"
 	if in.trimmedBy != "" {
 		cause = fmt.Sprintf("status.storedVersions was trimmed by %q, with no sign of a migration", in.trimmedBy)
 	}
-	return problem{
-		verdict: verdict.Unknown, reason: ReasonStoredVersionsInDoubt, migrate: true, remedy: remedyEtcd,
-		message: fmt.Sprintf("%s. Objects that are still stored in %s would be harmed", cause, version),
+	return plan.Problem{
+		Verdict:        verdict.Unknown,
+		Kind:           plan.KindStoredVersionsInDoubt,
+		Message:        fmt.Sprintf("%s. Objects that are still stored in %s would be harmed", cause, version),
+		Remedy:         remedyEtcd,
+		NeedsMigration: true,
 	}
+}
+
+func unexplained() plan.Problem { return notChecked("no version's schema explains what the API shows") }
+
+// wrongTypes returns what a removal, which may be nil, would take from an object.
+func wrongTypes(removal *simulate.Removal, object simulate.Object) []plan.Problem {
+	if removal == nil {
+		return nil
+	}
+	var problems []plan.Problem
+	for _, path := range removal.From(object[removal.Version].DeepCopy()) {
+		problem := pruned(path + " has a type that the release refuses, and would be removed")
+		problem.WrongTypeAt = path
+		problems = append(problems, problem)
+	}
+	return problems
 }

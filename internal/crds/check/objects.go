@@ -23,18 +23,9 @@ import (
 
 	"github.com/svm-controller/svm-controller/internal/cluster/apierror"
 	crdmodel "github.com/svm-controller/svm-controller/internal/crds/model"
+	"github.com/svm-controller/svm-controller/internal/crds/simulate"
 	"github.com/svm-controller/svm-controller/internal/etcd"
 )
-
-// These stand beside the names of versions, for the sources that are none.
-const (
-	inEtcd      = "(etcd)"
-	writtenBack = "(dry run)"
-)
-
-// object is one revision of an object, as each served version shows it, as it is inEtcd, and as it is when writtenBack.
-// An encrypted value, or a refused dry run, has only a name and a resourceVersion.
-type object map[string]*unstructured.Unstructured
 
 // source shows a CRD's objects in one way.
 type source struct {
@@ -43,11 +34,12 @@ type source struct {
 	get func(context.Context, cache.ObjectName) (*unstructured.Unstructured, error)
 }
 
-// sources has none for a CRD that serves no version: without the API's word, an empty etcd could be another cluster's.
+// sources returns a source for each served version, and one for etcd if there is a reader. A CRD that serves no
+// version gets none: with nothing to compare it with, an empty etcd could be another cluster's.
 func (c *Cluster) sources(live *crdmodel.Definition, reader etcd.Reader) map[string]source {
 	sources := map[string]source{}
 	for _, version := range live.ServedVersions() {
-		client := c.objects.Resource(live.Resource(version))
+		client := c.clients.Dynamic.Resource(live.Resource(version))
 		sources[version] = source{
 			list: func(ctx context.Context, visit func(*unstructured.Unstructured)) error {
 				return each(ctx, client.List, visit)
@@ -65,7 +57,7 @@ func (c *Cluster) sources(live *crdmodel.Definition, reader etcd.Reader) map[str
 		}
 	}
 	if reader != nil && len(sources) > 0 {
-		sources[inEtcd] = etcdSource(reader, etcd.Directories(live.Resource("").GroupResource())[0])
+		sources[simulate.InEtcd] = etcdSource(reader, live)
 	}
 	return sources
 }
@@ -75,8 +67,9 @@ func (c *Cluster) writtenBackSource(resource schema.GroupVersionResource, read s
 	var forbidden atomic.Bool
 	writeBack := func(ctx context.Context, item *unstructured.Unstructured) *unstructured.Unstructured {
 		if !forbidden.Load() {
-			back, err := c.objects.Resource(resource).Namespace(item.GetNamespace()).
-				Patch(ctx, item.GetName(), types.MergePatchType, []byte("{}"), metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}})
+			client := c.clients.Dynamic.Resource(resource).Namespace(item.GetNamespace())
+			options := metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}}
+			back, err := client.Patch(ctx, item.GetName(), types.MergePatchType, []byte("{}"), options)
 			if err == nil {
 				return back
 			}
@@ -98,7 +91,8 @@ func (c *Cluster) writtenBackSource(resource schema.GroupVersionResource, read s
 	}
 }
 
-func etcdSource(reader etcd.Reader, dir string) source {
+func etcdSource(reader etcd.Reader, crd *crdmodel.Definition) source {
+	dir := etcd.Directories(crd.Resource("").GroupResource())[0]
 	return source{
 		list: func(ctx context.Context, visit func(*unstructured.Unstructured)) error {
 			return reader.Scan(ctx, dir, func(value etcd.Value) { visit(decodeStored(dir, value)) })
@@ -115,7 +109,8 @@ func etcdSource(reader etcd.Reader, dir string) source {
 }
 
 func decodeStored(dir string, value etcd.Value) *unstructured.Unstructured {
-	stored, decode := &unstructured.Unstructured{}, cbor.Unmarshal
+	stored := &unstructured.Unstructured{}
+	decode := cbor.Unmarshal
 	if bytes.HasPrefix(value.Data, []byte("{")) {
 		decode = kubejson.Unmarshal
 	}
@@ -140,7 +135,8 @@ func (s source) items(ctx context.Context) iter.Seq2[*unstructured.Unstructured,
 		defer cancel()
 		wanted := true
 		err := s.list(ctx, func(item *unstructured.Unstructured) {
-			if wanted = wanted && yield(item, nil); !wanted {
+			wanted = wanted && yield(item, nil)
+			if !wanted {
 				cancel()
 			}
 		})
@@ -151,7 +147,7 @@ func (s source) items(ctx context.Context) iter.Seq2[*unstructured.Unstructured,
 }
 
 // readObjects visits every object. It reads the sources side by side, and since they list in one order, holds few objects at once.
-func readObjects(ctx context.Context, sources map[string]source, visit func(object)) error {
+func readObjects(ctx context.Context, sources map[string]source, visit func(simulate.Object)) error {
 	if len(sources) == 0 {
 		return errNotServed
 	}
@@ -161,7 +157,7 @@ func readObjects(ctx context.Context, sources map[string]source, visit func(obje
 		defer stop()
 		cursors[key] = next
 	}
-	pending := map[cache.ObjectName]object{}
+	pending := map[cache.ObjectName]simulate.Object{}
 	for len(cursors) > 0 {
 		for key, next := range cursors {
 			item, err, more := next()
@@ -174,16 +170,17 @@ func readObjects(ctx context.Context, sources map[string]source, visit func(obje
 			}
 			name := cache.MetaObjectToName(item)
 			if pending[name] == nil {
-				pending[name] = object{}
+				pending[name] = simulate.Object{}
 			}
 			pending[name][key] = item
 		}
-		for name, o := range pending {
-			if slices.ContainsFunc(slices.Collect(maps.Keys(cursors)), func(key string) bool { return o[key] == nil }) {
+		stillListing := slices.Collect(maps.Keys(cursors))
+		for name, object := range pending {
+			if slices.ContainsFunc(stillListing, func(key string) bool { return object[key] == nil }) {
 				continue
 			}
 			delete(pending, name)
-			if err := visitOneRevision(ctx, sources, name, o, visit); err != nil {
+			if err := visitOneRevision(ctx, sources, name, object, visit); err != nil {
 				return err
 			}
 		}
@@ -192,30 +189,34 @@ func readObjects(ctx context.Context, sources map[string]source, visit func(obje
 }
 
 // visitOneRevision reads an object again if it was written between the lists.
-func visitOneRevision(ctx context.Context, sources map[string]source, name cache.ObjectName, o object, visit func(object)) error {
+func visitOneRevision(
+	ctx context.Context, sources map[string]source, name cache.ObjectName, object simulate.Object, visit func(simulate.Object),
+) error {
 	const attempts = 10
 	for range attempts {
 		revisions := map[string]int{}
-		for _, item := range o {
+		for _, item := range object {
 			revisions[item.GetResourceVersion()]++
 		}
-		if len(o) == 0 {
+		if len(object) == 0 {
 			return nil
 		}
-		if len(o) == len(sources) && len(revisions) == 1 {
-			visit(o)
+		if len(object) == len(sources) && len(revisions) == 1 {
+			visit(object)
 			return nil
 		}
-		clear(o)
+		clear(object)
 		for key, s := range sources {
-			if item, err := s.get(ctx, name); err != nil {
+			item, err := s.get(ctx, name)
+			if err != nil {
 				return err
-			} else if item != nil {
-				o[key] = item
+			}
+			if item != nil {
+				object[key] = item
 			}
 		}
 	}
-	if _, withEtcd := sources[inEtcd]; withEtcd {
+	if _, withEtcd := sources[simulate.InEtcd]; withEtcd {
 		return fmt.Errorf("etcd and the API server disagree about %s: check that --etcd-servers and --etcd-prefix are this cluster's", name)
 	}
 	return fmt.Errorf("%s changes faster than it can be read in every version", name)

@@ -9,6 +9,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/tools/cache"
+
+	"github.com/svm-controller/svm-controller/internal/crds/simulate"
 )
 
 // fakeSource takes words such as "name@revision": those that it lists, and those that it has afterwards.
@@ -52,8 +54,8 @@ func TestReadObjects(t *testing.T) {
 		"another etcd":  {"a@1", "a@7", "a@1", "a@7", "disagree"},
 	} {
 		var seen []string
-		err := readObjects(t.Context(), map[string]source{"v1": fakeSource(c.api, c.apiLater), inEtcd: fakeSource(c.etcd, c.etcdLater)}, func(o object) {
-			seen = append(seen, o["v1"].GetName()+"@"+o[inEtcd].GetResourceVersion())
+		err := readObjects(t.Context(), map[string]source{"v1": fakeSource(c.api, c.apiLater), simulate.InEtcd: fakeSource(c.etcd, c.etcdLater)}, func(o simulate.Object) {
+			seen = append(seen, o["v1"].GetName()+"@"+o[simulate.InEtcd].GetResourceVersion())
 		})
 		slices.Sort(seen)
 		if got := strings.Join(seen, " "); err == nil && got != c.want || err != nil && !strings.Contains(fmt.Sprint(err), c.want) {

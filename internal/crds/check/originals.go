@@ -13,6 +13,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	crdmodel "github.com/svm-controller/svm-controller/internal/crds/model"
+	"github.com/svm-controller/svm-controller/internal/crds/simulate"
 	"github.com/svm-controller/svm-controller/internal/engine/backup"
 	"github.com/svm-controller/svm-controller/internal/etcd"
 )
@@ -24,34 +25,41 @@ type Save func(context.Context, backup.Original) error
 const savesAtOnce = 16
 
 func original(resource schema.GroupResource, item *unstructured.Unstructured) backup.Original {
-	return backup.Original{Resource: resource.WithVersion(versionOf(item)), Name: cache.MetaObjectToName(item).AsNamespacedName(), JSON: asJSON(item)}
+	return backup.Original{
+		Resource: resource.WithVersion(simulate.VersionOf(item)),
+		Name:     cache.MetaObjectToName(item).AsNamespacedName(),
+		JSON:     asJSON(item),
+	}
 }
 
-// SaveObjects saves each object of a CRD as its ReadVersion shows it, and in every other form that shows something else. etcd may be nil.
-func (c *Cluster) SaveObjects(ctx context.Context, live *CRD, reader etcd.Reader, save Save) error {
-	d := crdmodel.From(live)
+// SaveObjects saves each object of a CRD as its ReadVersion shows it, and in every other form that shows something else.
+// reader may be nil.
+func (c *Cluster) SaveObjects(ctx context.Context, live *crdmodel.CRD, reader etcd.Reader, save Save) error {
+	crd := crdmodel.From(live)
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(savesAtOnce)
-	err := readObjects(ctx, c.sources(d, reader), func(o object) {
-		shown := o[d.ReadVersion()]
-		for _, key := range slices.Sorted(maps.Keys(o)) {
-			item := o[key]
-			if versionOf(item) == "" || item != shown && reflect.DeepEqual(body(item), body(shown)) {
+	err := readObjects(ctx, c.sources(crd, reader), func(object simulate.Object) {
+		shown := object[crd.ReadVersion()]
+		for _, key := range slices.Sorted(maps.Keys(object)) {
+			item := object[key]
+			encrypted := simulate.VersionOf(item) == ""
+			redundant := item != shown && reflect.DeepEqual(simulate.Body(item), simulate.Body(shown))
+			if encrypted || redundant {
 				continue
 			}
-			group.Go(func() error { return save(ctx, original(d.Resource("").GroupResource(), item)) })
+			group.Go(func() error { return save(ctx, original(crd.Resource("").GroupResource(), item)) })
 		}
 	})
 	return cmp.Or(group.Wait(), err)
 }
 
 // SaveReadable is SaveObjects for a CRD whose lists fail. The plan has named what this cannot reach.
-func (c *Cluster) SaveReadable(ctx context.Context, live *CRD, reader etcd.Reader, save Save) error {
-	d := crdmodel.From(live)
+func (c *Cluster) SaveReadable(ctx context.Context, live *crdmodel.CRD, reader etcd.Reader, save Save) error {
+	crd := crdmodel.From(live)
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(savesAtOnce)
-	_, err := c.salvage(ctx, d, reader, func(item *unstructured.Unstructured) {
-		group.Go(func() error { return save(ctx, original(d.Resource("").GroupResource(), item)) })
+	_, err := c.salvage(ctx, crd, reader, func(item *unstructured.Unstructured) {
+		group.Go(func() error { return save(ctx, original(crd.Resource("").GroupResource(), item)) })
 	})
 	return cmp.Or(group.Wait(), err)
 }

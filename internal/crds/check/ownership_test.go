@@ -2,6 +2,8 @@ package check
 
 import (
 	"testing"
+
+	"github.com/svm-controller/svm-controller/internal/crds/crdtest"
 )
 
 func TestLostOwnership(t *testing.T) {
@@ -16,9 +18,9 @@ func TestLostOwnership(t *testing.T) {
 		"the webhook shows the way":    {"v1=a v2:storage=x webhook", "v2=x", "argo@v1=a", false},
 		"it no longer knows v1":        {"v2:storage=x webhook", "v2=x", "argo@v1=a", true},
 	} {
-		live := define(c.crd)
+		live := crdtest.Define(c.crd)
 		item := serve(t, live, c.object, c.managers, false)["v2"]
-		if got := newRelease(live, nil).lostOwnership(item, func(string) bool { return true }); (len(got) > 0) != c.lost {
+		if got := lostOwnership(live, item, func(string) bool { return true }); (len(got) > 0) != c.lost {
 			t.Errorf("%s: got %+v", name, got)
 		}
 	}

@@ -5,42 +5,16 @@ import (
 	"strings"
 	"testing"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"sigs.k8s.io/yaml"
 
 	"github.com/svm-controller/svm-controller/internal/cluster/apiservers"
+	"github.com/svm-controller/svm-controller/internal/crds/crdtest"
 	crdmodel "github.com/svm-controller/svm-controller/internal/crds/model"
+	"github.com/svm-controller/svm-controller/internal/crds/plan"
 	"github.com/svm-controller/svm-controller/internal/crds/references"
 	"github.com/svm-controller/svm-controller/internal/verdict"
 )
-
-// outline gives each step's action, with the versions of its CRD: * is stored, - is not served, and ! marks a loss.
-func outline(p Plan) string {
-	if len(p.Obstacles) > 0 {
-		return "stops"
-	}
-	var words []string
-	for _, step := range p.Steps {
-		word := string(step.Action) + strings.Repeat("!", min(len(step.Loses), 1))
-		if step.CRD != nil {
-			var versions []string
-			for _, v := range step.CRD.Spec.Versions {
-				versions = append(versions, v.Name+map[bool]string{true: "*"}[v.Storage]+map[bool]string{false: "-"}[v.Served])
-			}
-			if crdmodel.From(step.CRD).ConvertsByWebhook() {
-				versions = append(versions, "webhook")
-			}
-			if IsFrozen(step.CRD) {
-				versions = append(versions, "frozen")
-			}
-			word += "(" + strings.Join(versions, " ") + ")"
-		}
-		words = append(words, word)
-	}
-	return strings.Join(words, " ")
-}
 
 func TestPlan(t *testing.T) {
 	for name, c := range map[string]struct{ live, next, object, with, want string }{
@@ -64,7 +38,7 @@ func TestPlan(t *testing.T) {
 		if c.with == "child" {
 			f.references.Children = []references.Child{{Version: "v1"}}
 		}
-		if p := plan(f); outline(p) != c.want {
+		if p := plan.Upgrade(f.forPlan()); outline(p) != c.want {
 			t.Errorf("%s: got %q, want %q: %v", name, outline(p), c.want, p.Obstacles)
 		}
 	}
@@ -92,22 +66,23 @@ func TestPlanRepair(t *testing.T) {
 		"one that objects need":       {live: "v1:stored=a v2:storage=x webhook", webhookGone: true, want: "ApplyBridge!(v1 v2* frozen) ApplyBridge(v1 v2*) Migrate Apply(v1- v2*)"},
 	} {
 		managers := objectsByManager{}
-		managers.add(managedBy(c.managers))
-		d := Diagnosis{Stored: judgeStored(define(c.live), 1, managers), InEtcd: c.inEtcd, WebhookGone: c.webhookGone}
-		var older *CRD
-		if d.LostVersion = c.lost; c.older != "" {
-			older = defineCRD(c.older)
+		managers.add(crdtest.ManagedBy(c.managers))
+		d := Diagnosis{Stored: judgeStored(crdtest.Define(c.live), 1, managers), InEtcd: c.inEtcd, WebhookGone: c.webhookGone}
+		var older *crdmodel.CRD
+		d.LostVersion = c.lost
+		if c.older != "" {
+			older = crdtest.CRD(c.older)
 		}
-		if got := outline(newRepair(d, defineCRD(c.live), older).plan()); got != c.want {
+		if got := outline(plan.NewRepair(d.damage(), crdtest.CRD(c.live), older).Plan()); got != c.want {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)
 		}
 	}
 }
 
 func TestARepairFromANewerReleaseIsLeftAlone(t *testing.T) {
-	live := defineCRD("v1 v2:storage")
-	live.Annotations = map[string]string{repairAnnotation: `{"format":2}`}
-	if got := outline(newRepair(Diagnosis{Stored: judgeStored(crdmodel.From(live), 0, nil)}, live, nil).plan()); got != "stops" {
+	live := crdtest.CRD("v1 v2:storage")
+	live.Annotations = map[string]string{"svm.dev/repair": `{"format":2}`}
+	if got := outline(plan.NewRepair(Diagnosis{Stored: judgeStored(crdmodel.From(live), 0, nil)}.damage(), live, nil).Plan()); got != "stops" {
 		t.Error(got)
 	}
 }
@@ -126,12 +101,12 @@ func TestJudgeTraffic(t *testing.T) {
 		"watched":                    {"v1", calls{Watches: 1}, calls{Watches: 1}, verdict.Unsafe},
 		"watched, being the default": {"v2", calls{Watches: 1}, calls{Watches: 1, Lists: 1}, ""},
 	} {
-		change := crdmodel.Compare(define("v1 v2:storage"), define(map[string]string{"v1": "v2:storage", "v2": "v1:storage"}[c.departs]))
+		change := crdmodel.Compare(crdtest.Define("v1 v2:storage"), crdtest.Define(map[string]string{"v1": "v2:storage", "v2": "v1:storage"}[c.departs]))
 		resource := change.Live.Resource(c.departs)
 		type byResource = map[schema.GroupVersionResource]calls
 		var got verdict.Verdict
 		for _, p := range judgeTraffic(change, traffic{before: byResource{resource: c.before}, after: byResource{resource: c.after}}) {
-			got = cmp.Or(got, p.verdict)
+			got = cmp.Or(got, p.Verdict)
 		}
 		if got != c.want {
 			t.Errorf("%s: got %q", name, got)
@@ -139,27 +114,28 @@ func TestJudgeTraffic(t *testing.T) {
 	}
 }
 
-func TestRemovalOfWrongTypes(t *testing.T) {
-	for _, c := range []struct{ schema, value, left, removed string }{
-		{"{type: number}", "1", "1", ""},
-		{"{type: integer}", "1.5", "null", "spec"},
-		{"{x-kubernetes-int-or-string: true}", "a", "a", ""},
-		{"{x-kubernetes-preserve-unknown-fields: true}", "[true]", "[true]", ""},
-		{"{type: array, items: {type: object}}", "[a]", "null", "spec"},
-		{"{type: array, items: {type: object, properties: {a: {type: string}}}}", "[{a: 1}, {a: b}]", "[{}, {a: b}]", "spec[*].a"},
-		{"{type: object, additionalProperties: {type: boolean}}", "{private: 1, b: true}", "{b: true}", "spec.*"},
-	} {
-		d := define("v1:storage")
-		must(0, yaml.Unmarshal([]byte("{type: object, properties: {spec: "+c.schema+"}}"), d.Spec.Versions[0].Schema))
-		parse := func(spec string) *unstructured.Unstructured {
-			object := &unstructured.Unstructured{}
-			must(0, yaml.Unmarshal([]byte("{kind: Widget, spec: "+spec+"}"), object))
-			return object
-		}
-		object, next := parse(c.value), newRelease(d, nil)
-		removed := strings.Join(newRemoval(next, next).From(object), " ")
-		if left := string(must(yaml.Marshal(object.Object["spec"]))); removed != c.removed || left != string(must(yaml.Marshal(parse(c.left).Object["spec"]))) {
-			t.Errorf("%s as %s: removed %q, and left %s", c.value, c.schema, removed, left)
-		}
+// outline gives each step's action, with the versions of its CRD: * is stored, - is not served, and ! marks a loss.
+func outline(p plan.Plan) string {
+	if len(p.Obstacles) > 0 {
+		return "stops"
 	}
+	var words []string
+	for _, step := range p.Steps {
+		word := string(step.Action) + strings.Repeat("!", min(len(step.Loses), 1))
+		if step.CRD != nil {
+			var versions []string
+			for _, v := range step.CRD.Spec.Versions {
+				versions = append(versions, v.Name+map[bool]string{true: "*"}[v.Storage]+map[bool]string{false: "-"}[v.Served])
+			}
+			if crdmodel.From(step.CRD).ConvertsByWebhook() {
+				versions = append(versions, "webhook")
+			}
+			if plan.IsFrozen(step.CRD) {
+				versions = append(versions, "frozen")
+			}
+			word += "(" + strings.Join(versions, " ") + ")"
+		}
+		words = append(words, word)
+	}
+	return strings.Join(words, " ")
 }

@@ -1,15 +1,9 @@
-// Package check tells, without changing anything, what needs migrating and what a new release of a CRD would break.
 package check
 
 import (
-	"cmp"
-	"fmt"
-	"maps"
-	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/util/sets"
-
+	"github.com/svm-controller/svm-controller/internal/crds/plan"
 	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
@@ -20,124 +14,63 @@ type Report struct {
 	Verdict   verdict.Verdict
 	Installed bool
 	Objects   int
-	Command   []string // The migration that lifts a Blocked verdict, or ends a doubt about what is stored.
-	Findings  []verdict.Finding
-	Remedies  []string // What to do besides Command, each once.
-	RestsOn   []string // The evidence and the assumptions behind the verdict.
-	Plan      Plan
+	// Command is the migration that lifts a Blocked verdict, or ends a doubt about what is stored.
+	Command  []string
+	Findings []verdict.Finding
+	// Remedies say what to do besides Command, each once.
+	Remedies []string
+	// RestsOn has the evidence and the assumptions behind the verdict.
+	RestsOn []string
+	Plan    plan.Plan
 }
 
 // Coverage says, for the record, what the reports have counted and how, and what they have not seen.
 func Coverage(reports []Report) (seen, notSeen []string) {
 	notSeen = []string{"admission, which was not tried"}
-	for _, r := range reports {
-		if r.Installed {
-			seen = append(seen, strings.TrimSuffix(fmt.Sprintf("%s of %s, from %s", counted(r.Objects, "object"), r.Name, strings.Join(r.RestsOn, "; ")), ", from "))
+	for _, report := range reports {
+		if report.Installed {
+			counted := plan.Counted(report.Objects, "object") + " of " + report.Name
+			if len(report.RestsOn) > 0 {
+				counted += ", from " + strings.Join(report.RestsOn, "; ")
+			}
+			seen = append(seen, counted)
 		}
-		for _, f := range r.Findings {
-			if f.Verdict == verdict.Unknown || f.Kind == ReasonNotSeen || f.Kind == ReasonNotChecked {
-				notSeen = append(notSeen, r.Name+": "+f.Message)
+		for _, finding := range report.Findings {
+			if finding.Verdict == verdict.Unknown || finding.Kind == plan.KindNotSeen || finding.Kind == plan.KindNotChecked {
+				notSeen = append(notSeen, report.Name+": "+finding.Message)
 			}
 		}
 	}
 	return seen, notSeen
 }
 
-const maxExamples = 50
-
-// problem is what objects have in common when they share a Finding.
-type problem struct {
-	verdict verdict.Verdict
-	reason  verdict.Kind
-	message string
-	remedy  string
-	// migrate means that a migration, before the release, ends it.
-	migrate bool
-	// onlyForApply means that upgrade, which replaces the whole spec, does not meet it.
-	onlyForApply       bool
-	webhookUnreachable bool
-	// unmendable means that no step of a plan ends it, and that nobody can allow it.
-	unmendable bool
-	// past means that it is about an earlier write, which does not show that its client still runs.
-	past bool
-	// guessed means that only a call to the conversion webhook could confirm it.
-	guessed bool
-	// field is the one whose value has the wrong type, if that is the problem.
-	field string
-}
-
-func (p problem) finding(objects affected) verdict.Finding {
-	remedy := verdict.Remedy{Action: p.remedy}
-	if !p.unmendable && p.verdict != verdict.Fine {
-		remedy.Override = overrideFor(p.reason)
+// restsOn says where the stored forms came from, and what was taken on trust.
+func (in *inspection) restsOn(scanned bool) []string {
+	if in.countOnly || in.objects.Count == 0 {
+		return nil
 	}
-	if remedy.Action == "" && p.verdict != verdict.Fine {
-		remedy.Action = usualRemedy(p.reason)
+	var evidence []string
+	if in.fromEtcd > 0 {
+		evidence = append(evidence, "the objects as etcd holds them")
 	}
-	return verdict.Finding{Verdict: p.verdict, Kind: p.reason, Message: p.message, Objects: objects.count, Examples: objects.names, Remedy: remedy}
-}
-
-func usualRemedy(kind verdict.Kind) string {
-	switch kind {
-	case ReasonPruned, ReasonInvalid:
-		return "Move or correct those values first"
-	case ReasonOwnershipLost:
-		return "Have that manager apply its objects in the storage version, now or afterwards"
+	if in.fromEtcd < in.objects.Count {
+		text := "the objects as the API serves them, and status.storedVersions for the versions in which they are stored. "
+		if in.encrypted > 0 {
+			evidence = append(evidence, text+"In etcd they are encrypted")
+		} else {
+			evidence = append(evidence, text+"etcd was not read (--etcd-servers)")
+		}
 	}
-	return ""
-}
-
-// affected counts objects, and keeps the first names.
-type affected struct {
-	count int
-	names []string
-}
-
-func affectedBy(names []string) affected {
-	return affected{count: len(names), names: names[:min(len(names), maxExamples)]}
-}
-
-func (a *affected) add(name string) {
-	if a.count++; a.count <= maxExamples {
-		a.names = append(a.names, name)
-	}
-}
-
-// objectsByProblem has no objects for a problem of the CRD as a whole.
-type objectsByProblem map[problem]affected
-
-// add takes all the problems of one object.
-func (o objectsByProblem) add(name string, problems []problem) {
-	for p := range sets.New(problems...) {
-		objects := o[p]
-		objects.add(name)
-		o[p] = objects
-	}
-}
-
-func (o objectsByProblem) addAll(other objectsByProblem) { maps.Copy(o, other) }
-
-func (o objectsByProblem) findings() (findings []verdict.Finding) {
-	for _, p := range o.sorted() {
-		findings = append(findings, p.finding(o[p]))
-	}
-	return findings
-}
-
-func worseFirst(a, b verdict.Verdict) int {
 	switch {
-	case a == b:
-		return 0
-	case verdict.Worse(a, b) == a:
-		return -1
+	case !in.next.ConvertsByWebhook():
+	case in.next.CanConvert():
+		evidence = append(evidence, "the answers of the conversion webhook that is running now")
+	case in.change.SameConversion():
+		evidence = append(evidence, "the conversion webhook going on as it converts today. The new release's was not called (--call-webhook)")
 	}
-	return 1
-}
-
-// sorted returns the worst first and, among equals, those of the CRD as a whole.
-func (o objectsByProblem) sorted() []problem {
-	return slices.SortedFunc(maps.Keys(o), func(a, b problem) int {
-		return cmp.Or(worseFirst(a.verdict, b.verdict), min(o[a].count, 1)-min(o[b].count, 1),
-			cmp.Compare(a.reason, b.reason), cmp.Compare(a.message, b.message))
-	})
+	if scanned {
+		evidence = append(evidence, "managedFields and the API servers' request counters for who uses a version, "+
+			"and every resource's ownerReferences and Helm's records")
+	}
+	return append(evidence, "admission letting the release and the objects through, which was not tried")
 }

@@ -2,6 +2,7 @@ package check
 
 import (
 	"context"
+	"errors"
 
 	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -13,7 +14,9 @@ import (
 
 	"github.com/svm-controller/svm-controller/internal/cluster/apierror"
 	"github.com/svm-controller/svm-controller/internal/cluster/metaclient"
+	"github.com/svm-controller/svm-controller/internal/cluster/pager"
 	crdmodel "github.com/svm-controller/svm-controller/internal/crds/model"
+	"github.com/svm-controller/svm-controller/internal/crds/simulate"
 	"github.com/svm-controller/svm-controller/internal/etcd"
 )
 
@@ -28,9 +31,17 @@ type salvage struct {
 	seen     sets.Set[cache.ObjectName]
 }
 
-// salvage visits each object that can be read, in some version, and says which cannot be. etcd may be nil.
-func (c *Cluster) salvage(ctx context.Context, d *crdmodel.Definition, reader etcd.Reader, visit func(*unstructured.Unstructured)) (unread []string, _ error) {
-	s := &salvage{Cluster: c, definition: d, versions: d.ServedVersions(), visit: visit, seen: sets.New[cache.ObjectName]()}
+// salvage visits each object that can be read, in some version, and says which cannot be. reader may be nil.
+func (c *Cluster) salvage(
+	ctx context.Context, crd *crdmodel.Definition, reader etcd.Reader, visit func(*unstructured.Unstructured),
+) (unread []string, _ error) {
+	s := &salvage{
+		Cluster:    c,
+		definition: crd,
+		versions:   crd.ServedVersions(),
+		visit:      visit,
+		seen:       sets.New[cache.ObjectName](),
+	}
 	if reader != nil {
 		return s.fromEtcd(ctx, reader)
 	}
@@ -38,11 +49,16 @@ func (c *Cluster) salvage(ctx context.Context, d *crdmodel.Definition, reader et
 	if complete || err != nil {
 		return nil, err
 	}
-	if d.Spec.Scope != apiextensionsv1.NamespaceScoped {
+	if crd.Spec.Scope != apiextensionsv1.NamespaceScoped {
 		return []string{"all from the first that cannot be converted"}, nil
 	}
+	return s.byNamespace(ctx)
+}
+
+// byNamespace gets past an object that cannot be converted, to the namespaces behind it.
+func (s *salvage) byNamespace(ctx context.Context) (unread []string, _ error) {
 	var namespaces []string
-	err = each(ctx, c.metadata.Resource(corev1.SchemeGroupVersion.WithResource("namespaces")).List, func(item *metav1.PartialObjectMetadata) {
+	err := s.eachMetadata(ctx, corev1.SchemeGroupVersion.WithResource("namespaces"), func(item *metav1.PartialObjectMetadata) {
 		namespaces = append(namespaces, item.Name)
 	})
 	if err != nil {
@@ -67,10 +83,9 @@ func (c *Cluster) salvage(ctx context.Context, d *crdmodel.Definition, reader et
 func (s *salvage) fromEtcd(ctx context.Context, reader etcd.Reader) (unread []string, _ error) {
 	var encrypted []cache.ObjectName
 	objects := 0
-	dir := etcd.Directories(s.definition.Resource("").GroupResource())[0]
-	err := etcdSource(reader, dir).list(ctx, func(item *unstructured.Unstructured) {
+	err := etcdSource(reader, s.definition).list(ctx, func(item *unstructured.Unstructured) {
 		objects++
-		if versionOf(item) == "" {
+		if simulate.VersionOf(item) == "" {
 			encrypted = append(encrypted, cache.MetaObjectToName(item))
 		} else {
 			s.visit(item)
@@ -79,12 +94,12 @@ func (s *salvage) fromEtcd(ctx context.Context, reader etcd.Reader) (unread []st
 	if err != nil {
 		return nil, err
 	}
-	if objects == 0 { // Only an object can make a conversion fail.
+	if objects == 0 { // A conversion has failed, so there must be an object.
 		return nil, notInEtcd(s.definition.Metadata.Name)
 	}
 	for _, name := range encrypted {
 		read, err := s.inAnyVersion(ctx, func(resource schema.GroupVersionResource) error {
-			item, err := s.objects.Resource(resource).Namespace(name.Namespace).Get(ctx, name.Name, metav1.GetOptions{})
+			item, err := s.clients.Dynamic.Resource(resource).Namespace(name.Namespace).Get(ctx, name.Name, metav1.GetOptions{})
 			if err == nil {
 				s.visit(item)
 			}
@@ -100,26 +115,44 @@ func (s *salvage) fromEtcd(ctx context.Context, reader etcd.Reader) (unread []st
 	return unread, nil
 }
 
-// walk reports whether it came to the end of a namespace.
+// errUnconvertible is a page that no served version can show.
+var errUnconvertible = errors.New("the page cannot be converted")
+
+// walk reports whether it came to the end of a namespace. From the first page that fails, it reads one object at a time.
 func (s *salvage) walk(ctx context.Context, namespace string) (complete bool, _ error) {
-	options := metav1.ListOptions{Limit: pageSize, Continue: metaclient.FirstPageToken()}
-	for options.Continue != "" {
-		read, err := s.inAnyVersion(ctx, func(resource schema.GroupVersionResource) error {
-			page, err := s.objects.Resource(resource).Namespace(namespace).List(ctx, options)
-			if err == nil {
-				s.visitNew(page.Items)
-				options.Continue = metaclient.AtLatestRevision(page.GetContinue())
+	pages := pager.Pager[*unstructured.UnstructuredList]{
+		List: func(ctx context.Context, options metav1.ListOptions) (*unstructured.UnstructuredList, error) {
+			return s.readPage(ctx, namespace, options)
+		},
+		First: pager.FromEtcd(pageSize),
+		Recover: func(options *metav1.ListOptions, err error) error {
+			if !errors.Is(err, errUnconvertible) || options.Limit == 1 {
+				return err
 			}
-			return err
-		})
-		if err != nil || !read && options.Limit == 1 {
-			return false, err
-		}
-		if !read {
 			options.Limit = 1
-		}
+			return nil
+		},
 	}
-	return true, nil
+	err := pages.Each(ctx, func(page *unstructured.UnstructuredList) {
+		s.visitNew(page.Items)
+		page.SetContinue(metaclient.AtLatestRevision(page.GetContinue()))
+	})
+	if errors.Is(err, errUnconvertible) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+func (s *salvage) readPage(ctx context.Context, namespace string, options metav1.ListOptions) (*unstructured.UnstructuredList, error) {
+	var page *unstructured.UnstructuredList
+	read, err := s.inAnyVersion(ctx, func(resource schema.GroupVersionResource) (err error) {
+		page, err = s.clients.Dynamic.Resource(resource).Namespace(namespace).List(ctx, options)
+		return err
+	})
+	if err == nil && !read {
+		return nil, errUnconvertible
+	}
+	return page, err
 }
 
 func (s *salvage) visitNew(items []unstructured.Unstructured) {
@@ -153,8 +186,4 @@ func (s *salvage) inAnyVersion(ctx context.Context, read func(schema.GroupVersio
 		}
 	}
 	return false, nil
-}
-
-func isFailedConversion(err error) bool {
-	return err != nil && (lostVersion(err) != "" || isWebhookGone(err))
 }

@@ -2,7 +2,7 @@ package check
 
 import (
 	"cmp"
-	"regexp"
+	"context"
 	"slices"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/version"
 
+	"github.com/svm-controller/svm-controller/internal/cluster/apierror"
 	crdmodel "github.com/svm-controller/svm-controller/internal/crds/model"
 	"github.com/svm-controller/svm-controller/internal/engine/writer"
 )
@@ -21,8 +22,10 @@ type Stored struct {
 	OldVersions    []string
 	Objects        int
 	OldManagers    []OldManager
-	Error          string // Why the objects could not be listed.
-	LostVersion    string // The version that the CRD lacks, if objects that are stored in it are the cause.
+	// Error says why the objects could not be listed.
+	Error string
+	// LostVersion is the version that the CRD lacks, if objects that are stored in it are the cause.
+	LostVersion string
 	// BuiltInMigrationFailed means that OldVersions has every other version, whatever status.storedVersions says.
 	BuiltInMigrationFailed bool
 	// TrimmedBy is who took versions out of that list, unless a migration did.
@@ -35,12 +38,13 @@ type Stored struct {
 	definition crdmodel.Definition
 }
 
-// OldManager is a field manager whose last write used a version older than the storage version, or no longer served.
+// OldManager is a field manager whose last write used a version older than the storage version, or one that is not served.
 type OldManager struct {
 	Manager string
 	Version string
 	Objects int
-	Removed bool // The CRD no longer has the version, so applies to these objects fail.
+	// Removed means that the CRD lacks the version, so that applies to these objects fail.
+	Removed bool
 }
 
 // Resource returns the CRD's resource, without a version.
@@ -54,6 +58,46 @@ func (s Stored) NeedsMigration() bool {
 	return len(s.OldVersions) > 0 || slices.ContainsFunc(s.OldManagers, func(m OldManager) bool { return m.Removed })
 }
 
+// Status returns the state of the named CRDs, or of all. Of the objects, it reads only metadata.
+func (c *Cluster) Status(ctx context.Context, names ...string) ([]Stored, error) {
+	var all []*crdmodel.Definition
+	err := each(ctx, c.clients.CRDs.List, func(crd *crdmodel.CRD) {
+		if len(names) > 0 && !slices.Contains(names, crd.Name) {
+			return
+		}
+		// These entries show who has trimmed status.storedVersions, and whether a run of ours was interrupted.
+		kept := slices.DeleteFunc(crd.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
+			return entry.Subresource == "" && entry.Manager != writer.FieldManager
+		})
+		crdmodel.Strip(crd)
+		crd.ManagedFields = kept
+		all = append(all, crdmodel.From(crd))
+	})
+	if err != nil {
+		return nil, err
+	}
+	return concurrently(ctx, all, func(crd *crdmodel.Definition) (Stored, error) { return c.readStored(ctx, crd), nil })
+}
+
+func (c *Cluster) readStored(ctx context.Context, crd *crdmodel.Definition) Stored {
+	objects := 0
+	managers := objectsByManager{}
+	err := errNotServed
+	if crd.ReadVersion() != "" {
+		err = c.eachMetadata(ctx, crd.Resource(crd.ReadVersion()), func(object *metav1.PartialObjectMetadata) {
+			objects++
+			managers.add(object.ManagedFields)
+		})
+	}
+	stored := judgeStored(crd, objects, managers)
+	if err != nil {
+		stored.Error = apierror.Message(err)
+		stored.LostVersion = lostVersion(err)
+		stored.noWebhook = isWebhookGone(err)
+	}
+	return stored
+}
+
 // objectsByManager counts the objects that each manager wrote in each version.
 type objectsByManager map[crdmodel.Manager]int
 
@@ -64,28 +108,30 @@ func (o objectsByManager) add(entries []metav1.ManagedFieldsEntry) {
 }
 
 // judgeStored returns the state of a CRD that has so many objects, written by these managers.
-func judgeStored(d *crdmodel.Definition, objects int, managers objectsByManager) Stored {
-	s := Stored{Name: d.Metadata.Name, StorageVersion: d.Storage().Name, OldVersions: d.OldStoredVersions(), Objects: objects, definition: *d}
-	s.BuiltInMigrationFailed = d.BuiltInMigrationFailed() && len(s.OldVersions) > 0
-	s.BeingDeleted = d.Metadata.DeletionTimestamp != nil
-	s.TrimmedBy = d.TrimmedByOther(writer.FieldManager)
-	for m, count := range managers {
-		if !d.Serves(m.Version) || version.CompareKubeAwareVersionStrings(m.Version, s.StorageVersion) < 0 {
-			s.OldManagers = append(s.OldManagers, OldManager{Manager: m.Name, Version: m.Version, Objects: count, Removed: !d.Has(m.Version)})
+func judgeStored(crd *crdmodel.Definition, objects int, managers objectsByManager) Stored {
+	stored := Stored{
+		Name:                   crd.Metadata.Name,
+		StorageVersion:         crd.Storage().Name,
+		OldVersions:            crd.OldStoredVersions(),
+		Objects:                objects,
+		BuiltInMigrationFailed: crd.BuiltInMigrationFailed() && len(crd.OldStoredVersions()) > 0,
+		TrimmedBy:              crd.TrimmedByOther(writer.FieldManager),
+		BeingDeleted:           crd.Metadata.DeletionTimestamp != nil,
+		definition:             *crd,
+	}
+	for manager, count := range managers {
+		older := version.CompareKubeAwareVersionStrings(manager.Version, stored.StorageVersion) < 0
+		if older || !crd.Serves(manager.Version) {
+			stored.OldManagers = append(stored.OldManagers, OldManager{
+				Manager: manager.Name,
+				Version: manager.Version,
+				Objects: count,
+				Removed: !crd.Has(manager.Version),
+			})
 		}
 	}
-	slices.SortFunc(s.OldManagers, func(a, b OldManager) int {
+	slices.SortFunc(stored.OldManagers, func(a, b OldManager) int {
 		return cmp.Or(cmp.Compare(a.Manager, b.Manager), cmp.Compare(a.Version, b.Version))
 	})
-	return s
-}
-
-var unconvertible = regexp.MustCompile(`request to convert CR from an invalid group/version: [^/\s]+/([a-z0-9-]+)`)
-
-// lostVersion returns the version that a failed list blames, or "".
-func lostVersion(err error) string {
-	if match := unconvertible.FindStringSubmatch(err.Error()); match != nil {
-		return match[1]
-	}
-	return ""
+	return stored
 }

@@ -17,7 +17,9 @@ import (
 
 	"github.com/svm-controller/svm-controller/internal/cluster/apierror"
 	crdmodel "github.com/svm-controller/svm-controller/internal/crds/model"
+	"github.com/svm-controller/svm-controller/internal/crds/plan"
 	"github.com/svm-controller/svm-controller/internal/crds/references"
+	"github.com/svm-controller/svm-controller/internal/crds/simulate"
 	"github.com/svm-controller/svm-controller/internal/engine/backup"
 	"github.com/svm-controller/svm-controller/internal/verdict"
 )
@@ -61,22 +63,27 @@ func (h *Holders) customResource(ctx context.Context, resource schema.GroupResou
 	if apierrors.IsNotFound(err) {
 		h.custom[resource] = nil
 		return nil, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
-	r := newRelease(crdmodel.WithSchemas(live), nil)
-	custom := &customResource{through: r.ReadVersion()}
-	for _, version := range append(r.OldStoredVersions(), r.Storage().Name) {
+	h.custom[resource] = newCustomResource(crdmodel.WithSchemas(live))
+	return h.custom[resource], nil
+}
+
+func newCustomResource(crd *crdmodel.Definition) *customResource {
+	custom := &customResource{through: crd.ReadVersion()}
+	for _, version := range append(crd.OldStoredVersions(), crd.Storage().Name) {
+		mayLose := crd.ConvertsByWebhook() || crd.MayDrop(version, custom.through)
 		switch {
-		case version == custom.through, !r.ConvertsByWebhook() && !r.compare(version, custom.through).mayDrop:
-		case r.Serves(version):
+		case version == custom.through, !mayLose:
+		case crd.Serves(version):
 			custom.older = append(custom.older, version)
 		default:
 			custom.hidden = append(custom.hidden, version)
 		}
 	}
-	h.custom[resource] = custom
-	return custom, nil
+	return custom
 }
 
 // Try finds what any write would cost an object: admission may change it, and a custom resource is stored anew.
@@ -86,15 +93,16 @@ func (h *Holders) Try(ctx context.Context, holder references.Holder) (WriteTrial
 		return WriteTrial{}, err
 	}
 	versions := []string{holder.Resource.Version}
-	var problems []problem
+	var problems []plan.Problem
 	if custom != nil {
 		versions = append([]string{custom.through}, custom.older...)
 		if len(custom.hidden) > 0 {
-			problems = append(problems, problem{
-				verdict: verdict.Unknown,
-				reason:  ReasonNotChecked,
-				message: fmt.Sprintf("objects of %s may be stored in %s, which is not served, so a write could drop fields unseen", holder.Resource.GroupResource(), list(custom.hidden)),
-				remedy:  "Migrate that resource first",
+			problems = append(problems, plan.Problem{
+				Verdict: verdict.Unknown,
+				Kind:    plan.KindNotChecked,
+				Message: fmt.Sprintf("objects of %s may be stored in %s, which is not served, so a write could drop fields unseen",
+					holder.Resource.GroupResource(), plan.List(custom.hidden)),
+				Remedy: "Migrate that resource first",
 			})
 		}
 	}
@@ -122,36 +130,38 @@ func (h *Holders) Try(ctx context.Context, holder references.Holder) (WriteTrial
 
 // TryMigration makes dry runs on a CRD's first objects, so that a missing permission, or admission that changes
 // them, stops the work before a bridge is up. The migration itself judges every object.
-func (c *Cluster) TryMigration(ctx context.Context, live *CRD, subresource string) ([]verdict.Finding, error) {
+func (c *Cluster) TryMigration(ctx context.Context, live *crdmodel.CRD, subresource string) ([]verdict.Finding, error) {
 	const sample = 3
-	d := crdmodel.From(live)
-	if !d.Storage().Served {
+	crd := crdmodel.From(live)
+	if !crd.Storage().Served {
 		return nil, nil
 	}
-	resource := d.Resource(d.Storage().Name)
+	resource := crd.Resource(crd.Storage().Name)
 	first, err := apierror.Retried(ctx, func() (*metav1.PartialObjectMetadataList, error) {
-		return c.metadata.Resource(resource).List(ctx, metav1.ListOptions{Limit: sample})
+		return c.clients.Metadata.Resource(resource).List(ctx, metav1.ListOptions{Limit: sample})
 	})
 	if err != nil {
 		return nil, err
 	}
-	problems := objectsByProblem{}
+	problems := plan.Problems{}
 	for i := range first.Items {
 		name := cache.MetaObjectToName(&first.Items[i])
 		before, after, err := c.dryRun(ctx, resource, name, strings.Fields(subresource)...)
 		switch {
 		case err == nil:
-			problems.add(name.String(), mutations(before, after, true))
+			problems.Add(name.String(), mutations(before, after, true)...)
 		case apierror.Classify(err) != apierror.Refused: // The bridge's schema may accept what this one refuses.
 			return nil, err
 		}
 	}
-	return problems.findings(), nil
+	return problems.Findings(), nil
 }
 
 // dryRun returns one revision of an object, and what an empty patch would make of it.
-func (c *Cluster) dryRun(ctx context.Context, resource schema.GroupVersionResource, name cache.ObjectName, subresource ...string) (before, after *unstructured.Unstructured, _ error) {
-	client := c.objects.Resource(resource).Namespace(name.Namespace)
+func (c *Cluster) dryRun(
+	ctx context.Context, resource schema.GroupVersionResource, name cache.ObjectName, subresource ...string,
+) (before, after *unstructured.Unstructured, _ error) {
+	client := c.clients.Dynamic.Resource(resource).Namespace(name.Namespace)
 	options := metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}}
 	err := retry.RetryOnConflict(references.ConflictBackoff(), func() error {
 		var err error
@@ -172,44 +182,44 @@ func (c *Cluster) dryRun(ctx context.Context, resource schema.GroupVersionResour
 }
 
 // mutations passes over what a custom resource gains, since the storage version may have defaults that the stored one lacks.
-func mutations(before, after *unstructured.Unstructured, custom bool) []problem {
-	changed := missing(before, after)
+func mutations(before, after *unstructured.Unstructured, custom bool) []plan.Problem {
+	changed := simulate.Missing(before, after)
 	if !custom {
-		maps.Copy(changed, missing(after, before))
+		maps.Copy(changed, simulate.Missing(after, before))
 	}
 	if len(changed) == 0 {
 		return nil
 	}
-	return []problem{{
-		verdict: verdict.Unsafe,
-		reason:  ReasonMutated,
-		message: "admission would change " + list(changed.names()) + " when the object is written",
-		remedy:  "Exempt these objects from that webhook or policy",
+	return []plan.Problem{{
+		Verdict: verdict.Unsafe,
+		Kind:    plan.KindMutated,
+		Message: "admission would change " + plan.List(changed.Names()) + " when the object is written",
+		Remedy:  "Exempt these objects from that webhook or policy",
 	}}
 }
 
-func droppedFields(before, after *unstructured.Unstructured, storage string) (problems []problem) {
-	for _, name := range missing(before, after).names() {
+func droppedFields(before, after *unstructured.Unstructured, storage string) (problems []plan.Problem) {
+	for _, name := range simulate.Missing(before, after).Names() {
 		problems = append(problems, lossInMigration(name, storage, false))
 	}
 	return problems
 }
 
 // lostOwners finds an object whose managedFields name a version that is gone: older servers erase them all at any write.
-func lostOwners(before, after *unstructured.Unstructured) []problem {
+func lostOwners(before, after *unstructured.Unstructured) []plan.Problem {
 	if len(before.GetManagedFields()) == 0 || len(after.GetManagedFields()) > 0 {
 		return nil
 	}
-	return []problem{{
-		verdict: verdict.Unsafe,
-		reason:  ReasonOwnershipLost,
-		message: "a write would erase all managedFields",
-		remedy:  "Repair that resource first",
+	return []plan.Problem{{
+		Verdict: verdict.Unsafe,
+		Kind:    plan.KindOwnershipLost,
+		Message: "a write would erase all managedFields",
+		Remedy:  "Repair that resource first",
 	}}
 }
 
-func findingsAbout(name string, problems []problem) []verdict.Finding {
-	found := objectsByProblem{}
-	found.add(name, problems)
-	return found.findings()
+func findingsAbout(name string, problems []plan.Problem) []verdict.Finding {
+	found := plan.Problems{}
+	found.Add(name, problems...)
+	return found.Findings()
 }

@@ -7,11 +7,14 @@ import (
 	"io"
 	"iter"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
 	yamlv3 "go.yaml.in/yaml/v3"
 	"sigs.k8s.io/yaml"
+
+	"github.com/svm-controller/svm-controller/internal/yamltext"
 )
 
 // document is one YAML document or JSON value, and the line on which its text starts.
@@ -20,33 +23,49 @@ type document struct {
 	line int
 }
 
+// lineError is an error at a line of a file.
+type lineError struct {
+	line  int
+	cause error
+}
+
 var (
 	boundary      = regexp.MustCompile(`^\x{FEFF}?(?:---(?:\s|$)|\.\.\.(?:\s|$)|%YAML .*)`)
 	yamlErrorLine = regexp.MustCompile(`(?s)^yaml: line (\d+): (.*)`)
 )
 
-func (r *reader) parse(f file) error {
-	text := strings.ReplaceAll(strings.ReplaceAll(f.text, "\r\n", "\n"), "\r", "\n")
+func (r *reader) parse(input file) error {
+	text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(input.text)
+	at := func(line int) string { return fmt.Sprintf("%s:%d", input.name, line) }
 	for doc := range splitYAML(text) {
 		r.chart = chartOf(doc)
 		r.charts.Insert(r.chart)
-		if line, err := r.parseDocument(f.name, doc); err != nil {
-			return fmt.Errorf("%s:%d: %w", f.name, line, err)
+		values, failure := r.toJSON(doc)
+		if failure != nil {
+			return fmt.Errorf("%s: %w", at(failure.line), failure.cause)
+		}
+		for _, value := range values {
+			if err := r.collect([]byte(value.text), at(value.line), "", 0); err != nil {
+				return fmt.Errorf("%s: %w", at(value.line), err)
+			}
 		}
 	}
 	return nil
 }
 
+// splitYAML finds the documents without parsing them, so that each can be held to the limits first.
 func splitYAML(text string) iter.Seq[document] {
 	return func(yield func(document) bool) {
-		start, startLine, offset, number := 0, 1, 0, 0
+		start, startLine := 0, 1
+		offset, number := 0, 0
 		for line := range strings.Lines(text) {
 			number++
 			if marker := boundaryAt(line); marker != "" {
 				if !yield(document{text: text[start:offset], line: startLine}) {
 					return
 				}
-				start, startLine = offset+len(strings.TrimSuffix(marker, "\n")), number
+				start = offset + len(strings.TrimSuffix(marker, "\n"))
+				startLine = number
 			}
 			offset += len(line)
 		}
@@ -61,102 +80,98 @@ func boundaryAt(line string) string {
 	return boundary.FindString(line)
 }
 
-// parseDocument returns the line to blame with any error.
-func (r *reader) parseDocument(name string, doc document) (int, error) {
+// toJSON returns the values of a document. What is JSON already is not given to the YAML parser, which refuses
+// some of JSON's escapes, and values that follow each other as jq prints them.
+//
+// apimachinery's YAMLOrJSONDecoder will not do: it expands aliases before they can be measured, and gives no lines.
+func (r *reader) toJSON(doc document) ([]document, *lineError) {
 	nodes := nodesPerDocument + estimateNodes(doc.text)
 	if err := r.used.addDocumentNodes(0, nodes); err != nil {
-		return doc.line, err
+		return nil, &lineError{line: doc.line, cause: err}
 	}
-	values, jsonLine, jsonErr := r.splitJSON(doc)
-	if errors.Is(jsonErr, ErrTooLarge) {
-		return jsonLine, jsonErr
-	} else if jsonErr != nil {
-		value, err := r.yamlToJSON(doc, nodes)
-		if err != nil {
-			if start := strings.TrimSpace(doc.text); strings.HasPrefix(start, "{") && !strings.HasPrefix(start, "{{") && !errors.Is(err, ErrTooLarge) {
-				return jsonLine, jsonErr
-			}
-			return locate(doc, err)
-		}
-		values = []document{value}
+	values, isJSON := splitJSON(doc)
+	if !isJSON {
+		return r.yamlToJSON(doc, nodes)
 	}
-	for _, value := range values {
-		if err := r.collect([]byte(value.text), fmt.Sprintf("%s:%d", name, value.line), "", 0); err != nil {
-			return value.line, err
-		}
+	// No punctuation need come between JSON values, so the estimate can miss them.
+	if err := r.used.addDocumentNodes(0, len(values)); err != nil {
+		return nil, &lineError{line: doc.line, cause: err}
 	}
-	return 0, nil
+	return values, nil
 }
 
-// splitJSON reads JSON values that follow each other, as jq prints them.
-func (r *reader) splitJSON(doc document) (values []document, line int, err error) {
+// splitJSON stops once there are more values than a document may have.
+func splitJSON(doc document) (values []document, isJSON bool) {
 	decoder := json.NewDecoder(strings.NewReader(doc.text))
-	line, counted := doc.line, 0
-	lineAt := func(offset int) int {
-		offset = max(counted, min(offset, len(doc.text)))
-		line += strings.Count(doc.text[counted:offset], "\n")
-		counted = offset
-		return line
-	}
-	for {
+	line, previousStart := doc.line, 0
+	for len(values) <= maxDocumentNodes {
 		var value json.RawMessage
-		err := decoder.Decode(&value)
-		if errors.Is(err, io.EOF) {
-			return values, 0, nil
-		}
-		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-			return nil, lineAt(int(syntax.Offset) - 1), err
-		}
-		if err != nil {
-			return nil, lineAt(len(doc.text)), fmt.Errorf("the JSON is cut short: %w", err)
+		if err := decoder.Decode(&value); err != nil {
+			return values, errors.Is(err, io.EOF)
 		}
 		end := int(decoder.InputOffset())
-		values = append(values, document{text: doc.text[end-len(value) : end], line: lineAt(end - len(value))})
-		if err := r.used.addDocumentNodes(len(values), 1); err != nil { // No punctuation need come between them.
-			return nil, line, err
-		}
+		start := end - len(value)
+		line += strings.Count(doc.text[previousStart:start], "\n")
+		previousStart = start
+		values = append(values, document{text: doc.text[start:end], line: line})
 	}
+	return values, true
 }
 
 // yamlToJSON converts as kubectl does, after a look at the tree in which aliases are not yet expanded.
-func (r *reader) yamlToJSON(doc document, nodes int) (document, error) {
-	if len(doc.text) > maxYAMLBytes {
-		return document{}, errLongYAML
+func (r *reader) yamlToJSON(doc document, nodes int) ([]document, *lineError) {
+	top, err := parseTree(doc.text)
+	if err != nil {
+		return nil, locate(doc, err)
+	}
+	if top == nil {
+		return nil, nil
+	}
+	if key := repeatedKey(top); key != nil {
+		cause := fmt.Errorf("%q appears twice in one document: put a --- line between objects", key.Value)
+		return nil, &lineError{line: doc.line + key.Line - 1, cause: cause}
+	}
+	if err := r.used.addAliases(len(doc.text), nodes, yamltext.Measure(top).OfAliases); err != nil {
+		return nil, &lineError{line: doc.line, cause: err}
+	}
+	data, err := yaml.YAMLToJSON([]byte(doc.text))
+	if err != nil {
+		return nil, locate(doc, err)
+	}
+	return []document{{text: string(data), line: doc.line + top.Line - 1}}, nil
+}
+
+// parseTree returns nil for a document that has only comments.
+func parseTree(text string) (*yamlv3.Node, error) {
+	if len(text) > maxYAMLBytes {
+		return nil, errLongYAML
 	}
 	var root, more yamlv3.Node
-	decoder := yamlv3.NewDecoder(strings.NewReader(doc.text))
-	if err := decoder.Decode(&root); errors.Is(err, io.EOF) {
-		return document{text: "null"}, nil
-	} else if err != nil {
-		return document{}, err
+	decoder := yamlv3.NewDecoder(strings.NewReader(text))
+	err := decoder.Decode(&root)
+	if errors.Is(err, io.EOF) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
 	}
 	// The converter would silently drop whatever follows the first value.
 	if err := decoder.Decode(&more); !errors.Is(err, io.EOF) {
-		return document{}, errors.Join(err, errors.New("more follows the end of the document: check its indentation"))
+		return nil, errors.Join(err, errors.New("more follows the end of the document: check its indentation"))
 	}
-	top := root.Content[0]
-	if err := refuseRepeatedKeys(top); err != nil {
-		return document{}, err
-	}
-	aliases := aliasMeter{anchors: map[*yamlv3.Node]size{}}
-	aliases.measure(top)
-	if r.used.bytes += aliases.added.bytes; len(doc.text)+aliases.added.bytes > maxYAMLBytes {
-		return document{}, errLongYAML
-	}
-	if err := r.used.addDocumentNodes(nodes, aliases.added.nodes); err != nil {
-		return document{}, err
-	}
-	data, err := yaml.YAMLToJSON([]byte(doc.text))
-	return document{text: string(data), line: doc.line + top.Line - 1}, err
+	return root.Content[0], nil
 }
 
-// refuseRepeatedKeys catches files that were joined without a separator, where the last object would hide the others.
-func refuseRepeatedKeys(top *yamlv3.Node) error {
+// repeatedKey catches files that were joined without a separator, where the last object would hide the others.
+func repeatedKey(top *yamlv3.Node) *yamlv3.Node {
+	if top.Kind != yamlv3.MappingNode {
+		return nil
+	}
 	seen := map[string]bool{}
-	for i := 0; top.Kind == yamlv3.MappingNode && i < len(top.Content); i += 2 {
-		key := top.Content[i]
+	for pair := range slices.Chunk(top.Content, 2) {
+		key := pair[0]
 		if seen[key.Value] {
-			return fmt.Errorf("yaml: line %d: %q appears twice in one document: put a --- line between objects", key.Line, key.Value)
+			return key
 		}
 		seen[key.Value] = true
 	}
@@ -164,15 +179,15 @@ func refuseRepeatedKeys(top *yamlv3.Node) error {
 }
 
 // locate turns the parser's line in the document into a line in the file.
-func locate(doc document, err error) (int, error) {
+func locate(doc document, err error) *lineError {
 	match := yamlErrorLine.FindStringSubmatch(err.Error())
 	if match == nil {
-		return doc.line, err
+		return &lineError{line: doc.line, cause: err}
 	}
-	line, _ := strconv.Atoi(match[1])
+	line, _ := strconv.Atoi(match[1]) // It is all digits.
 	cause := match[2]
 	if strings.Contains(doc.text, "{{") {
 		cause += " (if this is a template, pipe the output of helm template instead)"
 	}
-	return doc.line + line - 1, errors.New(cause)
+	return &lineError{line: doc.line + line - 1, cause: errors.New(cause)}
 }

@@ -1,8 +1,6 @@
 package manifests
 
-import (
-	"regexp"
-)
+import "regexp"
 
 // templateComment is what helm template writes above each document that comes from a chart's templates, or a subchart's.
 var templateComment = regexp.MustCompile(`\A\s*# Source: ([^/\s]+)/(?:charts/[^/\s]+/)*templates/`)

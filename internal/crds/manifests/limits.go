@@ -4,7 +4,7 @@ import (
 	"errors"
 	"fmt"
 
-	yamlv3 "go.yaml.in/yaml/v3"
+	"github.com/svm-controller/svm-controller/internal/yamltext"
 )
 
 // MaxBytes limits all inputs together, with their YAML aliases expanded.
@@ -51,35 +51,53 @@ func (b *budget) check() error {
 
 // addDocumentNodes takes the nodes that a document has so far, and more of them.
 func (b *budget) addDocumentNodes(soFar, more int) error {
-	if b.nodes += more; soFar+more > maxDocumentNodes {
+	b.nodes += more
+	if soFar+more > maxDocumentNodes {
 		return tooLarge("the limit for one document is %d nodes, YAML aliases included: split it", maxDocumentNodes)
 	}
 	return b.check()
 }
 
-func (b *budget) addCRD(value []byte) error {
-	schemas, size, inString := 0, 0, false
-	for i := 0; i < len(value); i++ {
-		switch char := value[i]; {
-		case inString && char == '\\':
-			i++
-		case char == '"':
-			inString = !inString
-		case inString:
-		case char == '{':
-			schemas++
-		case char <= ' ':
-			continue
-		}
-		size++
+// addAliases takes the bytes and nodes of a document's own text, and what its aliases add to those.
+func (b *budget) addAliases(textBytes, textNodes int, added yamltext.Size) error {
+	b.bytes += added.Bytes
+	if textBytes+added.Bytes > maxYAMLBytes {
+		return errLongYAML
 	}
-	switch b.schemas += schemas; {
+	return b.addDocumentNodes(textNodes, added.Nodes)
+}
+
+func (b *budget) addCRD(value []byte) error {
+	schemas, size := measureJSON(value)
+	b.schemas += schemas
+	switch {
 	case size > maxCRDBytes:
 		return tooLarge("the API server takes no CRD of more than %d MiB", maxCRDBytes>>20)
 	case schemas > maxCRDSchemas:
 		return tooLarge("the limit for one CRD is %d schemas", maxCRDSchemas)
 	}
 	return b.check()
+}
+
+// measureJSON counts, without decoding, the objects in a JSON value and its bytes besides white space.
+func measureJSON(value []byte) (objects, size int) {
+	inString := false
+	for i := 0; i < len(value); i++ {
+		char := value[i]
+		switch {
+		case inString && char == '\\':
+			i++
+		case char == '"':
+			inString = !inString
+		case inString:
+		case char == '{':
+			objects++
+		case char <= ' ':
+			continue
+		}
+		size++
+	}
+	return objects, size
 }
 
 // estimateNodes counts, without parsing, the punctuation that begins an entry or a comment. Each makes at most two nodes.
@@ -95,33 +113,4 @@ func estimateNodes(text string) (nodes int) {
 		}
 	}
 	return nodes
-}
-
-type size struct{ nodes, bytes int }
-
-// plus stops growing past the limits, so that nested aliases cannot overflow it.
-func (s size) plus(other size) size {
-	return size{min(s.nodes+other.nodes, maxNodes+1), min(s.bytes+other.bytes, MaxBytes+1)}
-}
-
-// aliasMeter adds up what the aliases of a document expand to.
-type aliasMeter struct {
-	anchors map[*yamlv3.Node]size
-	added   size
-}
-
-// measure returns the expanded size of a node.
-func (m *aliasMeter) measure(node *yamlv3.Node) size {
-	if node.Kind == yamlv3.AliasNode {
-		m.added = m.added.plus(m.anchors[node.Alias])
-		return m.anchors[node.Alias]
-	}
-	total := size{nodes: 1, bytes: len(node.Value)}
-	for _, child := range node.Content {
-		total = total.plus(m.measure(child))
-	}
-	if node.Anchor != "" {
-		m.anchors[node] = total
-	}
-	return total
 }

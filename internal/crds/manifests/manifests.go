@@ -11,11 +11,11 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/svm-controller/svm-controller/internal/yamltext"
 )
 
 // CRD is a definition, and the place where it was found.
@@ -24,9 +24,9 @@ type CRD struct {
 	Source string // file:line
 	// UnknownFields has a message for each field that a CRD does not have.
 	UnknownFields []string
-	// Charts names the Helm charts whose templates are anywhere in the input. Templated means that this
-	// CRD is among those, and no hook, so that Helm keeps it as a part of the release.
-	Charts    []string
+	// Charts names the Helm charts whose templates are anywhere in the input.
+	Charts []string
+	// Templated means that this CRD is among those templates, and is no hook, so that Helm keeps it as a part of the release.
 	Templated bool
 }
 
@@ -52,11 +52,12 @@ func Read(paths []string, stdin io.Reader) ([]CRD, error) {
 	// Everything is loaded before anything is parsed, so that too much is refused quickly.
 	inputs := make([][]file, len(paths))
 	for i, path := range paths {
-		var err error
 		r.folders = nil
-		if inputs[i], err = r.load(path, stdin); err != nil {
+		files, err := r.load(path, stdin)
+		if err != nil {
 			return nil, err
 		}
+		inputs[i] = files
 	}
 	for i, files := range inputs {
 		before := r.objects
@@ -70,7 +71,8 @@ func Read(paths []string, stdin io.Reader) ([]CRD, error) {
 		}
 	}
 	if len(r.crds) == 0 {
-		return nil, errors.New("found no CustomResourceDefinition in the input (helm template leaves out a chart's crds folder without --include-crds)")
+		return nil, errors.New("found no CustomResourceDefinition in the input " +
+			"(helm template leaves out a chart's crds folder without --include-crds)")
 	}
 	crds := slices.SortedFunc(maps.Values(r.crds), func(a, b CRD) int { return strings.Compare(a.Name, b.Name) })
 	charts := sets.List(r.charts.Delete(""))
@@ -143,7 +145,7 @@ func isManifestOrFolder(path string) bool {
 }
 
 func (r *reader) loadStream(name string, stream io.Reader) ([]file, error) {
-	decoded := transform.NewReader(stream, unicode.BOMOverride(unicode.UTF8.NewDecoder()))
+	decoded := yamltext.NewReader(stream)
 	var text strings.Builder
 	if _, err := io.Copy(&text, io.LimitReader(decoded, int64(MaxBytes-r.used.bytes)+1)); err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
@@ -158,11 +160,10 @@ func (r *reader) loadStream(name string, stream io.Reader) ([]file, error) {
 func (r *reader) add(crd CRD) error {
 	crd.Templated = r.chart != "" && crd.Annotations["helm.sh/hook"] == ""
 	earlier, seen := r.crds[crd.Name]
-	if !seen {
-		r.crds[crd.Name] = crd
-	} else if !equality.Semantic.DeepEqual(earlier.Spec, crd.Spec) {
+	if seen && !equality.Semantic.DeepEqual(earlier.Spec, crd.Spec) {
 		return fmt.Errorf("%s is defined differently at %s: name only the one that you will apply", crd.Name, earlier.Source)
-	} else if crd.Templated {
+	}
+	if !seen || crd.Templated {
 		r.crds[crd.Name] = crd
 	}
 	return nil

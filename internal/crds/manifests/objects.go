@@ -34,26 +34,27 @@ func (r *reader) collect(value []byte, source, impliedKind string, depth int) er
 	case !bytes.HasPrefix(value, []byte("{")):
 		return nil
 	}
-	var h header
-	if err := kubejson.Unmarshal(value, &h); err != nil {
+	var head header
+	if err := kubejson.Unmarshal(value, &head); err != nil {
 		return err
 	}
-	if h.Kind == "" && impliedKind == crdKind {
-		h.APIVersion, h.Kind = apiextensionsv1.SchemeGroupVersion.String(), crdKind
+	if head.Kind == "" && impliedKind == crdKind {
+		head.APIVersion = apiextensionsv1.SchemeGroupVersion.String()
+		head.Kind = crdKind
 	}
-	if h.Kind != "" {
+	if head.Kind != "" {
 		r.objects++
 	}
 	switch {
-	case strings.HasSuffix(h.Kind, "List") && bytes.HasPrefix(h.Items, []byte("[")):
-		return r.collectItems(h.Items, source, strings.TrimSuffix(h.Kind, "List"), depth)
-	case h.Kind == crdKind+"List":
+	case strings.HasSuffix(head.Kind, "List") && bytes.HasPrefix(head.Items, []byte("[")):
+		return r.collectItems(head.Items, source, strings.TrimSuffix(head.Kind, "List"), depth)
+	case head.Kind == crdKind+"List":
 		return nil
-	case strings.EqualFold(h.Kind, crdKind) || strings.HasPrefix(h.APIVersion, apiextensionsv1.GroupName+"/"):
+	case strings.EqualFold(head.Kind, crdKind) || strings.HasPrefix(head.APIVersion, apiextensionsv1.GroupName+"/"):
 		if err := r.used.addCRD(value); err != nil {
 			return err
 		}
-		crd, err := decodeCRD(value, h)
+		crd, err := decodeCRD(value, head)
 		if err != nil {
 			return err
 		}
@@ -76,9 +77,11 @@ func (r *reader) collectItems(list []byte, source, impliedKind string, depth int
 	return nil
 }
 
-func decodeCRD(value []byte, h header) (CRD, error) {
-	if want := apiextensionsv1.SchemeGroupVersion.String(); h.APIVersion != want || h.Kind != crdKind {
-		return CRD{}, fmt.Errorf("found apiVersion %q and kind %q, but Kubernetes accepts only %s and %s", h.APIVersion, h.Kind, want, crdKind)
+func decodeCRD(value []byte, head header) (CRD, error) {
+	want := apiextensionsv1.SchemeGroupVersion.String()
+	if head.APIVersion != want || head.Kind != crdKind {
+		return CRD{}, fmt.Errorf("found apiVersion %q and kind %q, but Kubernetes accepts only %s and %s",
+			head.APIVersion, head.Kind, want, crdKind)
 	}
 	crd := CRD{CustomResourceDefinition: &apiextensionsv1.CustomResourceDefinition{}}
 	unknown, err := strictjson.UnmarshalStrict(value, crd.CustomResourceDefinition, strictjson.DisallowUnknownFields)

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"testing"
 	"time"
 
@@ -49,7 +50,13 @@ func TestRelabelLosesNoOwnerOrField(t *testing.T) {
 				FieldsV1: metav1.NewFieldsV1(fmt.Sprintf(`{"f:spec":{"f:a%d":{},"f:list":{"k:{\"id\":%d}":{".":{}}}}}`, random.IntN(5), random.IntN(5))),
 			})
 		}
-		after, err := Relabel(before, "g/v3", func(v string) bool { return moving[v] })
+		relabelled := slices.Clone(before)
+		for i, entry := range relabelled {
+			if moving[entry.APIVersion] {
+				relabelled[i].APIVersion = "g/v3"
+			}
+		}
+		after, err := MergeEntries(relabelled)
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -1,9 +1,5 @@
 package model
 
-// The API server's own package for all this, schema/defaulting, also validates defaults, and so imports CEL.
-// pkg/migrator links this package and must not link CEL, so the three rules that it needs are written out here.
-// A test compares them with the server's on random schemas and objects. Code above the engine uses the server's.
-
 import (
 	"errors"
 	"fmt"
@@ -14,6 +10,10 @@ import (
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/pruning"
 	"k8s.io/apimachinery/pkg/runtime"
 )
+
+// The API server's own package for all this, schema/defaulting, also validates defaults, and so imports CEL.
+// pkg/migrator links this package and must not link CEL, so the three rules that it needs are written out here.
+// A test compares them with the server's on random schemas and objects. Code above the engine uses the server's.
 
 // declaredField returns the schema that is written down for a field, or nil. Defaults and nulls go by nothing else.
 func declaredField(schema *structuralschema.Structural, name string) *structuralschema.Structural {

@@ -17,6 +17,11 @@ import (
 
 const plural = "customresourcedefinitions"
 
+// CRDResource returns the resource of CRDs themselves.
+func CRDResource() schema.GroupVersionResource {
+	return apiextensionsv1.SchemeGroupVersion.WithResource(plural)
+}
+
 // Get returns a resource's CRD without decoding its schemas, or nil if it has none.
 func Get(ctx context.Context, client *metaclient.Client, resource schema.GroupResource) (*Definition, error) {
 	if !strings.Contains(resource.Group, ".") {

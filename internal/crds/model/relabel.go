@@ -42,32 +42,27 @@ func (d *Definition) MovesByDefault(apiVersion string, trimming bool) bool {
 	return d.Standing(apiVersion, trimming) != Lasting
 }
 
-// Relabel returns the entries with those that move set to apiVersion. A manager
-// has one Update entry for each version, and the server would keep only the last
-// of two that collide, so those are merged.
-func Relabel(
-	entries []metav1.ManagedFieldsEntry, apiVersion string, moves func(apiVersion string) bool,
-) ([]metav1.ManagedFieldsEntry, error) {
-	var relabelled []metav1.ManagedFieldsEntry
+// MergeEntries merges the managedFields entries that collide once they have been relabelled. A manager
+// has one Update entry for each version, and the server would keep only the last of two.
+func MergeEntries(entries []metav1.ManagedFieldsEntry) ([]metav1.ManagedFieldsEntry, error) {
+	var merged []metav1.ManagedFieldsEntry
 	for _, entry := range entries {
-		if moves(entry.APIVersion) {
-			entry.APIVersion = apiVersion
-		}
-		twin := slices.IndexFunc(relabelled, func(other metav1.ManagedFieldsEntry) bool { return sameManager(other, entry) })
-		if twin < 0 {
-			relabelled = append(relabelled, entry)
+		at := slices.IndexFunc(merged, func(other metav1.ManagedFieldsEntry) bool { return sameManager(other, entry) })
+		if at < 0 {
+			merged = append(merged, entry)
 			continue
 		}
-		fields, err := union(relabelled[twin].FieldsV1, entry.FieldsV1)
+		twin := &merged[at]
+		fields, err := union(twin.FieldsV1, entry.FieldsV1)
 		if err != nil {
 			return nil, fmt.Errorf("the managedFields entries of %q cannot be merged: %w", entry.Manager, err)
 		}
-		relabelled[twin].FieldsV1 = fields
-		if relabelled[twin].Time == nil || relabelled[twin].Time.Before(entry.Time) {
-			relabelled[twin].Time = entry.Time
+		twin.FieldsV1 = fields
+		if twin.Time == nil || twin.Time.Before(entry.Time) {
+			twin.Time = entry.Time
 		}
 	}
-	return relabelled, nil
+	return merged, nil
 }
 
 func union(all ...*metav1.FieldsV1) (*metav1.FieldsV1, error) {

@@ -10,7 +10,6 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/svm-controller/svm-controller/internal/cluster/apierror"
-	"github.com/svm-controller/svm-controller/internal/crds/helmrecord"
 )
 
 // Chart returns the name of the chart that a Helm release has deployed, or "" if there is no such release.
@@ -20,7 +19,7 @@ func (c *Client) Chart(ctx context.Context, release cache.ObjectName) (string, e
 		return "", err
 	}
 	for _, resource := range []string{"secrets", "configmaps"} {
-		client := c.objects.Resource(corev1.SchemeGroupVersion.WithResource(resource)).Namespace(release.Namespace)
+		client := c.clients.Dynamic.Resource(corev1.SchemeGroupVersion.WithResource(resource)).Namespace(release.Namespace)
 		records, err := apierror.Retried(ctx, func() (*unstructured.UnstructuredList, error) {
 			return client.List(ctx, metav1.ListOptions{LabelSelector: selector.String()})
 		})
@@ -28,7 +27,7 @@ func (c *Client) Chart(ctx context.Context, release cache.ObjectName) (string, e
 			return "", err
 		}
 		if len(records.Items) > 0 {
-			return helmrecord.Chart(recordText(&records.Items[0]))
+			return chartOfRecord(recordText(&records.Items[0]))
 		}
 	}
 	return "", nil

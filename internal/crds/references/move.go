@@ -20,12 +20,12 @@ import (
 	"k8s.io/client-go/util/retry"
 
 	"github.com/svm-controller/svm-controller/internal/cluster/apierror"
-	"github.com/svm-controller/svm-controller/internal/crds/helmrecord"
 	crdmodel "github.com/svm-controller/svm-controller/internal/crds/model"
 	"github.com/svm-controller/svm-controller/internal/engine/backup"
 )
 
-// fieldManager owns a field only between a move's two writes. It is not the migration's, which would drop its entries.
+// fieldManager owns a field only between a move's two writes. It differs from the migration's
+// manager, since a migration drops the entries of that one.
 const fieldManager = "svm-controller-references"
 
 // Move takes references to another version of one CRD.
@@ -51,8 +51,8 @@ func ConflictBackoff() wait.Backoff {
 }
 
 func (m Move) applies(kind schema.GroupVersionKind) bool {
-	d := crdmodel.From(m.Release)
-	return kind.GroupKind() == d.Kind() && !d.Serves(kind.Version) && kind.Version != m.Version
+	release := crdmodel.From(m.Release)
+	return kind.GroupKind() == release.Kind() && !release.Serves(kind.Version) && kind.Version != m.Version
 }
 
 func (m Move) apiVersion() string { return m.Release.Spec.Group + "/" + m.Version }
@@ -84,11 +84,12 @@ func (c *Client) Move(ctx context.Context, m Move, safeguards Safeguards) error 
 // change returns the patch that an object needs, or nil.
 type change func(context.Context, *unstructured.Unstructured) (*patch, error)
 
-func (c *Client) move(ctx context.Context, holder Holder, safeguards Safeguards, changes []change) (err error) {
-	holder.Resource, err = safeguards.Admit(ctx, holder)
+func (c *Client) move(ctx context.Context, holder Holder, safeguards Safeguards, changes []change) error {
+	through, err := safeguards.Admit(ctx, holder)
 	if err != nil {
 		return err
 	}
+	holder.Resource = through
 	for _, change := range changes {
 		err := retry.RetryOnConflict(ConflictBackoff(), func() error { return c.edit(ctx, holder, safeguards, change) })
 		if err != nil {
@@ -98,7 +99,7 @@ func (c *Client) move(ctx context.Context, holder Holder, safeguards Safeguards,
 	return nil
 }
 
-// patch is a JSON merge patch with two preconditions.
+// patch is a JSON merge patch. Its uid and resourceVersion are preconditions.
 type patch struct {
 	Metadata metav1.ObjectMeta `json:"metadata"`
 	Data     map[string]string `json:"data,omitempty"`
@@ -115,12 +116,14 @@ func (c *Client) edit(ctx context.Context, holder Holder, safeguards Safeguards,
 		return err
 	}
 	if p != nil {
-		original, _ := object.MarshalJSON() // It was decoded from JSON.
-		if err := safeguards.Save(ctx, backup.Original{Resource: holder.Resource, Name: holder.Name.AsNamespacedName(), JSON: original}); err != nil {
+		content, _ := object.MarshalJSON() // It was decoded from JSON.
+		original := backup.Original{Resource: holder.Resource, Name: holder.Name.AsNamespacedName(), JSON: content}
+		if err := safeguards.Save(ctx, original); err != nil {
 			return err
 		}
 		p.Metadata.ManagedFields = withClaims(object.GetManagedFields())
-		if object, err = c.patch(ctx, holder, object, p); err != nil {
+		object, err = c.patch(ctx, holder, object, p)
+		if err != nil {
 			return err
 		}
 	}
@@ -132,13 +135,14 @@ func (c *Client) edit(ctx context.Context, holder Holder, safeguards Safeguards,
 }
 
 func (c *Client) patch(ctx context.Context, holder Holder, seen *unstructured.Unstructured, p *patch) (*unstructured.Unstructured, error) {
-	p.Metadata.UID, p.Metadata.ResourceVersion = seen.GetUID(), seen.GetResourceVersion()
+	p.Metadata.UID = seen.GetUID()
+	p.Metadata.ResourceVersion = seen.GetResourceVersion()
 	body, err := json.Marshal(p)
 	if err != nil {
 		return nil, err
 	}
-	written, err := c.objects.Resource(holder.Resource).Namespace(holder.Name.Namespace).
-		Patch(ctx, holder.Name.Name, types.MergePatchType, body, metav1.PatchOptions{FieldManager: fieldManager})
+	client := c.clients.Dynamic.Resource(holder.Resource).Namespace(holder.Name.Namespace)
+	written, err := client.Patch(ctx, holder.Name.Name, types.MergePatchType, body, metav1.PatchOptions{FieldManager: fieldManager})
 	if err != nil {
 		content, _ := seen.MarshalJSON() // It was decoded from JSON.
 		err = apierror.Redacted(err, content)
@@ -146,19 +150,24 @@ func (c *Client) patch(ctx context.Context, holder Holder, seen *unstructured.Un
 	return written, err
 }
 
-func (m Move) moveOwners(_ context.Context, child *unstructured.Unstructured) (p *patch, _ error) {
+func (m Move) moveOwners(_ context.Context, child *unstructured.Unstructured) (*patch, error) {
 	owners := child.GetOwnerReferences()
+	moved := false
 	for i, owner := range owners {
 		if m.applies(schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind)) {
-			owners[i].APIVersion, p = m.apiVersion(), &patch{Metadata: metav1.ObjectMeta{OwnerReferences: owners}}
+			owners[i].APIVersion = m.apiVersion()
+			moved = true
 		}
 	}
-	return p, nil
+	if !moved {
+		return nil, nil
+	}
+	return &patch{Metadata: metav1.ObjectMeta{OwnerReferences: owners}}, nil
 }
 
 func (m Move) moveRecord(ctx context.Context, record *unstructured.Unstructured) (*patch, error) {
 	spec, failure := runtime.DefaultUnstructuredConverter.ToUnstructured(&m.Release.Spec)
-	text, err := helmrecord.Rewrite(recordText(record), []string{m.Release.Spec.Group}, func(object *unstructured.Unstructured) bool {
+	text, err := rewriteRecord(recordText(record), []string{m.Release.Spec.Group}, func(object *unstructured.Unstructured) bool {
 		switch {
 		case object.GetName() == m.Release.Name && isRefusedCRD(object, crdmodel.From(m.Release)):
 			object.Object["spec"] = spec
@@ -187,21 +196,16 @@ func (m Move) moveRecord(ctx context.Context, record *unstructured.Unstructured)
 	return &patch{Data: map[string]string{"release": string(text)}}, nil
 }
 
-func recordText(record *unstructured.Unstructured) []byte {
-	text, _, _ := unstructured.NestedString(record.Object, "data", "release")
-	if record.GetKind() != "Secret" {
-		return []byte(text)
-	}
-	decoded, _ := base64.StdEncoding.DecodeString(text) // The API server encoded it.
-	return decoded
-}
-
 // isRefusedCRD reports whether a chart's copy of a CRD is from before a version was replaced. A rollback could not apply it.
 func isRefusedCRD(object *unstructured.Unstructured, release *crdmodel.Definition) bool {
 	var recorded apiextensionsv1.CustomResourceDefinition
-	if object.GetKind() != "CustomResourceDefinition" || runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &recorded) != nil {
+	if object.GetKind() != "CustomResourceDefinition" {
+		return false
+	}
+	if runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &recorded) != nil {
 		return false
 	}
 	old := crdmodel.From(&recorded)
-	return !old.Has(release.Storage().Name) && slices.ContainsFunc(old.VersionNames(), func(name string) bool { return !release.Serves(name) })
+	hasUnserved := slices.ContainsFunc(old.VersionNames(), func(name string) bool { return !release.Serves(name) })
+	return hasUnserved && !old.Has(release.Storage().Name)
 }

@@ -58,7 +58,8 @@ func handBack(entries []metav1.ManagedFieldsEntry) (_ []metav1.ManagedFieldsEntr
 	taken := fieldpath.NewSet()
 	for _, entry := range entries {
 		if entry.Manager == fieldManager {
-			taken, changed = taken.Union(crdmodel.Owned(entry)), true
+			taken = taken.Union(crdmodel.Owned(entry))
+			changed = true
 		}
 	}
 	var kept []metav1.ManagedFieldsEntry
@@ -66,7 +67,8 @@ func handBack(entries []metav1.ManagedFieldsEntry) (_ []metav1.ManagedFieldsEntr
 		if entry.Manager == fieldManager {
 			continue
 		}
-		owned, fields := crdmodel.Owned(entry), fieldpath.NewSet()
+		owned := crdmodel.Owned(entry)
+		fields := fieldpath.NewSet()
 		for path := range owned.All() {
 			if isClaim(path) {
 				changed = true
@@ -90,6 +92,7 @@ func handBack(entries []metav1.ManagedFieldsEntry) (_ []metav1.ManagedFieldsEntr
 // isHalfMoved reports whether a move was interrupted between its two writes.
 func isHalfMoved(object *metav1.ObjectMeta) bool {
 	return slices.ContainsFunc(object.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
-		return entry.Manager == fieldManager || entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:`+claimPrefix+"."))
+		hasClaim := entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:`+claimPrefix+"."))
+		return hasClaim || entry.Manager == fieldManager
 	})
 }

@@ -104,8 +104,7 @@ func (w *Writer) settleEntries(ctx context.Context, object *views, entries []met
 	if slices.EqualFunc(entries, object.seen.meta.ManagedFields, sameVersion) {
 		return relabel{}, nil
 	}
-	// This only merges the entries that now collide.
-	merged, err := crdmodel.Relabel(entries, "", func(string) bool { return false })
+	merged, err := crdmodel.MergeEntries(entries)
 	if err != nil {
 		return relabel{obstacles: ownerLost(err.Error(), "")}, nil
 	}

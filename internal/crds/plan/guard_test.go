@@ -1,4 +1,4 @@
-package check
+package plan
 
 import (
 	"slices"
@@ -8,7 +8,9 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"sigs.k8s.io/yaml"
 
+	"github.com/svm-controller/svm-controller/internal/crds/crdtest"
 	crdmodel "github.com/svm-controller/svm-controller/internal/crds/model"
+	"github.com/svm-controller/svm-controller/internal/crds/simulate"
 )
 
 func TestGuardedVersions(t *testing.T) {
@@ -21,8 +23,8 @@ func TestGuardedVersions(t *testing.T) {
 		"it stays, and is to be kept":  {"v1=ab v2:storage=a", "v1=ab v2=a v3:storage=ab", "v1"},
 		"it stays, behind its webhook": {"v1=a v2:storage=x webhook", "v1=a v2=x v3:storage=x webhook", ""},
 	} {
-		bridge := defineCRD(c.bridge)
-		withGuards := guarded(bridge, defineCRD(c.final))
+		bridge := crdtest.CRD(c.bridge)
+		withGuards := guarded(bridge, crdtest.CRD(c.final))
 		var versions []string
 		for _, v := range crdmodel.WithSchemas(withGuards).Spec.Versions {
 			if len(v.Schema.XValidations) > 0 {
@@ -32,7 +34,7 @@ func TestGuardedVersions(t *testing.T) {
 		if got := strings.Join(versions, " "); got != c.want {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)
 		}
-		if !sameCRD(withoutGuards(withGuards), bridge) || !sameCRD(withoutGuards(frozen(bridge)), bridge) {
+		if !SameCRD(WithoutGuards(withGuards), bridge) || !SameCRD(WithoutGuards(frozen(bridge)), bridge) {
 			t.Errorf("%s: the guards cannot be taken out again", name)
 		}
 	}
@@ -47,14 +49,14 @@ func TestTheServerAcceptsOurGuards(t *testing.T) {
 		"{type: object, properties: {my-field: {type: string}, namespace: {type: string}}}",
 		"{type: object, properties: {'a b': {type: string}}}",
 	} {
-		bridge := defineCRD("v1 v2:storage webhook")
+		bridge := crdtest.CRD("v1 v2:storage webhook")
 		bridge.Spec.Versions[0].Schema.OpenAPIV3Schema = &apiextensionsv1.JSONSchemaProps{}
-		must(0, yaml.Unmarshal([]byte(schema), bridge.Spec.Versions[0].Schema.OpenAPIV3Schema))
-		withGuards := guarded(bridge, defineCRD("v2:storage"))
-		if sameCRD(withGuards, bridge) {
+		crdtest.Must(0, yaml.Unmarshal([]byte(schema), bridge.Spec.Versions[0].Schema.OpenAPIV3Schema))
+		withGuards := guarded(bridge, crdtest.CRD("v2:storage"))
+		if SameCRD(withGuards, bridge) {
 			t.Errorf("%s got no guard", schema)
 		}
-		if errs := slices.Concat(serverValidation(t.Context(), withGuards, nil), serverValidation(t.Context(), frozen(bridge), nil)); len(errs) > 0 {
+		if errs := slices.Concat(simulate.ValidateCRD(t.Context(), withGuards, nil), simulate.ValidateCRD(t.Context(), frozen(bridge), nil)); len(errs) > 0 {
 			t.Errorf("%s: %v", schema, errs)
 		}
 	}

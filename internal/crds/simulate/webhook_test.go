@@ -1,4 +1,4 @@
-package check
+package simulate
 
 import (
 	"encoding/json"
@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/rest"
 
+	"github.com/svm-controller/svm-controller/internal/crds/crdtest"
 	crdmodel "github.com/svm-controller/svm-controller/internal/crds/model"
 )
 
@@ -21,7 +22,7 @@ func TestCallWebhook(t *testing.T) {
 	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		requests <- strings.TrimSpace(r.URL.Path + " " + r.Header.Get("Authorization"))
 		var review apiextensionsv1.ConversionReview
-		must(0, json.NewDecoder(r.Body).Decode(&review))
+		crdtest.Must(0, json.NewDecoder(r.Body).Decode(&review))
 		review.Response = &apiextensionsv1.ConversionResponse{UID: review.Request.UID, ConvertedObjects: review.Request.Objects, Result: metav1.Status{Status: metav1.StatusSuccess}}
 		switch r.URL.Path {
 		case "/moved":
@@ -32,7 +33,7 @@ func TestCallWebhook(t *testing.T) {
 		default:
 			review.Response.ConvertedObjects[0].Raw = []byte(`{"apiVersion": "example.com/v2", "kind": "Widget"}`)
 		}
-		must(0, json.NewEncoder(w).Encode(review))
+		crdtest.Must(0, json.NewEncoder(w).Encode(review))
 	}))
 	defer server.Close()
 	ca := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
@@ -52,13 +53,13 @@ func TestCallWebhook(t *testing.T) {
 		"a failure":                 {at("/fails"), "/fails", "did not return"},
 		"the old version":           {at("/idle"), "/idle", "did not return"},
 	} {
-		next := define("v1:storage v2 webhook")
+		next := crdtest.Define("v1:storage v2 webhook")
 		next.Spec.Conversion.Webhook.ClientConfig = &c.target
 		cluster := &rest.Config{Host: server.URL, BearerToken: "token", TLSClientConfig: rest.TLSClientConfig{CAData: ca}}
 		item := &unstructured.Unstructured{}
 		item.SetAPIVersion("example.com/v1")
 		item.SetKind("Widget")
-		_, err := callWebhook(cluster, crdmodel.Compare(define("v1:storage"), next))(t.Context(), item, "v2")
+		_, err := CallWebhook(cluster, crdmodel.Compare(crdtest.Define("v1:storage"), next))(t.Context(), item, "v2")
 		if (err == nil) != (c.failure == "") || err != nil && (!strings.Contains(err.Error(), c.failure) || strings.Contains(err.Error(), "private")) {
 			t.Errorf("%s: %v", name, err)
 		}

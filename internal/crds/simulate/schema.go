@@ -1,4 +1,4 @@
-package check
+package simulate
 
 import (
 	"context"
@@ -23,7 +23,6 @@ import (
 	celconfig "k8s.io/apiserver/pkg/apis/cel"
 
 	crdmodel "github.com/svm-controller/svm-controller/internal/crds/model"
-	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
 // versionSchema prunes, defaults and validates objects with the API server's own code.
@@ -35,8 +34,8 @@ type versionSchema struct {
 	rules func() *cel.Validator
 }
 
-func compile(d *crdmodel.Definition, name string) (*versionSchema, error) {
-	version, _ := d.Version(name)
+func compile(definition *crdmodel.Definition, name string) (*versionSchema, error) {
+	version, _ := definition.Version(name)
 	props := &apiextensions.JSONSchemaProps{}
 	if err := apiextensionsv1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps(version.Schema, props, nil); err != nil {
 		return nil, err
@@ -45,17 +44,18 @@ func compile(d *crdmodel.Definition, name string) (*versionSchema, error) {
 	if err == nil {
 		err = defaulting.PruneDefaults(structural)
 	}
-	if err != nil && d.Spec.PreserveUnknownFields { // Such a CRD need not have a structural schema.
-		structural, err = &structuralschema.Structural{}, nil
-	}
-	if err != nil {
+	if err != nil && definition.Spec.PreserveUnknownFields { // Such a CRD need not have a structural schema.
+		structural = &structuralschema.Structural{}
+	} else if err != nil {
 		return nil, err
 	}
 	(&structuralschema.Visitor{Structural: dropComputedMessages}).Visit(structural)
 	openAPI, _, err := validation.NewSchemaValidator(props)
 	return &versionSchema{
-		structural: structural, keepsUnknown: d.Spec.PreserveUnknownFields, openAPI: openAPI,
-		rules: sync.OnceValue(func() *cel.Validator { return cel.NewValidator(structural, true, celconfig.PerCallLimit) }),
+		structural:   structural,
+		keepsUnknown: definition.Spec.PreserveUnknownFields,
+		openAPI:      openAPI,
+		rules:        sync.OnceValue(func() *cel.Validator { return cel.NewValidator(structural, true, celconfig.PerCallLimit) }),
 	}, err
 }
 
@@ -69,22 +69,19 @@ func dropComputedMessages(s *structuralschema.Structural) bool {
 }
 
 var (
-	listIndex = regexp.MustCompile(`\[\d+\]`)
 	// A wrong format is reported in the same words, with the format's name.
 	wrongType = regexp.MustCompile(`must be of type (array|boolean|integer|number|object|string)\b`)
 	// The error of a rule that cannot be evaluated may quote a value.
 	evaluationError = regexp.MustCompile(`(?s)^.*(evaluating|signature for) rule: `)
 )
 
-// anyIndex makes one path of those that differ only in their places in lists.
-func anyIndex(path string) string { return listIndex.ReplaceAllString(path, "[*]") }
-
 // prune returns the paths of the unknown fields that it removes.
 func (s *versionSchema) prune(object *unstructured.Unstructured) []string {
 	if s.keepsUnknown {
 		return nil
 	}
-	unknown := pruning.PruneWithOptions(object.Object, s.structural, true, structuralschema.UnknownFieldPathOptions{TrackUnknownFieldPaths: true})
+	tracking := structuralschema.UnknownFieldPathOptions{TrackUnknownFieldPaths: true}
+	unknown := pruning.PruneWithOptions(object.Object, s.structural, true, tracking)
 	defaulting.PruneNonNullableNullsWithoutDefaults(object.Object, s.structural)
 	return unknown
 }
@@ -95,19 +92,19 @@ func (s *versionSchema) withDefaults(object *unstructured.Unstructured) *unstruc
 	return object
 }
 
-// refusal is one reason why a write would be refused. wrongTypeAt is the field, if the reason is the type of its value.
-type refusal struct{ text, wrongTypeAt string }
-
-func (r refusal) problem() problem {
-	return problem{verdict: verdict.Unsafe, reason: ReasonInvalid, message: "would become invalid and can refuse writes: " + r.text, field: r.wrongTypeAt}
+// Refusal is one reason why a write would be refused. It quotes no value.
+type Refusal struct {
+	Text string
+	// WrongTypeAt is the field, if the reason is the type of its value.
+	WrongTypeAt string
 }
 
-func (s *versionSchema) refusals(ctx context.Context, object *unstructured.Unstructured) sets.Set[refusal] {
-	reasons := sets.New[refusal]()
+func (s *versionSchema) refusals(ctx context.Context, object *unstructured.Unstructured) sets.Set[Refusal] {
+	reasons := sets.New[Refusal]()
 	for _, err := range s.validate(ctx, s.withDefaults(object)) {
-		reason := refusal{text: anyIndex(describe(err))}
+		reason := Refusal{Text: AnyIndex(describe(err))}
 		if isWrongType(err) {
-			reason.wrongTypeAt = anyIndex(err.Field)
+			reason.WrongTypeAt = AnyIndex(err.Field)
 		}
 		reasons.Insert(reason)
 	}
@@ -122,11 +119,11 @@ func isWrongType(err *field.Error) bool {
 func (s *versionSchema) misfits(object *unstructured.Unstructured) sets.Set[string] {
 	paths := sets.New[string]()
 	for _, path := range s.prune(object.DeepCopy()) {
-		paths.Insert(anyIndex(path))
+		paths.Insert(AnyIndex(path))
 	}
 	for _, err := range validation.ValidateCustomResource(nil, object.Object, s.openAPI) {
 		if isWrongType(err) {
-			paths.Insert(anyIndex(err.Field))
+			paths.Insert(AnyIndex(err.Field))
 		}
 	}
 	return paths
@@ -146,7 +143,8 @@ func (s *versionSchema) validate(ctx context.Context, object *unstructured.Unstr
 
 // describe leaves out the offending value.
 func describe(err *field.Error) string {
-	path, detail := strings.ReplaceAll(err.Field, "<nil>", "the object"), evaluationError.ReplaceAllString(err.Detail, "cannot evaluate rule: ")
+	path := strings.ReplaceAll(err.Field, "<nil>", "the object")
+	detail := evaluationError.ReplaceAllString(err.Detail, "cannot evaluate rule: ")
 	if err.Type == field.ErrorTypeTypeInvalid {
 		detail, _, _ = strings.Cut(detail, `: "`)
 	}

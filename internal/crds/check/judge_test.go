@@ -1,8 +1,6 @@
 package check
 
 import (
-	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -12,102 +10,15 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"sigs.k8s.io/yaml"
 
+	"github.com/svm-controller/svm-controller/internal/crds/crdtest"
 	"github.com/svm-controller/svm-controller/internal/crds/manifests"
 	crdmodel "github.com/svm-controller/svm-controller/internal/crds/model"
+	"github.com/svm-controller/svm-controller/internal/crds/plan"
+	"github.com/svm-controller/svm-controller/internal/crds/simulate"
 	"github.com/svm-controller/svm-controller/internal/verdict"
 )
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
-// defineCRD takes words such as "v1:stored=ab v2:storage=a v3:unserved webhook". Each letter after = is a field of spec,
-// with a default if it is a capital. "failed" and "trimmed" tell what became of status.storedVersions.
-func defineCRD(words string) *apiextensionsv1.CustomResourceDefinition {
-	typed := &apiextensionsv1.CustomResourceDefinition{ObjectMeta: metav1.ObjectMeta{Name: "widgets.example.com", ResourceVersion: "1"}}
-	typed.Spec = apiextensionsv1.CustomResourceDefinitionSpec{
-		Group: "example.com", Scope: apiextensionsv1.NamespaceScoped, Names: apiextensionsv1.CustomResourceDefinitionNames{Plural: "widgets", Kind: "Widget"},
-	}
-	typed.Status.Conditions = []apiextensionsv1.CustomResourceDefinitionCondition{{Type: apiextensionsv1.Established, Status: apiextensionsv1.ConditionTrue}}
-	for word := range strings.FieldsSeq(words) {
-		word, letters, _ := strings.Cut(word, "=")
-		name, role, _ := strings.Cut(word, ":")
-		switch name {
-		case "webhook":
-			typed.Spec.Conversion = &apiextensionsv1.CustomResourceConversion{Strategy: apiextensionsv1.WebhookConverter, Webhook: &apiextensionsv1.WebhookConversion{
-				ClientConfig: &apiextensionsv1.WebhookClientConfig{URL: new("https://127.0.0.1/" + role)}, ConversionReviewVersions: []string{"v1"},
-			}}
-		case "failed":
-			typed.Status.Conditions = append(typed.Status.Conditions, apiextensionsv1.CustomResourceDefinitionCondition{Type: apiextensionsv1.StorageMigrating, Reason: "MigrationFailed"})
-		case "trimmed":
-			typed.ManagedFields = []metav1.ManagedFieldsEntry{{Manager: "kubectl", Subresource: "status", FieldsV1: metav1.NewFieldsV1(`{"f:status":{"f:storedVersions":{}}}`)}}
-		default:
-			typed.Spec.Versions = append(typed.Spec.Versions, apiextensionsv1.CustomResourceDefinitionVersion{
-				Name: name, Served: !strings.Contains(role, "unserved"), Storage: strings.HasPrefix(role, "storage"), Schema: schemaWith(letters),
-			})
-			if strings.HasPrefix(role, "stor") {
-				typed.Status.StoredVersions = append(typed.Status.StoredVersions, name)
-			}
-		}
-	}
-	apiextensionsv1.SetDefaults_CustomResourceDefinitionSpec(&typed.Spec)
-	return typed
-}
-
-func schemaWith(letters string) *apiextensionsv1.CustomResourceValidation {
-	type properties = map[string]apiextensionsv1.JSONSchemaProps
-	fields := properties{}
-	for _, letter := range strings.Split(letters, "") {
-		field := apiextensionsv1.JSONSchemaProps{Type: "string"}
-		if letter < "a" {
-			field.Default = &apiextensionsv1.JSON{Raw: []byte(`"default"`)}
-		}
-		fields[letter] = field
-	}
-	return &apiextensionsv1.CustomResourceValidation{OpenAPIV3Schema: &apiextensionsv1.JSONSchemaProps{
-		Type: "object", Properties: properties{"spec": {Type: "object", Properties: fields}},
-	}}
-}
-
-func define(words string) *crdmodel.Definition { return crdmodel.WithSchemas(defineCRD(words)) }
-
-// managedBy takes words such as "helm@v1=ab".
-func managedBy(words string) (entries []metav1.ManagedFieldsEntry) {
-	for word := range strings.FieldsSeq(words) {
-		word, letters, _ := strings.Cut(word, "=")
-		manager, version, _ := strings.Cut(word, "@")
-		owned := map[string]struct{}{}
-		for _, letter := range letters {
-			owned["f:"+string(letter)] = struct{}{}
-		}
-		fields := metav1.NewFieldsV1(`{"f:spec":` + string(must(json.Marshal(owned))) + `}`)
-		entries = append(entries, metav1.ManagedFieldsEntry{Manager: manager, APIVersion: "example.com/" + version, FieldsV1: fields})
-	}
-	return entries
-}
-
-// renaming is a webhook for which v1's field a is x in every other version.
-func renaming(_ context.Context, item *unstructured.Unstructured, version string) (*unstructured.Unstructured, error) {
-	item = item.DeepCopy()
-	item.SetAPIVersion("example.com/" + version)
-	spec, _, _ := unstructured.NestedStringMap(item.Object, "spec")
-	from, to := "a", "x"
-	if version == "v1" {
-		from, to = to, from
-	}
-	if value, found := spec[from]; found {
-		delete(spec, from)
-		spec[to] = value
-	}
-	return item, unstructured.SetNestedStringMap(item.Object, spec, "spec")
-}
 
 func TestJudge(t *testing.T) {
 	const migrate, relabel = " | migrate", " | migrate --managed-fields=Relabel"
@@ -176,40 +87,41 @@ func TestJudge(t *testing.T) {
 
 // gather returns the facts about one object.
 func gather(t *testing.T, live, next, stored, managers, with string) facts {
-	f := facts{installed: defineCRD(live), live: defineCRD(live), manifest: manifests.CRD{CustomResourceDefinition: defineCRD(next)}}
-	f.objects = newInspection(f, time.Time{}, func(d *crdmodel.Definition) converter {
+	f := facts{installed: crdtest.CRD(live), live: crdtest.CRD(live), manifest: manifests.CRD{CustomResourceDefinition: crdtest.CRD(next)}}
+	f.objects = newInspection(f, time.Time{}, func(d *crdmodel.Definition) simulate.Converter {
 		if with == "call" && d.ConvertsByWebhook() {
-			return renaming
+			return crdtest.Renaming
 		}
 		return nil
 	})
-	o := serve(t, define(live), stored, managers, with == "etcd")
-	if o[writtenBack] = o[define(next).Storage().Name]; with == "read-only" {
-		o[writtenBack] = &unstructured.Unstructured{}
+	o := serve(t, crdtest.Define(live), stored, managers, with == "etcd")
+	o[simulate.WrittenBack] = o[crdtest.Define(next).Storage().Name]
+	if with == "read-only" {
+		o[simulate.WrittenBack] = &unstructured.Unstructured{}
 	} else if with == "one-way" {
-		o[writtenBack] = o[writtenBack].DeepCopy()
-		unstructured.RemoveNestedField(o[writtenBack].Object, "spec", "x")
+		o[simulate.WrittenBack] = o[simulate.WrittenBack].DeepCopy()
+		unstructured.RemoveNestedField(o[simulate.WrittenBack].Object, "spec", "x")
 	}
 	f.objects.add(t.Context(), o)
 	f.objects.finish(map[string]error{"cut": errors.New("cut")}[with])
 	return f
 }
 
-func serve(t *testing.T, live *crdmodel.Definition, words, managers string, etcd bool) object {
+func serve(t *testing.T, live *crdmodel.Definition, words, managers string, etcd bool) simulate.Object {
 	version, letters, _ := strings.Cut(words, "=")
 	stored := &unstructured.Unstructured{}
 	stored.SetAPIVersion("example.com/" + version)
 	stored.SetName("one")
-	stored.SetManagedFields(managedBy(managers))
+	stored.SetManagedFields(crdtest.ManagedBy(managers))
 	for _, letter := range strings.Split(letters, "") {
-		must(0, unstructured.SetNestedField(stored.Object, "value of "+letter, "spec", letter))
+		crdtest.Must(0, unstructured.SetNestedField(stored.Object, "value of "+letter, "spec", letter))
 	}
-	o := object{}
+	o := simulate.Object{}
 	for _, served := range live.ServedVersions() {
-		o[served] = must(newRelease(live, renaming).read(t.Context(), stored, served))
+		o[served] = crdtest.Must(simulate.New(live, crdtest.Renaming).Read(t.Context(), stored, served))
 	}
 	if etcd {
-		o[inEtcd] = stored
+		o[simulate.InEtcd] = stored
 	}
 	return o
 }
@@ -222,7 +134,7 @@ func summarize(report Report) string {
 		if _, field, found := strings.Cut(finding.Message, "spec."); found {
 			word += fmt.Sprintf("(%c)", field[0])
 		}
-		if finding.Verdict != verdict.Fine || finding.Kind != ReasonNotChecked {
+		if finding.Verdict != verdict.Fine || finding.Kind != plan.KindNotChecked {
 			words = append(words, word)
 		}
 	}
@@ -233,7 +145,7 @@ func summarize(report Report) string {
 }
 
 func TestAVerdictWithoutEvidenceIsUnknown(t *testing.T) {
-	if got := judge(facts{manifest: manifests.CRD{CustomResourceDefinition: defineCRD("v1:storage")}, live: defineCRD("v1:storage")}); got.Verdict != verdict.Unknown {
+	if got := judge(facts{manifest: manifests.CRD{CustomResourceDefinition: crdtest.CRD("v1:storage")}, live: crdtest.CRD("v1:storage")}); got.Verdict != verdict.Unknown {
 		t.Errorf("got %+v", got)
 	}
 }
@@ -252,11 +164,11 @@ func TestValidateCRD(t *testing.T) {
 			"InvalidCRD spec.conversion.webhook.clientConfig.caBundle: Invalid value: unable to load root certificates: unable to parse bytes as PEM block",
 		},
 	} {
-		next := defineCRD("v1 v2:storage webhook")
+		next := crdtest.CRD("v1 v2:storage webhook")
 		c.edit(next)
 		got := ""
-		for _, p := range validateCRD(t.Context(), next, defineCRD("v1:stored v2:storage webhook")) {
-			got += string(p.reason) + " " + strings.TrimPrefix(p.message, "the API server would refuse it: ")
+		for _, p := range validateCRD(t.Context(), next, crdtest.CRD("v1:stored v2:storage webhook")) {
+			got += string(p.Kind) + " " + strings.TrimPrefix(p.Message, "the API server would refuse it: ")
 		}
 		if got != c.want {
 			t.Errorf("%s: got %q", name, got)
@@ -278,39 +190,11 @@ func TestJudgeStored(t *testing.T) {
 		{"v2:storage", "helm@v1", true, []OldManager{{"helm", "v1", 2, true}}},
 	} {
 		managers := objectsByManager{}
-		managers.add(managedBy(c.managers))
-		managers.add(managedBy(c.managers))
-		got := judgeStored(define(c.live), 2, managers)
+		managers.add(crdtest.ManagedBy(c.managers))
+		managers.add(crdtest.ManagedBy(c.managers))
+		got := judgeStored(crdtest.Define(c.live), 2, managers)
 		if diff := cmp.Diff(c.want, got.OldManagers); diff != "" || got.NeedsMigration() != c.needsMigration {
 			t.Errorf("%s, written by %s: needs migration is %t\n%s", c.live, c.managers, got.NeedsMigration(), diff)
-		}
-	}
-}
-
-func TestRefusalsQuoteNoValue(t *testing.T) {
-	item := &unstructured.Unstructured{}
-	must(0, item.UnmarshalJSON([]byte(`{"kind": "Widget", "spec": {"word": "private", "tags": ["private", "private"]}}`)))
-	const rule = "properties: {word: {type: string, x-kubernetes-validations: [{rule: %s}]}}"
-	for name, c := range map[string]struct{ spec, want string }{
-		"required, default": {"required: [mode], properties: {mode: {type: string, default: a}}", ""},
-		"immutable":         {fmt.Sprintf(rule, "self == oldSelf"), ""},
-		"required":          {"required: [mode], properties: {mode: {type: string}}", "spec.mode: Required value"},
-		"type":              {"properties: {word: {type: integer}}", "spec.word must be of type integer"},
-		"format":            {"properties: {word: {type: string, format: date}}", "spec.word must be of type date"},
-		"enum":              {"properties: {word: {type: string, enum: [a]}}", `spec.word: Unsupported value: supported values: "a"`},
-		"set":               {"properties: {tags: {type: array, x-kubernetes-list-type: set, items: {type: string}}}", "spec.tags[*]: Duplicate value"},
-		"rule":              {fmt.Sprintf(rule, "size(self) < 3, messageExpression: self"), "spec.word: Invalid value: failed rule: size(self) < 3"},
-		"a rule that fails": {fmt.Sprintf(rule, `"{'a': true}[self]"`), "spec.word: Invalid value: cannot evaluate rule: {'a': true}[self]"},
-	} {
-		d := define("v1:storage")
-		d.Spec.Versions[0].Schema = &apiextensionsv1.JSONSchemaProps{}
-		must(0, yaml.Unmarshal([]byte("{type: object, properties: {spec: {type: object, x-kubernetes-preserve-unknown-fields: true, "+c.spec+"}}}"), d.Spec.Versions[0].Schema))
-		var texts []string
-		for reason := range must(compile(d, "v1")).refusals(t.Context(), item) {
-			texts = append(texts, reason.text)
-		}
-		if got := strings.Join(texts, "; "); got != c.want {
-			t.Errorf("%s: got %q, want %q", name, got, c.want)
 		}
 	}
 }

@@ -1,4 +1,4 @@
-package helmrecord
+package references
 
 import (
 	"encoding/json"
@@ -39,7 +39,7 @@ func TestRewrite(t *testing.T) {
 		}
 		text, err := compress(record(c.manifest))
 		if err == nil {
-			text, err = Rewrite(text, []string{"example.com"}, toV2)
+			text, err = rewriteRecord(text, []string{"example.com"}, toV2)
 		}
 		if err != nil || (text == nil) != (c.want == "") {
 			t.Fatalf("%s: got %q, %v", name, text, err)
@@ -58,7 +58,7 @@ func TestRewrite(t *testing.T) {
 func TestADamagedRecordIsNotQuoted(t *testing.T) {
 	wrongType, _ := compress(map[string]json.RawMessage{"manifest": []byte(`["password"]`)})
 	for _, text := range [][]byte{nil, []byte("password"), wrongType, wrongType[:len(wrongType)/2]} {
-		if _, err := Rewrite(text, nil, toV2); !errors.Is(err, errUnreadable) {
+		if _, err := rewriteRecord(text, nil, toV2); !errors.Is(err, errUnreadable) {
 			t.Errorf("%q: got %v", text, err)
 		}
 	}

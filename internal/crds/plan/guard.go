@@ -1,4 +1,4 @@
-package check
+package plan
 
 import (
 	"fmt"
@@ -18,7 +18,8 @@ import (
 
 const (
 	// guardMessage is what a refused client reads. It also tells our rules from the CRD's own.
-	guardMessage = "kubectl svm is changing this CRD, and this write could lose a value: use the storage version, or try again when that has ended"
+	guardMessage = "kubectl svm is changing this CRD, and this write could lose a value: " +
+		"use the storage version, or try again when that has ended"
 
 	// A rule that mentions oldSelf is never ratcheted, so this one refuses even a write that changes nothing.
 	refuseAll     = "oldSelf.hasValue() && false"
@@ -37,7 +38,7 @@ func guardRuleForCreates(rule string) apiextensionsv1.ValidationRule {
 func isGuard(rule apiextensionsv1.ValidationRule) bool { return rule.Message == guardMessage }
 
 // editSchemas returns a copy of a CRD, in which edit has been given the schema of each version that has one.
-func editSchemas(definition *CRD, edit func(version string, root *apiextensionsv1.JSONSchemaProps)) *CRD {
+func editSchemas(definition *crdmodel.CRD, edit func(version string, root *apiextensionsv1.JSONSchemaProps)) *crdmodel.CRD {
 	edited := definition.DeepCopy()
 	for _, v := range edited.Spec.Versions {
 		if v.Schema != nil && v.Schema.OpenAPIV3Schema != nil {
@@ -47,7 +48,8 @@ func editSchemas(definition *CRD, edit func(version string, root *apiextensionsv
 	return edited
 }
 
-func withoutGuards(definition *CRD) *CRD {
+// WithoutGuards returns a copy of a CRD as its owner wrote it.
+func WithoutGuards(definition *crdmodel.CRD) *crdmodel.CRD {
 	return editSchemas(definition, func(_ string, root *apiextensionsv1.JSONSchemaProps) {
 		root.XValidations = slices.DeleteFunc(root.XValidations, isGuard)
 		if len(root.XValidations) == 0 {
@@ -57,27 +59,28 @@ func withoutGuards(definition *CRD) *CRD {
 }
 
 // frozen refuses every write. It is for objects that have not been read yet, from which even a new label could drop a field.
-func frozen(definition *CRD) *CRD {
+func frozen(definition *crdmodel.CRD) *crdmodel.CRD {
 	return editSchemas(definition, func(_ string, root *apiextensionsv1.JSONSchemaProps) {
 		root.XValidations = append(root.XValidations, guardRuleForCreates(refuseAll))
 	})
 }
 
 // IsFrozen reports whether a repair has left a CRD refusing every write.
-func IsFrozen(definition *CRD) bool {
+func IsFrozen(definition *crdmodel.CRD) bool {
 	root := crdmodel.WithSchemas(definition).Storage().Schema
 	return slices.ContainsFunc(root.XValidations, isGuard)
 }
 
-// guarded keeps clients from writing new values through a version of a bridge that the storage version cannot hold
-// whole. The objects have been judged, so what they have now is either kept or saved. final is the CRD that follows.
-func guarded(bridge, final *CRD) *CRD {
-	under, next := newRelease(crdmodel.WithSchemas(bridge), nil), crdmodel.From(final)
+// guarded returns a bridge that refuses new values through each version that can hold more than the storage version.
+// The objects have been judged, so what they hold already is either kept or saved. final is the CRD that follows.
+func guarded(bridge, final *crdmodel.CRD) *crdmodel.CRD {
+	under := crdmodel.WithSchemas(bridge)
+	next := crdmodel.From(final)
 	storage := under.Storage().Name
 	return editSchemas(bridge, func(version string, root *apiextensionsv1.JSONSchemaProps) {
-		// The clients of a version that stays must not be held up for what the release has them do anyway.
+		// A version that the release serves in the same way gets no guard: its clients would lose the same values afterwards.
 		stays := next.Serves(version) && (under.ConvertsByWebhook() || storage == next.Storage().Name)
-		if stays || !under.Serves(version) || !under.compare(version, storage).mayDrop {
+		if stays || !under.Serves(version) || !under.MayDrop(version, storage) {
 			return
 		}
 		if under.ConvertsByWebhook() {
@@ -89,12 +92,13 @@ func guarded(bridge, final *CRD) *CRD {
 	})
 }
 
-// noNewValues returns a rule that lets a write change only metadata, or nothing where CEL cannot name every other field.
+// noNewValues returns a rule that lets a write change metadata and remove top-level fields.
+// Where CEL cannot name every field, it lets a write change nothing.
 func noNewValues(root *apiextensionsv1.JSONSchemaProps) string {
 	const noChange = "self == oldSelf"
 	var clauses []string
 	for _, name := range slices.Sorted(maps.Keys(root.Properties)) {
-		if isTypeOrObjectMeta(name) {
+		if crdmodel.IsImplicit(name) {
 			continue
 		}
 		field, nameable := apiservercel.Escape(name)
@@ -107,8 +111,4 @@ func noNewValues(root *apiextensionsv1.JSONSchemaProps) string {
 		return noChange
 	}
 	return strings.Join(clauses, " && ")
-}
-
-func isTypeOrObjectMeta(field string) bool {
-	return field == "apiVersion" || field == "kind" || field == "metadata"
 }

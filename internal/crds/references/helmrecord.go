@@ -1,5 +1,4 @@
-// Package helmrecord reads and edits the record that Helm keeps of one revision of a release.
-package helmrecord
+package references
 
 import (
 	"bytes"
@@ -17,8 +16,8 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
-// maxBytes is far more than the 1 MiB of a Secret holds of real manifests.
-const maxBytes = 128 << 20
+// maxRecordBytes bounds a record once it is unzipped. No real manifests in a Secret of 1 MiB come near it.
+const maxRecordBytes = 128 << 20
 
 // A decoder's own error could quote the record, which holds the release's Secrets.
 var errUnreadable = errors.New("it is not a Helm release record")
@@ -28,16 +27,29 @@ var (
 	leadingComments = regexp.MustCompile(`^(\s*#.*\n)*`)
 )
 
-// Edit may change an object, and reports whether it did.
-type Edit func(*unstructured.Unstructured) (changed bool)
+// recordText returns what Helm has stored in a Secret or a ConfigMap.
+func recordText(record *unstructured.Unstructured) []byte {
+	text, _, _ := unstructured.NestedString(record.Object, "data", "release")
+	if record.GetKind() != "Secret" {
+		return []byte(text)
+	}
+	decoded, _ := base64.StdEncoding.DecodeString(text) // The API server encoded it.
+	return decoded
+}
 
-// Rewrite hands each object of a record's manifest and hooks that mentions one of the API groups to edit.
+// objectEdit may change an object, and reports whether it did.
+type objectEdit func(*unstructured.Unstructured) (changed bool)
+
+// rewriteRecord hands each object of a record's manifest and hooks that mentions one of the API groups to edit.
 // It takes and returns the text that Helm stores, which is nil if nothing changed. All other documents keep their bytes.
-func Rewrite(text []byte, groups []string, edit Edit) ([]byte, error) {
+func rewriteRecord(text []byte, groups []string, edit objectEdit) ([]byte, error) {
 	var release map[string]json.RawMessage
-	var hooks []map[string]json.RawMessage
 	decoded, err := decompress(text)
-	if err != nil || json.Unmarshal(decoded, &release) != nil || release["hooks"] != nil && json.Unmarshal(release["hooks"], &hooks) != nil {
+	if err != nil || json.Unmarshal(decoded, &release) != nil {
+		return nil, errUnreadable
+	}
+	var hooks []map[string]json.RawMessage
+	if release["hooks"] != nil && json.Unmarshal(release["hooks"], &hooks) != nil {
 		return nil, errUnreadable
 	}
 	changed := false
@@ -46,9 +58,10 @@ func Rewrite(text []byte, groups []string, edit Edit) ([]byte, error) {
 		if holder["manifest"] != nil && json.Unmarshal(holder["manifest"], &manifest) != nil {
 			return nil, errUnreadable
 		}
-		if edited := editManifest(manifest, groups, edit); edited != manifest {
+		edited := editManifest(manifest, groups, edit)
+		if edited != manifest {
 			changed = true
-			holder["manifest"], _ = json.Marshal(edited) // Any string can be.
+			holder["manifest"], _ = json.Marshal(edited) // Any string can be encoded.
 		}
 	}
 	if !changed {
@@ -60,8 +73,8 @@ func Rewrite(text []byte, groups []string, edit Edit) ([]byte, error) {
 	return compress(release)
 }
 
-// Chart returns the name of a record's chart.
-func Chart(text []byte) (string, error) {
+// chartOfRecord returns the name of a record's chart.
+func chartOfRecord(text []byte) (string, error) {
 	var release struct {
 		Chart struct{ Metadata struct{ Name string } }
 	}
@@ -77,7 +90,7 @@ func decompress(text []byte) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return io.ReadAll(io.LimitReader(unzipped, maxBytes))
+	return io.ReadAll(io.LimitReader(unzipped, maxRecordBytes))
 }
 
 func compress(release map[string]json.RawMessage) ([]byte, error) {
@@ -87,7 +100,7 @@ func compress(release map[string]json.RawMessage) ([]byte, error) {
 	return base64.StdEncoding.AppendEncode(nil, zipped.Bytes()), err
 }
 
-func editManifest(manifest string, groups []string, edit Edit) string {
+func editManifest(manifest string, groups []string, edit objectEdit) string {
 	documents := documentStart.Split(manifest, -1)
 	for i, document := range documents {
 		if !slices.ContainsFunc(groups, func(group string) bool { return strings.Contains(document, group) }) {
@@ -95,7 +108,10 @@ func editManifest(manifest string, groups []string, edit Edit) string {
 		}
 		object := &unstructured.Unstructured{}
 		asJSON, err := yaml.YAMLToJSON([]byte(document))
-		if err != nil || object.UnmarshalJSON(asJSON) != nil || !editAll(object, edit) {
+		if err != nil || object.UnmarshalJSON(asJSON) != nil {
+			continue
+		}
+		if !editAll(object, edit) {
 			continue
 		}
 		text, _ := yaml.Marshal(object.Object) // It was decoded from JSON.
@@ -108,7 +124,7 @@ func editManifest(manifest string, groups []string, edit Edit) string {
 	return strings.Join(documents, "---")
 }
 
-func editAll(object *unstructured.Unstructured, edit Edit) (changed bool) {
+func editAll(object *unstructured.Unstructured, edit objectEdit) (changed bool) {
 	if !object.IsList() || !strings.HasSuffix(object.GetKind(), "List") {
 		return edit(object)
 	}

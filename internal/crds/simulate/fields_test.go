@@ -1,4 +1,4 @@
-package check
+package simulate
 
 import (
 	"strings"
@@ -6,6 +6,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
+
+	"github.com/svm-controller/svm-controller/internal/crds/crdtest"
 )
 
 func TestAValueCountsAsCarriedOverOnlyIfShown(t *testing.T) {
@@ -25,10 +27,10 @@ func TestAValueCountsAsCarriedOverOnlyIfShown(t *testing.T) {
 		"all of an annotation":         {"{color: blue}", "{}", "blue", ""},
 	} {
 		before, after := &unstructured.Unstructured{}, &unstructured.Unstructured{}
-		must(0, yaml.Unmarshal([]byte("{kind: Widget, spec: "+c.before+"}"), before))
-		must(0, yaml.Unmarshal([]byte("{kind: Widget, spec: "+c.after+"}"), after))
+		crdtest.Must(0, yaml.Unmarshal([]byte("{kind: Widget, spec: "+c.before+"}"), before))
+		crdtest.Must(0, yaml.Unmarshal([]byte("{kind: Widget, spec: "+c.after+"}"), after))
 		after.SetAnnotations(map[string]string{"converted": c.annotation})
-		if got := strings.Join(unaccounted(before, after).names(), " "); got != c.lost {
+		if got := strings.Join(Unaccounted(before, after).Names(), " "); got != c.lost {
 			t.Errorf("%s: got %q, want %q", name, got, c.lost)
 		}
 	}
