@@ -120,11 +120,26 @@ func (u *upgrade) addStepsForObjects(problems Problems) {
 	untrimmed := !bridged && len(objects.Live.OldStoredVersions()) > 0
 	// A release that needs no bridge is only applied. An upgrade that has taken one sees the objects into their last version.
 	underWay := bridged || u.Begun
+	mayBeStored := []string{crdmodel.From(u.current).Storage().Name}
+	if !bridged {
+		mayBeStored = append(mayBeStored, objects.Live.OldStoredVersions()...)
+	}
 	u.addRelease()
-	if underWay && (storageMoves || untrimmed) && release.Storage().Served {
+	if underWay && (storageMoves || untrimmed) && canMigrate(objects.Next, mayBeStored) {
 		u.plan.add(LastStage, migration(objects.Count, release.Storage().Name, false))
 	}
 	u.plan.addMove(LastStage, u.outdated, u.applied, release.ClientVersion(), objects.Next)
+}
+
+// canMigrate reports whether a migration under a CRD can see every value that it might drop. If not, it would refuse
+// each object, so the objects stay in the version that they are stored in, as after a plain apply.
+func canMigrate(under simulate.Server, mayBeStored []string) bool {
+	storage := under.Storage()
+	hidesValues := func(version string) bool {
+		mayLose := under.ConvertsByWebhook() || under.Schemas.MayDrop(version, storage.Name)
+		return under.Has(version) && !under.Serves(version) && mayLose
+	}
+	return storage.Served && !slices.ContainsFunc(mayBeStored, hidesValues)
 }
 
 // needsBridge reports whether objects must be written before the release.

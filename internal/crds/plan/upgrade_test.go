@@ -89,6 +89,21 @@ func TestUpgrade(t *testing.T) {
 		"a run was interrupted before its last step":     {untrimmed, both, func(f *Facts) { f.Begun = true }, "3:Migrate"},
 		"the CRD is its own bridge":                      {untrimmed, other, func(f *Facts) { f.Problems.AddOfCRD(blocked) }, "0:Migrate 3:Apply"},
 		"no shared version":                              {one, other, func(f *Facts) { f.Problems.AddOfCRD(unshared) }, bridged},
+		"no migration where a webhook converts a stored version that is not served": {
+			untrimmed + " webhook", "v1:unserved=a v2:storage=a webhook",
+			func(f *Facts) { f.Begun = true },
+			"3:Apply",
+		},
+		"no migration where a stored version that is not served has more fields": {
+			"v1:stored=ab v2:storage=a", "v1:unserved=ab v2:storage=a",
+			func(f *Facts) { f.Begun = true },
+			"3:Apply",
+		},
+		"a stored version that is not served, and hides nothing": {
+			untrimmed, "v1:unserved=a v2:storage=a",
+			func(f *Facts) { f.Begun = true },
+			"3:Apply 3:Migrate",
+		},
 		"two bridges": {
 			"v1:stored=a v2:storage=x webhook", "v3:storage=x",
 			func(f *Facts) { f.Problems.AddOfCRD(unshared) },
