@@ -71,7 +71,8 @@ func (s *servers) checkLists(ctx context.Context, resource schema.GroupVersionRe
 	if err != nil {
 		return listsUnproven(resource, err)
 	}
-	finding, err := scrape.CheckLists(ctx, resource, nil)
+	// CheckLists leaves outages to its caller, and a server that has just lost etcd throttles lists for a moment.
+	finding, err := apierror.Retried(ctx, func() (verdict.Finding, error) { return scrape.CheckLists(ctx, resource, nil) })
 	if err != nil {
 		return listsUnproven(resource, err)
 	}
