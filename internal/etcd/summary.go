@@ -155,7 +155,10 @@ func (s *survey) resources(sets []ValueSet) []schema.GroupResource {
 // withoutChanceNames corrects likeliestKey where it took the start of a ciphertext for more of a key's name:
 // a guessed name that only one value has joins the shorter name that other values have.
 func withoutChanceNames(sets map[Class]*ValueSet) map[Class]*ValueSet {
-	for class, rare := range sets {
+	// Shortest first, so that the result does not depend on the order of a map.
+	byLength := func(a, b Class) int { return cmp.Compare(len(a.Key.Name), len(b.Key.Name)) }
+	for _, class := range slices.SortedFunc(maps.Keys(sets), byLength) {
+		rare := sets[class]
 		guessed := class.State == NotTried || class.State == MissingKey
 		if !guessed || rare.Objects > 1 {
 			continue
