@@ -101,6 +101,8 @@ func (c *Cluster) config(url, token string) *rest.Config {
 		TLSClientConfig: rest.TLSClientConfig{CAData: c.CA},
 		QPS:             -1,
 		WarningHandler:  rest.NoWarnings{},
+		// Compressing /metrics is a tenth of an API server's work in the tests.
+		DisableCompression: !c.options.Realistic,
 	}
 }
 
@@ -143,8 +145,13 @@ func Via(url string, config *rest.Config) *rest.Config {
 // WriteKubeconfig saves config as a kubeconfig and returns its path.
 func (c *Cluster) WriteKubeconfig(config *rest.Config) (string, error) {
 	const name = "svm"
+	cluster := &clientcmdapi.Cluster{
+		Server:                   config.Host,
+		CertificateAuthorityData: config.CAData,
+		DisableCompression:       config.DisableCompression,
+	}
 	content, err := clientcmd.Write(clientcmdapi.Config{
-		Clusters:       map[string]*clientcmdapi.Cluster{name: {Server: config.Host, CertificateAuthorityData: config.CAData}},
+		Clusters:       map[string]*clientcmdapi.Cluster{name: cluster},
 		AuthInfos:      map[string]*clientcmdapi.AuthInfo{name: {Token: config.BearerToken}},
 		Contexts:       map[string]*clientcmdapi.Context{name: {Cluster: name, AuthInfo: name}},
 		CurrentContext: name,

@@ -69,7 +69,10 @@ func rotateWithMistakes(t *testing.T, seed uint64) {
 	mistakes := drawMistakes(seed, random)
 	old := oneOf(random, harness.AESCBC("k1"), harness.AESGCM("k1"), harness.Secretbox("k1"))
 	original := harness.Encrypt([]string{"secrets"}, old, harness.Identity())
-	options := harness.Options{APIServers: 2, NoAudit: true, Encryption: original}
+	options := harness.Options{NoAudit: true, Encryption: original}
+	if mistakes.HasAny(missingFlag, missedServer, lostServer) {
+		options.APIServers = 2
+	}
 	if mistakes.Has(missingFlag) {
 		options.Encryption = ""
 	}
@@ -227,8 +230,8 @@ func (a *carelessAdmin) putTheFileBack(d *deployment) {
 	a.plugin.Kill()
 	d.exit(0)
 
-	first, second := a.pickServer()
-	a.putBack(a.original, oneOf(a.random, []*harness.APIServer{first}, []*harness.APIServer{first, second})...)
+	first := oneOf(a.random, a.Servers...)
+	a.putBack(a.original, oneOf(a.random, []*harness.APIServer{first}, a.Servers)...)
 	_, err := first.Kube.CoreV1().Secrets(busyNamespace).Get(a.t.Context(), harness.SecretName(0), metav1.GetOptions{})
 	if !lacksKey(err) {
 		a.t.Fatalf("the old file did no harm: %v", err)
