@@ -9,6 +9,7 @@ linters:
     - errorlint
     - forbidigo
     - gocognit
+    - importas
     - loggercheck
     - misspell
     - nolintlint
@@ -22,6 +23,14 @@ linters:
       forbid:
         - pattern: ^(os\.Exit|log\.Fatal.*|klog\.(Fatal|Exit).*)$
           msg: only main exits
+    # These packages are named for their place in the tree, which says too little elsewhere.
+    importas:
+      no-unaliased: true
+      alias:
+        - {pkg: github.com/svm-controller/svm-controller/internal/crds/model, alias: crdmodel}
+        - {pkg: github.com/svm-controller/svm-controller/internal/crds/check, alias: crdcheck}
+        - {pkg: github.com/svm-controller/svm-controller/internal/keys/config, alias: keyconfig}
+        - {pkg: github.com/svm-controller/svm-controller/internal/keys/check, alias: keycheck}
     misspell:
       ignore-rules: [cancelled, cancelling, labelled, relabelled, relabelling]
     nolintlint:
@@ -34,7 +43,7 @@ linters:
             - pkg: k8s.io/kubernetes
               desc: it is not a library
         engine:
-          files: ["**/pkg/migrator/**", "**/pkg/gcmonitor/**", "**/internal/writer/**"]
+          files: ["**/pkg/migrator/**", "**/pkg/gcmonitor/**", "**/internal/engine/**"]
           deny:
             - pkg: github.com/svm-controller/svm-controller/pkg/apis
               desc: the engine knows nothing of the API types
@@ -44,71 +53,95 @@ linters:
               desc: the engine has no command line
             - pkg: k8s.io/client-go/util/workqueue
               desc: queues belong to controllers
-        # The layers of docs/architecture.md, from the top. Only a layer and those above it may import it.
-        layer-commands:
-          files: ["$all", "!$test", "!${config-path}/cmd/**", "!${config-path}/examples/**", "!${config-path}/test/**", "!${config-path}/internal/cli/**", "!${config-path}/internal/controller/**", "!${config-path}/internal/metrics/**"]
+        # Imports go down the table in docs/architecture.md. Each rule names a layer, and the prefixes above it.
+        operations:
+          files:
+            - "!$test"
+            - "${config-path}/internal/crds/**"
+            - "${config-path}/internal/keys/**"
+            - "${config-path}/internal/migrate/**"
+            - "${config-path}/internal/status/**"
           deny:
-            - {pkg: github.com/svm-controller/svm-controller/internal/cli, desc: imports go down the layers}
-            - {pkg: github.com/svm-controller/svm-controller/internal/controller, desc: imports go down the layers}
-            - {pkg: github.com/svm-controller/svm-controller/internal/metrics, desc: imports go down the layers}
-        layer-operations:
-          files: ["$all", "!$test", "!${config-path}/cmd/**", "!${config-path}/examples/**", "!${config-path}/test/**", "!${config-path}/internal/cli/**", "!${config-path}/internal/controller/**", "!${config-path}/internal/metrics/**", "!${config-path}/internal/migrate/**", "!${config-path}/internal/selection/**", "!${config-path}/internal/status/**", "!${config-path}/internal/verify/**", "!${config-path}/internal/inspect/**", "!${config-path}/internal/keycheck/**", "!${config-path}/internal/rotate/**", "!${config-path}/internal/upgrade/**", "!${config-path}/internal/repair/**", "!${config-path}/internal/crdchange/**", "!${config-path}/internal/preflight/**", "!${config-path}/internal/manifests/**", "!${config-path}/internal/provenance/**"]
+            - pkg: github.com/svm-controller/svm-controller/internal/cli
+            - pkg: github.com/svm-controller/svm-controller/internal/controller
+        below-the-changes:
+          files:
+            - "!$test"
+            - "${config-path}/internal/migrate/**"
+            - "${config-path}/internal/status/**"
+            - "${config-path}/internal/crds/{check,plan,simulate,references,manifests}/**"
+          list-mode: lax
           deny:
-            - {pkg: github.com/svm-controller/svm-controller/internal/migrate, desc: imports go down the layers}
-            - {pkg: github.com/svm-controller/svm-controller/internal/selection, desc: imports go down the layers}
-            - {pkg: github.com/svm-controller/svm-controller/internal/status, desc: imports go down the layers}
-            - {pkg: github.com/svm-controller/svm-controller/internal/verify, desc: imports go down the layers}
-            - {pkg: github.com/svm-controller/svm-controller/internal/inspect, desc: imports go down the layers}
-            - {pkg: github.com/svm-controller/svm-controller/internal/keycheck, desc: imports go down the layers}
-            - {pkg: github.com/svm-controller/svm-controller/internal/rotate, desc: imports go down the layers}
-            - {pkg: github.com/svm-controller/svm-controller/internal/upgrade, desc: imports go down the layers}
-            - {pkg: github.com/svm-controller/svm-controller/internal/repair, desc: imports go down the layers}
-            - {pkg: github.com/svm-controller/svm-controller/internal/crdchange, desc: imports go down the layers}
-            - {pkg: github.com/svm-controller/svm-controller/internal/preflight, desc: imports go down the layers}
-            - {pkg: github.com/svm-controller/svm-controller/internal/manifests, desc: imports go down the layers}
-            - {pkg: github.com/svm-controller/svm-controller/internal/provenance, desc: imports go down the layers}
-        layer-public-api:
-          files: ["$all", "!$test", "!${config-path}/cmd/**", "!${config-path}/examples/**", "!${config-path}/test/**", "!${config-path}/internal/cli/**", "!${config-path}/internal/controller/**", "!${config-path}/internal/metrics/**", "!${config-path}/internal/migrate/**", "!${config-path}/internal/selection/**", "!${config-path}/internal/status/**", "!${config-path}/internal/verify/**", "!${config-path}/internal/inspect/**", "!${config-path}/internal/keycheck/**", "!${config-path}/internal/rotate/**", "!${config-path}/internal/upgrade/**", "!${config-path}/internal/repair/**", "!${config-path}/internal/crdchange/**", "!${config-path}/internal/preflight/**", "!${config-path}/internal/manifests/**", "!${config-path}/internal/provenance/**", "!${config-path}/pkg/migrator/**", "!${config-path}/pkg/apis/**", "!${config-path}/internal/request/**", "!${config-path}/internal/svmclient/**"]
+            - pkg: github.com/svm-controller/svm-controller/internal/crds/apply
+            - pkg: github.com/svm-controller/svm-controller/internal/keys/
+          allow:
+            - github.com/svm-controller/svm-controller/internal/keys/config
+        public:
+          files:
+            - "!$test"
+            - "${config-path}/pkg/**"
+          list-mode: lax
           deny:
-            - {pkg: github.com/svm-controller/svm-controller/pkg/migrator, desc: imports go down the layers}
-            - {pkg: github.com/svm-controller/svm-controller/pkg/apis, desc: imports go down the layers}
-            - {pkg: github.com/svm-controller/svm-controller/internal/request, desc: imports go down the layers}
-            - {pkg: github.com/svm-controller/svm-controller/internal/svmclient, desc: imports go down the layers}
-        layer-writer:
-          files: ["$all", "!$test", "!${config-path}/cmd/**", "!${config-path}/examples/**", "!${config-path}/test/**", "!${config-path}/internal/cli/**", "!${config-path}/internal/controller/**", "!${config-path}/internal/metrics/**", "!${config-path}/internal/migrate/**", "!${config-path}/internal/selection/**", "!${config-path}/internal/status/**", "!${config-path}/internal/verify/**", "!${config-path}/internal/inspect/**", "!${config-path}/internal/keycheck/**", "!${config-path}/internal/rotate/**", "!${config-path}/internal/upgrade/**", "!${config-path}/internal/repair/**", "!${config-path}/internal/crdchange/**", "!${config-path}/internal/preflight/**", "!${config-path}/internal/manifests/**", "!${config-path}/internal/provenance/**", "!${config-path}/pkg/migrator/**", "!${config-path}/pkg/apis/**", "!${config-path}/internal/request/**", "!${config-path}/internal/svmclient/**", "!${config-path}/internal/writer/**", "!${config-path}/pkg/gcmonitor/**"]
+            - pkg: github.com/svm-controller/svm-controller/internal/cli
+            - pkg: github.com/svm-controller/svm-controller/internal/controller
+            - pkg: github.com/svm-controller/svm-controller/internal/crds/
+            - pkg: github.com/svm-controller/svm-controller/internal/keys/
+            - pkg: github.com/svm-controller/svm-controller/internal/migrate
+            - pkg: github.com/svm-controller/svm-controller/internal/status
+            - pkg: github.com/svm-controller/svm-controller/internal/etcd/
+          allow:
+            - github.com/svm-controller/svm-controller/internal/crds/model$
+            - github.com/svm-controller/svm-controller/internal/keys/config$
+        engine-and-evidence:
+          files:
+            - "!$test"
+            - "${config-path}/internal/engine/**"
+            - "${config-path}/internal/assurance/**"
+            - "${config-path}/internal/etcd/**"
+          list-mode: lax
           deny:
-            - {pkg: github.com/svm-controller/svm-controller/internal/writer, desc: imports go down the layers}
-            - {pkg: github.com/svm-controller/svm-controller/pkg/gcmonitor, desc: imports go down the layers}
-        layer-evidence:
-          files: ["$all", "!$test", "!${config-path}/cmd/**", "!${config-path}/examples/**", "!${config-path}/test/**", "!${config-path}/internal/cli/**", "!${config-path}/internal/controller/**", "!${config-path}/internal/metrics/**", "!${config-path}/internal/migrate/**", "!${config-path}/internal/selection/**", "!${config-path}/internal/status/**", "!${config-path}/internal/verify/**", "!${config-path}/internal/inspect/**", "!${config-path}/internal/keycheck/**", "!${config-path}/internal/rotate/**", "!${config-path}/internal/upgrade/**", "!${config-path}/internal/repair/**", "!${config-path}/internal/crdchange/**", "!${config-path}/internal/preflight/**", "!${config-path}/internal/manifests/**", "!${config-path}/internal/provenance/**", "!${config-path}/pkg/migrator/**", "!${config-path}/pkg/apis/**", "!${config-path}/internal/request/**", "!${config-path}/internal/svmclient/**", "!${config-path}/internal/writer/**", "!${config-path}/pkg/gcmonitor/**", "!${config-path}/internal/evidence/**"]
+            - pkg: github.com/svm-controller/svm-controller/pkg/migrator
+            - pkg: github.com/svm-controller/svm-controller/pkg/apis
+            - pkg: github.com/svm-controller/svm-controller/internal/cli
+            - pkg: github.com/svm-controller/svm-controller/internal/controller
+            - pkg: github.com/svm-controller/svm-controller/internal/crds/
+            - pkg: github.com/svm-controller/svm-controller/internal/keys/
+            - pkg: github.com/svm-controller/svm-controller/internal/migrate
+            - pkg: github.com/svm-controller/svm-controller/internal/status
+          allow:
+            - github.com/svm-controller/svm-controller/internal/crds/model$
+            - github.com/svm-controller/svm-controller/internal/keys/config$
+        evidence:
+          files:
+            - "!$test"
+            - "${config-path}/internal/assurance/**"
+            - "${config-path}/internal/etcd/**"
           deny:
-            - {pkg: github.com/svm-controller/svm-controller/internal/evidence, desc: imports go down the layers}
-        layer-assurance:
-          files: ["$all", "!$test", "!${config-path}/cmd/**", "!${config-path}/examples/**", "!${config-path}/test/**", "!${config-path}/internal/cli/**", "!${config-path}/internal/controller/**", "!${config-path}/internal/metrics/**", "!${config-path}/internal/migrate/**", "!${config-path}/internal/selection/**", "!${config-path}/internal/status/**", "!${config-path}/internal/verify/**", "!${config-path}/internal/inspect/**", "!${config-path}/internal/keycheck/**", "!${config-path}/internal/rotate/**", "!${config-path}/internal/upgrade/**", "!${config-path}/internal/repair/**", "!${config-path}/internal/crdchange/**", "!${config-path}/internal/preflight/**", "!${config-path}/internal/manifests/**", "!${config-path}/internal/provenance/**", "!${config-path}/pkg/migrator/**", "!${config-path}/pkg/apis/**", "!${config-path}/internal/request/**", "!${config-path}/internal/svmclient/**", "!${config-path}/internal/writer/**", "!${config-path}/pkg/gcmonitor/**", "!${config-path}/internal/evidence/**", "!${config-path}/internal/assurance/**"]
+            - pkg: github.com/svm-controller/svm-controller/pkg/
+            - pkg: github.com/svm-controller/svm-controller/internal/engine/writer
+        foundations:
+          files:
+            - "!$test"
+            - "${config-path}/internal/cluster/**"
+            - "${config-path}/internal/crds/model/**"
+            - "${config-path}/internal/keys/config/**"
+            - "${config-path}/internal/{verdict,safefile,safetext,yamltext,version}/**"
+          list-mode: lax
           deny:
-            - {pkg: github.com/svm-controller/svm-controller/internal/assurance, desc: imports go down the layers}
-        layer-apiservers:
-          files: ["$all", "!$test", "!${config-path}/cmd/**", "!${config-path}/examples/**", "!${config-path}/test/**", "!${config-path}/internal/cli/**", "!${config-path}/internal/controller/**", "!${config-path}/internal/metrics/**", "!${config-path}/internal/migrate/**", "!${config-path}/internal/selection/**", "!${config-path}/internal/status/**", "!${config-path}/internal/verify/**", "!${config-path}/internal/inspect/**", "!${config-path}/internal/keycheck/**", "!${config-path}/internal/rotate/**", "!${config-path}/internal/upgrade/**", "!${config-path}/internal/repair/**", "!${config-path}/internal/crdchange/**", "!${config-path}/internal/preflight/**", "!${config-path}/internal/manifests/**", "!${config-path}/internal/provenance/**", "!${config-path}/pkg/migrator/**", "!${config-path}/pkg/apis/**", "!${config-path}/internal/request/**", "!${config-path}/internal/svmclient/**", "!${config-path}/internal/writer/**", "!${config-path}/pkg/gcmonitor/**", "!${config-path}/internal/evidence/**", "!${config-path}/internal/assurance/**", "!${config-path}/internal/apiservers/**"]
-          deny:
-            - {pkg: github.com/svm-controller/svm-controller/internal/apiservers, desc: imports go down the layers}
-        layer-storage:
-          files: ["$all", "!$test", "!${config-path}/cmd/**", "!${config-path}/examples/**", "!${config-path}/test/**", "!${config-path}/internal/cli/**", "!${config-path}/internal/controller/**", "!${config-path}/internal/metrics/**", "!${config-path}/internal/migrate/**", "!${config-path}/internal/selection/**", "!${config-path}/internal/status/**", "!${config-path}/internal/verify/**", "!${config-path}/internal/inspect/**", "!${config-path}/internal/keycheck/**", "!${config-path}/internal/rotate/**", "!${config-path}/internal/upgrade/**", "!${config-path}/internal/repair/**", "!${config-path}/internal/crdchange/**", "!${config-path}/internal/preflight/**", "!${config-path}/internal/manifests/**", "!${config-path}/internal/provenance/**", "!${config-path}/pkg/migrator/**", "!${config-path}/pkg/apis/**", "!${config-path}/internal/request/**", "!${config-path}/internal/svmclient/**", "!${config-path}/internal/writer/**", "!${config-path}/pkg/gcmonitor/**", "!${config-path}/internal/evidence/**", "!${config-path}/internal/assurance/**", "!${config-path}/internal/apiservers/**", "!${config-path}/internal/storage/**"]
-          deny:
-            - {pkg: github.com/svm-controller/svm-controller/internal/storage, desc: imports go down the layers}
-        layer-encryption:
-          files: ["$all", "!$test", "!${config-path}/cmd/**", "!${config-path}/examples/**", "!${config-path}/test/**", "!${config-path}/internal/cli/**", "!${config-path}/internal/controller/**", "!${config-path}/internal/metrics/**", "!${config-path}/internal/migrate/**", "!${config-path}/internal/selection/**", "!${config-path}/internal/status/**", "!${config-path}/internal/verify/**", "!${config-path}/internal/inspect/**", "!${config-path}/internal/keycheck/**", "!${config-path}/internal/rotate/**", "!${config-path}/internal/upgrade/**", "!${config-path}/internal/repair/**", "!${config-path}/internal/crdchange/**", "!${config-path}/internal/preflight/**", "!${config-path}/internal/manifests/**", "!${config-path}/internal/provenance/**", "!${config-path}/pkg/migrator/**", "!${config-path}/pkg/apis/**", "!${config-path}/internal/request/**", "!${config-path}/internal/svmclient/**", "!${config-path}/internal/writer/**", "!${config-path}/pkg/gcmonitor/**", "!${config-path}/internal/evidence/**", "!${config-path}/internal/assurance/**", "!${config-path}/internal/apiservers/**", "!${config-path}/internal/storage/**", "!${config-path}/internal/encryption/**"]
-          deny:
-            - {pkg: github.com/svm-controller/svm-controller/internal/encryption, desc: imports go down the layers}
-        layer-crd:
-          files: ["$all", "!$test", "!${config-path}/cmd/**", "!${config-path}/examples/**", "!${config-path}/test/**", "!${config-path}/internal/cli/**", "!${config-path}/internal/controller/**", "!${config-path}/internal/metrics/**", "!${config-path}/internal/migrate/**", "!${config-path}/internal/selection/**", "!${config-path}/internal/status/**", "!${config-path}/internal/verify/**", "!${config-path}/internal/inspect/**", "!${config-path}/internal/keycheck/**", "!${config-path}/internal/rotate/**", "!${config-path}/internal/upgrade/**", "!${config-path}/internal/repair/**", "!${config-path}/internal/crdchange/**", "!${config-path}/internal/preflight/**", "!${config-path}/internal/manifests/**", "!${config-path}/internal/provenance/**", "!${config-path}/pkg/migrator/**", "!${config-path}/pkg/apis/**", "!${config-path}/internal/request/**", "!${config-path}/internal/svmclient/**", "!${config-path}/internal/writer/**", "!${config-path}/pkg/gcmonitor/**", "!${config-path}/internal/evidence/**", "!${config-path}/internal/assurance/**", "!${config-path}/internal/apiservers/**", "!${config-path}/internal/storage/**", "!${config-path}/internal/encryption/**", "!${config-path}/internal/crd/**", "!${config-path}/internal/references/**"]
-          deny:
-            - {pkg: github.com/svm-controller/svm-controller/internal/crd, desc: imports go down the layers}
+            - pkg: github.com/svm-controller/svm-controller/
+          allow:
+            - github.com/svm-controller/svm-controller/internal/cluster
+            - github.com/svm-controller/svm-controller/internal/keys/config
+            - github.com/svm-controller/svm-controller/internal/verdict
+            - github.com/svm-controller/svm-controller/internal/safetext
+            - github.com/svm-controller/svm-controller/internal/yamltext
+            - github.com/svm-controller/svm-controller/internal/version
         operations-do-not-print:
           files: ["${config-path}/internal/**", "!${config-path}/internal/cli/**"]
           deny:
             - {pkg: github.com/spf13/cobra, desc: only internal/cli has commands}
         pure-rules:
-          files: ["${config-path}/internal/assurance/**"]
+          files: ["${config-path}/internal/assurance/*.go", "${config-path}/internal/crds/plan/*.go"]
           deny:
             - {pkg: context, desc: rules do no I/O}
             - {pkg: net, desc: rules do no I/O}
