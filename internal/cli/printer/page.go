@@ -3,7 +3,6 @@ package printer
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -85,46 +84,22 @@ func (p *Page) paint(c Color, text string) string {
 	return "\x1b[" + string(c) + "m" + text + "\x1b[0m"
 }
 
-// Table writes aligned columns, the header first. Where they do not fit, it leaves out
-// the columns that say nothing, and if that is not enough, each row becomes a paragraph.
+// Table writes aligned columns, the header first. As in kubectl, a table that is wider than the terminal wraps.
 func (p *Page) Table(header []string, rows [][]string) {
-	for _, keepEmpty := range []bool{true, false} {
-		lines := make([]string, len(rows)+1)
-		for column, title := range header {
-			if !keepEmpty && !slices.ContainsFunc(rows, func(row []string) bool { return !isEmptyCell(row[column]) }) {
-				continue
-			}
-			cells, width := []string{title}, len(title)
-			for _, row := range rows {
-				cells = append(cells, safetext.Line(row[column]))
-				width = max(width, runewidth.StringWidth(safetext.Line(row[column])))
-			}
-			for i, text := range cells {
-				lines[i] += runewidth.FillRight(text, width) + "  "
-			}
-		}
-		if p.width == 0 || runewidth.StringWidth(lines[0])-2 <= p.width {
-			for _, line := range lines {
-				p.text.WriteString(strings.TrimRight(line, " ") + "\n")
-			}
-			return
+	const gap = "  "
+	rows = append([][]string{header}, rows...)
+	widths := make([]int, len(header))
+	for _, row := range rows {
+		for column := range header {
+			widths[column] = max(widths[column], runewidth.StringWidth(safetext.Line(row[column])))
 		}
 	}
-	p.paragraphs(header, rows)
-}
-
-func isEmptyCell(text string) bool { return text == None || text == "0" }
-
-func (p *Page) paragraphs(header []string, rows [][]string) {
 	for _, row := range rows {
-		var cells []string
-		for column := 1; column < len(row); column++ {
-			if !isEmptyCell(row[column]) {
-				cells = append(cells, strings.ToLower(header[column])+": "+row[column])
-			}
+		line := ""
+		for column, width := range widths {
+			line += runewidth.FillRight(safetext.Line(row[column]), width) + gap
 		}
-		p.Linef("%s", row[0])
-		p.Linef("  %s", strings.Join(cells, ", "))
+		p.text.WriteString(strings.TrimRight(line, " ") + "\n")
 	}
 }
 
