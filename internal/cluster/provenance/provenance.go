@@ -72,8 +72,3 @@ func ReadServers(ctx context.Context, clients *cluster.Clients) apiservers.State
 	}
 	return scrape.State
 }
-
-// Servers is ReadServers.
-func Servers(ctx context.Context, clients *cluster.Clients, _ clock.Clock) apiservers.State {
-	return ReadServers(ctx, clients)
-}
