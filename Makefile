@@ -37,20 +37,24 @@ kine:
 	@go run ./test/servers -kine
 
 UNIT_TESTS := ./cmd/... ./internal/... ./pkg/... ./test/bench/...
-SERVER_TESTS := ./test/integration/... ./test/compat/... ./test/harness/...
+# Between them, the main paths of these cover every command and controller.
+QUICK_PACKAGES := $(addprefix ./test/integration/,keys rotation mirror controller plugin engine trigger upgrade)
+OTHER_PACKAGES = $(filter-out $(shell go list $(QUICK_PACKAGES)),$(shell go list ./test/integration/... ./test/compat ./test/harness))
 
 test-unit: ## Run the tests that need no server, with the race detector
 	go test -race $(UNIT_TESTS) $(ARGS)
 
-test: test-main-paths ## Run the unit tests, and every command and controller against real servers (K8S_VERSION)
+test: servers ## Run the unit tests, and every command and controller against real servers (K8S_VERSION)
 	go test $(UNIT_TESTS) $(ARGS)
+	$(GO_TEST) -run MainPath $(QUICK_PACKAGES) $(ARGS)
+
+test-long: kine ## Run all other tests: faults, restores, Helm, and a few seeds of each seeded test (K8S_VERSION)
+	$(GO_TEST) -skip MainPath $(QUICK_PACKAGES) $(ARGS)
+	@$(GO_TEST) $(OTHER_PACKAGES) $(ARGS)
+	cd hack/dist && $(GO_TEST) ./... $(ARGS)
 
 test-main-paths: servers ## Run the integration tests with MainPath in their name (K8S_VERSION)
-	$(GO_TEST) -run MainPath $(SERVER_TESTS) $(ARGS)
-
-test-long: kine ## Run all other tests: faults, several API servers, Helm, and a few seeds of each seeded test (K8S_VERSION)
-	$(GO_TEST) -skip MainPath $(SERVER_TESTS) $(ARGS)
-	cd hack/dist && $(GO_TEST) ./... $(ARGS)
+	$(GO_TEST) -run MainPath ./test/integration/... $(ARGS)
 
 test-race: kine ## Run all tests three times, with the race detector in the binaries too
 	$(GO_TEST) -race -count=3 -timeout=3h ./... $(ARGS)
