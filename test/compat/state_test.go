@@ -76,6 +76,8 @@ func (s scene) catchUp(text string, resource schema.GroupVersionResource, nameOf
 		After   string
 		History json.RawMessage
 	}](s.t, text)
+	// The release moved each object's one managedFields entry to the storage version.
+	relabel := fmt.Appendf(nil, `[{"op": "replace", "path": "/metadata/managedFields/0/apiVersion", "value": %q}]`, resource.GroupVersion())
 	var done, rest []string
 	for i := range objects {
 		name := nameOf(i)
@@ -85,7 +87,7 @@ func (s scene) catchUp(text string, resource schema.GroupVersionResource, nameOf
 		}
 		done = append(done, name)
 		client := s.Dynamic.Resource(resource).Namespace("default")
-		must(client.Patch(s.t.Context(), name, types.MergePatchType, []byte("{}"), metav1.PatchOptions{}))(s.t)
+		must(client.Patch(s.t.Context(), name, types.JSONPatchType, relabel, metav1.PatchOptions{}))(s.t)
 	}
 	if len(rest) == 0 || len(done) <= probed {
 		s.t.Fatalf("a checkpoint with %d of %d objects left shows nothing", len(rest), objects)
