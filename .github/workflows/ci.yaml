@@ -25,7 +25,7 @@ jobs:
           - test-unit
           - test K8S_VERSION=1.37
           - test-long K8S_VERSION=1.37
-          - test-main-paths K8S_VERSION=1.34
+          - test
           - test-main-paths K8S_VERSION=1.30
           - demo
           - dist
