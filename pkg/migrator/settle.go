@@ -21,7 +21,7 @@ type settler struct {
 	request        Request
 	period         time.Duration
 	resolve        func(context.Context) (target, error)
-	schemasOf schemasFunc
+	schemasOf      schemasFunc
 	observe        func(ctx context.Context, t target, notBefore time.Time) (assurance.Observation, error)
 	countersShared func(ctx context.Context, t target, notBefore time.Time) (bool, error)
 	admit          func(context.Context, target) error
