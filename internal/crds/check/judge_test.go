@@ -96,9 +96,10 @@ func gather(t *testing.T, live, next, stored, managers, with string) facts {
 	})
 	o := serve(t, crdtest.Define(live), stored, managers, with == "etcd")
 	o[simulate.WrittenBack] = o[crdtest.Define(next).Storage().Name]
-	if with == "read-only" {
+	switch with {
+	case "read-only":
 		o[simulate.WrittenBack] = &unstructured.Unstructured{}
-	} else if with == "one-way" {
+	case "one-way":
 		o[simulate.WrittenBack] = o[simulate.WrittenBack].DeepCopy()
 		unstructured.RemoveNestedField(o[simulate.WrittenBack].Object, "spec", "x")
 	}
