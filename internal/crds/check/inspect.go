@@ -53,6 +53,8 @@ type inspection struct {
 	ofOwners plan.Problems
 	// hidden is a version with fields that a migration would refuse to drop, since it can neither see nor save them.
 	hidden string
+	// liveWithWebhook is for the plan. live calls no webhook, since the API server itself shows each version.
+	liveWithWebhook simulate.Server
 	// complete means that every object was seen. If not, err says why.
 	complete bool
 	err      error
@@ -67,6 +69,7 @@ func newInspection(f facts, now time.Time, webhookOf webhookOf) *inspection {
 	in := &inspection{
 		change:           change,
 		live:             simulate.New(change.Live, nil),
+		liveWithWebhook:  simulate.New(change.Live, webhookOf(change.Live)),
 		next:             simulate.New(change.Next, webhookOf(change.Next)),
 		countOnly:        len(f.refusals) > 0 || len(change.Shared) == 0,
 		now:              now,

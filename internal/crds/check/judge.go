@@ -105,6 +105,7 @@ func (f facts) forPlan() plan.Facts {
 		Count:             in.objects.Count,
 		Live:              in.live,
 		Next:              in.next,
+		LiveWithWebhook:   in.liveWithWebhook,
 		Direct:            in.problems,
 		OverBridges:       plan.Problems{},
 		Removal:           in.removal,

@@ -33,6 +33,8 @@ type Objects struct {
 	Count int
 	// Live stands for the installed CRD, and Next for the release.
 	Live, Next simulate.Server
+	// LiveWithWebhook is Live with its conversion webhook, where that may be called. It converts Helm's records.
+	LiveWithWebhook simulate.Server
 	// Direct has what the release would do to the objects as they are.
 	Direct Problems
 	// Bridges is empty if the API server would refuse the release.
@@ -112,7 +114,7 @@ func (u *upgrade) addStepsForObjects(problems Problems) {
 	} else {
 		u.outdated.Records = u.outdated.Records.WithObjects()
 		if objects.Live.Serves(release.ClientVersion()) {
-			u.outdated = u.plan.addMove(0, u.outdated, u.applied, release.ClientVersion(), objects.Live)
+			u.outdated = u.plan.addMove(0, u.outdated, u.applied, release.ClientVersion(), objects.LiveWithWebhook)
 		}
 	}
 

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"testing"
@@ -43,13 +44,14 @@ func factsOf(live, release string) Facts {
 		Installed: crdtest.CRD(live),
 		Problems:  Problems{},
 		Objects: &Objects{
-			Count:       1,
-			Live:        simulate.New(crdtest.Define(live), nil),
-			Next:        simulate.New(crdtest.Define(release), nil),
-			Direct:      Problems{},
-			OverBridges: Problems{},
-			WrongTypes:  Problems{},
-			Users:       Problems{},
+			Count:           1,
+			Live:            simulate.New(crdtest.Define(live), nil),
+			Next:            simulate.New(crdtest.Define(release), nil),
+			LiveWithWebhook: simulate.New(crdtest.Define(live), nil),
+			Direct:          Problems{},
+			OverBridges:     Problems{},
+			WrongTypes:      Problems{},
+			Users:           Problems{},
 		},
 	}
 	for _, crd := range BridgeCRDs(facts.Installed, facts.Release) {
@@ -103,6 +105,17 @@ func TestUpgrade(t *testing.T) {
 			untrimmed, "v1:unserved=a v2:storage=a",
 			func(f *Facts) { f.Begun = true },
 			"3:Apply 3:Migrate",
+		},
+		"a run was interrupted after its trim, and a record still needs the webhook": {
+			"v1=a v2:storage=x webhook", "v2:storage=x",
+			func(f *Facts) {
+				convert := func(_ context.Context, item *unstructured.Unstructured, _ string) (*unstructured.Unstructured, error) {
+					return item, nil
+				}
+				f.References.Records = recordIn("v1")
+				f.Objects.LiveWithWebhook = simulate.New(f.Objects.Live.Definition, convert)
+			},
+			"0:MoveReferences>v2 3:Apply",
 		},
 		"two bridges": {
 			"v1:stored=a v2:storage=x webhook", "v3:storage=x",
