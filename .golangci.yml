@@ -141,7 +141,7 @@ linters:
           deny:
             - {pkg: github.com/spf13/cobra, desc: only internal/cli has commands}
         pure-rules:
-          files: ["${config-path}/internal/assurance/*.go", "${config-path}/internal/crds/plan/*.go"]
+          files: ["!$test", "${config-path}/internal/assurance/*.go", "${config-path}/internal/crds/plan/*.go"]
           deny:
             - {pkg: context, desc: rules do no I/O}
             - {pkg: net, desc: rules do no I/O}
