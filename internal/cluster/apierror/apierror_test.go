@@ -110,6 +110,16 @@ func TestMessageAboutAnObjectHasNoneOfItsValues(t *testing.T) {
 	}
 }
 
+func TestNamesStayWhole(t *testing.T) {
+	object := json.RawMessage(`{"apiVersion":"kafka.example.com/v1","kind":"KafkaConnect","metadata":{"name":"my-connect-cluster"},
+		"spec":{"group":"connect-cluster","type":"kafka","password":"my-connect-cluster-9"}}`)
+	const names = `kafkas.kafka.example.com "my-connect-cluster" is forbidden: admission webhook "kafka.example.org" denied the request: `
+	got := MessageAbout(errors.New(names+"kafka, connect-cluster, my-connect-cluster-9"), object)
+	if want := names + "(omitted), (omitted), (omitted)"; got != want {
+		t.Errorf("got %q", got)
+	}
+}
+
 // A name never decides a class, a quoted value never shows, and a message is one printable line.
 func FuzzMessages(f *testing.F) {
 	for _, seed := range []string{"cert-manager-webhook-ca", `etcdserver: " denied request`, "a\x1b[2J\n", `\`, `{"a":[`, "Invalid value: "} {

@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/svm-controller/svm-controller/internal/safetext"
 )
 
@@ -24,6 +26,8 @@ var (
 	quotesValue = regexp.MustCompile(`(Invalid|Unsupported|Duplicate) value: `)
 	// Where it leaves the value out, the reason follows at once. No value starts with a bare word and a space.
 	prose = regexp.MustCompile(`^\pL+ `)
+	// The API server itself puts these before the words of a webhook or a policy.
+	namesAdmission = regexp.MustCompile(`admission webhook "[^"]+" denied|ValidatingAdmissionPolicy '[^']+'( with binding '[^']+')? denied`)
 	// Server-side apply and the decoders print values, or whole objects, to the end of the line.
 	dumpsValue = regexp.MustCompile(`(, got |duplicate entries for key |is missing in |error found in #).*`)
 )
@@ -70,14 +74,45 @@ func omitQuotedValues(text string) string {
 	return strings.NewReplacer(replacements...).Replace(message.String() + rest)
 }
 
+// omitValuesOf leaves names whole, although a value such as "connect" is often a part of one.
 func omitValuesOf(object json.RawMessage, text string) string {
-	var replacements []string
+	shown := map[string]string{}
 	for _, value := range valuesOf(object) {
 		if len(value) >= shortestValue && strings.Contains(text, value) {
-			replacements = append(replacements, value, omitted)
+			shown[value] = omitted
 		}
 	}
+	if len(shown) == 0 {
+		return text
+	}
+	for _, name := range namesIn(object, text) {
+		shown[name] = name
+	}
+	// The longest match wins, so a value that begins with a name is left out whole.
+	var replacements []string
+	for _, old := range slices.SortedFunc(maps.Keys(shown), func(a, b string) int { return len(b) - len(a) }) {
+		replacements = append(replacements, old, shown[old])
+	}
 	return strings.NewReplacer(replacements...).Replace(text)
+}
+
+// namesIn returns the names that a message may have: the object's, its resource's, and those of whatever refused it.
+func namesIn(object json.RawMessage, text string) []string {
+	var named metav1.PartialObjectMetadata
+	_ = json.Unmarshal(object, &named) // What is no object has no name.
+	names := append(namesAdmission.FindAllString(text, -1), named.Name, named.Namespace, named.Kind)
+	if group := named.GroupVersionKind().Group; group != "" {
+		names = append(names, regexp.MustCompile(`(\w+\.)?`+regexp.QuoteMeta(group)).FindAllString(text, -1)...)
+	}
+	return slices.DeleteFunc(names, func(name string) bool { return name == "" })
+}
+
+// DeniedBy returns the webhook or the policy that has refused a write, or "". The error's code and reason are theirs to choose.
+func DeniedBy(err error) string {
+	if err == nil {
+		return ""
+	}
+	return strings.TrimSuffix(namesAdmission.FindString(err.Error()), " denied")
 }
 
 // Redacted returns an error that is classified as err is, and whose text has none of an object's values.
@@ -94,8 +129,7 @@ func (r redacted) Error() string { return r.message }
 
 func (r redacted) Unwrap() error { return r.cause }
 
-// valuesOf returns an object's annotations and all its values outside metadata, longest first,
-// in the forms that a message may have them in.
+// valuesOf returns an object's annotations and all its values outside metadata, in the forms that a message may have them in.
 func valuesOf(object json.RawMessage) (values []string) {
 	var fields map[string]json.RawMessage
 	var metadata struct{ Annotations json.RawMessage }
@@ -126,7 +160,6 @@ func valuesOf(object json.RawMessage) (values []string) {
 	for _, value := range fields {
 		collect(value)
 	}
-	slices.SortFunc(values, func(a, b string) int { return len(b) - len(a) })
 	return values
 }
 
