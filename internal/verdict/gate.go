@@ -2,6 +2,7 @@ package verdict
 
 import (
 	"cmp"
+	"reflect"
 	"slices"
 	"strings"
 )
@@ -52,10 +53,13 @@ func (r *Refusal) Verdict() Verdict {
 // Error leaves out the remedies' commands, since only the caller knows which cluster they are for.
 func (r *Refusal) Error() string { return r.Describe(nil) }
 
-// Describe names the step, and each finding with its remedy.
+// Describe names the step, and each finding with its remedy. A remedy that several in a row share follows the last.
 func (r *Refusal) Describe(commandLine CommandLine) string {
 	causes := make([]string, len(r.Findings))
 	for i, finding := range r.Findings {
+		if i+1 < len(r.Findings) && reflect.DeepEqual(finding.Remedy, r.Findings[i+1].Remedy) {
+			finding.Remedy = Remedy{}
+		}
 		causes[i] = finding.Describe(commandLine)
 	}
 	return "refusing to " + r.Step + ": " + strings.Join(causes, ". Also, ")
