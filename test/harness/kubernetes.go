@@ -23,9 +23,11 @@ const (
 // FetchServers fills the cache with Kubernetes and etcd, so that no test has to wait for them, and says which Kubernetes that is.
 // withKine adds kine, which only the long tests need.
 func FetchServers(ctx context.Context, withKine bool) error {
-	if err := AnnounceKubernetes(ctx); err != nil {
+	release, err := kubernetesVersion(ctx)
+	if err != nil {
 		return err
 	}
+	announce("Using Kubernetes %s. K8S_VERSION chooses another release.", release)
 	fetches := []func(context.Context) (string, error){etcdBinary, etcdutlBinary}
 	if withKine {
 		fetches = append(fetches, OldKine.binary, NewKine.binary)
@@ -36,15 +38,6 @@ func FetchServers(ctx context.Context, withKine bool) error {
 		}
 	}
 	return nil
-}
-
-// AnnounceKubernetes fetches Kubernetes if need be, and says which release it is.
-func AnnounceKubernetes(ctx context.Context) error {
-	release, err := kubernetesVersion(ctx)
-	if err == nil {
-		announce("Using Kubernetes %s. K8S_VERSION chooses another release.", release)
-	}
-	return err
 }
 
 func kubernetesVersion(ctx context.Context) (*version.Version, error) {
@@ -81,33 +74,22 @@ func kubernetesDir(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	// By default it is the newest download that is no newer than the pinned release.
+	tooNew := fmt.Sprintf("<%d.%d.0", source.version.Major(), source.version.Minor()+1)
+	name, forConda, forEnvtest := "up-to-"+source.release(), tooNew, tooNew
 	wanted := strings.TrimPrefix(os.Getenv("K8S_VERSION"), "v")
-	if wanted == "" {
-		return newestKubernetes(ctx, source)
+	if wanted != "" {
+		name, forConda, forEnvtest = wanted, "="+wanted, envtestPattern(wanted)
 	}
-	dir, err := cached(ctx, "kubernetes-"+wanted, func(dir string) error {
-		announce("Looking for a download of Kubernetes %s.", wanted)
-		downloadErr := downloadKubernetes(ctx, dir, "="+wanted, envtestPattern(wanted))
+	dir, err := cached(ctx, "kubernetes-"+name, func(dir string) error {
+		announce("Looking for a download of Kubernetes %s.", strings.ReplaceAll(name, "-", " "))
+		downloadErr := downloadKubernetes(ctx, dir, forConda, forEnvtest)
 		if downloadErr == nil || ctx.Err() != nil {
 			return downloadErr
 		}
-		if wanted != source.release() && wanted != source.version.String() {
+		if wanted != "" && wanted != source.release() && wanted != source.version.String() {
 			return fmt.Errorf("cannot get Kubernetes %s, and only %s can be built from source. Install micromamba, mamba or "+
 				"conda, or point KUBEBUILDER_ASSETS at a folder with kube-apiserver and kubectl.\n%w", wanted, source.version, downloadErr)
-		}
-		return source.buildInstead(ctx, dir, downloadErr)
-	})
-	return filepath.Join(dir, "bin"), err
-}
-
-// newestKubernetes takes the newest download that is no newer than the pinned release, and builds that only if there is none.
-func newestKubernetes(ctx context.Context, source kubernetesModule) (string, error) {
-	dir, err := cached(ctx, "kubernetes-up-to-"+source.release(), func(dir string) error {
-		announce("Looking for the newest download of Kubernetes, up to %s.", source.release())
-		tooNew := fmt.Sprintf("<%d.%d.0", source.version.Major(), source.version.Minor()+1)
-		downloadErr := downloadKubernetes(ctx, dir, tooNew, tooNew)
-		if downloadErr == nil || ctx.Err() != nil {
-			return downloadErr
 		}
 		return source.buildInstead(ctx, dir, downloadErr)
 	})
