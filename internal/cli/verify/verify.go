@@ -14,6 +14,7 @@ import (
 	"github.com/svm-controller/svm-controller/internal/cluster"
 	"github.com/svm-controller/svm-controller/internal/cluster/catalog"
 	"github.com/svm-controller/svm-controller/internal/cluster/provenance"
+	"github.com/svm-controller/svm-controller/internal/etcd"
 	"github.com/svm-controller/svm-controller/internal/etcd/live"
 	keycheck "github.com/svm-controller/svm-controller/internal/keys/check"
 	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
@@ -30,6 +31,8 @@ type options struct {
 	keys   command.KeyFlags
 	etcd   command.EtcdFlags
 	useKMS bool
+	// reader is nil without --etcd-servers.
+	reader etcd.Reader
 }
 
 // New returns the command.
@@ -60,7 +63,12 @@ func (o *options) Complete(cmd *cobra.Command, args []string) error {
 	if err := errors.Join(o.keys.Load(cmd), o.keys.SplitKeyName()); err != nil {
 		return err
 	}
-	return o.Validate()
+	if err := o.Validate(); err != nil {
+		return err
+	}
+	var err error
+	o.reader, err = live.Open(cmd.Context(), o.etcd)
+	return err
 }
 
 func (o *options) Validate() error {
@@ -75,7 +83,7 @@ func (o *options) Validate() error {
 		return errors.New("name the new key with --key, --kms-key-id or --encryption-config, " +
 			"or give --etcd-servers to verify storage versions")
 	}
-	return o.etcd.Validate()
+	return nil
 }
 
 func (o *options) Run(cmd *cobra.Command, clients *cluster.Clients) (printer.Result, error) {
@@ -91,15 +99,11 @@ func (o *options) Run(cmd *cobra.Command, clients *cluster.Clients) (printer.Res
 	if err != nil {
 		return nil, err
 	}
-	reader, err := live.Open(cmd.Context(), o.etcd)
-	if err != nil {
-		return nil, err
-	}
 	report, err := verify.Run(cmd.Context(), clients, verify.Options{
 		Resources:      resources,
 		Expect:         o.keys.Expectation(),
 		File:           file,
-		Etcd:           reader,
+		Etcd:           o.reader,
 		WriteKeyProofs: migrate.LoadWriteKeyProofs(cmd.Context(), clients),
 		Starting:       func(r catalog.Resource) { o.env.Note("Counting " + r.String()) },
 	})
