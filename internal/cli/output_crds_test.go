@@ -51,7 +51,7 @@ func fullReports() []crdcheck.Report {
 // crdOutputs has the outputs of check -f, upgrade and repair.
 func crdOutputs(m migrate.Migration) map[string]printer.Result {
 	return map[string]printer.Result{
-		"check":   check.NewOutput(fullReports(), []string{"upgrade", "-f", "crds.yaml"}, cmdline.Builder{}.Line),
+		"check":   check.NewOutput(crdcheck.Result{Reports: fullReports(), LeftOut: []string{"retired.example.com"}}, []string{"upgrade", "-f", "crds.yaml"}, cmdline.Builder{}.Line),
 		"upgrade": printer.NewChange(fullChange(m), "Upgraded", false, true),
 		"repair":  printer.NewChange(apply.Result{Plans: fullPlans()}, "Repaired", false, false),
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/svm-controller/svm-controller/internal/cli/command"
 	"github.com/svm-controller/svm-controller/internal/cli/printer"
+	"github.com/svm-controller/svm-controller/internal/etcd/live"
 )
 
 type options struct {
@@ -22,10 +23,11 @@ type options struct {
 func New(env command.Env) *cobra.Command {
 	o := &options{env: env}
 	cmd := &cobra.Command{
-		Use:   "check (-f PATH | --encryption-config FILE)",
-		Short: "Say what would go wrong if these CRDs were applied, or this EncryptionConfiguration deployed",
+		Use:   "check (-f PATH | -k DIR | --encryption-config FILE)",
+		Short: "Say what would go wrong if this release of CRDs were installed, or this EncryptionConfiguration deployed",
 		Example: `  kubectl svm check -f crds/
-  helm template my-release ./chart --include-crds | kubectl svm check -f -
+  kubectl svm check -k config/default
+  helm template shop ./chart -n shop --include-crds | kubectl svm check -f -
   kubectl svm check --encryption-config next.yaml --current encryption.yaml
   kubectl svm check --encryption-config next.yaml --snapshot backup.db`,
 		ValidArgsFunction: cobra.NoFileCompletions,
@@ -37,15 +39,17 @@ func New(env command.Env) *cobra.Command {
 }
 
 func (o *options) Complete(cmd *cobra.Command, args []string) error {
-	err := errors.Join(o.etcd.Validate(), command.NotEmpty(cmd, "encryption-config", "current", "snapshot", "etcd-servers"))
+	reader, err := live.Open(cmd.Context(), o.etcd)
 	if err != nil {
 		return err
 	}
-	ofCRDs := len(o.crds.Paths) > 0
+	o.crds.etcd = reader
+	o.keys.Etcd = reader
+	ofCRDs := o.crds.Given()
 	ofKeys := o.keys.next != ""
 	switch {
 	case ofCRDs == ofKeys:
-		return errors.New("name the CRDs with -f PATH, or else an EncryptionConfiguration with --encryption-config FILE")
+		return errors.New("name the release with -f PATH or -k DIR, or else an EncryptionConfiguration with --encryption-config FILE")
 	case ofCRDs:
 		if err := onlyWith(cmd, "--encryption-config", "current", "snapshot", "use-kms"); err != nil {
 			return err
@@ -54,7 +58,7 @@ func (o *options) Complete(cmd *cobra.Command, args []string) error {
 	case len(args) > 0:
 		return fmt.Errorf("unexpected argument %q: name the servers' file with --current", args[0])
 	}
-	return errors.Join(onlyWith(cmd, "-f", "allow-unsafe", "call-webhook"), o.keys.read(cmd, o.etcd))
+	return errors.Join(onlyWith(cmd, "-f", "allow-unsafe", "call-webhook"), o.keys.read(cmd, o.etcd.Prefix))
 }
 
 func onlyWith(cmd *cobra.Command, other string, flags ...string) (err error) {
@@ -74,5 +78,5 @@ func (o *options) Run(cmd *cobra.Command, connect command.Connect) (printer.Resu
 	if err != nil {
 		return nil, err
 	}
-	return o.crds.run(cmd, o.env, clients, o.etcd)
+	return o.crds.run(cmd, o.env, clients)
 }

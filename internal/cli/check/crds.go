@@ -14,7 +14,7 @@ import (
 	"github.com/svm-controller/svm-controller/internal/cluster/provenance"
 	crdcheck "github.com/svm-controller/svm-controller/internal/crds/check"
 	"github.com/svm-controller/svm-controller/internal/crds/plan"
-	"github.com/svm-controller/svm-controller/internal/etcd/live"
+	"github.com/svm-controller/svm-controller/internal/etcd"
 	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
@@ -22,10 +22,12 @@ import (
 type crdOptions struct {
 	command.CRDFiles
 	allowUnsafe, callWebhook bool
+	// etcd is nil without --etcd-servers.
+	etcd etcd.Reader
 }
 
 func (o *crdOptions) addFlags(flags *pflag.FlagSet) {
-	o.AddFlags(flags, "The release's CRDs")
+	o.AddFlags(flags, "The release")
 	flags.BoolVar(&o.allowUnsafe, "allow-unsafe", false,
 		"Exit with 0 when the only findings are Unsafe, a conversion webhook that was not tried, "+
 			"or users of a version or API servers that could not be seen.")
@@ -33,20 +35,17 @@ func (o *crdOptions) addFlags(flags *pflag.FlagSet) {
 		"Send the objects to the conversion webhook that each CRD in the files names, to see what it makes of them.")
 }
 
-func (o *crdOptions) run(cmd *cobra.Command, env command.Env, clients *cluster.Clients, etcd command.EtcdFlags) (printer.Result, error) {
-	reader, err := live.Open(cmd.Context(), etcd)
-	if err != nil {
-		return nil, err
-	}
-	options := crdcheck.Options{CRDs: o.Found, Etcd: reader}
+func (o *crdOptions) run(cmd *cobra.Command, env command.Env, clients *cluster.Clients) (printer.Result, error) {
+	options := crdcheck.Options{Release: o.Found, Etcd: o.etcd}
 	if o.callWebhook {
 		options.Webhooks = crdcheck.AllWebhooks
 	}
-	reports, err := crdcheck.Run(cmd.Context(), clients, options)
+	result, err := crdcheck.Run(cmd.Context(), clients, options)
 	if err != nil {
 		return nil, err
 	}
-	out := NewOutput(reports, o.upgradeCommand(reports), command.CommandLine(cmd))
+	reports := result.Reports
+	out := NewOutput(result, o.upgradeCommand(reports), command.CommandLine(cmd))
 	out.Audit = env.Audit(cmd, clients, func() assurance.Coverage {
 		counted, notSeen := crdcheck.Coverage(reports)
 		return assurance.Coverage{Servers: provenance.ReadServers(cmd.Context(), clients), Counted: counted, NotSeen: notSeen}
@@ -56,15 +55,21 @@ func (o *crdOptions) run(cmd *cobra.Command, env command.Env, clients *cluster.C
 
 // upgradeCommand is a dry run if anything has to be allowed, since harm is never the first advice.
 func (o *crdOptions) upgradeCommand(reports []crdcheck.Report) []string {
-	args := []string{"upgrade"}
-	for _, path := range o.Paths {
-		args = append(args, "-f", path)
-	}
+	args := append([]string{"upgrade"}, o.Args()...)
 	overrides := sets.New[string]()
+	prepare := false
 	for _, report := range reports {
-		for _, finding := range report.Plan.Findings() {
+		findings := report.Plan.Findings()
+		if report.Plan.OnlyNeedsPreparing() {
+			prepare = true
+			findings = report.Plan.Losses()
+		}
+		for _, finding := range findings {
 			overrides.Insert(finding.Remedy.Override.Flag)
 		}
+	}
+	if prepare {
+		args = append(args, "--prepare")
 	}
 	overrides.Delete("")
 	if len(overrides) == 0 {

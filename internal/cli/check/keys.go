@@ -10,7 +10,6 @@ import (
 	"github.com/svm-controller/svm-controller/internal/cli/command"
 	"github.com/svm-controller/svm-controller/internal/cli/printer"
 	"github.com/svm-controller/svm-controller/internal/cluster"
-	"github.com/svm-controller/svm-controller/internal/etcd/live"
 	keycheck "github.com/svm-controller/svm-controller/internal/keys/check"
 	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
 )
@@ -29,19 +28,18 @@ func (o *keyOptions) addFlags(cmd *cobra.Command) {
 	command.AddUseKMS(cmd, &o.UseKMS)
 }
 
-func (o *keyOptions) read(cmd *cobra.Command, etcd command.EtcdFlags) error {
-	o.Snapshot.Prefix = etcd.Prefix
-	if o.Snapshot.Path != "" && len(etcd.Servers) > 0 {
+func (o *keyOptions) read(cmd *cobra.Command, etcdPrefix string) error {
+	o.Snapshot.Prefix = etcdPrefix
+	if o.Snapshot.Path != "" && o.Etcd != nil {
 		return errors.New("say what to read in one way: --etcd-servers or --snapshot")
 	}
 	if o.next == "-" && o.current == "-" {
 		return errors.New("only one of the files can be standard input")
 	}
-	var etcdErr, nextErr, currentErr error
-	o.Etcd, etcdErr = live.Open(cmd.Context(), etcd)
+	var nextErr, currentErr error
 	o.Next, nextErr = readWithSecrets(cmd, o.next)
 	o.Current, currentErr = readWithSecrets(cmd, o.current)
-	return errors.Join(etcdErr, nextErr, currentErr)
+	return errors.Join(nextErr, currentErr)
 }
 
 func readWithSecrets(cmd *cobra.Command, path string) (*keyconfig.Config, error) {

@@ -1,11 +1,10 @@
 package check
 
 import (
-	"reflect"
 	"slices"
+	"strings"
 
 	"github.com/svm-controller/svm-controller/internal/cli/printer"
-	"github.com/svm-controller/svm-controller/internal/crds/apply"
 	crdcheck "github.com/svm-controller/svm-controller/internal/crds/check"
 	"github.com/svm-controller/svm-controller/internal/crds/plan"
 	"github.com/svm-controller/svm-controller/internal/verdict"
@@ -15,6 +14,7 @@ import (
 type Output struct {
 	Verdict verdict.Verdict `json:"verdict"`
 	CRDs    []checkedCRD    `json:"crds"`
+	LeftOut printer.LeftOut `json:"leftOut,omitempty"`
 	// NextCommand carries the plans out, if they are more than an apply and nothing stands in their way.
 	NextCommand string         `json:"nextCommand,omitempty"`
 	Audit       *printer.Audit `json:"audit,omitempty"`
@@ -31,8 +31,10 @@ type checkedCRD struct {
 	Remedies  []string        `json:"remedies,omitempty"`
 	RestsOn   []string        `json:"restsOn,omitempty"`
 	printer.Plan
-	// ofBridges has the obstacles that are not among the findings.
-	ofBridges []string
+	// untold is the plan without what the findings say already.
+	untold printer.Plan
+	// helmNeedsUpgrade is as in the report.
+	helmNeedsUpgrade bool
 }
 
 type finding struct {
@@ -44,9 +46,9 @@ type finding struct {
 }
 
 // NewOutput returns the output for the reports of a check. upgrade has the arguments that carry out their plans.
-func NewOutput(reports []crdcheck.Report, upgrade []string, line verdict.CommandLine) Output {
-	out := Output{Verdict: verdict.Fine}
-	for _, report := range reports {
+func NewOutput(result crdcheck.Result, upgrade []string, line verdict.CommandLine) Output {
+	out := Output{Verdict: verdict.Fine, LeftOut: result.LeftOut}
+	for _, report := range result.Reports {
 		out.Verdict = verdict.Worse(out.Verdict, report.Verdict)
 		out.CRDs = append(out.CRDs, newCheckedCRD(report, line))
 	}
@@ -67,13 +69,16 @@ func newCheckedCRD(report crdcheck.Report, line verdict.CommandLine) checkedCRD 
 		Remedies:  slices.Clone(report.Remedies),
 		RestsOn:   report.RestsOn,
 		Plan:      printer.NewPlan(report.Plan),
+
+		untold:           printer.NewPlan(withoutFindings(report)),
+		helmNeedsUpgrade: report.HelmNeedsUpgrade,
 	}
 	if report.Command != nil {
 		crd.Command = line(report.Command...)
 	}
 	for _, found := range report.Findings {
-		if found.Remedy.Command != nil {
-			crd.Remedies = append(crd.Remedies, "Run: "+line(found.Remedy.Command...))
+		if command := runPrefix + line(found.Remedy.Command...); found.Remedy.Command != nil && !slices.Contains(crd.Remedies, command) {
+			crd.Remedies = append(crd.Remedies, command)
 		}
 		crd.Findings = append(crd.Findings, finding{
 			Verdict:  found.Verdict,
@@ -83,12 +88,25 @@ func newCheckedCRD(report crdcheck.Report, line verdict.CommandLine) checkedCRD 
 			Examples: found.Examples,
 		})
 	}
-	for _, obstacle := range report.Plan.Obstacles {
-		if !slices.ContainsFunc(report.Findings, func(found verdict.Finding) bool { return reflect.DeepEqual(found, obstacle) }) {
-			crd.ofBridges = append(crd.ofBridges, apply.Describe(obstacle))
-		}
-	}
 	return crd
+}
+
+// runPrefix begins a remedy that is a command.
+const runPrefix = "Run: "
+
+func withoutFindings(report crdcheck.Report) plan.Plan {
+	untold := func(findings []verdict.Finding) []verdict.Finding {
+		return slices.DeleteFunc(slices.Clone(findings), func(finding verdict.Finding) bool {
+			return slices.ContainsFunc(report.Findings, func(told verdict.Finding) bool { return told.Message == finding.Message })
+		})
+	}
+	p := report.Plan
+	p.Obstacles, p.Risks, p.Notes = untold(p.Obstacles), untold(p.Risks), untold(p.Notes)
+	p.Steps = slices.Clone(p.Steps)
+	for i := range p.Steps {
+		p.Steps[i].Loses = untold(p.Steps[i].Loses)
+	}
+	return p
 }
 
 // Summary implements printer.Row.
@@ -104,7 +122,7 @@ func (o Output) Summary() (_, detail string) {
 
 func (c checkedCRD) needsUpgrade() bool {
 	moreThanApply := slices.ContainsFunc(c.Steps, func(step printer.Step) bool { return step.Action != string(plan.Apply) })
-	return moreThanApply && len(c.Obstacles) == 0
+	return (moreThanApply || c.helmNeedsUpgrade) && len(c.Obstacles) == 0
 }
 
 func (o Output) WriteText(p *printer.Page) {
@@ -118,6 +136,7 @@ func (o Output) WriteText(p *printer.Page) {
 			writeFindings(p, crd)
 		}
 	}
+	o.LeftOut.WriteText(p)
 	o.writeEvidence(p)
 	if o.NextCommand != "" {
 		p.Blank()
@@ -150,6 +169,9 @@ func summary(crd checkedCRD) string {
 	if crd.Verdict == verdict.Fine && !crd.Installed {
 		return "new in this cluster"
 	}
+	if crd.Verdict == verdict.Fine && slices.ContainsFunc(crd.Findings, func(f finding) bool { return f.Reason == plan.KindHelmDeletes }) {
+		return "Helm would delete it, and it has no objects"
+	}
 	cause := slices.IndexFunc(crd.Findings, func(f finding) bool { return f.Verdict == crd.Verdict })
 	if cause >= 0 && crd.Verdict != verdict.Fine {
 		switch crd.Findings[cause].Reason {
@@ -159,6 +181,16 @@ func summary(crd checkedCRD) string {
 			return "it is being deleted"
 		case plan.KindHelmDeletes:
 			return "Helm would delete it"
+		case plan.KindHelmRefuses, plan.KindHelmSkips:
+			return "helm upgrade would fail"
+		case plan.KindManifests:
+			return "manifests in the input do not fit it"
+		case plan.KindAdmissionRules:
+			return "admission would change"
+		case plan.KindWebhookService:
+			return "its webhook's Service does not exist"
+		case plan.KindLeftovers:
+			return "etcd holds objects of a deleted CRD"
 		case plan.KindClientsInUse:
 			return "clients would get 404"
 		case plan.KindNoSharedVersion, plan.KindStorageVersionRemoved, plan.KindHelmRecords, plan.KindOwnerReferences:
@@ -198,13 +230,17 @@ func writeFindings(p *printer.Page, crd checkedCRD) {
 		p.Linef("  and %d more, which -o yaml shows", more)
 	}
 	for _, remedy := range crd.Remedies {
-		p.Linef("  %s", remedy)
+		if command, isCommand := strings.CutPrefix(remedy, runPrefix); isCommand { // It must not be wrapped.
+			p.Command(command)
+		} else {
+			p.Linef("  %s", remedy)
+		}
 	}
 	if crd.needsUpgrade() {
 		p.Linef("  The plan:")
-		crd.WriteSteps(p)
-	} else if crd.Verdict == verdict.Incompatible {
-		for _, obstacle := range crd.ofBridges {
+		crd.untold.WriteSteps(p)
+	} else if crd.Verdict == verdict.Incompatible || crd.Verdict == verdict.Blocked {
+		for _, obstacle := range crd.untold.Obstacles {
 			p.Linef("  no bridge CRD can help as things are: %s", obstacle)
 		}
 	}

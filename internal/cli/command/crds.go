@@ -14,27 +14,52 @@ import (
 	"github.com/svm-controller/svm-controller/internal/migrate"
 )
 
-// CRDFiles is the -f flag.
+// CRDFiles are the flags -f and -k.
 type CRDFiles struct {
-	Paths []string
-	Found []manifests.CRD
+	Found manifests.Release
+
+	paths         []string
+	kustomization string
 }
 
 // AddFlags takes what the files are for.
 func (f *CRDFiles) AddFlags(flags *pflag.FlagSet, what string) {
-	flags.StringSliceVarP(&f.Paths, "filename", "f", nil, what+": a file, a folder with all below it, or - for stdin. Can be repeated.")
+	flags.StringSliceVarP(&f.paths, "filename", "f", nil, what+": a file, a folder with all below it, or - for stdin. Can be repeated.")
+	flags.StringVarP(&f.kustomization, "kustomize", "k", "", "A folder with a kustomization, in place of -f. Nothing remote is fetched.")
 	flags.BoolP("recursive", "R", true, "Folders are always read recursively.")
 	flags.Lookup("recursive").Hidden = true
+}
+
+// Given reports whether either flag was.
+func (f *CRDFiles) Given() bool { return len(f.paths) > 0 || f.kustomization != "" }
+
+// Args returns the flags that name the same input.
+func (f *CRDFiles) Args() []string {
+	if f.kustomization != "" {
+		return []string{"-k", f.kustomization}
+	}
+	var args []string
+	for _, path := range f.paths {
+		args = append(args, "-f", path)
+	}
+	return args
 }
 
 // Read takes further paths, since the shell expands -f *.yaml to arguments.
 // It gives up at a signal, which a read of stdin would not notice.
 func (f *CRDFiles) Read(cmd *cobra.Command, more ...string) error {
-	f.Paths = append(f.Paths, more...)
+	f.paths = append(f.paths, more...)
+	if f.kustomization != "" && len(f.paths) > 0 {
+		return errors.New("-k takes one folder, and goes without -f")
+	}
 	done := make(chan error, 1)
 	go func() {
 		var err error
-		f.Found, err = manifests.Read(f.Paths, cmd.InOrStdin())
+		if f.kustomization != "" {
+			f.Found, err = manifests.Build(f.kustomization)
+		} else {
+			f.Found, err = manifests.Read(f.paths, cmd.InOrStdin())
+		}
 		done <- err
 	}()
 	select {
@@ -54,7 +79,9 @@ type CRDChangeFlags struct {
 func (f *CRDChangeFlags) AddFlags(env Env, cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&f.allowFieldLoss, "allow-field-loss", false,
 		"Go on although objects lose fields or field owners, or become invalid, after saving the originals.")
-	f.ChangeFlags.AddFlags(env, cmd, "pruning", "managed-fields")
+	f.ChangeFlags.AddFlags(env, cmd, "pruning")
+	cmd.Flag("managed-fields").Usage = "With Keep and --subresource=status, go on past objects that admission refuses, " +
+		"although their managedFields then name a version that is gone."
 }
 
 // Run runs an operation, and returns its output. done is the word for a success.

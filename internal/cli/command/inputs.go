@@ -12,7 +12,8 @@ import (
 
 // neverEmpty has the flags that every command refuses without a value.
 var neverEmpty = []string{
-	"backup-dir", "current", "deploy", "encryption-config", "etcd-servers", "group", "key", "kms-key-id", "namespace", "provider", "snapshot",
+	"backup-dir", "current", "deploy", "encryption-config", "etcd-servers", "group", "key", "kms-key-id", "kustomize", "namespace",
+	"provider", "snapshot",
 }
 
 // NotEmpty refuses flags that were given without a value: an unset shell variable must not turn a check off.

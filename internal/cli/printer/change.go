@@ -75,7 +75,7 @@ func NewPlans(plans []plan.Plan) Plans {
 
 func (o Plans) WriteText(p *Page) {
 	for _, crd := range o {
-		if len(crd.Steps) > 0 && len(crd.Obstacles) == 0 {
+		if len(crd.Steps)+len(crd.Notes) > 0 && len(crd.Obstacles) == 0 {
 			p.Linef("%s", crd.Name)
 			crd.WriteSteps(p)
 		}
@@ -94,14 +94,30 @@ const (
 type Change struct {
 	Result     string      `json:"result"`
 	CRDs       Plans       `json:"crds"`
+	LeftOut    LeftOut     `json:"leftOut,omitempty"`
 	Migrations []Migration `json:"migrations,omitempty"`
 	Backup     string      `json:"backup,omitempty"`
 	Warnings   []string    `json:"warnings,omitempty"`
+
+	// prepared means that some CRD is left for the release's installer.
+	prepared bool
+}
+
+// LeftOut names the installed CRDs of a release's API groups that it lacks.
+type LeftOut []string
+
+func (o LeftOut) WriteText(p *Page) {
+	if len(o) > 0 {
+		p.Blank()
+		p.Linef("Installed, and not in the input: %s. An installer that prunes would delete a CRD that its release lacks, with every object.",
+			Examples(o, len(o)))
+	}
 }
 
 // NewChange returns the output for a run. done is the word for a success.
 func NewChange(r apply.Result, done string, dryRun, succeeded bool) Change {
-	out := Change{Result: done, CRDs: NewPlans(r.Plans), Backup: r.Backup, Warnings: r.Warnings}
+	out := Change{Result: done, CRDs: NewPlans(r.Plans), LeftOut: r.LeftOut, Backup: r.Backup, Warnings: r.Warnings}
+	out.prepared = succeeded && !dryRun && slices.ContainsFunc(r.Plans, func(p plan.Plan) bool { return p.Prepared })
 	switch {
 	case !succeeded && r.Changed:
 		out.Result = unfinished
@@ -119,9 +135,10 @@ func NewChange(r apply.Result, done string, dryRun, succeeded bool) Change {
 }
 
 func (o Change) WriteText(p *Page) {
-	if o.Result == planned || o.Result == notStarted { // A run shows them before it begins.
+	if o.Result == planned || o.Result == notStarted || o.Result == nothingToDo { // A run shows them before it begins.
 		o.CRDs.WriteText(p)
 	}
+	o.LeftOut.WriteText(p)
 	p.Blank()
 	if len(o.Migrations) > 0 {
 		Migrations{Migrations: o.Migrations}.WriteText(p)
@@ -143,5 +160,8 @@ func (o Change) WriteText(p *Page) {
 	default:
 		changed := slices.DeleteFunc(slices.Clone(o.CRDs), func(crd namedPlan) bool { return len(crd.Steps) == 0 })
 		p.Coloredf(Green, "%s %s.", o.Result, Counted(len(changed), "CRD"))
+	}
+	if o.prepared {
+		p.Linef("Install the release now. Then run this again without --prepare, for what old clients have written meanwhile.")
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/svm-controller/svm-controller/internal/cli/printer"
 	"github.com/svm-controller/svm-controller/internal/cluster"
 	"github.com/svm-controller/svm-controller/internal/crds/apply"
+	"github.com/svm-controller/svm-controller/internal/crds/manifests"
 )
 
 type options struct {
@@ -54,15 +55,18 @@ func (o *options) Complete(cmd *cobra.Command, args []string) error {
 		o.names = append(o.names, strings.Split(arg, ",")...)
 	}
 	err := errors.Join(o.change.Complete(cmd), command.NotEmpty(cmd, "filename"))
-	if err != nil || len(o.files.Paths) == 0 {
+	if err != nil || !o.files.Given() {
 		return err
 	}
-	return o.files.Read(cmd)
+	if err := o.files.Read(cmd); err != nil || len(o.files.Found.CRDs) > 0 {
+		return err
+	}
+	return manifests.ErrNoCRD
 }
 
 func (o *options) Run(cmd *cobra.Command, clients *cluster.Clients) (printer.Result, error) {
 	return o.change.Run(cmd, "Repaired", func(ctx context.Context, options apply.Options) (apply.Result, error) {
 		options.AllowDeletion = o.allowDeletion
-		return apply.Repair(ctx, clients, apply.RepairOptions{Options: options, Names: o.names, Older: o.files.Found})
+		return apply.Repair(ctx, clients, apply.RepairOptions{Options: options, Names: o.names, Older: o.files.Found.CRDs})
 	})
 }

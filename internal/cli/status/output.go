@@ -101,7 +101,9 @@ func NewOutput(result status.Result, commandLine verdict.CommandLine) Output {
 		crd := newCRDStatus(diagnosis, commandLine)
 		if diagnosis.NeedsMigration() && !diagnosis.BeingDeleted {
 			out.NeedsMigration = true
-			out.stale++
+			if diagnosis.CanBeMigrated() {
+				out.stale++
+			}
 		}
 		hasTrouble := crd.Error != "" || len(crd.Faults) > 0
 		if hasTrouble || diagnosis.NeedsMigration() || len(crd.OldManagers) > 0 {
@@ -135,7 +137,7 @@ func newCRDStatus(diagnosis crdcheck.Diagnosis, commandLine verdict.CommandLine)
 		})
 	}
 	// A repair would let the deletion run, and that is never the first advice.
-	if len(crd.Faults) > 0 && !diagnosis.BeingDeleted {
+	if diagnosis.NeedsRepair() && !diagnosis.BeingDeleted {
 		crd.Command = commandLine("repair", diagnosis.Name)
 	}
 	return crd

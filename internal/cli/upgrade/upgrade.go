@@ -17,26 +17,30 @@ type options struct {
 	files  command.CRDFiles
 	change command.CRDChangeFlags
 
-	allowUnsafe, callWebhook bool
+	allowUnsafe, callWebhook, prepare bool
 }
 
 // New returns the command.
 func New(env command.Env) *cobra.Command {
 	o := &options{}
 	cmd := &cobra.Command{
-		Use:   "upgrade -f PATH",
+		Use:   "upgrade (-f PATH | -k DIR)",
 		Short: "Take the cluster from its CRDs to these, with their objects, ownerReferences and Helm records",
 		Long: `Carry out the plan that check -f prints. Whatever is changed is saved first, and nothing
 is deleted. After any interruption, the same command carries on.
 
 Exit codes: 0 done; 1 failed or refused; 2 wrong usage; 3 could not be determined.`,
 		Example: `  kubectl svm upgrade -f crds/ --dry-run
-  helm template my-release ./chart --include-crds | kubectl svm upgrade -f -`,
+  kubectl svm upgrade -k config/default --prepare
+  helm template shop ./chart -n shop --include-crds | kubectl svm upgrade -f -`,
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
-	o.files.AddFlags(cmd.Flags(), "The release's CRDs")
+	o.files.AddFlags(cmd.Flags(), "The release")
+	cmd.Flags().BoolVar(&o.prepare, "prepare", false,
+		"Take every step but the removal of a version, which is left to whoever installs the release. Old clients go on working.")
 	cmd.Flags().BoolVar(&o.allowUnsafe, "allow-unsafe", false,
-		"Go on although clients use a version that departs, not all of its users could be seen, or Helm would delete a CRD.")
+		"Go on although clients, admission rules or the release's own manifests use a version that departs, "+
+			"not all of its users could be seen, or Helm would delete a CRD.")
 	cmd.Flags().BoolVar(&o.callWebhook, "call-webhook", false,
 		"With --dry-run, send the objects to the conversion webhooks that the files bring. A real run always does.")
 	o.change.AddFlags(env, cmd)
@@ -44,8 +48,8 @@ Exit codes: 0 done; 1 failed or refused; 2 wrong usage; 3 could not be determine
 }
 
 func (o *options) Complete(cmd *cobra.Command, args []string) error {
-	if len(o.files.Paths) == 0 {
-		return errors.New("name the CRDs with -f PATH")
+	if !o.files.Given() {
+		return errors.New("name the release with -f PATH or -k DIR")
 	}
 	if err := o.change.Complete(cmd); err != nil {
 		return err
@@ -54,8 +58,17 @@ func (o *options) Complete(cmd *cobra.Command, args []string) error {
 }
 
 func (o *options) Run(cmd *cobra.Command, clients *cluster.Clients) (printer.Result, error) {
-	return o.change.Run(cmd, "Upgraded", func(ctx context.Context, options apply.Options) (apply.Result, error) {
+	done := "Upgraded"
+	if o.prepare {
+		done = "Prepared"
+	}
+	return o.change.Run(cmd, done, func(ctx context.Context, options apply.Options) (apply.Result, error) {
 		options.AllowUnsafe = o.allowUnsafe
-		return apply.Upgrade(ctx, clients, apply.UpgradeOptions{Options: options, CRDs: o.files.Found, CallWebhook: o.callWebhook})
+		return apply.Upgrade(ctx, clients, apply.UpgradeOptions{
+			Options:     options,
+			Release:     o.files.Found,
+			CallWebhook: o.callWebhook,
+			Prepare:     o.prepare,
+		})
 	})
 }

@@ -5,8 +5,6 @@ import (
 	"errors"
 	"slices"
 
-	"golang.org/x/sync/errgroup"
-
 	crdcheck "github.com/svm-controller/svm-controller/internal/crds/check"
 	crdmodel "github.com/svm-controller/svm-controller/internal/crds/model"
 	"github.com/svm-controller/svm-controller/internal/crds/plan"
@@ -23,6 +21,8 @@ func (o Options) gate() verdict.Gate {
 		plan.FlagAllowUnsafe:    o.AllowUnsafe,
 		plan.FlagAllowDeletion:  o.AllowDeletion,
 		plan.FlagAllowMutation:  o.Migrate.Template.Mutation == svmv1.MutationAllow,
+		plan.FlagThroughStatus:  o.Migrate.Template.Subresource != "",
+		plan.FlagKeepManagers:   o.Migrate.Template.Subresource != "" && o.keepsManagers(),
 		plan.FlagAssume:         o.Migrate.Template.MinAssurance == svmv1.AssuranceAssumed,
 	}
 	var gate verdict.Gate
@@ -34,9 +34,13 @@ func (o Options) gate() verdict.Gate {
 	return gate
 }
 
+func (o Options) keepsManagers() bool {
+	return o.Migrate.Template.ManagedFields == svmv1.ManagedFieldsKeep
+}
+
 // admit puts the plans before the gate, ahead of each stage. It reports whether there is anything to do.
 func (c *changer) admit(ctx context.Context, plans []plan.Plan) (proceed bool, _ error) {
-	first := c.Plans == nil
+	first := !c.confirmed
 	if first {
 		c.Plans = append([]plan.Plan{}, plans...)
 	}
@@ -52,13 +56,14 @@ func (c *changer) admit(ctx context.Context, plans []plan.Plan) (proceed bool, _
 		return false, nil
 	}
 	if first {
-		err := c.tryFirstWrites(ctx, plans)
+		err := c.tryPlans(ctx, plans)
 		if err != nil || c.DryRun {
 			return false, err
 		}
 		if err := c.Confirm(plans); err != nil {
 			return false, migrate.RefusedError{Err: err}
 		}
+		c.confirmed = true
 	}
 	for _, p := range plans {
 		if len(p.Losses()) > 0 || p.DropsWebhook {
@@ -96,58 +101,6 @@ func (c *changer) passPlans(ctx context.Context, plans []plan.Plan) error {
 func Describe(finding verdict.Finding) string {
 	finding.Remedy = verdict.Remedy{}
 	return finding.Describe(nil)
-}
-
-// tryFirstWrites makes dry runs, so that permissions and admission stop a bundle before it has begun.
-func (c *changer) tryFirstWrites(ctx context.Context, plans []plan.Plan) error {
-	holders := c.cluster.Holders()
-	return each(plans, func(p plan.Plan) error {
-		first := slices.IndexFunc(p.Steps, func(step plan.Step) bool { return step.CRD != nil || step.Action == plan.Migrate })
-		if first >= 0 && p.Steps[first].CRD != nil {
-			if err := c.crds.tryWrite(ctx, p.Steps[first].CRD); err != nil {
-				return err
-			}
-		}
-		if err := c.tryMigration(ctx, p); err != nil {
-			return err
-		}
-		return c.tryMoves(ctx, holders, p, plans)
-	})
-}
-
-func (c *changer) tryMigration(ctx context.Context, p plan.Plan) error {
-	if !p.Migrates() || p.Unreadable || plan.IsFrozen(p.Live) {
-		return nil
-	}
-	findings, err := c.cluster.TryMigration(ctx, p.Live, c.Migrate.Template.Subresource)
-	if err != nil {
-		return refusef("%s: a dry run of its migration failed: %w", p.Name, err)
-	}
-	return c.gate().Pass("migrate "+p.Name, findings...)
-}
-
-// tryMoves passes over the objects that are migrated before their references move.
-func (c *changer) tryMoves(ctx context.Context, holders *crdcheck.Holders, p plan.Plan, all []plan.Plan) error {
-	var group errgroup.Group
-	group.SetLimit(atOnce)
-	for _, step := range p.Steps {
-		for _, holder := range step.Move.Holders() {
-			migratesIt := func(other plan.Plan) bool {
-				return other.Name == holder.Resource.GroupResource().String() && other.Migrates()
-			}
-			if slices.ContainsFunc(all, migratesIt) {
-				continue
-			}
-			group.Go(func() error {
-				_, err := c.admitMove(ctx, holders, holder)
-				if err != nil && !holder.IsGone(err) {
-					return refusef("%s: %w", holder, err)
-				}
-				return nil
-			})
-		}
-	}
-	return group.Wait()
 }
 
 // admitMove puts the write to an object that names a version before the gate.

@@ -46,7 +46,9 @@ type Options struct {
 type Result struct {
 	Plans      []plan.Plan
 	Migrations migrate.Migrations
-	Warnings   []string
+	// LeftOut is as in crdcheck.Result.
+	LeftOut  []string
+	Warnings []string
 	// Changed means that something was written.
 	Changed bool
 	// Backup is where the originals are, if they were kept.
@@ -67,6 +69,8 @@ type changer struct {
 	folder     *folder
 	originals  migrator.Backup
 
+	// confirmed means that the dry runs have passed, and that the user has agreed to the plans.
+	confirmed bool
 	// warning guards Warnings.
 	warning sync.Mutex
 	// saved means that there is something in originals.

@@ -52,7 +52,14 @@ type definitions struct {
 	mu sync.Mutex
 	// known has each CRD as it was last read or written, or nil while it does not exist.
 	known map[string]*crdmodel.CRD
+	// releases has the CRDs that an upgrade was given. Whoever applies one of those does not interfere.
+	releases map[string]*crdmodel.CRD
+	// overtaken names those that someone else has applied since the plans were made.
+	overtaken []string
 }
+
+// errOvertaken ends a step that would take a CRD back from its release.
+var errOvertaken = errors.New("the release was applied meanwhile")
 
 func newDefinitions(clients *cluster.Clients, gate verdict.Gate) *definitions {
 	return &definitions{
@@ -61,6 +68,7 @@ func newDefinitions(clients *cluster.Clients, gate verdict.Gate) *definitions {
 		clock:    clients.Clock,
 		gate:     gate,
 		known:    map[string]*crdmodel.CRD{},
+		releases: map[string]*crdmodel.CRD{},
 	}
 }
 
@@ -74,11 +82,34 @@ func (d *definitions) observe(name string, now *crdmodel.CRD) error {
 	case now == nil && before.DeletionTimestamp != nil: // Its deletion was pending.
 	case now == nil:
 		return refusef("%s was deleted meanwhile", name)
-	case before == nil || !sameSpec(before, now):
+	case before != nil && sameSpec(before, now):
+	case d.isRelease(name, now) && (before == nil || before.UID == now.UID):
+		d.overtaken = append(d.overtaken, name)
+	default:
 		return refusef("%s was changed meanwhile by %q. Suspend that, or give it the new release, and run this again", name, lastWriter(now))
 	}
 	d.known[name] = now
 	return nil
+}
+
+func (d *definitions) isRelease(name string, crd *crdmodel.CRD) bool {
+	release := d.releases[name]
+	return release != nil && equality.Semantic.DeepEqual(withoutCABundle(release), withoutCABundle(crd))
+}
+
+// wereOvertaken reports whether someone else has applied a release since it was last asked.
+func (d *definitions) wereOvertaken() bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	overtaken := len(d.overtaken) > 0
+	d.overtaken = nil
+	return overtaken
+}
+
+func (d *definitions) wouldTakeBack(next *crdmodel.CRD) bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return slices.Contains(d.overtaken, next.Name) && !d.isRelease(next.Name, next)
 }
 
 func sameSpec(before, now *crdmodel.CRD) bool {
@@ -215,6 +246,9 @@ func (d *definitions) put(ctx context.Context, next *crdmodel.CRD, dryRun bool) 
 	live, err := d.read(ctx, next.Name)
 	if err != nil {
 		return nil, err
+	}
+	if d.wouldTakeBack(next) {
+		return nil, errOvertaken
 	}
 	// A deletion may have begun since the plan was made. The update is for this very revision.
 	if err := d.gate.Pass("change "+next.Name, plan.Deletion(live)...); err != nil {

@@ -1,6 +1,7 @@
 package apply
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -24,9 +25,32 @@ func (c *changer) migrate(ctx context.Context, plans []plan.Plan) error {
 	if c.AllowFieldLoss {
 		options.Template.Pruning = svmv1.PruningAllow
 	}
+	if c.keepsManagers() {
+		options.Template.ManagedFields = svmv1.ManagedFieldsAuto
+	}
+	migrations, err := c.runMigrations(ctx, plans, options)
+	if err == nil && c.keepsManagers() && migrations.AnyFailed() {
+		// All entries that can move have done so. Only those of the objects that were refused are kept.
+		failed := func(m migrate.Migration) bool { return m.Phase == svmv1.PhaseFailed }
+		again := slices.DeleteFunc(slices.Clone(plans), func(p plan.Plan) bool {
+			return !slices.ContainsFunc(migrations, func(m migrate.Migration) bool { return m.Resource == p.Name && failed(m) })
+		})
+		options.Template.ManagedFields = svmv1.ManagedFieldsKeep
+		var second migrate.Migrations
+		second, err = c.runMigrations(ctx, again, options)
+		migrations = append(slices.DeleteFunc(migrations, failed), second...)
+	}
+	c.Migrations = append(c.Migrations, migrations...)
+	if err != nil {
+		return err
+	}
+	return judgeMigrations(migrations, c.AllowFieldLoss)
+}
+
+func (c *changer) runMigrations(ctx context.Context, plans []plan.Plan, options migrate.Options) (migrate.Migrations, error) {
 	for _, p := range plans {
 		spec := options.Template
-		if p.Steps[0].Relabel {
+		if p.Steps[0].Relabel && spec.ManagedFields != svmv1.ManagedFieldsKeep {
 			spec.ManagedFields = svmv1.ManagedFieldsRelabel
 		}
 		resource := selection.Resource{
@@ -39,14 +63,7 @@ func (c *changer) migrate(ctx context.Context, plans []plan.Plan) error {
 	}
 	result, err := migrate.Run(ctx, c.clients, options)
 	result.DiscardResumeFile()
-	c.Migrations = append(c.Migrations, result.Migrations...)
-	if err != nil {
-		return err
-	}
-	if ctx.Err() != nil {
-		return context.Cause(ctx)
-	}
-	return judgeMigrations(result.Migrations, c.AllowFieldLoss)
+	return result.Migrations, cmp.Or(err, context.Cause(ctx))
 }
 
 // judgeMigrations returns a migrationError unless the next step may be taken.

@@ -36,7 +36,7 @@ func TestOrderOfSteps(t *testing.T) {
 	for name, c := range map[string]struct{ a, b, want string }{
 		"all CRDs before any migration": {"0:Migrate", "0:ApplyBridge 0:Migrate", "b:ApplyBridge | a:Migrate b:Migrate"},
 		"a release waits for a bridge":  {"3:Apply", "1:Migrate 3:Apply", "b:Migrate"},
-		"a plan keeps its own order":    {"3:Migrate 3:Apply", "3:Apply 3:MoveReferences", "b:Apply | a:Migrate | a:Apply | b:MoveReferences"},
+		"a plan keeps its own order":    {"3:Migrate 3:Apply", "3:Apply 3:MoveReferences", "b:Apply | b:MoveReferences | a:Migrate | a:Apply"},
 		"values go first":               {"0:ApplyBridge", "0:RemoveValues", "b:RemoveValues | a:ApplyBridge"},
 		"one has nothing to do":         {"", "3:Apply", "b:Apply"},
 	} {
@@ -96,10 +96,10 @@ func TestAdmit(t *testing.T) {
 		p.Steps[0].Loses = c.loses
 		p.Obstacles = c.obstacles
 		run := &changer{
-			Options: Options{AllowFieldLoss: c.allow, Note: func(string) {}},
-			Result:  Result{Plans: []plan.Plan{p}}, // A later stage makes no dry runs.
-			crds:    &definitions{known: map[string]*crdmodel.CRD{}},
-			folder:  &folder{chosen: !c.inPod, inPod: c.inPod},
+			Options:   Options{AllowFieldLoss: c.allow, Note: func(string) {}},
+			confirmed: true, // A later stage makes no dry runs.
+			crds:      &definitions{known: map[string]*crdmodel.CRD{}},
+			folder:    &folder{chosen: !c.inPod, inPod: c.inPod},
 		}
 		proceed, err := run.admit(t.Context(), []plan.Plan{p})
 		var got string

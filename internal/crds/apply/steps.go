@@ -54,7 +54,7 @@ func earliestStage(plans []plan.Plan) (stage int, due []plan.Plan) {
 // nextSteps returns the plans whose first step comes next, and what is left of all plans after that.
 // All CRDs are written before any is migrated, so that they settle together.
 func nextSteps(plans []plan.Plan) (now, rest []plan.Plan) {
-	order := []plan.Action{plan.RemoveValues, plan.ApplyBridge, plan.Apply, plan.Migrate, plan.MoveReferences}
+	order := []plan.Action{plan.RemoveValues, plan.ApplyBridge, plan.Apply, plan.MoveReferences, plan.Migrate}
 	earliest := slices.MinFunc(plans, func(a, b plan.Plan) int {
 		return cmp.Compare(slices.Index(order, a.Steps[0].Action), slices.Index(order, b.Steps[0].Action))
 	})

@@ -23,6 +23,29 @@ import (
 // removeValues takes the first step of a plan, which removes the values whose type has changed.
 func (c *changer) removeValues(ctx context.Context, p plan.Plan) error {
 	removal := p.Steps[0].Removal
+	return c.eachWithValues(ctx, p, removal, func(resource schema.GroupVersionResource, name cache.ObjectName) error {
+		return c.removeFrom(ctx, resource, name, removal)
+	})
+}
+
+// tryRemoval is a dry run of removeValues.
+func (c *changer) tryRemoval(ctx context.Context, p plan.Plan, removal *simulate.Removal) error {
+	return c.eachWithValues(ctx, p, removal, func(resource schema.GroupVersionResource, name cache.ObjectName) error {
+		client := c.clients.Dynamic.Resource(resource).Namespace(name.Namespace)
+		object, err := client.Get(ctx, name.Name, metav1.GetOptions{})
+		if err != nil {
+			return err
+		}
+		removal.From(object)
+		_, err = client.Update(ctx, object, metav1.UpdateOptions{FieldManager: writer.FieldManager, DryRun: []string{metav1.DryRunAll}})
+		return err
+	})
+}
+
+// eachWithValues calls write for each object that has a value to remove, and again after a conflict.
+func (c *changer) eachWithValues(
+	ctx context.Context, p plan.Plan, removal *simulate.Removal, write func(schema.GroupVersionResource, cache.ObjectName) error,
+) error {
 	resource := crdmodel.From(p.Live).Resource(removal.Version)
 	pages := pager.Pager[*unstructured.UnstructuredList]{List: c.clients.Dynamic.Resource(resource).List}
 	for page, err := range pages.Pages(ctx) {
@@ -31,11 +54,11 @@ func (c *changer) removeValues(ctx context.Context, p plan.Plan) error {
 		}
 		for i := range page.Items {
 			object := &page.Items[i]
-			if len(removal.From(object)) == 0 {
+			if len(removal.From(object.DeepCopy())) == 0 {
 				continue
 			}
 			name := cache.MetaObjectToName(object)
-			err := retry.RetryOnConflict(references.ConflictBackoff(), func() error { return c.removeFrom(ctx, resource, name, removal) })
+			err := retry.RetryOnConflict(references.ConflictBackoff(), func() error { return write(resource, name) })
 			if err != nil && !apierror.IsGone(err, resource.Resource, name.Name) {
 				content, _ := object.MarshalJSON() // It was decoded from JSON.
 				return refusef("%s %s: %s", p.Name, name, apierror.MessageAbout(err, content))

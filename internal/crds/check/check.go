@@ -4,20 +4,26 @@
 package check
 
 import (
+	"cmp"
 	"context"
+	"maps"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/svm-controller/svm-controller/internal/cluster"
 	"github.com/svm-controller/svm-controller/internal/crds/manifests"
 	crdmodel "github.com/svm-controller/svm-controller/internal/crds/model"
 	"github.com/svm-controller/svm-controller/internal/crds/plan"
+	"github.com/svm-controller/svm-controller/internal/crds/references"
 	"github.com/svm-controller/svm-controller/internal/crds/simulate"
 	"github.com/svm-controller/svm-controller/internal/engine/writer"
 	"github.com/svm-controller/svm-controller/internal/etcd"
+	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
 // Webhooks says which conversion webhooks may be sent objects.
@@ -41,45 +47,85 @@ func (w Webhooks) mayCall(change crdmodel.Comparison) bool {
 
 // Options say what to check, and what may be asked besides the API server.
 type Options struct {
-	CRDs     []manifests.CRD
+	Release  manifests.Release
 	Etcd     etcd.Reader
 	Webhooks Webhooks
-	// Begun names the CRDs whose upgrade is under way. With any, the clients are not listened for again.
+	// Prepare and KeepManagers are as in plan.Mode.
+	Prepare, KeepManagers bool
+	Progress
+}
+
+// Progress is how far a run of upgrade has come. Its fields have the names of CRDs.
+type Progress struct {
+	// Begun has those whose upgrade is under way. With any, the clients are not listened for again.
 	Begun []string
+	// Migrated has those whose objects were migrated under their last bridge.
+	Migrated []string
+	// LastLook, if it is not nil, has the only ones to look at, for what has come to name an old version meanwhile.
+	LastLook []string
+}
+
+// Result is the answer for a release.
+type Result struct {
+	// Reports has one for each CRD of the release, and then for each other that Helm would delete.
+	Reports []Report
+	// LeftOut names the installed CRDs that are in one of the release's API groups, and not in the release.
+	LeftOut []string
 }
 
 type checker struct {
 	Options
 	*Cluster
 	servers *servers
+	scan    *references.Scan
 }
 
-// Run returns, for each CRD, what would go wrong if it were applied, and the plan that takes the cluster to it.
-func Run(ctx context.Context, clients *cluster.Clients, options Options) ([]Report, error) {
+// Run returns, for each CRD, what would go wrong if the release were installed, and the plan that takes the cluster to it.
+func Run(ctx context.Context, clients *cluster.Clients, options Options) (Result, error) {
 	c := checker{
 		Options: options,
 		Cluster: NewCluster(clients),
 		servers: newServers(ctx, clients),
 	}
-	all, err := concurrently(ctx, options.CRDs, func(manifest manifests.CRD) (*facts, error) { return c.readCRD(ctx, manifest) })
+	crds := slices.DeleteFunc(slices.Clone(c.Release.CRDs), func(crd manifests.CRD) bool {
+		return c.LastLook != nil && !slices.Contains(c.LastLook, crd.Name)
+	})
+	all, err := concurrently(ctx, crds, func(manifest manifests.CRD) (*facts, error) { return c.readCRD(ctx, manifest) })
 	if err != nil {
-		return nil, err
+		return Result{}, err
 	}
-	if err := c.findUsers(ctx, all); err != nil {
-		return nil, err
+	var found references.Found
+	c.scan = c.startScan(ctx, all, &found)
+	installer := c.readInstaller(ctx)
+	_, err = concurrently(ctx, all, func(f *facts) (*facts, error) {
+		installer.judge(ctx, f)
+		c.readObjects(ctx, f)
+		return f, c.readSurroundings(ctx, f, installer)
+	})
+	if err != nil {
+		return Result{}, err
+	}
+	found, err = c.scan.Finish(ctx)
+	if err != nil {
+		return Result{}, err
 	}
 	reports, err := concurrently(ctx, all, func(f *facts) (Report, error) { return c.report(ctx, *f), nil })
 	if err != nil {
-		return reports, err
+		return Result{}, err
 	}
-	if len(c.Begun) > 0 { // Such a run may be given only some of the release's CRDs, and would miss the rest in the chart.
-		return reports, nil
+	reports, err = c.addHelmDeletions(ctx, reports, installer)
+	if err == nil && len(reports) == 0 {
+		err = verdict.InputError{Err: manifests.ErrNoCRD}
 	}
-	return c.findHelmDeletions(ctx, reports)
+	return Result{Reports: reports, LeftOut: installer.leftOut(reports)}, err
 }
 
 func (c checker) readCRD(ctx context.Context, manifest manifests.CRD) (*facts, error) {
-	found := &facts{manifest: manifest}
+	found := &facts{
+		manifest:     manifest,
+		mode:         plan.Mode{Prepare: c.Prepare, KeepManagers: c.KeepManagers, Migrated: slices.Contains(c.Migrated, manifest.Name)},
+		surroundings: plan.Problems{},
+	}
 	installed, err := c.CRD(ctx, manifest.Name)
 	if err == nil {
 		found.installed = installed
@@ -92,8 +138,8 @@ func (c checker) readCRD(ctx context.Context, manifest manifests.CRD) (*facts, e
 	return found, nil
 }
 
-// findUsers looks, once for all CRDs, for whatever else names the versions that depart.
-func (c checker) findUsers(ctx context.Context, all []*facts) error {
+// startScan begins the search, once for all CRDs, for whatever else names the versions that depart. Its result is to go to found.
+func (c checker) startScan(ctx context.Context, all []*facts, found *references.Found) *references.Scan {
 	var affected []*facts
 	var releases []*crdmodel.Definition
 	var departing []schema.GroupVersionResource
@@ -103,7 +149,7 @@ func (c checker) findUsers(ctx context.Context, all []*facts) error {
 		}
 		change := crdmodel.Comparison{Live: crdmodel.From(f.live), Next: crdmodel.From(f.manifest.CustomResourceDefinition)}
 		departing = append(departing, unservedResources(change)...)
-		if f.begun || len(change.Unserved()) > 0 || change.RemovesVersions() {
+		if f.begun || c.LastLook != nil || len(change.Unserved()) > 0 || change.RemovesVersions() {
 			affected = append(affected, f)
 			releases = append(releases, change.Next)
 		}
@@ -112,33 +158,46 @@ func (c checker) findUsers(ctx context.Context, all []*facts) error {
 	if len(c.Begun) == 0 {
 		heard = c.servers.listen(ctx, departing)
 	}
-	found, err := c.references.Scan(ctx, releases, c.servers.vouch)
 	for _, f := range affected {
 		f.traffic = heard
-		f.scan = &found
-		f.references = found.ByCRD[f.manifest.Name]
+		f.scan = found
 	}
-	return err
+	return c.references.NewScan(releases, c.servers.vouch)
 }
 
-// report reads the objects of one CRD, and judges its release.
-func (c checker) report(ctx context.Context, f facts) Report {
+// readObjects reads those of one CRD, and shows them to the scan too.
+func (c checker) readObjects(ctx context.Context, f *facts) {
 	if f.live == nil || slices.ContainsFunc(f.refusals, isMistake) {
-		return judge(f)
+		return
 	}
+	live := crdmodel.From(f.live)
 	// A release that leaves the spec as it is can harm no object, seen or not.
 	applied := plan.AsApplied(f.live, f.manifest.CustomResourceDefinition)
 	changesSpec := f.begun || !equality.Semantic.DeepEqual(f.live.Spec, applied.Spec)
 	// Each object is looked up in etcd, but a scan for references still rests on lists.
 	restsOnEtcd := c.Etcd != nil && f.scan == nil
 	if changesSpec && !restsOnEtcd {
-		f.doubts = c.servers.doubts(ctx, crdmodel.From(f.live))
+		f.doubts = c.servers.doubts(ctx, live)
 	}
-	f.objects = c.inspect(ctx, f, c.Webhooks)
+	if live.ReadVersion() == "" {
+		f.objects = c.inspect(ctx, *f, c.Webhooks, func(metav1.Object) {})
+		return
+	}
+	c.scan.Share(ctx, live.Resource(live.ReadVersion()), func(visit func(metav1.Object)) (complete bool) {
+		f.objects = c.inspect(ctx, *f, c.Webhooks, visit)
+		return f.objects.complete
+	})
+}
+
+// report judges the release of one CRD.
+func (c checker) report(ctx context.Context, f facts) Report {
+	if f.scan != nil {
+		f.references = f.scan.ByCRD[f.manifest.Name]
+	}
 	report := judge(f)
-	if f.objects.webhookUnreachable() {
+	if f.objects != nil && f.objects.webhookUnreachable() {
 		// Perhaps only the API server can reach it. What that shows of the objects may be enough.
-		f.objects = c.inspect(ctx, f, NoWebhooks)
+		f.objects = c.inspect(ctx, f, NoWebhooks, func(metav1.Object) {})
 		withoutWebhook := judge(f)
 		if len(withoutWebhook.Plan.Obstacles) == 0 {
 			report = withoutWebhook
@@ -150,8 +209,8 @@ func (c checker) report(ctx context.Context, f facts) Report {
 	return report
 }
 
-// inspect hands every object to an inspection.
-func (c checker) inspect(ctx context.Context, f facts, webhooks Webhooks) *inspection {
+// inspect hands every object to an inspection, and to visit.
+func (c checker) inspect(ctx context.Context, f facts, webhooks Webhooks, visit func(metav1.Object)) *inspection {
 	live := crdmodel.From(f.live)
 	in := newInspection(f, c.clients.Clock.Now(), func(next *crdmodel.Definition) simulate.Converter {
 		change := crdmodel.Comparison{Live: live, Next: next}
@@ -161,7 +220,7 @@ func (c checker) inspect(ctx context.Context, f facts, webhooks Webhooks) *inspe
 		return simulate.CallWebhook(c.clients.Config, change)
 	})
 	// Any other failure shows in the lists too, which need no permission to get.
-	if err := c.reachWebhook(ctx, live); isWebhookGone(err) {
+	if err := c.reachWebhook(ctx, live); isWebhookGone(err) || isWebhookUntrusted(err) {
 		in.finish(err)
 		return in
 	}
@@ -170,7 +229,19 @@ func (c checker) inspect(ctx context.Context, f facts, webhooks Webhooks) *inspe
 		storage := in.next.Storage().Name
 		sources[simulate.WrittenBack] = c.writtenBackSource(live.Resource(storage), sources[storage])
 	}
-	err := readObjects(ctx, sources, func(object simulate.Object) { in.add(ctx, object) })
-	in.finish(err)
+	fullest := in.live.FullestVersion()
+	if fullest != "" {
+		maps.DeleteFunc(sources, func(key string, _ source) bool { return key != fullest && key != simulate.InEtcd })
+	}
+	var viewErr error
+	err := readObjects(ctx, sources, func(object simulate.Object) {
+		if err := in.live.AddViews(ctx, object, fullest); err != nil {
+			viewErr = err
+			return
+		}
+		visit(object[live.ReadVersion()])
+		in.add(ctx, object)
+	})
+	in.finish(cmp.Or(err, viewErr))
 	return in
 }

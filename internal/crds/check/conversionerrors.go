@@ -11,6 +11,7 @@ var (
 	// A webhook that answers with an error, or with the wrong certificate, is still there.
 	noConnection = regexp.MustCompile(`conversion webhook for .* failed: .*(connection refused|no such host|service "[^"]*" not found|` +
 		`no endpoints available|no route to host|i/o timeout|Client\.Timeout|deadline exceeded|EOF|connection reset)`)
+	untrusted = regexp.MustCompile(`conversion webhook for .* failed: .*(x509: |failed to verify certificate|unable to load root certificates)`)
 )
 
 // webhookGoneError says where to start a webhook to which the API server gets no connection.
@@ -25,6 +26,14 @@ func isWebhookGone(err error) bool {
 	return errors.As(err, new(webhookGoneError)) || noConnection.MatchString(err.Error())
 }
 
+// isWebhookUntrusted reports whether the API server does not accept the conversion webhook's certificate.
+func isWebhookUntrusted(err error) bool { return err != nil && untrusted.MatchString(err.Error()) }
+
+const (
+	untrustedWebhook = "the API server does not accept the conversion webhook's certificate, so objects cannot be read"
+	remedyCABundle   = "Set the CRD's spec.conversion.webhook.clientConfig.caBundle to the CA that signed it, or renew the certificate"
+)
+
 // lostVersion returns the version that a failed list blames, or "".
 func lostVersion(err error) string {
 	match := unconvertible.FindStringSubmatch(err.Error())
@@ -35,5 +44,5 @@ func lostVersion(err error) string {
 }
 
 func isFailedConversion(err error) bool {
-	return err != nil && (lostVersion(err) != "" || isWebhookGone(err))
+	return err != nil && (lostVersion(err) != "" || isWebhookGone(err) || isWebhookUntrusted(err))
 }

@@ -28,6 +28,8 @@ type Diagnosis struct {
 	// WebhookError says why it could not be seen whether the webhook works.
 	WebhookError string
 	References   references.To
+	// dangling has the admission configuration that names a version which the CRD lacks.
+	dangling plan.Problems
 }
 
 // Diagnose looks at the named CRDs, or at all. It also returns what the scan for references missed. reader may be nil.
@@ -61,12 +63,14 @@ func (c *Cluster) diagnose(
 			served = append(served, &stored.definition)
 		}
 	}
-	found, err := c.references.Scan(ctx, served, vouch)
+	found, err := c.references.NewScan(served, vouch).Finish(ctx)
 	if err != nil {
 		return nil, found, err
 	}
 	diagnoses, err := concurrently(ctx, all, func(stored Stored) (Diagnosis, error) {
-		return c.diagnoseOne(ctx, stored, found.ByCRD[stored.Name], reader)
+		diagnosis, err := c.diagnoseOne(ctx, stored, found.ByCRD[stored.Name], reader)
+		diagnosis.dangling = danglingPolicies(found.Policies, &stored.definition, served)
+		return diagnosis, err
 	})
 	// A CRD whose list has failed is not named again as unscanned: its diagnosis says why.
 	found.Unreadable = slices.DeleteFunc(found.Unreadable, func(name string) bool {
@@ -80,6 +84,7 @@ func (c *Cluster) diagnoseOne(ctx context.Context, stored Stored, outdated refer
 	if stored.Error == "" {
 		err := c.reachWebhook(ctx, &stored.definition)
 		diagnosis.WebhookGone = isWebhookGone(err)
+		diagnosis.untrusted = isWebhookUntrusted(err)
 		if err != nil && !diagnosis.WebhookGone {
 			diagnosis.WebhookError = apierror.Message(err)
 		}

@@ -12,15 +12,31 @@ import (
 	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
-// Faults returns what repair mends. One whose verdict is Unknown is only suspected.
+// Faults returns what is broken. One whose verdict is Unknown is only suspected.
 // A pending deletion comes first, since mending any other fault may let it run.
 func (d Diagnosis) Faults() []verdict.Finding {
+	faults := slices.Concat(d.mendable(), d.leftToTheOwner())
 	if !d.BeingDeleted {
-		return d.mendable()
+		return faults
 	}
 	message := plan.BeingDeleted + ". Whatever mends it lets that happen, so repair needs " + plan.FlagAllowDeletion
-	return append([]verdict.Finding{fault(plan.KindBeingDeleted, message)}, d.mendable()...)
+	return append([]verdict.Finding{fault(plan.KindBeingDeleted, message)}, faults...)
 }
+
+// leftToTheOwner returns the faults that repair does not mend. Their messages have the remedy.
+func (d Diagnosis) leftToTheOwner() []verdict.Finding {
+	var faults []verdict.Finding
+	if d.untrusted {
+		faults = append(faults, fault(plan.KindWebhookUntrusted, untrustedWebhook+". "+remedyCABundle))
+	}
+	for _, problem := range d.dangling.Sorted() {
+		faults = append(faults, fault(problem.Kind, problem.Message+". "+problem.Remedy))
+	}
+	return faults
+}
+
+// CanBeMigrated is false if a fault keeps the objects from being read. That comes first.
+func (d Diagnosis) CanBeMigrated() bool { return !d.untrusted && !d.Unlistable() }
 
 func fault(kind verdict.Kind, message string) verdict.Finding {
 	return verdict.Finding{Verdict: verdict.Blocked, Kind: kind, Message: message}
@@ -42,6 +58,9 @@ func (d Diagnosis) Unexamined() []verdict.Finding {
 		return nil
 	}
 	problem := notChecked("its objects cannot be listed, for a cause that repair does not mend: " + cause)
+	if d.untrusted {
+		problem.Remedy = remedyCABundle
+	}
 	return []verdict.Finding{problem.Finding()}
 }
 

@@ -6,109 +6,255 @@ import (
 	"maps"
 	"slices"
 
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/cache"
 
+	"cmp"
+
+	"github.com/svm-controller/svm-controller/internal/cluster/apierror"
 	"github.com/svm-controller/svm-controller/internal/crds/manifests"
 	crdmodel "github.com/svm-controller/svm-controller/internal/crds/model"
 	"github.com/svm-controller/svm-controller/internal/crds/plan"
+	"github.com/svm-controller/svm-controller/internal/crds/references"
+	"github.com/svm-controller/svm-controller/internal/crds/simulate"
 	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
-// helm upgrade deletes whatever the release's templates no longer have, unless the live object has the keep policy.
-// With a CRD, every object goes too.
+// These rules of helm upgrade are the same in Helm 3 and 4, and the tests hold both to them:
+//
+//   - It deletes each object of the deployed record that the templates no longer have, unless the live object has the
+//     keep policy. Whose labels that object has by now does not matter.
+//   - It refuses a template that is not in that record, and exists without the labels and annotations of this release.
+//   - It resolves every template's kind before it applies the first, so it cannot add a version and use it at once.
+//   - It leaves the chart's crds folder alone.
 
 const (
 	helmPolicyAnnotation    = "helm.sh/resource-policy"
 	helmReleaseAnnotation   = "meta.helm.sh/release-name"
 	helmNamespaceAnnotation = "meta.helm.sh/release-namespace"
+	managedByLabel          = "app.kubernetes.io/managed-by"
+	managedByHelm           = "Helm"
+
+	remedyUpgradeFirst = "Run kubectl svm upgrade before helm upgrade"
 )
 
-// helmRelease returns the release that would delete a CRD, if any.
-func helmRelease(installed *metav1.ObjectMeta) (_ cache.ObjectName, deletes bool) {
-	release := cache.NewObjectName(installed.Annotations[helmNamespaceAnnotation], installed.Annotations[helmReleaseAnnotation])
-	return release, release.Name != "" && installed.Annotations[helmPolicyAnnotation] != "keep"
+// installer is what is known of how the release will be installed.
+type installer struct {
+	release manifests.Release
+	// installed has the metadata of every CRD in the cluster.
+	installed []metav1.ObjectMeta
+	// byChart has the Helm release that each chart of the input is for. It has several if nothing tells them apart.
+	byChart map[string][]references.HelmRelease
+	// err says why that is not known.
+	err     error
+	brought broughtPolicies
 }
 
-// findHelmDeletions adds to the reports each CRD with objects that the charts in the input would make Helm delete.
-func (c checker) findHelmDeletions(ctx context.Context, reports []Report) ([]Report, error) {
-	if len(c.CRDs) == 0 || len(c.CRDs[0].Charts) == 0 {
-		return reports, nil
+func (c checker) readInstaller(ctx context.Context) installer {
+	in := installer{release: c.Release, byChart: map[string][]references.HelmRelease{}}
+	var err error
+	in.installed, err = c.scan.CRDs(ctx)
+	if len(c.Release.Charts) > 0 { // Without Helm, the list only names what the release leaves out.
+		var names []string
+		for _, crd := range c.Release.CRDs {
+			names = append(names, crd.Name)
+		}
+		candidates, helmErr := c.references.HelmReleases(ctx, c.Release.Charts, names)
+		in.err = cmp.Or(err, helmErr)
+		for _, chart := range c.Release.Charts {
+			in.byChart[chart] = in.identify(chart, candidates)
+		}
 	}
-	untemplated := map[string]cache.ObjectName{}
-	err := c.eachMetadata(ctx, crdmodel.CRDResource(), func(item *metav1.PartialObjectMetadata) {
-		release, deletes := helmRelease(&item.ObjectMeta)
-		templated := slices.ContainsFunc(c.CRDs, func(m manifests.CRD) bool { return m.Name == item.Name && m.Templated })
-		if deletes && !templated {
-			untemplated[item.Name] = release
+	in.brought = policiesOf(c.Release, slices.Concat(slices.Collect(maps.Values(in.byChart))...))
+	return in
+}
+
+func crdID(name string) references.ObjectID {
+	return references.ObjectID{Kind: schema.GroupKind{Group: apiextensionsv1.GroupName, Kind: "CustomResourceDefinition"}, Name: name}
+}
+
+// templatedCRDs returns the CRDs that a chart would have in its Helm release.
+func (in installer) templatedCRDs(chart string) sets.Set[references.ObjectID] {
+	ids := sets.New[references.ObjectID]()
+	for _, crd := range in.release.CRDs {
+		if crd.Chart == chart && crd.Part == manifests.InTemplates {
+			ids.Insert(crdID(crd.Name))
 		}
-	})
-	if err != nil {
-		return nil, err
 	}
-	charts := map[cache.ObjectName]string{}
-	for _, name := range slices.Sorted(maps.Keys(untemplated)) {
-		release := untemplated[name]
-		if _, known := charts[release]; !known {
-			charts[release], err = c.references.Chart(ctx, release)
+	return ids
+}
+
+// identify finds the release that a chart's output is for, which helm template does not say. It is the one of that chart which
+// has most of the same objects. A chart that was renamed is known by its CRDs.
+func (in installer) identify(chart string, all []references.HelmRelease) []references.HelmRelease {
+	crds := in.templatedCRDs(chart)
+	candidates := slices.DeleteFunc(slices.Clone(all), func(r references.HelmRelease) bool { return r.Chart != chart })
+	if len(candidates) == 0 {
+		candidates = slices.DeleteFunc(slices.Concat(all, in.releasesWithoutRecords(all)), func(r references.HelmRelease) bool {
+			return r.Objects.Intersection(crds).Len() == 0
+		})
+	}
+	// Other objects are named after their release, and CRDs are not. So those only break a tie.
+	others := sets.New[references.ObjectID]()
+	for _, object := range in.release.Objects {
+		if object.Chart == chart {
+			others.Insert(idOf(object))
 		}
-		if err != nil {
-			return nil, fmt.Errorf("reading the Helm release %s, which may delete %s: %w", release, name, err)
+	}
+	for _, ids := range []sets.Set[references.ObjectID]{others, crds} {
+		most := 0
+		for _, candidate := range candidates {
+			most = max(most, candidate.Objects.Intersection(ids).Len())
 		}
-		if !slices.Contains(c.CRDs[0].Charts, charts[release]) {
+		candidates = slices.DeleteFunc(candidates, func(r references.HelmRelease) bool { return r.Objects.Intersection(ids).Len() < most })
+	}
+	return candidates
+}
+
+// releasesWithoutRecords goes by the CRDs' annotations, for a Helm that keeps its records in SQL.
+func (in installer) releasesWithoutRecords(recorded []references.HelmRelease) []references.HelmRelease {
+	var releases []references.HelmRelease
+	for _, crd := range in.installed {
+		owner := helmOwner(crd)
+		isOwner := func(r references.HelmRelease) bool { return r.Name == owner }
+		if owner.Name == "" || slices.ContainsFunc(recorded, isOwner) {
 			continue
 		}
-		reports, err = c.addHelmDeletion(ctx, reports, name, release)
-		if err != nil {
-			return nil, err
+		if !slices.ContainsFunc(releases, isOwner) {
+			releases = append(releases, references.HelmRelease{Name: owner, Objects: sets.New[references.ObjectID]()})
 		}
+		releases[slices.IndexFunc(releases, isOwner)].Objects.Insert(crdID(crd.Name))
 	}
-	return reports, nil
+	return releases
 }
 
-func (c checker) addHelmDeletion(ctx context.Context, reports []Report, name string, release cache.ObjectName) ([]Report, error) {
-	live, err := c.CRD(ctx, name)
-	if err != nil {
-		return nil, err
-	}
-	crd := crdmodel.From(live)
-	var objects plan.Affected
-	// Only lists that are known to be whole can show that there is nothing to lose.
-	unseen := crd.ReadVersion() == "" || len(c.servers.doubts(ctx, crd)) > 0
-	if crd.ReadVersion() != "" {
-		err := c.eachMetadata(ctx, crd.Resource(crd.ReadVersion()), func(item *metav1.PartialObjectMetadata) {
-			objects.Add(cache.MetaObjectToName(item).String())
-		})
-		unseen = unseen || err != nil
-	}
-	if objects.Count == 0 && !unseen {
-		return reports, nil
-	}
-	problem := plan.Problem{
-		Verdict: verdict.Unsafe,
-		Kind:    plan.KindHelmDeletes,
-		Message: fmt.Sprintf("the chart's templates no longer have this CRD, "+
-			"so an upgrade of the Helm release %s would delete it with every object", release),
-		Remedy: "Give the installed CRD the keep policy first",
-	}
-	finding := problem.FindingAbout(objects)
-	finding.Remedy.Command = []string{"kubectl", "annotate", "crd", name, helmPolicyAnnotation + "=keep"}
+func helmOwner(crd metav1.ObjectMeta) cache.ObjectName {
+	return cache.NewObjectName(crd.Annotations[helmNamespaceAnnotation], crd.Annotations[helmReleaseAnnotation])
+}
 
-	at := slices.IndexFunc(reports, func(r Report) bool { return r.Name == name })
-	if at < 0 {
-		at = len(reports)
-		reports = append(reports, Report{
-			Name:      name,
-			Verdict:   verdict.Unsafe,
-			Installed: true,
-			Objects:   objects.Count,
-			Plan:      plan.Plan{Name: name, Live: live},
-		})
+// judge adds what Helm would make of one CRD to its facts, and gives its manifest what Helm needs to adopt it.
+func (in installer) judge(ctx context.Context, f *facts) {
+	f.brought = in.brought
+	if in.err != nil {
+		message := "Helm's records were not seen, so it is not known what helm upgrade would delete or refuse: " + apierror.Message(in.err)
+		f.surroundings.AddOfCRD(notSeen(message, remedyUnseen))
 	}
-	report := &reports[at]
-	report.Verdict = verdict.Worse(report.Verdict, finding.Verdict)
-	report.Findings = append([]verdict.Finding{finding}, report.Findings...)
-	report.Remedies = append(report.Remedies, finding.Remedy.Action+".")
-	report.Plan.Risks = append(report.Plan.Risks, finding)
-	return reports, nil
+	releases := in.byChart[f.manifest.Chart]
+	switch {
+	case len(f.refusals) > 0:
+		return
+	case f.live == nil && in.leavesToHelm(f.manifest):
+		f.leftToHelm = true
+		f.surroundings.AddOfCRD(plan.Problem{
+			Verdict: verdict.Fine,
+			Kind:    plan.KindHelmRefuses,
+			Message: "it is left for the install to create, since Helm would refuse one that exists already",
+		})
+	case f.manifest.Part == manifests.InTemplates && len(releases) == 1:
+		f.surroundings.AddOfCRD(judgeOwnership(f, releases[0])...)
+	}
+	if len(releases) > 0 {
+		maps.Copy(f.surroundings, in.judgeOrder(ctx, *f))
+	}
+}
+
+// leavesToHelm reports whether a new CRD cannot be given the labels by which Helm adopts it. Where the chart's other
+// CRDs are installed with no Helm release, the installer is another, such as Argo CD or kubectl.
+func (in installer) leavesToHelm(crd manifests.CRD) bool {
+	if crd.Part != manifests.InTemplates {
+		return crd.Part == manifests.InHooks
+	}
+	releases := in.byChart[crd.Chart]
+	templated := in.templatedCRDs(crd.Chart)
+	someInstalled := slices.ContainsFunc(in.installed, func(other metav1.ObjectMeta) bool { return templated.Has(crdID(other.Name)) })
+	return in.err != nil || len(releases) > 1 || len(releases) == 0 && !someInstalled
+}
+
+// judgeOwnership is for a CRD among the templates.
+func judgeOwnership(f *facts, release references.HelmRelease) []plan.Problem {
+	name := f.manifest.Name
+	if f.live != nil && release.Objects.Has(crdID(name)) {
+		if release.Chart == "" || release.Chart == f.manifest.Chart {
+			return nil
+		}
+		return []plan.Problem{{
+			Verdict: verdict.Fine,
+			Kind:    plan.KindHelmRefuses,
+			Message: fmt.Sprintf("it belongs to the Helm release %s, of the chart %s. Helm refuses it to a release of any other name",
+				release.Name, release.Chart),
+		}}
+	}
+	var owner cache.ObjectName
+	if f.live != nil {
+		owner = helmOwner(f.live.ObjectMeta)
+	}
+	if owner.Name != "" && owner != release.Name {
+		return []plan.Problem{{
+			Verdict: verdict.Blocked,
+			Kind:    plan.KindHelmRefuses,
+			Message: fmt.Sprintf("it belongs to the Helm release %s, so an upgrade of %s would fail with \"invalid ownership metadata\"",
+				owner, release.Name),
+			Remedy: "Leave it out of one of the two. To hand it over, give it the keep policy too, or the other release would delete it",
+			Command: plan.NewCommand("kubectl", "annotate", "crd", name, "--overwrite", helmPolicyAnnotation+"=keep",
+				helmReleaseAnnotation+"="+release.Name.Name, helmNamespaceAnnotation+"="+release.Name.Namespace),
+		}}
+	}
+	adoptable := f.manifest.DeepCopy()
+	metav1.SetMetaDataLabel(&adoptable.ObjectMeta, managedByLabel, managedByHelm)
+	metav1.SetMetaDataAnnotation(&adoptable.ObjectMeta, helmReleaseAnnotation, release.Name.Name)
+	metav1.SetMetaDataAnnotation(&adoptable.ObjectMeta, helmNamespaceAnnotation, release.Name.Namespace)
+	f.manifest.CustomResourceDefinition = adoptable
+	if f.live == nil || owner == release.Name && f.live.Labels[managedByLabel] == managedByHelm {
+		return nil
+	}
+	return []plan.Problem{{
+		Verdict: verdict.Blocked,
+		Kind:    plan.KindHelmRefuses,
+		Message: fmt.Sprintf("it lacks the labels of the Helm release %s, whose upgrade would fail with \"invalid ownership metadata\"",
+			release.Name),
+		Remedy:       remedyUpgradeFirst + ": it adds them",
+		OnlyForApply: true,
+	}}
+}
+
+// judgeOrder finds what fails because helm upgrade applies a CRD too late for the chart's own objects, or never.
+func (in installer) judgeOrder(ctx context.Context, f facts) plan.Problems {
+	problems := plan.Problems{}
+	next := simulate.New(crdmodel.WithSchemas(f.manifest.CustomResourceDefinition), nil)
+	live := simulate.New(&crdmodel.Definition{}, nil)
+	differs := true
+	if f.live != nil {
+		live = simulate.New(crdmodel.WithSchemas(f.live), nil)
+		differs = !equality.Semantic.DeepEqual(f.live.Spec, plan.AsApplied(f.live, f.manifest.CustomResourceDefinition).Spec)
+	}
+	skipped := differs && f.manifest.Part == manifests.InCRDs
+	problem := plan.Problem{Kind: plan.KindHelmSkips, Remedy: remedyUpgradeFirst, OnlyForApply: true}
+	if skipped {
+		problem.Verdict = verdict.Fine
+		problem.Message = "it is in the chart's crds folder, which helm upgrade does not apply"
+		problems.AddOfCRD(problem)
+	}
+	problem.Verdict = verdict.Blocked
+	for _, object := range in.release.OfKind(next.Kind()) {
+		version := object.Kind.Version
+		switch {
+		case object.Part != manifests.InTemplates, !next.Serves(version):
+			continue
+		case !live.Serves(version):
+			problem.Kind = plan.KindHelmRefuses
+			problem.Message = fmt.Sprintf("the chart has objects in %s, which is not served yet, "+
+				"so helm upgrade would fail with \"no matches for kind\"", version)
+		case skipped && len(faultsOfManifest(ctx, object, live).Difference(faultsOfManifest(ctx, object, next))) > 0:
+			problem.Kind = plan.KindHelmSkips
+			problem.Message = "the chart has objects that the installed CRD would refuse, or store only in part"
+		default:
+			continue
+		}
+		problems.Add(placeOf(object), problem)
+	}
+	return problems
 }

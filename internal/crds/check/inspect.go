@@ -113,6 +113,10 @@ func (in *inspection) needsWayBack() bool {
 func (in *inspection) finish(err error) {
 	in.complete = err == nil
 	in.err = err
+	advise(in.change, in.problems)
+	if in.rehearsal != nil {
+		advise(in.change, in.rehearsal.problems)
+	}
 }
 
 func (in *inspection) add(ctx context.Context, object simulate.Object) {
@@ -163,7 +167,7 @@ func (in *inspection) add(ctx context.Context, object simulate.Object) {
 		in.encrypted++
 	}
 	in.addMigration(ctx, name, t, forms)
-	in.problems.Add(name, in.tryForms(ctx, t, forms, problems)...)
+	in.problems.Add(name, oncePerSubject(in.tryForms(ctx, t, forms, problems))...)
 }
 
 // addMigration notes what a migration under the live CRD would do to an object.

@@ -21,6 +21,13 @@ type facts struct {
 	installed, live *crdmodel.CRD
 	// begun means that an upgrade has changed it already.
 	begun bool
+	mode  plan.Mode
+	// surroundings has the problems of what comes with the CRD, and of how it is installed.
+	surroundings plan.Problems
+	// leftToHelm is as in plan.Facts.
+	leftToHelm bool
+	// brought is the admission configuration that the release installs or deletes.
+	brought broughtPolicies
 	// refusals come from the API server's validation.
 	refusals []plan.Problem
 	// objects is nil if they were not read.
@@ -48,16 +55,16 @@ func judge(f facts) Report {
 		report.Verdict = verdict.Fine
 	}
 	problems := f.problemsOfCRD()
+	maps.Copy(problems, f.surroundings)
 	if f.objects != nil {
 		f.judgeObjects(&report, problems)
 	}
 	for _, problem := range problems.Sorted() {
 		report.Verdict = verdict.Worse(report.Verdict, problem.Verdict)
-		finding := problem.FindingAbout(problems[problem])
-		if problem.OnlyForApply {
-			finding.Remedy.Command = webhookRemoval(report.Name)
+		report.Findings = append(report.Findings, problem.FindingAbout(problems[problem]))
+		if problem.OnlyForApply && (problem.Kind == plan.KindHelmSkips || problem.Kind == plan.KindHelmRefuses) {
+			report.HelmNeedsUpgrade = true
 		}
-		report.Findings = append(report.Findings, finding)
 		remedy := remedyInCheck(problem)
 		if remedy != "" && !slices.Contains(report.Remedies, remedy) {
 			report.Remedies = append(report.Remedies, remedy)
@@ -83,6 +90,9 @@ func (f facts) judgeObjects(report *Report, problems plan.Problems) {
 		maps.Copy(problems, in.ofMigration)
 	}
 	maps.Copy(problems, f.users())
+	if in.rehearsal != nil && (in.countOnly || in.change.StorageRemoved) { // Only the bridges show what becomes of the values.
+		maps.Copy(problems, in.rehearsal.problemsOfValues())
+	}
 	if len(report.Plan.Obstacles) == 0 {
 		markBridged(problems)
 	}
@@ -91,11 +101,14 @@ func (f facts) judgeObjects(report *Report, problems plan.Problems) {
 // forPlan returns what the planner goes by.
 func (f facts) forPlan() plan.Facts {
 	known := plan.Facts{
-		Release:    f.manifest.CustomResourceDefinition,
-		Installed:  f.installed,
-		Begun:      f.begun,
-		Problems:   f.problemsOfCRD(),
-		References: f.references,
+		Release:      f.manifest.CustomResourceDefinition,
+		Installed:    f.installed,
+		Begun:        f.begun,
+		Mode:         f.mode,
+		Surroundings: f.surroundings,
+		LeftToHelm:   f.leftToHelm,
+		Problems:     f.problemsOfCRD(),
+		References:   f.references,
 	}
 	in := f.objects
 	if in == nil {
@@ -113,13 +126,22 @@ func (f facts) forPlan() plan.Facts {
 		DepartingManagers: in.departingManagers,
 		Users:             f.users(),
 		Writers:           in.writers,
+		MeetAdmission:     f.meetsAdmission(),
 	}
 	if in.rehearsal != nil {
 		known.Objects.Bridges = in.rehearsal.bridges
+		known.Objects.Carried = in.rehearsal.carried()
 		maps.Copy(known.Objects.OverBridges, in.rehearsal.problems)
 		maps.Copy(known.Objects.OverBridges, in.ofOwners)
 	}
 	return known
+}
+
+func (f facts) meetsAdmission() bool {
+	if f.scan == nil || len(f.scan.Forbidden) > 0 || len(f.scan.Unreadable) > 0 {
+		return true
+	}
+	return slices.ContainsFunc(f.scan.Policies, func(policy references.Policy) bool { return policy.Concerns(f.objects.change.Live) })
 }
 
 // remedyInCheck names --allow-unsafe only where the harm is a matter of judgement, and never beside a certain loss.
@@ -141,6 +163,7 @@ func (f facts) users() plan.Problems {
 		return problems
 	}
 	maps.Copy(problems, judgeReferences(f.references, *f.scan))
+	maps.Copy(problems, judgePolicies(f.objects.change, f.scan.Policies, f.brought))
 	maps.Copy(problems, f.objects.ofClients)
 	problems.AddOfCRD(judgeTraffic(f.objects.change, f.traffic)...)
 	return problems
@@ -225,7 +248,10 @@ func judgeVersions(change crdmodel.Comparison) []plan.Problem {
 
 func unread(err error) plan.Problem {
 	problem := notChecked("the objects could not be checked: " + apierror.Message(err))
-	if isFailedConversion(err) {
+	switch {
+	case isWebhookUntrusted(err):
+		problem.Remedy = remedyCABundle
+	case isFailedConversion(err):
 		problem.Remedy = "kubectl svm status names the cause, and kubectl svm repair mends it"
 	}
 	return problem

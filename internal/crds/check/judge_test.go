@@ -112,6 +112,7 @@ func serve(t *testing.T, live *crdmodel.Definition, words, managers string, etcd
 	version, letters, _ := strings.Cut(words, "=")
 	stored := &unstructured.Unstructured{}
 	stored.SetAPIVersion("example.com/" + version)
+	stored.SetKind("Widget")
 	stored.SetName("one")
 	stored.SetManagedFields(crdtest.ManagedBy(managers))
 	for _, letter := range strings.Split(letters, "") {

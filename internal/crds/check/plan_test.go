@@ -26,7 +26,7 @@ func TestPlan(t *testing.T) {
 		"a hidden version":        {"v1:stored,unserved=a v2:storage=a", "v2:storage=a", "v1=a", "", "ApplyBridge(v1 v2*) Migrate Apply(v2*)"},
 		"the migration loses":     {"v1:storage=ab", "v2:storage=a", "v1=ab", "", "ApplyBridge(v1 v2*) Migrate! Apply(v2*)"},
 		"the release loses":       {"v1:storage=ab", "v1:storage=a", "v1=ab", "", "Apply!(v1*)"},
-		"a child":                 {"v1:storage=a", "v2:storage=a", "v1=a", "child", "ApplyBridge(v1 v2*) Migrate MoveReferences Apply(v2*)"},
+		"a child":                 {"v1:storage=a", "v2:storage=a", "v1=a", "child", "ApplyBridge(v1 v2*) MoveReferences Migrate Apply(v2*)"},
 		"only a child":            {"v1=a v2:storage=a", "v2:storage=a", "v2=a", "child", "MoveReferences Apply(v2*)"},
 		"a webhook is retired":    {"v1:storage=a v2=x webhook", "v2:storage=x", "v1=a", "call", "ApplyBridge(v1 v2* webhook) Migrate Apply(v2*)"},
 		"a webhook is added":      {"v1:storage=a", "v2:storage=x v3=x webhook", "v1=a", "call", "ApplyBridge(v1 v2* webhook) Migrate Apply(v2* v3 webhook)"},

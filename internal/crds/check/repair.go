@@ -96,7 +96,7 @@ func (c *Cluster) findUsersOfRepair(ctx context.Context, repair *plan.Repair, se
 	if repair.WebhookGone {
 		heard = servers.listen(ctx, unservedResources(change))
 	}
-	found, err := c.references.Scan(ctx, []*crdmodel.Definition{change.Next}, servers.vouch)
+	found, err := c.references.NewScan([]*crdmodel.Definition{change.Next}, servers.vouch).Finish(ctx)
 	repair.References = found.ByCRD[name]
 	if err != nil || !repair.WebhookGone { // A version that was put back had no clients.
 		return nil, err
@@ -104,9 +104,13 @@ func (c *Cluster) findUsersOfRepair(ctx context.Context, repair *plan.Repair, se
 	// Its own objects are scanned once they can be listed.
 	found.Unreadable = slices.DeleteFunc(found.Unreadable, func(unreadable string) bool { return unreadable == name })
 	var findings []verdict.Finding
-	for _, problem := range slices.Concat(judgeTraffic(change, heard), notScanned(found)) {
+	policies := judgePolicies(change, found.Policies, broughtPolicies{}).Sorted()
+	for _, problem := range slices.Concat(judgeTraffic(change, heard), notScanned(found), policies) {
 		if problem.Verdict == verdict.Fine {
 			continue
+		}
+		if problem.Kind == plan.KindClientsInUse {
+			problem.Remedy = plan.RemedyStartWebhook
 		}
 		if problem.Kind != apiservers.KindCacheDiffers {
 			problem.Kind = plan.KindVersionUnserved // repair has no --allow-unsafe, and --allow-field-loss allows this kind.

@@ -22,6 +22,8 @@ type Report struct {
 	// RestsOn has the evidence and the assumptions behind the verdict.
 	RestsOn []string
 	Plan    plan.Plan
+	// HelmNeedsUpgrade means that Helm would not apply the CRD, although the plan may be no more than that.
+	HelmNeedsUpgrade bool
 }
 
 // Coverage says, for the record, what the reports have counted and how, and what they have not seen.

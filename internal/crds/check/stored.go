@@ -34,7 +34,9 @@ type Stored struct {
 	BeingDeleted bool
 
 	// noWebhook means that the list failed for want of a connection to the conversion webhook.
-	noWebhook  bool
+	noWebhook bool
+	// untrusted means that the API server does not accept that webhook's certificate.
+	untrusted  bool
 	definition crdmodel.Definition
 }
 
@@ -94,6 +96,7 @@ func (c *Cluster) readStored(ctx context.Context, crd *crdmodel.Definition) Stor
 		stored.Error = apierror.Message(err)
 		stored.LostVersion = lostVersion(err)
 		stored.noWebhook = isWebhookGone(err)
+		stored.untrusted = isWebhookUntrusted(err)
 	}
 	return stored
 }

@@ -18,10 +18,11 @@ import (
 )
 
 const (
-	remedyEtcd    = "With --etcd-servers, check goes by what is stored, unless that is encrypted"
-	remedyWebhook = "Start the new release's conversion webhook, and add --call-webhook to try it on the objects"
-	remedyDryRun  = "Check as a user who may patch these objects, or add --call-webhook"
-	remedyBackup  = "The migration fails each object that would lose a field, unchanged. " +
+	remedyEtcd            = "With --etcd-servers, check goes by what is stored, unless that is encrypted"
+	remedyWebhook         = "Start the new release's conversion webhook, and add --call-webhook to try it on the objects"
+	remedyStartNewWebhook = "The webhook must run, and know the release's versions"
+	remedyDryRun          = "Check as a user who may patch these objects, or add --call-webhook"
+	remedyBackup          = "The migration fails each object that would lose a field, unchanged. " +
 		"With --pruning=Allow it saves those under --backup-dir, and writes them. " +
 		"Take such fields out of your manifests: an apply that sets one is refused afterwards"
 )
@@ -76,6 +77,9 @@ func answer(problems []plan.Problem, err error) []plan.Problem {
 		return append(problems, webhookNotTried(err.Error()+", so what becomes of the objects there was not seen"))
 	case err != nil:
 		problem := notChecked(apierror.Message(err))
+		if errors.Is(err, simulate.ErrUnreachable) || errors.Is(err, simulate.ErrNotConverted) {
+			problem.Remedy = remedyStartNewWebhook
+		}
 		problem.WebhookUnreachable = errors.Is(err, simulate.ErrUnreachable)
 		return append(problems, problem)
 	}
@@ -90,13 +94,31 @@ func pruned(message string) plan.Problem {
 	return plan.Problem{Verdict: verdict.Unsafe, Kind: plan.KindPruned, Message: message}
 }
 
-func becomesInvalid(refusal simulate.Refusal) plan.Problem {
-	return plan.Problem{
-		Verdict:     verdict.Unsafe,
-		Kind:        plan.KindInvalid,
-		Message:     "would become invalid and can refuse writes: " + refusal.Text,
-		WrongTypeAt: refusal.WrongTypeAt,
+func becomesInvalid(refusal simulate.Refusal, version string) plan.Problem {
+	problem := plan.Problem{
+		Verdict: verdict.Unsafe,
+		Kind:    plan.KindInvalid,
+		Message: fmt.Sprintf("would become invalid in %s and can refuse writes: %s", version, refusal.Text),
+		Subject: refusal.Text,
 	}
+	if refusal.WrongType {
+		problem.WrongTypeAt = refusal.Field
+	}
+	if refusal.Required {
+		problem.RequiredAt = refusal.Field
+	}
+	return problem
+}
+
+// oncePerSubject keeps the first event that harms a field, since the later ones follow from it.
+func oncePerSubject(problems []plan.Problem) []plan.Problem {
+	told := sets.New[string]()
+	return slices.DeleteFunc(problems, func(problem plan.Problem) bool {
+		subject := string(problem.Kind) + " " + problem.Subject
+		repeats := problem.Subject != "" && told.Has(subject)
+		told.Insert(subject)
+		return repeats
+	})
 }
 
 // unchanged reports whether the release keeps the schemas of all these versions.
@@ -138,107 +160,6 @@ func (t trial) needsMigration(form simulate.StoredForm) []plan.Problem {
 	return []plan.Problem{blocked}
 }
 
-// blindSpots finds the values that a version shows or stores today, and would not.
-func (t trial) blindSpots(ctx context.Context, stored *unstructured.Unstructured) ([]plan.Problem, error) {
-	storedIn := simulate.VersionOf(stored)
-	var problems []plan.Problem
-	for _, version := range t.change.Shared {
-		usedNext := t.next.Serves(version) || version == t.next.Storage().Name
-		matters := version == storedIn || t.live.Serves(version) && usedNext
-		readAsBefore := t.change.SameConversion() && t.unchanged(storedIn, version)
-		if !matters || readAsBefore {
-			continue
-		}
-		before, err := t.live.Through(ctx, stored, version)
-		if err != nil {
-			return problems, err
-		}
-		after, err := t.next.Read(ctx, stored, version)
-		if err != nil {
-			return problems, err
-		}
-		for _, name := range simulate.Missing(before, after).Names() {
-			problems = append(problems, t.loss(name))
-		}
-	}
-	return problems, nil
-}
-
-// unreadable finds the stored values that some served version shows today, and none would.
-func (t trial) unreadable(ctx context.Context, stored *unstructured.Unstructured) ([]plan.Problem, error) {
-	changes := func(version string) bool { return !t.next.Serves(version) || !t.sameRoute(stored, version) }
-	if !slices.ContainsFunc(t.live.ServedVersions(), changes) {
-		return nil, nil
-	}
-	if t.next.ReadVersion() == "" {
-		problem := pruned("the new CRD serves no version, so objects could not be read")
-		problem.Unmendable = true
-		return []plan.Problem{problem}, nil
-	}
-	after, err := t.next.LostByAll(ctx, stored)
-	if len(after) == 0 {
-		return nil, err
-	}
-	before, _ := t.live.LostByAll(ctx, stored) // If this fails, every loss counts as new.
-	return t.newLosses(before, after), nil
-}
-
-// lostOnWrite finds the stored values that a write through a version would erase, and does not today.
-func (t trial) lostOnWrite(ctx context.Context, stored *unstructured.Unstructured, version string) ([]plan.Problem, error) {
-	after, err := t.next.Lost(ctx, stored, version, t.next.Storage().Name)
-	if len(after) == 0 {
-		return nil, err
-	}
-	// If these fail, every loss counts as new.
-	before, _ := t.live.LostByAll(ctx, stored, t.live.Storage().Name)
-	if t.live.Serves(version) {
-		before, _ = t.live.Lost(ctx, stored, version, t.live.Storage().Name)
-	}
-	return t.newLosses(before, after), nil
-}
-
-// lostOnWayBack finds the values that reach the next storage version, and that the running webhook does not bring back.
-func (t trial) lostOnWayBack(there, back *unstructured.Unstructured) []plan.Problem {
-	storage := simulate.VersionOf(there)
-	if simulate.VersionOf(back) == "" {
-		problem := webhookNotTried(fmt.Sprintf("a dry run of a patch was refused, "+
-			"so what the conversion webhook makes of objects that are stored in %s was not seen", storage))
-		problem.Remedy = remedyDryRun
-		return []plan.Problem{problem}
-	}
-	lostOnWayThere := simulate.Unaccounted(t.shown, there)
-	var problems []plan.Problem
-	for _, name := range simulate.Unaccounted(t.shown, back).Without(lostOnWayThere).Names() {
-		problems = append(problems, pruned(fmt.Sprintf("%s does not come back from %s in a dry run, and would be lost", name, storage)))
-	}
-	return problems
-}
-
-func (t trial) newLosses(before, after simulate.LostFields) []plan.Problem {
-	if !t.live.Replays() || t.next.Replays() { // A guess does not excuse a certain loss.
-		after = after.Without(before)
-	}
-	var problems []plan.Problem
-	for _, name := range after.Names() {
-		problem := t.loss(name)
-		if t.next.Replays() {
-			problem = webhookNotTried(name + " may be lost: its value is not found in every version that it must pass through")
-		}
-		problems = append(problems, problem)
-	}
-	return problems
-}
-
-func (t trial) loss(name string) plan.Problem {
-	switch {
-	case t.change.WebhookRemoved:
-		return pruned(name + " would be lost: without the conversion webhook, only fields that the versions have in common are kept")
-	case t.next.ConvertsByWebhook() && !t.next.Replays():
-		return pruned(name + " does not come back from the new release's schemas and conversion webhook, and would be lost")
-	}
-	return pruned(name + " is not in the new schema of every version that serves or stores it, and would be lost")
-}
-
 // invalid finds the reasons why a version would refuse the object, and does not today.
 func (t trial) invalid(ctx context.Context, stored *unstructured.Unstructured, version string) ([]plan.Problem, error) {
 	refusals := func(server simulate.Server, version string) (sets.Set[simulate.Refusal], error) {
@@ -252,13 +173,14 @@ func (t trial) invalid(ctx context.Context, stored *unstructured.Unstructured, v
 	if len(after) == 0 {
 		return nil, err
 	}
+	today := version
 	if !t.live.Serves(version) {
-		version = t.live.ReadVersion()
+		today = t.live.ReadVersion()
 	}
-	before, _ := refusals(t.live, version) // If this fails, every refusal counts as new.
+	before, _ := refusals(t.live, today) // If this fails, every refusal counts as new.
 	var problems []plan.Problem
 	for refusal := range after.Difference(before) {
-		problems = append(problems, becomesInvalid(refusal))
+		problems = append(problems, becomesInvalid(refusal, version))
 	}
 	return problems, nil
 }

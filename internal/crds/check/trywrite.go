@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"strings"
 	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -43,6 +42,7 @@ type Holders struct {
 
 // customResource says how the objects of a CRD are written without loss.
 type customResource struct {
+	server  simulate.Server
 	through string
 	// older has the versions in which objects may be stored with a field that a write drops, and hidden those that are not served.
 	older, hidden []string
@@ -72,7 +72,7 @@ func (h *Holders) customResource(ctx context.Context, resource schema.GroupResou
 }
 
 func newCustomResource(crd *crdmodel.Definition) *customResource {
-	custom := &customResource{through: crd.ReadVersion()}
+	custom := &customResource{server: simulate.New(crd, nil), through: crd.ReadVersion()}
 	for _, version := range append(crd.OldStoredVersions(), crd.Storage().Name) {
 		mayLose := crd.ConvertsByWebhook() || crd.MayDrop(version, custom.through)
 		switch {
@@ -109,7 +109,11 @@ func (h *Holders) Try(ctx context.Context, holder references.Holder) (WriteTrial
 	trial := WriteTrial{Through: holder.Resource.GroupResource().WithVersion(versions[0])}
 	for i, version := range versions {
 		resource := holder.Resource.GroupResource().WithVersion(version)
-		before, after, err := h.cluster.dryRun(ctx, resource, holder.Name)
+		try := h.cluster.dryRun
+		if i > 0 && custom.server.CanConvert() {
+			try = h.cluster.simulated(custom.server) // A bridge's guard may refuse a write through an old version.
+		}
+		before, after, err := try(ctx, resource, holder.Name)
 		if err != nil {
 			return trial, err
 		}
@@ -128,35 +132,6 @@ func (h *Holders) Try(ctx context.Context, holder references.Holder) (WriteTrial
 	return trial, nil
 }
 
-// TryMigration makes dry runs on a CRD's first objects, so that a missing permission, or admission that changes
-// them, stops the work before a bridge is up. The migration itself judges every object.
-func (c *Cluster) TryMigration(ctx context.Context, live *crdmodel.CRD, subresource string) ([]verdict.Finding, error) {
-	const sample = 3
-	crd := crdmodel.From(live)
-	if !crd.Storage().Served {
-		return nil, nil
-	}
-	resource := crd.Resource(crd.Storage().Name)
-	first, err := apierror.Retried(ctx, func() (*metav1.PartialObjectMetadataList, error) {
-		return c.clients.Metadata.Resource(resource).List(ctx, metav1.ListOptions{Limit: sample})
-	})
-	if err != nil {
-		return nil, err
-	}
-	problems := plan.Problems{}
-	for i := range first.Items {
-		name := cache.MetaObjectToName(&first.Items[i])
-		before, after, err := c.dryRun(ctx, resource, name, strings.Fields(subresource)...)
-		switch {
-		case err == nil:
-			problems.Add(name.String(), mutations(before, after, true)...)
-		case apierror.Classify(err) != apierror.Refused: // The bridge's schema may accept what this one refuses.
-			return nil, err
-		}
-	}
-	return problems.Findings(), nil
-}
-
 // dryRun returns one revision of an object, and what an empty patch would make of it.
 func (c *Cluster) dryRun(
 	ctx context.Context, resource schema.GroupVersionResource, name cache.ObjectName, subresource ...string,
@@ -165,9 +140,7 @@ func (c *Cluster) dryRun(
 	options := metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}}
 	err := retry.RetryOnConflict(references.ConflictBackoff(), func() error {
 		var err error
-		before, err = apierror.Retried(ctx, func() (*unstructured.Unstructured, error) {
-			return client.Get(ctx, name.Name, metav1.GetOptions{})
-		})
+		before, err = c.get(ctx, resource, name)
 		if err != nil {
 			return err
 		}
@@ -179,6 +152,29 @@ func (c *Cluster) dryRun(
 		err = apierror.Redacted(err, asJSON(before))
 	}
 	return before, after, err
+}
+
+type tryWrite func(
+	ctx context.Context, resource schema.GroupVersionResource, name cache.ObjectName, subresource ...string,
+) (before, after *unstructured.Unstructured, _ error)
+
+// simulated returns a dryRun that only reads, for a CRD that has no conversion webhook.
+func (c *Cluster) simulated(server simulate.Server) tryWrite {
+	return func(
+		ctx context.Context, resource schema.GroupVersionResource, name cache.ObjectName, _ ...string,
+	) (before, after *unstructured.Unstructured, err error) {
+		before, err = c.get(ctx, resource, name)
+		if err == nil {
+			after, err = server.Through(ctx, before, server.Storage().Name, resource.Version)
+		}
+		return before, after, err
+	}
+}
+
+func (c *Cluster) get(ctx context.Context, resource schema.GroupVersionResource, name cache.ObjectName) (*unstructured.Unstructured, error) {
+	return apierror.Retried(ctx, func() (*unstructured.Unstructured, error) {
+		return c.clients.Dynamic.Resource(resource).Namespace(name.Namespace).Get(ctx, name.Name, metav1.GetOptions{})
+	})
 }
 
 // mutations passes over what a custom resource gains, since the storage version may have defaults that the stored one lacks.

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/version"
 
 	crdmodel "github.com/svm-controller/svm-controller/internal/crds/model"
 	"github.com/svm-controller/svm-controller/internal/crds/plan"
@@ -19,9 +18,10 @@ const (
 	recently = time.Hour
 
 	remedyUpgrade = "kubectl svm upgrade moves them"
-	remedyClients = "Update those clients first: they can move while a release that serves both versions is installed"
-	remedyUnseen  = "Run this as a user who may read those"
-	remedyUnread  = "Run this again once those can be listed. kubectl svm status names the cause"
+	remedyClients = "Update those clients first. If the release itself replaces them, as it does an operator, " +
+		"run kubectl svm upgrade with --prepare, and then install the release"
+	remedyUnseen = "Run this as a user who may read those"
+	remedyUnread = "Run this again once those can be listed. kubectl svm status names the cause"
 )
 
 // unservedResources returns the resource in each version that a change stops serving.
@@ -50,11 +50,11 @@ func judgeTraffic(change crdmodel.Comparison, heard traffic) []plan.Problem {
 	if heard.gap != "" {
 		problems = append(problems, notSeen("the clients of some API servers were not seen: "+heard.gap, remedyUnseen))
 	}
-	preferred := slices.MaxFunc(change.Live.ServedVersions(), version.CompareKubeAwareVersionStrings)
+	preferred := change.Live.PreferredVersion()
 	for _, name := range departing {
 		before := heard.before[change.Live.Resource(name)]
 		after := heard.after[change.Live.Resource(name)]
-		problem := plan.Problem{Verdict: verdict.Unsafe, Kind: plan.KindClientsInUse, Remedy: remedyClients}
+		problem := plan.Problem{Verdict: verdict.Unsafe, Kind: plan.KindClientsInUse, Remedy: remedyClients, UntilInstalled: true}
 		switch {
 		case after.Others > before.Others, name != preferred && after.Lists > before.Lists:
 			problem.Message = fmt.Sprintf("clients are calling %s now, and would get 404. "+
@@ -138,6 +138,17 @@ func judgeReferences(outdated references.To, scan references.Found) plan.Problem
 				`without that version, helm upgrade, rollback and uninstall fail with "no matches for kind"`, record.Release, versions),
 			Remedy: remedyUpgrade,
 		})
+	}
+	for _, release := range outdated.Records.WithObjects().Releases() {
+		if slices.Contains(scan.HelmAtWork, release) {
+			problems.AddOfCRD(plan.Problem{
+				Verdict:        verdict.Unsafe,
+				Kind:           plan.KindHelmAtWork,
+				Message:        "Helm is at work on the release " + release + ", and at its end writes the old version into its records again",
+				Remedy:         "Wait until helm status no longer says pending",
+				UntilInstalled: true,
+			})
+		}
 	}
 	problems.AddOfCRD(notScanned(scan)...)
 	return problems

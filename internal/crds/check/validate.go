@@ -97,11 +97,13 @@ func leftoverWebhook(change crdmodel.Comparison) []plan.Problem {
 		Message: fmt.Sprintf("a server-side apply would leave the part of spec.conversion.webhook that %q owns, "+
 			"and the API server refuses that without a webhook", others[0]),
 		Remedy:       "kubectl svm upgrade takes it out. Or, once nothing else is found, take it out just before the apply",
+		Command:      webhookRemoval(change.Live.Metadata.Name),
 		OnlyForApply: true,
 	}}
 }
 
 // webhookRemoval returns the command that takes the conversion webhook out of a CRD, whoever owns its fields.
-func webhookRemoval(name string) []string {
-	return []string{"kubectl", "patch", "crd", name, "--type=merge", `--patch={"spec":{"conversion":{"strategy":"None","webhook":null}}}`}
+func webhookRemoval(name string) plan.Command {
+	const patch = `--patch={"spec":{"conversion":{"strategy":"None","webhook":null}}}`
+	return plan.NewCommand("kubectl", "patch", "crd", name, "--type=merge", patch)
 }

@@ -35,11 +35,11 @@ var (
 )
 
 func (r *reader) parse(input file) error {
-	text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(input.text)
 	at := func(line int) string { return fmt.Sprintf("%s:%d", input.name, line) }
-	for doc := range splitYAML(text) {
-		r.chart = chartOf(doc)
-		r.charts.Insert(r.chart)
+	r.origin = Origin{}
+	for doc := range splitYAML(input.text) {
+		r.origin = originOf(doc, r.origin)
+		r.charts.Insert(r.origin.Chart)
 		values, failure := r.toJSON(doc)
 		if failure != nil {
 			return fmt.Errorf("%s: %w", at(failure.line), failure.cause)
@@ -55,6 +55,7 @@ func (r *reader) parse(input file) error {
 
 // splitYAML finds the documents without parsing them, so that each can be held to the limits first.
 func splitYAML(text string) iter.Seq[document] {
+	text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)
 	return func(yield func(document) bool) {
 		start, startLine := 0, 1
 		offset, number := 0, 0

@@ -1,4 +1,5 @@
-// Package manifests finds the CustomResourceDefinitions in files, folders and standard input.
+// Package manifests reads a release, with its CustomResourceDefinitions and the objects beside them, from files,
+// folders, standard input or a kustomization.
 package manifests
 
 import (
@@ -11,24 +12,11 @@ import (
 	"slices"
 	"strings"
 
-	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/svm-controller/svm-controller/internal/yamltext"
 )
-
-// CRD is a definition, and the place where it was found.
-type CRD struct {
-	*apiextensionsv1.CustomResourceDefinition
-	Source string // file:line
-	// UnknownFields has a message for each field that a CRD does not have.
-	UnknownFields []string
-	// Charts names the Helm charts whose templates are anywhere in the input.
-	Charts []string
-	// Templated means that this CRD is among those templates, and is no hook, so that Helm keeps it as a part of the release.
-	Templated bool
-}
 
 type file struct {
 	name string
@@ -38,48 +26,69 @@ type file struct {
 type reader struct {
 	used    budget
 	folders []os.FileInfo
-	objects int
 	crds    map[string]CRD
+	others  []Object
+	// objects counts those of every kind, lists too.
+	objects int
 	charts  sets.Set[string]
-	// chart is that of the document that is being read, or "".
-	chart string
+	// origin has the chart of the document that is being read.
+	origin Origin
 }
 
-// Read returns the CRDs in paths, sorted by name. A path is a file, a folder with all below it, or "-" for stdin.
-// Other kinds are skipped. It is an error to find no CRD, or a path without any Kubernetes object.
-func Read(paths []string, stdin io.Reader) ([]CRD, error) {
-	r := &reader{crds: map[string]CRD{}, charts: sets.New[string]()}
+func newReader() *reader { return &reader{crds: map[string]CRD{}, charts: sets.New[string]()} }
+
+// Read returns the release in paths. A path is a file, a folder with all below it, or "-" for stdin.
+// It is an error to find neither a CRD nor a chart, or a path without any Kubernetes object.
+func Read(paths []string, stdin io.Reader) (Release, error) {
+	r := newReader()
 	// Everything is loaded before anything is parsed, so that too much is refused quickly.
 	inputs := make([][]file, len(paths))
 	for i, path := range paths {
 		r.folders = nil
 		files, err := r.load(path, stdin)
 		if err != nil {
-			return nil, err
+			return Release{}, err
 		}
 		inputs[i] = files
 	}
 	for i, files := range inputs {
 		before := r.objects
-		for _, f := range files {
-			if err := r.parse(f); err != nil {
-				return nil, err
-			}
+		if err := r.parseAll(files); err != nil {
+			return Release{}, err
 		}
 		if r.objects == before {
-			return nil, fmt.Errorf("%s: found no CustomResourceDefinition, nor any other Kubernetes object", displayName(paths[i]))
+			return Release{}, fmt.Errorf("%s: found no CustomResourceDefinition, nor any other Kubernetes object", displayName(paths[i]))
 		}
 	}
-	if len(r.crds) == 0 {
-		return nil, errors.New("found no CustomResourceDefinition in the input " +
-			"(helm template leaves out a chart's crds folder without --include-crds)")
+	return r.finish()
+}
+
+func (r *reader) parseAll(files []file) error {
+	for _, f := range files {
+		if err := r.parse(f); err != nil {
+			// A patch looks like a CRD that is incomplete.
+			if kustomization := nearestKustomization(files, f.name); kustomization != "" && errors.Is(err, errIncomplete) {
+				return fmt.Errorf("%w. %w", errNotBuilt(kustomization), err)
+			}
+			return err
+		}
+		if isKustomization(f.name) && changesCRDs(f.text) {
+			return errNotBuilt(f.name)
+		}
 	}
-	crds := slices.SortedFunc(maps.Values(r.crds), func(a, b CRD) int { return strings.Compare(a.Name, b.Name) })
-	charts := sets.List(r.charts.Delete(""))
-	for i := range crds {
-		crds[i].Charts = charts
+	return nil
+}
+
+func (r *reader) finish() (Release, error) {
+	release := Release{
+		CRDs:    slices.SortedFunc(maps.Values(r.crds), func(a, b CRD) int { return strings.Compare(a.Name, b.Name) }),
+		Objects: r.others,
+		Charts:  sets.List(r.charts.Delete("")),
 	}
-	return crds, nil
+	if len(release.CRDs) == 0 && len(release.Charts) == 0 {
+		return Release{}, ErrNoCRD
+	}
+	return release, nil
 }
 
 func displayName(path string) string {
@@ -91,7 +100,8 @@ func displayName(path string) string {
 
 func (r *reader) load(path string, stdin io.Reader) ([]file, error) {
 	if path == "-" {
-		return r.loadStream(displayName(path), stdin)
+		loaded, err := r.loadStream(displayName(path), stdin)
+		return []file{loaded}, err
 	}
 	if strings.Contains(path, "://") {
 		return nil, fmt.Errorf("%s: URLs are not fetched: download it, or pipe it to -f -", path)
@@ -108,7 +118,8 @@ func (r *reader) load(path string, stdin io.Reader) ([]file, error) {
 	if info.IsDir() {
 		return r.loadFolder(path, info)
 	}
-	return r.loadStream(path, f)
+	loaded, err := r.loadStream(path, f)
+	return []file{loaded}, err
 }
 
 // loadFolder follows links and skips hidden names, which is what a mounted ConfigMap needs.
@@ -144,26 +155,25 @@ func isManifestOrFolder(path string) bool {
 	return err == nil && info.IsDir()
 }
 
-func (r *reader) loadStream(name string, stream io.Reader) ([]file, error) {
+func (r *reader) loadStream(name string, stream io.Reader) (file, error) {
 	decoded := yamltext.NewReader(stream)
 	var text strings.Builder
 	if _, err := io.Copy(&text, io.LimitReader(decoded, int64(MaxBytes-r.used.bytes)+1)); err != nil {
-		return nil, fmt.Errorf("%s: %w", name, err)
+		return file{}, fmt.Errorf("%s: %w", name, err)
 	}
 	r.used.bytes += text.Len()
 	if err := r.used.check(); err != nil {
-		return nil, fmt.Errorf("%s: %w", name, err)
+		return file{}, fmt.Errorf("%s: %w", name, err)
 	}
-	return []file{{name: name, text: text.String()}}, nil
+	return file{name: name, text: text.String()}, nil
 }
 
 func (r *reader) add(crd CRD) error {
-	crd.Templated = r.chart != "" && crd.Annotations["helm.sh/hook"] == ""
 	earlier, seen := r.crds[crd.Name]
 	if seen && !equality.Semantic.DeepEqual(earlier.Spec, crd.Spec) {
 		return fmt.Errorf("%s is defined differently at %s: name only the one that you will apply", crd.Name, earlier.Source)
 	}
-	if !seen || crd.Templated {
+	if !seen || crd.Part == InTemplates {
 		r.crds[crd.Name] = crd
 	}
 	return nil

@@ -23,7 +23,10 @@ func must[T any](value T, err error) T {
 
 func release() string { return string(must(os.ReadFile("testdata/release.yaml"))) }
 
-func readText(text string) ([]CRD, error) { return Read([]string{"-"}, strings.NewReader(text)) }
+func readText(text string) ([]CRD, error) {
+	read, err := Read([]string{"-"}, strings.NewReader(text))
+	return read.CRDs, err
+}
 
 func TestEveryFormGivesTheSameCRD(t *testing.T) {
 	clean := release()
@@ -126,24 +129,18 @@ func TestTooMuchIsRefused(t *testing.T) {
 }
 
 func TestFolders(t *testing.T) {
-	root := t.TempDir()
-	for name, text := range map[string]string{
+	root := folderWith(t, map[string]string{
 		"..data/widgets.yaml":  release(),
 		"sub/deep/Gadgets.YML": strings.ReplaceAll(release(), "widget", "gadget"),
 		"._widgets.yaml":       "\x00\x05",
 		"README.md":            "a: b: c",
 		"values.yaml":          "replicas: 1",
-	} {
-		path := filepath.Join(root, name)
-		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, []byte(text), 0o600)); err != nil {
-			t.Fatal(err)
-		}
-	}
+	})
 	if err := errors.Join(os.Symlink("..data/widgets.yaml", filepath.Join(root, "widgets.yaml")), os.Symlink("..", filepath.Join(root, "sub", "loop"))); err != nil {
 		t.Fatal(err)
 	}
 	var got []string
-	for _, crd := range must(Read([]string{root}, nil)) {
+	for _, crd := range must(Read([]string{root}, nil)).CRDs {
 		got = append(got, crd.Name)
 	}
 	if diff := cmp.Diff([]string{"gadgets.example.com", "widgets.example.com"}, got); diff != "" {

@@ -8,7 +8,10 @@ import (
 	"strings"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	kubejson "k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/client-go/tools/cache"
 	strictjson "sigs.k8s.io/json"
 )
 
@@ -21,10 +24,19 @@ const (
 type header struct {
 	APIVersion string          `json:"apiVersion"`
 	Kind       string          `json:"kind"`
+	Metadata   json.RawMessage `json:"metadata"`
 	Items      json.RawMessage `json:"items"`
 }
 
-// collect adds the CRDs in one JSON value. The items of a typed list may leave their kind to impliedKind.
+// metadata returns as much as can be decoded. What is wrong with an object of another kind is for its installer to say.
+func (h header) metadata() (metadata metav1.ObjectMeta) {
+	_ = json.Unmarshal(h.Metadata, &metadata)
+	return metadata
+}
+
+var errIncomplete = errors.New("it is incomplete")
+
+// collect adds the objects in one JSON value. The items of a typed list may leave their kind to impliedKind.
 func (r *reader) collect(value []byte, source, impliedKind string, depth int) error {
 	switch {
 	case depth > maxListDepth:
@@ -58,10 +70,27 @@ func (r *reader) collect(value []byte, source, impliedKind string, depth int) er
 		if err != nil {
 			return err
 		}
-		crd.Source = source
+		crd.Origin = r.originAt(source, crd.Annotations)
 		return r.add(crd)
+	case head.Kind != "":
+		metadata := head.metadata()
+		r.others = append(r.others, Object{
+			Origin: r.originAt(source, metadata.Annotations),
+			Kind:   schema.FromAPIVersionAndKind(head.APIVersion, head.Kind),
+			Name:   cache.NewObjectName(metadata.Namespace, metadata.Name),
+			JSON:   value,
+		})
 	}
 	return nil
+}
+
+func (r *reader) originAt(source string, annotations map[string]string) Origin {
+	origin := r.origin
+	origin.Source = source
+	if origin.Part == InTemplates && annotations[hookAnnotation] != "" {
+		origin.Part = InHooks
+	}
+	return origin
 }
 
 func (r *reader) collectItems(list []byte, source, impliedKind string, depth int) error {
@@ -93,7 +122,7 @@ func decodeCRD(value []byte, head header) (CRD, error) {
 	}
 	apiextensionsv1.SetObjectDefaults_CustomResourceDefinition(crd.CustomResourceDefinition)
 	if err := checkComplete(crd.CustomResourceDefinition); err != nil {
-		return CRD{}, fmt.Errorf("%s %q: %w", crdKind, crd.Name, err)
+		return CRD{}, fmt.Errorf("%s %q: %w: %w", crdKind, crd.Name, errIncomplete, err)
 	}
 	return crd, nil
 }

@@ -36,7 +36,8 @@ func Compare(live, next *Definition) Comparison {
 	for _, name := range c.Shared {
 		before, _ := live.Version(name)
 		after, _ := next.Version(name)
-		if live.Spec.PreserveUnknownFields == next.Spec.PreserveUnknownFields && reflect.DeepEqual(before.Schema, after.Schema) {
+		sameRules := reflect.DeepEqual(before.Schema, after.Schema) && reflect.DeepEqual(before.Subresources, after.Subresources)
+		if sameRules && live.Spec.PreserveUnknownFields == next.Spec.PreserveUnknownFields {
 			c.SameSchema = append(c.SameSchema, name)
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/version"
 )
 
 // CRD is a whole definition, as it is read and written.
@@ -46,6 +47,8 @@ type Version struct {
 	Storage bool   `json:"storage"`
 	// Schema can take megabytes, so only WithSchemas sets it.
 	Schema *apiextensionsv1.JSONSchemaProps `json:"-"`
+	// Subresources is set with Schema.
+	Subresources *apiextensionsv1.CustomResourceSubresources `json:"-"`
 }
 
 type status struct {
@@ -99,6 +102,15 @@ func (d *Definition) ClientVersion() string { return cmp.Or(d.ReadVersion(), d.S
 // ServedVersions returns the names of the versions that clients can use.
 func (d *Definition) ServedVersions() []string {
 	return slices.DeleteFunc(d.VersionNames(), func(name string) bool { return !d.Serves(name) })
+}
+
+// PreferredVersion is the one that kubectl uses unless it is told otherwise, or "" if none is served.
+func (d *Definition) PreferredVersion() string {
+	served := d.ServedVersions()
+	if len(served) == 0 {
+		return ""
+	}
+	return slices.MaxFunc(served, version.CompareKubeAwareVersionStrings)
 }
 
 // ConvertsByWebhook tells whether field paths may differ between versions.

@@ -75,6 +75,7 @@ func From(crd *CRD) *Definition {
 func WithSchemas(crd *CRD) *Definition {
 	d := From(crd)
 	for i, version := range crd.Spec.Versions {
+		d.Spec.Versions[i].Subresources = version.Subresources
 		d.Spec.Versions[i].Schema = OpenSchema() // A CRD from before schemas were required accepts and keeps everything.
 		if version.Schema != nil && version.Schema.OpenAPIV3Schema != nil {
 			d.Spec.Versions[i].Schema = version.Schema.OpenAPIV3Schema

@@ -135,6 +135,11 @@ func (s Schemas) mayDrop(from, to string) bool {
 	return fromErr != nil || toErr != nil || drops(before, after, true)
 }
 
+// SchemaMayDrop is Schemas.MayDrop for two schemas that are in no CRD.
+func SchemaMayDrop(from, to *apiextensionsv1.JSONSchemaProps) bool {
+	return schemasOf([]Version{{Name: "from", Schema: from}, {Name: "to", Schema: to}}).MayDrop("from", "to")
+}
+
 // MayDrop is Schemas.MayDrop for a result of WithSchemas. A version that the CRD lacks may hold anything, and keeps nothing.
 func (d *Definition) MayDrop(from, to string) bool {
 	return d.Has(from) != d.Has(to) || d.Schemas.MayDrop(from, to)

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+	"strings"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -41,7 +42,6 @@ func BridgeCRDs(live, release *crdmodel.CRD) []*crdmodel.CRD {
 	gathered.Spec.Conversion = noConversion()
 	if to.ConvertsByWebhook() && !reflect.DeepEqual(oldStorage.Schema, newStorage.Schema) {
 		gathered.Spec.Conversion = release.Spec.Conversion
-		gathered.Annotations = merged(gathered.Annotations, release.Annotations) // One may ask an injector for the caBundle.
 	}
 	return append(route, storing(gathered, release, newStorage.Name))
 }
@@ -79,6 +79,34 @@ func storing(live, release *crdmodel.CRD, storage string) *crdmodel.CRD {
 func copyOfVersion(crd *crdmodel.CRD, name string) crdVersion {
 	at := slices.IndexFunc(crd.Spec.Versions, func(version crdVersion) bool { return version.Name == name })
 	return *crd.Spec.Versions[at].DeepCopy()
+}
+
+// withMetadataOf returns a bridge with the release's labels and annotations, by which its own admission policy may judge a CRD.
+// An annotation that asks an injector for a caBundle is left out, unless the bridge has the webhook that it is meant for.
+func withMetadataOf(release, bridge *crdmodel.CRD) *crdmodel.CRD {
+	annotations := maps.Clone(release.Annotations)
+	change := crdmodel.Comparison{Live: crdmodel.From(bridge), Next: crdmodel.From(release)}
+	if !change.SameConversion() {
+		maps.DeleteFunc(annotations, func(name, _ string) bool { return strings.Contains(name, "/inject-") })
+	}
+	labelled := bridge.DeepCopy()
+	labelled.Labels = merged(bridge.Labels, release.Labels)
+	labelled.Annotations = merged(bridge.Annotations, annotations)
+	return labelled
+}
+
+// WithStoredVersions returns a CRD that the API server would accept today: next, with each version that it may not drop yet.
+// Only with those does a dry run get past validation, to admission.
+func WithStoredVersions(live, next *crdmodel.CRD) *crdmodel.CRD {
+	triable := next.DeepCopy()
+	for _, version := range live.Spec.Versions {
+		if slices.Contains(live.Status.StoredVersions, version.Name) && !crdmodel.From(next).Has(version.Name) {
+			version.Served = false
+			version.Storage = false
+			triable.Spec.Versions = append(triable.Spec.Versions, version)
+		}
+	}
+	return triable
 }
 
 // AsApplied returns the live CRD as an apply of the release would leave it. Labels and annotations that the release lacks stay.

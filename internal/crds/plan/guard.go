@@ -50,12 +50,21 @@ func editSchemas(definition *crdmodel.CRD, edit func(version string, root *apiex
 
 // WithoutGuards returns a copy of a CRD as its owner wrote it.
 func WithoutGuards(definition *crdmodel.CRD) *crdmodel.CRD {
-	return editSchemas(definition, func(_ string, root *apiextensionsv1.JSONSchemaProps) {
-		root.XValidations = slices.DeleteFunc(root.XValidations, isGuard)
-		if len(root.XValidations) == 0 {
-			root.XValidations = nil
-		}
-	})
+	return editSchemas(definition, func(_ string, root *apiextensionsv1.JSONSchemaProps) { removeGuards(root) })
+}
+
+func removeGuards(schema *apiextensionsv1.JSONSchemaProps) {
+	schema.XValidations = slices.DeleteFunc(schema.XValidations, isGuard)
+	if len(schema.XValidations) == 0 {
+		schema.XValidations = nil
+	}
+	if hasItems(schema) {
+		removeGuards(schema.Items.Schema)
+	}
+	for name, property := range schema.Properties {
+		removeGuards(&property)
+		schema.Properties[name] = property
+	}
 }
 
 // frozen refuses every write. It is for objects that have not been read yet, from which even a new label could drop a field.
@@ -73,7 +82,8 @@ func IsFrozen(definition *crdmodel.CRD) bool {
 
 // guarded returns a bridge that refuses new values through each version that can hold more than the storage version.
 // The objects have been judged, so what they hold already is either kept or saved. final is the CRD that follows.
-func guarded(bridge, final *crdmodel.CRD) *crdmodel.CRD {
+// carried has the values that the conversion webhook was seen to take to other fields.
+func guarded(bridge, final *crdmodel.CRD, carried []string) *crdmodel.CRD {
 	under := crdmodel.WithSchemas(bridge)
 	next := crdmodel.From(final)
 	storage := under.Storage().Name
@@ -81,6 +91,10 @@ func guarded(bridge, final *crdmodel.CRD) *crdmodel.CRD {
 		// A version that the release serves in the same way gets no guard: its clients would lose the same values afterwards.
 		stays := next.Serves(version) && (under.ConvertsByWebhook() || storage == next.Storage().Name)
 		if stays || !under.Serves(version) || !under.MayDrop(version, storage) {
+			return
+		}
+		if narrow, enough := guardFields(root, under.Storage().Schema, carried); enough {
+			*root = *narrow
 			return
 		}
 		if under.ConvertsByWebhook() {
@@ -102,7 +116,7 @@ func noNewValues(root *apiextensionsv1.JSONSchemaProps) string {
 			continue
 		}
 		field, nameable := apiservercel.Escape(name)
-		if !nameable || root.Properties[name].Type == "" {
+		if !nameable || !hasCELType(new(root.Properties[name])) {
 			return noChange
 		}
 		clauses = append(clauses, fmt.Sprintf("(!has(self.%[1]s) || has(oldSelf.%[1]s) && self.%[1]s == oldSelf.%[1]s)", field))

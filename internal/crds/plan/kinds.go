@@ -29,11 +29,26 @@ const (
 	KindBeingDeleted          verdict.Kind = "BeingDeleted"
 	KindOwnershipLost         verdict.Kind = "OwnershipLost"
 	KindMutated               verdict.Kind = "Mutated"
-	KindHelmDeletes           verdict.Kind = "HelmDeletes"
+
+	// These are about what comes with a CRD in its release, and about how that is installed.
+	KindHelmDeletes    verdict.Kind = "HelmDeletes"
+	KindHelmRefuses    verdict.Kind = "HelmRefuses"
+	KindHelmSkips      verdict.Kind = "HelmSkips"
+	KindHelmAtWork     verdict.Kind = "HelmAtWork"
+	KindManifests      verdict.Kind = "Manifests"
+	KindAdmissionRules verdict.Kind = "AdmissionRules"
+	KindWebhookService verdict.Kind = "WebhookService"
+	KindLeftovers      verdict.Kind = "Leftovers"
+
+	// These are found by a dry run of the migration. The last two are for objects that can be written through /status.
+	KindRefused           verdict.Kind = "Refused"
+	KindOnlyThroughStatus verdict.Kind = "OnlyThroughStatus"
+	KindManagersKept      verdict.Kind = "ManagersKept"
 
 	// These are found by a diagnosis, or by the plan of a repair.
 	KindLostVersion      verdict.Kind = "LostVersion"
 	KindWebhookGone      verdict.Kind = "WebhookGone"
+	KindWebhookUntrusted verdict.Kind = "WebhookUntrusted"
 	KindUnfinishedRepair verdict.Kind = "UnfinishedRepair"
 	// KindVersionUnserved is about the users of a version that can no longer be served without its webhook.
 	KindVersionUnserved verdict.Kind = "VersionUnserved"
@@ -48,6 +63,8 @@ const (
 	FlagAllowDeletion  = "--allow-deletion"
 	FlagAllowMutation  = "--mutation=Allow"
 	FlagAssume         = "--min-assurance=Assumed"
+	FlagThroughStatus  = "--subresource=status"
+	FlagKeepManagers   = FlagThroughStatus + " --managed-fields=Keep"
 )
 
 // KindsAllowedBy returns what a flag lets upgrade or repair go on with.
@@ -56,11 +73,17 @@ func KindsAllowedBy(flag string) []verdict.Kind {
 	case FlagAllowFieldLoss:
 		return []verdict.Kind{KindPruned, KindInvalid, KindOwnershipLost, KindVersionUnserved}
 	case FlagAllowUnsafe:
-		return []verdict.Kind{KindClientsInUse, KindNotSeen, KindHelmDeletes}
+		return []verdict.Kind{
+			KindClientsInUse, KindNotSeen, KindHelmDeletes, KindHelmAtWork, KindManifests, KindAdmissionRules, KindWebhookService,
+		}
 	case FlagAllowDeletion:
 		return []verdict.Kind{KindBeingDeleted, KindNotSaved}
 	case FlagAllowMutation:
 		return []verdict.Kind{KindMutated}
+	case FlagThroughStatus:
+		return []verdict.Kind{KindOnlyThroughStatus}
+	case FlagKeepManagers:
+		return []verdict.Kind{KindManagersKept}
 	case FlagAssume:
 		return assurance.Gate(assurance.Assumed).Allowed
 	}
@@ -69,7 +92,8 @@ func KindsAllowedBy(flag string) []verdict.Kind {
 
 // overrideFor returns no override for a kind that nobody can allow.
 func overrideFor(kind verdict.Kind) verdict.Override {
-	for _, flag := range []string{FlagAllowFieldLoss, FlagAllowUnsafe, FlagAllowDeletion, FlagAllowMutation, FlagAssume} {
+	flags := []string{FlagAllowFieldLoss, FlagAllowUnsafe, FlagAllowDeletion, FlagAllowMutation, FlagAssume, FlagThroughStatus, FlagKeepManagers}
+	for _, flag := range flags {
 		if slices.Contains(KindsAllowedBy(flag), kind) {
 			return verdict.Override{Flag: flag}
 		}

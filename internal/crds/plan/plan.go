@@ -40,8 +40,20 @@ type Plan struct {
 	Notes []verdict.Finding
 	// Unreadable means that the objects cannot be listed before the first step.
 	Unreadable bool
+	// MeetsAdmission means that a webhook or a policy may have a say in each object's write.
+	MeetsAdmission bool
+	// Departing has the versions that the plan removes, or ceases to serve.
+	Departing []string
+	// Relabelled has those of the installed CRD's versions whose managedFields entries a migration moves.
+	Relabelled []string
+	// Prepared means that the release removes a version, and is left to its installer.
+	Prepared bool
+	// Convert gives a manifest of a departing version in one that stays. It outlasts the CRD that knew both.
+	Convert references.Convert
 	// DropsWebhook means that objects are converted without their webhook, so that nothing shows them to be unharmed.
 	DropsWebhook bool
+
+	risksUntilInstalled int
 }
 
 // Step is one change.
@@ -87,14 +99,17 @@ func (p Plan) MigratesNow() bool { return p.Migrates() && p.Steps[0].Stage == La
 // AddDoubts adds each problem once: as a risk if a flag allows it, and otherwise as an obstacle.
 func (p *Plan) AddDoubts(problems []Problem) {
 	for _, doubt := range problems {
-		finding := doubt.Finding()
-		switch {
-		case slices.ContainsFunc(p.Findings(), func(known verdict.Finding) bool { return reflect.DeepEqual(known, finding) }):
-		case finding.Remedy.Override == verdict.Override{}:
-			p.Obstacles = append(p.Obstacles, finding)
-		default:
-			p.Risks = append(p.Risks, finding)
-		}
+		p.addDoubt(doubt.Finding())
+	}
+}
+
+func (p *Plan) addDoubt(finding verdict.Finding) {
+	switch {
+	case slices.ContainsFunc(p.Findings(), func(known verdict.Finding) bool { return reflect.DeepEqual(known, finding) }):
+	case finding.Remedy.Override == verdict.Override{}:
+		p.Obstacles = append(p.Obstacles, finding)
+	default:
+		p.Risks = append(p.Risks, finding)
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -17,10 +18,16 @@ type Problem struct {
 	Kind    verdict.Kind
 	Message string
 	Remedy  string
+	Command Command
+	// Subject is the field or the rule that it is about. Of an object's problems with one kind and subject, only the first is told.
+	Subject string
 	// NeedsMigration means that a migration, before the release, ends it.
 	NeedsMigration bool
-	// OnlyForApply means that upgrade, which replaces the whole spec, does not meet it.
+	// OnlyForApply means that the usual install meets it, and that upgrade, which replaces the whole spec, does not.
 	OnlyForApply bool
+	// UntilInstalled means that it lasts from the removal of a version until the rest of the release is installed.
+	// So upgrade meets it whatever the verdict, and --prepare does not.
+	UntilInstalled bool
 	// WebhookUnreachable means that a conversion webhook was called, and gave no answer.
 	WebhookUnreachable bool
 	// Unmendable means that no step of a plan ends it, and that nobody can allow it.
@@ -31,6 +38,24 @@ type Problem struct {
 	Guessed bool
 	// WrongTypeAt is the field whose value has the wrong type, if that is the problem.
 	WrongTypeAt string
+	// RequiredAt is the field that must have a value, if that is the problem.
+	RequiredAt string
+}
+
+// Command is a verdict.Remedy's, in a form that can be compared.
+type Command string
+
+// No argument of a process can have this.
+const endOfArgument = "\x00"
+
+// NewCommand takes the arguments.
+func NewCommand(args ...string) Command { return Command(strings.Join(args, endOfArgument)) }
+
+func (c Command) args() []string {
+	if c == "" {
+		return nil
+	}
+	return strings.Split(string(c), endOfArgument)
 }
 
 // Finding is for a problem of the CRD as a whole.
@@ -38,7 +63,7 @@ func (p Problem) Finding() verdict.Finding { return p.FindingAbout(Affected{}) }
 
 // FindingAbout adds the objects, and the flag that allows the problem, if there is one.
 func (p Problem) FindingAbout(objects Affected) verdict.Finding {
-	remedy := verdict.Remedy{Action: p.Remedy}
+	remedy := verdict.Remedy{Action: p.Remedy, Command: p.Command.args()}
 	if p.Verdict != verdict.Fine {
 		remedy.Action = cmp.Or(p.Remedy, usualRemedy(p.Kind))
 		if !p.Unmendable {
@@ -92,6 +117,16 @@ func (all Problems) Add(name string, problems ...Problem) {
 func (all Problems) AddOfCRD(problems ...Problem) {
 	for _, problem := range problems {
 		all[problem] = Affected{}
+	}
+}
+
+// Edit changes each problem. It must not make two the same.
+func (all Problems) Edit(edit func(*Problem)) {
+	for _, problem := range all.Sorted() {
+		objects := all[problem]
+		delete(all, problem)
+		edit(&problem)
+		all[problem] = objects
 	}
 }
 

@@ -200,7 +200,7 @@ func (r *Repair) addSteps(result *Plan) {
 // readable under a CRD that refuses every write, so that they are saved and judged as they were left.
 func (r *Repair) addBridges(result *Plan, mending *crdmodel.Definition) *crdmodel.CRD {
 	current := r.Live
-	migrating := guarded(r.Mending, r.Left())
+	migrating := guarded(r.Mending, r.Left(), nil)
 	if len(r.changes) > 0 {
 		step := Step{Action: ApplyBridge, CRD: migrating, Changes: strings.Join(r.changes, ". ")}
 		mayDrop := func(version string) bool { return mending.MayDrop(version, mending.Storage().Name) }

@@ -20,12 +20,27 @@ type Facts struct {
 	Installed *crdmodel.CRD
 	// Begun means that an upgrade has changed it already.
 	Begun bool
+	Mode
 	// Problems are those of the CRD as a whole.
 	Problems Problems
+	// Surroundings has those of the manifests beside it, and of the way in which it is installed.
+	Surroundings Problems
+	// LeftToHelm means that the CRD is new, and that Helm would not adopt one that we create.
+	LeftToHelm bool
 	// References name a version that the release does not serve.
 	References references.To
 	// Objects is nil if they were not read.
 	Objects *Objects
+}
+
+// Mode is how far an upgrade is to go with a CRD, and how far this run has come.
+type Mode struct {
+	// Prepare leaves a release that removes a version to its installer.
+	Prepare bool
+	// KeepManagers lets a version go although managedFields that could not be moved name it.
+	KeepManagers bool
+	// Migrated means that this run has migrated the objects under their last bridge.
+	Migrated bool
 }
 
 // Objects is what reading a CRD's objects has shown.
@@ -41,6 +56,10 @@ type Objects struct {
 	Bridges []Bridge
 	// OverBridges has what an upgrade over the bridges would do to the objects.
 	OverBridges Problems
+	// Carried has the paths of the values that a conversion webhook takes to other fields.
+	Carried []string
+	// MeetAdmission is false only if no webhook or policy that can be listed applies to them.
+	MeetAdmission bool
 	// Removal takes out the values that WrongTypes has.
 	Removal    *simulate.Removal
 	WrongTypes Problems
@@ -82,17 +101,20 @@ func Upgrade(facts Facts) Plan {
 	}
 	problems := Problems{}
 	maps.Copy(problems, facts.Problems)
-	if facts.Objects == nil {
+	switch {
+	case facts.LeftToHelm:
+	case facts.Objects == nil:
 		u.addRelease()
-	} else {
+	default:
 		u.addStepsForObjects(problems)
 	}
 	obstacles, losses := splitProblems(problems)
 	u.plan.Obstacles = obstacles
 	if facts.Objects != nil {
-		u.plan.AddDoubts(unmendedUsers(facts.Objects.Users))
 		u.plan.Notes = facts.Objects.Writers.Findings()
+		u.addUsers(facts.Objects.Users)
 	}
+	u.addSurroundings()
 	u.addLosses(losses)
 	return u.plan
 }
@@ -101,6 +123,11 @@ func Upgrade(facts Facts) Plan {
 func (u *upgrade) addStepsForObjects(problems Problems) {
 	objects := u.Objects
 	release := crdmodel.From(u.applied)
+	departing := slices.DeleteFunc(objects.Live.VersionNames(), func(version string) bool {
+		return release.Serves(version) || release.Has(version) && !objects.Live.Serves(version)
+	})
+	u.plan.Prepared = u.Prepare && len(departing) > 0
+	u.plan.MeetsAdmission = objects.MeetAdmission
 	bridged := u.needsBridge()
 	if bridged {
 		maps.Copy(problems, objects.OverBridges)
@@ -111,12 +138,16 @@ func (u *upgrade) addStepsForObjects(problems Problems) {
 
 	if bridged {
 		u.addBridges()
+		storage := crdmodel.From(u.current).Storage().Name
+		u.plan.Relabelled = slices.DeleteFunc(objects.Live.VersionNames(), func(version string) bool { return version == storage })
 	} else {
-		u.outdated.Records = u.outdated.Records.WithObjects()
-		if objects.Live.Serves(release.ClientVersion()) {
-			u.outdated = u.plan.addMove(0, u.outdated, u.applied, release.ClientVersion(), objects.LiveWithWebhook)
-		}
+		u.addMoveWithoutBridge()
 	}
+	if u.plan.Prepared {
+		u.endPreparation()
+		return
+	}
+	u.plan.Departing = departing
 
 	storageMoves := crdmodel.From(u.current).Storage().Name != release.Storage().Name
 	untrimmed := !bridged && len(objects.Live.OldStoredVersions()) > 0
@@ -127,10 +158,36 @@ func (u *upgrade) addStepsForObjects(problems Problems) {
 		mayBeStored = append(mayBeStored, objects.Live.OldStoredVersions()...)
 	}
 	u.addRelease()
+	u.plan.addMove(LastStage, u.outdated, u.applied, release.ClientVersion(), objects.Next)
 	if underWay && (storageMoves || untrimmed) && canMigrate(objects.Next, mayBeStored) {
 		u.plan.add(LastStage, migration(objects.Count, release.Storage().Name, false))
 	}
-	u.plan.addMove(LastStage, u.outdated, u.applied, release.ClientVersion(), objects.Next)
+}
+
+func (u *upgrade) addMoveWithoutBridge() {
+	version := crdmodel.From(u.applied).ClientVersion()
+	u.outdated.Records = u.outdated.Records.WithObjects()
+	if !u.Objects.Live.Serves(version) {
+		return
+	}
+	stage := 0
+	if u.plan.Prepared { // An old operator goes on making references, so no further look must follow.
+		stage = LastStage
+	}
+	u.plan.Convert = u.Objects.LiveWithWebhook.ManifestsTo(version)
+	u.outdated = u.plan.addMove(stage, u.outdated, u.applied, version, u.Objects.LiveWithWebhook)
+}
+
+// endPreparation stands in for the release.
+func (u *upgrade) endPreparation() {
+	for i := range u.plan.Steps {
+		// Helm 3 sends only what differs from its record. With the release in that, it would never remove the version.
+		u.plan.Steps[i].Move.Recorded = WithoutGuards(u.current)
+	}
+	toBeAdopted := u.Surroundings.Any(func(problem Problem) bool { return problem.Kind == KindHelmRefuses && problem.OnlyForApply })
+	if labelled := withMetadataOf(u.applied, u.current); toBeAdopted && !SameCRD(u.current, labelled) {
+		u.plan.add(LastStage, Step{Action: Apply, CRD: labelled, Changes: "Give the CRD the release's labels and annotations"})
+	}
 }
 
 // canMigrate reports whether a migration under a CRD can see every value that it might drop. If not, it would refuse
@@ -145,20 +202,33 @@ func canMigrate(under simulate.Server, mayBeStored []string) bool {
 }
 
 // needsBridge reports whether objects must be written before the release.
-func (f Facts) needsBridge() bool {
-	objects := f.Objects
+func (u *upgrade) needsBridge() bool {
+	objects := u.Objects
 	if len(objects.Bridges) == 0 {
 		return false
+	}
+	if u.plan.Prepared {
+		if u.Migrated { // What an old operator has written since is for after the install.
+			return false
+		}
+		// References and the release's own manifests need the new version before the install.
+		version := objects.Next.ClientVersion()
+		if !objects.Live.Serves(version) && objects.Bridges[len(objects.Bridges)-1].Server.Serves(version) {
+			return true
+		}
 	}
 	webhookRemoved := objects.Live.ConvertsByWebhook() && !objects.Next.ConvertsByWebhook()
 	storageMoves := objects.Live.Storage().Name != objects.Next.Storage().Name
 	if webhookRemoved && storageMoves && objects.Count > 0 {
 		return true
 	}
-	return f.Problems.Any(endsOverBridge) || objects.Direct.Any(endsOverBridge)
+	return u.Problems.Any(u.endsOverBridge) || objects.Direct.Any(u.endsOverBridge)
 }
 
-func endsOverBridge(problem Problem) bool {
+func (u *upgrade) endsOverBridge(problem Problem) bool {
+	if problem.Kind == KindManagedFields && u.KeepManagers && u.Migrated {
+		return false
+	}
 	mendableBlock := problem.Verdict == verdict.Blocked && !problem.Unmendable
 	return problem.NeedsMigration || mendableBlock || problem.Kind == KindNoSharedVersion
 }
@@ -184,13 +254,13 @@ func (u *upgrade) addRemoval(problems Problems) {
 	})
 }
 
-// addBridges gives each bridge a stage of its own.
+// addBridges gives each bridge a stage of its own. References move before the migration, since its trim lets the release in.
 func (u *upgrade) addBridges() {
 	for stage, bridge := range u.Objects.Bridges {
 		storage := bridge.Server.Storage().Name
 		next := bridge.CRD
 		if u.Begun || !SameCRD(u.current, next) { // A CRD that serves as its own bridge is left as it is.
-			next = guarded(next, u.applied)
+			next = withMetadataOf(u.applied, guarded(next, u.applied, u.Objects.Carried))
 		}
 		if !SameCRD(u.current, next) {
 			served := strings.Join(bridge.Server.ServedVersions(), ", ")
@@ -200,8 +270,11 @@ func (u *upgrade) addBridges() {
 				Changes: fmt.Sprintf("Apply a bridge CRD that serves %s and stores %s", served, storage),
 			})
 		}
-		u.plan.add(stage, migration(u.Objects.Count, storage, u.Objects.DepartingManagers))
+		if crdmodel.From(u.applied).Serves(storage) {
+			u.plan.Convert = bridge.Server.ManifestsTo(storage)
+		}
 		u.outdated = u.plan.addMove(stage, u.outdated, u.applied, storage, bridge.Server)
+		u.plan.add(stage, migration(u.Objects.Count, storage, u.Objects.DepartingManagers))
 		u.current = next
 	}
 }
@@ -242,11 +315,4 @@ func splitProblems(problems Problems) (obstacles, losses []verdict.Finding) {
 		}
 	}
 	return obstacles, losses
-}
-
-// unmendedUsers returns the users of a departing version that no step mends. A manager that has only written earlier stops nothing.
-func unmendedUsers(users Problems) []Problem {
-	return slices.DeleteFunc(users.Sorted(), func(user Problem) bool {
-		return user.Verdict == verdict.Fine || user.Verdict == verdict.Blocked || user.Past
-	})
 }

@@ -73,6 +73,9 @@ func TestUpgrade(t *testing.T) {
 		loss     = Problem{Verdict: verdict.Unsafe, Kind: KindPruned}
 		unknown  = Problem{Verdict: verdict.Unknown, Kind: KindNotChecked}
 		clients  = Problem{Verdict: verdict.Unsafe, Kind: KindClientsInUse}
+		managers = Problem{Verdict: verdict.Blocked, Kind: KindManagedFields}
+
+		liveClients = Problem{Verdict: verdict.Unsafe, Kind: KindClientsInUse, UntilInstalled: true}
 	)
 	const (
 		one, other, both = "v1:storage=a", "v2:storage=a", "v1=a v2:storage=a"
@@ -163,7 +166,43 @@ func TestUpgrade(t *testing.T) {
 		"references follow each bridge": {"v1:stored=a v2:storage=x webhook", "v3:storage=x", func(f *Facts) {
 			f.Problems.AddOfCRD(unshared)
 			f.References.Children = []references.Child{{Version: "v1"}}
-		}, "0:Migrate 0:MoveReferences>v2 1:ApplyBridge 1:Migrate 1:MoveReferences>v3 3:Apply"},
+		}, "0:MoveReferences>v2 0:Migrate 1:ApplyBridge 1:MoveReferences>v3 1:Migrate 3:Apply"},
+
+		"a preparation stops before the release": {one, other, func(f *Facts) {
+			f.Prepare = true
+			f.Problems.AddOfCRD(unshared)
+			f.Objects.Users.AddOfCRD(liveClients)
+		}, "0:ApplyBridge 0:Migrate"},
+		"but applies one that removes nothing":  {one, both, func(f *Facts) { f.Prepare = true }, "3:Apply"},
+		"it serves the version that is to stay": {one, "v1:unserved=a v2:storage=a", func(f *Facts) { f.Prepare = true }, "0:ApplyBridge 0:Migrate"},
+		"it migrates once, whatever an old operator writes": {both, other, func(f *Facts) {
+			f.Mode = Mode{Prepare: true, Migrated: true}
+			f.Objects.Direct.Add("a", managers)
+			f.References.Children = []references.Child{{Version: "v1"}}
+		}, "3:MoveReferences>v2"},
+		"its second bridge does cut clients off": {"v1:stored=a v2:storage=x webhook", "v3:storage=x", func(f *Facts) {
+			f.Prepare = true
+			f.Problems.AddOfCRD(unshared)
+			f.Objects.Users.AddOfCRD(liveClients)
+		}, "0:Migrate 1:ApplyBridge 1:Migrate risk:ClientsInUse"},
+		"a policy that the install replaces is open until then": {both, other, func(f *Facts) {
+			f.Objects.Users.AddOfCRD(Problem{Verdict: verdict.Fine, Kind: KindAdmissionRules, UntilInstalled: true})
+		}, "3:Apply risk:AdmissionRules"},
+		"managers that are kept are tried once": {both, other, func(f *Facts) {
+			f.KeepManagers = true
+			f.Objects.Direct.Add("a", managers)
+		}, "0:Migrate 3:Apply"},
+		"and then left": {both, other, func(f *Facts) {
+			f.Mode = Mode{KeepManagers: true, Migrated: true}
+			f.Objects.Direct.Add("a", managers)
+		}, "3:Apply"},
+		"what only Helm would meet": {one, both, func(f *Facts) {
+			f.Surroundings = Problems{{Verdict: verdict.Blocked, Kind: KindHelmRefuses, OnlyForApply: true}: {}}
+		}, "3:Apply"},
+		"a CRD of another Helm release": {one, both, func(f *Facts) {
+			f.Surroundings = Problems{{Verdict: verdict.Blocked, Kind: KindHelmRefuses}: {}}
+		}, "3:Apply obstacle:HelmRefuses"},
+		"a new CRD that Helm would not adopt": {one, one, func(f *Facts) { *f = Facts{Release: f.Release, LeftToHelm: true} }, ""},
 	} {
 		facts := factsOf(c.live, c.release)
 		c.edit(&facts)

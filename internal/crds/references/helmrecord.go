@@ -73,18 +73,6 @@ func rewriteRecord(text []byte, groups []string, edit objectEdit) ([]byte, error
 	return compress(release)
 }
 
-// chartOfRecord returns the name of a record's chart.
-func chartOfRecord(text []byte) (string, error) {
-	var release struct {
-		Chart struct{ Metadata struct{ Name string } }
-	}
-	decoded, err := decompress(text)
-	if err != nil || json.Unmarshal(decoded, &release) != nil {
-		return "", errUnreadable
-	}
-	return release.Chart.Metadata.Name, nil
-}
-
 func decompress(text []byte) ([]byte, error) {
 	unzipped, err := gzip.NewReader(base64.NewDecoder(base64.StdEncoding, bytes.NewReader(text)))
 	if err != nil {

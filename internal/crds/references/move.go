@@ -1,6 +1,7 @@
 package references
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
 	"encoding/json"
@@ -33,10 +34,14 @@ type Move struct {
 	To
 	// Release is the CRD as it is meant to be. References to the versions that it serves stay.
 	Release *apiextensionsv1.CustomResourceDefinition
-	Version string
-	// Convert gives an object of a Helm record in Version.
-	Convert func(context.Context, *unstructured.Unstructured) (*unstructured.Unstructured, error)
+	// Recorded takes the place of a record's copy of the CRD, if a rollback could not apply that. It defaults to Release.
+	Recorded *apiextensionsv1.CustomResourceDefinition
+	Version  string
+	Convert  Convert
 }
+
+// Convert gives an object of a Helm record in the version that it moves to.
+type Convert func(context.Context, *unstructured.Unstructured) (*unstructured.Unstructured, error)
 
 // Safeguards come before each holder's write, which is not made unless both have succeeded.
 type Safeguards struct {
@@ -59,19 +64,11 @@ func (m Move) apiVersion() string { return m.Release.Spec.Group + "/" + m.Versio
 
 // Move writes each holder, and goes on after one fails. It returns the first failure.
 func (c *Client) Move(ctx context.Context, m Move, safeguards Safeguards) error {
-	isRecord := map[Holder]bool{}
-	for _, record := range m.Records {
-		isRecord[record.Holder] = true
-	}
 	var group errgroup.Group
 	group.SetLimit(atOnce)
 	for _, holder := range m.Holders() {
-		changes := []change{m.moveOwners}
-		if isRecord[holder] {
-			changes = append(changes, m.moveRecord)
-		}
 		group.Go(func() error {
-			err := c.move(ctx, holder, safeguards, changes)
+			err := c.move(ctx, holder, safeguards, m.changesTo(holder))
 			if err != nil && !holder.IsGone(err) {
 				return fmt.Errorf("%s: %w", holder, err)
 			}
@@ -83,6 +80,39 @@ func (c *Client) Move(ctx context.Context, m Move, safeguards Safeguards) error 
 
 // change returns the patch that an object needs, or nil.
 type change func(context.Context, *unstructured.Unstructured) (*patch, error)
+
+func (m Move) changesTo(holder Holder) []change {
+	var changes []change
+	for _, place := range placesIn(holder.Resource) {
+		if place.move != nil {
+			changes = append(changes, place.move(m, holder))
+		}
+	}
+	return slices.DeleteFunc(changes, func(c change) bool { return c == nil })
+}
+
+// recordChange returns nil for a Secret or a ConfigMap that is only a child.
+func (m Move) recordChange(holder Holder) change {
+	if !slices.ContainsFunc(m.Records, func(record Record) bool { return record.Holder == holder }) {
+		return nil
+	}
+	return m.moveRecord
+}
+
+// TryConversions converts each object of the records, and writes nothing.
+func (m Move) TryConversions(ctx context.Context) error {
+	for _, record := range m.Records {
+		for _, object := range record.Objects {
+			if !m.applies(object.GroupVersionKind()) {
+				continue
+			}
+			if _, err := m.Convert(ctx, object); err != nil {
+				return fmt.Errorf("%s: %w", record.Holder, err)
+			}
+		}
+	}
+	return nil
+}
 
 func (c *Client) move(ctx context.Context, holder Holder, safeguards Safeguards, changes []change) error {
 	through, err := safeguards.Admit(ctx, holder)
@@ -166,7 +196,7 @@ func (m Move) moveOwners(_ context.Context, child *unstructured.Unstructured) (*
 }
 
 func (m Move) moveRecord(ctx context.Context, record *unstructured.Unstructured) (*patch, error) {
-	spec, failure := runtime.DefaultUnstructuredConverter.ToUnstructured(&m.Release.Spec)
+	spec, failure := runtime.DefaultUnstructuredConverter.ToUnstructured(&cmp.Or(m.Recorded, m.Release).Spec)
 	text, err := rewriteRecord(recordText(record), []string{m.Release.Spec.Group}, func(object *unstructured.Unstructured) bool {
 		switch {
 		case object.GetName() == m.Release.Name && isRefusedCRD(object, crdmodel.From(m.Release)):

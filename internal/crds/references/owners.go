@@ -90,8 +90,8 @@ func handBack(entries []metav1.ManagedFieldsEntry) (_ []metav1.ManagedFieldsEntr
 }
 
 // isHalfMoved reports whether a move was interrupted between its two writes.
-func isHalfMoved(object *metav1.ObjectMeta) bool {
-	return slices.ContainsFunc(object.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
+func isHalfMoved(object metav1.Object) bool {
+	return slices.ContainsFunc(object.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
 		hasClaim := entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:`+claimPrefix+"."))
 		return hasClaim || entry.Manager == fieldManager
 	})

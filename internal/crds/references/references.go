@@ -1,5 +1,5 @@
-// Package references finds and moves what names a custom resource's version from outside:
-// ownerReferences, and the records that Helm keeps of its releases.
+// Package references finds what names a custom resource's version from outside. It moves ownerReferences and
+// the records that Helm keeps of its releases, and only names admission configuration. table.go has every place.
 package references
 
 import (

@@ -78,8 +78,8 @@ func TestScan(t *testing.T) {
 		if c.halfMoved {
 			listed.ManagedFields = []metav1.ManagedFieldsEntry{{Manager: fieldManager}}
 		}
-		scan := New(nil).newScan([]*crdmodel.Definition{crdtest.Define("v1:unserved v2:storage")}, nil)
-		scan.scanOwners(Holder{}, listed)
+		scan := New(nil).NewScan([]*crdmodel.Definition{crdtest.Define("v1:unserved v2:storage")}, nil)
+		scan.findOwners(t.Context(), Holder{}, listed)
 		err := scan.scanRecord(Holder{}, listed, recordOf(c.manifest))
 		if got := describe(scan.found.ByCRD["widgets.example.com"]); err != nil || got != c.want {
 			t.Errorf("%s: got %q, want %q: %v", name, got, c.want, err)
@@ -88,7 +88,7 @@ func TestScan(t *testing.T) {
 }
 
 func TestWhatAScanMisses(t *testing.T) {
-	scan := New(nil).newScan(nil, nil)
+	scan := New(nil).NewScan(nil, nil)
 	scan.noteFailure("listed", nil)
 	scan.noteFailure("deleted", apierrors.NewNotFound(schema.GroupResource{}, ""))
 	scan.noteFailure("forbidden", apierrors.NewForbidden(schema.GroupResource{}, "", errors.New("no")))
@@ -156,6 +156,23 @@ func TestMoveRecord(t *testing.T) {
 		crdtest.Must(0, json.Unmarshal(crdtest.Must(decompress(text)), &release))
 		if !strings.Contains(release.Manifest, c.want) {
 			t.Errorf("%s: got %s", name, release.Manifest)
+		}
+	}
+}
+
+func TestCurrentRevision(t *testing.T) {
+	for statuses, want := range map[string]int{
+		"superseded deployed":             2,
+		"deployed failed pending-upgrade": 1,
+		"failed failed":                   2,
+		"superseded uninstalled":          0,
+	} {
+		var history []revision
+		for i, status := range strings.Fields(statuses) {
+			history = append(history, revision{number: i + 1, status: status})
+		}
+		if got, installed := currentRevision(history); installed != (want > 0) || installed && got.number != want {
+			t.Errorf("%s: got %v, %t", statuses, got, installed)
 		}
 	}
 }

@@ -17,6 +17,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/cache"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/svm-controller/svm-controller/internal/cluster/apierror"
 	"github.com/svm-controller/svm-controller/internal/cluster/catalog"
 	"github.com/svm-controller/svm-controller/internal/cluster/metaclient"
@@ -29,6 +31,10 @@ import (
 type Found struct {
 	// ByCRD is keyed by the CRD's name.
 	ByCRD map[string]To
+	// Policies has all admission webhooks, policies and bindings, whatever they are about.
+	Policies []Policy
+	// HelmAtWork names the releases that Helm is installing, upgrading or rolling back. At its end it writes their records again.
+	HelmAtWork []string
 	// Forbidden and Unreadable name the resources and records that were not seen.
 	Forbidden, Unreadable []string
 	// Doubts say why a list may not have been whole. There is one of each kind.
@@ -38,26 +44,29 @@ type Found struct {
 // Vouch finds out whether the lists of a resource in kube-apiserver's own etcd are whole.
 type Vouch func(context.Context, schema.GroupVersionResource) verdict.Finding
 
-type scan struct {
+// Scan is one search for references to the versions that some CRDs do not serve. It is safe for concurrent use until Finish.
+type Scan struct {
 	*Client
 	byKind map[schema.GroupKind]*crdmodel.Definition
 	byName map[string]*crdmodel.Definition
 	groups []string
 	vouch  Vouch
-	// custom has the names of all CRDs.
-	custom sets.Set[string]
+	crds   []metav1.ObjectMeta
 
-	mu    sync.Mutex
-	found Found
+	mu sync.Mutex
+	// shared has the resources that others have listed.
+	shared sets.Set[schema.GroupResource]
+	found  Found
 }
 
-func (c *Client) newScan(definitions []*crdmodel.Definition, vouch Vouch) *scan {
-	s := &scan{
+// NewScan makes no request. With no definitions, neither does the scan. vouch may be nil.
+func (c *Client) NewScan(definitions []*crdmodel.Definition, vouch Vouch) *Scan {
+	s := &Scan{
 		Client: c,
 		byKind: map[schema.GroupKind]*crdmodel.Definition{},
 		byName: map[string]*crdmodel.Definition{},
 		vouch:  vouch,
-		custom: sets.New[string](),
+		shared: sets.New[schema.GroupResource](),
 		found:  Found{ByCRD: map[string]To{}},
 	}
 	for _, crd := range definitions {
@@ -71,45 +80,92 @@ func (c *Client) newScan(definitions []*crdmodel.Definition, vouch Vouch) *scan 
 
 func sortedOnce(names []string) []string { return slices.Compact(slices.Sorted(slices.Values(names))) }
 
-// Scan lists the metadata of every resource, and reads Helm's records, for references to versions that the definitions do not serve.
-// vouch may be nil.
-func (c *Client) Scan(ctx context.Context, definitions []*crdmodel.Definition, vouch Vouch) (Found, error) {
-	s := c.newScan(definitions, vouch)
-	if len(definitions) == 0 {
+// Share is for a caller that lists a custom resource anyway. It calls list, which hands each object to visit
+// and reports whether it has seen them all. If so, Finish does not list that resource again.
+func (s *Scan) Share(ctx context.Context, resource schema.GroupVersionResource, list func(visit func(metav1.Object)) (complete bool)) {
+	if len(s.byName) == 0 {
+		list(func(metav1.Object) {})
+		return
+	}
+	whole := s.vouchFor(ctx, resource)
+	if !list(s.visitor(ctx, resource)) {
+		return
+	}
+	s.addDoubt(whole)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.shared.Insert(resource.GroupResource())
+}
+
+// CRDs returns the name, labels and annotations of each installed CRD. It lists them once, and is not for concurrent use.
+func (s *Scan) CRDs(ctx context.Context) ([]metav1.ObjectMeta, error) {
+	resource := crdmodel.CRDResource()
+	if s.shared.Has(resource.GroupResource()) {
+		return s.crds, nil
+	}
+	var crds []metav1.ObjectMeta
+	var err error
+	s.Share(ctx, resource, func(visit func(metav1.Object)) (complete bool) {
+		err = s.eachMetadata(ctx, resource, pager.FromEtcd(pager.DefaultLimit), func(crd metav1.Object) {
+			visit(crd)
+			delete(crd.GetAnnotations(), corev1.LastAppliedConfigAnnotation) // It holds all the schemas.
+			crds = append(crds, metav1.ObjectMeta{Name: crd.GetName(), Labels: crd.GetLabels(), Annotations: crd.GetAnnotations()})
+		})
+		return err == nil
+	})
+	s.crds = crds
+	return crds, err
+}
+
+// Finish lists every other resource once, and reads Helm's records.
+func (s *Scan) Finish(ctx context.Context) (Found, error) {
+	if len(s.byName) == 0 {
 		return s.found, nil
 	}
-	stores, unreadable, err := c.discover(ctx)
+	stores, unreadable, err := s.discover(ctx)
 	if err != nil {
 		return Found{}, err
 	}
 	for version, err := range unreadable {
 		s.noteFailure(version.String(), err)
 	}
-	crds := crdmodel.CRDResource()
-	err = s.each(ctx, crds, pager.FromEtcd(pager.DefaultLimit), func(object *metav1.ObjectMeta) { s.custom.Insert(object.Name) })
-	s.noteFailure(crds.GroupResource().String(), err)
+	crds, err := s.CRDs(ctx)
+	s.noteFailure(crdmodel.CRDResource().GroupResource().String(), err)
+	custom := sets.New[string]()
+	for _, crd := range crds {
+		custom.Insert(crd.Name)
+	}
 
 	var group errgroup.Group
 	group.SetLimit(atOnce)
 	for _, store := range stores {
 		// Events own nothing and expire, and can be very many.
-		if len(store.MissingVerbs()) > 0 || store.String() == "events" {
+		if len(store.MissingVerbs()) > 0 || store.String() == "events" || s.shared.Has(store.GVR.GroupResource()) {
 			continue
 		}
 		group.Go(func() error {
-			s.noteFailure(store.String(), s.list(ctx, store.GVR))
+			s.noteFailure(store.String(), s.list(ctx, store.GVR, custom.Has(store.GVR.GroupResource().String())))
 			return nil
 		})
 	}
 	err = errors.Join(group.Wait(), ctx.Err())
+	return s.found.sorted(), err
+}
 
-	for _, to := range s.found.ByCRD {
-		slices.SortFunc(to.Children, func(a, b Child) int { return cmp.Compare(a.String(), b.String()) })
+// sorted also drops what a list that broke off, and was made again, has found twice.
+func (f Found) sorted() Found {
+	for name, to := range f.ByCRD {
+		child := func(c Child) string { return c.String() + " " + c.Version }
+		slices.SortFunc(to.Children, func(a, b Child) int { return cmp.Compare(child(a), child(b)) })
+		to.Children = slices.CompactFunc(to.Children, func(a, b Child) bool { return child(a) == child(b) })
 		slices.SortFunc(to.Records, func(a, b Record) int { return cmp.Compare(a.String(), b.String()) })
+		f.ByCRD[name] = to
 	}
-	s.found.Forbidden = sortedOnce(s.found.Forbidden)
-	s.found.Unreadable = sortedOnce(s.found.Unreadable)
-	return s.found, err
+	slices.SortFunc(f.Policies, func(a, b Policy) int { return cmp.Compare(a.String(), b.String()) })
+	f.HelmAtWork = sortedOnce(f.HelmAtWork)
+	f.Forbidden = sortedOnce(f.Forbidden)
+	f.Unreadable = sortedOnce(f.Unreadable)
+	return f
 }
 
 // discover returns the resources that can hold a reference, and the API versions that did not say which they have.
@@ -130,7 +186,7 @@ func storesNothing(group string) bool {
 }
 
 // noteFailure takes nil too. What has been deleted meanwhile holds no reference.
-func (s *scan) noteFailure(what string, err error) {
+func (s *Scan) noteFailure(what string, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if apierrors.IsForbidden(err) {
@@ -140,7 +196,7 @@ func (s *scan) noteFailure(what string, err error) {
 	}
 }
 
-func (s *scan) addChild(crd *crdmodel.Definition, child Child) {
+func (s *Scan) addChild(crd *crdmodel.Definition, child Child) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	to := s.found.ByCRD[crd.Metadata.Name]
@@ -148,7 +204,7 @@ func (s *scan) addChild(crd *crdmodel.Definition, child Child) {
 	s.found.ByCRD[crd.Metadata.Name] = to
 }
 
-func (s *scan) addRecord(crd *crdmodel.Definition, record Record) {
+func (s *Scan) addRecord(crd *crdmodel.Definition, record Record) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	to := s.found.ByCRD[crd.Metadata.Name]
@@ -157,7 +213,10 @@ func (s *scan) addRecord(crd *crdmodel.Definition, record Record) {
 }
 
 // addDoubt keeps the first of a kind, since one restore affects many resources.
-func (s *scan) addDoubt(finding verdict.Finding) {
+func (s *Scan) addDoubt(finding verdict.Finding) {
+	if finding.Verdict == verdict.Fine {
+		return
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if !slices.ContainsFunc(s.found.Doubts, func(known verdict.Finding) bool { return known.Kind == finding.Kind }) {
@@ -165,31 +224,45 @@ func (s *scan) addDoubt(finding verdict.Finding) {
 	}
 }
 
-func (s *scan) list(ctx context.Context, resource schema.GroupVersionResource) error {
+// list reads a resource's metadata, or the objects whole where a place needs that.
+func (s *Scan) list(ctx context.Context, resource schema.GroupVersionResource, custom bool) error {
 	var first metav1.ListOptions
 	whole := verdict.Finding{Verdict: verdict.Fine}
 	// An aggregated API has storage, and continue tokens, of its own.
-	if crdmodel.IsBuiltIn(resource.Group) || s.custom.Has(resource.GroupResource().String()) {
+	if crdmodel.IsBuiltIn(resource.Group) || custom {
 		first = pager.FromEtcd(pager.DefaultLimit)
-		if s.vouch != nil {
-			whole = s.vouch(ctx, resource)
-		}
+		whole = s.vouchFor(ctx, resource)
 	}
-	err := s.each(ctx, resource, first, func(object *metav1.ObjectMeta) {
-		holder := Holder{Resource: resource, Name: cache.MetaObjectToName(object)}
-		s.scanOwners(holder, object)
-		if isRecord(resource, object) {
-			s.readRecord(ctx, holder, object)
-		}
-	})
-	if err == nil && whole.Verdict != verdict.Fine {
+	each := s.eachMetadata
+	if slices.ContainsFunc(placesIn(resource), func(p place) bool { return p.whole }) {
+		each = s.eachObject
+	}
+	err := each(ctx, resource, first, s.visitor(ctx, resource))
+	if err == nil {
 		s.addDoubt(whole)
 	}
 	return err
 }
 
-func (s *scan) each(
-	ctx context.Context, resource schema.GroupVersionResource, first metav1.ListOptions, visit func(*metav1.ObjectMeta),
+func (s *Scan) vouchFor(ctx context.Context, resource schema.GroupVersionResource) verdict.Finding {
+	if s.vouch == nil {
+		return verdict.Finding{Verdict: verdict.Fine}
+	}
+	return s.vouch(ctx, resource)
+}
+
+func (s *Scan) visitor(ctx context.Context, resource schema.GroupVersionResource) func(metav1.Object) {
+	places := placesIn(resource)
+	return func(object metav1.Object) {
+		holder := Holder{Resource: resource, Name: cache.MetaObjectToName(object)}
+		for _, place := range places {
+			place.find(s, ctx, holder, object)
+		}
+	}
+}
+
+func (s *Scan) eachMetadata(
+	ctx context.Context, resource schema.GroupVersionResource, first metav1.ListOptions, visit func(metav1.Object),
 ) error {
 	pages := pager.Pager[*metaclient.Page]{List: s.clients.Direct.Lister(catalog.Path(resource, "")), First: first}
 	return pages.Each(ctx, func(page *metaclient.Page) {
@@ -199,60 +272,13 @@ func (s *scan) each(
 	})
 }
 
-func (s *scan) scanOwners(holder Holder, object *metav1.ObjectMeta) {
-	for _, owner := range object.OwnerReferences {
-		kind := schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind)
-		crd := s.byKind[kind.GroupKind()]
-		switch {
-		case crd == nil:
-		case !crd.Serves(kind.Version):
-			s.addChild(crd, Child{Holder: holder, Version: kind.Version})
-		case isHalfMoved(object):
-			s.addChild(crd, Child{Holder: holder})
+func (s *Scan) eachObject(
+	ctx context.Context, resource schema.GroupVersionResource, first metav1.ListOptions, visit func(metav1.Object),
+) error {
+	pages := pager.Pager[*unstructured.UnstructuredList]{List: s.clients.Dynamic.Resource(resource).List, First: first}
+	return pages.Each(ctx, func(page *unstructured.UnstructuredList) {
+		for i := range page.Items {
+			visit(&page.Items[i])
 		}
-	}
-}
-
-func isRecord(resource schema.GroupVersionResource, object *metav1.ObjectMeta) bool {
-	isHelmStorage := resource.Group == "" && (resource.Resource == "secrets" || resource.Resource == "configmaps")
-	return isHelmStorage && object.Labels["owner"] == "helm" && strings.HasPrefix(object.Name, "sh.helm.release.v1.")
-}
-
-func (s *scan) readRecord(ctx context.Context, holder Holder, listed *metav1.ObjectMeta) {
-	stored, err := s.get(ctx, holder)
-	if apierrors.IsForbidden(err) {
-		s.noteFailure("Helm's "+holder.Resource.Resource, err)
-		return
-	}
-	if err == nil {
-		err = s.scanRecord(holder, listed, recordText(stored))
-	}
-	s.noteFailure(holder.String(), err)
-}
-
-// scanRecord adds what it has found even if a later part of the record cannot be read.
-func (s *scan) scanRecord(holder Holder, listed *metav1.ObjectMeta, text []byte) error {
-	outdated := map[*crdmodel.Definition][]*unstructured.Unstructured{}
-	halfMoved := isHalfMoved(listed)
-	_, err := rewriteRecord(text, s.groups, func(object *unstructured.Unstructured) (changed bool) {
-		kind := object.GroupVersionKind()
-		ofKind := s.byKind[kind.GroupKind()]
-		ofName := s.byName[object.GetName()]
-		if crd := cmp.Or(ofKind, ofName); crd != nil && halfMoved {
-			s.addChild(crd, Child{Holder: holder})
-			halfMoved = false // One move finishes it.
-		}
-		switch {
-		case ofKind != nil && !ofKind.Serves(kind.Version):
-			outdated[ofKind] = append(outdated[ofKind], object)
-		case ofName != nil && outdated[ofName] == nil && isRefusedCRD(object, ofName):
-			outdated[ofName] = nil // The record is outdated even with no object.
-		}
-		return false
 	})
-	release := listed.Namespace + "/" + listed.Labels["name"]
-	for crd, objects := range outdated {
-		s.addRecord(crd, Record{Holder: holder, Release: release, Objects: objects})
-	}
-	return err
 }

@@ -54,6 +54,10 @@ func Missing(before, after *unstructured.Unstructured) LostFields {
 		for path := range crdmodel.Leaves(difference.Path, difference.Before) {
 			lost[path] = difference.Path
 		}
+		// A null that is pruned says as much as before. One that gives way to a default does not.
+		if difference.Before == nil && !difference.Added && difference.After != nil {
+			lost[difference.Path] = difference.Path
+		}
 	}
 	return lost
 }

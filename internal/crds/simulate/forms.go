@@ -1,6 +1,7 @@
 package simulate
 
 import (
+	"context"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -29,6 +30,29 @@ type StoredForm struct {
 	Certain bool
 	// Doubted means that status.storedVersions does not list the version.
 	Doubted bool
+}
+
+// FullestVersion returns a served version that shows all that any other does, or "". Listing that one is enough.
+func (s Server) FullestVersion() string {
+	if s.ConvertsByWebhook() {
+		return ""
+	}
+	for _, version := range s.ServedVersions() {
+		if !slices.ContainsFunc(s.ServedVersions(), func(other string) bool { return s.MayDrop(other, version) }) {
+			return version
+		}
+	}
+	return ""
+}
+
+// AddViews adds to an object, as its FullestVersion shows it, what each other served version would show.
+func (s Server) AddViews(ctx context.Context, object Object, fullest string) (err error) {
+	for _, version := range s.ServedVersions() {
+		if object[version] == nil && err == nil {
+			object[version], err = s.Through(ctx, object[fullest], version)
+		}
+	}
+	return err
 }
 
 // StoredForms returns the form in etcd, or else every form that would explain what the API shows.
@@ -68,7 +92,11 @@ func (s Server) formIn(object Object, version string) (_ StoredForm, possible bo
 	}
 	form.Content.SetAPIVersion(s.Spec.Group + "/" + version)
 	schema, err := s.schema(version)
-	return form, err != nil || len(schema.prune(form.Content)) == 0
+	if err != nil {
+		return form, true
+	}
+	unknown, err := schema.coerce(form.Content, true)
+	return form, err == nil && len(unknown) == 0
 }
 
 // merge adds to into, which it may change, the fields that only from has. Both are prunings of one value.

@@ -1,26 +1,20 @@
 package simulate
 
 import (
-	"context"
-	"fmt"
-	"regexp"
 	"slices"
-	"strings"
 	"sync"
 
 	"k8s.io/apiextensions-apiserver/pkg/apis/apiextensions"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	structuralschema "k8s.io/apiextensions-apiserver/pkg/apiserver/schema"
-	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/cel"
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/defaulting"
-	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/listtype"
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/objectmeta"
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/pruning"
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/validation"
+	"k8s.io/apiextensions-apiserver/pkg/registry/customresource"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/apimachinery/pkg/util/validation/field"
-	celconfig "k8s.io/apiserver/pkg/apis/cel"
+	"k8s.io/apiserver/pkg/registry/rest"
 
 	crdmodel "github.com/svm-controller/svm-controller/internal/crds/model"
 )
@@ -30,8 +24,8 @@ type versionSchema struct {
 	structural   *structuralschema.Structural
 	keepsUnknown bool
 	openAPI      validation.SchemaValidator
-	// rules are slow to compile, and often not needed.
-	rules func() *cel.Validator
+	// strategy compiles the CEL rules, which is slow and often not needed.
+	strategy func() rest.RESTCreateUpdateStrategy
 }
 
 func compile(definition *crdmodel.Definition, name string) (*versionSchema, error) {
@@ -51,11 +45,25 @@ func compile(definition *crdmodel.Definition, name string) (*versionSchema, erro
 	}
 	(&structuralschema.Visitor{Structural: dropComputedMessages}).Visit(structural)
 	openAPI, _, err := validation.NewSchemaValidator(props)
+	if err != nil {
+		return nil, err
+	}
+	var subresources apiextensions.CustomResourceSubresources
+	if version.Subresources != nil {
+		err = apiextensionsv1.Convert_v1_CustomResourceSubresources_To_apiextensions_CustomResourceSubresources(
+			version.Subresources, &subresources, nil)
+	}
+	strategy := func() rest.RESTCreateUpdateStrategy {
+		namespaced := definition.Spec.Scope == apiextensionsv1.NamespaceScoped
+		kind := definition.Kind().WithVersion(name)
+		// What is left out serves only writes to /status, and field selectors.
+		return customresource.NewStrategy(nil, namespaced, kind, openAPI, nil, structural, subresources.Status, subresources.Scale, nil)
+	}
 	return &versionSchema{
 		structural:   structural,
 		keepsUnknown: definition.Spec.PreserveUnknownFields,
 		openAPI:      openAPI,
-		rules:        sync.OnceValue(func() *cel.Validator { return cel.NewValidator(structural, true, celconfig.PerCallLimit) }),
+		strategy:     sync.OnceValue(strategy),
 	}, err
 }
 
@@ -68,57 +76,41 @@ func dropComputedMessages(s *structuralschema.Structural) bool {
 	return true
 }
 
-var (
-	// A wrong format is reported in the same words, with the format's name.
-	wrongType = regexp.MustCompile(`must be of type (array|boolean|integer|number|object|string)\b`)
-	// The error of a rule that cannot be evaluated may quote a value.
-	evaluationError = regexp.MustCompile(`(?s)^.*(evaluating|signature for) rule: `)
-)
-
-// prune returns the paths of the unknown fields that it removes.
-func (s *versionSchema) prune(object *unstructured.Unstructured) []string {
-	if s.keepsUnknown {
-		return nil
+// coerce has the steps of the server's unstructuredSchemaCoercer, which is not exported and runs after each decoding and
+// conversion. It returns the paths of the unknown fields that it removes. In what comes from etcd, the metadata of an
+// embedded resource loses its malformed fields. Anywhere else, those are an error.
+func (s *versionSchema) coerce(object *unstructured.Unstructured, fromEtcd bool) (unknown []string, _ error) {
+	if !s.keepsUnknown {
+		tracking := structuralschema.UnknownFieldPathOptions{TrackUnknownFieldPaths: true}
+		unknown = pruning.PruneWithOptions(object.Object, s.structural, true, tracking)
+		defaulting.PruneNonNullableNullsWithoutDefaults(object.Object, s.structural)
 	}
-	tracking := structuralschema.UnknownFieldPathOptions{TrackUnknownFieldPaths: true}
-	unknown := pruning.PruneWithOptions(object.Object, s.structural, true, tracking)
-	defaulting.PruneNonNullableNullsWithoutDefaults(object.Object, s.structural)
-	return unknown
+	options := objectmeta.CoerceOptions{DropInvalidFields: fromEtcd, ReturnUnknownFieldPaths: true}
+	invalid, unknownMetadata := objectmeta.CoerceWithOptions(nil, object.Object, s.structural, false, options)
+	if invalid != nil { // The error itself would quote the value.
+		return nil, MalformedError{Field: AnyIndex(invalid.Field)}
+	}
+	return append(unknown, unknownMetadata...), nil
 }
 
-func (s *versionSchema) withDefaults(object *unstructured.Unstructured) *unstructured.Unstructured {
+// MalformedError is about an object that the API server cannot decode.
+type MalformedError struct{ Field string }
+
+func (e MalformedError) Error() string { return e.Field + " is not valid in an embedded resource" }
+
+// decode does to a copy of an object what the server does when it reads that from a request, or from etcd.
+func (s *versionSchema) decode(object *unstructured.Unstructured, fromEtcd bool) (_ *unstructured.Unstructured, unknown []string, _ error) {
 	object = object.DeepCopy()
+	unknown, err := s.coerce(object, fromEtcd)
 	defaulting.Default(object.Object, s.structural)
-	return object
-}
-
-// Refusal is one reason why a write would be refused. It quotes no value.
-type Refusal struct {
-	Text string
-	// WrongTypeAt is the field, if the reason is the type of its value.
-	WrongTypeAt string
-}
-
-func (s *versionSchema) refusals(ctx context.Context, object *unstructured.Unstructured) sets.Set[Refusal] {
-	reasons := sets.New[Refusal]()
-	for _, err := range s.validate(ctx, s.withDefaults(object)) {
-		reason := Refusal{Text: AnyIndex(describe(err))}
-		if isWrongType(err) {
-			reason.WrongTypeAt = AnyIndex(err.Field)
-		}
-		reasons.Insert(reason)
-	}
-	return reasons
-}
-
-func isWrongType(err *field.Error) bool {
-	return err.Type == field.ErrorTypeTypeInvalid && wrongType.MatchString(err.Detail)
+	return object, unknown, err
 }
 
 // misfits returns the fields that are unknown or of the wrong type. Field management fails on those, and prunes nothing.
 func (s *versionSchema) misfits(object *unstructured.Unstructured) sets.Set[string] {
 	paths := sets.New[string]()
-	for _, path := range s.prune(object.DeepCopy()) {
+	unknown, _ := s.coerce(object.DeepCopy(), true) // What cannot be decoded is reported as such.
+	for _, path := range unknown {
 		paths.Insert(AnyIndex(path))
 	}
 	for _, err := range validation.ValidateCustomResource(nil, object.Object, s.openAPI) {
@@ -127,29 +119,4 @@ func (s *versionSchema) misfits(object *unstructured.Unstructured) sets.Set[stri
 		}
 	}
 	return paths
-}
-
-func (s *versionSchema) validate(ctx context.Context, object *unstructured.Unstructured) field.ErrorList {
-	errs := validation.ValidateCustomResource(nil, object.Object, s.openAPI)
-	errs = append(errs, objectmeta.Validate(ctx, nil, object.Object, s.structural, false)...)
-	if len(errs) > 0 {
-		return errs // The remaining checks assume the right shape.
-	}
-	errs = listtype.ValidateListSetsAndMaps(nil, s.structural, object.Object)
-	// With itself as the old object, rules about changes see a write that changes nothing.
-	broken, _ := s.rules().Validate(ctx, nil, s.structural, object.Object, object.Object, celconfig.RuntimeCELCostBudget)
-	return append(errs, broken...)
-}
-
-// describe leaves out the offending value.
-func describe(err *field.Error) string {
-	path := strings.ReplaceAll(err.Field, "<nil>", "the object")
-	detail := evaluationError.ReplaceAllString(err.Detail, "cannot evaluate rule: ")
-	if err.Type == field.ErrorTypeTypeInvalid {
-		detail, _, _ = strings.Cut(detail, `: "`)
-	}
-	if _, rest, found := strings.Cut(detail, " in body "); found {
-		return path + " " + rest
-	}
-	return strings.TrimSuffix(fmt.Sprintf("%s: %s: %s", path, err.Type, detail), ": ")
 }

@@ -14,7 +14,7 @@ import (
 
 func TestRefusalsQuoteNoValue(t *testing.T) {
 	item := &unstructured.Unstructured{}
-	crdtest.Must(0, item.UnmarshalJSON([]byte(`{"kind": "Widget", "spec": {"word": "private", "tags": ["private", "private"]}}`)))
+	crdtest.Must(0, item.UnmarshalJSON([]byte(`{"apiVersion": "example.com/v1", "kind": "Widget", "spec": {"word": "private", "tags": ["private", "private"]}}`)))
 	const rule = "properties: {word: {type: string, x-kubernetes-validations: [{rule: %s}]}}"
 	for name, c := range map[string]struct{ spec, want string }{
 		"required, default": {"required: [mode], properties: {mode: {type: string, default: a}}", ""},
@@ -31,7 +31,7 @@ func TestRefusalsQuoteNoValue(t *testing.T) {
 		d.Spec.Versions[0].Schema = &apiextensionsv1.JSONSchemaProps{}
 		crdtest.Must(0, yaml.Unmarshal([]byte("{type: object, properties: {spec: {type: object, x-kubernetes-preserve-unknown-fields: true, "+c.spec+"}}}"), d.Spec.Versions[0].Schema))
 		var texts []string
-		for reason := range crdtest.Must(compile(d, "v1")).refusals(t.Context(), item) {
+		for reason := range New(d, nil).Refusals(t.Context(), item) {
 			texts = append(texts, reason.Text)
 		}
 		if got := strings.Join(texts, "; "); got != c.want {

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -22,17 +23,21 @@ var ErrNotTried = errors.New("only the conversion webhook can produce")
 // Converter returns a copy of an object in another version, not yet pruned.
 type Converter func(ctx context.Context, item *unstructured.Unstructured, version string) (*unstructured.Unstructured, error)
 
-// Server does to objects what an API server with one CRD would do. It is not safe for concurrent use.
+// Server does to objects what an API server with one CRD would do. It is safe for concurrent use.
 type Server struct {
 	*crdmodel.Definition
-	convert  Converter
-	replays  bool
-	compiled map[string]*versionSchema
+	convert Converter
+	replays bool
+	// compiled has a schema for each version, which is compiled at its first use.
+	compiled map[string]func() (*versionSchema, error)
 }
 
 // New takes a result of crdmodel.WithSchemas, and nil for a webhook that cannot be called.
 func New(definition *crdmodel.Definition, webhook Converter) Server {
-	server := Server{Definition: definition, convert: webhook, compiled: map[string]*versionSchema{}}
+	server := Server{Definition: definition, convert: webhook, compiled: map[string]func() (*versionSchema, error){}}
+	for _, version := range definition.VersionNames() {
+		server.compiled[version] = sync.OnceValues(func() (*versionSchema, error) { return compile(definition, version) })
+	}
 	if !definition.ConvertsByWebhook() {
 		server.convert = server.setVersion
 	}
@@ -75,17 +80,10 @@ func (s Server) Replays() bool { return s.replays }
 func VersionOf(item *unstructured.Unstructured) string { return item.GroupVersionKind().Version }
 
 func (s Server) schema(version string) (*versionSchema, error) {
-	if !s.Has(version) {
+	if s.compiled[version] == nil {
 		return nil, fmt.Errorf("the CRD has no version %s", version)
 	}
-	if s.compiled[version] == nil {
-		compiled, err := compile(s.Definition, version)
-		if err != nil {
-			return nil, err
-		}
-		s.compiled[version] = compiled
-	}
-	return s.compiled[version], nil
+	return s.compiled[version]()
 }
 
 func (s Server) converted(ctx context.Context, item *unstructured.Unstructured, version string) (*unstructured.Unstructured, error) {
@@ -97,7 +95,7 @@ func (s Server) converted(ctx context.Context, item *unstructured.Unstructured, 
 
 // Through converts an object to each version in turn, and prunes it in its own and in each of those.
 func (s Server) Through(ctx context.Context, item *unstructured.Unstructured, route ...string) (*unstructured.Unstructured, error) {
-	for _, version := range slices.Compact(append([]string{VersionOf(item)}, route...)) {
+	for i, version := range slices.Compact(append([]string{VersionOf(item)}, route...)) {
 		schema, err := s.schema(version)
 		if err != nil {
 			return nil, err
@@ -106,18 +104,32 @@ func (s Server) Through(ctx context.Context, item *unstructured.Unstructured, ro
 		if err != nil {
 			return nil, err
 		}
-		schema.prune(item)
+		if _, err := schema.coerce(item, i == 0); err != nil {
+			return nil, err
+		}
 	}
 	return item, nil
 }
 
 // Read returns what a client gets. Only the defaults of the stored version apply.
 func (s Server) Read(ctx context.Context, stored *unstructured.Unstructured, version string) (*unstructured.Unstructured, error) {
-	schema, err := s.schema(VersionOf(stored))
+	storedIn, err := s.schema(VersionOf(stored))
 	if err != nil {
 		return nil, err
 	}
-	return s.Through(ctx, schema.withDefaults(stored), version)
+	schema, err := s.schema(version)
+	if err != nil {
+		return nil, err
+	}
+	item, _, err := storedIn.decode(stored, true)
+	if err == nil && VersionOf(item) != version {
+		item, err = s.convert(ctx, item, version)
+	}
+	if err != nil {
+		return nil, err
+	}
+	_, err = schema.coerce(item, false)
+	return item, err
 }
 
 // rewritten returns what is stored after a client has read an object and written it back.
@@ -129,15 +141,23 @@ func (s Server) rewritten(ctx context.Context, stored *unstructured.Unstructured
 	return s.Read(ctx, view, s.Storage().Name)
 }
 
-// Lost returns the stored values that do not come back from a route.
+// Lost returns the stored values that do not come back from a route. Each version on it prunes, and then fills in its defaults.
 func (s Server) Lost(ctx context.Context, stored *unstructured.Unstructured, route ...string) (LostFields, error) {
-	if !s.replays {
-		back, err := s.Through(ctx, stored, append(route, VersionOf(stored))...)
+	if s.replays {
+		return s.guessLost(ctx, stored, route)
+	}
+	item := stored
+	for _, version := range slices.Compact(append(slices.Clone(route), VersionOf(stored))) {
+		var err error
+		item, err = s.Read(ctx, item, version)
 		if err != nil {
 			return nil, err
 		}
-		return Missing(stored, back), nil
 	}
+	return Missing(stored, item), nil
+}
+
+func (s Server) guessLost(ctx context.Context, stored *unstructured.Unstructured, route []string) (LostFields, error) {
 	lost := LostFields{}
 	for _, version := range route {
 		view, err := s.Through(ctx, stored, version)
@@ -160,15 +180,6 @@ func (s Server) LostByAll(ctx context.Context, stored *unstructured.Unstructured
 		common = lost.intersection(common)
 	}
 	return common, nil
-}
-
-// Refusals returns why an object's own version would refuse it.
-func (s Server) Refusals(ctx context.Context, item *unstructured.Unstructured) sets.Set[Refusal] {
-	schema, err := s.schema(VersionOf(item))
-	if err != nil {
-		return sets.New(Refusal{Text: err.Error()})
-	}
-	return schema.refusals(ctx, item)
 }
 
 // Misfits returns the fields of an object, as one version shows it now and after a write, that do not fit another version.
@@ -194,15 +205,4 @@ func (s Server) Misfits(ctx context.Context, stored *unstructured.Unstructured, 
 		paths = paths.Union(schema.misfits(view))
 	}
 	return paths, nil
-}
-
-// ManifestsTo returns a function that converts what Helm has recorded, and is safe for concurrent use.
-// It prunes nothing, so that a rollback meets the same refusal as any client would.
-func (s Server) ManifestsTo(version string) func(context.Context, *unstructured.Unstructured) (*unstructured.Unstructured, error) {
-	return func(ctx context.Context, item *unstructured.Unstructured) (*unstructured.Unstructured, error) {
-		if s.CanConvert() && s.NeedsWebhook(VersionOf(item), version) {
-			return s.convert(ctx, item, version)
-		}
-		return s.setVersion(ctx, item, version)
-	}
 }

@@ -29,8 +29,8 @@ const (
 	maxWebhookReply = 8 << 20
 )
 
-// errNotConverted leaves out the webhook's own words, which may quote the object.
-var errNotConverted = errors.New("it did not return the converted object; its log may say why")
+// ErrNotConverted leaves out the webhook's own words, which may quote the object.
+var ErrNotConverted = errors.New("it did not return the converted object; its log may say why")
 
 // ErrUnreachable means that a conversion webhook gave no answer.
 var ErrUnreachable = errors.New("the conversion webhook could not be called")
@@ -164,21 +164,29 @@ func convertedIn(
 ) (*unstructured.Unstructured, error) {
 	var review apiextensionsv1.ConversionReview
 	if json.Unmarshal(reply, &review) != nil || review.Response == nil {
-		return nil, errNotConverted
+		return nil, ErrNotConverted
 	}
 	response := review.Response
 	succeeded := response.UID == request.UID && response.Result.Status == metav1.StatusSuccess
 	if !succeeded || len(response.ConvertedObjects) != 1 {
-		return nil, errNotConverted
+		return nil, ErrNotConverted
 	}
 	converted := &unstructured.Unstructured{}
 	if converted.UnmarshalJSON(response.ConvertedObjects[0].Raw) != nil {
-		return nil, errNotConverted
+		return nil, ErrNotConverted
 	}
 	rightType := converted.GetAPIVersion() == request.DesiredAPIVersion && converted.GetKind() == sent.GetKind()
 	sameName := converted.GetNamespace() == sent.GetNamespace() && converted.GetName() == sent.GetName()
 	if !rightType || !sameName || converted.GetUID() != sent.GetUID() {
-		return nil, errNotConverted
+		return nil, ErrNotConverted
 	}
+	// Of metadata, the server takes only the labels and annotations from a webhook.
+	labels, annotations := converted.GetLabels(), converted.GetAnnotations()
+	converted.Object["metadata"] = sent.DeepCopy().Object["metadata"]
+	if converted.Object["metadata"] == nil {
+		delete(converted.Object, "metadata")
+	}
+	converted.SetLabels(labels)
+	converted.SetAnnotations(annotations)
 	return converted, nil
 }
