@@ -9,3 +9,9 @@ CRD_KILL_SEEDS ?= 168
 .PHONY: crd-kills
 crd-kills: servers ## Kill upgrade and repair at each write, with a client writing meanwhile (CRD_KILL_SEEDS)
 	CRD_KILL_SEEDS=$(CRD_KILL_SEEDS) $(GO_TEST) -v -timeout=6h -run TestKilledAtEveryWrite ./test/integration/upgrade $(ARGS)
+
+SIMULATION_SEEDS ?= 150
+
+.PHONY: simulation
+simulation: servers ## Compare what check predicts of random schemas with a real API server (SIMULATION_SEEDS)
+	SIMULATION_SEEDS=$(SIMULATION_SEEDS) $(GO_TEST) -v -timeout=6h ./test/integration/simulation $(ARGS)

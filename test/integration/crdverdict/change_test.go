@@ -26,11 +26,13 @@ const changesAtOnce = 4
 // attempt is a subject, and what came of an upgrade or a repair of it.
 type attempt struct {
 	subject
-	dice      dice
-	repairs   bool
-	args      []string
-	backup    string
-	admission *mutators
+	dice    dice
+	repairs bool
+	// retried means that an applier keeps trying the release, and overtaken that it got in.
+	retried, overtaken bool
+	args               []string
+	backup             string
+	admission          *mutators
 
 	before     abilities
 	uids       []string
@@ -52,6 +54,7 @@ func TestChanges(t *testing.T) {
 			for _, seed := range seeds {
 				a := &attempt{subject: subject{scenario: newScenario(seed), cluster: h.Cluster, webhooks: hooks}, dice: dice{rand.New(rand.NewPCG(seed, 1))}}
 				a.repairs, a.backup, a.admission = a.scenario.repairs(seed), t.TempDir(), admission
+				a.retried = a.isRetried(seed)
 				all = append(all, a)
 			}
 			each := func(atOnce int, step func(*attempt, context.Context) error) {
@@ -80,6 +83,9 @@ func (a *attempt) prepare(ctx context.Context) (err error) {
 	if a.ordinary { // Unlike check's advice to migrate, these commands move whatever names a version.
 		a.addHolders(a.dice, a.live().served())
 	}
+	if a.repairs { // It is the user who takes the versions away here, with whatever names them.
+		a.policyNames = ""
+	}
 	if err := a.playHistory(ctx); err != nil {
 		return err
 	}
@@ -101,8 +107,9 @@ func (a *attempt) prepare(ctx context.Context) (err error) {
 	}
 	if a.dice.oneIn(3) && a.next.webhook == "" && a.live().webhook == "" && !strings.Contains(a.group, renamingGroup) {
 		a.next.renameVersions()
+		a.ordinary = a.ordinary && a.policyNames == "*" // Any other rule must be changed first.
 	}
-	path, err := a.write(a.next, "next")
+	path, err := a.input(ctx, a.next, "next")
 	a.args = append([]string{"upgrade", "-f", path}, a.args...)
 	return err
 }
@@ -181,6 +188,13 @@ func (a *attempt) change(ctx context.Context) error {
 	defer a.admission.byGroup.Delete(a.group)
 	if err := a.tryMutator(ctx); err != nil {
 		return err
+	}
+	if a.retried {
+		stop, err := a.startApplier(ctx)
+		if err != nil {
+			return err
+		}
+		defer func() { a.overtaken = stop() }()
 	}
 	if a.result, err = a.cluster.PluginKilledVia(ctx, a.view, pick[int64](a.dice, 1, 1, 2, 2, 3, 4, 5, 6, 99, 99, 99, 99), a.args...); err != nil {
 		return err
@@ -266,7 +280,7 @@ func (a *attempt) findLostValues(ctx context.Context) error {
 
 // wasAllowed reports whether the user accepted a harm by its flag, was told of it, and has the original. A warning alone excuses nothing.
 func (a *attempt) wasAllowed(harm ability) bool {
-	if !slices.Contains(a.args, "--allow-field-loss") || harm.does == finds {
+	if !slices.Contains(a.args, "--allow-field-loss") || harm.does == finds || harm.does == denies {
 		return false
 	}
 	var saved []string
@@ -301,6 +315,12 @@ func (a *attempt) judge(t *testing.T, counts map[string]int) {
 	counts[fmt.Sprintf("%s: exit code %d", a.args[0], a.result.ExitCode)]++
 	if a.ordinary {
 		counts[fmt.Sprintf("%s: ordinary, exit code %d", a.args[0], a.result.ExitCode)]++
+	}
+	if a.overtaken {
+		counts["upgrade: an applier got in"]++
+	}
+	if a.helm != "" {
+		counts[a.args[0]+": installed by Helm"]++
 	}
 	if a.killed {
 		counts[a.args[0]+": killed, and run again"]++

@@ -5,6 +5,8 @@ import (
 	"testing"
 
 	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/svm-controller/svm-controller/test/harness"
 )
 
 // mistake is a release that is sure to do harm if it is just applied.
@@ -77,6 +79,15 @@ var mistakes = []mistake{
 	{name: "admission replaces a value in the migration", plan: func(s *scenario, _ dice) {
 		s.next, s.mutator = onlyV2(), replacesColor
 	}},
+	{name: "a version goes that a policy names", plan: func(s *scenario, d dice) {
+		s.add(d, bothVersions("v2", ""))
+		s.end(relabelled)
+		s.next, s.policyNames = onlyV2(), "v1"
+	}},
+	{name: "the chart drops the CRD", plan: func(s *scenario, d dice) {
+		s.next, s.helm = s.live().clone(), pick(d, harness.HelmVersions...)
+		s.next.leftOut = true
+	}},
 }
 
 // mistakeOf returns nil for a seed that is left to the dice.
@@ -106,9 +117,9 @@ func TestTheDefaultSeedsHaveEveryMistake(t *testing.T) {
 	kinds := sets.New[string]()
 	for seed := uint64(1); seed <= defaultSeeds; seed++ {
 		s := newScenario(seed)
-		kinds.Insert(s.mistake, when(s.ordinary, "ordinary"), when(s.repairs(seed), "repair"), string(s.mutator))
+		kinds.Insert(s.mistake, when(s.ordinary, "ordinary"), when(s.repairs(seed), "repair"), string(s.mutator), s.helm, when(s.isRetried(seed), "applier"))
 	}
-	want := sets.New("ordinary", "repair", string(addsALabel))
+	want := sets.New("ordinary", "repair", string(addsALabel), "applier").Insert(harness.HelmVersions...)
 	for _, m := range mistakes {
 		want.Insert(m.name)
 	}

@@ -24,6 +24,7 @@ const (
 	accepts  = "accepts an apply by"
 	releases = "lets its manager remove"
 	finds    = "finds"
+	denies   = "denies"
 )
 
 type abilities = sets.Set[ability]
@@ -46,6 +47,11 @@ func (s *subject) observe(ctx context.Context, r release) (abilities, error) {
 			if err := s.tryManager(ctx, can, name, manager, r.versionFor(known)); err != nil {
 				return nil, err
 			}
+		}
+	}
+	for _, version := range r.served() {
+		if s.policyNames != "" && !s.admitsForbidden(ctx, version) {
+			can.Insert(ability{"the policy", denies, "what it should", version})
 		}
 	}
 	return can, s.tryHolders(ctx, can)
@@ -109,7 +115,7 @@ func (s *subject) tryManager(ctx context.Context, can abilities, name, manager s
 func (s *subject) storedAfter(ctx context.Context, name string, write func() error) (values []string, written bool, _ error) {
 	key := s.widgets().Prefix() + metav1.NamespaceDefault + "/" + name
 	before, err := s.cluster.Etcd.Get(ctx, key)
-	if err != nil {
+	if err != nil || len(before.Kvs) == 0 {
 		return nil, false, err
 	}
 	written = write() == nil
@@ -126,7 +132,7 @@ func (s *subject) storedAfter(ctx context.Context, name string, write func() err
 func lost(before, after abilities, live, next release) (harm []ability) {
 	for had := range before {
 		for _, version := range append(next.served(), "") {
-			isNew := version != "" && !live.version(version).served && (had.does == keeps || had.does == restores)
+			isNew := version != "" && !live.version(version).served && slices.Contains([]string{keeps, restores, denies}, had.does)
 			if wanted := (ability{had.object, had.does, had.what, version}); (version == had.through || isNew) && !after.Has(wanted) {
 				harm = append(harm, wanted)
 			}

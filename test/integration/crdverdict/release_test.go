@@ -39,6 +39,8 @@ type release struct {
 	storage  string
 	// webhook is a key of droppedByWebhook, or empty. flaw is one of flaws, or empty.
 	webhook, flaw string
+	// leftOut means that the chart no longer has the CRD.
+	leftOut bool
 }
 
 var (

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+
+	"github.com/svm-controller/svm-controller/test/harness"
 )
 
 // scenario is a CRD's history, and the release that is checked at its end. A seed fixes all of it.
@@ -20,8 +22,10 @@ type scenario struct {
 	// repeats gives every field the same short value, which fools whatever follows a field by its value.
 	repeats bool
 	mutator mutator
-	// childNames and recordNames are the versions in an ownerReference and in Helm's record, if there are any.
-	childNames, recordNames string
+	// These are the versions in an ownerReference, in Helm's record and in an admission policy's rule, if there are any.
+	childNames, recordNames, policyNames string
+	// helm is the version of Helm that installs the CRD as a template. Without one, it is a server-side apply.
+	helm string
 }
 
 // era is the time of one release.
@@ -74,6 +78,10 @@ func newScenario(seed uint64) scenario {
 	// These have dice of their own, so that adding to them changes no seed's history.
 	extras := dice{rand.New(rand.NewPCG(seed, 2))}
 	s.repeats, s.mutator = extras.oneIn(3), pick(extras, "", "", addsALabel)
+	installers := dice{rand.New(rand.NewPCG(seed, 3))}
+	if installers.oneIn(4) {
+		s.helm = pick(installers, harness.HelmVersions...)
+	}
 	switch {
 	case mistake != nil:
 		s.mistake = mistake.name
@@ -81,11 +89,14 @@ func newScenario(seed uint64) scenario {
 	case s.ordinary:
 		s.follows = pick(d, plain, informed)
 		s.planOrdinary(d, renames)
-		s.addHolders(extras, slices.DeleteFunc(s.live().served(), func(name string) bool { return !s.next.version(name).served }))
+		lasting := slices.DeleteFunc(s.live().served(), func(name string) bool { return !s.next.version(name).served })
+		s.addHolders(extras, lasting)
+		s.policyNames = pick(installers, append(lasting, "*")...)
 	default:
 		s.follows = pick(d, plain, informed, "", "")
 		s.planAnything(d, renames)
 		s.addHolders(extras, s.live().served())
+		s.policyNames = pick(installers, append(s.live().served(), "", "", "*")...)
 		if extras.oneIn(6) {
 			s.mutator = replacesColor
 		}
@@ -100,6 +111,9 @@ func (s *scenario) addHolders(d dice, versions []string) {
 
 // repairs reports whether TestChanges breaks the CRD and repairs it, in place of an upgrade.
 func (s *scenario) repairs(seed uint64) bool { return s.mistake == "" && seed%3 == 0 }
+
+// isRetried reports whether, in TestChanges, an applier keeps trying the release while upgrade runs.
+func (s *scenario) isRetried(seed uint64) bool { return s.helm == "" && !s.repairs(seed) && seed%5 < 3 }
 
 func (s *scenario) live() release { return s.history[len(s.history)-1].release }
 
@@ -239,6 +253,6 @@ func (s *scenario) String() (text string) {
 	for _, e := range s.history {
 		text += fmt.Sprintf("%s\n    writes %v %s\n", e.release, e.writes, e.ending)
 	}
-	return fmt.Sprintf("%s %s\n%snext: %s\nrepeats: %t, admission: %q, child: %q, Helm: %q",
-		s.group, s.mistake, text, s.next, s.repeats, s.mutator, s.childNames, s.recordNames)
+	return fmt.Sprintf("%s %s\n%snext: %s\nrepeats: %t, admission: %q, child: %q, record: %q, policy: %q, Helm: %q",
+		s.group, s.mistake, text, s.next, s.repeats, s.mutator, s.childNames, s.recordNames, s.policyNames, s.helm)
 }

@@ -57,7 +57,7 @@ func (s *subject) playHistory(ctx context.Context) (err error) {
 			return fmt.Errorf("%s: %w", e.ending, err)
 		}
 	}
-	if err := s.createHolders(ctx); err != nil {
+	if err := cmp.Or(s.createHolders(ctx), s.createPolicy(ctx)); err != nil {
 		return err
 	}
 	// A version is not in use just because it once was.
@@ -86,6 +86,10 @@ func (s *subject) installUnforced(ctx context.Context, r release, edition string
 }
 
 func (s *subject) applyCRD(ctx context.Context, r release, edition string, force bool) error {
+	if s.helm != "" {
+		_, err := s.runHelm(ctx, "upgrade --install --disable-openapi-validation", r, edition)
+		return err
+	}
 	manifest, err := s.manifest(r, edition)
 	if err == nil {
 		_, err = s.cluster.Extensions.ApiextensionsV1().CustomResourceDefinitions().

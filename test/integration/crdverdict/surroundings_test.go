@@ -2,6 +2,8 @@ package crdverdict_test
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"strings"
 	"sync"
 
@@ -98,4 +100,43 @@ func (s *subject) tryHolders(ctx context.Context, can abilities) error {
 	err = yaml.Unmarshal([]byte(manifest), &recorded)
 	resolve("Helm's record", recorded.APIVersion)
 	return err
+}
+
+const forbiddenName = "forbidden"
+
+// createPolicy adds an admission policy whose rule names one version, and waits until that denies.
+func (s *subject) createPolicy(ctx context.Context) error {
+	if s.policyNames == "" {
+		return nil
+	}
+	path, err := s.cluster.WriteFile("policy-*.yaml", fmt.Appendf(nil, `
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: %[1]s}
+spec:
+  matchConstraints: {resourceRules: [{apiGroups: [%[2]s], apiVersions: [%[3]q], operations: [CREATE], resources: [widgets]}]}
+  validations: [{expression: "object.metadata.name != '%[4]s'"}]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: %[1]s}
+spec: {policyName: %[1]s, validationActions: [Deny]}`, s.holderName(), s.group, s.policyNames, forbiddenName))
+	if err != nil {
+		return err
+	}
+	if _, err := s.cluster.Kubectl(ctx, "create", "--validate=false", "-f", path); err != nil {
+		return err
+	}
+	return harness.Poll(ctx, harness.Timeout, func(ctx context.Context) error {
+		if s.admitsForbidden(ctx, s.live().versionFor("").name) {
+			return errors.New("the policy is not in force yet")
+		}
+		return nil
+	})
+}
+
+func (s *subject) admitsForbidden(ctx context.Context, through string) bool {
+	object := s.object(version{name: through}, forbiddenName, nil)
+	_, err := s.client(through).Create(ctx, object, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+	return err == nil
 }

@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -20,7 +21,7 @@ import (
 )
 
 const (
-	defaultSeeds    = 24
+	defaultSeeds    = 25
 	seedsPerCluster = 25
 	// seedsAtOnce hides the seconds for which the server holds back a new CRD.
 	seedsAtOnce = 16
@@ -108,14 +109,14 @@ func (e *experiment) askAndApply(ctx context.Context) (err error) {
 		}
 	}
 	err = e.install(ctx, e.next, "next")
-	if e.refused = apierrors.IsInvalid(err); e.refused {
+	if e.refused = apierrors.IsInvalid(err) || errors.Is(err, errHelmFailed); e.refused {
 		e.harm, err = []string{err.Error()}, nil
 	}
 	return err
 }
 
 func (e *experiment) ask(ctx context.Context) error {
-	path, err := e.write(e.next, "next")
+	path, err := e.input(ctx, e.next, "next")
 	if err != nil {
 		return err
 	}

@@ -106,6 +106,11 @@ func TestNoFineRestsOnAWatchCacheThatHidesAnObject(t *testing.T) {
 			}
 		}
 	}
+
+	// The advice is to restart the API server, which lets the true answer through.
+	expect(t, record.Plugin("check", "-f", record.file(releases[&record])), unknown, "estart")
+	h.Must(h.Servers[0].Restart(t.Context()))
+	expect(t, record.upgrade(releases[&record]), done, "1 record of Helm")
 }
 
 // Each case has one reason for its no, so that a run which misses that reason says yes.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -17,34 +16,44 @@ import (
 
 type helm struct {
 	app
-	binary, driver string
+	version, driver string
 }
 
 func eachHelm(t *testing.T, test func(*testing.T, helm)) {
 	t.Parallel()
-	for version, driver := range map[string]string{"3.19.0": "configmap", "4.2.0": "secret"} {
-		t.Run(version, func(t *testing.T) {
-			a := newApp(t)
-			binary, err := harness.CondaTool(t.Context(), "helm", "kubernetes-helm="+version)
-			a.Must(err)
-			test(t, helm{a, binary, driver})
-		})
+	for i, driver := range []string{"configmap", "secret"} {
+		version := harness.HelmVersions[i]
+		t.Run(version, func(t *testing.T) { test(t, helm{newApp(t), version, driver}) })
 	}
 }
 
 func (h helm) run(args ...string) harness.Result {
-	cmd := exec.Command(h.binary, append(args, "--kubeconfig", h.Kubeconfig, "--namespace", h.namespace)...)
-	cmd.Env = append(os.Environ(), "HELM_DRIVER="+h.driver, "HOME="+h.t.TempDir(), "XDG_CACHE_HOME=", "XDG_CONFIG_HOME=")
-	return h.Wait(h.Adopt(h.StartProcess("helm", cmd)))
+	shell := harness.Shell{Cluster: h.Cluster, Config: h.view, Helm: h.version, Env: []string{"HELM_DRIVER=" + h.driver}}
+	result, err := shell.Run(h.t.Context(), "helm --namespace "+h.namespace+" "+strings.Join(args, " "))
+	h.Must(err)
+	return result
 }
 
+// rendered returns a file with the output of helm template.
+func (h helm) rendered(release, chart string, flags ...string) string {
+	result := expect(h.t, h.run(append([]string{"template", release, chart, "--include-crds"}, flags...)...), done)
+	return h.WriteFile("chart-*.yaml", []byte(result.Stdout))
+}
+
+// chart is named after the test, since other tests' releases are in the same cluster.
 func (h helm) chart(templates ...string) string {
 	dir := h.t.TempDir()
-	h.Must(os.Mkdir(filepath.Join(dir, "templates"), 0o700))
-	h.Must(os.WriteFile(filepath.Join(dir, "Chart.yaml"), []byte("{apiVersion: v2, name: chart, version: 1.0.0}"), 0o600))
+	h.write(dir, "Chart.yaml", "{apiVersion: v2, name: "+h.namespace+", version: 1.0.0}")
 	for i, text := range templates {
-		h.Must(os.WriteFile(filepath.Join(dir, "templates", fmt.Sprintf("%d.yaml", i)), []byte(text), 0o600))
+		h.write(dir, fmt.Sprintf("templates/%d.yaml", i), text)
 	}
+	return dir
+}
+
+func (a app) write(dir, name, text string) string {
+	path := filepath.Join(dir, name)
+	a.Must(os.MkdirAll(filepath.Dir(path), 0o700))
+	a.Must(os.WriteFile(path, []byte(text), 0o600))
 	return dir
 }
 
@@ -110,37 +119,6 @@ func TestHelmGoesOnInstallingTheCRD(t *testing.T) {
 		}
 		expect(t, h.run("rollback", "crds", "1"), done)
 		h.expectArrived(before, release, blueJSON)
-	})
-}
-
-func TestAChartThatDropsACRDIsUnsafe(t *testing.T) {
-	eachHelm(t, func(t *testing.T, h helm) {
-		widgets := h.asYAML(h.crd("v1*"))
-		gadgets := strings.NewReplacer("widget", "gadget", "Widget", "Gadget").Replace(widgets)
-		rendered := func(chart string) string {
-			return h.WriteFile("chart-*.yaml", []byte(expect(t, h.run("template", "crds", chart, "--include-crds"), done).Stdout))
-		}
-		whole, dropped, moved := h.chart(gadgets, widgets), h.chart(gadgets), h.chart(gadgets)
-		h.Must(os.Mkdir(filepath.Join(moved, "crds"), 0o700))
-		h.Must(os.WriteFile(filepath.Join(moved, "crds", "widgets.yaml"), []byte(widgets), 0o600))
-		expect(t, h.run("install", "crds", whole), done)
-		h.Must(h.WaitServed(t.Context(), h.widgets.GVR("v1")))
-		expect(t, h.Plugin("check", "-f", rendered(dropped)), done)
-
-		h.apply("v1", "one", blue)
-		expect(t, h.Plugin("check", "-f", rendered(whole)), done)
-		expect(t, h.Plugin("check", "-f", h.WriteFile("crd-*.yaml", []byte(gadgets))), done)
-		advice := "kubectl annotate crd " + h.widgets.Name() + " helm.sh/resource-policy=keep"
-		for _, chart := range []string{dropped, moved} {
-			expect(t, h.Plugin("check", "-f", rendered(chart)), failed, "Helm would delete it", advice)
-			expect(t, h.Plugin("upgrade", "-f", rendered(chart)), failed, "with every object", advice)
-		}
-		h.Kubectl(strings.Fields(advice)[1:]...)
-		expect(t, h.Plugin("check", "-f", rendered(dropped)), done)
-		expect(t, h.run("upgrade", "crds", dropped), done)
-		if h.CRD(h.widgets.Name()).DeletionTimestamp != nil || len(h.Stored(h.widgets.Prefix())) != 1 {
-			t.Error("the keep policy has not kept the CRD")
-		}
 	})
 }
 
