@@ -20,6 +20,7 @@ func allCases() []benchCase {
 		{"first-write", (*bench).timeToFirstWrite},
 		{"many-crds", (*bench).manyCRDs},
 		{"bundle", (*bench).upgradeBundle},
+		{"check", (*bench).checkRelease},
 		{"many-secrets", (*bench).manySecrets},
 		{"large-secrets", (*bench).largeSecrets},
 		{"million", (*bench).million},

@@ -64,7 +64,7 @@ func (b *bundle) upgrade(ctx context.Context, w *workload) (sample, error) {
 	if err != nil {
 		return sample{}, err
 	}
-	s, _, err := timeProcess(ctx, w.cluster, cmd)
+	s, _, err := timeProcess(ctx, w.cluster, cmd, 0)
 	for _, widgets := range b.crds {
 		if err == nil {
 			err = w.cluster.ExpectStored(ctx, widgets.Prefix(), map[string]int{widgets.APIVersion(version): objectsInBundledCRD})

@@ -93,7 +93,7 @@ func (s *snapshot) inspect(ctx context.Context, _ *workload) (sample, error) {
 	if err != nil {
 		return sample{}, err
 	}
-	measured, out, err := timeProcess(ctx, s.cluster, cmd)
+	measured, out, err := timeProcess(ctx, s.cluster, cmd, 0)
 	if want := fmt.Sprintf("aescbc:k1 v1 %d Readable", s.secrets); err == nil && !strings.Contains(strings.Join(strings.Fields(out), " "), want) {
 		err = fmt.Errorf("the output lacks %q: %s", want, out)
 	}
@@ -101,12 +101,12 @@ func (s *snapshot) inspect(ctx context.Context, _ *workload) (sample, error) {
 }
 
 func (s *snapshot) hash(ctx context.Context, _ *workload) (sample, error) {
-	measured, _, err := timeProcess(ctx, s.cluster, exec.Command("sha256sum", s.path))
+	measured, _, err := timeProcess(ctx, s.cluster, exec.Command("sha256sum", s.path), 0)
 	return measured, err
 }
 
 // timeProcess samples anonymous memory only, since the pages of a mapped file count as resident too.
-func timeProcess(ctx context.Context, cluster *harness.Cluster, cmd *exec.Cmd) (measured sample, stdout string, _ error) {
+func timeProcess(ctx context.Context, cluster *harness.Cluster, cmd *exec.Cmd, exitCode int) (measured sample, stdout string, _ error) {
 	begin := time.Now()
 	process, err := cluster.StartProcess("timed", cmd)
 	if err != nil {
@@ -124,7 +124,7 @@ func timeProcess(ctx context.Context, cluster *harness.Cluster, cmd *exec.Cmd) (
 	}
 	measured.seconds = time.Since(begin).Seconds()
 	result, err := process.Wait(ctx)
-	if err == nil && result.ExitCode != 0 {
+	if err == nil && result.ExitCode != exitCode {
 		err = fmt.Errorf("%s", result)
 	}
 	return measured, result.Stdout, err
