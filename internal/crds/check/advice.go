@@ -23,6 +23,9 @@ func advise(change crdmodel.Comparison, problems plan.Problems) {
 	widened, command := widen(change, sets.List(required.Delete("")))
 	problems.Edit(func(problem *plan.Problem) {
 		switch {
+		case slices.Contains(widened, problem.RequiredAt) && isOptionalInStorage(change, problem.RequiredAt):
+			problem.Remedy = fmt.Sprintf("The release adds the required fields to %s too. Install it, which changes no object, "+
+				"and then set them through that version", change.Live.Storage().Name)
 		case slices.Contains(widened, problem.RequiredAt):
 			problem.Remedy = "The installed CRD has no place for the required fields. Add them to it with kubectl patch, " +
 				"set them in each object and in its manifest, and then run kubectl svm upgrade"
@@ -37,9 +40,7 @@ func advise(change crdmodel.Comparison, problems plan.Problems) {
 	})
 }
 
-// skipsARelease reports whether the release lacks the version that the cluster stores. Projects serve both for a while.
-func skipsARelease(change crdmodel.Comparison) bool { return change.StorageRemoved }
-
+// releaseInBetween is advised where the release lacks the version that the cluster stores. Projects serve both for a while.
 func releaseInBetween(change crdmodel.Comparison) string {
 	return fmt.Sprintf("a release in between, which serves both %s and %s", change.Live.Storage().Name, change.Next.Storage().Name)
 }
@@ -47,7 +48,7 @@ func releaseInBetween(change crdmodel.Comparison) string {
 func remedyForLoss(change crdmodel.Comparison) string {
 	const byHand = "take those values out of the objects and their manifests. " +
 		"One that has a new field to go to is set there after the upgrade, and before the new operator starts"
-	if skipsARelease(change) && !change.Next.ConvertsByWebhook() && !change.Live.ConvertsByWebhook() {
+	if change.StorageRemoved && !change.Next.ConvertsByWebhook() && !change.Live.ConvertsByWebhook() {
 		return "Nothing here converts the objects. If the project has " + releaseInBetween(change) + ", install that first. Otherwise " + byHand
 	}
 	return "First " + byHand
@@ -59,11 +60,27 @@ func ifItBringsTheWebhook(change crdmodel.Comparison) string {
 	switch {
 	case change.SameConversion() && !addsVersions:
 		return ""
-	case len(change.RemovedStored) > 0:
+	case change.StorageRemoved:
 		return ". If only the release itself brings that webhook, first install " + releaseInBetween(change)
+	case len(change.RemovedStored) > 0:
+		return ". If only the release itself brings that webhook, migrate the objects first, and then install it as usual"
 	}
 	return ". If only the release itself brings that webhook, install it as usual, which rewrites no object: " +
 		"kubectl svm migrate --dry-run then tries it on each"
+}
+
+// isOptionalInStorage reports whether the release keeps the storage version, and gives that a field without requiring it.
+func isOptionalInStorage(change crdmodel.Comparison, path string) bool {
+	storage := change.Next.Storage()
+	parentPath, name := splitPath(path)
+	parent, _ := schemaAt(storage.Schema, parentPath)
+	stays := storage.Served && storage.Name == change.Live.Storage().Name
+	return stays && parent != nil && !lacks(parent, name) && !slices.Contains(parent.Required, name)
+}
+
+func splitPath(path string) (parent, name string) {
+	dot := strings.LastIndex(path, ".")
+	return path[:max(dot, 0)], path[dot+1:]
 }
 
 type jsonPatchOperation struct {
@@ -80,8 +97,7 @@ func widen(change crdmodel.Comparison, paths []string) (widened []string, _ plan
 	}
 	var patch []jsonPatchOperation
 	for _, path := range paths {
-		dot := strings.LastIndex(path, ".")
-		parentPath, name := path[:max(dot, 0)], path[dot+1:]
+		parentPath, name := splitPath(path)
 		wanted, _ := schemaAt(change.Next.Storage().Schema, path)
 		for i, version := range change.Live.Spec.Versions {
 			parent, pointer := schemaAt(version.Schema, parentPath)

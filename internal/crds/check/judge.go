@@ -93,7 +93,8 @@ func (f facts) judgeObjects(report *Report, problems plan.Problems) {
 	if in.rehearsal != nil && (in.countOnly || in.change.StorageRemoved) { // Only the bridges show what becomes of the values.
 		maps.Copy(problems, in.rehearsal.problemsOfValues())
 	}
-	if len(report.Plan.Obstacles) == 0 {
+	// An object that is invalid can be corrected, and the bridge then works.
+	if !slices.ContainsFunc(report.Plan.Obstacles, func(obstacle verdict.Finding) bool { return obstacle.Kind != plan.KindInvalid }) {
 		markBridged(problems)
 	}
 }

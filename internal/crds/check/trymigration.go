@@ -72,6 +72,9 @@ func (c *Cluster) TryMigration(ctx context.Context, p plan.Plan, subresource str
 	if err := trial.run(ctx, p.MeetsAdmission); err != nil {
 		return nil, err
 	}
+	for _, objects := range trial.problems {
+		slices.Sort(objects.Names)
+	}
 	dryRun := metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}}
 	_, trimErr := apierror.Retried(ctx, func() (*metav1.PartialObjectMetadata, error) {
 		return c.clients.Metadata.Resource(crdmodel.CRDResource()).Patch(ctx, p.Name, types.MergePatchType, []byte("{}"), dryRun, statusResource)

@@ -55,7 +55,6 @@ func (r *reader) parse(input file) error {
 
 // splitYAML finds the documents without parsing them, so that each can be held to the limits first.
 func splitYAML(text string) iter.Seq[document] {
-	text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)
 	return func(yield func(document) bool) {
 		start, startLine := 0, 1
 		offset, number := 0, 0
@@ -122,6 +121,11 @@ func splitJSON(doc document) (values []document, isJSON bool) {
 // yamlToJSON converts as kubectl does, after a look at the tree in which aliases are not yet expanded.
 func (r *reader) yamlToJSON(doc document, nodes int) ([]document, *lineError) {
 	top, err := parseTree(doc.text)
+	if top != nil { // The limits come first, since kustomize may take a document that is refused below.
+		if err := r.used.addAliases(len(doc.text), nodes, yamltext.Measure(top).OfAliases); err != nil {
+			return nil, &lineError{line: doc.line, cause: err}
+		}
+	}
 	if err != nil {
 		return nil, locate(doc, err)
 	}
@@ -132,9 +136,6 @@ func (r *reader) yamlToJSON(doc document, nodes int) ([]document, *lineError) {
 		cause := fmt.Errorf("%q appears twice in one document: put a --- line between objects", key.Value)
 		return nil, &lineError{line: doc.line + key.Line - 1, cause: cause}
 	}
-	if err := r.used.addAliases(len(doc.text), nodes, yamltext.Measure(top).OfAliases); err != nil {
-		return nil, &lineError{line: doc.line, cause: err}
-	}
 	data, err := yaml.YAMLToJSON([]byte(doc.text))
 	if err != nil {
 		return nil, locate(doc, err)
@@ -142,7 +143,7 @@ func (r *reader) yamlToJSON(doc document, nodes int) ([]document, *lineError) {
 	return []document{{text: string(data), line: doc.line + top.Line - 1}}, nil
 }
 
-// parseTree returns nil for a document that has only comments.
+// parseTree returns the first value, even beside an error. It is nil for a document that has only comments.
 func parseTree(text string) (*yamlv3.Node, error) {
 	if len(text) > maxYAMLBytes {
 		return nil, errLongYAML
@@ -158,7 +159,7 @@ func parseTree(text string) (*yamlv3.Node, error) {
 	}
 	// The converter would silently drop whatever follows the first value.
 	if err := decoder.Decode(&more); !errors.Is(err, io.EOF) {
-		return nil, errors.Join(err, errors.New("more follows the end of the document: check its indentation"))
+		return root.Content[0], errors.Join(err, errors.New("more follows the end of the document: check its indentation"))
 	}
 	return root.Content[0], nil
 }

@@ -47,6 +47,7 @@ func TestAKustomizationIsBuilt(t *testing.T) {
 	for name, save := range map[string]func(string) string{
 		"clean":  func(text string) string { return text },
 		"CRLF":   func(text string) string { return strings.ReplaceAll(text, "\n", "\r\n") },
+		"CR":     func(text string) string { return strings.ReplaceAll(text, "\n", "\r") },
 		"BOM":    func(text string) string { return "\uFEFF" + text },
 		"UTF-16": func(text string) string { return must(utf16.String(text)) },
 	} {
@@ -117,6 +118,7 @@ func TestAKustomizationIsHeldToTheLimits(t *testing.T) {
 	const oneFile = "resources: [a.yaml]"
 	for name, files := range map[string]map[string]string{
 		"aliases in a file":  {"kustomization.yaml": oneFile, "a.yaml": nested},
+		"and a repeated key": {"kustomization.yaml": oneFile, "a.yaml": nested + "a0: again"},
 		"aliases in a patch": {"kustomization.yaml": fmt.Sprintf("patches: [{patch: %q}]", nested)},
 		"many objects":       {"kustomization.yaml": oneFile, "a.yaml": strings.Repeat("---\n{\"kind\": \"Pod\"}\n", maxKustomizedObjects+1)},
 	} {

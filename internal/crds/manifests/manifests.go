@@ -165,7 +165,7 @@ func (r *reader) loadStream(name string, stream io.Reader) (file, error) {
 	if err := r.used.check(); err != nil {
 		return file{}, fmt.Errorf("%s: %w", name, err)
 	}
-	return file{name: name, text: text.String()}, nil
+	return file{name: name, text: strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text.String())}, nil
 }
 
 func (r *reader) add(crd CRD) error {

@@ -68,6 +68,15 @@ func (a *advised) applyBoth(version, spec string) {
 	a.apply(version, "two", spec)
 }
 
+// requiring makes a field of spec required in a CRD's first version.
+func requiring(field string, crd *definition) *definition {
+	root := crd.Spec.Versions[0].Schema.OpenAPIV3Schema
+	spec := root.Properties["spec"]
+	spec.Required = []string{field}
+	root.Properties["spec"] = spec
+	return crd
+}
+
 // adviceFor has the cases by the reason of their finding. After each, check must say Fine.
 var adviceFor = map[string]func(a *advised, reason string){
 	"NoSharedVersion": func(a *advised, reason string) {
@@ -143,15 +152,19 @@ var adviceFor = map[string]func(a *advised, reason string){
 	},
 	"Invalid without a field that is new": func(a *advised, reason string) {
 		a.begin(serverSide, a.crd("v1*"))
-		release := a.crd("v2*=size,color,group")
-		spec := release.Spec.Versions[0].Schema.OpenAPIV3Schema.Properties["spec"]
-		spec.Required = []string{"group"}
-		release.Spec.Versions[0].Schema.OpenAPIV3Schema.Properties["spec"] = spec
-		a.release(release)
+		a.release(requiring("group", a.crd("v2*=size,color,group")))
 		a.runs(reason, "set them in each object")
 		a.Eventually(func(context.Context) error { return a.tryApply("v1", "one", "{group: g}") })
 		a.apply("v1", "two", "{group: g}")
 		a.runs("NoSharedVersion")
+	},
+	"Invalid only in a version that is added": func(a *advised, reason string) {
+		a.begin(serverSide, a.crd("v1*"))
+		a.release(requiring("group", a.crd("v2=size,color,group v1*=size,color,group")))
+		a.reads(reason, "adds the required fields to v1 too. Install it")
+		a.Kubectl(append(strings.Fields("apply "+serverSide), "-f", a.file)...)
+		a.Eventually(func(context.Context) error { return a.tryApply("v1", "one", "{group: g}") })
+		a.apply("v2", "one", "{group: g}")
 	},
 	"ImmutableField": func(a *advised, reason string) {
 		a.begin(serverSide, a.crd("v1*"))

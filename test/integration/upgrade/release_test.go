@@ -278,12 +278,9 @@ func TestObjectsThatAdmissionRefuses(t *testing.T) {
 func TestAMigrationThatTheNewSchemaWouldRefuseDoesNotStart(t *testing.T) {
 	a := newApp(t)
 	a.begin(serverSide, a.crd("v1*"))
-	release := a.crd("v2*=size,color,group,mode")
-	spec := release.Spec.Versions[0].Schema.OpenAPIV3Schema.Properties["spec"]
-	spec.Required = []string{"group"}
+	release := requiring("group", a.crd("v2*=size,color,group"))
 	// With a new default, the write changes spec, and the server no longer tolerates what is wrong with it.
-	spec.Properties["mode"] = schema{Type: "string", Default: &apiextensionsv1.JSON{Raw: []byte(`"auto"`)}}
-	release.Spec.Versions[0].Schema.OpenAPIV3Schema.Properties["spec"] = spec
+	specOf(release, 0)["mode"] = schema{Type: "string", Default: &apiextensionsv1.JSON{Raw: []byte(`"auto"`)}}
 	expect(t, a.unchanged(func() harness.Result { return a.upgrade(release, allowLoss, allowUnsafe) }), failed, "spec.group: Required", "kubectl patch crd")
 }
 
