@@ -69,7 +69,7 @@ func TestCheckFindsWhatObjectsWouldSuffer(t *testing.T) {
 	spec["size"] = apiextensionsv1.JSONSchemaProps{Type: "string"}
 	release := writeCRD(h, next)
 
-	expect(t, h.Plugin("check", "-f", release), 1, "spec.color would be lost at the next write", "spec.size must be of type string",
+	expect(t, h.Plugin("check", "-f", release), 1, "spec.color would be lost when the release is applied", "spec.size must be of type string",
 		"2 objects affected: default/widget-000000, default/widget-000001")
 	expect(t, h.Plugin("check", "-f", release, "--allow-unsafe"), 0, "Unsafe")
 	blind := userWith(t, h, rule(apiextensionsv1.GroupName, "customresourcedefinitions", "get"))
