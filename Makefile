@@ -37,7 +37,7 @@ kine:
 	@go run ./test/servers -kine
 
 UNIT_TESTS := ./cmd/... ./internal/... ./pkg/... ./test/bench/...
-# Between them, the main paths of these cover every command and controller.
+# These have the tests whose names begin with TestMainPath. Between them, those cover every command and controller.
 QUICK_PACKAGES := $(addprefix ./test/integration/,keys rotation mirror controller plugin engine trigger upgrade)
 OTHER_PACKAGES = $(filter-out $(shell go list $(QUICK_PACKAGES)),$(shell go list ./test/integration/... ./test/compat ./test/harness))
 
@@ -46,10 +46,10 @@ test-unit: ## Run the tests that need no server, with the race detector
 
 test: servers ## Run the unit tests, and every command and controller against real servers (K8S_VERSION)
 	go test $(UNIT_TESTS) $(ARGS)
-	$(GO_TEST) -run MainPath $(QUICK_PACKAGES) $(ARGS)
+	$(GO_TEST) -run ^TestMainPath $(QUICK_PACKAGES) $(ARGS)
 
 test-long: kine ## Run all other tests: faults, restores, Helm, and a few seeds of each seeded test (K8S_VERSION)
-	$(GO_TEST) -skip MainPath $(QUICK_PACKAGES) $(ARGS)
+	$(GO_TEST) -skip ^TestMainPath $(QUICK_PACKAGES) $(ARGS)
 	@$(GO_TEST) $(OTHER_PACKAGES) $(ARGS)
 	cd hack/dist && $(GO_TEST) ./... $(ARGS)
 

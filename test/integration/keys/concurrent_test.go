@@ -13,7 +13,7 @@ import (
 )
 
 // On servers with one counter for all resources, a migration's count ends while the other still reads old values.
-func TestMainPathMigrationsDoNotDrownEachOthersProof(t *testing.T) {
+func TestLongMainPathMigrationsDoNotDrownEachOthersProof(t *testing.T) {
 	t.Parallel()
 	const objects = harness.SlowObjects
 	resources, old := []string{"secrets", "serviceaccounts"}, harness.AESCBC("k1")

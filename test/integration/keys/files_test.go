@@ -31,7 +31,7 @@ func bothWays(t *testing.T, h *harness.T, name string, check func(t *testing.T, 
 }
 
 // One cluster goes through a rotation, with the slips that people make on the way.
-func TestMainPathVerdictsAboutAFile(t *testing.T) {
+func TestLongMainPathVerdictsAboutAFile(t *testing.T) {
 	t.Parallel()
 	both, secretsOnly := []string{"secrets", "configmaps"}, []string{"secrets"}
 	k1, k2, plain := harness.AESCBC("k1"), harness.AESGCM("key-2026-03-14T08:30:00+01:00"), harness.Identity()

@@ -13,7 +13,7 @@ import (
 
 const encryptionFlag = "--encryption-provider-config"
 
-func TestMainPathWithoutTheEncryptionFlag(t *testing.T) {
+func TestLongMainPathWithoutTheEncryptionFlag(t *testing.T) {
 	t.Parallel()
 	encrypts := harness.Encrypt([]string{"secrets"}, harness.AESCBC("k1"), harness.Identity())
 	h := harness.New(t, harness.Options{NoAudit: true})

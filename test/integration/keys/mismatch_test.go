@@ -16,7 +16,7 @@ import (
 	"github.com/svm-controller/svm-controller/test/harness"
 )
 
-func TestMainPathServersWithDifferentSecrets(t *testing.T) {
+func TestLongMainPathServersWithDifferentSecrets(t *testing.T) {
 	t.Parallel()
 	rotated := harness.EncryptSecrets("k2", "k1")
 	h := harness.New(t, harness.Options{APIServers: 2, NoAudit: true, Encryption: harness.EncryptSecrets("k1")})

@@ -10,7 +10,7 @@ import (
 	"github.com/svm-controller/svm-controller/test/harness"
 )
 
-func TestMainPathEveryProvider(t *testing.T) {
+func TestLongMainPathEveryProvider(t *testing.T) {
 	t.Parallel()
 	rule := func(resource string, keys ...harness.Key) string { return harness.Encrypt([]string{resource}, keys...) }
 	h := harness.New(t, harness.Options{Encryption: rules(

@@ -18,7 +18,7 @@ import (
 )
 
 // The API server looks at its file once a minute, so this test takes that long.
-func TestMainPathHotReload(t *testing.T) {
+func TestLongMainPathHotReload(t *testing.T) {
 	t.Parallel()
 	h := harness.New(t, harness.Options{Encryption: harness.EncryptSecrets("k1"), HotReload: true})
 	h.SeedSecrets("team", 30, 16)

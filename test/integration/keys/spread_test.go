@@ -13,7 +13,7 @@ import (
 	"github.com/svm-controller/svm-controller/test/harness"
 )
 
-func TestMainPathABalancerThatSpreadsRequests(t *testing.T) {
+func TestLongMainPathABalancerThatSpreadsRequests(t *testing.T) {
 	t.Parallel()
 	h := harness.New(t, harness.Options{APIServers: 2, NoAudit: true, Encryption: harness.EncryptSecrets("k1", "k2")})
 	h.SeedSecrets("old", 1, 16)

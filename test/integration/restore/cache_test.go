@@ -27,7 +27,7 @@ func expectStoredVersions(t *testing.T, h *harness.T, w harness.Widgets, want ..
 }
 
 // Over TLS, and with SIGTERM, the cut watches end with another code.
-func TestMainPathObjectsThatTheCacheLacks(t *testing.T) {
+func TestLongMainPathObjectsThatTheCacheLacks(t *testing.T) {
 	t.Parallel()
 	rotated := harness.EncryptSecrets("k2", "k1")
 	h := harness.New(t, harness.Options{NoAudit: true, EtcdTLS: true, Encryption: harness.EncryptSecrets("k1")})
@@ -71,7 +71,7 @@ func TestMainPathObjectsThatTheCacheLacks(t *testing.T) {
 	expectStoredVersions(t, h, small, "v2")
 }
 
-func TestMainPathRestartOfEtcdCostsNoYes(t *testing.T) {
+func TestLongMainPathRestartOfEtcdCostsNoYes(t *testing.T) {
 	t.Parallel()
 	h := harness.New(t, harness.Options{NoAudit: true, Encryption: harness.EncryptSecrets("k1")})
 	h.SeedSecrets("team", 5, 16)

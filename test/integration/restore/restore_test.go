@@ -109,7 +109,7 @@ func catchUp(t *testing.T, h *harness.T, revision int64) {
 	}
 }
 
-func TestMainPathRestoreUnderAMigration(t *testing.T) {
+func TestLongMainPathRestoreUnderAMigration(t *testing.T) {
 	t.Parallel()
 	h := harness.New(t, harness.Options{NoAudit: true})
 	for _, bump := range []int{0, 1_000_000} {

@@ -31,7 +31,7 @@ type carelessAdmin struct {
 // mistake is made in place of a proper deploy.
 type mistake func(*carelessAdmin, *deployment)
 
-func TestMainPathAnOperatorsMistakes(t *testing.T) {
+func TestLongMainPathAnOperatorsMistakes(t *testing.T) {
 	t.Parallel()
 	for _, seed := range harness.Seeds(t, "ROTATION_MISTAKE", 1) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {

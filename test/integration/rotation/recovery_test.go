@@ -15,7 +15,7 @@ import (
 )
 
 // This follows docs/recovery.md.
-func TestMainPathABackupFromBeforeARotation(t *testing.T) {
+func TestLongMainPathABackupFromBeforeARotation(t *testing.T) {
 	t.Parallel()
 	old, rotated := harness.EncryptSecrets("k1"), harness.EncryptSecrets("k2")
 	h := harness.New(t, harness.Options{Encryption: old, NoAudit: true})

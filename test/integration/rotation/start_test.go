@@ -101,7 +101,7 @@ func discovered(h *harness.T, widgets harness.Widgets, want bool) error {
 	return err
 }
 
-func TestMainPathRotateNamesTheMissingFlag(t *testing.T) {
+func TestLongMainPathRotateNamesTheMissingFlag(t *testing.T) {
 	t.Parallel()
 	h := harness.New(t, harness.Options{NoAudit: true})
 	h.SeedSecrets("team", 1, 16)

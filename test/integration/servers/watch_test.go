@@ -10,7 +10,7 @@ import (
 	"github.com/svm-controller/svm-controller/test/harness"
 )
 
-func TestMainPathServerLosesTheKeyInMidRun(t *testing.T) {
+func TestLongMainPathServerLosesTheKeyInMidRun(t *testing.T) {
 	t.Parallel()
 	const secrets = 120
 	rotated := harness.EncryptSecrets("k2", "k1")
@@ -55,7 +55,7 @@ func TestMainPathServerLosesTheKeyInMidRun(t *testing.T) {
 }
 
 // The API server looks at its file once a minute, so this test takes that long.
-func TestMainPathRunJustBeforeAReload(t *testing.T) {
+func TestLongMainPathRunJustBeforeAReload(t *testing.T) {
 	t.Parallel()
 	h := harness.New(t, harness.Options{NoAudit: true, HotReload: true, Encryption: harness.EncryptSecrets("k0", "k1")})
 	h.SeedSecrets("older", 1, 16)
