@@ -21,7 +21,8 @@ func toYAML(jsonData []byte) ([]byte, error) {
 	if err != nil || !bytes.ContainsFunc(data, isUnprintable) {
 		return data, err
 	}
-	// YAML has escapes only between double quotes.
+	// The library leaves invisible characters, such as a right-to-left override, as they are. YAML can escape them only
+	// between double quotes, and the value must stay exact.
 	var document yamlv3.Node
 	if err := yamlv3.Unmarshal(data, &document); err != nil {
 		return nil, err
