@@ -14,6 +14,8 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/utils/clock"
 
+	"k8s.io/client-go/discovery"
+
 	"github.com/svm-controller/svm-controller/internal/cluster/apiservers"
 	"github.com/svm-controller/svm-controller/internal/cluster/catalog"
 	"github.com/svm-controller/svm-controller/internal/cluster/metaclient"
@@ -26,6 +28,8 @@ type Clients struct {
 	Clock  clock.Clock
 
 	Catalog *catalog.Catalog
+	// Discovery is for what Catalog does not read: short names, and the server's version.
+	Discovery *discovery.DiscoveryClient
 	// Direct sends each request once, and bounds the size of the reply.
 	Direct        *metaclient.Client
 	Metadata      metadata.Interface
@@ -44,7 +48,8 @@ func NewClients(config *rest.Config, clock clock.Clock) (*Clients, error) {
 	if err != nil {
 		return nil, err
 	}
-	discovery, discoveryErr := catalog.NewForClient(config, httpClient)
+	resources, catalogErr := catalog.NewForClient(config, httpClient)
+	discoveryClient, discoveryErr := discovery.NewDiscoveryClientForConfig(config) // Its own HTTP client has a timeout.
 	direct, directErr := metaclient.New(config)
 	metadataClient, metadataErr := metadata.NewForConfigAndClient(config, httpClient)
 	dynamicClient, dynamicErr := dynamic.NewForConfigAndClient(config, httpClient)
@@ -52,14 +57,16 @@ func NewClients(config *rest.Config, clock clock.Clock) (*Clients, error) {
 	core, coreErr := corev1client.NewForConfigAndClient(config, httpClient)
 	coordination, coordinationErr := coordinationv1client.NewForConfigAndClient(config, httpClient)
 	authorization, authorizationErr := authorizationv1client.NewForConfigAndClient(config, httpClient)
-	err = errors.Join(discoveryErr, directErr, metadataErr, dynamicErr, extensionsErr, coreErr, coordinationErr, authorizationErr)
+	err = errors.Join(
+		catalogErr, discoveryErr, directErr, metadataErr, dynamicErr, extensionsErr, coreErr, coordinationErr, authorizationErr)
 	if err != nil {
 		return nil, err
 	}
 	return &Clients{
 		Config:        config,
 		Clock:         clock,
-		Catalog:       discovery,
+		Catalog:       resources,
+		Discovery:     discoveryClient,
 		Direct:        direct,
 		Metadata:      metadataClient,
 		Dynamic:       dynamicClient,

@@ -13,8 +13,6 @@ import (
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
-	"k8s.io/client-go/discovery"
-	"k8s.io/client-go/rest"
 
 	"github.com/svm-controller/svm-controller/internal/cli/cmdline"
 	"github.com/svm-controller/svm-controller/internal/cli/printer"
@@ -101,7 +99,7 @@ func (e Env) runOnEach(cmd *cobra.Command, steps Steps, contexts []string) (prin
 func runOn(cmd *cobra.Command, steps Steps, name string, clients *cluster.Clients, err error) printer.Cluster {
 	var result printer.Result
 	if err == nil {
-		err = checkReachable(cmd.Context(), clients.Config)
+		err = checkReachable(cmd.Context(), clients)
 	}
 	if err == nil {
 		result, err = steps.run(cmd, func() (*cluster.Clients, error) { return clients, nil })
@@ -122,13 +120,10 @@ func runOn(cmd *cobra.Command, steps Steps, name string, clients *cluster.Client
 }
 
 // checkReachable fails fast for a cluster that is down, where a command would wait for one request after another.
-func checkReachable(ctx context.Context, config *rest.Config) error {
-	ctx, cancel := context.WithTimeout(ctx, cmp.Or(config.Timeout, answerTimeout))
+func checkReachable(ctx context.Context, clients *cluster.Clients) error {
+	ctx, cancel := context.WithTimeout(ctx, cmp.Or(clients.Config.Timeout, answerTimeout))
 	defer cancel()
-	client, err := discovery.NewDiscoveryClientForConfig(config)
-	if err == nil {
-		err = client.RESTClient().Get().AbsPath("/version").MaxRetries(0).Do(ctx).Error()
-	}
+	err := clients.Discovery.RESTClient().Get().AbsPath("/version").MaxRetries(0).Do(ctx).Error()
 	if err != nil && !apierrors.IsForbidden(err) {
 		return fmt.Errorf("the cluster cannot be reached: %w", err)
 	}

@@ -4,8 +4,6 @@ import (
 	"context"
 	"fmt"
 
-	"k8s.io/client-go/discovery"
-
 	"github.com/svm-controller/svm-controller/internal/cluster"
 	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
 	"github.com/svm-controller/svm-controller/internal/verdict"
@@ -17,11 +15,7 @@ func CheckFields(ctx context.Context, clients *cluster.Clients, file *keyconfig.
 	if file == nil || file.UnknownFields() == nil {
 		return nil
 	}
-	client, err := discovery.NewDiscoveryClientForConfig(clients.Config)
-	if err != nil {
-		return err
-	}
-	release, err := client.ServerVersionWithContext(ctx)
+	release, err := clients.Discovery.ServerVersionWithContext(ctx)
 	if err != nil {
 		return fmt.Errorf("reading the API server's version: %w", err)
 	}

@@ -31,11 +31,7 @@ type Resolver struct {
 
 // NewResolver reads discovery. Later it calls warn for a short name that several resources have.
 func NewResolver(clients *cluster.Clients, warn func(string)) (*Resolver, error) {
-	client, err := discovery.NewDiscoveryClientForConfig(clients.Config)
-	if err != nil {
-		return nil, err
-	}
-	cached := memory.NewMemCacheClient(client)
+	cached := memory.NewMemCacheClient(clients.Discovery)
 	mapper := restmapper.NewDeferredDiscoveryRESTMapper(cached)
 	r := &Resolver{
 		Catalog: clients.Catalog,
