@@ -63,6 +63,7 @@ type fakeSecrets struct {
 	corev1client.SecretInterface
 	mu     sync.Mutex
 	stored map[string][]byte
+	last   *corev1.Secret
 	err    error
 }
 
@@ -71,6 +72,7 @@ func (f *fakeSecrets) Create(_ context.Context, secret *corev1.Secret, _ metav1.
 	defer f.mu.Unlock()
 	if f.err == nil {
 		f.stored[secret.Name] = secret.Data["objects"]
+		f.last = secret
 	}
 	return secret, f.err
 }
@@ -105,6 +107,23 @@ func TestSecretsAreBoundedAndHoldEveryOriginal(t *testing.T) {
 	}
 	client.err = errors.New("refused")
 	saveAll(client.err)
+}
+
+// Users' scripts find the originals by these names, as c73a039 wrote them. They must never be edited.
+func TestOriginalsAreStoredAsReleased(t *testing.T) {
+	original, dir := widget("one", `{"a": 1}`), t.TempDir()
+	client := &fakeSecrets{stored: map[string][]byte{}}
+	secrets := &Secrets{Client: fakeClient{secrets: client}, ID: "0123456789", Clock: clock.RealClock{}}
+	if err := errors.Join(Dir(dir).Save(t.Context(), original), secrets.Save(t.Context(), original)); err != nil {
+		t.Fatal(err)
+	}
+	if text, err := os.ReadFile(filepath.Join(dir, "widgets.example.com/ns/one/v1-f9d86028c6e0.json")); string(text) != `{"a": 1}` {
+		t.Errorf("the file has %q: %v", text, err)
+	}
+	secret := client.last
+	if secret.Type != "svm.dev/backup-v1" || secret.Labels["svm.dev/backup"] != "0123456789" || string(secret.Data["objects"]) != "\n{\"a\":1}\n" {
+		t.Errorf("the Secret is %v", secret)
+	}
 }
 
 func TestACopyIsNoLessProtectedThanItsObject(t *testing.T) {
