@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	structuralschema "k8s.io/apiextensions-apiserver/pkg/apiserver/schema"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
 
@@ -38,11 +39,29 @@ func (s Server) FullestVersion() string {
 		return ""
 	}
 	for _, version := range s.ServedVersions() {
-		if !slices.ContainsFunc(s.ServedVersions(), func(other string) bool { return s.MayDrop(other, version) }) {
+		// A null that is pruned is no loss, but a release may give a default in its place.
+		showsMore := func(other string) bool {
+			return s.MayDrop(other, version) || !s.Schemas.Same(other, version) && s.allowsNulls(other)
+		}
+		if !slices.ContainsFunc(s.ServedVersions(), showsMore) {
 			return version
 		}
 	}
 	return ""
+}
+
+func (s Server) allowsNulls(version string) bool {
+	schema, err := s.schema(version)
+	if err != nil {
+		return true
+	}
+	nullable := false
+	visitor := structuralschema.Visitor{Structural: func(field *structuralschema.Structural) (changed bool) {
+		nullable = nullable || field.Nullable
+		return false
+	}}
+	visitor.Visit(schema.structural)
+	return nullable
 }
 
 // AddViews adds to an object, as its FullestVersion shows it, what each other served version would show.
