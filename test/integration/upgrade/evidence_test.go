@@ -93,6 +93,15 @@ func TestNoFineRestsOnAWatchCacheThatHidesAnObject(t *testing.T) {
 		expect(t, a.Plugin("check", "-f", a.file(release)), done)
 	}
 
+	uncompared := object.through(func(r *http.Request) harness.Fault {
+		if r.URL.Query().Get("resourceVersionMatch") != "" {
+			return harness.Fail(http.StatusBadRequest)
+		}
+		return nil
+	})
+	harmless := object.file(object.crd("v1*=size,color,note"))
+	expect(t, object.PluginAs(uncompared, "check", "-f", harmless), unknown, "restart the API server")
+
 	object.apply("v1", "two", blue)
 	record.record("v1")
 	h.HideFromCache(func() {
@@ -110,6 +119,7 @@ func TestNoFineRestsOnAWatchCacheThatHidesAnObject(t *testing.T) {
 	// The advice is to restart the API server, which lets the true answer through.
 	expect(t, record.Plugin("check", "-f", record.file(releases[&record])), unknown, "estart")
 	h.Must(h.Servers[0].Restart(t.Context()))
+	expect(t, object.PluginAs(uncompared, "check", "-f", harmless), done)
 	expect(t, record.upgrade(releases[&record]), done, "1 record of Helm")
 }
 

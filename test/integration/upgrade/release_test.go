@@ -275,6 +275,22 @@ func TestObjectsThatAdmissionRefuses(t *testing.T) {
 	}
 }
 
+func TestAnObjectThatAdmissionRefusesEveryWay(t *testing.T) {
+	a := newApp(t)
+	before, release := a.begin(serverSide, a.crd("v1*")), a.crd("v2*")
+	rules := "resourceRules: [{apiGroups: [" + a.widgets.Group + "], apiVersions: ['*'], operations: [UPDATE], resources: ['*/*']}]"
+	a.Apply(a.policy(rules, "object.metadata.name != 'two'"))
+	a.AwaitRefusal(a.widgets.GVR("v1"), a.namespace, "two", "denied")
+	result := expect(t, a.unchanged(func() harness.Result { return a.upgrade(release, "--dry-run") }), failed, "Exempt these objects")
+	if strings.Contains(result.Stderr, "regardless") {
+		t.Errorf("no flag can help: %s", result)
+	}
+	a.Apply(a.policy(rules, "true"))
+	a.Eventually(func(context.Context) error { return a.tryPatch("v1", "two", "{}") })
+	expect(t, a.upgrade(release), done)
+	a.expectArrived(before, release, blueJSON)
+}
+
 func TestAMigrationThatTheNewSchemaWouldRefuseDoesNotStart(t *testing.T) {
 	a := newApp(t)
 	a.begin(serverSide, a.crd("v1*"))
