@@ -12,16 +12,17 @@ type Reason string
 
 // Reasons of a migration that has not finished.
 const (
-	ReasonResolving            Reason = "Resolving"
-	ReasonQueued               Reason = "Queued"
-	ReasonWaitingForResource   Reason = "WaitingForResource"
-	ReasonSettling             Reason = "Settling"
-	ReasonServersDisagree      Reason = "ServersDisagree"
-	ReasonListing              Reason = "Listing"
-	ReasonRewriting            Reason = "Rewriting"
-	ReasonOutage               Reason = "Outage"
-	ReasonWaitingForCompaction Reason = "WaitingForCompaction"
-	ReasonConfirming           Reason = "Confirming"
+	ReasonResolving                Reason = "Resolving"
+	ReasonQueued                   Reason = "Queued"
+	ReasonWaitingForResource       Reason = "WaitingForResource"
+	ReasonWaitingForStorageVersion Reason = "WaitingForStorageVersion"
+	ReasonSettling                 Reason = "Settling"
+	ReasonServersDisagree          Reason = "ServersDisagree"
+	ReasonListing                  Reason = "Listing"
+	ReasonRewriting                Reason = "Rewriting"
+	ReasonOutage                   Reason = "Outage"
+	ReasonWaitingForCompaction     Reason = "WaitingForCompaction"
+	ReasonConfirming               Reason = "Confirming"
 )
 
 // Reasons of a success.
@@ -49,7 +50,8 @@ const (
 // Waiting reports whether a migration with this reason is held up by something outside itself.
 func (r Reason) Waiting() bool {
 	switch r {
-	case ReasonQueued, ReasonWaitingForResource, ReasonSettling, ReasonServersDisagree, ReasonOutage, ReasonWaitingForCompaction:
+	case ReasonQueued, ReasonWaitingForResource, ReasonWaitingForStorageVersion, ReasonSettling, ReasonServersDisagree,
+		ReasonOutage, ReasonWaitingForCompaction:
 		return true
 	default:
 		return false

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	crdmodel "github.com/svm-controller/svm-controller/internal/crds/model"
 	"github.com/svm-controller/svm-controller/internal/engine/pacing"
 	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
 )
@@ -20,6 +21,8 @@ type Request struct {
 	// Resource is what to migrate. A version is optional. It must be served, but
 	// does not choose the storage version.
 	Resource schema.GroupVersionResource
+	// StorageVersion is the version that a CRD is expected to store. The migration waits, without limit, until it does.
+	StorageVersion string
 	// Namespaces limits the migration, which then never trims a CRD's storedVersions.
 	Namespaces []string
 	// DryRun reports what a migration would do, and writes nothing.
@@ -130,6 +133,10 @@ func (r Request) validate() error {
 	}
 	name := r.Resource.Group + r.Resource.Version + r.Resource.Resource
 	check(r.Resource.Resource != "" && !strings.ContainsAny(name, "/%?"), "the resource must be a plural name", r.Resource.Resource)
+	if r.StorageVersion != "" {
+		check(len(validation.IsDNS1035Label(r.StorageVersion)) == 0, "storageVersion must be a version such as v2", r.StorageVersion)
+		check(crdmodel.MayBeCustom(r.Resource.Group), "storageVersion is for custom resources", r.Resource.GroupResource().String())
+	}
 	for _, namespace := range r.Namespaces {
 		check(len(validation.IsDNS1123Label(namespace)) == 0, "a namespace must be a DNS label", namespace)
 	}

@@ -39,6 +39,14 @@ func (r resolver) resolve(ctx context.Context) (target, error) {
 		if err != nil {
 			return 0, false, err
 		}
+		if missing == "" && found.crd == nil && r.request.StorageVersion != "" {
+			return 0, false, failf(ReasonInvalidRequest, "%s has no CRD, so storageVersion cannot be given", found.resource)
+		}
+		if awaited := found.crd.AwaitedStorage(r.request.StorageVersion); awaited != "" {
+			r.status.set(ReasonWaitingForStorageVersion, awaited)
+			began = r.clock.Now()
+			return pollInterval, false, nil
+		}
 		if missing == "" {
 			resolved = found
 			return 0, true, r.checkMigratable(found.resource)
@@ -67,18 +75,19 @@ func (r resolver) find(ctx context.Context) (found target, missing string, err e
 	return found, missing, err
 }
 
+// lookup returns the CRD even if discovery lacks its resource.
 func (r resolver) lookup(ctx context.Context) (found target, err error) {
 	asked := r.request.Resource
-	if asked.Version != "" {
-		if _, err := r.catalog.Lookup(ctx, asked); err != nil {
-			return target{}, err
-		}
-	}
 	// Writing through another version could lose or reorder fields in conversion.
 	through := catalog.Store(asked.GroupResource()).WithVersion("")
 	found.crd, err = crdmodel.Get(ctx, r.client, through.GroupResource())
 	if err != nil {
 		return target{}, err
+	}
+	if asked.Version != "" {
+		if _, err := r.catalog.Lookup(ctx, asked); err != nil {
+			return found, err
+		}
 	}
 	if found.crd != nil && found.crd.Storage().Served {
 		through.Version = found.crd.Storage().Name

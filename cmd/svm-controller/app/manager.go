@@ -109,6 +109,7 @@ func (m *manager) addMigration() error {
 	m.migration, err = migration.New(migration.Config{
 		Client:    m.clients.status,
 		Informer:  m.migrations,
+		CRDs:      m.crds,
 		Engine:    m.engine,
 		Events:    m.events.NewRecorder(scheme, corev1.EventSource{Component: program}),
 		Secrets:   m.clients.events,

@@ -33,6 +33,9 @@ spec:
     - jsonPath: .status.counts.failed
       name: Failed
       type: integer
+    - jsonPath: .status.blockedBy
+      name: Blocked-By
+      type: string
     - jsonPath: .status.assurance
       name: Assurance
       priority: 1
@@ -206,6 +209,13 @@ spec:
                   is not done again.
                 maxLength: 253
                 type: string
+              storageVersion:
+                description: |-
+                  StorageVersion is the version that a CRD is expected to store. The migration waits until
+                  the CRD exists and does, so that it can be applied before the CRD.
+                maxLength: 63
+                pattern: ^([a-z]([-a-z0-9]*[a-z0-9])?)?$
+                type: string
               subresource:
                 description: |-
                   Subresource "status" writes through /status, which gets past webhooks that
@@ -236,6 +246,9 @@ spec:
             - message: namespaces is immutable
               rule: '(has(self.namespaces) ? self.namespaces : []) == (has(oldSelf.namespaces)
                 ? oldSelf.namespaces : [])'
+            - message: storageVersion is immutable
+              rule: '(has(self.storageVersion) ? self.storageVersion : "") == (has(oldSelf.storageVersion)
+                ? oldSelf.storageVersion : "")'
             - message: dryRun is immutable
               rule: '(has(self.dryRun) ? self.dryRun : false) == (has(oldSelf.dryRun)
                 ? oldSelf.dryRun : false)'
@@ -306,6 +319,10 @@ spec:
               backup:
                 description: Backup says where the originals of the objects that lost
                   a value are saved.
+                type: string
+              blockedBy:
+                description: BlockedBy says in a word or two why the migration waits,
+                  has failed, or has left the CRD's storedVersions untrimmed.
                 type: string
               checkpoint:
                 description: Checkpoint is where the work carries on from. It is opaque.

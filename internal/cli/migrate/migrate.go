@@ -65,6 +65,8 @@ The migration runs in this process, so nothing needs to be installed. With
 	flags.BoolVar(&o.spec.DryRun, "dry-run", false, "Write nothing, and report what a migration would do.")
 	flags.StringSliceVarP(&o.spec.Namespaces, "namespace", "n", nil,
 		"Migrate only these namespaces, which leaves a CRD's storedVersions as it is. By default, all.")
+	flags.StringVar(&o.spec.StorageVersion, "storage-version", "",
+		"Wait until each CRD stores this version, as when its release has yet to be applied.")
 	flags.StringVar(&o.spec.RetryOf, "retry-of", "", "A failed submitted migration whose finished work is not done again.")
 	flags.SetNormalizeFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
 		if name == "namespaces" { // as the spec spells it
@@ -95,6 +97,7 @@ func (o *options) Complete(cmd *cobra.Command, args []string) error {
 	err := errors.Join(
 		o.validateScope(),
 		o.specFlags.ApplyTo(&o.spec, cmd.Flags().Changed),
+		o.validateStorageVersion(cmd),
 		o.validateKeys(cmd),
 		o.keys.Load(cmd),
 		o.keys.SplitKeyName(),
@@ -124,6 +127,18 @@ func (o *options) validateScope() (err error) {
 		}
 	}
 	return err
+}
+
+func (o *options) validateStorageVersion(cmd *cobra.Command) error {
+	switch {
+	case !cmd.Flags().Changed("storage-version"):
+		return nil
+	case len(validation.IsDNS1035Label(o.spec.StorageVersion)) > 0: // An unset shell variable must not turn the wait off.
+		return fmt.Errorf("--storage-version must be a version such as v2, not %q", o.spec.StorageVersion)
+	case o.selection.All || o.selection.Stale || len(o.selection.Names)+len(o.selection.Groups) == 0:
+		return errors.New("--storage-version needs the CRDs to be named, as RESOURCE... or with --group")
+	}
+	return nil
 }
 
 var sha256Text = regexp.MustCompile(`^(sha256:)?[0-9a-fA-F]{64}$`)

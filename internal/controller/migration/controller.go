@@ -17,8 +17,11 @@ import (
 	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
 
+	crdinformers "k8s.io/apiextensions-apiserver/pkg/client/informers/externalversions/apiextensions/v1"
+
 	"github.com/svm-controller/svm-controller/internal/cluster/catalog"
 	"github.com/svm-controller/svm-controller/internal/controller/informer"
+	crdmodel "github.com/svm-controller/svm-controller/internal/crds/model"
 	"github.com/svm-controller/svm-controller/internal/engine/backup"
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 	"github.com/svm-controller/svm-controller/pkg/migrator"
@@ -43,6 +46,7 @@ type Engine interface {
 type Config struct {
 	Client   Client
 	Informer cache.SharedIndexInformer
+	CRDs     crdinformers.CustomResourceDefinitionInformer
 	Engine   Engine
 	Events   record.EventRecorder
 	// Secrets creates Secrets in Namespace, which hold the originals of objects that lose a value.
@@ -59,6 +63,7 @@ type Controller struct {
 	store          store
 	clock          clock.WithDelayedExecution
 	informer       cache.SharedIndexInformer
+	crds           crdinformers.CustomResourceDefinitionInformer
 	queue          workqueue.TypedRateLimitingInterface[schema.GroupResource]
 	running        sync.WaitGroup
 	smallRunWrites *rate.Limiter
@@ -69,7 +74,7 @@ type Controller struct {
 	ended map[schema.GroupResource][]types.UID
 }
 
-// New returns a Controller. The caller starts the informer afterwards.
+// New returns a Controller. The caller starts the informers afterwards.
 func New(config Config) (*Controller, error) {
 	c := &Controller{
 		engine:    config.Engine,
@@ -78,6 +83,7 @@ func New(config Config) (*Controller, error) {
 		store:     store{client: config.Client, events: config.Events},
 		clock:     config.Clock,
 		informer:  config.Informer,
+		crds:      config.CRDs,
 		queue: workqueue.NewTypedRateLimitingQueueWithConfig(
 			workqueue.NewTypedItemExponentialFailureRateLimiter[schema.GroupResource](100*time.Millisecond, 30*time.Second),
 			workqueue.TypedRateLimitingQueueConfig[schema.GroupResource]{Name: "migration"}),
@@ -89,7 +95,8 @@ func New(config Config) (*Controller, error) {
 		return []string{storeOf(obj.(*svmv1.StorageVersionMigration)).String()}, nil
 	}})
 	_, handlerErr := informer.Watch(c.informer, func(m *svmv1.StorageVersionMigration) { c.queue.Add(storeOf(m)) })
-	if err := errors.Join(indexErr, handlerErr); err != nil {
+	_, crdErr := informer.Watch(c.crds.Informer(), func(crd *crdmodel.CRD) { c.queue.Add(schema.ParseGroupResource(crd.Name)) })
+	if err := errors.Join(indexErr, handlerErr, crdErr); err != nil {
 		return nil, fmt.Errorf("watching migrations: %w", err)
 	}
 	return c, nil

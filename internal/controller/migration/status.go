@@ -2,13 +2,17 @@ package migration
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/svm-controller/svm-controller/internal/migrate/request"
 	"github.com/svm-controller/svm-controller/internal/migrate/svmclient"
+	"github.com/svm-controller/svm-controller/internal/safetext"
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 	"github.com/svm-controller/svm-controller/pkg/migrator"
 )
@@ -36,6 +40,7 @@ func setPhase(m *svmv1.StorageVersionMigration, phase svmv1.Phase, reason, messa
 	setObservedGeneration(m)
 
 	m.Status.Phase = phase
+	m.Status.BlockedBy = blockedBy(m.Status, reason)
 	if phase != svmv1.PhaseRunning {
 		m.Status.EstimatedCompletionTime = nil
 	}
@@ -46,6 +51,26 @@ func setPhase(m *svmv1.StorageVersionMigration, phase svmv1.Phase, reason, messa
 	if phase != svmv1.PhaseSucceeded && phase != svmv1.PhaseRunning {
 		m.Status.Assurance = ""
 		m.Status.AssuranceMessage = ""
+	}
+}
+
+// blockedBy is empty for a wait that ends by itself.
+func blockedBy(status svmv1.StorageVersionMigrationStatus, reason string) string {
+	const shownReasons = 3
+	holdsTrim := func(finding svmv1.ObjectReport) bool { return finding.Reason == migrator.FindingOldVersionInUse }
+	switch {
+	case reason == svmv1.ReasonObjectsFailed && len(status.Failures) > 0:
+		reasons := sets.New[string]()
+		for _, failure := range status.Failures {
+			reasons.Insert(failure.Reason)
+		}
+		return reason + ": " + safetext.List(sets.List(reasons), reasons.Len(), shownReasons)
+	case status.Phase == svmv1.PhaseFailed, blocked(migrator.Reason(reason)) && reason != svmv1.ReasonSettling:
+		return reason
+	case status.Phase == svmv1.PhaseSucceeded && slices.ContainsFunc(status.Findings, holdsTrim):
+		return migrator.FindingOldVersionInUse
+	default:
+		return ""
 	}
 }
 

@@ -61,7 +61,7 @@ func TestSuspendingResetsTheDeadline(t *testing.T) {
 		{112, true, svmv1.PhaseFailed},
 	} {
 		m.Spec.Suspend = step.suspend
-		if m = idle(m, "ahead", at(step.seconds)); m.Status.Phase != step.want {
+		if m = idle(m, "ahead", "", at(step.seconds)); m.Status.Phase != step.want {
 			t.Fatalf("at %d s the phase is %s, want %s", step.seconds, m.Status.Phase, step.want)
 		}
 	}
@@ -101,6 +101,36 @@ func TestAssuranceStaysWhileTheTrimIsPending(t *testing.T) {
 		m := &svmv1.StorageVersionMigration{Status: svmv1.StorageVersionMigrationStatus{Assurance: svmv1.AssuranceAgreed}}
 		if setPhase(m, phase, "Reason", "", time.Time{}); (m.Status.Assurance != "") != kept {
 			t.Errorf("%s: the assurance is %q", phase, m.Status.Assurance)
+		}
+	}
+}
+
+func TestBlockedBy(t *testing.T) {
+	reports := func(reasons ...string) (all []svmv1.ObjectReport) {
+		for _, reason := range reasons {
+			all = append(all, svmv1.ObjectReport{Reason: reason})
+		}
+		return all
+	}
+	for _, c := range []struct {
+		phase              svmv1.Phase
+		reason             string
+		failures, findings []svmv1.ObjectReport
+		want               string
+	}{
+		{phase: svmv1.PhasePending, reason: svmv1.ReasonQueued},
+		{phase: svmv1.PhasePending, reason: svmv1.ReasonSettling},
+		{phase: svmv1.PhasePending, reason: svmv1.ReasonServersDisagree, want: "ServersDisagree"},
+		{phase: svmv1.PhaseRunning, reason: svmv1.ReasonRewriting, failures: reports("Invalid")},
+		{phase: svmv1.PhaseFailed, reason: svmv1.ReasonForbidden, want: "Forbidden"},
+		{phase: svmv1.PhaseFailed, reason: svmv1.ReasonObjectsFailed, failures: reports("WouldPrune", "WouldPrune"), want: "ObjectsFailed: WouldPrune"},
+		{phase: svmv1.PhaseSucceeded, reason: svmv1.ReasonMigrated, findings: reports("Pruned")},
+		{phase: svmv1.PhaseSucceeded, reason: svmv1.ReasonMigrated, findings: reports("Pruned", "OldVersionInUse"), want: "OldVersionInUse"},
+	} {
+		m := &svmv1.StorageVersionMigration{Status: svmv1.StorageVersionMigrationStatus{BlockedBy: "Outage", Failures: c.failures, Findings: c.findings}}
+		setPhase(m, c.phase, c.reason, "", time.Now())
+		if m.Status.BlockedBy != c.want {
+			t.Errorf("%s, %s: got %q, want %q", c.phase, c.reason, m.Status.BlockedBy, c.want)
 		}
 	}
 }

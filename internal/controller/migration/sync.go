@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/klog/v2"
 
+	crdmodel "github.com/svm-controller/svm-controller/internal/crds/model"
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 )
 
@@ -23,8 +24,8 @@ func (c *Controller) sync(ctx context.Context, resource schema.GroupResource) er
 	}
 	var errs []error
 	for _, m := range others {
-		next := idle(m, ahead, c.clock.Now())
-		if runnable(next) {
+		next := idle(m, ahead, c.awaited(m), c.clock.Now())
+		if c.runnable(next) {
 			ahead = m.Name
 		}
 		errs = append(errs, c.syncIdle(ctx, m, next))
@@ -43,7 +44,7 @@ func (c *Controller) ensureRun(ctx context.Context, resource schema.GroupResourc
 	}
 	r := c.runs[resource]
 	if r == nil {
-		first := slices.IndexFunc(migrations, runnable)
+		first := slices.IndexFunc(migrations, c.runnable)
 		if first < 0 {
 			return migrations, "", nil
 		}
@@ -55,6 +56,9 @@ func (c *Controller) ensureRun(ctx context.Context, resource schema.GroupResourc
 		return migrations, r.name, nil
 	}
 	r.applySpec(migrations[own])
+	if c.awaited(migrations[own]) != "" {
+		r.pause()
+	}
 	return slices.Delete(migrations, own, own+1), r.name, nil
 }
 
@@ -122,7 +126,7 @@ func logAbout(ctx context.Context, name string) context.Context {
 }
 
 // idle returns m with the status that it has while it is not running.
-func idle(m *svmv1.StorageVersionMigration, ahead string, now time.Time) *svmv1.StorageVersionMigration {
+func idle(m *svmv1.StorageVersionMigration, ahead, awaited string, now time.Time) *svmv1.StorageVersionMigration {
 	if m.Status.Phase.Finished() && m.Status.ObservedGeneration == m.Generation {
 		return m
 	}
@@ -134,6 +138,8 @@ func idle(m *svmv1.StorageVersionMigration, ahead string, now time.Time) *svmv1.
 		setSuspended(m, now)
 	case overdue(m, now):
 		setDeadlineExceeded(m, now)
+	case awaited != "":
+		setPhase(m, svmv1.PhasePending, svmv1.ReasonWaitingForStorageVersion, awaited, now)
 	default:
 		setPhase(m, svmv1.PhasePending, svmv1.ReasonQueued, fmt.Sprintf("waiting for migration %s of the same resource", ahead), now)
 	}
@@ -145,8 +151,21 @@ func suspended(m *svmv1.StorageVersionMigration) bool {
 	return m.Spec.Suspend || m.DeletionTimestamp != nil
 }
 
-func runnable(m *svmv1.StorageVersionMigration) bool {
-	return !m.Status.Phase.Finished() && !suspended(m)
+func (c *Controller) runnable(m *svmv1.StorageVersionMigration) bool {
+	return !m.Status.Phase.Finished() && !suspended(m) && c.awaited(m) == ""
+}
+
+// awaited says what a migration's spec.storageVersion waits for, or returns "". It must wait outside the resource's
+// queue: the API server may accept the CRD that it waits for only after a migration that is behind it.
+func (c *Controller) awaited(m *svmv1.StorageVersionMigration) string {
+	if m.Spec.StorageVersion == "" || !crdmodel.MayBeCustom(m.Spec.Resource.Group) { // The engine refuses the latter.
+		return ""
+	}
+	var definition *crdmodel.Definition
+	if crd, err := c.crds.Lister().Get(storeOf(m).String()); err == nil {
+		definition = crdmodel.From(crd)
+	}
+	return definition.AwaitedStorage(m.Spec.StorageVersion)
 }
 
 // queueOrder puts the oldest first, but lets a run that a restart interrupted stay first.

@@ -49,6 +49,9 @@ func IsBuiltIn(group string) bool {
 	return scheme.Scheme.IsGroupRegistered(group) || group == apiextensionsv1.GroupName || group == "apiregistration.k8s.io"
 }
 
+// MayBeCustom is false for an API group that no CRD can have.
+func MayBeCustom(group string) bool { return strings.Contains(group, ".") && !IsBuiltIn(group) }
+
 func urlPath(name string) string { return "/apis/apiextensions.k8s.io/v1/" + plural + "/" + name }
 
 // From returns a CRD's definition without its schemas. The two share memory, so neither may be changed.

@@ -44,3 +44,17 @@ func (d *Definition) SpecWrittenAt() time.Time {
 	}
 	return written
 }
+
+// AwaitedStorage says what a migration to a version has to wait for, or returns "" if it need not. d is nil if there is no CRD.
+func (d *Definition) AwaitedStorage(version string) string {
+	switch {
+	case version == "":
+		return ""
+	case d == nil:
+		return "waiting for the CRD to be installed, with the storage version " + version
+	case d.Storage().Name != version:
+		return "waiting for the CRD to store " + version + ". Its storage version is " + d.Storage().Name
+	default:
+		return ""
+	}
+}

@@ -15,16 +15,17 @@ import (
 // checkpoint, the backup and the hooks, and sees to suspend, retryOf, the deadline and the TTL.
 func FromSpec(spec svmv1.StorageVersionMigrationSpec) migrator.Request {
 	request := migrator.Request{
-		Resource:      spec.Resource.GroupResource().WithVersion(spec.Resource.Version),
-		Namespaces:    spec.Namespaces,
-		DryRun:        spec.DryRun,
-		ManagedFields: migrator.ManagedFieldsPolicy(spec.ManagedFields),
-		Mutation:      migrator.MutationPolicy(spec.Mutation),
-		Pruning:       migrator.PruningPolicy(spec.Pruning),
-		Subresource:   spec.Subresource,
-		MinAssurance:  migrator.Assurance(spec.MinAssurance),
-		Pace:          migrator.Pace(spec.Pace),
-		MaxQPS:        func() float64 { return float64(spec.MaxQPS) },
+		Resource:       spec.Resource.GroupResource().WithVersion(spec.Resource.Version),
+		StorageVersion: spec.StorageVersion,
+		Namespaces:     spec.Namespaces,
+		DryRun:         spec.DryRun,
+		ManagedFields:  migrator.ManagedFieldsPolicy(spec.ManagedFields),
+		Mutation:       migrator.MutationPolicy(spec.Mutation),
+		Pruning:        migrator.PruningPolicy(spec.Pruning),
+		Subresource:    spec.Subresource,
+		MinAssurance:   migrator.Assurance(spec.MinAssurance),
+		Pace:           migrator.Pace(spec.Pace),
+		MaxQPS:         func() float64 { return float64(spec.MaxQPS) },
 	}
 	if spec.Encryption != nil {
 		request.Encryption = migrator.Encryption(*spec.Encryption)

@@ -12,17 +12,18 @@ const (
 
 // Reasons of a migration that has not finished.
 const (
-	ReasonResolving            = "Resolving"
-	ReasonQueued               = "Queued"
-	ReasonSuspended            = "Suspended"
-	ReasonWaitingForResource   = "WaitingForResource"
-	ReasonSettling             = "Settling"
-	ReasonServersDisagree      = "ServersDisagree"
-	ReasonListing              = "Listing"
-	ReasonRewriting            = "Rewriting"
-	ReasonOutage               = "Outage"
-	ReasonWaitingForCompaction = "WaitingForCompaction"
-	ReasonConfirming           = "Confirming"
+	ReasonResolving                = "Resolving"
+	ReasonQueued                   = "Queued"
+	ReasonSuspended                = "Suspended"
+	ReasonWaitingForResource       = "WaitingForResource"
+	ReasonWaitingForStorageVersion = "WaitingForStorageVersion"
+	ReasonSettling                 = "Settling"
+	ReasonServersDisagree          = "ServersDisagree"
+	ReasonListing                  = "Listing"
+	ReasonRewriting                = "Rewriting"
+	ReasonOutage                   = "Outage"
+	ReasonWaitingForCompaction     = "WaitingForCompaction"
+	ReasonConfirming               = "Confirming"
 )
 
 // Reasons of a migration that has succeeded.

@@ -16,6 +16,7 @@ import (
 // +kubebuilder:printcolumn:name=Phase,type=string,JSONPath=`.status.phase`
 // +kubebuilder:printcolumn:name=Progress,type=string,JSONPath=`.status.progress`
 // +kubebuilder:printcolumn:name=Failed,type=integer,JSONPath=`.status.counts.failed`
+// +kubebuilder:printcolumn:name=Blocked-By,type=string,JSONPath=`.status.blockedBy`
 // +kubebuilder:printcolumn:name=Assurance,type=string,JSONPath=`.status.assurance`,priority=1
 // +kubebuilder:printcolumn:name=Reason,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`,priority=1
 // +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
@@ -46,6 +47,7 @@ type StorageVersionMigrationList struct {
 //
 // +kubebuilder:validation:XValidation:rule="self.resource.resource == oldSelf.resource.resource && self.resource.group == oldSelf.resource.group && (has(self.resource.version) ? self.resource.version : \"\") == (has(oldSelf.resource.version) ? oldSelf.resource.version : \"\")",message="resource is immutable"
 // +kubebuilder:validation:XValidation:rule="(has(self.namespaces) ? self.namespaces : []) == (has(oldSelf.namespaces) ? oldSelf.namespaces : [])",message="namespaces is immutable"
+// +kubebuilder:validation:XValidation:rule="(has(self.storageVersion) ? self.storageVersion : \"\") == (has(oldSelf.storageVersion) ? oldSelf.storageVersion : \"\")",message="storageVersion is immutable"
 // +kubebuilder:validation:XValidation:rule="(has(self.dryRun) ? self.dryRun : false) == (has(oldSelf.dryRun) ? oldSelf.dryRun : false)",message="dryRun is immutable"
 // +kubebuilder:validation:XValidation:rule="self.managedFields == oldSelf.managedFields",message="managedFields is immutable"
 // +kubebuilder:validation:XValidation:rule="self.mutation == oldSelf.mutation",message="mutation is immutable"
@@ -64,6 +66,13 @@ type StorageVersionMigrationList struct {
 type StorageVersionMigrationSpec struct {
 	// Resource is the resource whose objects are written again.
 	Resource Resource `json:"resource"`
+
+	// StorageVersion is the version that a CRD is expected to store. The migration waits until
+	// the CRD exists and does, so that it can be applied before the CRD.
+	// +kubebuilder:validation:MaxLength=63
+	// +kubebuilder:validation:Pattern=`^([a-z]([-a-z0-9]*[a-z0-9])?)?$`
+	// +optional
+	StorageVersion string `json:"storageVersion,omitempty"`
 
 	// Namespaces limits the migration to these namespaces. A limited migration
 	// never trims a CRD's status.storedVersions.

@@ -13,6 +13,10 @@ type StorageVersionMigrationStatus struct {
 	// +optional
 	Phase Phase `json:"phase,omitempty"`
 
+	// BlockedBy says in a word or two why the migration waits, has failed, or has left the CRD's storedVersions untrimmed.
+	// +optional
+	BlockedBy string `json:"blockedBy,omitempty"`
+
 	// ResourceVersion is the watermark: whatever was written after it is in the new form.
 	// +optional
 	ResourceVersion string `json:"resourceVersion,omitempty"`
