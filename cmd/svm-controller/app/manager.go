@@ -29,6 +29,7 @@ import (
 	"github.com/svm-controller/svm-controller/internal/controller/poller"
 	"github.com/svm-controller/svm-controller/internal/controller/staleness"
 	"github.com/svm-controller/svm-controller/internal/controller/trigger"
+	crdcheck "github.com/svm-controller/svm-controller/internal/crds/check"
 	crdmodel "github.com/svm-controller/svm-controller/internal/crds/model"
 	"github.com/svm-controller/svm-controller/internal/migrate/svmclient"
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
@@ -163,15 +164,16 @@ func (m *manager) addTrigger(polls *poller.Poller) error {
 		return err
 	}
 	controller := trigger.New(trigger.Config{
-		Options:    *m.options.trigger,
-		Mutation:   m.options.mutation,
-		ConfigMaps: m.records(),
-		Client:     client,
-		Migrations: m.migrations,
-		CRDs:       m.crds,
-		Poller:     polls,
-		KeyUsage:   m.keyUsage,
-		Clock:      clock.RealClock{},
+		Options:      *m.options.trigger,
+		Mutation:     m.options.mutation,
+		ConfigMaps:   m.records(),
+		Client:       client,
+		Migrations:   m.migrations,
+		CRDs:         m.crds,
+		Poller:       polls,
+		KeyUsage:     m.keyUsage,
+		GoneManagers: crdcheck.NewCluster(m.clients.shared).HasGoneManagers,
+		Clock:        clock.RealClock{},
 	})
 	m.others[trigger.Name] = controller.Run
 	return nil

@@ -54,6 +54,7 @@ func TestEachInvalidOptionIsNamedAloneAndAmongOthers(t *testing.T) {
 		"--leader-elect-resource-lock=configmaps",
 		"--leader-elect-renew-deadline=2200ms",
 		"--auto-trigger-poll-period=10ms",
+		"--auto-trigger-delay=-1s",
 		"--api-discovery-period=0",
 		"--logging-format=xml",
 	}

@@ -36,28 +36,31 @@ type Config struct {
 	// Mutation is the policy of the migrations that it creates.
 	Mutation svmv1.MutationPolicy
 	// ConfigMaps are those of the namespace where the record is kept.
-	ConfigMaps corev1client.ConfigMapInterface
-	Client     *svmclient.Client
-	Migrations cache.SharedIndexInformer
-	CRDs       crdinformers.CustomResourceDefinitionInformer
-	Poller     *poller.Poller
-	KeyUsage   KeyUsageFunc
-	Clock      clock.WithTicker
+	ConfigMaps   corev1client.ConfigMapInterface
+	Client       *svmclient.Client
+	Migrations   cache.SharedIndexInformer
+	CRDs         crdinformers.CustomResourceDefinitionInformer
+	Poller       *poller.Poller
+	KeyUsage     KeyUsageFunc
+	GoneManagers GoneManagersFunc
+	Clock        clock.WithTicker
 }
 
 // Controller keeps a cluster migrated.
 type Controller struct {
 	Config
-	polls <-chan struct{}
-	keys  *keyChecks
+	polls    <-chan struct{}
+	keys     *keyChecks
+	managers *managerScans
 }
 
 // New returns a trigger.
 func New(config Config) *Controller {
 	return &Controller{
-		Config: config,
-		polls:  config.Poller.Subscribe(),
-		keys:   newKeyChecks(config.KeyUsage, config.Clock, min(config.Options.PollPeriod, disagreementPeriod)),
+		Config:   config,
+		polls:    config.Poller.Subscribe(),
+		managers: &managerScans{Config: config, scanned: map[string]string{}},
+		keys:     newKeyChecks(config.KeyUsage, config.Clock, min(config.Options.PollPeriod, disagreementPeriod)),
 	}
 }
 
@@ -92,6 +95,11 @@ func (c *Controller) Run(ctx context.Context) error {
 	var background sync.WaitGroup
 	defer background.Wait()
 	defer c.keys.forget()
+	background.Go(func() {
+		if err := c.managers.run(ctx, wake); err != nil {
+			klog.FromContext(ctx).Error(err, "Could not watch for versions that are removed")
+		}
+	})
 	background.Go(func() {
 		for {
 			select {
@@ -137,6 +145,7 @@ func (c *Controller) pass(ctx context.Context) (wakeAt time.Time, err error) {
 	if err != nil {
 		return time.Time{}, err
 	}
+	c.managers.recorded(seen.goneManagers)
 	if next.keysChanged {
 		c.keys.forget()
 	}
@@ -154,12 +163,13 @@ func (c *Controller) pass(ctx context.Context) (wakeAt time.Time, err error) {
 
 func (c *Controller) gather(latest polled) (facts, error) {
 	seen := facts{
-		now:        c.Clock.Now(),
-		nonce:      string(uuid.NewUUID()),
-		polled:     latest,
-		keyUsage:   c.keys.results(),
-		crds:       map[string]crdFacts{},
-		migrations: map[string]*svmv1.StorageVersionMigration{},
+		now:          c.Clock.Now(),
+		nonce:        string(uuid.NewUUID()),
+		polled:       latest,
+		keyUsage:     c.keys.results(),
+		goneManagers: c.managers.results(),
+		crds:         map[string]crdFacts{},
+		migrations:   map[string]*svmv1.StorageVersionMigration{},
 	}
 	for _, migration := range derived.CreatedBy(c.Migrations.GetStore(), Name) {
 		if isOwn(migration) {

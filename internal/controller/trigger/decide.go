@@ -40,6 +40,8 @@ type planner struct {
 func decide(previous record, seen facts, options *Options) plan {
 	p := planner{plan: plan{record: previous.clone()}, facts: seen, options: options}
 	p.noticeStorageVersions()
+	p.noticeDelays()
+	p.noticeGoneManagers()
 	p.noticeInstall(previous.isNew())
 	p.noticeEncryption()
 	p.takeKeyChecks()
@@ -59,6 +61,7 @@ func (p *planner) noticeStorageVersions() {
 		case resource == "events": // They expire by themselves, and a write would renew them.
 		case known && last != hash:
 			p.owe(resource, causeStorageVersion)
+			p.noteChange(resource, hash)
 		case !known && p.options.MigrateOnInstall:
 			p.owe(resource, causeInstall)
 		}
@@ -66,6 +69,22 @@ func (p *planner) noticeStorageVersions() {
 	}
 	// Discovery can list a new CRD before the informer does.
 	maps.DeleteFunc(p.record.StorageVersions, func(resource, _ string) bool { return p.isCRD(resource) })
+}
+
+// noticeGoneManagers leaves an open attempt its progress and its backoff, since any migration relabels such entries.
+func (p *planner) noticeGoneManagers() {
+	for _, resource := range p.goneManagers {
+		current, started := p.record.Started[resource]
+		migration, finished := p.finished(current)
+		succeeded := finished && migration.Status.Phase == svmv1.PhaseSucceeded
+		switch {
+		case !started || succeeded:
+			p.owe(resource, causeManagedFields)
+		case current.Cause == causeStoredVersions:
+			current.Cause = causeManagedFields // A trim by someone else must not end it.
+			p.record.Started[resource] = current
+		}
+	}
 }
 
 func (p *planner) noticeInstall(first bool) {
@@ -157,7 +176,7 @@ func (p *planner) review(resource string) {
 	case !finished: // A running migration follows a moving storage version by itself.
 		current.Target = crd.storageVersion
 		p.record.Started[resource] = current
-	case current.Target != crd.storageVersion, crd.allowsPruning && !current.AllowsPruning:
+	case current.Target != crd.storageVersion, crd.allowsPruning != current.AllowsPruning:
 		p.start(resource, attempt{Cause: current.Cause, Key: current.Key})
 	// After a success, this wait also lets the CRD cache catch up with the trim.
 	case p.due(finishedAt(migration).Add(p.options.backoff(current.Failures))):
@@ -269,7 +288,7 @@ func (p *planner) wanted(resource string) bool {
 	if crd, ok := p.crds[resource]; ok {
 		served = crd.served && !crd.optedOut
 	}
-	return served && p.options.selects(resource)
+	return served && p.options.selects(resource) && !p.delayed(resource)
 }
 
 func (p *planner) known() []string {

@@ -50,6 +50,7 @@ func (w *world) pass() (actions []string) {
 	w.nonce = fmt.Sprint(w.passes)
 	next := decide(w.record, w.facts, w.options)
 	w.record = next.record
+	w.goneManagers = nil
 	unchecked := next.keysChanged || slices.ContainsFunc(next.check, func(resource string) bool { _, checked := w.keyUsage[resource]; return !checked })
 	w.keyUsage = map[string]migrator.KeyUsage{}
 	for _, resource := range next.check {
@@ -117,6 +118,8 @@ func TestDecide(t *testing.T) {
 		appsDown     = func(w *world) { delete(w.builtins, "deployments.apps") }
 		crdDeleted   = func(w *world) { delete(w.crds, widgets) }
 		allDeleted   = func(w *world) { clear(w.migrations) }
+		hourOfDelay  = func(w *world) { w.options.Delay = time.Hour }
+		managersGone = func(w *world) { w.goneManagers = []string{widgets} }
 		askedToSweep = func(w *world) { w.options.MigrateOnInstall = true }
 	)
 	type step struct {
@@ -125,7 +128,23 @@ func TestDecide(t *testing.T) {
 	}
 	for name, steps := range map[string][]step{
 		"first install leaves the cluster alone": {{nothing, ""}, {wait(time.Hour), ""}},
-		"first install migrates a stale CRD":     {{stores("v2"), "+" + widgets}},
+		"a delay counts from the change": {
+			{hourOfDelay, ""}, {both(wait(time.Hour), stores("v2")), ""}, {wait(59 * time.Minute), ""}, {wait(time.Minute), "+" + widgets},
+			{fail, ""}, {wait(time.Minute), "+" + widgets}},
+		"a delay begins again with a rollback": {
+			{both(hourOfDelay, stores("v2")), ""}, {both(wait(59*time.Minute), stores("v1")), ""}, {wait(time.Minute), ""},
+			{wait(59 * time.Minute), "+" + widgets}},
+		"a delay stops a migration whose version has moved": {
+			{both(hourOfDelay, stores("v2")), ""}, {wait(time.Hour), "+" + widgets}, {stores("v3"), "-" + widgets}, {wait(time.Hour), "+" + widgets}},
+		"a delay holds for a built-in resource": {
+			{hourOfDelay, ""}, {apps("d2"), ""}, {wait(time.Hour), "+deployments.apps"}, {succeed, ""}, {wait(time.Hour), ""}},
+		"a delay holds back a key change for that resource alone": {
+			{both(hourOfDelay, stores("v2")), ""}, {key("k2"), "+events +secrets +deployments.apps"}, {both(succeed, wait(time.Hour)), "+" + widgets}},
+		"gone managers are migrated once": {{nothing, ""}, {managersGone, "+" + widgets}, {succeed, ""}, {wait(time.Hour), ""}},
+		"gone managers outlast a trim by someone else": {
+			{stores("v2"), "+" + widgets}, {both(fail, managersGone), ""}, {trimmed, ""}, {wait(time.Minute), "+" + widgets}},
+		"gone managers that are found after a success": {{stores("v2"), "+" + widgets}, {both(succeed, trimmed, managersGone), "+" + widgets}},
+		"first install migrates a stale CRD":           {{stores("v2"), "+" + widgets}},
 		"first install migrates all on request, once": {
 			{askedToSweep, "+secrets +deployments.apps +" + widgets}, {succeed, ""}},
 		"first install catches up with a group that was down": {

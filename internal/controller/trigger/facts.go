@@ -26,6 +26,8 @@ type facts struct {
 	crds map[string]crdFacts
 	// keyUsage has the results of the checks that began after the last recorded change of keys.
 	keyUsage map[string]migrator.KeyUsage
+	// goneManagers has the CRDs whose objects were found, since the last pass, to have managedFields in a version that is gone.
+	goneManagers []string
 	// migrations are the trigger's own, by name.
 	migrations map[string]*svmv1.StorageVersionMigration
 }

@@ -14,6 +14,7 @@ import (
 type Options struct {
 	Include, Exclude []string
 	MigrateOnInstall bool
+	Delay            time.Duration
 	PollPeriod       time.Duration
 	Backoff          time.Duration
 	MaxBackoff       time.Duration
@@ -40,6 +41,8 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.BoolVar(&o.MigrateOnInstall, "auto-trigger-migrate-on-install", o.MigrateOnInstall,
 		"Migrate every resource when there is no record of the cluster yet. "+
 			"Otherwise a first install migrates only CRDs with old stored versions.")
+	flags.DurationVar(&o.Delay, "auto-trigger-delay", o.Delay,
+		"How long to leave a resource's objects alone after its storage version has changed, so that the release can be rolled back.")
 	flags.DurationVar(&o.PollPeriod, "auto-trigger-poll-period", o.PollPeriod,
 		"How often to ask the API servers about their keys and storage versions, for the trigger and for the metrics. "+
 			"CRDs are watched, not polled.")
@@ -69,6 +72,7 @@ func (o *Options) Validate() []error {
 	checkPatterns("--auto-trigger-include", o.Include)
 	checkPatterns("--auto-trigger-exclude", o.Exclude)
 	check(len(o.Include) > 0, "--auto-trigger-include needs at least one pattern")
+	check(o.Delay >= 0, "--auto-trigger-delay must not be negative, but is %s", o.Delay)
 	check(o.PollPeriod >= time.Second, "--auto-trigger-poll-period must be at least 1s, not %s", o.PollPeriod)
 	check(o.Backoff >= time.Second, "--auto-trigger-backoff must be at least 1s, not %s", o.Backoff)
 	check(o.MaxBackoff >= o.Backoff,

@@ -27,6 +27,7 @@ type cause string
 const (
 	causeStoredVersions cause = "StoredVersions"
 	causeStorageVersion cause = "StorageVersion"
+	causeManagedFields  cause = "ManagedFields"
 	causeEncryption     cause = "Encryption"
 	causeInstall        cause = "Install"
 	// causeKeyCheck only waits: it becomes causeEncryption if the resource turns out to be stale.
@@ -44,6 +45,16 @@ type record struct {
 	Waiting map[string]cause `json:"waiting"`
 	// Started is work with a migration, by resource.
 	Started map[string]attempt `json:"started"`
+	// Changed has what --auto-trigger-delay counts from, by digest. It is empty without a delay.
+	Changed map[string]change `json:"changed,omitempty"`
+}
+
+// change is when a storage version was first seen.
+type change struct {
+	// To is a CRD's storage version, or another resource's storageVersionHash.
+	To string `json:"to"`
+	// At is in Unix seconds, rounded up.
+	At int64 `json:"at"`
 }
 
 // attempt is saved before its migration is created, so a crash cannot lead to a second one.
@@ -67,10 +78,12 @@ func (r record) clone() record {
 		StorageVersions: map[string]string{},
 		Waiting:         map[string]cause{},
 		Started:         map[string]attempt{},
+		Changed:         map[string]change{},
 	}
 	maps.Copy(next.StorageVersions, r.StorageVersions)
 	maps.Copy(next.Waiting, r.Waiting)
 	maps.Copy(next.Started, r.Started)
+	maps.Copy(next.Changed, r.Changed)
 	return next
 }
 
@@ -93,8 +106,8 @@ func parseRecord(text string) (record, error) {
 	return parsed, err
 }
 
-// updateRecord saves what change makes of the record, unless someone else wrote it meanwhile.
-func updateRecord(ctx context.Context, configMaps corev1client.ConfigMapInterface, change func(record) record) error {
+// updateRecord saves what edit makes of the record, unless someone else wrote it meanwhile.
+func updateRecord(ctx context.Context, configMaps corev1client.ConfigMapInterface, edit func(record) record) error {
 	var current record
 	holder, err := configMaps.Get(ctx, recordName, metav1.GetOptions{})
 	switch {
@@ -109,7 +122,7 @@ func updateRecord(ctx context.Context, configMaps corev1client.ConfigMapInterfac
 				recordKey, holder.Namespace, recordName, err)
 		}
 	}
-	text, err := json.Marshal(change(current))
+	text, err := json.Marshal(edit(current))
 	if err != nil || string(text) == holder.Data[recordKey] {
 		return err
 	}

@@ -81,6 +81,15 @@ func (c *Cluster) Status(ctx context.Context, names ...string) ([]Stored, error)
 	return concurrently(ctx, all, func(crd *crdmodel.Definition) (Stored, error) { return c.readStored(ctx, crd), nil })
 }
 
+// HasGoneManagers reports whether any object of a CRD has a managedFields entry in a version that the CRD lacks.
+func (c *Cluster) HasGoneManagers(ctx context.Context, crd *crdmodel.Definition) (found bool, err error) {
+	versions := crd.VersionNames()
+	err = c.eachMetadata(ctx, crd.Resource(crd.ReadVersion()), func(object *metav1.PartialObjectMetadata) {
+		found = found || len(crdmodel.ManagersOutside(object.ManagedFields, versions...)) > 0
+	})
+	return found && err == nil, err
+}
+
 func (c *Cluster) readStored(ctx context.Context, crd *crdmodel.Definition) Stored {
 	objects := 0
 	managers := objectsByManager{}
