@@ -4,13 +4,10 @@ import (
 	"context"
 	"sync"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/client-go/tools/cache"
 
 	"github.com/svm-controller/svm-controller/internal/assurance"
 	"github.com/svm-controller/svm-controller/internal/assurance/evidence"
-	"github.com/svm-controller/svm-controller/internal/cluster/catalog"
 	"github.com/svm-controller/svm-controller/internal/engine/backup"
 	"github.com/svm-controller/svm-controller/internal/verdict"
 )
@@ -79,26 +76,14 @@ func (k *keeper) checkProtection(ctx context.Context) error {
 
 // protectionFindings compares the place with etcd. A place that the caller chose is the caller's responsibility.
 func (k *keeper) protectionFindings(ctx context.Context) ([]verdict.Finding, error) {
-	secrets := catalog.Resource{GVR: corev1.SchemeGroupVersion.WithResource("secrets"), Kind: "Secret", Namespaced: true}
-	inCluster, isInCluster := k.place.(backup.InCluster)
-	_, isDefaultDir := k.place.(backup.DefaultDir)
-	chosenByCaller := !isInCluster && !isDefaultDir
-	secretsInSecrets := isInCluster && k.subject.Resource.GVR == secrets.GVR
-	if chosenByCaller || secretsInSecrets {
+	switch place := k.place.(type) {
+	case backup.InCluster:
+		finding, err := k.gatherer.JudgeSecrets(ctx, k.subject, place)
+		return []verdict.Finding{finding}, err
+	case backup.DefaultDir:
+		original, err := k.gatherer.MostProtection(ctx, k.subject)
+		return []verdict.Finding{backup.Compare(k.subject.Resource.String(), original, "files in the default folder", backup.Plain)}, err
+	default:
 		return nil, nil
 	}
-	original, err := k.gatherer.MostProtection(ctx, k.subject)
-	if err != nil || original == backup.Plain {
-		return nil, err
-	}
-	resource := k.subject.Resource.String()
-	if isDefaultDir {
-		return []verdict.Finding{backup.Compare(resource, original, "files in the default folder", backup.Plain)}, nil
-	}
-	probe, err := inCluster.WriteProbe(ctx)
-	if err != nil {
-		return nil, err
-	}
-	copies, err := k.gatherer.LeastProtection(ctx, secrets, cache.NamespacedNameAsObjectName(probe))
-	return []verdict.Finding{backup.Compare(resource, original, "Secrets", copies)}, err
 }

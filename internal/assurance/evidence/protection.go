@@ -7,11 +7,14 @@ import (
 
 	"k8s.io/client-go/tools/cache"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/svm-controller/svm-controller/internal/assurance"
 	"github.com/svm-controller/svm-controller/internal/cluster/apiservers"
 	"github.com/svm-controller/svm-controller/internal/cluster/catalog"
 	"github.com/svm-controller/svm-controller/internal/engine/backup"
 	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
+	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
 // probeReads is high enough that other clients' reads of values under another key seldom reach it.
@@ -38,8 +41,29 @@ func (g *Gatherer) MostProtection(ctx context.Context, s assurance.Subject) (bac
 	return most, nil
 }
 
-// LeastProtection returns the protection that one object is shown to have in etcd, by the counters that reading it raises.
-func (g *Gatherer) LeastProtection(ctx context.Context, resource catalog.Resource, name cache.ObjectName) (backup.Protection, error) {
+// JudgeSecrets is Fine if copies of a resource's objects would be no less protected in this place than the objects are.
+func (g *Gatherer) JudgeSecrets(ctx context.Context, s assurance.Subject, place backup.InCluster) (verdict.Finding, error) {
+	secrets := catalog.Resource{GVR: corev1.SchemeGroupVersion.WithResource("secrets"), Kind: "Secret", Namespaced: true}
+	if s.Resource.GVR == secrets.GVR {
+		return verdict.Finding{Verdict: verdict.Fine}, nil
+	}
+	original, err := g.MostProtection(ctx, s)
+	if err != nil {
+		return verdict.Finding{}, err
+	}
+	if original == backup.Plain {
+		return verdict.Finding{Verdict: verdict.Fine}, nil
+	}
+	probe, err := place.WriteProbe(ctx)
+	if err != nil {
+		return verdict.Finding{}, err
+	}
+	copies, err := g.leastProtection(ctx, secrets, cache.NamespacedNameAsObjectName(probe))
+	return backup.Compare(s.Resource.String(), original, "Secrets", copies), err
+}
+
+// leastProtection returns the protection that one object is shown to have in etcd, by the counters that reading it raises.
+func (g *Gatherer) leastProtection(ctx context.Context, resource catalog.Resource, name cache.ObjectName) (backup.Protection, error) {
 	scrape, err := g.Scrape(ctx, time.Time{})
 	if err != nil || scrape.NoMetrics {
 		return backup.Plain, err
