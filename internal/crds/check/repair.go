@@ -59,7 +59,7 @@ func (c *Cluster) PlanRepair(ctx context.Context, diagnosis Diagnosis, live *crd
 	if err != nil {
 		result.Obstacles = append(result.Obstacles, unread(err).Finding())
 	}
-	result.Steps[0].Loses = slices.Concat(result.Steps[0].Loses, losses, users)
+	result.Steps[0].Loses = slices.Concat(result.Steps[0].Loses, losses, lossesInRecords(ctx, result.Steps), users)
 	return result, ctx.Err()
 }
 

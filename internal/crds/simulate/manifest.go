@@ -51,6 +51,19 @@ func (s Server) ManifestsTo(version string) func(context.Context, *unstructured.
 	}
 }
 
+// UnknownFields returns the paths that the API server would drop from a manifest, in any list item as [*].
+func (s Server) UnknownFields(manifest *unstructured.Unstructured) ([]string, error) {
+	schema, err := s.schema(VersionOf(manifest))
+	if err != nil {
+		return nil, err
+	}
+	_, unknown, err := schema.decode(manifest, false)
+	for i, path := range unknown {
+		unknown[i] = AnyIndex(path)
+	}
+	return unknown, err
+}
+
 func (s *versionSchema) withDefaults(object *unstructured.Unstructured) *unstructured.Unstructured {
 	object = object.DeepCopy()
 	defaulting.Default(object.Object, s.structural)
