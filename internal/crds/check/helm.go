@@ -1,6 +1,7 @@
 package check
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -12,8 +13,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/cache"
-
-	"cmp"
 
 	"github.com/svm-controller/svm-controller/internal/cluster/apierror"
 	"github.com/svm-controller/svm-controller/internal/crds/manifests"
@@ -30,6 +29,7 @@ import (
 //     keep policy. Whose labels that object has by now does not matter.
 //   - It refuses a template that is not in that record, and exists without the labels and annotations of this release.
 //   - It resolves every template's kind before it applies the first, so it cannot add a version and use it at once.
+//   - It looks for what exists before its hooks run, and may fail on a template that a hook has created.
 //   - It leaves the chart's crds folder alone.
 
 const (
@@ -49,6 +49,8 @@ type installer struct {
 	installed []metav1.ObjectMeta
 	// byChart has the Helm release that each chart of the input is for. It has several if nothing tells them apart.
 	byChart map[string][]references.HelmRelease
+	// beingInstalled has the objects of a Helm command that is under way, as when this is its hook.
+	beingInstalled sets.Set[references.ObjectID]
 	// err says why that is not known.
 	err     error
 	brought broughtPolicies
@@ -69,8 +71,25 @@ func (c checker) readInstaller(ctx context.Context) installer {
 			in.byChart[chart] = in.identify(chart, candidates)
 		}
 	}
+	if c.Prepare && in.err == nil {
+		in.beingInstalled, in.err = c.findBeingInstalled(ctx, in.installed)
+	}
 	in.brought = policiesOf(c.Release, slices.Concat(slices.Collect(maps.Values(in.byChart))...))
 	return in
+}
+
+// findBeingInstalled makes no request unless the release has a new CRD.
+func (c checker) findBeingInstalled(ctx context.Context, installed []metav1.ObjectMeta) (sets.Set[references.ObjectID], error) {
+	var added []string
+	for _, crd := range c.Release.CRDs {
+		if !slices.ContainsFunc(installed, func(other metav1.ObjectMeta) bool { return other.Name == crd.Name }) {
+			added = append(added, crd.Name)
+		}
+	}
+	if len(added) == 0 {
+		return nil, nil
+	}
+	return c.references.BeingInstalled(ctx, added)
 }
 
 func crdID(name string) references.ObjectID {
@@ -165,6 +184,9 @@ func (in installer) judge(ctx context.Context, f *facts) {
 // leavesToHelm reports whether a new CRD cannot be given the labels by which Helm adopts it. Where the chart's other
 // CRDs are installed with no Helm release, the installer is another, such as Argo CD or kubectl.
 func (in installer) leavesToHelm(crd manifests.CRD) bool {
+	if in.beingInstalled.Has(crdID(crd.Name)) {
+		return true
+	}
 	if crd.Part != manifests.InTemplates {
 		return crd.Part == manifests.InHooks
 	}

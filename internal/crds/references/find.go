@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"strings"
-	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -14,9 +12,6 @@ import (
 
 	crdmodel "github.com/svm-controller/svm-controller/internal/crds/model"
 )
-
-// longestHelmRun tells a Helm command that still runs from one that was killed, whose record stays pending for ever.
-const longestHelmRun = time.Hour
 
 func (s *Scan) findOwners(_ context.Context, holder Holder, object metav1.Object) {
 	for _, owner := range object.GetOwnerReferences() {
@@ -45,8 +40,7 @@ func (s *Scan) findRecord(ctx context.Context, holder Holder, listed metav1.Obje
 	if !isRecord(listed) {
 		return
 	}
-	pending := strings.HasPrefix(listed.GetLabels()["status"], "pending-")
-	if pending && s.clients.Clock.Since(listed.GetCreationTimestamp().Time) < longestHelmRun {
+	if s.isAtWork(listed) {
 		s.mu.Lock()
 		s.found.HelmAtWork = append(s.found.HelmAtWork, releaseOf(listed).String())
 		s.mu.Unlock()

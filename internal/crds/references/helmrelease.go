@@ -18,6 +18,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/cache"
 
+	"maps"
+	"time"
+
 	"github.com/svm-controller/svm-controller/internal/cluster/pager"
 )
 
@@ -40,11 +43,12 @@ type revision struct {
 	Holder
 	number int
 	status string
+	atWork bool
 }
 
 // HelmReleases returns the releases that are of one of these charts, or that may hold one of these CRDs, sorted by name.
 func (c *Client) HelmReleases(ctx context.Context, charts, crds []string) ([]HelmRelease, error) {
-	histories, err := c.helmHistories(ctx)
+	histories, err := c.helmHistories(ctx, cache.ObjectName{})
 	if err != nil {
 		return nil, err
 	}
@@ -76,13 +80,60 @@ func (c *Client) HelmReleases(ctx context.Context, charts, crds []string) ([]Hel
 	return releases, err
 }
 
-func (c *Client) helmHistories(ctx context.Context) (map[cache.ObjectName][]revision, error) {
+// IsHelmAtWork reports whether Helm is installing, upgrading or rolling back a release, which is NAMESPACE/NAME.
+func (c *Client) IsHelmAtWork(ctx context.Context, release string) (bool, error) {
+	name, err := cache.ParseObjectName(release)
+	if err != nil {
+		return false, err
+	}
+	histories, err := c.helmHistories(ctx, name)
+	return slices.ContainsFunc(histories[name], func(r revision) bool { return r.atWork }), err
+}
+
+// BeingInstalled returns the objects of the revisions that Helm is at work on, if those mention one of these CRDs.
+func (c *Client) BeingInstalled(ctx context.Context, crds []string) (sets.Set[ObjectID], error) {
+	histories, err := c.helmHistories(ctx, cache.ObjectName{})
+	if err != nil {
+		return nil, err
+	}
+	objects := sets.New[ObjectID]()
+	for _, pending := range slices.Concat(slices.Collect(maps.Values(histories))...) {
+		if !pending.atWork {
+			continue
+		}
+		record, err := c.get(ctx, pending.Holder)
+		if err != nil && !pending.IsGone(err) {
+			return nil, err
+		}
+		if err == nil {
+			release, _ := releaseIn(recordText(record), nil, crds)
+			objects = objects.Union(release.Objects)
+		}
+	}
+	return objects, nil
+}
+
+// longestHelmRun tells a Helm command that still runs from one that was killed, whose record stays pending for ever.
+const longestHelmRun = time.Hour
+
+func (c *Client) isAtWork(record metav1.Object) bool {
+	pending := strings.HasPrefix(record.GetLabels()["status"], "pending-")
+	return pending && c.clients.Clock.Since(record.GetCreationTimestamp().Time) < longestHelmRun
+}
+
+// helmHistories returns that of one release or, for the zero name, of all. With an error, it has what could be read.
+func (c *Client) helmHistories(ctx context.Context, only cache.ObjectName) (map[cache.ObjectName][]revision, error) {
 	histories := map[cache.ObjectName][]revision{}
+	var failures []error
 	for _, storage := range []string{"secrets", "configmaps"} {
 		resource := corev1.SchemeGroupVersion.WithResource(storage)
 		first := pager.FromEtcd(pager.DefaultLimit)
 		first.LabelSelector = "owner=helm"
-		pages := pager.Pager[*metav1.PartialObjectMetadataList]{List: c.clients.Metadata.Resource(resource).List, First: first}
+		if only.Name != "" {
+			first.LabelSelector += ",name=" + only.Name
+		}
+		client := c.clients.Metadata.Resource(resource).Namespace(only.Namespace)
+		pages := pager.Pager[*metav1.PartialObjectMetadataList]{List: client.List, First: first}
 		err := pages.Each(ctx, func(page *metav1.PartialObjectMetadataList) {
 			for _, record := range page.Items {
 				if !isRecord(&record) {
@@ -94,14 +145,13 @@ func (c *Client) helmHistories(ctx context.Context) (map[cache.ObjectName][]revi
 					Holder: Holder{Resource: resource, Name: cache.MetaObjectToName(&record)},
 					number: number,
 					status: record.Labels["status"],
+					atWork: c.isAtWork(&record),
 				})
 			}
 		})
-		if err != nil {
-			return nil, err
-		}
+		failures = append(failures, err)
 	}
-	return histories, nil
+	return histories, cmp.Or(failures...)
 }
 
 // currentRevision chooses as Helm does: the last that is deployed, or else the last of all.

@@ -8,9 +8,9 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -19,6 +19,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/retry"
+
+	"k8s.io/client-go/util/workqueue"
 
 	"github.com/svm-controller/svm-controller/internal/cluster/apierror"
 	crdmodel "github.com/svm-controller/svm-controller/internal/crds/model"
@@ -64,18 +66,30 @@ func (m Move) apiVersion() string { return m.Release.Spec.Group + "/" + m.Versio
 
 // Move writes each holder, and goes on after one fails. It returns the first failure.
 func (c *Client) Move(ctx context.Context, m Move, safeguards Safeguards) error {
-	var group errgroup.Group
-	group.SetLimit(atOnce)
+	failures := c.MoveEach(ctx, m, safeguards)
 	for _, holder := range m.Holders() {
-		group.Go(func() error {
-			err := c.move(ctx, holder, safeguards, m.changesTo(holder))
-			if err != nil && !holder.IsGone(err) {
-				return fmt.Errorf("%s: %w", holder, err)
-			}
-			return nil
-		})
+		if err := failures[holder]; err != nil {
+			return fmt.Errorf("%s: %w", holder, err)
+		}
 	}
-	return group.Wait()
+	return nil
+}
+
+// MoveEach is Move with every failure.
+func (c *Client) MoveEach(ctx context.Context, m Move, safeguards Safeguards) map[Holder]error {
+	var mu sync.Mutex
+	failures := map[Holder]error{}
+	holders := m.Holders()
+	workqueue.ParallelizeUntil(context.WithoutCancel(ctx), atOnce, len(holders), func(i int) {
+		holder := holders[i]
+		err := c.move(ctx, holder, safeguards, m.changesTo(holder))
+		if err != nil && !holder.IsGone(err) {
+			mu.Lock()
+			defer mu.Unlock()
+			failures[holder] = err
+		}
+	})
+	return failures
 }
 
 // change returns the patch that an object needs, or nil.
@@ -93,7 +107,7 @@ func (m Move) changesTo(holder Holder) []change {
 
 // recordChange returns nil for a Secret or a ConfigMap that is only a child.
 func (m Move) recordChange(holder Holder) change {
-	if !slices.ContainsFunc(m.Records, func(record Record) bool { return record.Holder == holder }) {
+	if !m.Records.Has(holder) {
 		return nil
 	}
 	return m.moveRecord

@@ -56,6 +56,11 @@ func (r Records) WithObjects() Records {
 	return slices.DeleteFunc(slices.Clone(r), func(record Record) bool { return len(record.Objects) == 0 })
 }
 
+// Has reports whether a holder is one of the records.
+func (r Records) Has(holder Holder) bool {
+	return slices.ContainsFunc(r, func(record Record) bool { return record.Holder == holder })
+}
+
 // Releases returns the names of the releases, sorted.
 func (r Records) Releases() []string {
 	names := sets.New[string]()
