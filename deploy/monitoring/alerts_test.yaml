@@ -144,3 +144,34 @@ tests:
               summary: The API servers have different keys or releases.
               description: For an hour the API servers have differed, so one may be unable to read what another writes.
               runbook_url: https://github.com/svm-controller/svm-controller/blob/main/docs/monitoring.md#svmapiserversdiffer
+
+  - name: references that the next scans mend raise nothing
+    interval: 1m
+    input_series:
+      - series: svm_crd_dangling_references{crd="widgets.example.com",pod="a"}
+        values: 3x130
+      - series: svm_crd_dangling_references{crd="mended.example.com",pod="a"}
+        values: 1x7 stale
+      - series: svm_references_scan_complete{pod="a"}
+        values: 1 0x130
+    alert_rule_test:
+      - {alertname: SVMDanglingReferences, eval_time: 14m, exp_alerts: []}
+      - alertname: SVMDanglingReferences
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, crd: widgets.example.com}
+            exp_annotations:
+              summary: Something still names a version that a CRD no longer serves.
+              description: >-
+                Children, Helm records or admission rules name an old version of widgets.example.com, and could not be mended.
+                Run: kubectl svm repair widgets.example.com
+              runbook_url: https://github.com/svm-controller/svm-controller/blob/main/docs/monitoring.md#svmdanglingreferences
+      - {alertname: SVMReferencesNotSeen, eval_time: 120m, exp_alerts: []}
+      - alertname: SVMReferencesNotSeen
+        eval_time: 121m
+        exp_alerts:
+          - exp_labels: {severity: info}
+            exp_annotations:
+              summary: references-controller cannot read every resource.
+              description: "What names an old version of a CRD may go unnoticed. Run: kubectl svm status"
+              runbook_url: https://github.com/svm-controller/svm-controller/blob/main/docs/monitoring.md#svmreferencesnotseen

@@ -26,6 +26,8 @@ const (
 	eventQPS  = 50
 	// controllerQPS is for each client of the controllers that only ask for migrations, or watch them.
 	controllerQPS = 100
+	// referencesQPS allows about 100 moves a second.
+	referencesQPS = 500
 )
 
 const requestTimeout = 15 * time.Second

@@ -22,7 +22,11 @@ import (
 	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
 
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/svm-controller/svm-controller/internal/cluster"
 	"github.com/svm-controller/svm-controller/internal/controller/crdcondition"
+	"github.com/svm-controller/svm-controller/internal/controller/dangling"
 	"github.com/svm-controller/svm-controller/internal/controller/metrics"
 	"github.com/svm-controller/svm-controller/internal/controller/migration"
 	"github.com/svm-controller/svm-controller/internal/controller/mirror"
@@ -44,11 +48,15 @@ type manager struct {
 	migrations cache.SharedIndexInformer
 	crds       crdinformers.CustomResourceDefinitionInformer
 
-	engine    *migrator.Migrator
-	staleness *staleness.Controller
-	// These two are nil when migration-controller is off.
-	events    record.EventBroadcaster
+	engine     *migrator.Migrator
+	events     record.EventBroadcaster
+	recorder   record.EventRecorder
+	collectors []prometheus.Collector
+	// poller runs only for the controllers that read it.
+	poller *poller.Poller
+	// Each of these is nil when it is off.
 	migration *migration.Controller
+	staleness *staleness.Controller
 
 	// others have no work to save, so they stop as soon as a shutdown begins.
 	others map[string]func(context.Context) error
@@ -59,6 +67,10 @@ func (o *options) newManager(config *rest.Config, clients *clients) (*manager, e
 	if err != nil {
 		return nil, fmt.Errorf("setting up the engine: %w", err)
 	}
+	scheme := runtime.NewScheme()
+	if err := svmv1.AddToScheme(scheme); err != nil {
+		return nil, err
+	}
 	informers := externalversions.NewSharedInformerFactoryWithOptions(clients.crds, 0, externalversions.WithTransform(stripCRD))
 	m := &manager{
 		options:    o,
@@ -66,14 +78,23 @@ func (o *options) newManager(config *rest.Config, clients *clients) (*manager, e
 		migrations: svmclient.NewInformer(clients.status),
 		crds:       informers.Apiextensions().V1().CustomResourceDefinitions(),
 		engine:     engine,
+		events:     record.NewBroadcaster(),
 		others:     map[string]func(context.Context) error{},
 	}
-	polls := m.addStaleness()
+	m.events.StartRecordingToSink(&corev1client.EventSinkImpl{Interface: clients.events.Events("")})
+	m.recorder = m.events.NewRecorder(scheme, corev1.EventSource{Component: program})
+	m.poller = poller.New(clients.shared, o.trigger.PollPeriod, m.crds)
+	if o.enabled(staleness.Name) || o.enabled(trigger.Name) {
+		m.others["poller"] = m.poller.Run
+	}
 	for name, add := range map[string]func() error{
 		migrationName:      m.addMigration,
 		mirror.BuiltinName: func() error { return m.addMirror(mirror.BuiltinName, mirror.Builtin()) },
 		mirror.LegacyName:  func() error { return m.addMirror(mirror.LegacyName, mirror.Legacy()) },
-		trigger.Name:       func() error { return m.addTrigger(polls) },
+		trigger.Name:       m.addTrigger,
+		crdcondition.Name:  m.addCRDCondition,
+		staleness.Name:     m.addStaleness,
+		dangling.Name:      m.addReferences,
 	} {
 		if !o.enabled(name) {
 			continue
@@ -91,28 +112,46 @@ func (o *options) newManager(config *rest.Config, clients *clients) (*manager, e
 	return m, nil
 }
 
-func (m *manager) addMigration() error {
-	conditions := crdcondition.Controller{
+func (m *manager) addCRDCondition() error {
+	controller := crdcondition.Controller{
 		Client:     m.clients.crds.ApiextensionsV1().CustomResourceDefinitions(),
 		CRDs:       m.crds,
 		Migrations: m.migrations,
 		Clock:      clock.RealClock{},
 	}
-	m.others["crd-condition"] = conditions.Run
+	m.others[crdcondition.Name] = controller.Run
+	return nil
+}
 
-	scheme := runtime.NewScheme()
-	if err := svmv1.AddToScheme(scheme); err != nil {
+func (m *manager) addReferences() error {
+	clients, err := cluster.NewClients(isolated(m.clients.shared.Config, referencesQPS), clock.RealClock{})
+	if err != nil {
 		return err
 	}
-	m.events = record.NewBroadcaster()
-	m.events.StartRecordingToSink(&corev1client.EventSinkImpl{Interface: m.clients.events.Events("")})
+	controller := dangling.New(dangling.Config{
+		Clients:         clients,
+		CRDs:            m.crds,
+		Events:          m.recorder,
+		BackupNamespace: m.options.backupNamespace,
+		Backoff:         m.options.referencesBackoff,
+		Clock:           clock.RealClock{},
+	})
+	m.collectors = append(m.collectors, metrics.NewReferences(controller.Report))
+	m.others[dangling.Name] = func(ctx context.Context) error {
+		defer clients.Close()
+		return controller.Run(ctx)
+	}
+	return nil
+}
+
+func (m *manager) addMigration() error {
 	var err error
 	m.migration, err = migration.New(migration.Config{
 		Client:    m.clients.status,
 		Informer:  m.migrations,
 		CRDs:      m.crds,
 		Engine:    m.engine,
-		Events:    m.events.NewRecorder(scheme, corev1.EventSource{Component: program}),
+		Events:    m.recorder,
 		Secrets:   m.clients.events,
 		Namespace: m.options.backupNamespace,
 		Clock:     clock.RealClock{},
@@ -143,22 +182,21 @@ func (m *manager) addMirror(name string, api mirror.API) error {
 	return nil
 }
 
-// addStaleness adds the controller behind the storage metrics, which always runs. It returns the poller that feeds it.
-func (m *manager) addStaleness() *poller.Poller {
-	polls := poller.New(m.clients.shared, m.options.trigger.PollPeriod, m.crds)
+// addStaleness adds the controller behind the storage metrics.
+func (m *manager) addStaleness() error {
 	m.staleness = staleness.New(staleness.Config{
 		ConfigMaps: m.records(),
 		Migrations: m.migrations,
 		CRDs:       m.crds,
-		Poller:     polls,
+		Poller:     m.poller,
 		Clock:      clock.RealClock{},
 	})
-	m.others["poll"] = polls.Run
-	m.others["staleness"] = m.staleness.Run
-	return polls
+	m.collectors = append(m.collectors, metrics.NewStaleness(m.staleness.Report))
+	m.others[staleness.Name] = m.staleness.Run
+	return nil
 }
 
-func (m *manager) addTrigger(polls *poller.Poller) error {
+func (m *manager) addTrigger() error {
 	client, err := svmclient.New(m.clients.shared.Config)
 	if err != nil {
 		return err
@@ -170,7 +208,7 @@ func (m *manager) addTrigger(polls *poller.Poller) error {
 		Client:       client,
 		Migrations:   m.migrations,
 		CRDs:         m.crds,
-		Poller:       polls,
+		Poller:       m.poller,
 		KeyUsage:     m.keyUsage,
 		GoneManagers: crdcheck.NewCluster(m.clients.shared).HasGoneManagers,
 		Clock:        clock.RealClock{},
@@ -187,7 +225,7 @@ func (m *manager) records() corev1client.ConfigMapInterface {
 // keyUsage counts for the trigger, and gives each result to the storage metrics too.
 func (m *manager) keyUsage(ctx context.Context, resource schema.GroupResource) (migrator.KeyUsage, error) {
 	usage, err := m.engine.KeyUsage(ctx, resource)
-	if err == nil {
+	if err == nil && m.staleness != nil {
 		m.staleness.TakeKeyUsage(resource, usage)
 	}
 	return usage, err
@@ -196,13 +234,10 @@ func (m *manager) keyUsage(ctx context.Context, resource schema.GroupResource) (
 func (m *manager) registerMetrics() error {
 	state := metrics.NewMigrations(clock.RealClock{})
 	_, err := m.migrations.AddEventHandler(state)
-	registry := legacyregistry.Registerer()
-	return errors.Join(
-		err,
-		registry.Register(state),
-		registry.Register(metrics.NewCRDs(m.crds.Informer().GetStore())),
-		registry.Register(metrics.NewStaleness(m.staleness.Report)),
-	)
+	for _, collector := range append(m.collectors, state, metrics.NewCRDs(m.crds.Informer().GetStore())) {
+		err = errors.Join(err, legacyregistry.Registerer().Register(collector))
+	}
+	return err
 }
 
 // run works until drain is closed or a controller fails, and then winds down. When term ends, it stops at once.
@@ -240,9 +275,7 @@ func (m *manager) run(term context.Context, drain <-chan struct{}) error {
 }
 
 func (m *manager) close(ctx context.Context) {
-	if m.events != nil {
-		m.events.Shutdown()
-	}
+	m.events.Shutdown()
 	if err := m.engine.Close(); err != nil {
 		klog.FromContext(ctx).Error(err, "Could not close the engine's connections")
 	}

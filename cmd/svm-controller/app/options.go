@@ -16,7 +16,10 @@ import (
 	logsapi "k8s.io/component-base/logs/api/v1"
 	controllermanager "k8s.io/controller-manager/app"
 
+	"github.com/svm-controller/svm-controller/internal/controller/crdcondition"
+	"github.com/svm-controller/svm-controller/internal/controller/dangling"
 	"github.com/svm-controller/svm-controller/internal/controller/mirror"
+	"github.com/svm-controller/svm-controller/internal/controller/staleness"
 	"github.com/svm-controller/svm-controller/internal/controller/trigger"
 	"github.com/svm-controller/svm-controller/internal/engine/backup"
 	"github.com/svm-controller/svm-controller/internal/etcd/live"
@@ -26,15 +29,18 @@ import (
 
 const migrationName = "migration-controller"
 
+func defaultControllers() []string { return []string{migrationName, crdcondition.Name, staleness.Name} }
+
 // optionalControllers are off unless --controllers names them.
 func optionalControllers() []string {
-	return []string{mirror.BuiltinName, mirror.LegacyName, trigger.Name}
+	return []string{mirror.BuiltinName, mirror.LegacyName, trigger.Name, dangling.Name}
 }
 
 type options struct {
 	kubeconfig, master string
 	controllers        []string
 	backupNamespace    string
+	referencesBackoff  time.Duration
 	mutation           svmv1.MutationPolicy
 	engine             migrator.Options
 	etcd               live.Config
@@ -50,11 +56,12 @@ type options struct {
 
 func newOptions() *options {
 	o := &options{
-		controllers:     []string{"*"},
-		backupNamespace: backup.DefaultNamespace,
-		engine:          migrator.DefaultOptions(),
-		mirror:          mirror.NewOptions(),
-		trigger:         trigger.NewOptions(),
+		controllers:       []string{"*"},
+		backupNamespace:   backup.DefaultNamespace,
+		referencesBackoff: time.Minute,
+		engine:            migrator.DefaultOptions(),
+		mirror:            mirror.NewOptions(),
+		trigger:           trigger.NewOptions(),
 		election: config.LeaderElectionConfiguration{
 			LeaderElect:       true,
 			LeaseDuration:     metav1.Duration{Duration: 15 * time.Second},
@@ -85,13 +92,15 @@ func (o *options) flags() cliflag.NamedFlagSets {
 	general.StringSliceVar(&o.controllers, "controllers", o.controllers, fmt.Sprintf(
 		"Controllers to run. '*' stands for those that are on by default, 'foo' turns foo on and '-foo' turns it off. "+
 			"On by default: %s. Off by default: %s.",
-		migrationName, strings.Join(optionalControllers(), ", ")))
+		strings.Join(defaultControllers(), ", "), strings.Join(optionalControllers(), ", ")))
 	general.BoolVar(&o.debugging.EnableProfiling, "profiling", false, "Serve /debug/pprof/ on --secure-port, to authorized users.")
 	general.Bool("version", false, "Print the version and exit.")
 
 	o.addEngineFlags(sections.FlagSet("migration"))
 	o.addEtcdFlags(sections.FlagSet("etcd"))
 	o.trigger.AddFlags(sections.FlagSet("automatic migration"))
+	sections.FlagSet("references").DurationVar(&o.referencesBackoff, "references-backoff", o.referencesBackoff,
+		"How long references-controller waits to scan again, when it could not mend or see something. Doubles up to 64 times that.")
 	o.mirror.AddFlags(sections.FlagSet("other APIs"))
 	configoptions.BindLeaderElectionFlags(&o.election, sections.FlagSet("leader election"))
 	o.serving.AddFlags(sections.FlagSet("secure serving"))

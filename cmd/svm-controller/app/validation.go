@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -37,7 +38,7 @@ func (o *options) validate() error {
 }
 
 func (o *options) validateControllers() (errs []error) {
-	known := append([]string{migrationName}, optionalControllers()...)
+	known := slices.Concat(defaultControllers(), optionalControllers())
 	for _, entry := range o.controllers {
 		if entry != "*" && !slices.Contains(known, strings.TrimPrefix(entry, "-")) {
 			errs = append(errs, fmt.Errorf("--controllers: %q is not one of %s", entry, strings.Join(known, ", ")))
@@ -45,6 +46,9 @@ func (o *options) validateControllers() (errs []error) {
 	}
 	if errs == nil && !slices.ContainsFunc(known, o.enabled) {
 		errs = append(errs, errors.New("--controllers leaves nothing to run"))
+	}
+	if o.referencesBackoff < time.Second {
+		errs = append(errs, fmt.Errorf("--references-backoff must be at least 1s, not %s", o.referencesBackoff))
 	}
 	return errs
 }

@@ -56,6 +56,7 @@ func TestEachInvalidOptionIsNamedAloneAndAmongOthers(t *testing.T) {
 		"--auto-trigger-poll-period=10ms",
 		"--auto-trigger-delay=-1s",
 		"--api-discovery-period=0",
+		"--references-backoff=0",
 		"--logging-format=xml",
 	}
 	together := parsed(t, strings.Join(invalid, " ")).validate()
@@ -71,7 +72,7 @@ func TestEachInvalidOptionIsNamedAloneAndAmongOthers(t *testing.T) {
 }
 
 func TestSomeControllerMustRun(t *testing.T) {
-	err := parsed(t, "--controllers=*,-migration-controller").validate()
+	err := parsed(t, "--controllers=*,-migration-controller,-crd-condition-controller,-staleness-controller").validate()
 	if !strings.Contains(fmt.Sprint(err), "leaves nothing to run") {
 		t.Errorf("got %v", err)
 	}

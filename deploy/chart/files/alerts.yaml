@@ -73,3 +73,21 @@ groups:
           summary: The API servers have different keys or releases.
           description: For an hour the API servers have differed, so one may be unable to read what another writes.
           runbook_url: https://github.com/svm-controller/svm-controller/blob/main/docs/monitoring.md#svmapiserversdiffer
+      - alert: SVMDanglingReferences
+        expr: max by (crd) (svm_crd_dangling_references) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Something still names a version that a CRD no longer serves.
+          description: >-
+            Children, Helm records or admission rules name an old version of {{ $labels.crd }}, and could not be mended.
+            Run: kubectl svm repair {{ $labels.crd }}
+          runbook_url: https://github.com/svm-controller/svm-controller/blob/main/docs/monitoring.md#svmdanglingreferences
+      - alert: SVMReferencesNotSeen
+        expr: min(svm_references_scan_complete) == 0
+        for: 2h
+        labels: {severity: info}
+        annotations:
+          summary: references-controller cannot read every resource.
+          description: "What names an old version of a CRD may go unnoticed. Run: kubectl svm status"
+          runbook_url: https://github.com/svm-controller/svm-controller/blob/main/docs/monitoring.md#svmreferencesnotseen

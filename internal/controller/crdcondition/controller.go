@@ -22,6 +22,9 @@ import (
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 )
 
+// Name is the name that --controllers takes.
+const Name = "crd-condition-controller"
+
 // delay lets a short migration finish without this write, after which every API server processes the CRD again.
 // The trim of storedVersions sets the condition too.
 const delay = time.Second

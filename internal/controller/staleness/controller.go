@@ -23,6 +23,9 @@ import (
 	"github.com/svm-controller/svm-controller/pkg/migrator"
 )
 
+// Name is the name that --controllers takes.
+const Name = "staleness-controller"
+
 const (
 	// savePeriod gathers a burst of changes into one write.
 	savePeriod = 3 * time.Second

@@ -43,15 +43,16 @@ func expectMigrated(t *testing.T, h *harness.T, w harness.Widgets) {
 }
 
 // startDeployment runs the replicas of the Deployment that the API server holds.
-func startDeployment(t *testing.T, h *harness.T, namespace string) []replica {
+func startDeployment(t *testing.T, h *harness.T, namespace string, flags ...string) []replica {
 	t.Helper()
 	h.Must(h.WaitServed(t.Context(), harness.Migrations))
 	deployment := must(h.Kube.AppsV1().Deployments(namespace).Get(t.Context(), "svm-controller", metav1.GetOptions{}))(t)
 	pod := deployment.Spec.Template.Spec
 	h.Must(admit(t, h, namespace, pod))
+	flags = append(flags, kubeconfigFlag(h, namespace, pod.ServiceAccountName))
 	var replicas []replica
 	for range *deployment.Spec.Replicas {
-		replicas = append(replicas, startReplica(t, h, pod.Containers[0], kubeconfigFlag(h, namespace, pod.ServiceAccountName)))
+		replicas = append(replicas, startReplica(t, h, pod.Containers[0], flags...))
 	}
 	return replicas
 }
@@ -68,7 +69,7 @@ func TestInstallManifestMainPath(t *testing.T) {
 	if err := admit(t, h, harness.ControllerNamespace, pod); err == nil || !strings.Contains(err.Error(), "restricted") {
 		t.Errorf("the namespace does not enforce the restricted standard: %v", err)
 	}
-	replicas := startDeployment(t, h, harness.ControllerNamespace)
+	replicas := startDeployment(t, h, harness.ControllerNamespace, "--controllers=*,references-controller")
 	if len(replicas) != 2 {
 		t.Fatalf("%d replicas are ready, want a leader and a standby", len(replicas))
 	}

@@ -57,6 +57,17 @@ func testMonitoring(t *testing.T, h *harness.T, replicas []replica) {
 	h.WaitPhase(slow, svmv1.PhaseSucceeded)
 	h.Kubectl("delete", "svm", waiting)
 
+	ruled := h.InstallWidgets(harness.Widgets{})
+	h.Apply(fmt.Sprintf(`---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: only-v2}
+spec:
+  matchConstraints: {resourceRules: [{apiGroups: [%s], apiVersions: [v2], operations: [CREATE], resources: [widgets]}]}
+  validations: [{expression: "true"}]`, ruled.Group))
+	h.Kubectl("patch", "crd", ruled.Name(), "--type=json", "--patch", `[{"op":"remove","path":"/spec/versions/1"}]`)
+	seen(fmt.Sprintf(`ALERTS{alertname="SVMDanglingReferences",crd=%q}`, ruled.Name()))
+
 	var dashboard struct {
 		Panels []struct{ Targets []struct{ Expr string } }
 	}
