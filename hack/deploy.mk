@@ -30,6 +30,7 @@ generate-chart:
 	$(join-yaml) $(CHART_RBAC) > deploy/chart/files/rbac.yaml
 	$(join-yaml) deploy/base/flow-control.yaml > deploy/chart/files/flow-control.yaml
 	$(join-yaml) deploy/monitoring/alerts.yaml > deploy/chart/files/alerts.yaml
+	$(join-yaml) deploy/guard/deletion.yaml deploy/guard/trim.yaml > deploy/chart/files/guard.yaml
 	cp deploy/monitoring/dashboard.json deploy/chart/files/
 
 .PHONY: generate-prometheus-rule

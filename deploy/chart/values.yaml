@@ -11,7 +11,7 @@ imagePullSecrets: []
 # One leads and the others stand by.
 replicaCount: 2
 
-# The value of --controllers, such as ["*", auto-trigger-controller].
+# The value of --controllers, such as ["*", auto-trigger-controller, references-controller].
 controllers: []
 # More flags, such as [--kube-api-qps=200]. See docs/flags.md.
 extraArgs: []
@@ -25,6 +25,12 @@ crds:
   install: true
   # Deleting the CRD deletes every migration, so `helm uninstall` leaves it.
   keep: true
+
+# Admission policies that refuse the deletion of a CRD, and a trim of its storedVersions by kubectl. See docs/unattended.md.
+guard:
+  enabled: false
+  # A label selector, such as {matchLabels: {team: data}}, for the CRDs whose deletion is refused. Empty selects all.
+  deletionSelector: {}
 
 rbac:
   create: true

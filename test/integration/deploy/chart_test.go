@@ -15,7 +15,7 @@ import (
 	"github.com/svm-controller/svm-controller/test/harness"
 )
 
-const optionalObjects = "--set=networkPolicy.enabled=true,serviceMonitor.enabled=true,prometheusRule.enabled=true,dashboard.enabled=true"
+const optionalObjects = "--set=networkPolicy.enabled=true,serviceMonitor.enabled=true,prometheusRule.enabled=true,dashboard.enabled=true,guard.enabled=true"
 
 func TestChartMatchesKustomize(t *testing.T) {
 	t.Parallel()
@@ -23,7 +23,7 @@ func TestChartMatchesKustomize(t *testing.T) {
 	must(helm(t, "lint", "--strict", chart, optionalObjects))(t)
 	got := parse(t, must(helm(t, "template", "svm", chart, "--namespace=svm-system", optionalObjects, "--set=crds.keep=false"))(t))
 	want := parse(t, strings.Join([]string{
-		kustomize(t, "deploy/base"), kustomize(t, "deploy/network-policy"), kustomize(t, "deploy/monitoring"),
+		kustomize(t, "deploy/base"), kustomize(t, "deploy/network-policy"), kustomize(t, "deploy/monitoring"), kustomize(t, "deploy/guard"),
 	}, "---\n"))
 	delete(want, "Namespace/svm-system") // Helm needs it to exist first
 
@@ -44,6 +44,7 @@ func TestChartRefusesBadValues(t *testing.T) {
 		"replicas=3":                       "replicas",
 		"controllers={auto-trigger}":       "controllers",
 		"image.digest=abc":                 "digest",
+		"guard.deletionSelector.team=data": "team",
 		"port=0":                           "port",
 		"rbac.migrate[0].resources={pods}": "apiGroups",
 	} {
