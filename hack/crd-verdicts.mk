@@ -15,3 +15,9 @@ SIMULATION_SEEDS ?= 150
 .PHONY: simulation
 simulation: servers ## Compare what check predicts of random schemas with a real API server (SIMULATION_SEEDS)
 	SIMULATION_SEEDS=$(SIMULATION_SEEDS) $(GO_TEST) -v -timeout=6h ./test/integration/simulation $(ARGS)
+
+UNATTENDED_SEEDS ?= 150
+
+.PHONY: unattended
+unattended: servers ## Install random histories of releases with only the controller running, and print the counts (UNATTENDED_SEEDS)
+	UNATTENDED_SEEDS=$(UNATTENDED_SEEDS) $(GO_TEST) -v -timeout=6h -run TestUnattendedHistories ./test/integration/upgrade $(ARGS)
