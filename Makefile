@@ -7,7 +7,7 @@ KEY_VERDICT_SEEDS ?= 150
 # Passed on to go test, the demo and the benchmark.
 ARGS ?=
 
-MODULES := . hack/dist
+MODULES := . hack/dist examples/operator
 GOLANGCI_LINT_VERSION := 2.12.2
 GOLANGCI_LINT := bin/golangci-lint-$(GOLANGCI_LINT_VERSION)
 # The linter's cache is keyed by content and holds absolute paths. Shared between checkouts, it reports another's files.
@@ -17,12 +17,12 @@ export GOLANGCI_LINT_CACHE ?= $(CURDIR)/bin/golangci-lint-cache
 GO_TEST := go test -count=1 -parallel=8 -timeout=30m
 
 # Each hack/*.mk may add its own targets to this list.
-GENERATORS := generate-api generate-go
+GENERATORS := generate-api generate-operator-role generate-go
 include $(wildcard hack/*.mk)
 
 # Some generators read what an earlier one wrote.
 .NOTPARALLEL:
-.PHONY: help build servers kine test-unit test test-long test-race test-main-paths chaos key-verdicts fuzz demo bench lint generate generate-api generate-go verify clean
+.PHONY: help build servers kine test-unit test test-long test-race test-main-paths chaos key-verdicts fuzz demo bench lint generate generate-api generate-operator-role generate-go verify clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -70,7 +70,7 @@ fuzz: ## Run each fuzz test for a while (FUZZ_TIME)
 	@grep -roE --include='*_test.go' '^func Fuzz\w+' internal pkg | while IFS=: read -r file test; do \
 		go test -run '^$$' -fuzz "^$${test#func }$$" -fuzztime $(FUZZ_TIME) "./$${file%/*}" || exit; done
 
-demo: ## Watch a key rotation and a CRD upgrade on a throwaway cluster (KEEP=1 leaves it running)
+demo: ## Watch CRD upgrades and a key rotation on a throwaway cluster (KEEP=1 leaves it running)
 	@echo 'Building the demo. The first build takes a few minutes.'
 	@go build -o bin/ ./test/demo
 	@bin/demo $(if $(filter-out 0 false no,$(KEEP)),--keep) $(ARGS)
@@ -89,6 +89,9 @@ generate: $(GENERATORS) ## Regenerate code, the CRD, the chart and the reference
 
 generate-api:
 	go tool -modfile=hack/tools/go.mod controller-gen object crd paths=./pkg/apis/... output:crd:dir=deploy/crd
+
+generate-operator-role:
+	cd examples/operator && go tool -modfile=../../hack/tools/go.mod controller-gen rbac:roleName=widget-operator paths=. output:rbac:dir=.
 
 generate-go:
 	go generate ./...

@@ -9,12 +9,12 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 )
 
-// Operators embed the engine, and take on every module that it links.
+// Operators embed the engine or crdmigrator, and take on every module that it links.
 func TestTheEngineIsLight(t *testing.T) {
 	const mostModules = 70
-	heavy := []string{"go.etcd.io/", "google.golang.org/grpc", "github.com/google/cel-go", "cel.dev/"}
+	heavy := []string{"go.etcd.io/", "google.golang.org/grpc", "github.com/google/cel-go", "cel.dev/", "sigs.k8s.io/controller-runtime"}
 
-	list := exec.CommandContext(t.Context(), "go", "list", "-deps", "-f", "{{with .Module}}{{.Path}}{{end}}", ".")
+	list := exec.CommandContext(t.Context(), "go", "list", "-deps", "-f", "{{with .Module}}{{.Path}}{{end}}", ".", "../crdmigrator")
 	var complaints strings.Builder
 	list.Stderr = &complaints
 	output, err := list.Output()

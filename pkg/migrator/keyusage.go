@@ -35,7 +35,7 @@ type KeyUsage struct {
 // that has no rule. Otherwise it makes a few of a migration's writes to find that key, and reads every object.
 func (m *Migrator) KeyUsage(ctx context.Context, resource schema.GroupResource) (KeyUsage, error) {
 	request := Request{Resource: resource.WithVersion(""), Pace: PaceGentle, mustCount: true}.withDefaults(m.options)
-	if err := request.validate(); err != nil {
+	if err := request.Validate(); err != nil {
 		return KeyUsage{}, err
 	}
 	status := &reporter{publish: request.Progress, clock: m.options.Clock, retryTimeout: apierror.DeniedPatience}

@@ -124,7 +124,9 @@ func (r Request) withDefaults(options Options) Request {
 	return r
 }
 
-func (r Request) validate() error {
+// Validate returns the *Error with which Migrate would refuse the request, or nil. It makes no request.
+func (r Request) Validate() error {
+	r = r.withDefaults(Options{}.withHooks())
 	var problems []string
 	check := func(ok bool, problem, value string) {
 		if !ok {

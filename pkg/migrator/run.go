@@ -32,7 +32,7 @@ type startOver string
 func (s startOver) Error() string { return string(s) }
 
 func (r *run) migrate(ctx context.Context) error {
-	if err := r.request.validate(); err != nil {
+	if err := r.request.Validate(); err != nil {
 		return err
 	}
 	return poll.Until(ctx, r.clock, time.Second, func() (bool, error) {
