@@ -28,6 +28,7 @@ func TestMainPathValidation(t *testing.T) {
 		"spec.resource.resource":       func(s *spec) { s.Resource.Resource = "" },
 		"spec.resource.group":          func(s *spec) { s.Resource.Group = "apps/v1" },
 		"spec.namespaces[0]":           func(s *spec) { s.Namespaces = []string{"Not A Name"} },
+		"spec.storageVersion":          func(s *spec) { s.StorageVersion = "example.com/v2" },
 		"spec.maxQPS":                  func(s *spec) { s.MaxQPS = -1 },
 		"spec.mutation":                func(s *spec) { s.Mutation = "Sometimes" },
 		"spec.subresource":             func(s *spec) { s.Subresource = "scale" },
@@ -45,7 +46,7 @@ func TestMainPathValidation(t *testing.T) {
 	suspended.Suspend = true
 	name := h.Submit(suspended)
 	for field, value := range map[string]string{
-		"resource": `{"resource":"pods"}`, "namespaces": `["a"]`, "dryRun": "true", "retryOf": `"other"`, "encryption": `{"keyName":"k2"}`,
+		"resource": `{"resource":"pods"}`, "namespaces": `["a"]`, "storageVersion": `"v2"`, "dryRun": "true", "retryOf": `"other"`, "encryption": `{"keyName":"k2"}`,
 	} {
 		patch := fmt.Appendf(nil, `{"spec":{%q:%s}}`, field, value)
 		_, err := h.SVM.Patch(t.Context(), name, types.MergePatchType, patch, metav1.PatchOptions{})

@@ -35,6 +35,9 @@ func TestNoValueIsDroppedUntilTheCRDAllowsIt(t *testing.T) {
 	}
 	c.ExpectStored(w.Prefix(), map[string]int{w.APIVersion("v1"): 3})
 
+	c.Must(c.shows("ObjectsFailed: WouldPrune", "get", "svm")(t.Context()))
+	c.Eventually(c.conditionSays(w, first.Name+" has failed with ObjectsFailed: WouldPrune"))
+
 	// The annotation does not wait for the backoff.
 	c.Kubectl("annotate", "crd", w.Name(), "svm.dev/pruning=Allow")
 	c.awaitStored(w.Prefix(), w.APIVersion("v2"), 3)
