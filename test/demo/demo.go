@@ -48,6 +48,7 @@ func (d *demo) run(ctx context.Context) error {
 		do    func(context.Context) error
 	}{
 		{"Start etcd and kube-apiserver (the first run fetches and builds them)", d.start},
+		{"Upgrade a CRD with nobody at a terminal", d.unattended},
 		{"Store objects, then change the storage version", d.makeStale},
 		{"Check a file that has a new secret under the old key's name", d.checkBadFile},
 		{"Rotate the key, with the plugin", d.rotate},

@@ -1,4 +1,4 @@
-// Command demo rotates a key and upgrades a CRD on a throwaway cluster, with the real plugin and controller.
+// Command demo upgrades CRDs and rotates a key on a throwaway cluster, with the real plugin and controller.
 package main
 
 import (
