@@ -75,7 +75,7 @@ func TestReport(t *testing.T) {
 		t.Fatal(err)
 	}
 	for text, want := range map[string]bool{
-		"intro": true, "method": true, "≥ 0.95× | missed": true, "≤ 128 MiB | met": true, "2.0 s": true, "previous": false, "left out": false,
+		"intro": true, "method": true, "≥ 0.95× | missed": true, "≤ 128 MiB | met": true, "2.0 s | 3.0 s": true, "previous": false, "left out": false,
 	} {
 		if strings.Contains(page, text) != want {
 			t.Errorf("want %q in the page to be %t:\n%s", text, want, page)

@@ -14,6 +14,7 @@ type benchCase struct {
 func allCases() []benchCase {
 	return []benchCase{
 		{"secrets", (*bench).rotateSecrets},
+		{"first-migration", (*bench).firstMigration},
 		{"round-trip", (*bench).distantServer},
 		{"webhook", (*bench).conversionWebhook},
 		{"few-stale", (*bench).fewStale},

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
@@ -47,10 +48,10 @@ func (b *bench) rotateSecrets(ctx context.Context) (result, error) {
 	bare := &contender{name: bareLoopName, rounds: b.rounds, workload: &watched, method: bareLoop(bareLoopInFlight)}
 	gentle := &contender{name: gentleName, rounds: b.rounds, workload: &watched, method: b.controller(svmv1.PaceGentle)}
 	replace := &contender{name: "kubectl replace", rounds: b.slowRounds, workload: alone, method: kubectlReplace}
-	builtin := &contender{name: "built-in migrator", rounds: b.slowRounds, workload: alone, method: builtinMigrator}
+	builtin := &contender{name: builtinName, rounds: b.slowRounds, workload: alone, method: builtinMigrator}
 	err = b.compare(ctx, ours, bare, gentle, replace, builtin)
 	return result{Title: count(n) + " Secrets of 1 KiB", Chart: true, Rows: measured(
-		faster(ours, bare, 0.95), quieter(ours, bare, 1),
+		faster(ours, bare, 0.97), quieter(ours, bare, 1),
 		gently(faster(gentle, bare, 0.5)), gently(quieter(gentle, bare, 0.6)),
 		faster(ours, builtin, 8),
 		atLeast("rate, against kubectl replace", ratio(replace, ours, elapsed), 2.5, times),
@@ -77,13 +78,37 @@ func (b *bench) distantServer(ctx context.Context) (result, error) {
 	return result{Title: count(n) + " Secrets, 20 ms of round trip added", Chart: true, Rows: measured(faster(ours, serial, 10))}, err
 }
 
+// firstMigration shows the fixed costs of a process that has yet to connect to the API servers, and read them.
+func (b *bench) firstMigration(ctx context.Context) (result, error) {
+	n := b.scaled(6_000)
+	w, err := b.secrets(ctx, n, smallSecret)
+	if err != nil {
+		return result{}, err
+	}
+	w.coldStart = true
+	asAdmin := *w
+	asAdmin.config = w.cluster.Config
+	ours := &contender{name: controllerName, rounds: b.rounds, workload: w, method: b.controller(svmv1.PaceFast)}
+	bare := &contender{name: bareLoopName + ", as an administrator", rounds: b.rounds, workload: &asAdmin, method: bareLoop(bareLoopInFlight)}
+	err = b.compare(ctx, ours, bare)
+	return result{Title: count(n) + " Secrets, as a new process's first migration", Rows: []row{faster(ours, bare, 0.92)}}, err
+}
+
+func (b *bench) crdController() method {
+	return b.controller(svmv1.PaceFast, "--settle-period="+crdSettlePeriod.String())
+}
+
 func (b *bench) conversionWebhook(ctx context.Context) (result, error) {
 	n := b.scaled(5_000)
 	w, err := b.widgets(ctx, 1, n, true)
 	if err != nil {
 		return result{}, err
 	}
-	rows, err := b.againstBareLoop(ctx, w, 0.9, "--settle-period="+crdSettlePeriod.String())
+	ours := &contender{name: controllerName, rounds: b.rounds, workload: w, method: b.crdController()}
+	bare := &contender{name: bareLoopName, rounds: b.rounds, workload: w, method: bareLoop(bareLoopInFlight)}
+	careful := &contender{name: "loop with dry runs", rounds: b.rounds, workload: w, method: loop{inFlight: bareLoopInFlight, dryRunsFirst: true}.run}
+	err = b.compare(ctx, ours, bare, careful)
+	rows := []row{faster(ours, careful, 0.9), withoutTarget(faster(ours, bare, 0))}
 	return result{Title: count(n) + " custom resources through a conversion webhook", Chart: true, Rows: rows}, err
 }
 
@@ -93,7 +118,19 @@ func (b *bench) manyCRDs(ctx context.Context) (result, error) {
 	if err != nil {
 		return result{}, err
 	}
-	rows, err := b.againstBareLoop(ctx, w, 0.85, "--settle-period="+crdSettlePeriod.String())
+	correctLoop := loop{inFlight: bareLoopInFlight, relabelsAndTrims: true}
+	ours := &contender{name: controllerName, rounds: b.rounds, workload: w, method: b.crdController()}
+	bare := &contender{name: bareLoopName, rounds: b.rounds, workload: w, method: bareLoop(bareLoopInFlight)}
+	correct := &contender{name: "loop that relabels and trims", rounds: b.rounds, workload: w, method: correctLoop.run}
+	builtin := &contender{name: builtinName, rounds: b.slowRounds, workload: w, method: builtinMigrator}
+	err = b.compare(ctx, ours, bare, correct, builtin)
+	if err != nil {
+		return result{}, err
+	}
+	rows := measured(
+		faster(ours, correct, 0.9), withoutTarget(faster(ours, bare, 0)), faster(ours, builtin, 3),
+		atMost("slowest round, against the median", slices.Max(ours.figures(elapsed))/ours.seconds(), 1.5, times),
+	)
 	return result{Title: count(n) + " CRDs of 20 objects each", Chart: true, Rows: rows}, err
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -15,6 +16,7 @@ import (
 
 const (
 	controllerName = "svm-controller"
+	builtinName    = "built-in migrator"
 	gentleName     = controllerName + ", Gentle"
 )
 
@@ -40,7 +42,7 @@ func (b *bench) controller(pace svmv1.Pace, flags ...string) method {
 }
 
 // startController returns once the controller leads, which it shows by migrating a resource
-// without objects. It returns that migration too.
+// without objects. It returns that migration too. For a cold start, it goes by the log and returns none.
 func (b *bench) startController(ctx context.Context, w *workload, flags ...string) (*harness.Process, *harness.Migration, error) {
 	process, err := w.cluster.StartControllerAs(w.config, slices.Concat([]string{"--leader-elect=true"}, b.controllerFlags, flags)...)
 	if err != nil {
@@ -48,6 +50,14 @@ func (b *bench) startController(ctx context.Context, w *workload, flags ...strin
 	}
 	ctx, cancel := process.WhileRunning(ctx)
 	defer cancel()
+	if w.coldStart {
+		return process, nil, harness.Poll(ctx, harness.Timeout, func(context.Context) error {
+			if !strings.Contains(strings.ToLower(process.Logs()), "acquired lease") {
+				return errors.New("the controller does not lead")
+			}
+			return nil
+		})
+	}
 	first, err := w.cluster.Migrate(ctx, harness.SpecFor(corev1.SchemeGroupVersion.WithResource("podtemplates")))
 	if err != nil {
 		return nil, nil, fmt.Errorf("%w\n%s", err, process.Tail())

@@ -36,7 +36,9 @@ func (r results) targets() table {
 	for _, result := range r.inOrder() {
 		for i, row := range result.Rows {
 			verdict := "missed"
-			if row.Met {
+			if row.Target == "" {
+				verdict = ""
+			} else if row.Met {
 				verdict = "met"
 			}
 			t.add(i, result.Title, row.Measure, row.Figure, row.Target, verdict)
@@ -47,7 +49,7 @@ func (r results) targets() table {
 
 // timings shows each round's time, or only how many there were.
 func (r results) timings(eachRound bool) table {
-	t := table{{"Case", "Run", "Median", "Rounds"}}
+	t := table{{"Case", "Run", "Median", "Slowest", "Rounds"}}
 	for _, result := range r.inOrder() {
 		for i, timing := range result.Timings {
 			var rounds []string
@@ -57,7 +59,8 @@ func (r results) timings(eachRound bool) table {
 			if !eachRound {
 				rounds = []string{strconv.Itoa(len(rounds))}
 			}
-			t.add(i, result.Title, timing.Name, fmt.Sprintf("%.1f s", median(timing.Seconds)), strings.Join(rounds, ", "))
+			middle, slowest := fmt.Sprintf("%.1f s", median(timing.Seconds)), fmt.Sprintf("%.1f s", slices.Max(timing.Seconds))
+			t.add(i, result.Title, timing.Name, middle, slowest, strings.Join(rounds, ", "))
 		}
 	}
 	return t

@@ -55,6 +55,12 @@ func atMost(measure string, figure, target float64, format string) row {
 	return row{measure, fmt.Sprintf(format, figure), "≤ " + fmt.Sprintf(format, target), figure <= target, math.IsNaN(figure)}
 }
 
+// withoutTarget is for a figure that only sets another in context.
+func withoutTarget(r row) row {
+	r.Target = ""
+	return r
+}
+
 // measured drops the rows whose contender ran no round.
 func measured(rows ...row) []row {
 	return slices.DeleteFunc(rows, func(r row) bool { return r.skipped })

@@ -29,6 +29,8 @@ type workload struct {
 	makeStale func(context.Context) error
 	// check returns an error unless every object is there and none is stale.
 	check func(context.Context) error
+	// coldStart times the first migration of the controller's process.
+	coldStart bool
 	// observers watch each timed run.
 	observers []observer
 }
