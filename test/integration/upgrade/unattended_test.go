@@ -32,6 +32,8 @@ const byHelm, byApply, byForce = "Helm", "server-side apply", "kubectl apply --f
 type history struct {
 	helm
 	change, installer string
+	// patient means that each release is followed by time for the controller. Otherwise the next comes at once.
+	patient bool
 	// releases are in the words of app.crd.
 	releases []string
 	webhook  *harness.ConversionWebhook
@@ -46,6 +48,7 @@ func drawHistory(a app, seed uint64) *history {
 		helm:      helm{a, harness.HelmVersions[random.IntN(2)], []string{"secret", "configmap"}[random.IntN(2)]},
 		change:    []string{keepsColor, renamesColor, keepsColor, dropsColor, keepsColor}[seed%5],
 		installer: []string{byHelm, byApply, byForce}[seed%3],
+		patient:   seed%4 != 0,
 	}
 	fields := map[string]string{renamesColor: "=size,shade", dropsColor: "=size"}[h.change]
 	old, oldFields := "v1", ""
@@ -105,7 +108,7 @@ func runHistories(t *testing.T, seeds []uint64, count func(string)) {
 			defer installed()
 			t.Run(fmt.Sprint("seed-", seed), func(t *testing.T) {
 				h := drawHistory(appIn(t, c.For(t)), seed)
-				t.Logf("%s, with %s; the new version %s: %q", h.installer, h.version, h.change, h.releases)
+				t.Logf("%s, with %s, patient: %t; the new version %s: %q", h.installer, h.version, h.patient, h.change, h.releases)
 				heldBack := h.installAll()
 				installed()
 				<-collecting
@@ -185,8 +188,35 @@ func (h *history) installAll() (heldBack string) {
 		if heldBack != "" {
 			break
 		}
+		if h.patient {
+			h.awaitController(versions)
+		}
 	}
 	return heldBack
+}
+
+func (h *history) awaitController(versions string) {
+	h.Eventually(func(ctx context.Context) error {
+		crd, err := h.Cluster.CRD(ctx, h.widgets.Name())
+		if err != nil || len(crd.Status.StoredVersions) == 1 || h.change == dropsColor {
+			return err
+		}
+		return fmt.Errorf("storedVersions is %v", crd.Status.StoredVersions)
+	})
+	if strings.HasPrefix(versions, "v1-") && h.change != dropsColor {
+		h.awaitMove()
+	}
+}
+
+// awaitMove goes by the records, since a controller that is killed loses the Events that it has not sent.
+func (h *history) awaitMove() {
+	h.Eventually(func(context.Context) error {
+		time.Sleep(time.Second)
+		if manifest := expect(h.t, h.run("get", "manifest", "shop"), done).Stdout; strings.Contains(manifest, h.widgets.APIVersion("v1")) {
+			return fmt.Errorf("the record has %s", manifest)
+		}
+		return nil
+	})
 }
 
 // keepWriting is the worst of clients: it stays on each version until that is no longer served.
@@ -223,7 +253,9 @@ func (h *history) blockedBy(ctx context.Context) string {
 
 // judge returns the outcome, in words to count.
 func (h *history) judge(heldBack string) string {
-	if mustBeHeld := h.change == dropsColor; mustBeHeld != (heldBack != "") && h.change != renamesColor {
+	// Behind a webhook, objects in a version that is no longer served cannot be shown to lose nothing.
+	mayBeHeld := h.change == dropsColor || h.change == renamesColor && !h.patient
+	if heldBack != "" && !mayBeHeld || heldBack == "" && h.change == dropsColor {
 		h.t.Fatalf("the new version %s, and the release was held back by %q", h.change, heldBack)
 	}
 	if heldBack != "" {
