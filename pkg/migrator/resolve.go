@@ -39,9 +39,6 @@ func (r resolver) resolve(ctx context.Context) (target, error) {
 		if err != nil {
 			return 0, false, err
 		}
-		if missing == "" && found.crd == nil && r.request.StorageVersion != "" {
-			return 0, false, failf(ReasonInvalidRequest, "%s has no CRD, so storageVersion cannot be given", found.resource)
-		}
 		if awaited := found.crd.AwaitedStorage(r.request.StorageVersion); awaited != "" {
 			r.status.set(ReasonWaitingForStorageVersion, awaited)
 			began = r.clock.Now()

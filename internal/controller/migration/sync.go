@@ -158,7 +158,8 @@ func (c *Controller) runnable(m *svmv1.StorageVersionMigration) bool {
 // awaited says what a migration's spec.storageVersion waits for, or returns "". It must wait outside the resource's
 // queue: the API server may accept the CRD that it waits for only after a migration that is behind it.
 func (c *Controller) awaited(m *svmv1.StorageVersionMigration) string {
-	if m.Spec.StorageVersion == "" || !crdmodel.MayBeCustom(m.Spec.Resource.Group) { // The engine refuses the latter.
+	// The engine refuses a built-in resource, and waits by itself until the CRDs are known.
+	if m.Spec.StorageVersion == "" || !crdmodel.MayBeCustom(m.Spec.Resource.Group) || !c.crds.Informer().HasSynced() {
 		return ""
 	}
 	var definition *crdmodel.Definition
