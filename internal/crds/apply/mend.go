@@ -3,7 +3,6 @@ package apply
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"sync"
 
@@ -88,7 +87,10 @@ func Mend(ctx context.Context, clients *cluster.Clients, options MendOptions) (M
 		}
 		mended, err := m.mendCRD(ctx, name, outdated)
 		if err != nil {
-			return Mended{}, fmt.Errorf("%s: %w", name, err)
+			mended = MendedCRD{Left: map[references.Holder][]verdict.Finding{}}
+			for _, holder := range outdated.Holders() {
+				mended.Left[holder] = findingsOf(err)
+			}
 		}
 		mended.Policies = found.Policies[name]
 		result.ByCRD[name] = mended
@@ -96,6 +98,7 @@ func Mend(ctx context.Context, clients *cluster.Clients, options MendOptions) (M
 	return result, ctx.Err()
 }
 
+// mendCRD returns an error only before its first move.
 func (m *mender) mendCRD(ctx context.Context, name string, outdated references.To) (MendedCRD, error) {
 	result := MendedCRD{Left: map[references.Holder][]verdict.Finding{}}
 	live, err := m.cluster.CRD(ctx, name)
@@ -106,10 +109,7 @@ func (m *mender) mendCRD(ctx context.Context, name string, outdated references.T
 		return result, err
 	case plan.UnderRepair(live.ObjectMeta): // The versions that it serves now are not those that will stay.
 		unfinished := plan.Problem{Verdict: verdict.Blocked, Kind: plan.KindUnfinishedRepair, Message: "a repair of the CRD has not finished"}
-		for _, holder := range outdated.Holders() {
-			result.Left[holder] = []verdict.Finding{unfinished.Finding()}
-		}
-		return result, nil
+		return result, verdict.Gate{}.Pass("move its references", unfinished.Finding())
 	}
 	move, losses := m.cluster.PlanMove(ctx, live, outdated)
 	result.Postponed, err = m.pendingReleases(ctx, move.Records)
