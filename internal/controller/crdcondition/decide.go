@@ -1,10 +1,9 @@
 package crdcondition
 
 import (
+	"cmp"
 	"slices"
 	"strings"
-
-	"cmp"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 

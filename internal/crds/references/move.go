@@ -19,7 +19,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/retry"
-
 	"k8s.io/client-go/util/workqueue"
 
 	"github.com/svm-controller/svm-controller/internal/cluster/apierror"
