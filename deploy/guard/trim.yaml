@@ -23,8 +23,9 @@ spec:
     - name: managers
       expression: >-
         has(request.options.fieldManager) ? [request.options.fieldManager] :
-        object.metadata.?managedFields.orValue([]).filter(
-          entry, entry.?fieldsV1[?'f:status'][?'f:storedVersions'].hasValue()).map(entry, entry.manager)
+        object.metadata.?managedFields.orValue([])
+        .filter(entry, entry.?fieldsV1[?'f:status'][?'f:storedVersions'].hasValue())
+        .map(entry, entry.manager)
   validations:
     - expression: >-
         !variables.managers.exists(manager, manager.matches('^kubectl([.]exe|-patch|-edit|-replace|-client-side-apply)?$'))
