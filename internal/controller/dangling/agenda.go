@@ -32,7 +32,8 @@ type agenda struct {
 }
 
 type crdState struct {
-	served []string
+	served     []string
+	generation int64
 	// open means that the next scan is for this CRD too.
 	open bool
 	// unscanned means that no scan has followed the start, or the end of a version.
@@ -52,16 +53,19 @@ func (a *agenda) notice(installed []*crdmodel.Definition) {
 		}
 		state := a.crds[crd.Metadata.Name]
 		stoppedServing := slices.ContainsFunc(state.served, func(version string) bool { return !crd.Serves(version) })
+		// A version may have come and gone between two looks.
+		missedChange := a.started && crd.Metadata.Generation > state.generation+1
 		mayBeMended := state.open && !slices.Equal(state.served, crd.ServedVersions())
-		if stoppedServing || !a.started {
+		if stoppedServing || missedChange || !a.started {
 			state.open = true
 			state.unscanned = true
 		}
-		if stoppedServing || mayBeMended {
+		if stoppedServing || missedChange || mayBeMended {
 			a.haveNews()
 		}
 		state.changed = state.changed || stoppedServing
 		state.served = crd.ServedVersions()
+		state.generation = crd.Metadata.Generation
 		current[crd.Metadata.Name] = state
 	}
 	a.crds = current

@@ -41,11 +41,19 @@ func TestWhenToScan(t *testing.T) {
 		scans string
 		finds apply.Mended
 	}
+	atGeneration := func(name string, generation int64) crds {
+		crd := serving(name, "v1")
+		crd.Metadata.Generation = generation
+		return crds{crd}
+	}
 	start := step{installed: both, scans: "a b"}
 	for name, steps := range map[string][]step{
 		"a new version or CRD is no cause": {start, {installed: crds{serving("a", "v1", "v2", "v3"), serving("c", "v1")}}},
-		"a version goes":                   {start, {installed: dropped, scans: "a"}},
-		"a move is followed by one look":   {start, {installed: dropped, scans: "a", finds: moved}, {}, {after: batchPeriod, scans: "a"}},
+		"a change that was not seen": {
+			start, {installed: atGeneration("b", 1)}, {installed: atGeneration("b", 2)}, {installed: atGeneration("b", 4), scans: "b"},
+			{installed: atGeneration("new", 2), scans: "new"}},
+		"a version goes":                 {start, {installed: dropped, scans: "a"}},
+		"a move is followed by one look": {start, {installed: dropped, scans: "a", finds: moved}, {}, {after: batchPeriod, scans: "a"}},
 		"a client that keeps writing gets a backoff": {
 			start, {installed: dropped, scans: "a", finds: moved}, {after: batchPeriod, scans: "a", finds: moved},
 			{after: time.Minute}, {after: time.Minute, scans: "a"}},
