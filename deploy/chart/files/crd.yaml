@@ -33,9 +33,6 @@ spec:
     - jsonPath: .status.counts.failed
       name: Failed
       type: integer
-    - jsonPath: .status.blockedBy
-      name: Blocked-By
-      type: string
     - jsonPath: .status.assurance
       name: Assurance
       priority: 1
@@ -47,6 +44,9 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .status.blockedBy
+      name: Blocked-By
+      type: string
     name: v1
     schema:
       openAPIV3Schema:

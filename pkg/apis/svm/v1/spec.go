@@ -16,10 +16,10 @@ import (
 // +kubebuilder:printcolumn:name=Phase,type=string,JSONPath=`.status.phase`
 // +kubebuilder:printcolumn:name=Progress,type=string,JSONPath=`.status.progress`
 // +kubebuilder:printcolumn:name=Failed,type=integer,JSONPath=`.status.counts.failed`
-// +kubebuilder:printcolumn:name=Blocked-By,type=string,JSONPath=`.status.blockedBy`
 // +kubebuilder:printcolumn:name=Assurance,type=string,JSONPath=`.status.assurance`,priority=1
 // +kubebuilder:printcolumn:name=Reason,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`,priority=1
 // +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
+// +kubebuilder:printcolumn:name=Blocked-By,type=string,JSONPath=`.status.blockedBy`
 type StorageVersionMigration struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
