@@ -93,7 +93,7 @@ func TestMainPathCRDUpgradeThroughWebhook(t *testing.T) {
 	}
 
 	table := h.Kubectl("get", "svm", m.Name)
-	if !regexp.MustCompile(`NAME +RESOURCE +PHASE +PROGRESS +FAILED +AGE\n\S+ +widgets +Succeeded +30/30 +0 +\d`).MatchString(table) {
+	if !regexp.MustCompile(`NAME +RESOURCE +PHASE +PROGRESS +FAILED +AGE +BLOCKED-BY\n\S+ +widgets +Succeeded +30/30 +0 +\d`).MatchString(table) {
 		t.Errorf("kubectl get svm printed:\n%s", table)
 	}
 	expectEvent(h, m.Name, "Normal", svmv1.ReasonMigrated)
