@@ -15,8 +15,6 @@ import (
 	"strings"
 	"sync"
 
-	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
-	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apiextensionsclient "k8s.io/apiextensions-apiserver/pkg/client/clientset/clientset/typed/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
@@ -119,12 +117,11 @@ type state struct {
 
 func stateOf(crd *crdmodel.CRD) state {
 	definition := crdmodel.From(crd)
-	served := apihelpers.IsCRDConditionTrue(crd, apiextensionsv1.Established) && definition.ReadVersion() != ""
 	return state{
 		uid:            string(crd.UID),
 		generation:     crd.Generation,
 		allowsPruning:  definition.AllowsPruning(),
-		needsMigration: served && crd.DeletionTimestamp == nil && len(definition.OldStoredVersions()) > 0,
+		needsMigration: crdmodel.CanBeMigrated(crd) && len(definition.OldStoredVersions()) > 0,
 	}
 }
 

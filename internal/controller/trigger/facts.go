@@ -5,7 +5,6 @@ import (
 	"strings"
 	"time"
 
-	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 
 	"github.com/svm-controller/svm-controller/internal/controller/poller"
@@ -66,12 +65,11 @@ func factsOf(object *apiextensionsv1.CustomResourceDefinition) crdFacts {
 	// Converting can lose data, so a value that is not clearly a yes is a no.
 	value, annotated := object.Annotations[OptOutAnnotation]
 	allowed, _ := strconv.ParseBool(strings.TrimSpace(value))
-	established := apihelpers.IsCRDConditionTrue(object, apiextensionsv1.Established)
 	return crdFacts{
 		storageVersion: definition.Storage().Name,
 		stale:          len(definition.OldStoredVersions()) > 0,
 		optedOut:       annotated && !allowed,
 		allowsPruning:  definition.AllowsPruning(),
-		served:         object.DeletionTimestamp == nil && established && definition.ReadVersion() != "",
+		served:         crdmodel.CanBeMigrated(object),
 	}
 }

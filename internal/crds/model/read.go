@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -72,6 +73,12 @@ func From(crd *CRD) *Definition {
 		d.Spec.Versions = append(d.Spec.Versions, Version{Name: version.Name, Served: version.Served, Storage: version.Storage})
 	}
 	return d
+}
+
+// CanBeMigrated reports whether a CRD is established, has a served version, and is not being deleted.
+func CanBeMigrated(crd *CRD) bool {
+	established := apihelpers.IsCRDConditionTrue(crd, apiextensionsv1.Established)
+	return crd.DeletionTimestamp == nil && established && From(crd).ReadVersion() != ""
 }
 
 // WithSchemas is From with a schema for every version.
