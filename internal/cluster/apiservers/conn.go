@@ -58,9 +58,9 @@ func newConn(config *rest.Config, address string) (*Conn, error) {
 	if config.Proxy != nil {
 		transport.Proxy = config.Proxy
 	}
-	var route http.RoundTripper = transport
+	var route http.RoundTripper = newInTurn(transport)
 	if address != "" {
-		route = redirected{address: address, next: transport}
+		route = redirected{address: address, next: route}
 	}
 	authenticated, err := rest.HTTPWrappersForConfig(config, route)
 	if err != nil {
