@@ -52,7 +52,7 @@ func (r *run) keyUsage(ctx context.Context) (KeyUsage, error) {
 	if err := r.settler.lockSharedCounters(ctx, t, r.request.AskedAt); err != nil {
 		return KeyUsage{}, err
 	}
-	seen, err := r.servers.keyUsage(ctx, t, r.settler.schemasOf)
+	seen, err := r.servers.keyUsage(ctx, t)
 	if err != nil {
 		return KeyUsage{}, err
 	}

@@ -93,22 +93,6 @@ func (r resolver) lookup(ctx context.Context) (found target, err error) {
 	return found, err
 }
 
-// schemasOf reads a CRD's schemas.
-func (r resolver) schemasOf(ctx context.Context, t target) (schemas crdmodel.Schemas, err error) {
-	if t.crd == nil {
-		return nil, nil
-	}
-	err = r.status.retry(ctx, "reading the CRD's schemas", ReasonRequestFailed, func() error {
-		reply, err := r.client.Do(ctx, metaclient.Request{Path: t.crdPath(), Accept: metaclient.AcceptJSON})
-		if err != nil {
-			return err
-		}
-		schemas, err = crdmodel.ParseSchemas(reply.Body)
-		return err
-	})
-	return schemas, err
-}
-
 // serves reports whether a resource is in discovery in an apiVersion, or may be.
 func (r resolver) serves(ctx context.Context, resource, apiVersion string) bool {
 	_, err := r.catalog.Lookup(ctx, schema.FromAPIVersionAndKind(apiVersion, "").GroupVersion().WithResource(resource))

@@ -115,7 +115,6 @@ func (m *Migrator) newRun(inFlight context.Context, request Request, status *rep
 			request:        request,
 			period:         m.options.SettlePeriod,
 			resolve:        resolver.resolve,
-			schemasOf:      resolver.schemasOf,
 			observe:        servers.observe,
 			countersShared: servers.countersShared,
 			admit:          servers.admit,

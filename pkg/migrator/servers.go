@@ -107,15 +107,11 @@ func (c serverChecks) confirm(ctx context.Context, t target, done passResult, no
 	return gathered.Conclude(), nil
 }
 
-// keyUsage reads the schemas, which only a write needs, once the resource is known to need a key.
-func (c serverChecks) keyUsage(ctx context.Context, t target, schemasOf schemasFunc) (usage assurance.KeyUsage, err error) {
+// keyUsage writes only once the resource is known to need a key.
+func (c serverChecks) keyUsage(ctx context.Context, t target) (usage assurance.KeyUsage, err error) {
 	err = c.status.retry(ctx, checkingServers, ReasonRequestFailed, func() (err error) {
 		usage, err = c.gatherer.NeedsNoKey(ctx, c.subject(t))
 		if err != nil || usage.NeedsNoKey {
-			return err
-		}
-		t.schemas, err = schemasOf(ctx, t)
-		if err != nil {
 			return err
 		}
 		usage, err = c.gatherer.KeyUsage(ctx, c.subject(t), c.write(t))

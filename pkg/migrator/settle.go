@@ -9,19 +9,14 @@ import (
 
 	"github.com/svm-controller/svm-controller/internal/assurance"
 	"github.com/svm-controller/svm-controller/internal/cluster/poll"
-	crdmodel "github.com/svm-controller/svm-controller/internal/crds/model"
 	"github.com/svm-controller/svm-controller/internal/verdict"
 )
-
-// schemasFunc reads the schemas of a target that is a CRD.
-type schemasFunc func(context.Context, target) (crdmodel.Schemas, error)
 
 // settler waits until it is safe to write.
 type settler struct {
 	request        Request
 	period         time.Duration
 	resolve        func(context.Context) (target, error)
-	schemasOf      schemasFunc
 	observe        func(ctx context.Context, t target, notBefore time.Time) (assurance.Observation, error)
 	countersShared func(ctx context.Context, t target, notBefore time.Time) (bool, error)
 	admit          func(context.Context, target) error
@@ -52,10 +47,6 @@ func (s *settler) settle(ctx context.Context) (target, error) {
 			s.status.set(ReasonSettling, fmt.Sprintf("waiting until the CRD's spec is %s old, so that every write is stored as %s",
 				s.period, found.crd.Storage().Name))
 			return wait, false, nil
-		}
-		found.schemas, err = s.schemasOf(ctx, found)
-		if err != nil {
-			return 0, false, err
 		}
 		found.servers, err = s.checkServers(ctx, found, notBefore)
 		if err != nil {

@@ -15,7 +15,6 @@ type target struct {
 	// resource is in the version through which objects are written.
 	resource catalog.Resource
 	crd      *crdmodel.Definition // Nil for other resources.
-	schemas  crdmodel.Schemas
 	servers  assurance.Observation
 }
 

@@ -49,7 +49,6 @@ func (f writers) forTarget(_ context.Context, t target) *writer.Writer {
 		Gate:        request.gate(t),
 		Halt:        &f.status.halt,
 		Save:        originals.save,
-		Schemas:     t.schemas,
 		Pruning: &writer.Pruning{
 			Stored: func(ctx context.Context, object gcmonitor.Object) (json.RawMessage, error) {
 				return engine.gatherer.StoredJSON(ctx, t.resource.GVR.GroupResource(), object.Key(), object.UID(), object.ResourceVersion())

@@ -34,7 +34,7 @@ type Definition struct {
 	} `json:"spec"`
 	Status status `json:"status"`
 
-	// Schemas is set only by WithSchemas. Whoever has a CRD in JSON gets the same from ParseSchemas.
+	// Schemas is set by Get and WithSchemas.
 	Schemas Schemas `json:"-"`
 	// ReadAt is the server's clock when it sent this, or zero.
 	ReadAt time.Time `json:"-"`

@@ -23,7 +23,7 @@ func CRDResource() schema.GroupVersionResource {
 	return apiextensionsv1.SchemeGroupVersion.WithResource(plural)
 }
 
-// Get returns a resource's CRD without decoding its schemas, or nil if it has none.
+// Get returns a resource's CRD, or nil if it has none. A schema is decoded only when it is first used.
 func Get(ctx context.Context, client *metaclient.Client, resource schema.GroupResource) (*Definition, error) {
 	if !strings.Contains(resource.Group, ".") {
 		return nil, nil // A CRD's group has a dot.
@@ -42,7 +42,8 @@ func Get(ctx context.Context, client *metaclient.Client, resource schema.GroupRe
 		return nil, err
 	}
 	delete(definition.Metadata.Annotations, corev1.LastAppliedConfigAnnotation) // It holds all the schemas again.
-	return definition, nil
+	definition.Schemas, err = ParseSchemas(reply.Body)
+	return definition, err
 }
 
 // IsBuiltIn reports whether an API group is one of kube-apiserver's own.

@@ -54,7 +54,7 @@ func (w *Writer) changedByAdmission(ctx context.Context, op write, before, after
 	case before.SameMetadata(after.Object):
 	case !onlyGenerationMoved(before, after):
 		changes.metadata = []string{"its generation, labels, annotations, finalizers or owner references"}
-	case w.Schemas.MayDefault(w.Resource.GVR.Version):
+	case w.mayDefault():
 		w.warnOfDefaults()
 	default:
 		changes.content = []string{"a field outside metadata, as its new generation shows"}
@@ -103,14 +103,14 @@ func (w *Writer) changedFields(before, after observed) (mutation, error) {
 
 // asServerWould does to an object what the API server does by itself in a write, so that any difference left is admission's.
 func (w *Writer) asServerWould(content json.RawMessage) (_ json.RawMessage, defaulted bool, err error) {
-	if version := w.Resource.GVR.Version; w.Schemas.MayDefault(version) {
-		content, defaulted, err = w.Schemas.Defaulted(content, version)
+	if w.mayDefault() {
+		content, defaulted, err = w.CRD.Schemas.Defaulted(content, w.Resource.GVR.Version)
 		if err != nil {
 			return nil, false, err
 		}
 	}
 	if w.CRD != nil && !w.CRD.Storage().Served { // The reply has been through the storage version's schema too.
-		content, err = w.Schemas.Stored(content, w.CRD.Storage().Name)
+		content, err = w.CRD.Schemas.Stored(content, w.CRD.Storage().Name)
 	}
 	return content, defaulted, err
 }
@@ -148,3 +148,8 @@ func (w *Writer) warnOfDefaults() {
 
 // joinNames joins the first few names.
 func joinNames(names []string) string { return safetext.List(names, len(names), 8) }
+
+// mayDefault reports whether a CRD's schema can add values to an object that is written.
+func (w *Writer) mayDefault() bool {
+	return w.CRD != nil && w.CRD.Schemas.MayDefault(w.Resource.GVR.Version)
+}

@@ -40,7 +40,7 @@ func (w *Writer) useOf(ctx context.Context, task *Task, object *views, entry met
 	}
 
 	// An atomic list or struct is owned as a whole, so only the object shows what was applied in it.
-	atomic, err := w.Schemas.NarrowedAtomics(version, through, crdmodel.Owned(entry))
+	atomic, err := w.CRD.Schemas.NarrowedAtomics(version, through, crdmodel.Owned(entry))
 	if err != nil || len(atomic) == 0 {
 		return use{}, err
 	}
@@ -48,7 +48,7 @@ func (w *Writer) useOf(ctx context.Context, task *Task, object *views, entry met
 	if err != nil {
 		return use{}, err
 	}
-	dropped, err := w.Schemas.Dropped(old, through, through)
+	dropped, err := w.CRD.Schemas.Dropped(old, through, through)
 	if err != nil {
 		return use{}, err
 	}
@@ -83,7 +83,7 @@ func (w *Writer) breaksApplies(ctx context.Context, object *views, version strin
 	if err != nil {
 		return false, err
 	}
-	misfits, err := w.Schemas.Pruned(old.JSON, w.Resource.GVR.Version)
+	misfits, err := w.CRD.Schemas.Pruned(old.JSON, w.Resource.GVR.Version)
 	if err != nil || len(misfits) == 0 {
 		return true, err
 	}

@@ -81,7 +81,7 @@ func (w *Writer) mayLack(version string) bool {
 	if slices.Contains(w.lossyVersions(), version) {
 		return true
 	}
-	return !w.CRD.Has(version) && !w.Schemas.Same(version, w.Resource.GVR.Version)
+	return !w.CRD.Has(version) && !w.CRD.Schemas.Same(version, w.Resource.GVR.Version)
 }
 
 // relabelMayFail reports whether the server may be unable to convert the object for its entries. Older servers then erase them all.
@@ -90,7 +90,7 @@ func (w *Writer) relabelMayFail(op write) bool {
 		return false
 	}
 	return w.CRD.ConvertsByWebhook() || slices.ContainsFunc(op.object.Owners(), func(owner gcmonitor.Owner) bool {
-		return !w.Schemas.Same(path.Base(owner.APIVersion), op.through.Version)
+		return !w.CRD.Schemas.Same(path.Base(owner.APIVersion), op.through.Version)
 	})
 }
 

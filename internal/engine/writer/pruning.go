@@ -51,7 +51,7 @@ func (w *Writer) lossyVersions() []string {
 		for _, name := range w.CRD.VersionNames() {
 			mayBeStored := name == storage || slices.Contains(w.CRD.OldStoredVersions(), name) || w.CRD.TrimmedByOther(FieldManager) != ""
 			converted := w.CRD.ConvertsByWebhook() && name != through && mayBeStored
-			if converted || w.Schemas.MayDrop(name, through) || w.Schemas.MayDrop(name, storage) {
+			if converted || w.CRD.Schemas.MayDrop(name, through) || w.CRD.Schemas.MayDrop(name, storage) {
 				w.Pruning.lossy = append(w.Pruning.lossy, name)
 			}
 		}
@@ -101,7 +101,7 @@ func (w *Writer) lossInEtcd(ctx context.Context, object *views, content json.Raw
 		return loss{}, errors.New("the object in etcd is not JSON")
 	}
 	stored := crdmodel.View{Version: path.Base(typeMeta.APIVersion), JSON: content}
-	found.retired, found.paths, err = w.Schemas.Hidden(stored)
+	found.retired, found.paths, err = w.CRD.Schemas.Hidden(stored)
 	if err != nil {
 		return loss{}, err
 	}
@@ -123,7 +123,7 @@ func (w *Writer) addConversion(ctx context.Context, object *views, old crdmodel.
 	if w.CRD.ConvertsByWebhook() {
 		paths, err = w.droppedByWebhook(ctx, object, old, found)
 	} else {
-		paths, err = w.Schemas.Dropped(old, w.Resource.GVR.Version, w.CRD.Storage().Name)
+		paths, err = w.CRD.Schemas.Dropped(old, w.Resource.GVR.Version, w.CRD.Storage().Name)
 	}
 	if slices.ContainsFunc(paths, func(path string) bool { return !slices.Contains(found.paths, path) }) {
 		found.paths = slices.Compact(slices.Sorted(slices.Values(append(found.paths, paths...))))
@@ -138,7 +138,7 @@ func (w *Writer) droppedByWebhook(ctx context.Context, object *views, old crdmod
 	if err != nil {
 		return nil, err
 	}
-	displaced, err := w.Schemas.Lost(old, converted)
+	displaced, err := w.CRD.Schemas.Lost(old, converted)
 	if err != nil || len(displaced) == 0 {
 		return nil, err
 	}
@@ -153,7 +153,7 @@ func (w *Writer) droppedByWebhook(ctx context.Context, object *views, old crdmod
 		found.unproven = old.Version
 		return displaced, nil
 	}
-	lost, err := w.Schemas.Lost(old, back)
+	lost, err := w.CRD.Schemas.Lost(old, back)
 	return slices.DeleteFunc(lost, func(path string) bool {
 		return !slices.ContainsFunc(displaced, func(other string) bool { return crdmodel.Overlap(path, other) })
 	}), err

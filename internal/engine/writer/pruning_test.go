@@ -88,7 +88,8 @@ func TestNoValueIsDroppedUnasked(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			w, client := newWriter(c.answers...)
-			w.CRD, w.Schemas = definition(t, c.conversion), schemasWhere(t, c.richer)
+			w.CRD = definition(t, c.conversion)
+			w.CRD.Schemas = schemasWhere(t, c.richer)
 			save := w.Save
 			w.Save = func(ctx context.Context, original backup.Original) (string, error) {
 				if !strings.Contains(string(original.JSON), `"old":1`) {

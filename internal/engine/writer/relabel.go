@@ -137,7 +137,7 @@ func (w *Writer) unfollowed(entry metav1.ManagedFieldsEntry, paths []string) []v
 func (w *Writer) translate(ctx context.Context, object *views, entry metav1.ManagedFieldsEntry) (crdmodel.Translation, error) {
 	translator := crdmodel.Translator{
 		CRD:     w.CRD,
-		Schemas: w.Schemas,
+		Schemas: w.CRD.Schemas,
 		Version: w.Resource.GVR.Version,
 		Converted: func() ([]byte, error) {
 			converted, err := object.in(ctx, w.Resource.GVR.Version)

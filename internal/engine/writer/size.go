@@ -34,7 +34,7 @@ func (w *Writer) mayGrow(object gcmonitor.Object) bool {
 	through := w.Resource.GVR.Version
 	return w.CRD.ConvertsByWebhook() || slices.ContainsFunc(object.Owners(), func(owner gcmonitor.Owner) bool {
 		version := path.Base(owner.APIVersion)
-		return len(version) < len(through) || w.Schemas.MayDefault(through) && !w.Schemas.Same(version, through)
+		return len(version) < len(through) || w.CRD.Schemas.MayDefault(through) && !w.CRD.Schemas.Same(version, through)
 	})
 }
 

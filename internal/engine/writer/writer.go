@@ -40,8 +40,7 @@ type Writer struct {
 	Clock  clock.Clock
 	// Resource is in the version through which objects are written.
 	Resource catalog.Resource
-	CRD      *crdmodel.Definition // Nil for other resources, which need no Schemas or Pruning either.
-	Schemas  crdmodel.Schemas
+	CRD      *crdmodel.Definition // Nil for other resources, which need no Pruning either.
 	Pruning  *Pruning
 	// Serves reports whether the API server has the resource in an apiVersion.
 	Serves func(ctx context.Context, apiVersion string) bool
