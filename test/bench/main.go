@@ -21,6 +21,7 @@ type options struct {
 	rounds, slowRounds int
 	scale              float64
 	controllerFlags    []string
+	profileDir         string
 	resultsFile        string
 	reportOnly         bool
 	publish            bool
@@ -33,6 +34,7 @@ func main() {
 	pflag.IntVar(&o.slowRounds, "slow-rounds", 1, "rounds of the measurements that take minutes; 0 leaves out the slow baselines")
 	pflag.Float64Var(&o.scale, "scale", 1, "multiplies every number of objects")
 	pflag.StringArrayVar(&o.controllerFlags, "controller-flag", nil, "a flag to add to the controller's defaults, for experiments")
+	pflag.StringVar(&o.profileDir, "profile", "", "a folder for the API server's CPU profile and request counts of each run")
 	pflag.StringVar(&o.resultsFile, "results", "bin/bench-results.json", "where the latest result of each case is kept")
 	pflag.BoolVar(&o.reportOnly, "report-only", false, "run nothing, and report the kept results")
 	pflag.BoolVar(&o.publish, "publish", false, "write the kept results to docs/benchmark.md and docs/benchmark.svg")
@@ -80,7 +82,7 @@ func run(ctx context.Context, o options, out, log io.Writer) error {
 		}
 		fmt.Fprintf(log, "== %s\n", c.name)
 		begin := time.Now()
-		b := &bench{options: o, log: log}
+		b := &bench{options: o, name: c.name, log: log}
 		result, err := b.runCase(ctx, c)
 		fmt.Fprintf(log, "   the case took %s\n", time.Since(begin).Round(time.Second))
 		if err != nil {

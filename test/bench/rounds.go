@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"path/filepath"
 	"runtime"
 	"slices"
 	"time"
@@ -17,7 +18,8 @@ import (
 // bench is the state of one case.
 type bench struct {
 	options
-	log io.Writer
+	name string
+	log  io.Writer
 
 	clusters []*harness.Cluster
 	version  *version.Info
@@ -81,7 +83,7 @@ func (b *bench) compare(ctx context.Context, contenders ...*contender) error {
 			if round >= c.rounds {
 				continue
 			}
-			s, err := c.runOnce(ctx)
+			s, err := c.runOnce(ctx, b.profilers(c, round)...)
 			if err != nil {
 				return fmt.Errorf("%s, round %d: %w", c.name, round+1, err)
 			}
@@ -98,21 +100,31 @@ func (b *bench) compare(ctx context.Context, contenders ...*contender) error {
 	return nil
 }
 
-func (c *contender) runOnce(ctx context.Context) (sample, error) {
-	if c.workload.makeStale == nil { // The method only reads, and checks its own result.
-		return c.method(ctx, c.workload)
+// profilers returns none without --profile.
+func (b *bench) profilers(c *contender, round int) []observer {
+	if b.profileDir == "" {
+		return nil
 	}
-	if err := c.workload.makeStale(ctx); err != nil {
+	return []observer{profiler(c.workload.cluster, filepath.Join(b.profileDir, b.name, fmt.Sprintf("%s, round %d", c.name, round+1)))}
+}
+
+func (c *contender) runOnce(ctx context.Context, more ...observer) (sample, error) {
+	w := *c.workload
+	w.observers = slices.Concat(w.observers, more)
+	if w.makeStale == nil { // The method only reads, and checks its own result.
+		return c.method(ctx, &w)
+	}
+	if err := w.makeStale(ctx); err != nil {
 		return sample{}, fmt.Errorf("making objects stale: %w", err)
 	}
-	if c.workload.check(ctx) == nil {
+	if w.check(ctx) == nil {
 		return sample{}, fmt.Errorf("nothing is stale before the run of %s", c.name)
 	}
-	s, err := c.method(ctx, c.workload)
+	s, err := c.method(ctx, &w)
 	if err != nil {
 		return sample{}, err
 	}
-	return s, c.workload.check(ctx)
+	return s, w.check(ctx)
 }
 
 func (c *contender) figures(of func(sample) float64) []float64 {
