@@ -38,6 +38,8 @@ type Subject struct {
 	AllowConfigMismatch bool
 	// MustCount asks for a count of what is stored even where nothing is expected.
 	MustCount bool
+	// NameAllStale has a count keep the name of every stale object that it singles out, however many there are.
+	NameAllStale bool
 	// AllowAssumed lets a migration write, and succeed, although the servers cannot be checked.
 	AllowAssumed bool
 }

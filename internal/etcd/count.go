@@ -51,6 +51,8 @@ type Count struct {
 	// Stale objects are certainly not current. StaleObjects names those that could be singled out.
 	Stale        int
 	StaleObjects []string
+	// MaxNamed, if not 0, limits StaleObjects.
+	MaxNamed int
 	// Undecided objects may be under another key, for the reason in Doubt.
 	Undecided int
 	Doubt     string
@@ -65,7 +67,7 @@ func (c *Count) Add(name string, form Form, target Target) {
 	switch {
 	case target.Excludes(form):
 		c.Stale++
-		c.StaleObjects = append(c.StaleObjects, name)
+		c.NameStale(name)
 	case form.Proof == Ambiguous:
 		c.Undecided++
 		c.Doubt = fmt.Sprintf("%s begins with the name of %s, and with that of another key too. Only the secrets can tell them apart",
@@ -75,5 +77,12 @@ func (c *Count) Add(name string, form Form, target Target) {
 		c.Doubt = name + " is neither encrypted nor a Kubernetes object"
 	case !target.versionSeen(form):
 		c.VersionUnseen++
+	}
+}
+
+// NameStale adds to StaleObjects, if there is room.
+func (c *Count) NameStale(name string) {
+	if c.MaxNamed == 0 || len(c.StaleObjects) < c.MaxNamed {
+		c.StaleObjects = append(c.StaleObjects, name)
 	}
 }

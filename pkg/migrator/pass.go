@@ -6,7 +6,6 @@ import (
 	"errors"
 	"iter"
 	"slices"
-	"strconv"
 	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
@@ -36,8 +35,8 @@ type pass struct {
 	list        *windows
 	tracker     *tracker
 	watermark   string
-	current     map[string]int64 // By key, the revision that etcd holds in the target form.
-	sampled     string           // The key of the object that areCurrent rewrote, if any.
+	current     func(key, resourceVersion string) bool // Whether etcd holds an object in the target form.
+	sampled     string                                 // The key of the object that areCurrent rewrote, if any.
 	maxInFlight int
 	inFlight    context.Context
 	reserve     reserveFunc
@@ -233,13 +232,12 @@ func (p *pass) toDo(key string) (gcmonitor.Object, bool) {
 
 // knownOutcome returns the outcome of an object that is known to be in the new form, or else Pending.
 func (p *pass) knownOutcome(object gcmonitor.Object) writer.Outcome {
-	revision, inEtcd := p.current[object.Key()]
 	switch {
 	case p.sampled != "" && p.sampled == object.Key():
 		return writer.Current // record counts it as rewritten.
 	case p.writer.Ordered() && metaclient.Later(object.ResourceVersion(), p.watermark):
 		return writer.Superseded
-	case inEtcd && strconv.FormatInt(revision, 10) == object.ResourceVersion():
+	case p.current(object.Key(), object.ResourceVersion()):
 		return writer.Current
 	default:
 		return writer.Pending

@@ -15,6 +15,8 @@ import (
 const (
 	// batchPeriod is the longest that a migration waits to confirm with others.
 	batchPeriod = 10 * time.Second
+	// lastWritersWait is how long a batch waits for the migrations that were last in a backlog.
+	lastWritersWait = time.Second
 	// quietWait is how long a wait for the counters goes unreported. Without it, migrations
 	// that all wait for a rollout would keep changing their reason.
 	quietWait = 3 * time.Second
@@ -24,8 +26,10 @@ const (
 type queue struct {
 	size            int
 	slots, counters *semaphore.Weighted
-	waiting         atomic.Int32 // Migrations that wait for a slot.
-	clock           clock.Clock
+	// checking counts the migrations that read the API servers before they ask for a slot, waiting those
+	// that have asked, and writing those that have one.
+	checking, waiting, writing atomic.Int32
+	clock                      clock.Clock
 }
 
 func newQueue(size int, clock clock.Clock) *queue {
@@ -39,25 +43,45 @@ func newQueue(size int, clock clock.Clock) *queue {
 
 // acquireSlot waits until one more migration may list and write.
 func (q *queue) acquireSlot(ctx context.Context, status *reporter) error {
-	if q.slots.TryAcquire(1) {
-		return nil
+	if !q.slots.TryAcquire(1) {
+		if err := q.awaitSlot(ctx, status); err != nil {
+			return err
+		}
 	}
+	q.writing.Add(1)
+	return nil
+}
+
+func (q *queue) awaitSlot(ctx context.Context, status *reporter) error {
 	q.waiting.Add(1)
 	defer q.waiting.Add(-1)
 	status.set(ReasonQueued, fmt.Sprintf("waiting for one of %d running migrations to finish", q.size))
 	return q.slots.Acquire(ctx, 1)
 }
 
-// backlogged reports whether migrations are waiting for a slot, so that the API server has enough to do.
-func (q *queue) backlogged() bool { return q.waiting.Load() > 0 }
+func (q *queue) releaseSlot() {
+	q.writing.Add(-1)
+	q.slots.Release(1)
+}
+
+// backlogged reports whether more migrations want a slot than there are, so that the API server has enough to do.
+func (q *queue) backlogged() bool {
+	return int(q.checking.Load()+q.waiting.Load()+q.writing.Load()) > q.size
+}
 
 // awaitBatch has migrations confirm together while there is a backlog,
 // because reading every API server's metrics costs more than a small migration.
 func (q *queue) awaitBatch(ctx context.Context) error {
 	nextBatch := q.clock.Now().Truncate(batchPeriod).Add(batchPeriod)
+	var backlogSeen time.Time
 	return poll.UntilPaced(ctx, q.clock, func() (time.Duration, bool, error) {
-		left := nextBatch.Sub(q.clock.Now())
-		return min(reportInterval, left), !q.backlogged() || left <= 0, nil
+		now := q.clock.Now()
+		if q.backlogged() {
+			backlogSeen = now
+		}
+		othersFollow := now.Sub(backlogSeen) < lastWritersWait && q.waiting.Load()+q.writing.Load() > 0
+		left := nextBatch.Sub(now)
+		return min(reportInterval, left), !othersFollow || left <= 0, nil
 	})
 }
 

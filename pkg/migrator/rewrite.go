@@ -24,7 +24,7 @@ type rewriter struct {
 	client        *metaclient.Client
 	newWriter     func(context.Context, target) *writer.Writer
 	restored      func(context.Context, *writer.Writer, gcmonitor.Object) error
-	currentInEtcd func(context.Context, target, evidence.AreCurrent) (map[string]int64, error)
+	currentInEtcd func(context.Context, target, evidence.AreCurrent) (evidence.CurrentSet, error)
 	reserve       reserveFunc
 	probed        probeResults
 	queue         *queue
@@ -47,7 +47,7 @@ func (r rewriter) rewrite(ctx context.Context, t target) (passResult, error) {
 	if err := r.queue.acquireSlot(ctx, r.status); err != nil {
 		return passResult{}, err
 	}
-	defer r.queue.slots.Release(1)
+	defer r.queue.releaseSlot()
 
 	list, earlier, err := r.listFirst(ctx, t)
 	if err != nil {
@@ -107,7 +107,7 @@ func (r rewriter) runPass(ctx context.Context, t target, pass *pass, earlier *ea
 	if err != nil {
 		return err
 	}
-	pass.current = current
+	pass.current = current.Has
 	if inDoubt && !pass.writer.DryRun {
 		if err := pass.recheck(ctx, r.windows(t, earlier.saved.finishedUnwritten)); err != nil {
 			return err

@@ -19,7 +19,7 @@ import (
 func TestWhichObjectsNeedNoWrite(t *testing.T) {
 	for name, test := range map[string]struct {
 		listedAt  string
-		inEtcd    map[string]int64
+		inEtcd    string
 		sampled   string
 		unordered bool
 		want      writer.Outcome
@@ -29,12 +29,13 @@ func TestWhichObjectsNeedNoWrite(t *testing.T) {
 		"past the watermark":            {listedAt: "100", want: writer.Superseded},
 		"an API that promises no order": {listedAt: "100", unordered: true, want: writer.Pending},
 		"an unreadable object":          {listedAt: "", want: writer.Pending},
-		"current in etcd":               {listedAt: "9", inEtcd: map[string]int64{"ns/a": 9}, want: writer.Current},
-		"current at another revision":   {listedAt: "9", inEtcd: map[string]int64{"ns/a": 8}, want: writer.Pending},
-		"another object is current":     {listedAt: "9", inEtcd: map[string]int64{"ns/b": 9}, want: writer.Pending},
+		"current in etcd":               {listedAt: "9", inEtcd: "ns/a at 9", want: writer.Current},
+		"current at another revision":   {listedAt: "9", inEtcd: "ns/a at 8", want: writer.Pending},
+		"another object is current":     {listedAt: "9", inEtcd: "ns/b at 9", want: writer.Pending},
 		"rewritten as part of a sample": {listedAt: "9", sampled: "ns/a", want: writer.Current},
 	} {
-		p := &pass{writer: &writer.Writer{Resource: secrets("h1").resource}, watermark: "50", current: test.inEtcd, sampled: test.sampled}
+		inEtcd := func(key, resourceVersion string) bool { return key+" at "+resourceVersion == test.inEtcd }
+		p := &pass{writer: &writer.Writer{Resource: secrets("h1").resource}, watermark: "50", current: inEtcd, sampled: test.sampled}
 		if test.unordered {
 			p.writer.Resource.StorageVersionHash = ""
 		}

@@ -80,8 +80,8 @@ func (c serverChecks) countersShared(ctx context.Context, t target, notBefore ti
 	return shared, err
 }
 
-// currentInEtcd returns the revision at which each object needs no write, as far as etcd can tell.
-func (c serverChecks) currentInEtcd(ctx context.Context, t target, areCurrent evidence.AreCurrent) (current map[string]int64, err error) {
+// currentInEtcd returns the objects that need no write, as far as etcd can tell.
+func (c serverChecks) currentInEtcd(ctx context.Context, t target, areCurrent evidence.AreCurrent) (current evidence.CurrentSet, err error) {
 	err = c.status.retry(ctx, "reading etcd", ReasonRequestFailed, func() (err error) {
 		current, err = c.gatherer.Current(ctx, t.servers, areCurrent)
 		return err

@@ -89,7 +89,9 @@ func (s *settler) serversReady(ctx context.Context, t target) (bool, error) {
 }
 
 func (s *settler) checkServers(ctx context.Context, t target, notBefore time.Time) (assurance.Observation, error) {
-	// Behind a backlog any reading is old by the first write, and confirm notices what has changed since.
+	s.queue.checking.Add(1)
+	defer s.queue.checking.Add(-1)
+	// Behind a backlog any reading is old by the first write, and the watcher and confirm notice what has changed since.
 	if s.queue.backlogged() {
 		notBefore = time.Time{}
 	}

@@ -18,6 +18,8 @@ const (
 	// Pages are small because metadata has annotations, which can hold a copy of the object.
 	listPageSize = 100
 	batchSize    = 500
+	// maxNamedStale is more than any status shows.
+	maxNamedStale = 1000
 	// Each further sample costs a scrape. Only so many go to naming stale objects, and to resolving doubt.
 	namingSamples = 40
 	doubtSamples  = 120
@@ -44,20 +46,27 @@ func countThroughAPI(ctx context.Context, scrape *apiservers.Scrape, s assurance
 }
 
 func countListed(ctx context.Context, scrape *apiservers.Scrape, s assurance.Subject, target etcd.Target) (etcd.Count, error) {
-	objects, err := listObjects(ctx, scrape.Conns[0].Metadata, s, false)
-	names := namesOf(objects)
-	if err != nil || len(names) == 0 {
-		return etcd.Count{}, err
-	}
 	counters := &counterReader{scrape: scrape, resource: s.Resource}
-	if err := counters.start(ctx, names); err != nil {
-		return etcd.Count{}, err
-	}
-	count, err := bisect(ctx, names, target.Key, counters.measure)
+	count := newBisection(newCount(s), target.Key, counters.measure)
+	err := eachWindow(ctx, scrape.Conns[0].Metadata, s, func(names []cache.ObjectName) error {
+		if err := counters.start(ctx, names); err != nil { // The list may have moved the counters.
+			return err
+		}
+		return count.add(ctx, names)
+	})
 	if !target.SingleVersion {
 		count.VersionUnseen = count.Objects - count.Stale
 	}
-	return count, err
+	return count.Count, err
+}
+
+// newCount returns an empty count, which keeps only so many names unless the subject asks for all.
+func newCount(s assurance.Subject) etcd.Count {
+	count := etcd.Count{Forms: map[etcd.Form]int{}}
+	if !s.NameAllStale {
+		count.MaxNamed = maxNamedStale
+	}
+	return count
 }
 
 // keyOfFirst returns the key that a first object is seen to be stored under, or zero.
@@ -89,14 +98,18 @@ type bisection struct {
 	samples int
 }
 
-func bisect(ctx context.Context, names []cache.ObjectName, want keyconfig.Key, measure measureFunc) (etcd.Count, error) {
-	b := &bisection{Count: etcd.Count{Forms: map[etcd.Form]int{}}, want: want, measure: measure}
+func newBisection(empty etcd.Count, want keyconfig.Key, measure measureFunc) *bisection {
+	return &bisection{Count: empty, want: want, measure: measure}
+}
+
+// add counts more objects.
+func (b *bisection) add(ctx context.Context, names []cache.ObjectName) error {
 	for batch := range slices.Chunk(names, batchSize) {
 		if err := b.resolve(ctx, batch, 1); err != nil {
-			return b.Count, err
+			return err
 		}
 	}
-	return b.Count, nil
+	return nil
 }
 
 // bounds returns how many of the objects are stale, at least and at most. Traffic only adds
@@ -162,7 +175,7 @@ func (b *bisection) record(measured sample, least, most int) {
 	}
 	if least == len(measured.read) {
 		for _, name := range measured.read {
-			b.StaleObjects = append(b.StaleObjects, name.String())
+			b.NameStale(name.String())
 		}
 	}
 	var current, stale []keyconfig.Key

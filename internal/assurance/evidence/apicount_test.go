@@ -9,6 +9,7 @@ import (
 
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/svm-controller/svm-controller/internal/assurance"
 	"github.com/svm-controller/svm-controller/internal/cluster/apiservers"
 	"github.com/svm-controller/svm-controller/internal/etcd"
 	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
@@ -90,4 +91,10 @@ func TestASecondSecretEndsTheSearch(t *testing.T) {
 	if err != nil || count.Undecided != 50 || reads != 50 {
 		t.Errorf("after %d reads, counted %+v: %v", reads, count, err)
 	}
+}
+
+func bisect(ctx context.Context, names []cache.ObjectName, want keyconfig.Key, measure measureFunc) (etcd.Count, error) {
+	b := newBisection(newCount(assurance.Subject{}), want, measure)
+	err := b.add(ctx, names)
+	return b.Count, err
 }

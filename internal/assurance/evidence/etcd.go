@@ -43,9 +43,9 @@ func (g *Gatherer) Locate(ctx context.Context, scrape *apiservers.Scrape, resour
 	return err
 }
 
-// countInEtcd judges every stored object, and names all the stale ones. It also returns the directory that it read.
+// countInEtcd judges every stored object. It also returns the directory that it read.
 func (g *Gatherer) countInEtcd(ctx context.Context, o *observed, file *keyconfig.Config, target etcd.Target) (etcd.Count, string, error) {
-	count := etcd.Count{Forms: map[etcd.Form]int{}}
+	count := newCount(o.Subject)
 	dir, err := g.scanObjects(ctx, o, file, func(object etcd.Object) { count.Add(object.Name, object.Form, target) })
 	return count, dir, err
 }

@@ -69,6 +69,7 @@ func (g *Gatherer) inventory(ctx context.Context, scope assurance.Scope, startin
 func (g *Gatherer) count(
 	ctx context.Context, scope assurance.Scope, s assurance.Subject, state apiservers.State,
 ) (assurance.Counted, string) {
+	s.NameAllStale = true
 	o, err := g.observe(ctx, s, time.Time{})
 	if err != nil {
 		return assurance.Counted{Observation: assurance.Observation{Subject: s, State: state}, Err: err}, ""

@@ -39,11 +39,8 @@ func (g *Gatherer) countByKey(ctx context.Context, s assurance.Subject, kept fun
 	if err != nil {
 		return err
 	}
-	objects, err := listObjects(ctx, scrape.Conns[0].Metadata, s, false)
 	counters := &counterReader{scrape: scrape, resource: s.Resource}
-	if err == nil && len(objects) > 0 {
-		err = countOthers(ctx, counters, namesOf(objects), kept, count)
-	}
+	err = countOthers(ctx, counters, s, kept, count)
 	switch {
 	case err != nil:
 		return err
@@ -57,18 +54,11 @@ func (g *Gatherer) countByKey(ctx context.Context, s assurance.Subject, kept fun
 
 // countOthers counts the objects that are not under a kept key.
 func countOthers(
-	ctx context.Context, counters *counterReader, names []cache.ObjectName, kept func(keyconfig.Key) bool, count *assurance.KeyCount,
-) (err error) {
-	if counters.scrape.NoMetrics {
-		count.Doubt = counters.scrape.Gap
-		return nil
-	}
-	if err := counters.start(ctx, names); err != nil {
-		return err
-	}
+	ctx context.Context, counters *counterReader, s assurance.Subject, kept func(keyconfig.Key) bool, count *assurance.KeyCount,
+) error {
 	// A bisection knows one wanted key, so all kept keys are counted as this one.
 	anyKept := keyconfig.Key{Provider: "kept", Name: "kept"}
-	count.Count, err = bisect(ctx, names, anyKept, func(ctx context.Context, names []cache.ObjectName, times int) (sample, error) {
+	others := newBisection(newCount(s), anyKept, func(ctx context.Context, names []cache.ObjectName, times int) (sample, error) {
 		measured, err := counters.measure(ctx, names, times)
 		joined := apiservers.Usage{}
 		for key, reads := range measured.usage {
@@ -83,6 +73,19 @@ func countOthers(
 		}
 		return measured, err
 	})
+	var gap string
+	err := eachWindow(ctx, counters.scrape.Conns[0].Metadata, s, func(names []cache.ObjectName) error {
+		if counters.scrape.NoMetrics {
+			gap = counters.scrape.Gap
+			return nil
+		}
+		if err := counters.start(ctx, names); err != nil {
+			return err
+		}
+		return others.add(ctx, names)
+	})
+	count.Count = others.Count
+	count.Doubt = cmp.Or(gap, count.Doubt)
 	delete(count.Forms, etcd.Form{Key: anyKept})
 	return err
 }

@@ -4,18 +4,14 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
-	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/klog/v2"
 
 	"github.com/svm-controller/svm-controller/internal/assurance"
 	"github.com/svm-controller/svm-controller/internal/cluster/apierror"
 	"github.com/svm-controller/svm-controller/internal/cluster/apiservers"
 	"github.com/svm-controller/svm-controller/internal/cluster/poll"
-	"github.com/svm-controller/svm-controller/internal/etcd"
 	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
 	"github.com/svm-controller/svm-controller/internal/verdict"
 )
@@ -125,40 +121,6 @@ func addCountThroughAPI(ctx context.Context, o *observed, m *assurance.Migration
 		m.NotCounted = fmt.Sprintf("what is stored could not be counted: %v", err)
 	}
 	return nil
-}
-
-// AreCurrent makes a no-op write to each named object, and reports whether the server stored none of them again.
-type AreCurrent func(ctx context.Context, names []string) bool
-
-// Current reads etcd, and returns the revision at which each object, by "namespace/name" or "name", needs no
-// write. It finds none without etcd, or when the stored form cannot be told. After reports an unusable etcd.
-//
-// A key's name can stand for two secrets, so it has to be earned: areCurrent makes a no-op write to objects of
-// every age, and none is skipped unless the server finds them all current.
-func (g *Gatherer) Current(ctx context.Context, before assurance.Observation, areCurrent AreCurrent) (map[string]int64, error) {
-	if g.etcd == nil || !before.MayTrustStoredKey() {
-		return nil, nil
-	}
-	scrape, err := g.pool.Scrape(ctx, g.began)
-	if err != nil {
-		return nil, err
-	}
-	revisions := map[string]int64{}
-	target := before.Target()
-	_, err = g.scanObjects(ctx, &observed{Observation: before, scrape: scrape}, nil, func(object etcd.Object) {
-		if target.Matches(object.Form) {
-			revisions[object.Name] = object.Revision
-		}
-	})
-	if err != nil && ctx.Err() == nil {
-		klog.FromContext(ctx).Error(err, "Cannot use etcd, so every object is written")
-		return nil, nil
-	}
-	byAge := slices.SortedFunc(maps.Keys(revisions), func(a, b string) int { return cmp.Compare(revisions[a], revisions[b]) })
-	if target.Key.Local() && !areCurrent(ctx, firstToLast(byAge, sampleSize)) {
-		return nil, ctx.Err()
-	}
-	return revisions, ctx.Err()
 }
 
 // Probes reports whether a migration of the subject would look for the write key, as things stand.

@@ -33,7 +33,11 @@ func (p *Pool) Latest(ctx context.Context) (*Scrape, error) {
 		return p.last, nil
 	}
 	began := p.clock.Now()
-	if !p.sameProcesses(ctx) {
+	same := p.sameProcesses(ctx)
+	if ctx.Err() != nil { // A caller that has left shows nothing about the servers, and must not cost a search.
+		return nil, ctx.Err()
+	}
+	if !same {
 		p.nextSearch = time.Time{}
 		return p.scrapeAndKeep(ctx)
 	}
