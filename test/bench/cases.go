@@ -25,6 +25,7 @@ func allCases() []benchCase {
 		{"many-secrets", (*bench).manySecrets},
 		{"large-secrets", (*bench).largeSecrets},
 		{"million", (*bench).million},
+		{"million-counted", (*bench).millionCounted},
 		{"large-server", (*bench).largeServer},
 		{"inspect", (*bench).inspectSnapshot},
 		{"idle", (*bench).idle},

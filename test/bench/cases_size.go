@@ -50,6 +50,20 @@ func (b *bench) million(ctx context.Context) (result, error) {
 	return result{Title: count(n) + " objects, simulated API server", Rows: rows}, err
 }
 
+func (b *bench) millionCounted(ctx context.Context) (result, error) {
+	n := b.scaled(1_000_000)
+	w, err := b.simulated(ctx, n, capacity{})
+	if err != nil {
+		return result{}, err
+	}
+	w.keyName = newKey
+	ours := &contender{name: controllerName, rounds: max(1, b.slowRounds), workload: w, method: b.controller(svmv1.PaceFast, noRateLimit)}
+	if err := b.compare(ctx, ours); err != nil {
+		return result{}, err
+	}
+	return result{Title: count(n) + " objects, simulated API server, with a count of what is stored", Rows: []row{memory(ours)}}, nil
+}
+
 func (b *bench) largeSecrets(ctx context.Context) (result, error) {
 	n := b.scaled(2_000)
 	w, err := b.secrets(ctx, n, func(i int) *corev1.Secret {

@@ -9,14 +9,6 @@ import (
 	"github.com/svm-controller/svm-controller/test/harness"
 )
 
-// againstBareLoop compares the controller with the bare loop, and returns the ratio of their rates.
-func (b *bench) againstBareLoop(ctx context.Context, w *workload, target float64, flags ...string) ([]row, error) {
-	ours := &contender{name: controllerName, rounds: b.rounds, workload: w, method: b.controller(svmv1.PaceFast, flags...)}
-	bare := &contender{name: bareLoopName, rounds: b.rounds, workload: w, method: bareLoop(bareLoopInFlight)}
-	err := b.compare(ctx, ours, bare)
-	return []row{faster(ours, bare, target)}, err
-}
-
 func faster(ours, baseline *contender, target float64) row {
 	return atLeast("rate, against the "+baseline.name, ratio(baseline, ours, elapsed), target, times)
 }
@@ -140,8 +132,10 @@ func (b *bench) fewStale(ctx context.Context) (result, error) {
 	if err != nil {
 		return result{}, err
 	}
-	rows, err := b.againstBareLoop(ctx, w, 10, "--etcd-servers="+w.cluster.EtcdURL)
-	return result{Title: count(n) + " Secrets, 1% stale, etcd readable", Chart: true, Rows: rows}, err
+	ours := &contender{name: controllerName, rounds: b.rounds, workload: w, method: b.controller(svmv1.PaceFast, "--etcd-servers="+w.cluster.EtcdURL)}
+	bare := &contender{name: bareLoopName, rounds: b.rounds, workload: w, method: bareLoop(bareLoopInFlight)}
+	err = b.compare(ctx, ours, bare)
+	return result{Title: count(n) + " Secrets, 1% stale, etcd readable", Chart: true, Rows: []row{faster(ours, bare, 10)}}, err
 }
 
 func (b *bench) timeToFirstWrite(ctx context.Context) (result, error) {

@@ -76,6 +76,10 @@ func migrateAll(ctx context.Context, w *workload, pace svmv1.Pace) error {
 	for _, resource := range w.resources {
 		spec := harness.SpecFor(resource)
 		spec.Pace = pace
+		if w.keyName != "" {
+			spec.Encryption = &svmv1.Encryption{KeyName: w.keyName}
+			spec.MinAssurance = svmv1.AssuranceVerified
+		}
 		name, err := w.cluster.Submit(ctx, spec)
 		if err != nil {
 			return err

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer/protobuf"
@@ -22,6 +23,7 @@ import (
 const (
 	staleVersion   = "1"
 	writtenVersion = "9000000000"
+	oldKey, newKey = "k1", "k2"
 )
 
 // capacity is how many writes a simulated server works on at once, and how long each takes.
@@ -38,10 +40,12 @@ type simulator struct {
 	serviceTime time.Duration
 	// writes and writeNanos give the mean time in which a write is answered, queueing included.
 	writes, writeNanos atomic.Int64
+	// These count the values that a real server would have decrypted and encrypted.
+	oldKeyReads, newKeyReads, newKeyWrites atomic.Int64
 }
 
 func (b *bench) simulated(ctx context.Context, n int, server capacity) (*workload, error) {
-	w, err := b.newWorkload(ctx, harness.Options{})
+	w, err := b.newWorkload(ctx, harness.Options{Encryption: harness.EncryptSecrets(newKey, oldKey)})
 	if err != nil {
 		return nil, err
 	}
@@ -82,12 +86,32 @@ func (s *simulator) observe(context.Context) (func(*sample) error, error) {
 
 func (s *simulator) route(r *http.Request) harness.Fault {
 	switch {
+	case r.URL.Path == "/metrics":
+		return s.metrics
 	case r.URL.Path == "/api/v1/secrets":
 		return s.list
 	case path.Dir(r.URL.Path) == "/api/v1/namespaces/"+namespace+"/secrets":
 		return s.object
 	}
 	return nil
+}
+
+// metrics adds the counters of encryption to those of the real server, which has no Secrets.
+func (s *simulator) metrics(w http.ResponseWriter, r *http.Request, forward http.Handler) {
+	r.Header.Set("Accept", "text/plain")
+	r.Header.Set("Accept-Encoding", "identity")
+	forward.ServeHTTP(w, r)
+	counter := func(direction, prefix string, value int64) {
+		fmt.Fprintf(w, `apiserver_storage_transformation_operations_total{resource="secrets",status="OK",transformation_type=%q,transformer_prefix=%q} %d`+"\n",
+			direction, prefix, value)
+	}
+	const provider = "k8s:enc:aescbc:v1:"
+	oldReads, newReads, writes := s.oldKeyReads.Load(), s.newKeyReads.Load(), s.newKeyWrites.Load()
+	counter("from_storage", provider, oldReads+newReads)
+	counter("from_storage", oldKey+":", oldReads)
+	counter("from_storage", newKey+":", newReads)
+	counter("to_storage", provider, writes)
+	counter("to_storage", newKey+":", writes)
 }
 
 func (s *simulator) list(w http.ResponseWriter, r *http.Request, _ http.Handler) {
@@ -110,6 +134,11 @@ func (s *simulator) object(w http.ResponseWriter, r *http.Request, forward http.
 		harness.Fail(http.StatusNotFound)(w, r, forward)
 		return
 	}
+	if s.written[i].Load() {
+		s.newKeyReads.Add(1)
+	} else {
+		s.oldKeyReads.Add(1)
+	}
 	if r.Method == http.MethodPatch {
 		var patch metav1.PartialObjectMetadata
 		stored := s.metadata(i)
@@ -118,9 +147,14 @@ func (s *simulator) object(w http.ResponseWriter, r *http.Request, forward http.
 			return
 		}
 		s.work()
-		if !r.URL.Query().Has("dryRun") {
-			s.written[i].Store(true)
+		if !r.URL.Query().Has("dryRun") && !s.written[i].Swap(true) {
+			s.newKeyWrites.Add(1)
 		}
+	}
+	if r.Header.Get("Accept") == runtime.ContentTypeJSON { // The whole object is asked for.
+		secret := corev1.Secret{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Secret"}, ObjectMeta: s.metadata(i).ObjectMeta}
+		_ = json.NewEncoder(w).Encode(secret) // The client may have gone.
+		return
 	}
 	reply(w, "PartialObjectMetadata", s.metadata(i))
 }

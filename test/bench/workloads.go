@@ -29,6 +29,8 @@ type workload struct {
 	makeStale func(context.Context) error
 	// check returns an error unless every object is there and none is stale.
 	check func(context.Context) error
+	// keyName, if set, is named in each request, which then counts what is stored.
+	keyName string
 	// coldStart times the first migration of the controller's process.
 	coldStart bool
 	// observers watch each timed run.
