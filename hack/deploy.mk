@@ -31,6 +31,7 @@ generate-chart:
 	$(join-yaml) deploy/base/flow-control.yaml > deploy/chart/files/flow-control.yaml
 	$(join-yaml) deploy/monitoring/alerts.yaml > deploy/chart/files/alerts.yaml
 	$(join-yaml) deploy/guard/deletion.yaml deploy/guard/trim.yaml > deploy/chart/files/guard.yaml
+	$(join-yaml) deploy/monitoring/key-age.yaml > deploy/chart/files/key-age.yaml
 	cp deploy/monitoring/dashboard.json deploy/chart/files/
 
 .PHONY: generate-prometheus-rule

@@ -78,6 +78,8 @@ serviceMonitor:
   tlsConfig: {insecureSkipVerify: true}
 prometheusRule:
   enabled: false
+  # Alert once an encryption key has been the write key for so many days. 0 leaves that alert out.
+  maxKeyAgeDays: 0
   labels: {}
 
 # A ConfigMap for Grafana's dashboard sidecar.

@@ -1,5 +1,5 @@
 # Run by `make test-alerts`.
-rule_files: [alerts.yaml]
+rule_files: [alerts.yaml, key-age.yaml]
 evaluation_interval: 1m
 tests:
   - name: a failure fires until a later migration succeeds
@@ -175,3 +175,22 @@ tests:
               summary: references-controller cannot read every resource.
               description: "What names an old version of a CRD may go unnoticed. Run: kubectl svm status"
               runbook_url: https://github.com/svm-controller/svm-controller/blob/main/docs/monitoring.md#svmreferencesnotseen
+  - name: a key's age counts from the first resource that it wrote
+    interval: 1m
+    input_series:
+      - series: svm_write_key_since_timestamp_seconds{resource="secrets",key="aescbc:old"}
+        values: -7775940x10
+      - series: svm_write_key_since_timestamp_seconds{resource="configmaps",key="aescbc:old"}
+        values: 0x10
+      - series: svm_write_key_since_timestamp_seconds{resource="pods",key="aescbc:new"}
+        values: 0x10
+    alert_rule_test:
+      - {alertname: SVMWriteKeyTooOld, eval_time: 1m, exp_alerts: []}
+      - alertname: SVMWriteKeyTooOld
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: info, key: "aescbc:old"}
+            exp_annotations:
+              summary: An encryption key is due for rotation.
+              description: The API servers have written with aescbc:old for at least 90 days. Rotate it with kubectl svm rotate.
+              runbook_url: https://github.com/svm-controller/svm-controller/blob/main/docs/monitoring.md#svmwritekeytooold

@@ -18,7 +18,12 @@ spec:
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata: {{- include "svm.metadata" (list . .Values.prometheusRule.labels) | nindent 2 }}
-spec: {{- .Files.Get "files/alerts.yaml" | fromYaml | toYaml | nindent 2 }}
+{{- $groups := (.Files.Get "files/alerts.yaml" | fromYaml).groups }}
+{{- with .Values.prometheusRule.maxKeyAgeDays }}
+{{- $keyAge := $.Files.Get "files/key-age.yaml" | replace "> 90" (printf "> %d" (int .)) | fromYaml }}
+{{- $groups = concat $groups $keyAge.groups }}
+{{- end }}
+spec: {{- dict "groups" $groups | toYaml | nindent 2 }}
 {{- end }}
 {{- if .Values.dashboard.enabled }}
 ---

@@ -11,8 +11,8 @@ import (
 const maxLabel = 128
 
 type stalenessCollector struct {
-	report                           func() staleness.Report
-	state, asOf, form, agree, polled *prometheus.Desc
+	report                                  func() staleness.Report
+	state, asOf, form, since, agree, polled *prometheus.Desc
 }
 
 // NewStaleness returns a collector of what is known to be stale.
@@ -27,6 +27,8 @@ func NewStaleness(report func() staleness.Report) prometheus.Collector {
 		asOf: byResource("svm_storage_state_timestamp_seconds", "When that was found."),
 		form: byResource("svm_storage_form",
 			"1 for the key or version that is written, and for each other that objects were last seen in.", "name", "role"),
+		since: prometheus.NewDesc("svm_write_key_since_timestamp_seconds",
+			"When a resource's write key was first seen in use. Absent while that key is not known.", []string{"group", "resource", "key"}, nil),
 		agree: prometheus.NewDesc("svm_apiservers_agree",
 			"1 if every API server has the same keys and release, 0 if not. Absent if that cannot be seen.", nil, nil),
 		polled: prometheus.NewDesc("svm_apiservers_polled_timestamp_seconds",
@@ -35,7 +37,7 @@ func NewStaleness(report func() staleness.Report) prometheus.Collector {
 }
 
 func (c stalenessCollector) Describe(descriptions chan<- *prometheus.Desc) {
-	for _, description := range []*prometheus.Desc{c.state, c.asOf, c.form, c.agree, c.polled} {
+	for _, description := range []*prometheus.Desc{c.state, c.asOf, c.form, c.since, c.agree, c.polled} {
 		descriptions <- description
 	}
 }
@@ -54,6 +56,10 @@ func (c stalenessCollector) Collect(samples chan<- prometheus.Metric) {
 				gauge(c.form, 1, resource.Group, resource.Resource, of, form, role)
 			}
 		}
+	}
+	for name, inUse := range report.WriteKeys {
+		resource := schema.ParseGroupResource(name)
+		gauge(c.since, inUse.Since.Unix(), resource.Group, resource.Resource, safetext.Clip(inUse.Key.String(), maxLabel))
 	}
 	if report.Polled == nil || report.Polled.Servers == nil {
 		return

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/svm-controller/svm-controller/internal/assurance"
+	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 )
 
@@ -41,6 +42,26 @@ type keyAnswer struct {
 	Servers assurance.Fingerprint `json:"servers"`
 	// Encrypted means that the resource is seen to have a rule, or may have.
 	Encrypted bool `json:"encrypted,omitempty"`
+	// InUse outlasts the times in which the write key is not known.
+	InUse KeyInUse `json:"inUse,omitzero"`
+}
+
+// KeyInUse is the last write key that was seen, and when it was first seen. It may have been in use for longer.
+type KeyInUse struct {
+	Key   keyconfig.Key `json:"key"`
+	Since time.Time     `json:"since"`
+}
+
+// after takes in the key that is seen to write, which is zero if none is.
+func (u KeyInUse) after(key keyconfig.Key, now time.Time) KeyInUse {
+	switch {
+	case key == keyconfig.Key{}:
+	case !key.MayBe(u.Key) || u.Since.IsZero():
+		return KeyInUse{Key: key, Since: now}
+	case key.Provider != "": // The counters may have given only its name before.
+		u.Key = key
+	}
+	return u
 }
 
 type versionAnswer struct {

@@ -159,7 +159,9 @@ func (c *Controller) definitions() map[string]*crdmodel.Definition {
 // Report is all that is known, by resource. It is zero until the API servers have been polled.
 type Report struct {
 	Keys, Versions map[string]Answer
-	Polled         *poller.Result
+	// WriteKeys has the resources that are known to be written under a key now.
+	WriteKeys map[string]KeyInUse
+	Polled    *poller.Result
 }
 
 // Report asks the cluster nothing.
@@ -171,10 +173,13 @@ func (c *Controller) Report() Report {
 	}
 	crds := c.definitions()
 	c.takeLatestPoll(crds)
-	report := Report{Keys: map[string]Answer{}, Versions: map[string]Answer{}, Polled: c.polled}
+	report := Report{Keys: map[string]Answer{}, Versions: map[string]Answer{}, WriteKeys: map[string]KeyInUse{}, Polled: c.polled}
 	for name, answer := range c.record.Keys {
 		if answer.Encrypted {
 			report.Keys[name] = answer.Answer
+		}
+		if answer.Target != "" && answer.InUse.Key.Name != "" {
+			report.WriteKeys[name] = answer.InUse
 		}
 	}
 	for name, store := range c.polled.Builtins {

@@ -36,7 +36,7 @@ func (r *record) takeMigration(m *svmv1.StorageVersionMigration) {
 	older := at.Before(before.Proved.Truncate(time.Second))
 	alreadyTaken := at.Equal(before.Proved)
 	if !older && !alreadyTaken {
-		put(r.Keys, resource, newKeyAnswer(proved, servers, before.Encrypted))
+		r.putKeys(resource, newKeyAnswer(proved, servers, before.Encrypted), at)
 	}
 	if proved.Assurance == svmv1.AssuranceVerified && m.Spec.Encryption != nil { // That count may have shown keys only.
 		proved.Assurance = svmv1.AssuranceAgreed
@@ -44,6 +44,11 @@ func (r *record) takeMigration(m *svmv1.StorageVersionMigration) {
 	if at.After(r.Versions[resource].Proved) && servers.Version != "" {
 		put(r.Versions, resource, versionAnswer{Answer: proved, Hash: servers.Version})
 	}
+}
+
+func (r *record) putKeys(resource string, answer keyAnswer, now time.Time) {
+	answer.InUse = r.Keys[resource].InUse.after(answer.Servers.Key, now)
+	put(r.Keys, resource, answer)
 }
 
 func migratedEverything(m *svmv1.StorageVersionMigration) bool {
@@ -72,7 +77,7 @@ func (r *record) takeKeyUsage(resource string, usage migrator.KeyUsage, now time
 	case usage.Stale:
 		answer.State = Stale
 	}
-	put(r.Keys, resource, newKeyAnswer(answer, servers, true))
+	r.putKeys(resource, newKeyAnswer(answer, servers, true), now)
 }
 
 // takePoll is given the poll before, or nil, and the CRDs by name.
@@ -110,7 +115,7 @@ func (r *record) takeServers(before, now apiservers.State, at time.Time) {
 		}
 		answer.Encrypted = answer.Encrypted || seen.SharedCounters || slices.Contains(seen.Resources, name)
 		resource := catalog.Resource{GVR: schema.ParseGroupResource(name).WithVersion("")}
-		put(r.Keys, name, answer.after(resource, before, now, at))
+		r.putKeys(name, answer.after(resource, before, now, at), at)
 	}
 }
 

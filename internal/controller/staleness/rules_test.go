@@ -104,6 +104,28 @@ func TestVersions(t *testing.T) {
 	}
 }
 
+func TestSinceWhenTheWriteKeyIsInUse(t *testing.T) {
+	// Each word takes a minute, and there is one before the first.
+	for words, want := range map[string]string{
+		"start:a+k1":                             " never",
+		"start:a write:k1 write:k1":              "aescbc:k1 3m0s",
+		"start:a write:k1 migrate:k1":            "aescbc:k1 3m0s",
+		"start:a write:k1 start:b+k1 write:k1":   "aescbc:k1 3m0s",
+		"start:a write:k1 start:b+k1 write:k2":   "aescbc:k2 5m0s",
+		"start:a write:k1 start:b+k1 migrate:k2": "aescbc:k2 4m30s",
+	} {
+		played, store := play(words)
+		r, _ := parseRecord(played.String())
+		inUse, since := r.Keys[store.String()].InUse, "never"
+		if !inUse.Since.IsZero() {
+			since = inUse.Since.Sub(time.Unix(1e9, 0)).String()
+		}
+		if got := inUse.Key.String() + " " + since; got != want {
+			t.Errorf("%s: got %s, want %s", words, got, want)
+		}
+	}
+}
+
 func TestRecordFitsAConfigMap(t *testing.T) {
 	r, store := play("start:" + keyconfig.Hash("file") + "+k1+k2+k3+k4+k5 write:k6")
 	for i := range 15000 {

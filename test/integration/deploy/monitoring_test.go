@@ -135,14 +135,17 @@ scrape_configs:
 
 func TestEveryAlertHasARunbookEntryAndATest(t *testing.T) {
 	t.Parallel()
-	alerts := regexp.MustCompile(`- alert: (\w+)`).FindAllStringSubmatch(repoFile(t, "deploy/monitoring/alerts.yaml"), -1)
+	rules := repoFile(t, "deploy/monitoring/alerts.yaml") + repoFile(t, "deploy/monitoring/key-age.yaml")
+	alerts := regexp.MustCompile(`- alert: (\w+)`).FindAllStringSubmatch(rules, -1)
 	if len(alerts) == 0 {
 		t.Fatal("found no alerts")
 	}
 	for _, alert := range alerts {
+		if link := "docs/monitoring.md#" + strings.ToLower(alert[1]) + "\n"; !strings.Contains(rules, link) {
+			t.Errorf("no alert links to %s", link)
+		}
 		for path, want := range map[string]string{
 			"docs/monitoring.md":                 "### " + alert[1] + "\n",
-			"deploy/monitoring/alerts.yaml":      "docs/monitoring.md#" + strings.ToLower(alert[1]) + "\n",
 			"deploy/monitoring/alerts_test.yaml": "- alertname: " + alert[1] + "\n",
 		} {
 			if !strings.Contains(repoFile(t, path), want) {
