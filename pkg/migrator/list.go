@@ -70,6 +70,8 @@ func describeMonitor(t target, state gcmonitor.State) (Reason, string) {
 	switch {
 	case state.Phase == gcmonitor.Missing:
 		return ReasonWaitingForResource, fmt.Sprintf("listing %s: %s", t.resource, apierror.Message(state.Cause))
+	case state.Cause != nil && apierror.Classify(state.Cause) == apierror.Unreadable: // No wait would mend that.
+		return ReasonListing, fmt.Sprintf("listing %s: the API server cannot read a stored value: %s", t.resource, apierror.Message(state.Cause))
 	case state.Cause != nil:
 		return ReasonOutage, fmt.Sprintf("listing %s: %s", t.resource, apierror.Message(state.Cause))
 	default:

@@ -92,6 +92,16 @@ func (w serverWords) sayUndecryptable() bool {
 	)
 }
 
+// sayUndecodable is true of a value that is no object, as when a wrong aescbc secret has turned it into garbage.
+func (w serverWords) sayUndecodable() bool {
+	return w.say(
+		"object not decodable",
+		"illegal base64 data",
+		"does not appear to be a protobuf message",
+		"couldn't get version/kind",
+	)
+}
+
 // Classify returns the class of a failed request.
 func Classify(err error) Class {
 	status, ok := statusOf(err)
@@ -122,7 +132,7 @@ func Classify(err error) Class {
 		return Unreachable
 	case code == http.StatusGatewayTimeout, words.say("calling webhook", "conversion webhook", "rpc error"):
 		return DependencyDown
-	case status.Reason == metav1.StatusReasonStoreReadError, words.sayUndecryptable(), IsLostVersion(err):
+	case status.Reason == metav1.StatusReasonStoreReadError, words.sayUndecryptable(), words.sayUndecodable(), IsLostVersion(err):
 		return Unreadable
 	default:
 		return Unexplained
