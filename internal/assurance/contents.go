@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
 	"github.com/svm-controller/svm-controller/internal/etcd"
 	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
 	"github.com/svm-controller/svm-controller/internal/verdict"
@@ -30,6 +32,8 @@ type Contents struct {
 	// Keys are those that the values are encrypted under.
 	Keys     []NeededKey
 	Problems []ValueFinding
+	// LeftBehind are a snapshot's earlier revisions that are in plain text or under another key than the resource's newest value.
+	LeftBehind []etcd.ValueSet
 }
 
 // NeededKey is a key that values are stored under.
@@ -54,7 +58,7 @@ func (f ValueFinding) Unreadable() bool { return f.Finding.Verdict != verdict.Fi
 
 // JudgeContents says whether a server could read all that is stored. The summary was made with the file, which may be nil.
 func JudgeContents(summary etcd.Summary, file *keyconfig.Config) Contents {
-	contents := Contents{Verdict: verdict.Unknown, Summary: summary, Keys: neededKeys(summary)}
+	contents := Contents{Verdict: verdict.Unknown, Summary: summary, Keys: neededKeys(summary), LeftBehind: leftBehind(summary)}
 	for _, set := range summary.Sets {
 		if found := judgeValues(set, file); found.Finding.Message != "" {
 			contents.Problems = append(contents.Problems, found)
@@ -140,9 +144,43 @@ func judgeValues(set etcd.ValueSet, file *keyconfig.Config) ValueFinding {
 	}
 	found := ValueFinding{ValueSet: set, Finding: finding}
 	if found.Unreadable() && found.Intact() && set.Key != keyconfig.Plaintext() {
-		found.Finding.Message += ". They are not lost: the file may have their secret in another rule, at a later place or under another name"
+		found.Finding.Message += ". " + whereTheKeyIs(set.Class, file)
+	}
+	if Shadowed(set.Class, file) {
+		found.Finding.Remedy.Action = "Rewrite the values that only the present order reads, and then swap the two secrets"
 	}
 	return found
+}
+
+func whereTheKeyIs(class etcd.Class, file *keyconfig.Config) string {
+	switch {
+	case class.Found.Untried:
+		return cmp.Or(class.Found.In, "The file") + " has a key of that name, which could not be tried"
+	case Shadowed(class, file):
+		return "They are not lost: they are under a later secret of that name, and an earlier one turns them into garbage"
+	case class.Found.In != "":
+		return "They are not lost: " + class.Found.In + " has their key"
+	}
+	return "They are not lost: the file has their secret in another rule, or under another name"
+}
+
+// Shadowed reports whether values are under one of two aescbc secrets of one name, and the other takes them first.
+// aescbc does not authenticate, so one value in 256 passes its padding check under a wrong secret.
+func Shadowed(class etcd.Class, file *keyconfig.Config) bool {
+	hasTheirSecret := func(key *keyconfig.RuleKey) bool {
+		return key.Key == class.Key && key.SecretHash == class.Found.SecretHash
+	}
+	return class.State == etcd.WrongKey && class.Found.SecretHash != "" && slices.ContainsFunc(file.RuleKeys(class.Resource), hasTheirSecret)
+}
+
+func leftBehind(summary etcd.Summary) []etcd.ValueSet {
+	newest := map[schema.GroupResource]etcd.ValueSet{}
+	for _, set := range slices.Concat(summary.Sets, summary.Earlier) {
+		if set.Newest > newest[set.Resource].Newest {
+			newest[set.Resource] = set
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(summary.Earlier), func(set etcd.ValueSet) bool { return set.Key == newest[set.Resource].Key })
 }
 
 func wrongKeyRemedy(key keyconfig.Key) string {

@@ -58,6 +58,7 @@ func (c FileChange) Report() FileReport {
 		APIServers:   c.apiServers(),
 		OtherFile:    c.serversWithOtherFile(),
 		Coverage:     c.coverage(),
+		Restore:      c.Restore,
 	}}
 	j.serversLoadAFile()
 	j.object(everyGroupWasDiscovered(c.Undiscovered))
@@ -313,7 +314,7 @@ func (j *fileJudge) serversReadWhatItWrites() {
 			}
 		}
 	}
-	if j.Stored == nil || j.secretsKnown() || servers == 1 {
+	if j.Stored == nil || j.secretsKnown() || servers == 1 || j.Restore {
 		return
 	}
 	// Without their file, only a stored value shows that the servers have a key.
@@ -321,7 +322,7 @@ func (j *fileJudge) serversReadWhatItWrites() {
 		if key := j.Next.Readers(entry)[0]; !j.decryptsUnder(entry, key) {
 			j.object(unknownf("the file writes %s under %s, "+
 				"and nothing stored shows that the other API servers can read that while it rolls out",
-				keyconfig.EntryName(entry), key), giveCurrent)
+				keyconfig.EntryName(entry), key), giveCurrent+". Before a restore, ask kubectl svm inspect --snapshot instead")
 		}
 	}
 }

@@ -24,6 +24,8 @@ type Scope struct {
 	Unserved    []UnservedEntry
 	// Undiscovered has the errors of discovery that may have hidden a Subject.
 	Undiscovered []string
+	// KeysMayStay means that a key is meant to go on writing some resources, although others have left it.
+	KeysMayStay bool
 	// Proofs are what earlier migrations found out about write keys.
 	Proofs []WriteKeyProof
 }

@@ -269,7 +269,7 @@ func (in Inventory) somethingWasCounted() []verdict.Finding {
 }
 
 func (in Inventory) everyRuleWasRotated() (found []verdict.Finding) {
-	if !in.WholeFile {
+	if !in.WholeFile || in.KeysMayStay {
 		return nil
 	}
 	for _, use := range keyUses(in.File) {

@@ -8,6 +8,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/kubernetes/scheme"
 
+	"k8s.io/client-go/tools/cache"
+
 	"github.com/svm-controller/svm-controller/internal/cluster/catalog"
 )
 
@@ -85,4 +87,17 @@ func (l Layout) ResourceOf(path string) (resource schema.GroupResource, isResour
 		return schema.GroupResource{Group: first, Resource: second}, true
 	}
 	return schema.GroupResource{Group: unknownGroup, Resource: first}, true
+}
+
+// NameOf returns the object that a resource's path stands for.
+func (l Layout) NameOf(path string) cache.ObjectName {
+	first, rest, _ := strings.Cut(path, "/")
+	second, afterSecond, _ := strings.Cut(rest, "/")
+	if _, twoParts := l[first+"/"+second+"/"]; twoParts || strings.Contains(first, ".") {
+		rest = afterSecond
+	}
+	if namespace, name, namespaced := strings.Cut(rest, "/"); namespaced {
+		return cache.NewObjectName(namespace, name)
+	}
+	return cache.NewObjectName("", rest)
 }

@@ -26,6 +26,12 @@ type Source interface {
 	Prefix() string
 }
 
+// History is a Source that has earlier revisions too, as a snapshot has until etcd is compacted.
+type History interface {
+	// ScanHistory is Scan for all values, and calls earlier for each revision that has been replaced or deleted.
+	ScanHistory(ctx context.Context, each, earlier func(Value)) error
+}
+
 // Reader is a Source that is a running etcd. Package live has the one that the programs use: through this
 // interface, the engine does not have to link etcd's client.
 type Reader interface {

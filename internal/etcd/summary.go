@@ -43,6 +43,8 @@ type Summary struct {
 	// Prefix is the Source's.
 	Prefix string
 	Sets   []ValueSet
+	// Earlier counts the replaced and deleted revisions of a History, by resource and key. None is decrypted.
+	Earlier []ValueSet
 	// Resources are the built-in ones, those that a CRD defines, and any other that has values.
 	Resources []schema.GroupResource
 	// Servers is how many API servers have left a sign of life, which can be an hour old.
@@ -63,8 +65,26 @@ type Class struct {
 	State      State
 	// Exposed is plaintext of a resource that the file encrypts.
 	Exposed bool
-	// Undecryptable means that no key of the file decrypts the values, whatever its rule, place or name.
+	// Undecryptable means that no key of any file decrypts the values, whatever its rule, place or name.
 	Undecryptable bool
+	// Found is where the key is of values that a server with the file cannot decrypt.
+	Found Found
+	// Contested values are readable only while their aescbc secret comes before another of its name.
+	Contested bool
+}
+
+// Spare is another file in which to look for a missing key.
+type Spare struct {
+	Name string
+	File *keyconfig.Config
+}
+
+// Found is a key that decrypts some values, or that could not be tried on them.
+type Found struct {
+	// In names the Spare. It is empty for the file itself.
+	In         string
+	SecretHash string
+	Untried    bool
 }
 
 // Name returns the resource as kubectl takes it, or else the directory.
@@ -86,8 +106,8 @@ type ValueSet struct {
 }
 
 // Summarize reads every value as a server with the file would. Without a file, it decrypts nothing.
-func Summarize(ctx context.Context, source Source, file *keyconfig.Config) (Summary, error) {
-	survey, err := newSurvey(file, source.Prefix())
+func Summarize(ctx context.Context, source Source, file *keyconfig.Config, spares ...Spare) (Summary, error) {
+	survey, err := newSurvey(file, spares, source.Prefix())
 	if err != nil {
 		return Summary{}, err
 	}
@@ -101,9 +121,9 @@ func Summarize(ctx context.Context, source Source, file *keyconfig.Config) (Summ
 }
 
 func (s *survey) count(ctx context.Context, source Source) (Summary, error) {
-	sets := map[Class]*ValueSet{}
+	latest, earlier := tally{}, tally{}
 	var identities, addresses int
-	err := source.Scan(ctx, "", func(value Value) {
+	each := func(value Value) {
 		switch {
 		case !strings.Contains(value.Path, "/"): // Such as kine's health key.
 			return
@@ -112,31 +132,43 @@ func (s *survey) count(ctx context.Context, source Source) (Summary, error) {
 		case strings.HasPrefix(value.Path, "masterleases/"): // Servers that share a hostname share an identity.
 			addresses++
 		}
-		class := s.classOf(ctx, value)
-		set := sets[class]
-		if set == nil {
-			set = &ValueSet{Class: class}
-			sets[class] = set
-		}
-		set.Objects++
-		set.Newest = max(set.Newest, value.Revision)
-		if class.needsPaths() {
-			set.Paths = append(set.Paths, s.Prefix+value.Path)
-		}
-	})
+		latest.add(s.classOf(ctx, value), value, s.Prefix)
+	}
+	var err error
+	if history, hasHistory := source.(History); hasHistory {
+		err = history.ScanHistory(ctx, each, func(value Value) { earlier.add(s.classByHeader(value), value, s.Prefix) })
+	} else {
+		err = source.Scan(ctx, "", each)
+	}
 	summary := Summary{
 		Prefix:  s.Prefix,
-		Sets:    sorted(withoutChanceNames(sets)),
+		Sets:    sorted(withoutChanceNames(latest)),
+		Earlier: sorted(withoutChanceNames(earlier)),
 		Servers: max(identities, addresses),
 	}
 	summary.Resources = s.resources(summary.Sets)
 	return summary, cmp.Or(err, ctx.Err())
 }
 
+type tally map[Class]*ValueSet
+
+func (t tally) add(class Class, value Value, prefix string) {
+	set := t[class]
+	if set == nil {
+		set = &ValueSet{Class: class}
+		t[class] = set
+	}
+	set.Objects++
+	set.Newest = max(set.Newest, value.Revision)
+	if class.needsPaths() {
+		set.Paths = append(set.Paths, prefix+value.Path)
+	}
+}
+
 // needsPaths reports whether something is wrong with the values, so that the user has to know which they are.
 func (c Class) needsPaths() bool {
 	unreadable := c.State != Readable && c.State != NotTried
-	return unreadable || c.Exposed
+	return unreadable || c.Exposed || c.Contested
 }
 
 func (s *survey) resources(sets []ValueSet) []schema.GroupResource {

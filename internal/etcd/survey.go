@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"slices"
 	"strings"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -26,12 +27,13 @@ const crdDirectory = apiextensionsv1.GroupName + "/customresourcedefinitions/"
 // survey gives each value its Class. It decodes whole objects, with the server's own serializers.
 type survey struct {
 	Decoder
+	spares             []Spare
 	layout             Layout
 	protobuf, anyOther runtime.Decoder
 	crds               definitions
 }
 
-func newSurvey(file *keyconfig.Config, prefix string) (*survey, error) {
+func newSurvey(file *keyconfig.Config, spares []Spare, prefix string) (*survey, error) {
 	types := runtime.NewScheme()
 	err := errors.Join(scheme.AddToScheme(types), apiextensionsv1.AddToScheme(types), apiextensionsv1beta1.AddToScheme(types))
 	if err != nil {
@@ -39,6 +41,7 @@ func newSurvey(file *keyconfig.Config, prefix string) (*survey, error) {
 	}
 	return &survey{
 		Decoder:  Decoder{File: file, Prefix: prefix},
+		spares:   append([]Spare{{File: file}}, spares...),
 		layout:   NewLayout(),
 		protobuf: protobuf.NewSerializer(types, types),
 		anyOther: serializer.NewCodecFactory(types).UniversalDeserializer(),
@@ -69,10 +72,43 @@ func (s *survey) classOf(ctx context.Context, value Value) Class {
 		class.State = WrongKey
 	}
 	if found.encrypted && (class.State == MissingKey || class.State == WrongKey) {
-		class.Undecryptable = !s.File.MayOpen(ctx, s.Prefix+value.Path, value.Data, class.Key, isObject)
+		class.Found, class.Undecryptable = s.search(ctx, value, class.Key)
+	}
+	if class.State == Readable && class.Key.Provider == keyconfig.AESCBC {
+		class.Contested = s.File.Contested(ctx, resource, s.Prefix+value.Path, value.Data)
 	}
 	if name, isCRD := strings.CutPrefix(value.Path, crdDirectory); isCRD && class.State != Readable {
 		s.crds.versions[name] = nil
+	}
+	return class
+}
+
+// search tries every key of every file on a value.
+func (s *survey) search(ctx context.Context, value Value, named keyconfig.Key) (found Found, none bool) {
+	none = true
+	for _, spare := range s.spares {
+		key, decrypts := spare.File.FindKey(ctx, s.Prefix+value.Path, value.Data, named, isObject)
+		switch {
+		case decrypts:
+			return Found{In: spare.Name, SecretHash: key.SecretHash}, false
+		case key != nil && none:
+			found = Found{In: spare.Name, Untried: true}
+			none = false
+		}
+	}
+	return found, none
+}
+
+// classByHeader tells only a value's resource and key.
+func (s *survey) classByHeader(value Value) Class {
+	resource, _ := s.layout.ResourceOf(value.Path)
+	class := Class{Resource: resource, Key: keyconfig.Plaintext(), State: NotTried}
+	if keyconfig.IsEncrypted(value.Data) {
+		header := s.headerOf(resource, value.Data)
+		class.Key, class.KeyID = header.key(), header.keyID
+		if s.File == nil || !slices.ContainsFunc(s.File.Keys(resource), class.Key.Is) {
+			class.Key = header.likeliestKey()
+		}
 	}
 	return class
 }

@@ -48,6 +48,9 @@ func Start(tb testing.TB, keyID string) *Plugin {
 	return p
 }
 
+// Endpoint is what an EncryptionConfiguration names the plugin by.
+func (p *Plugin) Endpoint() string { return "unix://" + p.socket }
+
 // EncryptSecrets returns an EncryptionConfiguration with this plugin as the provider of that name.
 func (p *Plugin) EncryptSecrets(name string) string {
 	return fmt.Sprintf(`apiVersion: apiserver.config.k8s.io/v1

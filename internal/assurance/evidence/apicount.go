@@ -90,7 +90,7 @@ func keyOfFirst(ctx context.Context, scrape *apiservers.Scrape, s assurance.Subj
 
 type measureFunc func(ctx context.Context, names []cache.ObjectName, times int) (sample, error)
 
-// bisection halves each batch until its samples leave no doubt.
+// bisection halves each batch until its samples leave no doubt: which objects are under the wanted key or, without one, under each key.
 type bisection struct {
 	etcd.Count
 	want    keyconfig.Key
@@ -121,6 +121,13 @@ func (r sample) bounds(want keyconfig.Key) (least, most int) {
 
 func (r sample) quiet() bool { return r.usage.Total() == len(r.read)*r.times }
 
+// tellsEachKey reports whether the sample shows how many objects each key has. A key with fewer reads than each object got has none.
+func (r sample) tellsEachKey() bool {
+	keys := r.usage.Keys(r.times)
+	lacksProvider := slices.ContainsFunc(keys, func(key keyconfig.Key) bool { return key.Provider == "" })
+	return len(r.read) == 0 || !lacksProvider && (r.quiet() || len(keys) == 1)
+}
+
 // underSecondSecret reports whether each of many reads failed under one secret before another read it.
 // No further sample could tell more.
 func (r sample) underSecondSecret() bool {
@@ -140,7 +147,10 @@ func (b *bisection) resolve(ctx context.Context, names []cache.ObjectName, times
 	read := len(measured.read)
 	least, most := measured.bounds(b.want)
 	allAlike := most == 0 || least == read
-	countedButNotNamed := least == most && b.samples >= namingSamples
+	if b.want == (keyconfig.Key{}) {
+		allAlike = measured.tellsEachKey()
+	}
+	countedButNotNamed := b.want != (keyconfig.Key{}) && least == most && b.samples >= namingSamples
 	outOfSamples := b.samples >= doubtSamples || read == 1 && times >= mostRepeatedReads
 	if allAlike || countedButNotNamed || outOfSamples || measured.underSecondSecret() {
 		b.record(measured, least, most)
@@ -167,7 +177,8 @@ func (b *bisection) record(measured sample, least, most int) {
 	b.Objects += len(measured.read)
 	b.Stale += least
 	b.Undecided += max(most-least, 0)
-	if most > least && b.Doubt == "" {
+	untold := most > least || b.want == (keyconfig.Key{}) && !measured.tellsEachKey()
+	if untold && b.Doubt == "" {
 		b.Doubt = "other keys were used for reading during the count, by these objects or by other clients"
 		if measured.underSecondSecret() {
 			b.Doubt = "they seem to be under a second secret of one key's name"

@@ -85,7 +85,7 @@ func (g *Gatherer) count(
 	if counted.Err == nil && hasObjectsUnderKey {
 		counted.Reads, counted.Err = readSample(ctx, o, g.etcd != nil && counted.MayHideSecondSecret())
 	}
-	if counted.Err == nil && !scope.AboutKeys() && !crdmodel.IsBuiltIn(s.Resource.GVR.Group) {
+	if counted.Err == nil && g.etcd != nil && !scope.AboutKeys() && !crdmodel.IsBuiltIn(s.Resource.GVR.Group) {
 		counted.Managers, counted.Err = listManagers(ctx, o)
 	}
 	return counted, dir

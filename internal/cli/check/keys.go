@@ -12,6 +12,7 @@ import (
 	"github.com/svm-controller/svm-controller/internal/cluster"
 	keycheck "github.com/svm-controller/svm-controller/internal/keys/check"
 	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
+	"github.com/svm-controller/svm-controller/internal/keys/rotate"
 )
 
 // keyOptions are those of check --encryption-config.
@@ -36,6 +37,7 @@ func (o *keyOptions) read(cmd *cobra.Command, etcdPrefix string) error {
 	if o.next == "-" && o.current == "-" {
 		return errors.New("only one of the files can be standard input")
 	}
+	o.NextIsArchive = rotate.IsArchive(o.next)
 	var nextErr, currentErr error
 	o.Next, nextErr = readWithSecrets(cmd, o.next)
 	o.Current, currentErr = readWithSecrets(cmd, o.current)

@@ -26,6 +26,7 @@ type KeysOutput struct {
 	Audit       *printer.Audit    `json:"audit,omitempty"`
 
 	restsOn []string
+	restore bool
 }
 
 type writeChange struct {
@@ -47,6 +48,7 @@ func NewKeysOutput(report assurance.FileReport, migrate string) KeysOutput {
 		Changes:    []writeChange{},
 		Problems:   inspect.NewProblems(report.Problems),
 		Warnings:   report.Warnings,
+		restore:    report.Restore,
 	}
 	out.addEvidence(report)
 	for _, change := range report.Changes {
@@ -121,14 +123,16 @@ func (o KeysOutput) WriteText(p *printer.Page) {
 }
 
 func (o KeysOutput) writeVerdict(p *printer.Page) {
-	switch o.Verdict {
-	case command.Safe:
+	switch {
+	case o.Verdict == command.Safe && o.restore:
+		p.Coloredf(printer.Green, "Safe to restore: this file reads the backup. Give it to every API server before you start any.")
+	case o.Verdict == command.Safe:
 		servers := "the API servers"
 		if o.APIServers > 0 {
 			servers = printer.Counted(o.APIServers, "API server")
 		}
 		p.Coloredf(printer.Green, "Safe to deploy to %s.", servers)
-	case command.NotSafe:
+	case o.Verdict == command.NotSafe:
 		p.Coloredf(printer.Red, "Not safe: do not deploy this file.")
 	default:
 		p.Coloredf(printer.Yellow, "Unknown: do not deploy this file yet.")

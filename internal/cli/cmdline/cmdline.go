@@ -10,8 +10,11 @@ import (
 	"github.com/spf13/pflag"
 )
 
-// Kubectl, as the first argument of Line, asks for one of kubectl's own commands.
-const Kubectl = "kubectl"
+// As the first argument of Line, these ask for a command of that program.
+const (
+	Kubectl = "kubectl"
+	Etcdctl = "etcdctl"
+)
 
 // Builder is safe for concurrent use. The zero Builder adds no flags.
 type Builder struct {
@@ -65,6 +68,8 @@ func (b Builder) Line(args ...string) string {
 	var command commandFlags
 	switch {
 	case len(args) == 0:
+	case args[0] == Etcdctl:
+		return b.etcdctlLine(args)
 	case args[0] == Kubectl:
 		words = nil
 	default:
@@ -86,6 +91,19 @@ func (b Builder) Line(args ...string) string {
 		}
 	}
 	return strings.Join(words, " ")
+}
+
+// etcdctlLine gives the etcd flags the names that etcdctl has for them.
+func (b Builder) etcdctlLine(args []string) string {
+	names := map[string]string{"etcd-servers": "endpoints", "etcd-cafile": "cacert", "etcd-certfile": "cert", "etcd-keyfile": "key"}
+	words := slices.Clone(args)
+	for _, flag := range b.etcd {
+		flag.name = names[flag.name]
+		if flag.name != "" && !hasFlag(args, flag.name) {
+			words = append(words, flag.argument())
+		}
+	}
+	return strings.Join(commandFlags{}.quote(words), " ")
 }
 
 // Repeat returns the arguments with which Line gives the running command again.

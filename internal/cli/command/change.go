@@ -16,6 +16,7 @@ import (
 
 	"github.com/svm-controller/svm-controller/internal/cli/printer"
 	"github.com/svm-controller/svm-controller/internal/migrate"
+	"github.com/svm-controller/svm-controller/internal/safetext"
 	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
@@ -86,6 +87,8 @@ func (f *ChangeFlags) Confirm(ctx context.Context, plan printer.Result) error {
 	toStderr := f.env.Printer
 	toStderr.CommandLine = f.commandLine
 	toStderr.Out = f.env.ErrOut
+	cluster := f.env.clusterName()
+	f.env.Note("The plan for " + cluster + ":")
 	if err := toStderr.Print("", plan); err != nil {
 		return err
 	}
@@ -94,7 +97,7 @@ func (f *ChangeFlags) Confirm(ctx context.Context, plan printer.Result) error {
 	if f.yes || !interactive {
 		return nil
 	}
-	fmt.Fprint(f.env.ErrOut, "Go ahead? [y/N] ")
+	fmt.Fprintf(f.env.ErrOut, "Go ahead on %s? [y/N] ", safetext.Line(cluster))
 	answer := make(chan string, 1)
 	go func() {
 		line, _ := bufio.NewReader(f.env.In).ReadString('\n') // No answer is a no.

@@ -5,6 +5,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"net/url"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -66,6 +68,24 @@ func (e Env) restConfig() (*rest.Config, error) {
 	config.QPS = -1 // The engine paces itself, and the other commands make few requests.
 	config.WarningHandler = rest.NoWarnings{}
 	return config, nil
+}
+
+// clusterName returns the server's address, and the context that chose it.
+func (e Env) clusterName() string {
+	config, err := e.kubeconfig.ToRESTConfig()
+	if err != nil {
+		return "the cluster"
+	}
+	address := config.Host
+	if parsed, err := url.Parse(address); err == nil {
+		address = parsed.Redacted()
+	}
+	loaded, _ := e.kubeconfig.ToRawKubeConfigLoader().RawConfig() // It has just been loaded.
+	context := cmp.Or(*e.kubeconfig.Context, loaded.CurrentContext)
+	if context == "" || *e.kubeconfig.APIServer != "" || *e.kubeconfig.ClusterName != "" {
+		return "the cluster at " + address
+	}
+	return fmt.Sprintf("the cluster %s at %s", context, address)
 }
 
 // connect makes the clients of a command. Their connections last as long as the process.

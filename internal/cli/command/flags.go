@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 
@@ -13,7 +12,6 @@ import (
 	apiresource "k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/svm-controller/svm-controller/internal/etcd/live"
-	"github.com/svm-controller/svm-controller/internal/keys/config/keyfile"
 	"github.com/svm-controller/svm-controller/internal/migrate/selection"
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 	"github.com/svm-controller/svm-controller/pkg/migrator"
@@ -75,7 +73,6 @@ func (k *KeyFlags) Load(cmd *cobra.Command) (err error) {
 			return fmt.Errorf("--%s is empty", flag)
 		}
 	}
-	in := cmd.InOrStdin()
 	switch {
 	case k.KeyName == "identity" && k.KMSKeyID != "":
 		return errors.New("--key identity has no --kms-key-id")
@@ -83,19 +80,9 @@ func (k *KeyFlags) Load(cmd *cobra.Command) (err error) {
 		return nil
 	case k.KeyName != "":
 		return errors.New("--encryption-config names the key, so leave out --key")
-	case k.Path != "-":
-		file, err := os.Open(k.Path)
-		if err != nil {
-			return err
-		}
-		defer file.Close()
-		in = file
 	}
-	k.File, err = keyfile.Read(in)
-	if err != nil {
-		return fmt.Errorf("%s: %w", k.Path, err)
-	}
-	return nil
+	k.File, err = ReadEncryptionConfig(cmd, k.Path)
+	return err
 }
 
 // EngineFlags set the timing and the limits of migrations that run in this process.

@@ -3,17 +3,19 @@ package command
 import (
 	"errors"
 	"fmt"
+	"os"
 
 	"github.com/spf13/cobra"
 
 	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
-	"github.com/svm-controller/svm-controller/internal/migrate/selection"
+	"github.com/svm-controller/svm-controller/internal/keys/config/keyfile"
+	"github.com/svm-controller/svm-controller/internal/keys/verify"
 )
 
 // neverEmpty has the flags that every command refuses without a value.
 var neverEmpty = []string{
 	"backup-dir", "current", "deploy", "encryption-config", "etcd-servers", "group", "key", "kms-key-id", "kustomize", "namespace",
-	"provider", "snapshot",
+	"provider", "snapshot", "to", "write-merged",
 }
 
 // NotEmpty refuses flags that were given without a value: an unset shell variable must not turn a check off.
@@ -35,9 +37,30 @@ func ReadEncryptionConfig(cmd *cobra.Command, path string) (*keyconfig.Config, e
 	if path == "" {
 		return nil, nil
 	}
-	keys := KeyFlags{Keys: selection.Keys{Path: path}}
-	err := keys.Load(cmd)
-	return keys.File, err
+	file, err := ReadKeyFile(cmd, path)
+	return file.Config, err
+}
+
+// ReadKeyFile is ReadEncryptionConfig for a caller that needs the text too.
+func ReadKeyFile(cmd *cobra.Command, path string) (verify.KeyFile, error) {
+	in := cmd.InOrStdin()
+	if path != "-" {
+		opened, err := os.Open(path)
+		if err != nil {
+			return verify.KeyFile{}, err
+		}
+		defer opened.Close()
+		in = opened
+	}
+	text, err := keyfile.ReadText(in)
+	var file verify.KeyFile
+	if err == nil {
+		file, err = verify.NewKeyFile(path, text)
+	}
+	if err != nil {
+		return verify.KeyFile{}, fmt.Errorf("%s: %w", path, err)
+	}
+	return file, nil
 }
 
 // AddUseKMS adds the flag that lets a command call KMS plugins.

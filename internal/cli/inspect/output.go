@@ -2,17 +2,13 @@ package inspect
 
 import (
 	"slices"
-	"strconv"
 
 	"github.com/svm-controller/svm-controller/internal/assurance"
-	"github.com/svm-controller/svm-controller/internal/cli/printer"
 	"github.com/svm-controller/svm-controller/internal/etcd"
 	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
 	"github.com/svm-controller/svm-controller/internal/keys/verify"
 	"github.com/svm-controller/svm-controller/internal/verdict"
 )
-
-const pathsShown = 10
 
 // The values of Output.Verdict.
 const (
@@ -29,9 +25,35 @@ type Output struct {
 	Stored   []stored    `json:"stored"`
 	Keys     []neededKey `json:"keys"`
 	Problems []Problem   `json:"problems,omitempty"`
-	// Undecryptable has the etcd keys of the values that no key of the file decrypts.
+	// Found has the keys that the first file lacks, and another has.
+	Found []foundKey `json:"found,omitempty"`
+	// Earlier counts a snapshot's replaced and deleted revisions that are in plain text or under an old key.
+	Earlier []earlier `json:"earlierRevisions,omitempty"`
+	// Undecryptable has the etcd keys of the values that no key of any file decrypts.
 	Undecryptable []string `json:"undecryptable,omitempty"`
-	Warnings      []string `json:"warnings,omitempty"`
+	// Merged is the file that was written.
+	Merged string `json:"merged,omitempty"`
+	// Rewrites are to be run before NextCommand, and Deletions only if the key is gone for good.
+	Rewrites    []valueCommand `json:"rewrites,omitempty"`
+	NextCommand string         `json:"nextCommand,omitempty"`
+	Deletions   []valueCommand `json:"deletions,omitempty"`
+	Warnings    []string       `json:"warnings,omitempty"`
+
+	ofSnapshot, deletesThroughAPI bool
+}
+
+type foundKey struct {
+	key
+	File    string `json:"file"`
+	Objects int    `json:"objects"`
+	// NotTried means that the file has a key of that name, whose secret is blanked or whose KMS plugin was not called.
+	NotTried bool `json:"notTried,omitempty"`
+}
+
+type earlier struct {
+	Resource string `json:"resource"`
+	key
+	Revisions int `json:"revisions"`
 }
 
 type key struct {
@@ -121,10 +143,22 @@ func NewOutput(result verify.Inspection) Output {
 	}
 	for _, set := range result.Summary.Sets {
 		out.Objects += set.Objects
-		out.Stored = append(out.Stored, newStored(set))
+		out.addStored(newStored(set))
 		if set.Undecryptable {
 			out.Undecryptable = append(out.Undecryptable, set.Paths...)
 		}
+	}
+	for _, set := range result.Elsewhere {
+		found := foundKey{key: newKey(set.Key, set.KeyID), File: set.Found.In, NotTried: set.Found.Untried}
+		at := slices.IndexFunc(out.Found, func(other foundKey) bool { return other.key == found.key && other.File == found.File })
+		if at < 0 {
+			at = len(out.Found)
+			out.Found = append(out.Found, found)
+		}
+		out.Found[at].Objects += set.Objects
+	}
+	for _, set := range result.LeftBehind {
+		out.Earlier = append(out.Earlier, earlier{Resource: set.Name(), key: newKey(set.Key, set.KeyID), Revisions: set.Objects})
 	}
 	for _, needed := range result.Keys {
 		out.Keys = append(out.Keys, neededKey{
@@ -137,6 +171,19 @@ func NewOutput(result verify.Inspection) Output {
 	return out
 }
 
+// addStored joins sets that differ only in where their key is.
+func (o *Output) addStored(more stored) {
+	at := slices.IndexFunc(o.Stored, func(other stored) bool {
+		other.Objects = more.Objects
+		return other == more
+	})
+	if at < 0 {
+		o.Stored = append(o.Stored, more)
+	} else {
+		o.Stored[at].Objects += more.Objects
+	}
+}
+
 func verdictWord(contents assurance.Contents) string {
 	switch {
 	case contents.Verdict == verdict.Fine && contents.NotDecrypted:
@@ -147,78 +194,4 @@ func verdictWord(contents assurance.Contents) string {
 		return unreadable
 	}
 	return notAllTried
-}
-
-func (o Output) WriteText(p *printer.Page) {
-	var rows, keys [][]string
-	for _, s := range o.Stored {
-		rows = append(rows, []string{s.Resource, s.String(), printer.OrNone(s.APIVersion), strconv.Itoa(s.Objects), s.State})
-	}
-	p.Table([]string{"RESOURCE", "KEY", "VERSION", "OBJECTS", "STATE"}, rows)
-	for _, k := range o.Keys {
-		keys = append(keys, []string{k.String(), strconv.Itoa(k.Objects), k.State, printer.Examples(k.Resources, len(k.Resources))})
-	}
-	p.Blank()
-	if len(keys) > 0 {
-		p.Table([]string{"KEY NEEDED", "OBJECTS", "STATE", "RESOURCES"}, keys)
-	} else {
-		p.Linef("Nothing is encrypted.")
-	}
-	WriteProblems(p, o.Problems)
-	p.Blank()
-	p.Warnings(o.Warnings...)
-	o.writeVerdict(p)
-}
-
-// WriteProblems gives each piece of advice once.
-func WriteProblems(p *printer.Page, problems []Problem) {
-	var advised []string
-	for _, problem := range problems {
-		shade := printer.Yellow
-		if problem.Unreadable {
-			shade = printer.Red
-		}
-		p.Blank()
-		p.Coloredf(shade, "%s", problem.Message)
-		paths := slices.Concat(problem.Paths, problem.IntactPaths)
-		for _, path := range paths[:min(len(paths), pathsShown)] {
-			p.Linef("  %s", path)
-		}
-		if more := len(paths) - pathsShown; more > 0 {
-			p.Linef("  and %d more, which -o json lists", more)
-		}
-		if problem.Advice != "" && !slices.Contains(advised, problem.Advice) {
-			p.Linef("%s.", problem.Advice)
-			advised = append(advised, problem.Advice)
-		}
-	}
-}
-
-func (o Output) writeVerdict(p *printer.Page) {
-	var failing, notTried int
-	for _, problem := range o.Problems {
-		if problem.Unreadable {
-			failing += problem.Objects
-		}
-	}
-	for _, s := range o.Stored {
-		if s.State == string(etcd.NotTried) {
-			notTried += s.Objects
-		}
-	}
-	all := printer.Counted(o.Objects, "value")
-	switch o.Verdict {
-	case allReadable:
-		p.Coloredf(printer.Green, "Readable: a server can read all that it needs of %s.", all)
-	case notDecrypted:
-		p.Linef("Not decrypted: %d of %s. Give --encryption-config to try their keys, and to see their versions.", notTried, all)
-	case unreadable:
-		p.Coloredf(printer.Red, "Unreadable: %d of %s.", failing, all)
-		if notTried > 0 {
-			p.Linef("Not tried: %d more.", notTried)
-		}
-	default:
-		p.Coloredf(printer.Yellow,
-			"Unknown: %d of %s not tried. KMS needs --use-kms and a healthy plugin, and a blanked secret decrypts nothing.", notTried, all)
-	}
 }

@@ -246,7 +246,7 @@ func (m *Migration) writeTrouble(p *Page) {
 		}
 		reasons = append(reasons, failure.Reason)
 		writeReports(p, m.Failures, failure.Reason)
-		advice := objectAdvice(failure.Reason)
+		advice := objectAdvice(p, failure.Reason)
 		if advice != "" && !slices.Contains(advised, advice) {
 			advised = append(advised, advice)
 			p.Linef("    Next: %s", advice)

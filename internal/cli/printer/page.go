@@ -3,6 +3,7 @@ package printer
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -156,3 +157,12 @@ func Counted[N int | int64](n N, noun string) string {
 
 // Examples names the first few of total things.
 func Examples(names []string, total int) string { return safetext.List(names, total, 5) }
+
+// Capitalized starts a sentence. A first word that may be a name, such as a host's or a resource's, stays as it is.
+func Capitalized(text string) string {
+	word, _, _ := strings.Cut(text, " ")
+	if slices.Contains([]string{"a", "an", "during", "it", "no", "not", "nothing", "only", "other", "some", "the", "they", "this"}, word) {
+		return strings.ToUpper(text[:1]) + text[1:]
+	}
+	return text
+}

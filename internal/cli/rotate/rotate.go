@@ -20,15 +20,18 @@ type options struct {
 	rotate.Options
 	env    command.Env
 	change command.ChangeFlags
+	next   string
 }
 
 // New returns the command.
 func New(env command.Env) *cobra.Command {
 	o := &options{env: env}
 	cmd := &cobra.Command{
-		Use:   "rotate --encryption-config FILE [--deploy COMMAND]",
-		Short: "Rotate the encryption key, from making a new one to removing the old one",
+		Use:   "rotate --encryption-config FILE [--to NEXT | --abort] [--deploy COMMAND]",
+		Short: "Rotate the encryption key, turn encryption on, or make any other change of the EncryptionConfiguration",
 		Long: `Add a new key for reading, make it write, migrate, verify, and remove the old key.
+With --to, end on the file NEXT instead, by whichever of those stages it takes.
+If FILE does not exist and no API server has one, turn encryption on.
 
 FILE is the EncryptionConfiguration that the API servers run. It is checked and
 rewritten at each stage, and each stage waits until every API server has it. A
@@ -39,12 +42,15 @@ carries on from the state that it finds. Before Kubernetes 1.34 it needs
 Exit codes: 0 done; 1 failed or blocked; 2 wrong usage; 3 could not be determined.`,
 		Example: `  kubectl svm rotate --encryption-config encryption.yaml --dry-run
   kubectl svm rotate --encryption-config encryption.yaml --deploy ./deploy.sh
-  kubectl svm rotate --encryption-config encryption.yaml --provider secretbox`,
+  kubectl svm rotate --encryption-config encryption.yaml --to next.yaml --deploy ./deploy.sh
+  kubectl svm rotate --encryption-config encryption.yaml --abort --deploy ./deploy.sh`,
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&o.Path, "encryption-config", "", "The EncryptionConfiguration that the API servers run. It is rewritten at each stage.")
+	flags.StringVar(&o.next, "to", "", "The EncryptionConfiguration to end on, in place of FILE with a new key. It is only read.")
+	flags.BoolVar(&o.Abort, "abort", false, "End the unfinished rotation, on a file that writes as the original did and reads everything.")
 	flags.StringVar(&o.Deploy, "deploy", "",
 		"A shell command that takes the file at $SVM_ENCRYPTION_CONFIG to every API server. Without it, you are asked to.")
 	command.AddChoice(cmd, &o.Provider, "provider", "The provider of the new key, if not that of the old one",
@@ -68,7 +74,28 @@ func (o *options) Complete(cmd *cobra.Command, _ []string) (err error) {
 	} else if o.KMSEndpoint != "" && !strings.HasPrefix(o.KMSEndpoint, "unix:///") {
 		err = errors.Join(err, errors.New("--kms-endpoint must be a socket, such as unix:///run/kms.sock"))
 	}
-	return errors.Join(err, command.NotEmpty(cmd, "deploy", "provider", "kms-key-id"), o.change.Complete(cmd))
+	makesKey := o.Provider != "" || o.KMSKeyID != ""
+	switch {
+	case o.Abort && (makesKey || o.next != ""):
+		err = errors.Join(err, errors.New("--abort goes without --to, --provider and --kms-key-id"))
+	case o.next != "" && makesKey:
+		err = errors.Join(err, errors.New("--to names the keys, so leave out --provider and --kms-key-id"))
+	case o.next != "":
+		err = errors.Join(err, o.readNext(cmd))
+	}
+	return errors.Join(err, o.change.Complete(cmd))
+}
+
+func (o *options) readNext(cmd *cobra.Command) error {
+	file, err := command.ReadKeyFile(cmd, o.next)
+	if err != nil {
+		return err
+	}
+	if err := file.Config.Refusal(); err != nil {
+		return fmt.Errorf("%s: no API server would load it: %w", o.next, err)
+	}
+	o.To = file.Text
+	return nil
 }
 
 func (o *options) Run(cmd *cobra.Command, clients *cluster.Clients) (printer.Result, error) {
@@ -79,6 +106,11 @@ func (o *options) Run(cmd *cobra.Command, clients *cluster.Clients) (printer.Res
 	o.Note = o.env.Note
 	o.Starting = func(plan rotate.Plan) {
 		o.env.Note(fmt.Sprintf("Stage %d of %d: %s", plan.Done+1, len(plan.Stages), describe(plan, plan.Stages[plan.Done])))
+		if plan.Stages[plan.Done] == rotate.Enable {
+			for line := range strings.Lines(howToEnable(plan.Path)) {
+				o.env.Note(strings.TrimSuffix(line, "\n"))
+			}
+		}
 	}
 	var result rotate.Result
 	err := o.change.WithinDeadline(cmd.Context(), func(ctx context.Context) (err error) {

@@ -3,9 +3,12 @@ package status
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/svm-controller/svm-controller/internal/cli/printer"
+	"github.com/svm-controller/svm-controller/internal/cluster/apierror"
 	crdcheck "github.com/svm-controller/svm-controller/internal/crds/check"
+	"github.com/svm-controller/svm-controller/internal/keys/rotate"
 	"github.com/svm-controller/svm-controller/internal/migrate"
 	"github.com/svm-controller/svm-controller/internal/status"
 	"github.com/svm-controller/svm-controller/internal/verdict"
@@ -19,11 +22,18 @@ type Output struct {
 	Migrations     []printer.Migration `json:"migrations"`
 	APIServers     serversStatus       `json:"apiServers"`
 	Unlistable     []unlistable        `json:"unlistable,omitempty"` // Besides the CRDs' resources.
+	Rotation       *rotation           `json:"unfinishedRotation,omitempty"`
 	Warnings       []string            `json:"warnings,omitempty"`
 
 	stale      int // CRDs that need migrating
 	crdsUnread bool
 	untried    bool
+}
+
+type rotation struct {
+	Host  string `json:"host"`
+	File  string `json:"file"`
+	Since string `json:"since"`
 }
 
 type unlistable struct {
@@ -116,6 +126,16 @@ func NewOutput(result status.Result, commandLine verdict.CommandLine) Output {
 	return out
 }
 
+// addRotation adds no warning where the Leases could not be read for the API servers either.
+func (o *Output) addRotation(found *rotate.Unfinished, err error) {
+	switch {
+	case found != nil:
+		o.Rotation = &rotation{Host: found.Host, File: found.Path, Since: found.Since.UTC().Format(time.RFC3339)}
+	case err != nil && o.APIServers.Gap == "":
+		o.Warnings = append(o.Warnings, "it is not known whether a key rotation is unfinished: "+apierror.Message(err))
+	}
+}
+
 func newCRDStatus(diagnosis crdcheck.Diagnosis, commandLine verdict.CommandLine) crdStatus {
 	crd := crdStatus{
 		Name:                   diagnosis.Name,
@@ -178,6 +198,9 @@ func (o Output) Summary() (state, detail string) {
 		if len(crd.Faults) > 0 {
 			details = append(details, crd.Name+": "+crd.Faults[0].Message)
 		}
+	}
+	if o.Rotation != nil {
+		details = append(details, "a key rotation is unfinished")
 	}
 	if o.APIServers.Disagree {
 		details = append(details, "the API servers have different keys")

@@ -7,6 +7,7 @@ import (
 	"github.com/svm-controller/svm-controller/internal/cli/command"
 	"github.com/svm-controller/svm-controller/internal/cli/printer"
 	"github.com/svm-controller/svm-controller/internal/cluster"
+	"github.com/svm-controller/svm-controller/internal/keys/rotate"
 	"github.com/svm-controller/svm-controller/internal/status"
 )
 
@@ -26,6 +27,7 @@ func New(env command.Env) *cobra.Command {
 			return nil, err
 		}
 		out := NewOutput(result, command.CommandLine(cmd))
+		out.addRotation(rotate.FindUnfinished(cmd.Context(), clients))
 		if !*gate {
 			return out, nil
 		}

@@ -27,6 +27,7 @@ func (o Output) WriteText(p *printer.Page) {
 		}
 	}
 	o.writeFaults(p)
+	o.Rotation.writeText(p)
 	switch {
 	case o.stale > 0:
 		p.Coloredf(printer.Yellow, "%d of %s to migrate. Run:", o.stale, printer.Counted(o.CRDsChecked, "CRD"))
@@ -53,6 +54,15 @@ func (o Output) writeFaults(p *printer.Page) {
 		p.Linef("To see which stored values cannot be read, and which key or version they need, run:")
 		p.Command(p.CommandLine("inspect", "--etcd-servers", "URL", "--encryption-config", "FILE"))
 	}
+}
+
+func (r *rotation) writeText(p *printer.Page) {
+	if r == nil {
+		return
+	}
+	p.Coloredf(printer.Yellow, "A key rotation is unfinished since %s. Unless it is still running on %s, run this there with its --deploy, or add --abort to end it:",
+		r.Since, r.Host)
+	p.Command(p.CommandLine("rotate", "--encryption-config", r.File))
 }
 
 func (c crdStatus) writeWarnings(p *printer.Page) {
@@ -128,7 +138,7 @@ func (s serversStatus) writeText(p *printer.Page) {
 		}
 		p.Table([]string{"API SERVER", "ENCRYPTION CONFIG", "KEYS WRITTEN SINCE START", "FAILED RELOADS"}, rows)
 		s.writeFiles(p)
-		p.Linef("%s counts the objects under each key.", p.CommandLine("verify"))
+		p.Linef("To count the Secrets under each key, run %s", p.CommandLine("inspect"))
 	} else if len(s.Reached) > 0 {
 		p.Linef("%s reached, with no sign of encryption at rest. That takes %s.",
 			printer.Counted(len(s.Reached), "API server"), keyconfig.ServerFlag)

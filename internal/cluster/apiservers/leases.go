@@ -138,3 +138,14 @@ func unreached(servers []endpoint, leases []string) int {
 	}
 	return max(missing, 0)
 }
+
+// nameTheLastServer gives a server that shows no ID the hostname in the one Lease that no other has.
+func (s *State) nameTheLastServer() {
+	unclaimed := slices.DeleteFunc(slices.Clone(s.Leases), func(lease string) bool {
+		return slices.ContainsFunc(s.Servers, func(server Server) bool { return server.Lease == lease })
+	})
+	at := slices.IndexFunc(s.Servers, func(server Server) bool { return server.IDHash == "" })
+	if at >= 0 && len(unclaimed) == 1 && len(s.Servers) == len(s.Leases) {
+		s.Servers[at].Hostname = s.Hostnames[unclaimed[0]]
+	}
+}

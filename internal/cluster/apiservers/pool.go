@@ -264,6 +264,7 @@ func (p *Pool) describe(state State) *Scrape {
 		s.Servers = append(s.Servers, server)
 		s.Conns = append(s.Conns, reached.Conn)
 	}
+	s.nameTheLastServer()
 	return s
 }
 

@@ -13,14 +13,14 @@ type Server struct {
 	Settings
 	// Lease names its identity Lease, if the metrics allow the two to be matched.
 	Lease string
-	// Hostname is known wherever Lease is.
+	// Hostname is known wherever Lease is, and for the only server that is left over.
 	Hostname string
 }
 
 // Name identifies the server in messages.
 func (s Server) Name() string {
-	if s.Lease != "" {
-		return s.Lease
+	if s.Hostname != "" {
+		return s.Hostname
 	}
 	if s.StartedAt().IsZero() {
 		return "the API server"

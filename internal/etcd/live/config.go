@@ -122,3 +122,14 @@ func (c *Config) tls() (*tls.Config, error) {
 	}
 	return config, nil
 }
+
+// ServersOf returns the etcd servers that have a path, which is a key without the prefix.
+func (c *Config) ServersOf(path string) []string {
+	servers := c.Servers
+	for _, override := range c.overridesByWeight() {
+		if slices.ContainsFunc(override.directories(), func(dir string) bool { return strings.HasPrefix(path, dir) }) {
+			servers = override.servers
+		}
+	}
+	return servers
+}

@@ -150,14 +150,23 @@ func (s *Snapshot) Prefix() string { return s.prefix }
 
 // Scan walks from the newest revision back, so the first that it meets of a key is the one that counts.
 func (s *Snapshot) Scan(ctx context.Context, dir string, each func(etcd.Value)) error {
+	return s.view(ctx, dir, each, func(etcd.Value) {})
+}
+
+// ScanHistory implements etcd.History. It does not see what compaction has left in the file's free pages.
+func (s *Snapshot) ScanHistory(ctx context.Context, each, earlier func(etcd.Value)) error {
+	return s.view(ctx, "", each, earlier)
+}
+
+func (s *Snapshot) view(ctx context.Context, dir string, each, earlier func(etcd.Value)) error {
 	return s.guard(func() error {
 		return s.db.View(func(tx *bolt.Tx) error {
-			return s.scan(ctx, tx.Bucket([]byte(keyBucket)).Cursor(), dir, each)
+			return s.scan(ctx, tx.Bucket([]byte(keyBucket)).Cursor(), dir, each, earlier)
 		})
 	})
 }
 
-func (s *Snapshot) scan(ctx context.Context, cursor *bolt.Cursor, dir string, each func(etcd.Value)) error {
+func (s *Snapshot) scan(ctx context.Context, cursor *bolt.Cursor, dir string, each, earlier func(etcd.Value)) error {
 	wanted := []byte(s.prefix + dir)
 	seen := newKeySet()
 	var later []byte
@@ -176,8 +185,13 @@ func (s *Snapshot) scan(ctx context.Context, cursor *bolt.Cursor, dir string, ea
 		}
 		isNewest := seen.add(kv.Key)
 		isDeletion := len(revision) > revisionBytes
-		if isNewest && !isDeletion {
-			each(etcd.Value{Path: string(kv.Key[len(s.prefix):]), Revision: kv.ModRevision, Data: kv.Value})
+		value := etcd.Value{Path: string(kv.Key[len(s.prefix):]), Revision: kv.ModRevision, Data: kv.Value}
+		switch {
+		case isDeletion:
+		case isNewest:
+			each(value)
+		default:
+			earlier(value)
 		}
 	}
 	return ctx.Err()

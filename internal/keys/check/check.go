@@ -34,6 +34,8 @@ type Options struct {
 	// CurrentChecked means that the caller has checked Current and deployed it. It then counts as the
 	// servers' unless a hash says otherwise, and only the resources which lose a key are counted.
 	CurrentChecked bool
+	// NextIsArchive means that a rotation has left Next behind, to read old backups with.
+	NextIsArchive bool
 	// Clock is apart from the clients, since there may be none.
 	Clock clock.Clock
 }
@@ -53,6 +55,7 @@ func Run(ctx context.Context, clients *cluster.Clients, o Options) (assurance.Fi
 		options: o,
 		change:  assurance.FileChange{Next: o.Next, Current: o.Current, CurrentTrusted: o.CurrentChecked},
 	}
+	c.change.Restore = o.NextIsArchive && o.Snapshot.Path != "" && o.Current == nil
 	if o.UseKMS {
 		c.change.Next, c.change.Plugins = o.Next.WithKMS(ctx)
 	}

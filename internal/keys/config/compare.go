@@ -26,9 +26,9 @@ type LostKey struct {
 	Loss Loss
 }
 
-// readers is keysFor, with identity for a resource that no rule covers.
+// readers is RuleKeys, with identity for a resource that no rule covers.
 func (c *Config) readers(resource schema.GroupResource) []*RuleKey {
-	if keys := c.keysFor(resource); len(keys) > 0 {
+	if keys := c.RuleKeys(resource); len(keys) > 0 {
 		return keys
 	}
 	return []*RuleKey{{Key: Plaintext()}}

@@ -136,8 +136,8 @@ func (c *Config) EntryOf(resource schema.GroupResource) schema.GroupResource {
 	return schema.GroupResource{}
 }
 
-// keysFor returns the keys that read a resource, of which the first writes it. The slice must not be changed.
-func (c *Config) keysFor(resource schema.GroupResource) []*RuleKey {
+// RuleKeys returns the keys that read a resource, of which the first writes it. The slice must not be changed.
+func (c *Config) RuleKeys(resource schema.GroupResource) []*RuleKey {
 	return c.keys[c.EntryOf(resource)]
 }
 
@@ -156,7 +156,7 @@ func (c *Config) everyKey() iter.Seq[*RuleKey] {
 
 // Keys returns the keys that read a resource, or an entry. The first writes it.
 func (c *Config) Keys(resource schema.GroupResource) (keys []Key) {
-	for _, key := range c.keysFor(resource) {
+	for _, key := range c.RuleKeys(resource) {
 		keys = append(keys, key.Key)
 	}
 	return keys
@@ -165,7 +165,7 @@ func (c *Config) Keys(resource schema.GroupResource) (keys []Key) {
 // WriteKey returns the key that writes a resource, and whether the file covers the resource.
 // One that it does not cover is written in plaintext.
 func (c *Config) WriteKey(resource schema.GroupResource) (Key, bool) {
-	keys := c.keysFor(resource)
+	keys := c.RuleKeys(resource)
 	if len(keys) == 0 {
 		return Plaintext(), false
 	}
@@ -192,7 +192,7 @@ func (c *Config) Covers(resource schema.GroupResource) bool {
 // WriteKeyIsAmbiguous reports whether a second key of a resource has the write key's provider
 // and name, and is not seen to have its secret too.
 func (c *Config) WriteKeyIsAmbiguous(resource schema.GroupResource) bool {
-	keys := c.keysFor(resource)
+	keys := c.RuleKeys(resource)
 	if len(keys) == 0 || !keys[0].Local() {
 		return false
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
@@ -83,7 +84,7 @@ func (c *Config) Open(ctx context.Context, resource schema.GroupResource, etcdKe
 func (c *Config) Decrypt(
 	ctx context.Context, resource schema.GroupResource, key Key, etcdKey string, ciphertext []byte, accept func([]byte) bool,
 ) (tried, decrypted bool) {
-	for _, candidate := range c.keysFor(resource) {
+	for _, candidate := range c.RuleKeys(resource) {
 		if candidate.Key != key {
 			continue
 		}
@@ -96,9 +97,10 @@ func (c *Config) Decrypt(
 	return tried, false
 }
 
-// MayOpen reports whether a key of any rule decrypts a value to something that accept takes, or could not be tried.
-// The key may have another name than the value gives, since a secret outlives its name.
-func (c *Config) MayOpen(ctx context.Context, etcdKey string, stored []byte, named Key, accept func([]byte) bool) bool {
+// FindKey returns a key of any rule that decrypts a value to something that accept takes. Failing that, it returns
+// one that could not be tried, or nil. The key may have another name than the value gives, since a secret outlives its name.
+func (c *Config) FindKey(ctx context.Context, etcdKey string, stored []byte, named Key, accept func([]byte) bool) (_ *RuleKey, decrypts bool) {
+	var untried *RuleKey
 	for key := range c.everyKey() {
 		if key.Provider == Identity {
 			continue
@@ -113,11 +115,29 @@ func (c *Config) MayOpen(ctx context.Context, etcdKey string, stored []byte, nam
 		}
 		plaintext, err := key.decrypt(ctx, etcdKey, ciphertext)
 		if err == nil && accept(plaintext) {
-			return true
+			return key, true
 		}
 		if sameName && errors.Is(err, ErrNotTried) {
-			return true
+			untried = key
 		}
 	}
-	return false
+	return untried, false
+}
+
+// Contested reports whether two aescbc secrets of a resource's rule both take a value for their own, so that their order decides.
+func (c *Config) Contested(ctx context.Context, resource schema.GroupResource, etcdKey string, stored []byte) bool {
+	var namesakes []*RuleKey
+	for _, key := range c.RuleKeys(resource) {
+		if key.Provider == AESCBC && bytes.HasPrefix(stored, []byte(key.prefix)) && !slices.ContainsFunc(namesakes, key.Same) {
+			namesakes = append(namesakes, key)
+		}
+	}
+	if len(namesakes) < 2 {
+		return false
+	}
+	takers := slices.DeleteFunc(namesakes, func(key *RuleKey) bool {
+		_, err := key.decrypt(ctx, etcdKey, stored[len(key.prefix):])
+		return err != nil
+	})
+	return len(takers) > 1
 }

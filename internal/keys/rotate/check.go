@@ -2,6 +2,8 @@ package rotate
 
 import (
 	"context"
+	"errors"
+	"io/fs"
 	"os"
 	"slices"
 	"time"
@@ -60,6 +62,9 @@ func (r *rotation) checkMode(context.Context) ([]verdict.Finding, error) {
 		return nil, nil
 	}
 	info, err := os.Stat(r.files.path)
+	if errors.Is(err, fs.ErrNotExist) { // It gets the mode 0600.
+		return nil, nil
+	}
 	if err != nil {
 		return nil, err
 	}

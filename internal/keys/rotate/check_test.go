@@ -214,7 +214,7 @@ func TestWhichValuesNoMigrationReaches(t *testing.T) {
 		"the server's own records": {class: etcd.Class{Records: "ranges", Key: oldKey}},
 	} {
 		summary := etcd.Summary{Sets: []etcd.ValueSet{{Class: test.class, Objects: 1}}}
-		if got := kindsOf(stranded(summary, scope, []keyconfig.Key{oldKey})); !slices.Equal(got, test.want) {
+		if got := kindsOf(stranded(summary, scope, (&state{Files: testFiles(t)}).file(finalFile))); !slices.Equal(got, test.want) {
 			t.Errorf("%s: got %v", name, got)
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
 	"github.com/svm-controller/svm-controller/internal/safefile"
 )
 
@@ -20,6 +21,7 @@ var errDeployFailed = errors.New("the deploy command failed")
 
 // deploy writes a file, and runs the deploy command or asks the user to. The next observation shows whether the servers have it.
 func (r *rotation) deploy(ctx context.Context, s step) error {
+	s.file = max(s.file, r.state.start())
 	findings, err := r.checkDeploy(ctx, s.file)
 	if err != nil {
 		return err
@@ -27,7 +29,7 @@ func (r *rotation) deploy(ctx context.Context, s step) error {
 	if err := pass(s.String(), findings...); err != nil {
 		return err
 	}
-	if s.file < r.state.Released {
+	if s.file < r.state.Released && !r.state.aborting() {
 		r.Note("The file or a server has gone back, or an old key is needed again, so this stage is repeated.")
 	}
 	if err := r.files.archive(r.state); err != nil {
@@ -48,7 +50,7 @@ func (r *rotation) deploy(ctx context.Context, s step) error {
 		r.Note(fmt.Sprintf("Now copy %s to every API server. Restart them one at a time, unless they reload it by themselves.", r.files.path))
 		return nil
 	}
-	return r.runDeployCommand(ctx, s.stage())
+	return r.runDeployCommand(ctx, r.stageOf(s))
 }
 
 func (r *rotation) markDeploying(file fileIndex) {
@@ -103,11 +105,14 @@ func (r *rotation) runDeployCommand(ctx context.Context, stage Stage) error {
 
 // replaceableSums are those of the files whose keys are all in the archive, as sha256sum prints them.
 func (r *rotation) replaceableSums() (sums []string) {
-	for _, file := range r.parsed {
+	for _, file := range r.parsed[r.state.start():] {
 		sums = append(sums, file.Hash)
 	}
+	if r.state.aborting() {
+		sums = append(sums, keyconfig.Hash(string(r.state.Abandoned.Original)))
+	}
 	for _, server := range r.seen.Servers { // A server may have the same text as a plain Unix file.
-		if r.parsed.withHash(server.ConfigHash) != foreignFile && !slices.Contains(sums, server.ConfigHash) {
+		if r.fileWithHash(server.ConfigHash) != foreignFile && !slices.Contains(sums, server.ConfigHash) {
 			sums = append(sums, server.ConfigHash)
 		}
 	}

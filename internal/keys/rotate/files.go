@@ -45,8 +45,15 @@ func openFiles(name string, lock bool) (*files, error) {
 	return f, nil
 }
 
-// resolve returns the absolute path of a regular file, with no links in it.
+// resolve returns the absolute path, with no links in it, of a regular file or of one that is yet to be written.
 func resolve(name string) (string, error) {
+	if _, err := os.Lstat(name); errors.Is(err, fs.ErrNotExist) {
+		folder, err := filepath.EvalSymlinks(filepath.Dir(name))
+		if err != nil {
+			return "", fmt.Errorf("neither %s nor its folder exists: %w", name, err)
+		}
+		return filepath.Abs(filepath.Join(folder, filepath.Base(name)))
+	}
 	target, err := filepath.EvalSymlinks(name)
 	if err != nil {
 		return "", err
@@ -78,9 +85,10 @@ func (f *files) deployLockPath() string { return f.hidden("deploy") }
 
 func (f *files) statePath() string { return f.path + ".rotation" }
 
-func (f *files) archivePath(id string) string {
+// beside names another EncryptionConfiguration in the same folder.
+func (f *files) beside(label string) string {
 	extension := filepath.Ext(f.path)
-	return strings.TrimSuffix(f.path, extension) + ".retired-" + id + extension
+	return strings.TrimSuffix(f.path, extension) + "." + label + extension
 }
 
 func (f *files) read() ([]byte, error) {
@@ -110,12 +118,6 @@ func (f *files) replace(s *state, stage fileIndex) error {
 
 func (f *files) edited() error {
 	return blockedf("%s was edited during the rotation. Undo that to carry on", f.path)
-}
-
-// archive keeps the file that has both the old keys and the new, and so reads whatever is stored or backed up before
-// or during the rotation. It is there from the first deploy, so that no key depends on a file that others may replace.
-func (f *files) archive(s *state) error {
-	return f.update(f.archivePath(s.ID), s.Files[writingFile])
 }
 
 func (f *files) loadState() (*state, error) {

@@ -54,7 +54,7 @@ func TestTheFilesOfTheFirstReleaseOpen(t *testing.T) {
 		t.Errorf("the server was sighted as %+v", got)
 	}
 
-	text, err := os.ReadFile(saved.archivePath(s.ID))
+	text, err := os.ReadFile(saved.archivePath(s))
 	must(t, err)
 	if !bytes.Equal(text, s.Files[writingFile]) {
 		t.Error("a resumed rotation would replace the archive with another text")
@@ -125,7 +125,7 @@ func TestWhenARotationIsResumed(t *testing.T) {
 			text:    texts[readingFile],
 			saved:   true,
 			options: Options{Provider: keyconfig.AESGCM},
-			refusal: "finish it first",
+			refusal: "finish it without --provider",
 		},
 		"the file was edited":    {text: []byte(originalText + "\n"), saved: true, refusal: "was edited"},
 		"a key ID without a KMS": {text: texts[originalFile], options: Options{KMSKeyID: "2"}, refusal: "--kms-key-id"},

@@ -43,17 +43,23 @@ func hasKind(findings []verdict.Finding, kind verdict.Kind) bool {
 	return slices.ContainsFunc(findings, func(finding verdict.Finding) bool { return finding.Kind == kind })
 }
 
-func fileNotLoaded(behind []string, servers int) verdict.Finding {
-	loaded := servers - len(behind)
-	verb := "have"
-	if loaded == 1 {
-		verb = "has"
+func fileNotLoaded(behind []server, servers int) verdict.Finding {
+	var names, toRestart []string
+	for _, server := range behind {
+		names = append(names, server.name)
+		if !server.reloads {
+			toRestart = append(toRestart, server.name)
+		}
+	}
+	action := "Copy the file there: it is reloaded within a minute"
+	if len(toRestart) > 0 {
+		action = fmt.Sprintf("Copy the file there, and restart kube-apiserver on %s, where it does not reload by itself", list(toRestart))
 	}
 	return verdict.Finding{
 		Verdict: verdict.Unknown,
 		Kind:    kindNotLoaded,
-		Message: fmt.Sprintf("%d of %d API servers %s loaded the file", loaded, servers, verb),
-		Remedy:  verdict.Remedy{Action: fmt.Sprintf("See that it reaches %s, and restart what does not reload it", list(behind))},
+		Message: fmt.Sprintf("the new file is loaded by %d of %d API servers, and not yet by %s", servers-len(behind), servers, list(names)),
+		Remedy:  verdict.Remedy{Action: action},
 	}
 }
 

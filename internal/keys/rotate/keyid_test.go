@@ -29,9 +29,10 @@ func TestOnlyTheProviderWithANewKeyIDIsRotated(t *testing.T) {
 		"it was named":              {To: "a2"},
 	} {
 		r := &rotation{
-			state: &state{Files: [][]byte{[]byte(text)}, KeyID: change},
+			files: &files{},
 			seen:  apiservers.State{Servers: []apiservers.Server{{Metrics: now}}},
 		}
+		r.setState(&state{Files: [][]byte{[]byte(text)}, KeyID: change})
 		if got := r.plan().Unrotated; !slices.Equal(got, []string{"configmaps"}) {
 			t.Errorf("%s: %v are not rotated", name, got)
 		}

@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"strings"
+	"time"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -11,6 +13,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
+	"k8s.io/apimachinery/pkg/fields"
+
+	"github.com/svm-controller/svm-controller/internal/cluster"
 	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
@@ -32,7 +37,7 @@ func (c *liveCluster) ownLease(ctx context.Context, id string) (*coordinationv1.
 	case err != nil:
 		return nil, err
 	case ptr.Deref(lease.Spec.HolderIdentity, "") != id:
-		return nil, blockedf("another rotation of this cluster is unfinished, of %s. Finish it there. "+
+		return nil, blockedf("another rotation of this cluster is unfinished, of %s. Finish it there, or end it there with --abort. "+
 			"If that cannot be, start from the file that every API server runs, after kubectl delete lease -n kube-system %s",
 			lease.Annotations[fileAnnotation], leaseName)
 	}
@@ -105,4 +110,25 @@ func (c *liveCluster) releaseLease(ctx context.Context, id string) error {
 		return fmt.Errorf("deleting the Lease %s: %w", leaseName, err)
 	}
 	return nil
+}
+
+// Unfinished is a rotation that has begun and not ended. It may be running.
+type Unfinished struct {
+	// Host is the machine that has the rotation's files, and Path the EncryptionConfiguration there.
+	Host, Path string
+	Since      time.Time
+}
+
+// FindUnfinished returns nil if the cluster has none. It lists, since that is the permission that reading the API servers takes.
+func FindUnfinished(ctx context.Context, clients *cluster.Clients) (*Unfinished, error) {
+	ctx, cancel := bounded(ctx)
+	defer cancel()
+	byName := metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector(metav1.ObjectNameField, leaseName).String()}
+	leases, err := clients.Coordination.Leases(metav1.NamespaceSystem).List(ctx, byName)
+	if err != nil || len(leases.Items) == 0 {
+		return nil, err
+	}
+	lease := leases.Items[0]
+	host, path, _ := strings.Cut(lease.Annotations[fileAnnotation], ":")
+	return &Unfinished{Host: host, Path: path, Since: lease.CreationTimestamp.Time}, nil
 }

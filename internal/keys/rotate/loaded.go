@@ -86,7 +86,7 @@ func (files stageFiles) withoutHash(sighted, released fileIndex, written []keyco
 	if _, found := keyconfig.ForeignKey(written, files[originalFile], files[writingFile]); found {
 		return foreignFile
 	}
-	oldKeys := writeKeys(files[originalFile])
+	oldKeys := writeKeys(files[readingFile])
 	newKeys := writeKeys(files[writingFile])
 	var wroteOld, wroteNew bool
 	for _, key := range written {

@@ -23,6 +23,10 @@ var errServerWentBack = errors.New("an API server no longer has the file")
 
 // rehearseMigration is a dry run of every write, which finds missing permissions, and objects that would be refused or changed.
 func (r *rotation) rehearseMigration(ctx context.Context) ([]verdict.Finding, error) {
+	if r.rehearsed {
+		return nil, nil
+	}
+	r.rehearsed = true
 	o := r.Migrate
 	o.Template.DryRun = true
 	o.Progress = func(migrate.Migrations) (func(int, migrate.Migration), func()) {

@@ -10,6 +10,7 @@ import (
 	"github.com/svm-controller/svm-controller/internal/cluster/apiservers"
 	"github.com/svm-controller/svm-controller/internal/cluster/provenance"
 	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
+	"github.com/svm-controller/svm-controller/internal/keys/config/keyfile"
 	"github.com/svm-controller/svm-controller/internal/migrate"
 	"github.com/svm-controller/svm-controller/internal/verdict"
 )
@@ -27,10 +28,11 @@ func (r *rotation) observe(ctx context.Context) (facts, error) {
 		return facts{}, err
 	}
 	f := facts{
-		last:    r.state.last(),
-		onDisk:  r.state.indexOf(text),
-		awaited: r.awaited,
-		stored:  r.stored,
+		last:     r.state.last(),
+		onDisk:   r.state.indexOf(text),
+		awaited:  r.awaited,
+		stored:   r.stored,
+		aborting: r.state.aborting(),
 	}
 	if f.onDisk == foreignFile {
 		return facts{}, r.files.edited()
@@ -117,9 +119,9 @@ func (r *rotation) unanswered(err error) verdict.Finding {
 		finding.Message = "no API server answers: " + apierror.Message(err)
 	}
 	mayLackKey := class == apierror.Unreachable || class == apierror.Unreadable
-	if mayLackKey && r.state.Released >= writingFile && !r.deployed {
+	if mayLackKey && r.state.begun() && r.state.Released >= writingFile && !r.deployed {
 		finding.Remedy.Action = fmt.Sprintf("If the servers are down for want of a key, give them %s, which has every key",
-			r.files.archivePath(r.state.ID))
+			r.files.firstArchivePath(r.state))
 	}
 	return finding
 }
@@ -151,21 +153,49 @@ func (r *rotation) judgeFiles(f *facts) {
 		if file == foreignFile {
 			f.obstacles = append(f.obstacles, r.otherFile(seen.Name()))
 		}
-		f.servers = append(f.servers, server{name: seen.Name(), file: file, cannotDecrypt: seen.FailedToDecrypt()})
+		f.servers = append(f.servers, server{
+			name:          seen.Name(),
+			file:          file,
+			reloads:       seen.ReloadsItself,
+			cannotDecrypt: seen.FailedToDecrypt(),
+		})
 		r.state.Released = max(r.state.Released, file)
 	}
 	r.state.Released = max(r.state.Released, f.onDisk)
 }
 
 func (r *rotation) fileOf(server apiservers.Server) fileIndex {
-	if server.ConfigHash != "" {
-		return r.parsed.withHash(server.ConfigHash)
+	file := r.fileWithHash(server.ConfigHash)
+	if server.ConfigHash == "" {
+		sighted := r.state.Sightings.fileOf(server)
+		if sighted == unknownFile && !r.state.begun() { // checkFirstFile has to show that this is the servers' file.
+			sighted = originalFile
+		}
+		file = r.parsed.withoutHash(sighted, r.state.Released, r.writtenWithPresentFile(server))
 	}
-	sighted := r.state.Sightings.fileOf(server)
-	if r.state.Released == originalFile { // Nothing is deployed yet. checkFirstFile has to show that this is the servers' file.
-		sighted = originalFile
+	start := r.state.start()
+	switch {
+	case file == foreignFile:
+	case r.state.aborting() && start > originalFile: // The final file was never released, so any server can take the last.
+		return max(file, readingFile)
+	// Only a hash shows a key that is there for reading. Without one, the original is deployed before such a key writes.
+	case file >= originalFile && start == writingFile:
+		return writingFile
 	}
-	return r.parsed.withoutHash(sighted, r.state.Released, r.writtenWithPresentFile(server))
+	return file
+}
+
+func (r *rotation) fileWithHash(hash string) fileIndex {
+	if at := r.parsed.withHash(hash); at != foreignFile {
+		return max(at, r.state.start())
+	}
+	if r.state.aborting() {
+		original, err := keyfile.Parse(r.state.Abandoned.Original)
+		if err == nil && original.HasHash(hash) {
+			return unknownFile
+		}
+	}
+	return foreignFile
 }
 
 // writtenWithPresentFile counts from the first scrape after a reload, since the counters go on through one.
@@ -187,10 +217,10 @@ func (r *rotation) otherFile(server string) verdict.Finding {
 		Kind:    kindOtherFile,
 		Message: fmt.Sprintf("%s has loaded another file than %s", server, r.files.path),
 		Remedy: verdict.Remedy{
-			Action: "Rotate the very file that every API server runs, with its line ends and encoding, or check and deploy this one first",
+			Action: "Rotate the very file that every API server runs, with its line ends and encoding, or name this one with --to",
 		},
 	}
-	if r.state.Released != originalFile {
+	if r.state.begun() {
 		finding.Message = server + " has loaded a file that is not of this rotation"
 		finding.Remedy.Action = fmt.Sprintf("If nothing is stored under a key of that file alone, give it %s. %s", r.files.path, r.howToGiveUp())
 	}

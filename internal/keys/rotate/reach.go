@@ -18,7 +18,7 @@ import (
 
 // checkReach finds the values that no migration could rewrite, or that verify could not see.
 func (r *rotation) checkReach(ctx context.Context) ([]verdict.Finding, error) {
-	file := r.state.file(originalFile)
+	file := r.parsed[r.state.migrationFile()]
 	scope, err := verify.FileScope(ctx, r.cluster.Clients, verify.Options{File: file, Etcd: r.etcd()})
 	if err != nil {
 		return nil, err
@@ -43,7 +43,7 @@ func (r *rotation) checkReach(ctx context.Context) ([]verdict.Finding, error) {
 	if err != nil {
 		return nil, err
 	}
-	return append(findings, stranded(summary, scope, r.state.oldKeys())...), nil
+	return append(findings, stranded(summary, scope, r.parsed[r.state.last()])...), nil
 }
 
 // checkLists finds a watch cache that has outlived a restore of etcd, and so may hide objects.
@@ -79,21 +79,23 @@ func misspelt(scope assurance.Scope) (findings []verdict.Finding) {
 			Kind:    kindOutOfReach,
 			Message: fmt.Sprintf("the file names %s, which the API does not serve, and has no rule for %s",
 				keyconfig.EntryName(unserved.Entry), unserved.Nearest),
-			Remedy: verdict.Remedy{Action: "Correct or remove that entry, and check and deploy the file first"},
+			Remedy: verdict.Remedy{Action: "Correct that entry in a copy of the file, and give the copy as --to"},
 		})
 	}
 	return findings
 }
 
-// stranded finds encrypted values of resources that the API does not serve. The servers rewrite their own records themselves.
-func stranded(summary etcd.Summary, scope assurance.Scope, oldKeys []keyconfig.Key) (findings []verdict.Finding) {
+// stranded finds values that need a rewrite, of resources that the API does not serve. The servers rewrite their own records themselves.
+func stranded(summary etcd.Summary, scope assurance.Scope, last *keyconfig.Config) (findings []verdict.Finding) {
 	served := sets.New[schema.GroupResource]()
 	for _, subject := range scope.Subjects {
 		served.Insert(catalog.Store(subject.Resource.GVR.GroupResource()))
 	}
 	for _, set := range summary.Sets {
 		getsRewritten := set.Records != "" || served.Has(catalog.Store(set.Resource))
-		if getsRewritten || !slices.ContainsFunc(oldKeys, set.Key.Is) {
+		readers := last.Readers(set.Resource)
+		mayStay := set.Key.Is(readers[0]) || set.Key == keyconfig.Plaintext() && slices.Contains(readers, set.Key)
+		if getsRewritten || mayStay {
 			continue
 		}
 		findings = append(findings, verdict.Finding{

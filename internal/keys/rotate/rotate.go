@@ -1,4 +1,4 @@
-// Package rotate is the operation that takes a cluster from its encryption keys to a new one. It looks at
+// Package rotate is the operation that takes a cluster from one EncryptionConfiguration to another. It looks at
 // the file, the servers and what is stored (observe.go), derives the next step (step.go), and takes it, until none is left.
 package rotate
 
@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"slices"
 
 	"github.com/svm-controller/svm-controller/internal/assurance"
@@ -25,8 +24,12 @@ const maxRepeats = 3
 
 // Options configure Run. The functions, and the progress in Migrate, must be set.
 type Options struct {
-	// Path is the EncryptionConfiguration that the servers run. It is rewritten at each stage.
+	// Path is the EncryptionConfiguration that the servers run. It is rewritten at each stage, and written first if they have none.
 	Path string
+	// To is the text of the file to end on. Without it, that is the same file with a new key in place of its old ones.
+	To []byte
+	// Abort ends the unfinished rotation.
+	Abort bool
 	// Provider is empty to keep each rule's. KMSEndpoint goes with kms.
 	Provider, KMSEndpoint string
 	// KMSKeyID, if set, is the one to wait for.
@@ -57,6 +60,8 @@ type Result struct {
 	// Migrations are the latest. Those of a rotation that did not start are dry runs.
 	Migrations migrate.Migrations
 	Warnings   []string
+	// Original is the file that keeps what an aborted rotation began with, if it has ended on another.
+	Original string
 	// Unfinished means that the state is saved, for another run to carry on.
 	Unfinished bool
 	// Obstructed means that such a run would end as this one did, until the cause is removed.
@@ -83,6 +88,8 @@ type rotation struct {
 	identified, sawAll bool
 	// underway means that this run may change things, and deployed that it has deployed a file.
 	underway, deployed bool
+	// rehearsed means that this run has tried every write.
+	rehearsed bool
 	// deployedInDoubt means that the deploy which has just ended began without every server in sight.
 	deployedInDoubt bool
 	// awaited and stored are as in facts, and done as in Plan.
@@ -104,23 +111,28 @@ func Run(ctx context.Context, clients *cluster.Clients, options Options) (Result
 		cluster:      &liveCluster{Clients: clients, note: options.Note},
 		firstScrapes: map[load]apiservers.Metrics{},
 	}
-	r.state, r.result.Resumed, err = r.loadOrPlan()
+	loaded, resumed, err := r.loadOrPlan()
 	if err != nil {
 		return Result{}, verdict.InputError{Err: err}
 	}
+	r.setState(loaded)
+	r.result.Resumed = resumed
+	r.result.Unfinished = resumed
 	if options.KMSKeyID != "" { // It may correct an earlier run's.
 		r.state.KeyID = assurance.KeyIDChange{To: keyconfig.Hash(options.KMSKeyID)}
 	}
-	r.parsed = r.state.parsed()
-	r.done = r.state.presumedDone()
-	r.result.Unfinished = r.result.Resumed
-
 	err = r.run(ctx)
 	r.result.Plan = r.plan()
 	if err != nil && ctx.Err() == nil && !mayPass(err) {
 		r.result.Obstructed = true
 	}
 	return r.result, err
+}
+
+func (r *rotation) setState(s *state) {
+	r.state = s
+	r.parsed = s.parsed()
+	r.done = s.presumedDone()
 }
 
 // mayPass reports whether the same command can get further with nothing else changed.
@@ -132,13 +144,31 @@ func mayPass(err error) bool {
 	return class == apierror.Unreachable || class == apierror.Throttled
 }
 
-func (r *rotation) run(ctx context.Context) error {
+func (r *rotation) run(ctx context.Context) (err error) {
+	switch {
+	case r.Abort && !r.state.begun():
+		return r.giveUp(ctx)
+	case r.Abort && !r.state.aborting():
+		err = r.turnBack(ctx)
+	case r.state.FromNothing && !r.state.begun():
+		err = r.enable(ctx)
+		if r.DryRun {
+			return err
+		}
+	}
+	if err != nil {
+		return err
+	}
 	if err := r.prepare(ctx); err != nil || r.DryRun {
 		return err
 	}
 	if err := r.begin(ctx); err != nil {
 		return err
 	}
+	return r.takeSteps(ctx)
+}
+
+func (r *rotation) takeSteps(ctx context.Context) error {
 	var announced Stage
 	repeats := map[Stage]int{}
 	for {
@@ -155,14 +185,21 @@ func (r *rotation) run(ctx context.Context) error {
 		if repeats[s.stage()] > maxRepeats {
 			return pass(s.String(), stageUndone(s.stage()))
 		}
-		if s.stage() != announced {
-			announced = s.stage()
+		if r.stageOf(s) != announced {
+			announced = r.stageOf(s)
 			r.Starting(r.plan())
 		}
 		if err := r.take(ctx, s); err != nil {
 			return err
 		}
 	}
+}
+
+func (r *rotation) stageOf(s step) Stage {
+	if r.state.aborting() {
+		return Abort
+	}
+	return s.stage()
 }
 
 func (r *rotation) take(ctx context.Context, s step) error {
@@ -194,16 +231,19 @@ func (r *rotation) save() error {
 }
 
 func (r *rotation) finish(ctx context.Context) error {
-	r.done = len(r.state.stages())
+	r.done = len(r.plan().Stages)
 	for _, name := range r.state.Servers.forgotten() {
 		r.warn(fmt.Sprintf("%s was given up. It cannot read the cluster unless it gets %s.", name, r.files.path))
+	}
+	if r.state.aborting() {
+		if err := errors.Join(r.files.archive(r.state), r.keepOriginal()); err != nil {
+			return err
+		}
 	}
 	if err := r.cluster.releaseLease(ctx, r.state.ID); err != nil {
 		return err
 	}
-	if r.state.last() == writingFile { // No key was retired, and the archive is a mere copy of the file.
-		_ = os.Remove(r.files.archivePath(r.state.ID))
-	}
+	r.files.tidyArchives(r.state)
 	err := r.files.removeState()
 	r.result.Unfinished = err != nil
 	return err

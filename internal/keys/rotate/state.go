@@ -2,14 +2,10 @@ package rotate
 
 import (
 	"bytes"
-	"crypto/rand"
 	"encoding/json"
 	"errors"
-	"fmt"
-	"io/fs"
 	"regexp"
 	"slices"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/types"
 
@@ -54,7 +50,7 @@ type state struct {
 	ID string `json:"id"`
 	// Cluster is the UID of kube-system.
 	Cluster types.UID `json:"cluster"`
-	// Files has the original, and the text of every stage. They are all made at once, so there is never a second new key.
+	// Files are those of keyfile.Stages, or else only the original. They are all made at once, so there is never a second new key.
 	Files [][]byte `json:"files"`
 	// Released is the latest file that may have reached a server.
 	Released fileIndex `json:"released"`
@@ -63,23 +59,18 @@ type state struct {
 	Servers   roster                `json:"servers"`
 	Sightings sightings             `json:"sightings,omitempty"`
 	KeyID     assurance.KeyIDChange `json:"keyID,omitzero"`
+	// Archive is the part of the archive's name that says which keys it retires.
+	Archive string `json:"archive,omitempty"`
+	// FromNothing means that the servers had no file, so that the original is ours too.
+	FromNothing bool `json:"fromNothing,omitempty"`
+	// Abandoned is set once the rotation is being aborted. Files then lead back.
+	Abandoned *abandoned `json:"abandoned,omitempty"`
 }
 
 func (s *state) last() fileIndex { return fileIndex(len(s.Files) - 1) }
 
 // migrationFile is the one that the servers run during the migration.
 func (s *state) migrationFile() fileIndex { return min(writingFile, s.last()) }
-
-func (s *state) stages() []Stage {
-	switch s.last() {
-	case originalFile:
-		return []Stage{WaitForKeyID, Migrate, Verify}
-	case writingFile:
-		return []Stage{AddKey, WriteKey, Migrate, Verify}
-	default:
-		return []Stage{AddKey, WriteKey, Migrate, Verify, RemoveKey}
-	}
-}
 
 // file parses one of the files.
 func (s *state) file(i fileIndex) *keyconfig.Config {
@@ -94,21 +85,46 @@ func (s *state) parsed() (files stageFiles) {
 	return files
 }
 
-func (s *state) indexOf(text []byte) fileIndex {
-	at := slices.IndexFunc(s.Files, func(file []byte) bool { return bytes.Equal(file, text) })
-	if at < 0 {
-		return foreignFile
+// start is the last place that the original has among the files. The deploys up to there are not needed.
+func (s *state) start() fileIndex {
+	start := originalFile
+	for start < s.migrationFile() && bytes.Equal(s.Files[start+1], s.Files[originalFile]) {
+		start++
 	}
-	return fileIndex(at)
+	return start
 }
 
-func (s *state) newKeys() []keyconfig.Key { return s.file(s.last()).KeysNotIn(s.file(originalFile)) }
+// begun reports whether another file than the original may have reached a server.
+func (s *state) begun() bool { return s.Released > s.start() || s.aborting() }
 
-func (s *state) oldKeys() []keyconfig.Key { return s.file(originalFile).KeysNotIn(s.file(s.last())) }
+func (s *state) aborting() bool { return s.Abandoned != nil }
+
+func (s *state) indexOf(text []byte) fileIndex {
+	at := slices.IndexFunc(s.Files, func(file []byte) bool { return bytes.Equal(file, text) })
+	switch {
+	case at >= 0:
+		return max(fileIndex(at), s.start())
+	case s.aborting() && bytes.Equal(s.Abandoned.Original, text):
+		return unknownFile
+	}
+	return foreignFile
+}
+
+// newKeys and oldKeys are those that only the last file has, and only the original. Identity is no key.
+func (s *state) newKeys() []keyconfig.Key { return keysOnlyIn(s.file(s.last()), s.file(originalFile)) }
+
+func (s *state) oldKeys() []keyconfig.Key { return keysOnlyIn(s.file(originalFile), s.file(s.last())) }
+
+func keysOnlyIn(file, other *keyconfig.Config) []keyconfig.Key {
+	return slices.DeleteFunc(file.KeysNotIn(other), func(key keyconfig.Key) bool { return key == keyconfig.Plaintext() })
+}
 
 func (s *state) valid() bool {
 	endsWell := slices.Contains([]fileIndex{originalFile, writingFile, finalFile}, s.last())
-	if !validID.MatchString(s.ID) || !endsWell {
+	if !validID.MatchString(s.ID) || !validLabel.MatchString(s.Archive) || !endsWell {
+		return false
+	}
+	if s.aborting() && (s.last() != writingFile || !validLabel.MatchString(s.Abandoned.Archive)) {
 		return false
 	}
 	if s.Deploying < originalFile || s.Deploying > s.Released || s.Released > s.last() {
@@ -134,44 +150,4 @@ func decodeState(text []byte) (*state, error) {
 		return nil, errDamaged
 	}
 	return s, nil
-}
-
-func (r *rotation) loadOrPlan() (_ *state, resumed bool, _ error) {
-	text, err := r.files.read()
-	if err != nil {
-		return nil, false, err
-	}
-	s, err := r.files.loadState()
-	if errors.Is(err, fs.ErrNotExist) {
-		s, err := r.newState(text)
-		return s, false, err
-	}
-	if err != nil {
-		return nil, false, fmt.Errorf("%s: %w. %s", r.files.statePath(), err, r.howToGiveUp())
-	}
-	if s.indexOf(text) == foreignFile {
-		return nil, false, fmt.Errorf("%s was edited during an unfinished rotation. Undo that to carry on. %s", r.files.path, r.howToGiveUp())
-	}
-	added := s.newKeys()
-	if r.Provider != "" && (len(added) == 0 || added[0].Provider != r.Provider) {
-		return nil, false, fmt.Errorf("an unfinished rotation is not to %s: finish it first, without --provider", r.Provider)
-	}
-	return s, true, nil
-}
-
-func (r *rotation) newState(text []byte) (*state, error) {
-	id := r.cluster.Clock.Now().UTC().Format("20060102-") + strings.ToLower(rand.Text()[:8])
-	files, err := keyfile.RotationFiles(text, keyfile.NewKey{Name: "key-" + id, Provider: r.Provider, KMSEndpoint: r.KMSEndpoint})
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", r.files.path, err)
-	}
-	if len(files) > 0 && r.KMSKeyID != "" {
-		return nil, errors.New("--kms-key-id is for a file in which only KMS v2 providers encrypt")
-	}
-	return &state{Format: stateFormat, ID: id, Files: append([][]byte{text}, files...)}, nil
-}
-
-func (r *rotation) howToGiveUp() string {
-	return fmt.Sprintf("To give that rotation up, have every API server run one file that has all keys in use, save that as %s, "+
-		"move %s away, and delete the Lease %s in kube-system", r.files.path, r.files.statePath(), leaseName)
 }

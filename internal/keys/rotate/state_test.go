@@ -17,11 +17,15 @@ resources:
 `
 
 func testFiles(t *testing.T) [][]byte {
-	files, err := keyfile.RotationFiles([]byte(originalText), keyfile.NewKey{Name: "new"})
+	next, err := keyfile.WithNewKey([]byte(originalText), keyfile.NewKey{Name: "new"})
 	if err != nil {
 		t.Fatal(err)
 	}
-	return append([][]byte{[]byte(originalText)}, files...)
+	files, err := keyfile.Stages([]byte(originalText), next)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return files
 }
 
 func stateText(t *testing.T, files int, fields string) []byte {
@@ -78,6 +82,8 @@ func TestADamagedStateIsRefused(t *testing.T) {
 		`"format": 2, "released": -1, "deploying": -1`,
 		`"format": 2, "sightings": {"1": {"file": 3}}`,
 		`"format": 2, "id": "../x"`,
+		`"format": 2, "archive": "x/../../y"`,
+		`"format": 2, "abandoned": {"archive": "x/../../y"}`,
 		`"format": 2, "files": ["e30="]`,
 		`"format": "2"`,
 	} {

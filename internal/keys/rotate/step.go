@@ -27,12 +27,16 @@ type facts struct {
 	// keyIDPending says why the servers are not shown to know a new KMS key ID.
 	keyIDPending string
 	stored       stored
+	// aborting means that the files lead back, and that nothing is migrated.
+	aborting bool
 }
 
 // server is an API server that answers.
 type server struct {
 	name string
 	file fileIndex
+	// reloads means that it loads a changed file by itself.
+	reloads bool
 	// cannotDecrypt means that it has met a value which its keys do not read.
 	cannotDecrypt bool
 }
@@ -92,8 +96,8 @@ func next(f facts) step {
 		return deploying(file) // Do not wait for readiness first: a server that lacks a key never becomes ready.
 	}
 	forward := f.forward()
-	// A deploy that was cut short may be why a server is not ready, so it is repeated without waiting.
-	repeats := forward.action == deployFile && forward.file == f.interrupted
+	// A deploy that was cut short, or that is being undone, may be why a server is not ready. The next does not wait.
+	repeats := forward.action == deployFile && (forward.file == f.interrupted || f.aborting)
 	if len(f.notReady) > 0 && !repeats {
 		return step{action: wait, findings: f.notReady}
 	}
@@ -116,13 +120,13 @@ func (f facts) whileInDoubt() step {
 	return step{action: deployFile, file: file, inDoubt: true}
 }
 
-func (f facts) notYetLoaded() (names []string) {
+func (f facts) notYetLoaded() (behind []server) {
 	for _, server := range f.servers {
 		if f.awaited != originalFile && server.file != f.awaited {
-			names = append(names, server.name)
+			behind = append(behind, server)
 		}
 	}
-	return names
+	return behind
 }
 
 // mendingFile returns the file that lets every server read everything again, if one of them may lack a key.
@@ -199,6 +203,7 @@ func (f facts) forward() step {
 
 func (f facts) afterRollout() step {
 	switch {
+	case f.aborting:
 	case f.stored < migrated:
 		return step{action: migrateObjects}
 	case f.stored < verified:

@@ -50,9 +50,10 @@ func (r *rotation) verifyOnce(ctx context.Context) (assurance.Report, error) {
 	ctx, disconnect := context.WithCancel(ctx)
 	defer disconnect()
 	o := verify.Options{
-		File:     r.state.file(r.state.migrationFile()),
-		Etcd:     r.etcd(),
-		Starting: func(catalog.Resource) {},
+		File:        r.state.file(r.state.migrationFile()),
+		Etcd:        r.etcd(),
+		Starting:    func(catalog.Resource) {},
+		KeysMayStay: true,
 	}
 	if r.UseKMS {
 		connected, plugins := o.File.WithKMS(ctx)

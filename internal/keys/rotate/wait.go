@@ -60,6 +60,9 @@ func (r *rotation) worthWaiting(kind verdict.Kind, waited time.Duration) bool {
 
 // goal completes "refusing to".
 func (r *rotation) goal() string {
+	if r.Abort {
+		return "abort the rotation"
+	}
 	if r.result.Unfinished {
 		return "go on with the rotation"
 	}

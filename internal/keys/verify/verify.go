@@ -25,6 +25,8 @@ type Options struct {
 	Etcd   etcd.Reader
 	// WriteKeyProofs come from the Status of earlier migrations.
 	WriteKeyProofs []string
+	// KeysMayStay is as in assurance.Scope.
+	KeysMayStay bool
 	// Starting is called before each resource is counted.
 	Starting func(catalog.Resource)
 }
@@ -43,6 +45,7 @@ func Run(ctx context.Context, clients *cluster.Clients, options Options) (assura
 		return assurance.Report{}, err
 	}
 	scope.File = options.File
+	scope.KeysMayStay = options.KeysMayStay
 	scope.Proofs = assurance.ParseWriteKeyProofs(options.WriteKeyProofs)
 	inventory, err := gatherer.Inventory(ctx, scope, options.Starting)
 	if err != nil {

@@ -5,8 +5,10 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -24,10 +26,18 @@ type admin struct {
 	t           *testing.T
 	config      *rest.Config
 	file, gates string
+	// goal has the flags that say what change to make.
+	goal []string
 }
 
 func newAdmin(t *testing.T, h *harness.T, text string) *admin {
-	a := &admin{h, t, harness.Via(h.StartBalancer().URL, h.Config), filepath.Join(t.TempDir(), "encryption.yaml"), t.TempDir()}
+	a := &admin{
+		T:      h,
+		t:      t,
+		config: harness.Via(h.StartBalancer().URL, h.Config),
+		file:   filepath.Join(t.TempDir(), "encryption.yaml"),
+		gates:  t.TempDir(),
+	}
 	h.Must(os.WriteFile(a.file, []byte(text), 0o600))
 	return a
 }
@@ -47,7 +57,7 @@ func (a *admin) args(more ...string) []string {
 	if harness.KubernetesMinor(a.t) < firstMinorWithHash {
 		args = append(args, "--etcd-servers", a.EtcdURL)
 	}
-	return append(args, more...)
+	return slices.Concat(args, a.goal, more)
 }
 
 func (a *admin) byHand(args ...string) *harness.Process {
@@ -105,6 +115,9 @@ func (a *admin) expectReplaceable(sumsFile string) {
 	a.Must(err)
 	for _, server := range a.Servers {
 		text, err := os.ReadFile(server.EncryptionFile)
+		if errors.Is(err, fs.ErrNotExist) {
+			continue
+		}
 		a.Must(err)
 		if !strings.Contains(string(sums), fmt.Sprintf("%x", sha256.Sum256(text))) {
 			a.t.Errorf("the file of %s is not among those that the deploy command may replace", server.Hostname)
@@ -217,6 +230,17 @@ func (a *admin) expectReadable(want harness.Snapshot) {
 		}
 		if diff := want.Diff(got); diff != "" {
 			a.t.Fatalf("through %s: %s", server.Hostname, diff)
+		}
+	}
+}
+
+// restartIfBehind spares a server that runs the file already, where a hash shows that.
+func (a *admin) restartIfBehind(servers ...*harness.APIServer) {
+	for _, server := range servers {
+		text, err := os.ReadFile(server.EncryptionFile)
+		a.Must(err)
+		if string(text) != a.text() || server.Process.Exited() || harness.KubernetesMinor(a.t) < firstMinorWithHash {
+			a.restart(server)
 		}
 	}
 }

@@ -66,24 +66,46 @@ func TestARotationKilledAtEveryWrite(t *testing.T) {
 	for _, seed := range harness.Seeds(t, "ROTATION_KILL", 1) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			t.Parallel()
-			rotateWithKills(t, seed)
+			rotateWithKills(t, seed, nil)
 		})
 	}
 }
 
-func rotateWithKills(t *testing.T, seed uint64) {
+func TestAChangeOfTheFileKilledAtEveryWrite(t *testing.T) {
+	t.Parallel()
+	for _, seed := range harness.Seeds(t, "CHANGE_KILL", 2) {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			t.Parallel()
+			rotateWithKills(t, seed, drawChange(seed, rand.New(rand.NewPCG(seed, 2))))
+		})
+	}
+}
+
+// rotateWithKills makes a plain rotation if c is nil.
+func rotateWithKills(t *testing.T, seed uint64, c *change) {
 	random := rand.New(rand.NewPCG(seed, 0))
 	keys := []harness.Key{harness.AESCBC("k1"), harness.AESGCM("k1"), harness.Secretbox("k1"), harness.Identity()}
+	options := harness.Options{NoAudit: true}
+	if c != nil {
+		keys = keys[:3]
+		options.APIServers = 3
+	}
 	original := harness.Encrypt([]string{"secrets"}, keys[seed%uint64(len(keys))])
+	options.Encryption = original
 	secrets := 2 + random.IntN(3)
-	h := harness.New(t, harness.Options{Encryption: original, NoAudit: true})
+	h := harness.New(t, options)
 	h.SeedSecrets("team", secrets, 16)
 	h.Kubectl("label", "secret", "-n", "team", harness.SecretName(0), "second=owner")
 	before, a, stop := h.Snapshot(harness.Secrets), newAdmin(t, h, original), keepBusy(t, h, "team")
 
 	k := &killer{folder: filepath.Dir(a.file), random: rand.New(rand.NewPCG(seed, 1))}
 	k.met = sets.New(k.files())
-	a.config = harness.Via(h.StartProxy(k.hook).URL, h.Config)
+	proxy, err := h.StartProxyTo(a.config.Host, k.hook)
+	h.Must(err)
+	a.config = harness.Via(proxy.URL, h.Config)
+	if c != nil {
+		a.aim(c.next)
+	}
 	known, killedIn := sets.New(keyMaterial.FindAllString(original, -1)...), sets.New[string]()
 	for kills := 0; ; kills++ {
 		p := k.start(a)
@@ -91,11 +113,16 @@ func rotateWithKills(t *testing.T, seed uint64) {
 			known.Insert(keyMaterial.FindAllString(a.text(), -1)...)
 			first := !killedIn.Has(d.stage)
 			killedIn.Insert(d.stage)
-			if !first || random.IntN(2) == 0 {
-				a.restart(h.Servers...)
+			reached := h.Servers
+			if first {
+				reached = reached[:random.IntN(len(reached)+1)]
 			}
+			a.restartIfBehind(reached...)
 			if first {
 				p.Kill()
+			}
+			if c != nil && c.abortIn == d.stage {
+				a.giveUp()
 			}
 			d.exit(0)
 		}
@@ -105,10 +132,13 @@ func rotateWithKills(t *testing.T, seed uint64) {
 			continue
 		}
 		// The last kill can come after the Lease is deleted, and the next run then only tidies up.
-		name, _ := a.rotated(p)
 		stop()
-		h.ExpectStored(harness.SecretsPrefix, map[string]int{name: secrets + 1})
-		if least := secrets + killedIn.Len() + 2; kills < least {
+		a.ended(p, c, secrets+len(h.Servers))
+		least := killedIn.Len() + 2
+		if c == nil || c.abortIn == "" {
+			least += secrets
+		}
+		if kills < least {
 			t.Errorf("%d kills, want one for each object, deploy and write of the Lease: %d", kills, least)
 		}
 		if made := known.Len() - len(keyMaterial.FindAllString(original, -1)); made != 1 {

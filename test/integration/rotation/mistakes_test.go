@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -36,7 +37,17 @@ func TestLongMainPathAnOperatorsMistakes(t *testing.T) {
 	for _, seed := range harness.Seeds(t, "ROTATION_MISTAKE", 1) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			t.Parallel()
-			rotateWithMistakes(t, seed)
+			rotateWithMistakes(t, seed, nil)
+		})
+	}
+}
+
+func TestMistakesInAChangeOfTheFile(t *testing.T) {
+	t.Parallel()
+	for _, seed := range harness.Seeds(t, "CHANGE_MISTAKE", 2) {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			t.Parallel()
+			rotateWithMistakes(t, seed, drawChange(seed, rand.New(rand.NewPCG(seed, 2))))
 		})
 	}
 }
@@ -64,7 +75,8 @@ func drawMistakes(seed uint64, random *rand.Rand) sets.Set[string] {
 	return drawn
 }
 
-func rotateWithMistakes(t *testing.T, seed uint64) {
+// rotateWithMistakes makes a plain rotation if c is nil.
+func rotateWithMistakes(t *testing.T, seed uint64, c *change) {
 	random := rand.New(rand.NewPCG(seed, 0))
 	mistakes := drawMistakes(seed, random)
 	old := oneOf(random, harness.AESCBC("k1"), harness.AESGCM("k1"), harness.Secretbox("k1"))
@@ -73,6 +85,9 @@ func rotateWithMistakes(t *testing.T, seed uint64) {
 	if mistakes.HasAny(missingFlag, missedServer, lostServer) {
 		options.APIServers = 2
 	}
+	if c != nil {
+		options.APIServers = 3
+	}
 	if mistakes.Has(missingFlag) {
 		options.Encryption = ""
 	}
@@ -80,6 +95,9 @@ func rotateWithMistakes(t *testing.T, seed uint64) {
 	h.SeedSecrets("early", 2, 16)
 	a := &carelessAdmin{admin: newAdmin(t, h, original), random: random, original: original, keys: sets.New(old.Secret())}
 
+	if c != nil {
+		a.aim(c.next)
+	}
 	if mistakes.Has(missingFlag) {
 		a.forgetTheFlag()
 	}
@@ -91,20 +109,28 @@ func rotateWithMistakes(t *testing.T, seed uint64) {
 			harness.Encrypt([]string{"secrets"}, harness.AESCBC("k0"), harness.Identity()),
 			harness.Encrypt([]string{"secrets"}, harness.Identity()),
 		)
-		newAdmin(t, h, wrong).refuses(failed, nil)
+		newAdmin(t, h, wrong).refuses(failed, a.goal)
 	}
 
 	planned := map[string][]mistake{}
 	// Of two mistakes in one stage, the later in this list comes first: it makes the stage come again.
 	plan := func(name string, m mistake, stages ...string) {
 		if mistakes.Has(name) {
+			if c != nil && c.abortIn != "" {
+				stages = []string{abort}
+			}
 			stage := oneOf(random, stages...)
 			planned[stage] = append([]mistake{m}, planned[stage]...)
 		}
 	}
 	plan(missedServer, (*carelessAdmin).missAServer, addKey, writeKey, removeKey)
 	plan(lostServer, (*carelessAdmin).loseAServer, addKey, writeKey, removeKey)
-	plan(filePutBack, (*carelessAdmin).putTheFileBack, writeKey, removeKey)
+	if c == nil || c.form == "k2" && c.abortIn != addKey { // Otherwise nothing is stored that the old file cannot read.
+		plan(filePutBack, (*carelessAdmin).putTheFileBack, writeKey, removeKey)
+	}
+	if c != nil && c.abortIn != "" {
+		planned[c.abortIn] = []mistake{(*carelessAdmin).giveUpHalfway}
+	}
 
 	a.stopClient = keepBusy(t, h, "team")
 	a.plugin = a.rotate("-o", "json")
@@ -120,11 +146,10 @@ func rotateWithMistakes(t *testing.T, seed uint64) {
 		}
 		a.expectKept(a.keys.UnsortedList())
 	}
-	name, _ := a.rotated(a.plugin)
 	a.stopClient()
+	a.ended(a.plugin, c, len(a.secrets)+len(h.Servers))
 	a.expectReadable(a.secrets)
 	a.expectKept(a.keys.UnsortedList())
-	h.ExpectStored(harness.SecretsPrefix, map[string]int{name: len(a.secrets) + len(h.Servers)})
 	for stage, left := range planned {
 		if len(left) > 0 {
 			t.Errorf("%d mistakes in %s were never made", len(left), stage)
@@ -135,20 +160,19 @@ func rotateWithMistakes(t *testing.T, seed uint64) {
 
 func oneOf[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }
 
-func (a *carelessAdmin) pickServer() (picked, other *harness.APIServer) {
-	i := a.random.IntN(2)
-	return a.Servers[i], a.Servers[1-i]
+func (a *carelessAdmin) pickServer() (picked *harness.APIServer, others []*harness.APIServer) {
+	i := a.random.IntN(len(a.Servers))
+	return a.Servers[i], slices.Delete(slices.Clone(a.Servers), i, i+1)
 }
 
-// restartIfBehind spares a server that runs the file already, where a hash shows that.
-func (a *carelessAdmin) restartIfBehind(servers ...*harness.APIServer) {
-	for _, server := range servers {
-		text, err := os.ReadFile(server.EncryptionFile)
-		a.Must(err)
-		if string(text) != a.text() || server.Process.Exited() || harness.KubernetesMinor(a.t) < firstMinorWithHash {
-			a.restart(server)
-		}
-	}
+// giveUpHalfway leaves the servers on two files.
+func (a *carelessAdmin) giveUpHalfway(d *deployment) {
+	left, others := a.pickServer()
+	a.restartIfBehind(oneOf(a.random, others, append(others, left))...)
+	d.exit(1)
+	expect(a.t, a.Wait(a.plugin), failed)
+	a.giveUp()
+	a.plugin = a.rotate("-o", "json")
 }
 
 func (a *carelessAdmin) deployProperly(d *deployment) {
@@ -162,7 +186,7 @@ func (a *carelessAdmin) deployProperly(d *deployment) {
 
 func (a *carelessAdmin) forgetTheFlag() {
 	without, with := a.pickServer()
-	a.restart(with)
+	a.restart(with...)
 	code := failed
 	if harness.KubernetesMinor(a.t) < firstMinorWithHash {
 		code = unknown
@@ -172,25 +196,27 @@ func (a *carelessAdmin) forgetTheFlag() {
 }
 
 func (a *carelessAdmin) missAServer(d *deployment) {
-	missed, other := a.pickServer()
-	if text, _ := os.ReadFile(missed.EncryptionFile); string(text) == a.text() {
-		missed, other = other, missed
+	missed, others := a.pickServer()
+	for i := range others {
+		if text, _ := os.ReadFile(missed.EncryptionFile); string(text) == a.text() {
+			missed, others[i] = others[i], missed
+		}
 	}
-	a.restartIfBehind(other)
+	a.restartIfBehind(others...)
 	if d.stage == writeKey && a.random.IntN(2) == 0 {
 		// It is restarted all the same. Where it shows no hash, only its next write gives it away.
 		a.Must(missed.Restart(a.t.Context()))
 		a.stopClient()
 		a.stopClient = keepBusy(a.t, a.T, "team") // It begins with a write through each server.
 	}
-	a.awaitAfter(func() { d.exit(0) }, "1 of 2 API servers has")
+	a.awaitAfter(func() { d.exit(0) }, fmt.Sprintf("loaded by %d of %d API servers", len(others), len(a.Servers)))
 	a.expectReadable(a.secrets)
 	a.restart(missed)
 }
 
 // loseAServer has it come back with the file that it had, after the rotation was run again.
 func (a *carelessAdmin) loseAServer(d *deployment) {
-	lost, other := a.pickServer()
+	lost, others := a.pickServer()
 	a.stopForLong(lost)
 	d.exit(1)
 	expect(a.t, a.Wait(a.plugin), failed)
@@ -200,7 +226,7 @@ func (a *carelessAdmin) loseAServer(d *deployment) {
 	if again == nil || again.stage == removeKey {
 		a.t.Fatalf("with a server down, want a deploy that removes no key, got %+v", again)
 	}
-	a.restartIfBehind(other)
+	a.restartIfBehind(others...)
 	a.awaitAfter(func() { again.exit(0) }, "--forget-server="+lost.Hostname)
 	a.Must(lost.Start(a.t.Context()))
 	a.expectReadable(a.secrets)
@@ -233,7 +259,7 @@ func (a *carelessAdmin) putTheFileBack(d *deployment) {
 	first := oneOf(a.random, a.Servers...)
 	a.putBack(a.original, oneOf(a.random, []*harness.APIServer{first}, a.Servers)...)
 	_, err := first.Kube.CoreV1().Secrets(busyNamespace).Get(a.t.Context(), harness.SecretName(0), metav1.GetOptions{})
-	if !lacksKey(err) {
+	if !lacksKey(err) && d.stage != abort { // By then the old key may be writing again.
 		a.t.Fatalf("the old file did no harm: %v", err)
 	}
 	a.plugin = a.rotate("-o", "json")

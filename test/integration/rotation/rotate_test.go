@@ -1,14 +1,20 @@
 package rotation
 
 import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"syscall"
 	"testing"
 
 	admissionv1 "k8s.io/api/admission/v1"
 
+	inspectcmd "github.com/svm-controller/svm-controller/internal/cli/inspect"
 	rotatecmd "github.com/svm-controller/svm-controller/internal/cli/rotate"
 	"github.com/svm-controller/svm-controller/test/harness"
 	"github.com/svm-controller/svm-controller/test/kmsplugin"
@@ -45,6 +51,7 @@ func TestMainPathRotate(t *testing.T) {
 	}
 	h := harness.New(t, harness.Options{Encryption: original, NoAudit: true})
 	h.SeedSecrets("team", 20, 16)
+	expect(t, h.Plugin("inspect"), fine, "Encrypted: all 20 secrets", "aescbc:k1")
 	before, backup, a := h.Snapshot(harness.Secrets), h.SaveSnapshot(), newAdmin(t, h, original)
 	h.Must(os.Chmod(a.file, 0o640))
 	_ = os.Chown(a.file, 4321, 4321) // Only root may.
@@ -70,6 +77,8 @@ func TestMainPathRotate(t *testing.T) {
 	if expect(t, h.Wait(fromCopy.rotate()), failed, "another rotation", a.file); fromCopy.text() != original {
 		t.Error("the second rotation wrote its file")
 	}
+	expect(t, h.Plugin("status"), fine, "rotation is unfinished", "rotate --encryption-config "+a.file)
+	h.WaitForLog(p, "The plan for the cluster ")
 	h.Servers[0].Stop()
 	exit(7)
 	expect(t, h.Wait(p), failed, "exit status 7", "run the same command again")
@@ -97,7 +106,7 @@ func TestMainPathRotate(t *testing.T) {
 		t.Errorf("the archive has mode %s", gotMode)
 	}
 	expect(t, offline(h, "inspect", "--etcd-servers", h.EtcdURL, "--encryption-config", a.file), fine)
-	expect(t, offline(h, "inspect", "--snapshot", backup, "--encryption-config", a.file), failed, "aescbc:k1")
+	expect(t, offline(h, "inspect", "--snapshot", backup, "--encryption-config", a.file), failed, "encryption.retired-k1.yaml has the key aescbc:k1")
 	expect(t, offline(h, "inspect", "--snapshot", backup, "--encryption-config", out.Archive), fine)
 }
 
@@ -111,6 +120,7 @@ func TestAKillAtEveryStageOnThreeServers(t *testing.T) {
 	h.RestartEtcd()
 	a, stop := newAdmin(t, h, harness.EncryptSecrets("k1")), keepBusy(t, h, "team")
 	var firstSecret string
+	backup := h.SaveSnapshot()
 	// killInDeploy leaves the command running, and the last server behind when the next one ends.
 	killInDeploy := func(p *harness.Process, stage string, args ...string) *harness.Process {
 		exit := a.deploying(p, stage)
@@ -125,7 +135,7 @@ func TestAKillAtEveryStageOnThreeServers(t *testing.T) {
 		exit, file := a.deploying(p, stage), a.text()
 		a.restart(h.Servers[1])
 		exit(0)
-		h.WaitForLog(p, "Waiting: 2 of 3 API servers have")
+		h.WaitForLog(p, "loaded by 2 of 3 API servers, and not yet by "+h.Servers[2].Hostname)
 		if a.text() != file {
 			t.Fatalf("%s went on without the last server", stage)
 		}
@@ -142,8 +152,10 @@ func TestAKillAtEveryStageOnThreeServers(t *testing.T) {
 	p = a.rotate()
 	h.WaitForLog(p, "Stage 4 of 5")
 	p.Kill()
-	name, _ := a.rotated(killInDeploy(a.rotate(), removeKey, "-o", "json"))
+	name, out := a.rotated(killInDeploy(a.rotate(), removeKey, "-o", "json"))
 	stop()
+	expect(t, offline(h, "check", "--snapshot", backup, "--encryption-config", out.Archive), fine, "Safe to restore")
+	expect(t, offline(h, "check", "--snapshot", backup, "--encryption-config", a.file), failed, "aescbc:k1")
 	h.ExpectStored(harness.SecretsPrefix, map[string]int{name: secrets + len(h.Servers)})
 	if left := keyMaterial.FindAllString(a.text(), -1); len(left) != 1 || left[0] != firstSecret {
 		t.Errorf("the file has %d keys, or not the first new one", len(left))
@@ -157,8 +169,13 @@ func TestByHandWithHotReload(t *testing.T) {
 	h.SeedSecrets("team", 10, 16)
 	a, stop := newAdmin(t, h, harness.EncryptSecrets("k1")), keepBusy(t, h, "team")
 	p := a.byHand("-o", "json")
-	for _, stage := range []string{"for reading", "Make it write", "remove aescbc:k1"} {
-		h.WaitForLog(p, stage+", and deploy\nNow copy "+a.file)
+	for _, stage := range []string{"for reading", "Write secrets with", "remove aescbc:k1"} {
+		h.EventuallyWhile(p, func(context.Context) error {
+			if !regexp.MustCompile(stage + ".*, and deploy\nNow copy ").MatchString(p.Logs()) {
+				return errors.New("it does not ask for " + stage)
+			}
+			return nil
+		})
 		for _, server := range h.Servers {
 			h.Must(server.WriteEncryption(a.text()))
 		}
@@ -171,8 +188,6 @@ func TestByHandWithHotReload(t *testing.T) {
 func TestFromPlaintextToKMSAndItsNextKey(t *testing.T) {
 	t.Parallel()
 	plugin, original := kmsplugin.Start(t, "first"), harness.Encrypt([]string{"secrets"}, harness.Identity())
-	_, endpoint, _ := strings.Cut(plugin.EncryptSecrets("any"), `endpoint: "`)
-	endpoint, _, _ = strings.Cut(endpoint, `"`)
 	h := harness.New(t, harness.Options{Encryption: original, NoAudit: true})
 	h.SeedSecrets("team", 10, 16)
 	a := newAdmin(t, h, original)
@@ -186,12 +201,17 @@ func TestFromPlaintextToKMSAndItsNextKey(t *testing.T) {
 	name, _ := a.rotated(p)
 	h.ExpectStored(harness.SecretsPrefix, map[string]int{name: 10})
 
-	toKMS := []string{"--provider=kms", "--kms-endpoint", endpoint, "-o", "json"}
+	toKMS := []string{"--provider=kms", "--kms-endpoint", plugin.Endpoint(), "-o", "json"}
 	expect(t, h.Wait(a.rotate(toKMS...)), unknown, "--use-kms", "NotStarted")
 	p = a.rotate(append(toKMS, "--use-kms")...)
 	a.deploy(p, addKey, writeKey, removeKey)
 	name, _ = a.rotated(p)
 	h.ExpectStored(harness.SecretsPrefix, map[string]int{name: 10})
+
+	counted := harness.Decode[inspectcmd.CensusOutput](t, expect(t, h.Plugin("inspect", "-o", "json"), fine))
+	if len(counted.Stored) != 1 || counted.Stored[0].KeyIDHash != fmt.Sprintf("sha256:%x", sha256.Sum256([]byte("first"))) {
+		t.Errorf("counted %+v", counted)
+	}
 
 	file := a.text()
 	expect(t, h.Wait(a.rotate("--active-deadline-seconds=5")), failed, "ran out")

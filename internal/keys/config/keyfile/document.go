@@ -76,27 +76,22 @@ func field(mapping *yaml.Node, name string) *yaml.Node {
 	return resolved(new(fields[name]))
 }
 
-// insert adds a value, given as JSON, in the manner of the list's first item, and before or after that.
-func (d *document) insert(list *yaml.Node, value string, first bool) {
+// prepend adds a value, given as JSON, at the start of a list, and in the manner of its first item.
+func (d *document) prepend(list *yaml.Node, value string) {
 	if list.Style&yaml.FlowStyle == 0 {
-		d.insertInBlock(list.Content[0], value, first)
+		d.prependInBlock(list.Content[0], value)
 	} else {
-		d.insertInFlow(list.Content[0], value, first)
+		d.prependInFlow(list.Content[0], value)
 	}
 }
 
-func (d *document) insertInBlock(sibling *yaml.Node, value string, first bool) {
-	from, to, indent := d.blockItem(sibling)
+func (d *document) prependInBlock(sibling *yaml.Node, value string) {
+	from, _, indent := d.blockItem(sibling)
 	lines := asYAML(value, sibling.Style&yaml.FlowStyle)
-	item := indent + "- " + strings.ReplaceAll(lines, "\n", "\n  "+indent)
-	if first {
-		d.splice(from, from, item+"\n")
-	} else {
-		d.splice(to, to, "\n"+item)
-	}
+	d.splice(from, from, indent+"- "+strings.ReplaceAll(lines, "\n", "\n  "+indent)+"\n")
 }
 
-func (d *document) insertInFlow(sibling *yaml.Node, value string, first bool) {
+func (d *document) prependInFlow(sibling *yaml.Node, value string) {
 	from, to := d.flowItem(sibling)
 	before := d.text[d.lineStart(from):from]
 	indent := indentOf(before)
@@ -113,11 +108,7 @@ func (d *document) insertInFlow(sibling *yaml.Node, value string, first bool) {
 	case isJSON && !strings.Contains(d.text, `": `): // It is compact.
 		separator = ","
 	}
-	if first {
-		d.splice(from, from, item+separator)
-	} else {
-		d.splice(to, to, separator+item)
-	}
+	d.splice(from, from, item+separator)
 }
 
 // indentedLike lays out a JSON value as its sibling is, which starts on a line with the given indent.

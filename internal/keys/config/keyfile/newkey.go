@@ -8,6 +8,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
+	"time"
 
 	yaml "go.yaml.in/yaml/v3"
 	apiserverv1 "k8s.io/apiserver/pkg/apis/apiserver/v1"
@@ -24,47 +26,34 @@ type NewKey struct {
 	KMSEndpoint string
 }
 
-// stage is the place of a file in the result of RotationFiles.
-type stage int
+// NewID is unique, and says when it was made.
+func NewID(now time.Time) string {
+	return now.UTC().Format("20060102-") + strings.ToLower(rand.Text()[:8])
+}
 
-const (
-	newKeysRead stage = iota
-	newKeysWrite
-	oldKeysRemoved
-)
+// NewKeyName returns the name of a key that we make.
+func NewKeyName(id string) string { return "key-" + id }
 
-// RotationFiles returns the files to deploy one after another: with a new key for reading, with that key
-// writing and, if there are any, without the old keys. It returns none if only KMS v2 providers encrypt,
-// and no other is asked for. A rule that writes plaintext beside others that encrypt is taken to be meant so.
-func RotationFiles(data []byte, key NewKey) ([][]byte, error) {
-	original, err := Parse(data)
+// WithNewKey returns the file with a new write key in place of its old keys, and with its layout as it was.
+// It returns nil if only KMS v2 providers encrypt, and no other is asked for. A rule that
+// writes plaintext beside others that encrypt is taken to be meant so.
+func WithNewKey(data []byte, key NewKey) ([]byte, error) {
+	original, err := loadableSource(data)
 	if err != nil {
 		return nil, err
 	}
-	if err := original.Refusal(); err != nil {
+	r := rotation{original: original.Config, added: map[int]addedKey{}}
+	if err := r.chooseKeys(key); err != nil || len(r.added) == 0 {
 		return nil, err
 	}
-	r := rotation{original: original, added: map[int]addedKey{}}
-	if err := r.chooseKeys(key); err != nil {
-		return nil, err
+	edited := newDocument(data)
+	r.addNewKeys(edited)
+	r.removeOldKeys(edited)
+	text := edited.bytes()
+	if edited.err != nil || !r.isAsMeant(text) {
+		return nil, errors.New("its keys cannot be edited in place. Save it as UTF-8 with LF or CRLF line ends, and write out its YAML aliases")
 	}
-	if len(r.added) == 0 {
-		return nil, nil
-	}
-	stages := []stage{newKeysRead, newKeysWrite}
-	if len(r.old) > 0 {
-		stages = append(stages, oldKeysRemoved)
-	}
-	var files [][]byte
-	for _, stage := range stages {
-		edited := r.edit(data, stage)
-		text := edited.bytes()
-		if edited.err != nil || !r.isAsMeant(stage, text) {
-			return nil, errors.New("its keys cannot be edited in place. Save it as UTF-8 with LF or CRLF line ends, and write out its YAML aliases")
-		}
-		files = append(files, text)
-	}
-	return files, nil
+	return text, nil
 }
 
 type rotation struct {
@@ -121,14 +110,18 @@ func generate(key keyconfig.Key, endpoint string) addedKey {
 		provider, _ := json.Marshal(apiserverv1.ProviderConfiguration{KMS: plugin})
 		return addedKey{Key: key, provider: string(provider)}
 	}
-	secret := make([]byte, secretBytes)
-	rand.Read(secret)
-	item, _ := json.Marshal(apiserverv1.Key{Name: key.Name, Secret: base64.StdEncoding.EncodeToString(secret)})
+	item, _ := json.Marshal(apiserverv1.Key{Name: key.Name, Secret: newSecret()})
 	return addedKey{
 		Key:      key,
 		item:     string(item),
 		provider: fmt.Sprintf(`{%q:{"keys":[%s]}}`, key.Provider, item),
 	}
+}
+
+func newSecret() string {
+	secret := make([]byte, secretBytes)
+	rand.Read(secret)
+	return base64.StdEncoding.EncodeToString(secret)
 }
 
 func (d *document) providers(rule int) *yaml.Node {
@@ -159,16 +152,7 @@ func (d *document) find(rule int, keys ...keyconfig.Key) (*yaml.Node, int) {
 	return nil, 0
 }
 
-func (r *rotation) edit(data []byte, stage stage) *document {
-	edited := newDocument(data)
-	r.addNewKeys(edited, stage != newKeysRead)
-	if stage == oldKeysRemoved {
-		r.removeOldKeys(edited)
-	}
-	return edited
-}
-
-func (r *rotation) addNewKeys(d *document, writing bool) {
+func (r *rotation) addNewKeys(d *document) {
 	for i := range r.original.Rules() {
 		key, rotated := r.added[i]
 		providers := d.providers(i)
@@ -180,9 +164,9 @@ func (r *rotation) addNewKeys(d *document, writing bool) {
 		}
 		firstKeys := field(field(providers.Content[0], key.Provider), "keys")
 		if len(firstKeys.Content) > 0 {
-			d.insert(firstKeys, key.item, writing)
+			d.prepend(firstKeys, key.item)
 		} else {
-			d.insert(providers, key.provider, writing)
+			d.prepend(providers, key.provider)
 		}
 	}
 }
@@ -199,8 +183,8 @@ func (r *rotation) removeOldKeys(d *document) {
 	}
 }
 
-// isAsMeant reads an edited text as the server would, and checks that the edit did just what its stage calls for.
-func (r *rotation) isAsMeant(stage stage, data []byte) bool {
+// isAsMeant reads an edited text as the server would, and checks that the edit did just what it was meant to.
+func (r *rotation) isAsMeant(data []byte) bool {
 	file, err := Parse(data)
 	if err != nil || file.Refusal() != nil {
 		return false
@@ -209,27 +193,23 @@ func (r *rotation) isAsMeant(stage stage, data []byte) bool {
 		return false
 	}
 	for i, rule := range file.Rules() {
-		if !r.ruleIsAsMeant(stage, i, rule.Keys) {
+		if !r.ruleIsAsMeant(i, rule.Keys) {
 			return false
 		}
 	}
 	return true
 }
 
-func (r *rotation) ruleIsAsMeant(stage stage, rule int, got []*keyconfig.RuleKey) bool {
+func (r *rotation) ruleIsAsMeant(rule int, got []*keyconfig.RuleKey) bool {
 	known := r.original.AllKeys()
 	added, rotated := r.added[rule]
 	isNew := func(key *keyconfig.RuleKey) bool { return !slices.Contains(known, key.Key) }
 	isOld := func(key *keyconfig.RuleKey) bool { return slices.Contains(r.old, key.Key) }
 	isAdded := func(key *keyconfig.RuleKey) bool { return key.Key == added.Key }
 
-	wantKept := slices.Clone(r.original.Rules()[rule].Keys)
-	if stage == oldKeysRemoved {
-		wantKept = slices.DeleteFunc(wantKept, isOld)
-	}
+	wantKept := slices.DeleteFunc(slices.Clone(r.original.Rules()[rule].Keys), isOld)
 	kept := slices.DeleteFunc(slices.Clone(got), isNew)
 	hasItsNewKey := !rotated || slices.ContainsFunc(got, isAdded)
 	// A rule that shares a list can read with another's new key, but must not write with it.
-	mustWriteNew := rotated && stage != newKeysRead
-	return hasItsNewKey && isNew(got[0]) == mustWriteNew && slices.EqualFunc(kept, wantKept, (*keyconfig.RuleKey).Same)
+	return hasItsNewKey && isNew(got[0]) == rotated && slices.EqualFunc(kept, wantKept, (*keyconfig.RuleKey).Same)
 }

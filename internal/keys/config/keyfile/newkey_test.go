@@ -23,21 +23,18 @@ var (
 )
 
 // rotated takes and returns texts in which OLD stands for a secret. NEW is any other.
-func rotated(t *testing.T, text string, key NewKey) (texts []string, err error) {
+func rotated(t *testing.T, text string, key NewKey) (string, error) {
 	t.Helper()
 	key.Name = "new"
-	files, err := RotationFiles([]byte(strings.ReplaceAll(text, "OLD", oldSecret)), key)
-	for _, file := range files {
-		texts = append(texts, anySecret.ReplaceAllString(strings.ReplaceAll(string(file), oldSecret, "OLD"), "NEW"))
-	}
-	return texts, err
+	file, err := WithNewKey([]byte(strings.ReplaceAll(text, "OLD", oldSecret)), key)
+	return anySecret.ReplaceAllString(strings.ReplaceAll(string(file), oldSecret, "OLD"), "NEW"), err
 }
 
 func TestARotationChangesOnlyTheKeysInAFile(t *testing.T) {
 	for name, test := range map[string]struct {
 		provider, before, after string
-		// stages has the text between before and after: at first, and in each file.
-		stages []string
+		// middle has the text between before and after: at first, and with the new key.
+		middle []string
 	}{
 		"block": {
 			"",
@@ -45,41 +42,30 @@ func TestARotationChangesOnlyTheKeysInAFile(t *testing.T) {
 			"\n\n    # last\n    - identity: {}\n",
 			[]string{
 				"          - name: 'a#b' # from May\n            secret: OLD",
-				"          - name: 'a#b' # from May\n            secret: OLD\n          - name: new\n            secret: NEW",
-				"          - name: new\n            secret: NEW\n          - name: 'a#b' # from May\n            secret: OLD",
 				"          - name: new\n            secret: NEW\n          # from May",
 			}},
 		"no last line end": {"", "- resources: [secrets]\n  providers:\n  - aesgcm:\n      keys:\n", "", []string{
 			"      - {name: a, secret: OLD}",
-			"      - {name: a, secret: OLD}\n      - {name: new, secret: NEW}",
-			"      - {name: new, secret: NEW}\n      - {name: a, secret: OLD}",
 			"      - {name: new, secret: NEW}",
 		}},
 		"flow": {"", "- {resources: [é], providers: [aescbc: {keys: [", "]}, identity: {}]}\n", []string{
 			`{name: "],", secret: OLD}, {name: b, secret: OLD}`,
-			`{name: "],", secret: OLD}, {name: new, secret: NEW}, {name: b, secret: OLD}`,
-			`{name: new, secret: NEW}, {name: "],", secret: OLD}, {name: b, secret: OLD}`,
 			`{name: new, secret: NEW}`,
 		}},
 		"another provider": {
 			keyconfig.Secretbox, "- resources: [secrets]\n  providers:\n", "- resources: [events]\n  providers: [identity: {}]\n",
 			[]string{
 				"  - aescbc:\n      keys: [{name: a, secret: OLD}]\n",
-				"  - aescbc:\n      keys: [{name: a, secret: OLD}]\n  - secretbox:\n      keys:\n      - name: new\n        secret: NEW\n",
-				"  - secretbox:\n      keys:\n      - name: new\n        secret: NEW\n  - aescbc:\n      keys: [{name: a, secret: OLD}]\n",
 				"  - secretbox:\n      keys:\n      - name: new\n        secret: NEW\n",
 			}},
 		"turned on": {keyconfig.AESGCM, "- resources: [secrets]\n  providers: [", "]\n", []string{
 			"identity: {}",
-			"identity: {}, {aesgcm: {keys: [{name: new, secret: NEW}]}}",
 			"{aesgcm: {keys: [{name: new, secret: NEW}]}}, identity: {}",
 		}},
 		"alias": {
 			"", "- resources: [secrets]\n  providers: &ours\n  - aescbc:\n      keys: [", "]\n- resources: [pods]\n  providers: *ours\n",
 			[]string{
 				"{name: a, secret: OLD}",
-				"{name: a, secret: OLD}, {name: new, secret: NEW}",
-				"{name: new, secret: NEW}, {name: a, secret: OLD}",
 				"{name: new, secret: NEW}",
 			}},
 	} {
@@ -88,11 +74,11 @@ func TestARotationChangesOnlyTheKeysInAFile(t *testing.T) {
 			"Windows": func(text string) string { return byteOrderMark + strings.ReplaceAll(text, "\n", "\r\n") },
 		} {
 			var want []string
-			for _, stage := range test.stages {
-				want = append(want, save(rotationHeader+test.before+stage+test.after))
+			for _, middle := range test.middle {
+				want = append(want, save(rotationHeader+test.before+middle+test.after))
 			}
 			got, err := rotated(t, want[0], NewKey{Provider: test.provider})
-			if diff := cmp.Diff(want[1:], got); diff != "" {
+			if diff := cmp.Diff(want[1], got); diff != "" {
 				t.Errorf("%s, %s: %v %s", name, saved, err, diff)
 			}
 		}
@@ -111,7 +97,7 @@ func TestJSONKeepsItsIndent(t *testing.T) {
 		}
 		const old, added = `{name: "08:30", secret: OLD}`, "{name: new, secret: NEW}"
 		got, err := rotated(t, asJSON(old), NewKey{})
-		if diff := cmp.Diff([]string{asJSON(old + "," + added), asJSON(added + "," + old), asJSON(added)}, got); diff != "" {
+		if diff := cmp.Diff(asJSON(added), got); diff != "" {
 			t.Errorf("%q: %v %s", indent, err, diff)
 		}
 	}
@@ -137,12 +123,12 @@ func TestWhichRulesAreRotated(t *testing.T) {
 		for i, rule := range strings.Fields(test.rules) {
 			text += fmt.Sprintf("- {resources: [r%d], providers: [%s]}\n", i, spell.Replace(rule))
 		}
-		files, err := RotationFiles(
+		file, err := WithNewKey(
 			[]byte(strings.ReplaceAll(text, "OLD", oldSecret)),
 			NewKey{Name: "new", Provider: test.provider, KMSEndpoint: "unix:///b"},
 		)
-		if len(files) > 0 {
-			last, _ := Parse(files[len(files)-1])
+		if file != nil {
+			last, _ := Parse(file)
 			for _, entry := range last.Entries {
 				got = strings.TrimSpace(fmt.Sprint(got, " ", last.Keys(entry)))
 			}
@@ -169,12 +155,12 @@ func TestEachRotationHasItsOwnSecret(t *testing.T) {
 	text := rotationHeader + "- {resources: [secrets], providers: [aescbc: {keys: [{name: a, secret: " + oldSecret + "}]}]}"
 	secrets := map[string]int{}
 	for range 2 {
-		files, _ := RotationFiles([]byte(text), NewKey{Name: "new"})
-		for _, secret := range anySecret.FindAllString(string(bytes.Join(files, nil)), -1) {
+		file, _ := WithNewKey([]byte(text), NewKey{Name: "new"})
+		for _, secret := range anySecret.FindAllString(string(file), -1) {
 			secrets[secret]++
 		}
 	}
-	if len(secrets) != 3 {
+	if len(secrets) != 2 {
 		t.Errorf("two rotations of one key have %d secrets", len(secrets))
 	}
 }

@@ -1,5 +1,5 @@
 // Package keyfile reads an EncryptionConfiguration into its model, with kube-apiserver's own decoder, validation and
-// transformers, and edits its text for a rotation. No error quotes a file's values.
+// transformers, and writes the files of a rotation or a recovery. No error quotes a file's values.
 package keyfile
 
 import (
@@ -53,25 +53,30 @@ func ReadText(in io.Reader) ([]byte, error) { return io.ReadAll(io.LimitReader(i
 
 // Parse is Read for a file's bytes.
 func Parse(data []byte) (*keyconfig.Config, error) {
+	config, _, err := parse(data)
+	return config, err
+}
+
+func parse(data []byte) (*keyconfig.Config, *apiserver.EncryptionConfiguration, error) {
 	if len(data) > maxBytes {
-		return nil, errors.New("larger than 1 MiB, so not an EncryptionConfiguration")
+		return nil, nil, errors.New("larger than 1 MiB, so not an EncryptionConfiguration")
 	}
 	text, err := io.ReadAll(yamltext.NewReader(bytes.NewReader(data)))
 	if err != nil {
-		return nil, invalidYAML(err)
+		return nil, nil, invalidYAML(err)
 	}
 	parsed, decodeErr := decode(text)
 	if parsed == nil {
-		return nil, withoutSecrets(decodeErr)
+		return nil, nil, withoutSecrets(decodeErr)
 	}
 	unknownFields := withoutSecrets(decodeErr)
 	if err := validate(parsed.DeepCopy()); err != nil {
 		// A misspelt field is the likelier cause of whatever else is wrong.
-		return nil, cmp.Or(unknownFields, withoutSecrets(err))
+		return nil, nil, cmp.Or(unknownFields, withoutSecrets(err))
 	}
 	rules, err := rulesOf(parsed)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	config, err := keyconfig.New(rules, keyconfig.Origin{
 		Hash:          keyconfig.Hash(string(data)),
@@ -80,12 +85,12 @@ func Parse(data []byte) (*keyconfig.Config, error) {
 		UnknownFields: unknownFields,
 	})
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	if unknownFields != nil && lacksASecret(parsed) { // The unknown field is probably a misspelt "secret".
-		return nil, unknownFields
+		return nil, nil, unknownFields
 	}
-	return config, nil
+	return config, parsed, nil
 }
 
 // asPlainText ends each line, the last one too, with an LF.
