@@ -32,13 +32,34 @@ func (c *Cluster) StartSlowLink(roundTrip time.Duration, servers ...*APIServer) 
 	if len(servers) == 0 {
 		servers = c.Servers
 	}
+	var urls []string
+	for _, server := range servers {
+		urls = append(urls, server.URL)
+	}
+	return c.balance(roundTrip, urls)
+}
+
+// StartHookedBalancer is a Balancer with a Proxy before each server. One Proxy before a Balancer would join all connections into one.
+func (c *Cluster) StartHookedBalancer(hook Hook) (*Balancer, error) {
+	var urls []string
+	for _, server := range c.Servers {
+		proxy, err := c.StartProxyTo(server.URL, hook)
+		if err != nil {
+			return nil, err
+		}
+		urls = append(urls, proxy.URL)
+	}
+	return c.balance(0, urls)
+}
+
+func (c *Cluster) balance(roundTrip time.Duration, urls []string) (*Balancer, error) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return nil, err
 	}
 	b := &Balancer{URL: "https://" + listener.Addr().String(), roundTrip: roundTrip}
-	for _, server := range servers {
-		b.backends = append(b.backends, strings.TrimPrefix(server.URL, "https://"))
+	for _, url := range urls {
+		b.backends = append(b.backends, strings.TrimPrefix(url, "https://"))
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	c.onClose(func() {

@@ -39,14 +39,25 @@ type counterReader struct {
 	resource catalog.Resource
 	// uncovered is set once shared counters are known not to count this resource.
 	uncovered bool
+	// fileWithoutRule, if set, has no rule for the resource.
+	fileWithoutRule *keyconfig.Config
+}
+
+// haveNoRule reports whether every server is shown to read the resource only in plain text. Those have no counter to show.
+func (c *counterReader) haveNoRule() bool {
+	hasOtherFile := func(server apiservers.Server) bool {
+		return server.ConfigHash == "" || !c.fileWithoutRule.HasHash(server.ConfigHash)
+	}
+	return c.fileWithoutRule != nil && !slices.ContainsFunc(c.scrape.Servers, hasOtherFile)
 }
 
 func (c *counterReader) measure(ctx context.Context, names []cache.ObjectName, times int) (sample, error) {
+	hadNoRule := c.haveNoRule()
 	measured, err := c.measureRaw(ctx, names, times)
 	if err != nil {
 		return measured, err
 	}
-	if c.scrape.Servers[0].CountersMissing() {
+	if c.scrape.Servers[0].CountersMissing() && (!hadNoRule || !c.haveNoRule()) {
 		return measured, errNoCounter
 	}
 	if c.uncovered {

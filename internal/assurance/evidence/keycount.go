@@ -17,10 +17,10 @@ import (
 	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
-// CountByKey reads every object of a resource through the API, and counts those under a key that is not kept.
-func (g *Gatherer) CountByKey(ctx context.Context, s assurance.Subject, kept func(keyconfig.Key) bool) assurance.KeyCount {
+// CountByKey reads every object of a resource through the API, and counts those that a file would not read.
+func (g *Gatherer) CountByKey(ctx context.Context, s assurance.Subject, change assurance.FileChange) assurance.KeyCount {
 	count := assurance.KeyCount{Resource: catalog.Store(s.Resource.GVR.GroupResource())}
-	err := g.countByKey(ctx, s, kept, &count)
+	err := g.countByKey(ctx, s, change, &count)
 	switch {
 	case errors.Is(err, errTraffic), errors.Is(err, errNoCounter):
 		count.Doubt = err.Error()
@@ -30,7 +30,7 @@ func (g *Gatherer) CountByKey(ctx context.Context, s assurance.Subject, kept fun
 	return count
 }
 
-func (g *Gatherer) countByKey(ctx context.Context, s assurance.Subject, kept func(keyconfig.Key) bool, count *assurance.KeyCount) error {
+func (g *Gatherer) countByKey(ctx context.Context, s assurance.Subject, change assurance.FileChange, count *assurance.KeyCount) error {
 	scrape, err := g.Scrape(ctx, time.Time{})
 	if err != nil {
 		return err
@@ -40,6 +40,10 @@ func (g *Gatherer) countByKey(ctx context.Context, s assurance.Subject, kept fun
 		return err
 	}
 	counters := &counterReader{scrape: scrape, resource: s.Resource}
+	if !change.Next.Covers(count.Resource) {
+		counters.fileWithoutRule = change.Next
+	}
+	kept := func(key keyconfig.Key) bool { return change.Reads(s.Resource.GVR.GroupResource(), key) }
 	err = countOthers(ctx, counters, s, kept, count)
 	switch {
 	case err != nil:

@@ -200,9 +200,8 @@ func (c *checker) count(ctx context.Context, gatherer *evidence.Gatherer, stores
 		if len(store.MissingVerbs()) > 0 || losesNothing {
 			continue
 		}
-		kept := func(key keyconfig.Key) bool { return c.change.Reads(resource, key) }
 		subject := assurance.Subject{Resource: store, Aggregated: crds.Aggregated(store)}
-		c.change.Counts = append(c.change.Counts, gatherer.CountByKey(ctx, subject, kept))
+		c.change.Counts = append(c.change.Counts, gatherer.CountByKey(ctx, subject, c.change))
 	}
 	return ctx.Err()
 }

@@ -100,9 +100,9 @@ func rotateWithKills(t *testing.T, seed uint64, c *change) {
 
 	k := &killer{folder: filepath.Dir(a.file), random: rand.New(rand.NewPCG(seed, 1))}
 	k.met = sets.New(k.files())
-	proxy, err := h.StartProxyTo(a.config.Host, k.hook)
+	balancer, err := h.StartHookedBalancer(k.hook)
 	h.Must(err)
-	a.config = harness.Via(proxy.URL, h.Config)
+	a.config = harness.Via(balancer.URL, h.Config)
 	if c != nil {
 		a.aim(c.next)
 	}
