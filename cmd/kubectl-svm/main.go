@@ -14,6 +14,8 @@ import (
 	"github.com/svm-controller/svm-controller/internal/cli"
 )
 
+//go:generate go run ./commanddoc ../../docs/reference/commands.md
+
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	// The first signal asks for a clean stop. A second one ends the process at once.

@@ -12,7 +12,7 @@ import (
 	"github.com/svm-controller/svm-controller/cmd/svm-controller/app"
 )
 
-//go:generate go run ./flagdoc ../../docs/flags.md
+//go:generate go run ./flagdoc ../../docs/reference/flags.md
 
 func main() {
 	cmd := app.NewCommand()

@@ -27,7 +27,7 @@ func Gate(least Level) verdict.Gate {
 }
 
 func allowedByAssumed(finding verdict.Finding) verdict.Finding {
-	finding.Remedy.Override = verdict.Override{Field: "minAssurance: Assumed", Flag: "--min-assurance=Assumed"}
+	finding.Remedy.Override = "spec.minAssurance: Assumed"
 	return finding
 }
 
@@ -89,7 +89,7 @@ func (o Observation) serversInDoubt() verdict.Finding {
 		}
 		return unchecked(why, "")
 	case !expect.HasKey() && expect.Hash() != "" && !configLoaded:
-		return unchecked("they show no hash of their encryption configuration, as before Kubernetes 1.34", "Name the expected key instead")
+		return unchecked("they show no hash of their encryption configuration, as before Kubernetes 1.34", "Name the key with spec.encryption.keyName instead")
 	}
 	return verdict.Finding{Verdict: verdict.Fine}
 }

@@ -61,7 +61,7 @@ func (o Observation) ConfigMismatch() string {
 		return fmt.Sprintf("%s, and %s. Nothing is written until they have one file%s", text, o.Reads.Failure, o.reloadHint())
 	}
 	return text + ". Nothing is written until they have one file. " +
-		"If the files differ on purpose, set allowConfigMismatch (--allow-config-mismatch)" + o.reloadHint()
+		"If the files differ on purpose, set spec.encryption.allowConfigMismatch" + o.reloadHint()
 }
 
 // ShownWriteKey returns the key that every server is seen to write, with no write of ours, or zero.

@@ -68,7 +68,7 @@ func (f Fingerprint) String() string {
 // ParseFingerprint reads what String returned.
 func ParseFingerprint(text string) (f Fingerprint, err error) {
 	if json.Unmarshal([]byte(text), &f) != nil {
-		return Fingerprint{}, errors.New("the checkpoint's record of the target cannot be read")
+		return Fingerprint{}, errors.New("the checkpoint does not say which version and key were being written")
 	}
 	return f, nil
 }

@@ -22,6 +22,8 @@ type Keys struct {
 type KeptKey struct {
 	keyconfig.Key
 	Reason string
+	// Writes means that it is a write key, which nobody means to remove.
+	Writes bool
 }
 
 // keyUse names the entries of a file that a key is in.
@@ -63,17 +65,17 @@ func (in Inventory) keys(accountedFor bool) *Keys {
 	} else {
 		for _, resource := range in.Resources {
 			key, _ := resource.key()
-			keys.keep(key, "it is the new key")
+			keys.keep(KeptKey{Key: key, Reason: "it is the new key", Writes: true})
 		}
 	}
 	for _, use := range uses {
 		if len(use.writes) > 0 {
-			keys.keep(use.Key, "it writes "+list(use.writes))
+			keys.keep(KeptKey{Key: use.Key, Reason: "it writes " + list(use.writes), Writes: true})
 		}
 	}
 	stored := in.valuesByKey()
 	for _, key := range slices.SortedFunc(maps.Keys(stored), keyconfig.Compare) {
-		keys.keep(key, fmt.Sprintf("values are stored under it: %d", stored[key]))
+		keys.keep(KeptKey{Key: key, Reason: fmt.Sprintf("values are stored under it: %d", stored[key])})
 	}
 	for _, use := range uses {
 		kept := slices.ContainsFunc(keys.MustStay, func(kept KeptKey) bool { return kept.MayBe(use.Key) })
@@ -82,16 +84,16 @@ func (in Inventory) keys(accountedFor bool) *Keys {
 		case accountedFor:
 			keys.CanGo = append(keys.CanGo, use.Key)
 		default:
-			keys.keep(use.Key, "it is not shown to be unused")
+			keys.keep(KeptKey{Key: use.Key, Reason: "some values may still need it"})
 		}
 	}
 	return keys
 }
 
 // keep gives each key its first reason only.
-func (k *Keys) keep(key keyconfig.Key, reason string) {
+func (k *Keys) keep(key KeptKey) {
 	if !slices.ContainsFunc(k.MustStay, func(kept KeptKey) bool { return key.MayBe(kept.Key) }) {
-		k.MustStay = append(k.MustStay, KeptKey{Key: key, Reason: reason})
+		k.MustStay = append(k.MustStay, key)
 	}
 }
 

@@ -163,9 +163,9 @@ func (m Migration) whyNotVerified() string {
 	count := m.Count
 	switch {
 	case m.CountedBy == "":
-		return cmp.Or(m.NotCounted, "what is stored is counted only for an expected key, or with access to etcd")
+		return cmp.Or(m.NotCounted, "nothing was counted afterwards, which takes spec.encryption.keyName or --etcd-servers")
 	case count.Undecided > 0:
-		return fmt.Sprintf("the count left %d objects undecided: %s", count.Undecided, count.Doubt)
+		return fmt.Sprintf("the key or version of %d objects could not be told: %s", count.Undecided, count.Doubt)
 	case m.After.Target().Key == keyconfig.Key{} && count.Objects > 0:
 		return "the write key is not known"
 	case count.VersionUnseen > 0 && m.After.Expect == keyconfig.Expectation{}:
@@ -180,15 +180,31 @@ func (m Migration) everyKeySeen() bool {
 }
 
 func (m Migration) describeAgreed(key keyconfig.Key) string {
-	if key.Name != "" {
-		return fmt.Sprintf("%s wrote %s throughout; %s", m.everyServer(), key, m.whyNotVerified())
+	text := m.everyServer() + " kept one storage version and one write key throughout"
+	switch {
+	case key.Name != "":
+		text = fmt.Sprintf("%s wrote %s throughout", m.everyServer(), key)
+	case m.After.StorageVersion != "":
+		text = fmt.Sprintf("%s stored %s throughout", m.everyServer(), m.After.StorageVersion)
 	}
-	return fmt.Sprintf("%s %s on one target before and after; %s", m.everyServer(), m.verb("was", "were"), m.whyNotVerified())
+	if m.CountedBy == "" && m.NotCounted == "" { // Nobody asked for a count.
+		return text
+	}
+	return text + "; " + m.whyNotVerified()
 }
 
 func (m Migration) describeVerified() string {
-	target := cmp.Or(m.After.Target().Key.String(), "the target")
-	text := fmt.Sprintf("%s %s %s, and nothing is stale, counted %s", m.everyServer(), m.verb("writes", "write"), target, m.CountedBy)
+	form := "under " + m.After.Target().Key.String()
+	switch key := m.After.Target().Key; {
+	case key != keyconfig.Plaintext() && key != keyconfig.Key{}:
+	case m.After.StorageVersion != "":
+		form = "as " + m.After.StorageVersion
+	case m.After.Expect.HasKey():
+		form = "in plain text"
+	default:
+		form = "in the storage version"
+	}
+	text := fmt.Sprintf("every object is stored %s, as %s %s it, counted %s", form, m.everyServer(), m.verb("writes", "write"), m.CountedBy)
 	if m.Count.VersionUnseen > 0 {
 		text += "; the count shows keys, not storage versions"
 	}
@@ -202,7 +218,7 @@ func (m Migration) everyServer() string {
 	if servers := len(m.After.State.Servers); servers > 1 {
 		return fmt.Sprintf("all %d API servers", servers)
 	}
-	return "the one API server"
+	return "the API server"
 }
 
 // verb picks the form that goes with everyServer.

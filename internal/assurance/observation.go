@@ -84,7 +84,7 @@ func (o Observation) WriteKey() keyconfig.Key {
 
 // WhyWriteKeyUnknown explains a zero WriteKey.
 func (o Observation) WhyWriteKeyUnknown() string {
-	return cmp.Or(o.WriteKeysUnknown, "other clients' traffic hid the write key")
+	return cmp.Or(o.WriteKeysUnknown, "other clients' traffic hid the write key in the API server's counters")
 }
 
 // Target returns the form that objects should be in: under the key that is written, or else the expected one.

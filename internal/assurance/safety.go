@@ -86,7 +86,7 @@ func (in Inventory) everyObjectIsCurrent(c Counted) (found []verdict.Finding) {
 		found = unknownf("%v", c.Err)
 	}
 	if count.Stale > 0 {
-		found = append(found, unsafef("stale objects: %d of %d", count.Stale, count.Objects)...)
+		found = append(found, unsafef("%d of %d objects are stale", count.Stale, count.Objects)...)
 		if in.LeftOut(c.Subject) {
 			found = append(found, unsafef("they are encrypted, and the file has no rule for them")...)
 		}
@@ -98,7 +98,7 @@ func (in Inventory) everyObjectIsCurrent(c Counted) (found []verdict.Finding) {
 		}
 	}
 	if count.Undecided > 0 {
-		found = append(found, unknownf("undecided objects: %d of %d: %s", count.Undecided, count.Objects, count.Doubt)...)
+		found = append(found, unknownf("the key or version of %d of %d objects could not be told: %s", count.Undecided, count.Objects, count.Doubt)...)
 	}
 	if count.VersionUnseen > 0 && !c.Expect.HasKey() {
 		found = append(found, unknownf("the stored version of %d objects cannot be seen: "+

@@ -42,7 +42,7 @@ func TestVerifyReport(t *testing.T) {
 		says   string
 	}{
 		"all is current":   {func(*Inventory) {}, verdict.Fine, ""},
-		"a stale object":   {func(in *Inventory) { in.Resources[0].Count.Stale = 1 }, verdict.Unsafe, "stale objects: 1 of 3"},
+		"a stale object":   {func(in *Inventory) { in.Resources[0].Count.Stale = 1 }, verdict.Unsafe, "1 of 3 objects are stale"},
 		"one in doubt":     {func(in *Inventory) { in.Resources[0].Count.Undecided = 1 }, verdict.Unknown, "undecided objects"},
 		"a failed count":   {func(in *Inventory) { in.Resources[0].Err = failure }, verdict.Unknown, "it is down"},
 		"stale, then down": {func(in *Inventory) { in.Resources[0].Count.Stale, in.Resources[0].Err = 1, failure }, verdict.Unsafe, "stale objects"},

@@ -112,7 +112,7 @@ func fullVerification() assurance.Report {
 		FromEtcd: true, APIServers: 2, StalePaths: []string{"/registry/masterleases/a"}, Warnings: []string{escapes},
 		Resources: []assurance.ResourceReport{
 			{
-				Resource: "secrets", Judgement: assurance.Judgement{Verdict: verdict.Unsafe, Reasons: []string{"stale objects: 3 of 9"}},
+				Resource: "secrets", Judgement: assurance.Judgement{Verdict: verdict.Unsafe, Reasons: []string{"3 of 9 objects are stale"}},
 				Count:  etcd.Count{Objects: 9, Stale: 3, StaleObjects: []string{"a/one"}, Undecided: 4},
 				Stored: []assurance.Stored{{Form: old, Objects: 5, Stale: true}, {}},
 			},
@@ -249,6 +249,12 @@ func TestReleasedOutputIsUnchanged(t *testing.T) {
 			}
 			golden.Expect(t, "output/"+name+extension, out.String())
 		}
+		env, out, _ := fakeEnvironment()
+		env.Verbose = new(true)
+		if err := env.Print("", r); err != nil {
+			t.Fatal(err)
+		}
+		golden.Expect(t, "output/"+name+".verbose.txt", out.String())
 	}
 }
 

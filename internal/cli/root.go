@@ -59,15 +59,18 @@ func newRootCommand(process Environment) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "kubectl-svm",
 		Short: "Rewrite stored objects in the current storage version and under the current key",
-		Long: `Rewrite stored objects in the current storage version and under the current key.
-
-Exit codes: 0 done or safe; 1 failed, blocked or unsafe; 2 wrong usage or
+		Example: `  kubectl svm status
+  kubectl svm inspect
+  kubectl svm check -f crds/
+  kubectl svm rotate --encryption-config encryption.yaml --dry-run`,
+		Long: `Exit codes: 0 done or safe; 1 failed, blocked or unsafe; 2 wrong usage or
 unreadable input; 3 could not be determined; 130 interrupted.`,
 		Annotations:   map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl svm"},
 		Version:       version.String(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
+	root.SetHelpFunc(func(cmd *cobra.Command, _ []string) { writeHelp(cmd.OutOrStdout(), cmd) })
 	root.SetIn(process.In)
 	root.SetOut(process.Out)
 	root.SetErr(process.ErrOut)

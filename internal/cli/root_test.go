@@ -8,6 +8,8 @@ import (
 
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
+	"github.com/spf13/pflag"
+
 	"github.com/svm-controller/svm-controller/internal/cli/cmdline"
 	"github.com/svm-controller/svm-controller/internal/cli/command"
 )
@@ -39,7 +41,7 @@ func TestWrongUsageExitsWithTwoBeforeConnecting(t *testing.T) {
 		"status":                                           "absent",
 		"wait":                                             "requires at least 1 arg",
 		"check":                                            "-f PATH",
-		"inspect":                                          "--etcd-servers or --snapshot",
+		"inspect --encryption-config=a":                    "--etcd-servers or --snapshot",
 		"inspect --snapshot nothing.db":                    "nothing.db: no such file",
 		"inspect --snapshot .":                             "member/snap/db",
 		"inspect --snapshot a --use-kms":                   "--use-kms needs",
@@ -67,5 +69,20 @@ func TestRepeatedCommandIsQuotedAndHoldsNoToken(t *testing.T) {
 	const want = `kubectl svm migrate secrets --dry-run --key='it'\''s $new' --namespace=a --namespace=b --token="$TOKEN"`
 	if got := cmdline.New(cmd).Line(cmdline.Repeat(cmd)...); got != want {
 		t.Errorf("got %s", got)
+	}
+}
+
+func TestHelpBeginsWithExamplesAndHasEveryFlag(t *testing.T) {
+	for _, cmd := range newRootCommand(Environment{}).Commands() {
+		env, out, _ := fakeEnvironment()
+		code := Run(t.Context(), []string{"kubectl-svm", cmd.Name(), "--help"}, env)
+		if code != command.ExitOK || !strings.HasPrefix(out.String(), cmd.Short+".\n\nExamples:\n  kubectl svm "+cmd.Name()) {
+			t.Errorf("%s: exit code %d, and\n%s", cmd.Name(), code, out)
+		}
+		cmd.LocalFlags().VisitAll(func(flag *pflag.Flag) {
+			if !flag.Hidden && !strings.Contains(out.String(), "--"+flag.Name+" ") {
+				t.Errorf("the help of %s lacks --%s", cmd.Name(), flag.Name)
+			}
+		})
 	}
 }

@@ -15,6 +15,8 @@ type Finding struct {
 	Kind    Kind
 	// Message is one sentence with no full stop. It names the version, key, field or server that it is about.
 	Message string
+	// Field, if set, is the field that Message names, in words that would fit a list of fields too.
+	Field string
 	// Objects is how many objects are affected, and Examples has the first of them, as namespace/name.
 	Objects  int
 	Examples []string
@@ -33,21 +35,9 @@ type Remedy struct {
 	Override Override
 }
 
-// Override is the setting with which a user allows one kind of finding.
-type Override struct {
-	// Flag is for the plugin, such as "--pruning=Allow".
-	Flag string
-	// Field is for a StorageVersionMigration, such as "pruning: Allow". It is empty where only the plugin takes the step.
-	Field string
-}
-
-// String is empty if there is no override.
-func (o Override) String() string {
-	if o.Field != "" && o.Flag != "" {
-		return fmt.Sprintf("%s (%s)", o.Field, o.Flag)
-	}
-	return o.Field + o.Flag
-}
+// Override is the setting with which a user allows one kind of finding: a field such as "spec.pruning: Allow",
+// or a flag where only the plugin takes the step.
+type Override string
 
 // CommandLine turns a Remedy's Command into a line that can be pasted.
 type CommandLine func(args ...string) string
@@ -58,18 +48,23 @@ const shownExamples = 3
 // Describe gives the cause and then the remedy, with the override last since it accepts the harm.
 // A nil commandLine leaves the command out.
 func (f Finding) Describe(commandLine CommandLine) string {
-	sentences := []string{f.Message + f.describeExamples()}
+	sentences := []string{f.Cause()}
 	if f.Remedy.Action != "" {
 		sentences = append(sentences, f.Remedy.Action)
 	}
 	if len(f.Remedy.Command) > 0 && commandLine != nil {
 		sentences = append(sentences, "Run `"+commandLine(f.Remedy.Command...)+"`")
 	}
-	if override := f.Remedy.Override.String(); override != "" {
-		sentences = append(sentences, "To go on regardless, set "+override)
+	if f.Remedy.Override != "" {
+		sentences = append(sentences, f.Remedy.Override.describe())
 	}
 	return strings.Join(sentences, ". ")
 }
+
+func (o Override) describe() string { return "To go on regardless, set " + string(o) }
+
+// Cause gives the message and the objects, without the remedy.
+func (f Finding) Cause() string { return f.Message + f.describeExamples() }
 
 func (f Finding) describeExamples() string {
 	if len(f.Examples) == 0 {

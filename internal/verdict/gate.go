@@ -1,7 +1,6 @@
 package verdict
 
 import (
-	"cmp"
 	"reflect"
 	"slices"
 	"strings"
@@ -27,15 +26,13 @@ func (g Gate) Pass(step string, findings ...Finding) error {
 	if len(obstacles) == 0 {
 		return nil
 	}
-	slices.SortStableFunc(obstacles, func(a, b Finding) int {
-		return cmp.Compare(b.Verdict.severity(), a.Verdict.severity())
-	})
+	slices.SortStableFunc(obstacles, func(a, b Finding) int { return WorseFirst(a.Verdict, b.Verdict) })
 	return &Refusal{Step: step, Findings: obstacles}
 }
 
 // allows asks for an override too, so that a finding which offers the user no way round it cannot be waived by accident.
 func (g Gate) allows(finding Finding) bool {
-	return finding.Remedy.Override != Override{} && slices.Contains(g.Allowed, finding.Kind)
+	return finding.Remedy.Override != "" && slices.Contains(g.Allowed, finding.Kind)
 }
 
 // Refusal is the error of a closed gate.
@@ -50,17 +47,49 @@ func (r *Refusal) Verdict() Verdict {
 	return Worse(Unknown, r.Findings[0].Verdict)
 }
 
-// Error leaves out the remedies' commands, since only the caller knows which cluster they are for.
-func (r *Refusal) Error() string { return r.Describe(nil) }
-
-// Describe names the step, and each finding with its remedy. A remedy that several in a row share follows the last.
-func (r *Refusal) Describe(commandLine CommandLine) string {
-	causes := make([]string, len(r.Findings))
-	for i, finding := range r.Findings {
-		if i+1 < len(r.Findings) && reflect.DeepEqual(finding.Remedy, r.Findings[i+1].Remedy) {
-			finding.Remedy = Remedy{}
-		}
-		causes[i] = finding.Describe(commandLine)
+// Error is one line, for a status or a log. It leaves out the remedies' commands, since only the caller knows their cluster.
+func (r *Refusal) Error() string {
+	var causes []string
+	for _, finding := range r.withoutRepeats() {
+		causes = append(causes, finding.Describe(nil))
 	}
 	return "refusing to " + r.Step + ": " + strings.Join(causes, ". Also, ")
+}
+
+// Lines is for a terminal: each cause, remedy and command has a line of its own.
+func (r *Refusal) Lines(commandLine CommandLine) string {
+	findings := r.withoutRepeats()
+	text := "refusing to " + r.Step + ":"
+	beforeCause := "\n- "
+	if len(findings) == 1 {
+		beforeCause = " "
+	}
+	for _, finding := range findings {
+		text += beforeCause + finding.Cause() + "."
+		if finding.Remedy.Action != "" {
+			text += "\n" + finding.Remedy.Action + "."
+		}
+		if len(finding.Remedy.Command) > 0 {
+			text += "\nRun: " + commandLine(finding.Remedy.Command...)
+		}
+		if finding.Remedy.Override != "" {
+			text += "\n" + finding.Remedy.Override.describe()
+		}
+	}
+	return text
+}
+
+// withoutRepeats leaves a remedy or an override that several findings in a row share to the last of them.
+func (r *Refusal) withoutRepeats() []Finding {
+	findings := MergeFields(r.Findings)
+	for i := range len(findings) - 1 {
+		remedy, next := &findings[i].Remedy, findings[i+1].Remedy
+		switch {
+		case reflect.DeepEqual(*remedy, next):
+			*remedy = Remedy{}
+		case remedy.Override == next.Override:
+			remedy.Override = ""
+		}
+	}
+	return findings
 }

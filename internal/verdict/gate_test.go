@@ -8,7 +8,7 @@ import (
 )
 
 func TestGate(t *testing.T) {
-	override := Remedy{Override: Override{Flag: "--allow-loss"}}
+	override := Remedy{Override: "--allow-loss"}
 	fine := Finding{Verdict: Fine, Kind: "Note"}
 	loss := Finding{Verdict: Unsafe, Kind: "Loss", Remedy: override}
 	doubt := Finding{Verdict: Unknown, Kind: "Doubt", Remedy: override}
@@ -52,13 +52,39 @@ func TestRefusalGivesTheOverrideLast(t *testing.T) {
 		Remedy: Remedy{
 			Action:   "Move the value",
 			Command:  []string{"migrate", "tanks"},
-			Override: Override{Flag: "--pruning=Allow", Field: "pruning: Allow"},
+			Override: "--pruning=Allow",
 		},
 	}}}
-	got := refusal.Describe(func(args ...string) string { return "svm " + strings.Join(args, " ") })
-	want := "refusing to trim storedVersions: v2 has no spec.legacy (a/1, a/2, a/3 and 2 more). Move the value. " +
-		"Run `svm migrate tanks`. To go on regardless, set pruning: Allow (--pruning=Allow)"
+	got := refusal.Lines(func(args ...string) string { return "svm " + strings.Join(args, " ") })
+	want := "refusing to trim storedVersions: v2 has no spec.legacy (a/1, a/2, a/3 and 2 more).\nMove the value.\n" +
+		"Run: svm migrate tanks\nTo go on regardless, set --pruning=Allow"
 	if got != want {
 		t.Errorf("got  %s\nwant %s", got, want)
+	}
+}
+
+func TestARefusalNamesEachCauseOnce(t *testing.T) {
+	lost := func(field, object string) Finding {
+		return Finding{
+			Message:  field + " would be lost",
+			Field:    field,
+			Examples: []string{object},
+			Remedy:   Remedy{Action: "Move those values", Override: "--allow-loss"},
+		}
+	}
+	invalid := Finding{Message: "spec.size is too large", Remedy: Remedy{Action: "Correct it", Override: "--allow-loss"}}
+	refusal := Refusal{Step: "migrate", Findings: []Finding{invalid, lost("spec.a", "x"), lost("spec.b", "y"), lost("spec.c", "x")}}
+	const want = `refusing to migrate:
+- spec.size is too large.
+Correct it.
+- spec.a, spec.c would be lost (x).
+- spec.b would be lost (y).
+Move those values.
+To go on regardless, set --allow-loss`
+	if got := refusal.Lines(nil); got != want {
+		t.Errorf("got\n%s", got)
+	}
+	if refusal.Findings[1].Message != "spec.a would be lost" || refusal.Findings[0].Remedy.Override == "" {
+		t.Errorf("the findings were changed: %+v", refusal.Findings)
 	}
 }

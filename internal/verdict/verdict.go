@@ -35,3 +35,6 @@ func (v Verdict) severity() int {
 func Worse(a, b Verdict) Verdict {
 	return bestToWorst[max(a.severity(), b.severity())]
 }
+
+// WorseFirst compares verdicts for sorting.
+func WorseFirst(a, b Verdict) int { return b.severity() - a.severity() }

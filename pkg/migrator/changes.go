@@ -43,7 +43,7 @@ func trimHeldBack(status Status) error {
 		Remedy: verdict.Remedy{
 			Action: "Take such fields out of the manifests and apply them, in the storage version if they are within a list. " +
 				"Then migrate again",
-			Override: verdict.Override{Field: "managedFields: Relabel", Flag: "--managed-fields=Relabel"},
+			Override: "spec.managedFields: Relabel",
 		},
 	}
 	for _, report := range status.Findings {

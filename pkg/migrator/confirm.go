@@ -57,7 +57,7 @@ func (c *confirmer) awaitReload(ctx context.Context, t target, done passResult) 
 		s.Reason = ReasonConfirming
 		s.EstimatedCompletion = reloadedBy
 		s.Message = "some objects were already under the write key, and the API servers load new keys only once a minute: " +
-			"waiting for that, in case one is on its way. Name the key in encryption.keyName (--key) to skip this wait"
+			"waiting for that, in case one is on its way. Name the key with spec.encryption.keyName to skip this wait"
 	})
 	return reloadedBy, poll.Sleep(ctx, c.status.clock, reloadedBy.Sub(c.status.clock.Now()))
 }
@@ -81,7 +81,7 @@ func mustAwaitReload(request Request, t target, done passResult, counts Counts) 
 func (c *confirmer) checkTargetAndObjects(ctx context.Context, t target, done passResult) error {
 	c.status.update(func(s *Status) {
 		s.Reason = ReasonConfirming
-		s.Message = "checking that the target has not moved"
+		s.Message = "checking that the storage version and the write key have not changed"
 		s.EstimatedCompletion = time.Time{}
 	})
 	if err := c.awaitBatch(ctx); err != nil {
@@ -135,7 +135,7 @@ func (c *confirmer) accept(conclusion assurance.Conclusion) error {
 	if keyMayBeUnloaded(c.request, conclusion, c.status.get().Counts) {
 		c.status.warn("nothing needed rewriting. If the encryption configuration was just edited, the API servers may not have loaded it: " +
 			"that takes a restart unless they reload by themselves, and an invalid file never loads. " +
-			"Name the expected key, and the migration waits for it")
+			"Name the key with spec.encryption.keyName, and the migration waits for it")
 	}
 	c.status.update(func(s *Status) {
 		s.Assurance = Assurance(conclusion.Level)

@@ -28,7 +28,7 @@ func TestWhatFollowsFromAConclusion(t *testing.T) {
 	unchecked.Doubt = verdict.Finding{
 		Verdict: verdict.Unknown,
 		Kind:    assurance.KindServersUnchecked,
-		Remedy:  verdict.Remedy{Override: verdict.Override{Flag: "--min-assurance=Assumed"}},
+		Remedy:  verdict.Remedy{Override: "spec.minAssurance: Assumed"},
 	}
 	passing := unchecked
 	passing.Passing = true

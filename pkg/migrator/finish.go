@@ -76,7 +76,7 @@ func planEnding(request Request, t target, status Status, key keyconfig.Key) end
 }
 
 func (f finisher) trim(ctx context.Context, t target, done passResult) error {
-	err := f.status.retry(ctx, "recording the verdict", ReasonTrimFailed, func() error {
+	err := f.status.retry(ctx, "saving the result", ReasonTrimFailed, func() error {
 		err := f.request.Record(ctx, f.status.get())
 		if err != nil && apierror.Classify(err) == apierror.Local {
 			return apierror.Outage{Err: err}

@@ -107,7 +107,7 @@ func (p pass) recheck(ctx context.Context, finished *windows) error {
 	if err := finished.next(ctx); err != nil {
 		return err
 	}
-	p.status.set(ReasonRewriting, "checking that the finished objects still are")
+	p.status.set(ReasonRewriting, "checking that the objects which were finished earlier are still migrated")
 	p.list = finished
 	p.onOutcome = func(schema.GroupResource, Outcome) {}
 	p.tracker = newTracker(checkpoint{}, finished.Snapshot, finished.unlisted == nil)
@@ -120,7 +120,7 @@ func (p pass) recheck(ctx context.Context, finished *windows) error {
 			s.Counts.Pruned += counts.Pruned
 			s.Findings = slices.Concat(p.tracker.findings, s.Findings)
 		})
-		return startOver("objects that the checkpoint calls finished are not, so etcd may have been restored from a backup")
+		return startOver("objects that were finished earlier are no longer migrated, so etcd may have been restored from a backup")
 	}
 	return nil
 }

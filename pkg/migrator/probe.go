@@ -31,7 +31,7 @@ const (
 
 var errCandidatesChanged = apierror.Outage{Err: errors.New("other clients wrote or deleted each object that was to show the write key")}
 
-var errHangs = errors.New("the write hangs")
+var errHangs = errors.New("the API server does not answer the test write that shows its key")
 
 // probeResults has the objects that a probe rewrote, by key, so that they are not reported
 // as already current. It needs no lock: probes write one at a time, and never during a pass.

@@ -85,7 +85,7 @@ func (g *quotaGate) announceCompaction(ctx context.Context, why string) (patienc
 		why = fmt.Sprintf("%s. The API servers compact every %s", why, interval)
 		patience = 3 * interval // A compaction drops only the history up to the one before it.
 	case known:
-		why += ". No API server compacts it (--etcd-compaction-interval=0), so etcd must by itself"
+		why += ". No API server compacts it (--etcd-compaction-interval=0), so etcd must compact itself"
 	}
 	g.showWait(why)
 	return patience
@@ -96,7 +96,7 @@ func (g *quotaGate) goOnWithoutSize() error {
 	if g.guard.QuotaStated() {
 		return fmt.Errorf("%w. Allow get on /metrics, or leave out --etcd-quota-bytes", quota.ErrNoSize)
 	}
-	g.status.warn("no quota is watched, since " + quota.ErrNoSize.Error())
+	g.status.warn("etcd's size is not watched, since " + quota.ErrNoSize.Error())
 	g.unguardedUntil = g.clock.Now().Add(time.Minute)
 	return nil
 }

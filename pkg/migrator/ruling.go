@@ -34,7 +34,7 @@ type ruling struct {
 // rule decides whether a migration has succeeded, has failed or starts over.
 func rule(conclusion assurance.Conclusion, least assurance.Level, before restarts) ruling {
 	decided := ruling{restarts: before}
-	refusal := assurance.Gate(least).Pass("call it a success", conclusion.BeforeSuccess(least)...)
+	refusal := assurance.Gate(least).Pass("report success", conclusion.BeforeSuccess(least)...)
 	switch {
 	case conclusion.Redo != "":
 		decided.err = startOver(conclusion.Redo)
@@ -61,7 +61,7 @@ func rule(conclusion assurance.Conclusion, least assurance.Level, before restart
 func staleReports(keys []string) []ObjectReport {
 	var reports []ObjectReport
 	for _, key := range keys[:min(len(keys), maxReports)] {
-		reports = append(reports, newReport(key, FailureStale, "still stored in the old form after it was written twice"))
+		reports = append(reports, newReport(key, FailureStale, "still under the old key or in the old version after it was written twice"))
 	}
 	return reports
 }

@@ -48,7 +48,8 @@ func TestFlags(t *testing.T) {
 	overview := help(t, p.plugin)
 	offered := append(flagsIn("svm-controller", help(t, p.controller)), flagsIn("kubectl-svm", overview)...)
 	for _, command := range commandEntry.FindAllStringSubmatch(overview, -1) {
-		offered = append(offered, flagsIn("kubectl-svm "+command[1], help(t, p.plugin, command[1]))...)
+		// Only the overview lists kubectl's flags. A command that did not take them would refuse --context.
+		offered = append(offered, flagsIn("kubectl-svm "+command[1], overview+help(t, p.plugin, command[1], "--context=a"))...)
 	}
 	expectKept(t, released(t, "flags.txt", offered), offered)
 }

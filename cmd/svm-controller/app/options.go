@@ -140,9 +140,9 @@ func (o *options) addEngineFlags(flags *pflag.FlagSet) {
 	flags.DurationVar(&e.MonitorGracePeriod, "monitor-grace-period", e.MonitorGracePeriod,
 		"How long a resource may be missing from discovery before its migration fails.")
 	flags.DurationVar(&e.MonitorSyncTimeout, "monitor-sync-timeout", e.MonitorSyncTimeout,
-		"How long listing a resource may make no headway before its migration fails.")
+		"How long listing a resource may make no progress before its migration fails.")
 	flags.DurationVar(&e.RetryTimeout, "retry-timeout", e.RetryTimeout,
-		"How long writes may make no headway on an API server that answers before the objects count as failed. "+
+		"How long writes may make no progress on an API server that answers before the objects count as failed. "+
 			"One that cannot be reached is waited for without limit.")
 	flags.DurationVar(&e.SettlePeriod, "settle-period", e.SettlePeriod,
 		"How old a CRD's spec must be before its objects are migrated. "+

@@ -43,21 +43,19 @@ type counterReader struct {
 	fileWithoutRule *keyconfig.Config
 }
 
-// haveNoRule reports whether every server is shown to read the resource only in plain text. Those have no counter to show.
-func (c *counterReader) haveNoRule() bool {
-	hasOtherFile := func(server apiservers.Server) bool {
-		return server.ConfigHash == "" || !c.fileWithoutRule.HasHash(server.ConfigHash)
-	}
-	return c.fileWithoutRule != nil && !slices.ContainsFunc(c.scrape.Servers, hasOtherFile)
+// hasNoRule reports whether the server that is asked can read the resource only in plain text. It then needs no counter.
+func (c *counterReader) hasNoRule() bool {
+	hash := c.scrape.Servers[0].ConfigHash
+	return c.fileWithoutRule != nil && hash != "" && c.fileWithoutRule.HasHash(hash)
 }
 
 func (c *counterReader) measure(ctx context.Context, names []cache.ObjectName, times int) (sample, error) {
-	hadNoRule := c.haveNoRule()
+	hadNoRule := c.hasNoRule()
 	measured, err := c.measureRaw(ctx, names, times)
 	if err != nil {
 		return measured, err
 	}
-	if c.scrape.Servers[0].CountersMissing() && (!hadNoRule || !c.haveNoRule()) {
+	if c.scrape.Servers[0].CountersMissing() && (!hadNoRule || !c.hasNoRule()) {
 		return measured, errNoCounter
 	}
 	if c.uncovered {

@@ -210,7 +210,7 @@ func (o *observed) explainFailedWrite(cause error) error {
 		return cause
 	default:
 		o.NothingWritable = errors.As(cause, new(AllRefusedError))
-		o.WriteKeysUnknown = "the write that shows the key failed: " + apierror.Message(cause)
+		o.WriteKeysUnknown = "the test write that shows the key failed: " + apierror.Message(cause)
 	}
 	return nil
 }

@@ -65,7 +65,7 @@ func (o *crdOptions) upgradeCommand(reports []crdcheck.Report) []string {
 			findings = report.Plan.Losses()
 		}
 		for _, finding := range findings {
-			overrides.Insert(finding.Remedy.Override.Flag)
+			overrides.Insert(string(finding.Remedy.Override))
 		}
 	}
 	if prepare {

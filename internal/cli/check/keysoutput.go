@@ -29,12 +29,18 @@ type KeysOutput struct {
 	restore bool
 }
 
+// The values of writeChange.Change.
+const (
+	encrypts   = "Encrypts"
+	decrypts   = "Decrypts"
+	changesKey = "ChangesKey"
+)
+
 type writeChange struct {
 	Resource string `json:"resource"`
-	// Change is Encrypts, Decrypts or ChangesKey.
-	Change string `json:"change"`
-	From   string `json:"from"`
-	To     string `json:"to"`
+	Change   string `json:"change"`
+	From     string `json:"from"`
+	To       string `json:"to"`
 }
 
 // NewKeysOutput returns the output for a report. migrate is the command that has to follow a change.
@@ -86,40 +92,53 @@ func newWriteChange(change assurance.WriteChange) writeChange {
 	out := writeChange{Resource: change.Resource, From: change.From.String(), To: change.To.String()}
 	switch {
 	case change.From == keyconfig.Plaintext():
-		out.Change = "Encrypts"
+		out.Change = encrypts
 	case change.To == keyconfig.Plaintext():
-		out.Change = "Decrypts"
+		out.Change = decrypts
 	default:
-		out.Change = "ChangesKey"
+		out.Change = changesKey
 	}
 	return out
 }
 
 func (o KeysOutput) WriteText(p *printer.Page) {
-	var rows [][]string
-	for _, c := range o.Changes {
-		rows = append(rows, []string{c.Resource, c.Change, c.From, c.To})
-	}
-	if len(rows) > 0 {
-		p.Table([]string{"RESOURCE", "CHANGE", "FROM", "TO"}, rows)
-	} else if o.Verdict == command.Safe {
-		p.Linef("Everything is written as before.")
-	}
-	if len(o.Reasons) > 0 {
-		p.Blank()
-	}
+	o.writeVerdict(p)
 	for _, reason := range o.Reasons {
-		p.Linef("%s", reason)
-	}
-	if len(o.Advice) > 0 {
-		p.Blank()
+		p.Linef("  - %s", reason)
 	}
 	for _, advice := range o.Advice {
 		p.Linef("%s.", advice)
 	}
 	p.Blank()
+	var changes printer.Grouped
+	for _, c := range o.Changes {
+		changes.Add(c.describe(), c.Resource)
+	}
+	for _, change := range changes.Texts {
+		p.Linef("%s: %s.", p.Names(changes.Names[change]), change)
+	}
+	if len(o.Changes) == 0 && o.Verdict == command.Safe {
+		p.Linef("Everything is written as before.")
+	}
 	p.Warnings(o.Warnings...)
-	o.writeVerdict(p)
+	if p.Verbose && len(o.restsOn) > 0 {
+		p.Linef("This rests on %s.", strings.Join(o.restsOn, "; "))
+	}
+	if o.NextCommand != "" {
+		p.Blank()
+		p.Linef("Once every API server has it, run:")
+		p.Command(o.NextCommand)
+	}
+}
+
+func (c writeChange) describe() string {
+	switch c.Change {
+	case encrypts:
+		return "the file turns encryption on, with " + c.To
+	case decrypts:
+		return "the file writes plain text, in place of " + c.From
+	}
+	return "the file writes with " + c.To + ", in place of " + c.From
 }
 
 func (o KeysOutput) writeVerdict(p *printer.Page) {
@@ -136,13 +155,6 @@ func (o KeysOutput) writeVerdict(p *printer.Page) {
 		p.Coloredf(printer.Red, "Not safe: do not deploy this file.")
 	default:
 		p.Coloredf(printer.Yellow, "Unknown: do not deploy this file yet.")
-	}
-	if len(o.restsOn) > 0 {
-		p.Linef("This rests on %s.", strings.Join(o.restsOn, "; "))
-	}
-	if o.NextCommand != "" {
-		p.Linef("Once every API server has it, run:")
-		p.Command(o.NextCommand)
 	}
 }
 

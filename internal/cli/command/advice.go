@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/svm-controller/svm-controller/internal/cli/cmdline"
+	"github.com/svm-controller/svm-controller/internal/migrate"
 	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
@@ -27,12 +28,13 @@ func withBuilder(cmd *cobra.Command, builder cmdline.Builder) *cobra.Command {
 	return &scoped
 }
 
-// withRemedies puts the remedies' commands into the message of each refusal that exit holds.
+// withRemedies words an error for the plugin's user: with each refusal's commands, and with flags in place of spec fields.
 func withRemedies(exit Exit, commandLine verdict.CommandLine) Exit {
 	message := exit.Error()
 	for _, refusal := range refusalsIn(exit.Cause) {
-		message = strings.Replace(message, refusal.Error(), refusal.Describe(commandLine), 1)
+		message = strings.Replace(message, refusal.Error(), refusal.Lines(commandLine), 1)
 	}
+	message = migrate.InFlags(message)
 	if message != exit.Error() {
 		exit.Cause = errors.New(message)
 	}

@@ -56,6 +56,7 @@ func NewEnv(p printer.Printer, flags *pflag.FlagSet) Env {
 	kubeconfig.Namespace = nil
 	kubeconfig.CacheDir = nil
 	kubeconfig.AddFlags(flags)
+	p.Verbose = new(bool)
 	return Env{Printer: p, kubeconfig: kubeconfig}
 }
 
@@ -123,10 +124,11 @@ func (s Steps) run(cmd *cobra.Command, connect Connect) (printer.Result, error) 
 	return s.Run(cmd, clients)
 }
 
-// Bind gives cmd its steps and the -o flag, and returns it. Whatever fails after cobra has started it is an Exit.
+// Bind gives cmd its steps and the flags for output, and returns it. Whatever fails after cobra has started it is an Exit.
 func (e Env) Bind(cmd *cobra.Command, steps Steps) *cobra.Command {
 	var format string
 	addChoice(cmd, &format, "output", "o", "Print the result as json or yaml.", "json", "yaml")
+	cmd.Flags().BoolVarP(e.Verbose, "verbose", "v", false, "Also say how the result was reached, and list what is fine.")
 	var contexts contextFlags
 	if steps.ManyClusters {
 		contexts.addFlags(cmd)

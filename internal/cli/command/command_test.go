@@ -61,7 +61,7 @@ func TestMigrationsExitCode(t *testing.T) {
 func TestRefusalIsPrintedWithItsCommand(t *testing.T) {
 	refusal := verdict.Gate{}.Pass("start", verdict.Finding{Message: "v1 is lost", Remedy: verdict.Remedy{Command: []string{"repair", "a b"}}})
 	exit := withRemedies(exitFor(fmt.Errorf("widgets: %w", refusal), false), cmdline.Builder{}.InContext("prod").Line)
-	const want = "widgets: refusing to start: v1 is lost. Run `kubectl svm repair 'a b' --context=prod`"
+	const want = "widgets: refusing to start: v1 is lost.\nRun: kubectl svm repair 'a b' --context=prod"
 	if exit.Error() != want || exit.Code != ExitUnknown {
 		t.Errorf("got %d, %s", exit.Code, exit)
 	}

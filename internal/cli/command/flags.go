@@ -96,8 +96,8 @@ func (f *EngineFlags) AddFlags(flags *pflag.FlagSet) {
 	flags.DurationVar(&f.SettlePeriod, "settle-period", f.SettlePeriod,
 		"How old a CRD's spec must be before its objects are migrated. Under 35s, a slow write can be missed.")
 	flags.DurationVar(&f.RetryTimeout, "retry-timeout", f.RetryTimeout,
-		"How long writes may make no headway, as when a webhook is down, before their objects fail.")
-	flags.DurationVar(&f.MonitorSyncTimeout, "monitor-sync-timeout", f.MonitorSyncTimeout, "How long listing may make no headway.")
+		"How long writes may make no progress, as when a webhook is down, before their objects fail.")
+	flags.DurationVar(&f.MonitorSyncTimeout, "monitor-sync-timeout", f.MonitorSyncTimeout, "How long listing may make no progress.")
 	flags.IntVar(&f.MaxInFlight, "max-in-flight", f.MaxInFlight, "The most requests in flight at once.")
 	flags.Var(&f.quota, "etcd-quota-bytes",
 		"etcd's --quota-backend-bytes, such as 2Gi. Writes pause for compaction rather than reach it. "+

@@ -84,11 +84,9 @@ func (o CensusOutput) WriteText(p *printer.Page) {
 		p.Blank()
 		p.Table([]string{"RESOURCE", "KEY", "OBJECTS"}, rows)
 	}
-	if len(o.Reasons) > 0 {
-		p.Blank()
-	}
+	p.Blank()
 	for _, reason := range o.Reasons {
-		p.Linef("%s.", printer.Capitalized(reason))
+		p.Linef("%s", printer.Sentence(reason))
 	}
 }
 

@@ -19,10 +19,8 @@ func (o Output) WriteText(p *printer.Page) {
 	o.writeProblems(p)
 	o.writeTables(p)
 	o.writeEarlier(p)
-	if len(o.Warnings) > 0 {
-		p.Blank()
-		p.Warnings(o.Warnings...)
-	}
+	p.Blank()
+	p.Warnings(o.Warnings...)
 	o.writeNextSteps(p)
 }
 
@@ -107,11 +105,31 @@ func (o Output) writeTables(p *printer.Page) {
 	} else {
 		p.Linef("Nothing is encrypted.")
 	}
+	plain := 0
 	for _, s := range o.Stored {
+		if s.Provider == keyconfig.Identity && s.State == string(etcd.Readable) && !s.Exposed && !p.Verbose {
+			plain += s.Objects
+			continue
+		}
 		rows = append(rows, []string{s.Resource, s.String(), printer.OrNone(s.APIVersion), strconv.Itoa(s.Objects), s.State})
 	}
 	p.Blank()
-	p.Table([]string{"RESOURCE", "KEY", "VERSION", "OBJECTS", "STATE"}, rows)
+	if len(rows) > 0 {
+		p.Table([]string{"RESOURCE", "KEY", "VERSION", "OBJECTS", "STATE"}, rows)
+	}
+	if plain > 0 {
+		p.Linef("In plain text, and readable: %s%s. --verbose lists them by resource and version.", printer.Counted(plain, "value"), o.plainSecrets())
+	}
+}
+
+// plainSecrets singles out what most people run inspect for.
+func (o Output) plainSecrets() string {
+	for _, s := range o.Stored {
+		if s.Resource == "secrets" && s.Provider == keyconfig.Identity && !s.Exposed {
+			return ", among them " + printer.Counted(s.Objects, "Secret")
+		}
+	}
+	return ""
 }
 
 func (o Output) writeEarlier(p *printer.Page) {

@@ -41,9 +41,7 @@ func New(env command.Env) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "migrate (RESOURCE... | --group GROUP | --stale | --all | --encryption-config FILE)",
 		Short: "Write every object again, in the current storage version and under the current key",
-		Long: `Write every object again, in the current storage version and under the current key.
-
-The migration runs in this process, so nothing needs to be installed. With
+		Long: `The migration runs in this process, so nothing needs to be installed. With
 --submit it is handed to svm-controller instead.`,
 		Example: `  kubectl svm migrate widgets.example.com --dry-run
   kubectl svm migrate --stale

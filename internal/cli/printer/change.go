@@ -13,6 +13,9 @@ type Step struct {
 	Action  string   `json:"action"`
 	Changes string   `json:"changes"`
 	Loses   []string `json:"loses,omitempty"`
+
+	// losses is Loses with each cause once.
+	losses []string
 }
 
 // Plan is that of one CRD.
@@ -28,23 +31,36 @@ type Plan struct {
 func NewPlan(p plan.Plan) Plan {
 	out := Plan{Obstacles: describeAll(p.Obstacles), Risks: describeAll(p.Risks), Notes: describeAll(p.Notes)}
 	for _, step := range p.Steps {
-		out.Steps = append(out.Steps, Step{Action: string(step.Action), Changes: step.Changes, Loses: describeAll(step.Loses)})
+		out.Steps = append(out.Steps, Step{
+			Action:  string(step.Action),
+			Changes: step.Changes,
+			Loses:   describeAll(step.Loses),
+			losses:  describeAll(verdict.MergeFields(step.Loses)),
+		})
 	}
 	return out
 }
 
 func describeAll(findings []verdict.Finding) (texts []string) {
 	for _, finding := range findings {
-		texts = append(texts, apply.Describe(finding))
+		texts = append(texts, finding.Cause())
 	}
 	return texts
+}
+
+// Harms returns what the plan would lose or put at risk.
+func (o Plan) Harms() (harms []string) {
+	for _, step := range o.Steps {
+		harms = append(harms, step.Loses...)
+	}
+	return append(harms, o.Risks...)
 }
 
 // WriteSteps numbers them.
 func (o Plan) WriteSteps(p *Page) {
 	for i, step := range o.Steps {
 		p.Linef("  %d. %s", i+1, step.Changes)
-		for _, loss := range step.Loses {
+		for _, loss := range step.losses {
 			p.Coloredf(Yellow, "     Loses: %s", loss)
 		}
 	}
@@ -135,22 +151,28 @@ func NewChange(r apply.Result, done string, dryRun, succeeded bool) Change {
 }
 
 func (o Change) WriteText(p *Page) {
-	if o.Result == planned || o.Result == notStarted || o.Result == nothingToDo { // A run shows them before it begins.
+	o.writeAnswer(p)
+	Migrations{Migrations: o.Migrations}.WriteAsPart(p)
+	// A run has shown its plans before it began, and a refusal names its causes itself.
+	if o.Result == planned || o.Result == nothingToDo || o.Result == notStarted && p.Verbose {
+		p.Blank()
 		o.CRDs.WriteText(p)
 	}
 	o.LeftOut.WriteText(p)
 	p.Blank()
-	if len(o.Migrations) > 0 {
-		Migrations{Migrations: o.Migrations}.WriteText(p)
-		p.Blank()
-	}
-	p.Warnings(o.Warnings...)
+	p.Warnings(o.warningsBeyondPlans()...)
 	if o.Backup != "" {
 		p.Linef("The originals are in %s.", o.Backup)
 	}
+	if o.prepared {
+		p.Linef("Install the release now. Then run this again without --prepare, for what old clients have written meanwhile.")
+	}
+}
+
+func (o Change) writeAnswer(p *Page) {
 	switch o.Result {
 	case planned:
-		p.Linef("Dry run: nothing was changed.")
+		p.Linef("Dry run: nothing was changed. The plan is:")
 	case nothingToDo:
 		p.Coloredf(Green, "Nothing to do.")
 	case notStarted:
@@ -161,7 +183,17 @@ func (o Change) WriteText(p *Page) {
 		changed := slices.DeleteFunc(slices.Clone(o.CRDs), func(crd namedPlan) bool { return len(crd.Steps) == 0 })
 		p.Coloredf(Green, "%s %s.", o.Result, Counted(len(changed), "CRD"))
 	}
-	if o.prepared {
-		p.Linef("Install the release now. Then run this again without --prepare, for what old clients have written meanwhile.")
+	if len(o.warningsBeyondPlans()) < len(o.Warnings) {
+		p.Coloredf(Yellow, "The losses and risks that the plan names were allowed.")
 	}
+}
+
+func (o Change) warningsBeyondPlans() []string {
+	warnings := slices.Clone(o.Warnings)
+	for _, crd := range o.CRDs {
+		for _, harm := range crd.Harms() {
+			warnings = slices.DeleteFunc(warnings, func(warning string) bool { return warning == crd.Name+": "+harm })
+		}
+	}
+	return warnings
 }

@@ -1,10 +1,7 @@
 package printer
 
 import (
-	"cmp"
 	"fmt"
-	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/mattn/go-runewidth"
@@ -26,17 +23,25 @@ const (
 
 // Page collects text for people. Whatever is written through it is safe to print.
 type Page struct {
+	// Verbose asks for methods, evidence, and all that is fine.
+	Verbose bool
+
 	text          strings.Builder
 	width, height int // 0 when the text does not go to a terminal
 	colored       bool
+	blankDue      bool
 	commandLine   verdict.CommandLine
 }
 
-// Blank separates two blocks.
-func (p *Page) Blank() {
-	if p.text.Len() > 0 {
+// Blank separates two blocks. It leaves no trace unless something follows, and once is enough.
+func (p *Page) Blank() { p.blankDue = p.text.Len() > 0 }
+
+func (p *Page) writeLine(line string) {
+	if p.blankDue {
 		p.text.WriteByte('\n')
+		p.blankDue = false
 	}
+	p.text.WriteString(line + "\n")
 }
 
 // Linef writes a paragraph. On a terminal it wraps at words, under the format's own indent.
@@ -50,14 +55,14 @@ func (p *Page) Coloredf(c Color, format string, args ...any) {
 		switch {
 		case i == 0:
 		case p.width > 0 && runewidth.StringWidth(line+" "+word) > p.width:
-			p.text.WriteString(p.paint(c, line) + "\n")
+			p.writeLine(p.paint(c, line))
 			line = indent + "  "
 		default:
 			line += " "
 		}
 		line += word
 	}
-	p.text.WriteString(p.paint(c, line) + "\n")
+	p.writeLine(p.paint(c, line))
 }
 
 // Warnings writes a paragraph for each.
@@ -68,7 +73,7 @@ func (p *Page) Warnings(warnings ...string) {
 }
 
 // Command writes a line to be copied, which is therefore never wrapped.
-func (p *Page) Command(line string) { p.text.WriteString("    " + safetext.Line(line) + "\n") }
+func (p *Page) Command(line string) { p.writeLine("    " + safetext.Line(line)) }
 
 // CommandLine is the verdict.CommandLine for the cluster that the page is about.
 func (p *Page) CommandLine(args ...string) string {
@@ -100,69 +105,14 @@ func (p *Page) Table(header []string, rows [][]string) {
 		for column, width := range widths {
 			line += runewidth.FillRight(safetext.Line(row[column]), width) + gap
 		}
-		p.text.WriteString(strings.TrimRight(line, " ") + "\n")
+		p.writeLine(strings.TrimRight(line, " "))
 	}
 }
 
-// None fills a cell that has no value.
-const None = "-"
-
-// Number fills a cell with n, if that is known.
-func Number(known bool, n int) string {
-	if !known {
-		return None
+// Names lists a few names, or with --verbose all of them.
+func (p *Page) Names(names []string) string {
+	if p.Verbose {
+		return strings.Join(names, ", ")
 	}
-	return strconv.Itoa(n)
-}
-
-// OrNone fills a cell that may be empty.
-func OrNone(text string) string { return cmp.Or(text, None) }
-
-// Grouped collects, in order of first appearance, the names that share a text.
-type Grouped struct {
-	Texts []string
-	Names map[string][]string
-}
-
-func (g *Grouped) Add(text, name string) {
-	if g.Names == nil {
-		g.Names = map[string][]string{}
-	}
-	if g.Names[text] == nil {
-		g.Texts = append(g.Texts, text)
-	}
-	g.Names[text] = append(g.Names[text], name)
-}
-
-// write lists no names under a text that all of them share.
-func (g *Grouped) write(p *Page, c Color, all int) {
-	if len(g.Texts) > 0 {
-		p.Blank()
-	}
-	for _, text := range g.Texts {
-		p.Coloredf(c, "%s", text)
-		if names := g.Names[text]; len(names) != all {
-			p.Linef("  %s", strings.Join(names, ", "))
-		}
-	}
-}
-
-// Counted returns "1 object" or "2 objects".
-func Counted[N int | int64](n N, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return strconv.FormatInt(int64(n), 10) + " " + noun
-}
-
-// Examples names the first few of total things.
-func Examples(names []string, total int) string { return safetext.List(names, total, 5) }
-
-// Capitalized starts a sentence. A first word that may be a name, such as a host's or a resource's, stays as it is.
-func Capitalized(text string) string {
-	word, _, _ := strings.Cut(text, " ")
-	if slices.Contains([]string{"a", "an", "during", "it", "no", "not", "nothing", "only", "other", "some", "the", "they", "this"}, word) {
-		return strings.ToUpper(text[:1]) + text[1:]
-	}
-	return text
+	return Examples(names, len(names))
 }

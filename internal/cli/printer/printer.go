@@ -23,7 +23,12 @@ type Printer struct {
 	Getenv func(name string) string
 	// CommandLine builds the commands in a result's text. If it is nil, they have no connection flags.
 	CommandLine verdict.CommandLine
+	// Verbose, if not nil, has the value of --verbose.
+	Verbose *bool
 }
+
+// IsVerbose reports whether the user has asked for methods, evidence, and all that is fine.
+func (pr Printer) IsVerbose() bool { return pr.Verbose != nil && *pr.Verbose }
 
 // Result is what a command found. Its JSON form is released output, so it holds no struct of an operation.
 type Result interface{ WriteText(p *Page) }
@@ -33,6 +38,7 @@ func (pr Printer) Print(format string, r Result) error {
 	if format == "" {
 		p := pr.newPage(pr.Out)
 		p.commandLine = pr.CommandLine
+		p.Verbose = pr.IsVerbose()
 		r.WriteText(p)
 		_, err := io.WriteString(pr.Out, p.text.String())
 		return err

@@ -20,6 +20,8 @@ const (
 	frameInterval   = 100 * time.Millisecond
 	plainInterval   = 5 * time.Second
 	waitingInterval = 30 * time.Second
+	// With more migrations than fewRows, only one that waits or fails gets a line of its own.
+	fewRows = 5
 )
 
 // display shows the progress of migrations: as bars that are redrawn on a terminal, and as plain lines elsewhere.
@@ -28,6 +30,8 @@ type display struct {
 	mu    sync.Mutex
 	rows  []row
 	drawn int // lines of the last frame
+
+	summarizedAt time.Time
 }
 
 type row struct {
@@ -39,7 +43,7 @@ type row struct {
 
 // Progress is a migrate.Progress that shows migrations until it is stopped.
 func (pr Printer) Progress(migrations migrate.Migrations) (update func(int, migrate.Migration), stop func()) {
-	d := &display{Printer: pr}
+	d := &display{Printer: pr, summarizedAt: pr.Clock.Now()}
 	for _, m := range migrations {
 		d.rows = append(d.rows, row{Migration: NewMigration(m), printedAt: pr.Clock.Now()})
 	}
@@ -97,21 +101,39 @@ func (d *display) show(last bool) {
 func (d *display) plainLines() string {
 	var lines strings.Builder
 	now := d.Clock.Now()
+	summarize := len(d.rows) > fewRows && !d.IsVerbose()
 	for i := range d.rows {
 		r := &d.rows[i]
+		uneventful := summarize && r.Phase != svmv1.PhaseFailed && !r.waiting()
 		news := r.Reason != r.printed && (r.Phase.Finished() || r.waiting())
 		interval := plainInterval
 		if r.waiting() {
 			interval = waitingInterval
 		}
 		due := r.active() && now.Sub(r.printedAt) >= interval
-		if news || due {
+		if (news || due) && !uneventful {
 			r.printed = r.Reason
 			r.printedAt = now
 			lines.WriteString(safetext.Line(r.label()+": "+r.describe(now)) + "\n")
 		}
 	}
+	if summarize && now.Sub(d.summarizedAt) >= plainInterval {
+		d.summarizedAt = now
+		lines.WriteString(d.summary() + "\n")
+	}
 	return lines.String()
+}
+
+func (d *display) summary() string {
+	finished := 0
+	var objects int64
+	for _, r := range d.rows {
+		objects += r.done()
+		if r.Phase.Finished() {
+			finished++
+		}
+	}
+	return fmt.Sprintf("%d of %d finished, with %s done", finished, len(d.rows), Counted(objects, "object"))
 }
 
 func (d *display) redraw(lines []string) string {
@@ -141,12 +163,8 @@ func (d *display) frame(p *Page) []string {
 	}
 	width := p.width - 1
 	labelWidth := 0
-	finished := 0
 	for _, r := range d.rows {
 		labelWidth = min(max(labelWidth, runewidth.StringWidth(safetext.Line(r.label()))), width*2/5)
-		if r.Phase.Finished() {
-			finished++
-		}
 	}
 	barWidth := min(width-labelWidth-textWidth, maxBar)
 	var lines []string
@@ -160,7 +178,7 @@ func (d *display) frame(p *Page) []string {
 		lines = append(lines, p.paint(r.color(), line))
 	}
 	if len(d.rows) > 1 {
-		lines = append(lines, runewidth.Truncate(fmt.Sprintf("%d of %d finished", finished, len(d.rows)), width, "~"))
+		lines = append(lines, runewidth.Truncate(d.summary(), width, "~"))
 	}
 	return lines
 }

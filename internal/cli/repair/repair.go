@@ -32,9 +32,7 @@ func New(env command.Env) *cobra.Command {
 		Short: "Mend what an earlier change of a CRD has broken",
 		Long: `Mend objects that are stored in a version which their CRD has lost, a storedVersions that
 is wrong, a conversion webhook that is gone for good, and managedFields, ownerReferences
-and Helm records that name a version which is gone. A healthy CRD is left alone.
-
-Exit codes: 0 done; 1 failed or refused; 2 wrong usage; 3 could not be determined.`,
+and Helm records that name a version which is gone. A healthy CRD is left alone.`,
 		Example: `  kubectl svm repair --all --dry-run
   kubectl svm repair widgets.example.com -f old-release/`,
 		ValidArgsFunction: env.CompleteResources(),

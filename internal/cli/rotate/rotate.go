@@ -37,9 +37,7 @@ FILE is the EncryptionConfiguration that the API servers run. It is checked and
 rewritten at each stage, and each stage waits until every API server has it. A
 removed key is kept in a file beside it. After an interruption, the same command
 carries on from the state that it finds. Before Kubernetes 1.34 it needs
---etcd-servers, to show that FILE is the one that the servers run.
-
-Exit codes: 0 done; 1 failed or blocked; 2 wrong usage; 3 could not be determined.`,
+--etcd-servers, to show that FILE is the one that the servers run.`,
 		Example: `  kubectl svm rotate --encryption-config encryption.yaml --dry-run
   kubectl svm rotate --encryption-config encryption.yaml --deploy ./deploy.sh
   kubectl svm rotate --encryption-config encryption.yaml --to next.yaml --deploy ./deploy.sh

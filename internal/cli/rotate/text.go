@@ -112,14 +112,9 @@ func (o Output) WriteText(p *printer.Page) {
 	if o.Result == planned || o.Result == unfinished {
 		o.Stages.WriteText(p)
 	}
-	if len(o.Migrations) > 0 {
-		p.Blank()
-		printer.Migrations{Migrations: o.Migrations}.WriteText(p)
-	}
-	if len(o.Warnings) > 0 {
-		p.Blank()
-		p.Warnings(o.Warnings...)
-	}
+	printer.Migrations{Migrations: o.Migrations}.WriteAsPart(p)
+	p.Blank()
+	p.Warnings(o.Warnings...)
 	if o.Result == rotated {
 		o.writeNextSteps(p)
 	}

@@ -185,8 +185,8 @@ func newServersStatus(result status.Result, commandLine verdict.CommandLine) ser
 	return servers
 }
 
-// Summary implements printer.Row.
-func (o Output) Summary() (state, detail string) {
+// problems has a few words for each thing that needs attention.
+func (o Output) problems() []string {
 	details := slices.Clone(o.APIServers.MissingFlag)
 	for _, server := range o.APIServers.NotReady {
 		details = append(details, server.Name+" is not ready")
@@ -205,9 +205,14 @@ func (o Output) Summary() (state, detail string) {
 	if o.APIServers.Disagree {
 		details = append(details, "the API servers have different keys")
 	}
-	switch {
-	case len(details) > 0:
-		return "NeedsAttention", printer.First(details)
+	return details
+}
+
+// Summary implements printer.Row.
+func (o Output) Summary() (state, detail string) {
+	switch problems := o.problems(); {
+	case len(problems) > 0:
+		return "NeedsAttention", printer.First(problems)
 	case o.NeedsMigration:
 		return "NeedsMigration", fmt.Sprintf("%d of %s to migrate", o.stale, printer.Counted(o.CRDsChecked, "CRD"))
 	case o.untried:

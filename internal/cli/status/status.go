@@ -14,8 +14,10 @@ import (
 // New returns the command.
 func New(env command.Env) *cobra.Command {
 	cmd := &cobra.Command{
-		Use:               "status",
-		Short:             "Show what needs migrating, what is running, and what the API servers say",
+		Use:   "status",
+		Short: "Show what needs migrating, what is running, and what the API servers say",
+		Example: `  kubectl svm status
+  kubectl svm status --all-contexts --exit-code`,
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}

@@ -6,34 +6,52 @@ import (
 	"strconv"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/svm-controller/svm-controller/internal/cli/printer"
 	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 )
 
 func (o Output) WriteText(p *printer.Page) {
-	if rows := o.rows(); len(rows) > 0 {
-		p.Table([]string{"RESOURCE", "STORAGE", "OLD STORED", "OBJECTS", "MANAGERS ON OLD VERSIONS", "MIGRATION"}, rows)
-		p.Blank()
-	}
-	o.APIServers.writeText(p)
+	o.writeAnswer(p)
+	p.Blank()
+	o.writeFaults(p)
 	for _, crd := range o.CRDs {
 		crd.writeWarnings(p)
 	}
-	p.Warnings(o.Warnings...)
+	o.Rotation.writeText(p)
 	for _, m := range o.Migrations {
 		if m.Reason != svmv1.ReasonRewriting {
 			p.Linef("%s: %s: %s", m.Name, m.Reason, m.Message)
 		}
 	}
-	o.writeFaults(p)
-	o.Rotation.writeText(p)
+	p.Warnings(o.Warnings...)
+	if rows := o.rows(); len(rows) > 0 {
+		p.Blank()
+		p.Table([]string{"RESOURCE", "STORAGE", "OLD STORED", "OBJECTS", "MANAGERS ON OLD VERSIONS", "MIGRATION"}, rows)
+	}
+	p.Blank()
+	o.APIServers.writeText(p)
+	if o.stale > 0 {
+		p.Blank()
+		p.Linef("To migrate the CRDs that need it, run:")
+		p.Command(p.CommandLine("migrate", "--stale"))
+	}
+}
+
+func (o Output) writeAnswer(p *printer.Page) {
+	problems := len(o.problems())
+	if problems > 0 {
+		p.Coloredf(printer.Red, "Needs attention: %s.", printer.Counted(problems, "problem"))
+	}
 	switch {
 	case o.stale > 0:
-		p.Coloredf(printer.Yellow, "%d of %s to migrate. Run:", o.stale, printer.Counted(o.CRDsChecked, "CRD"))
-		p.Command(p.CommandLine("migrate", "--stale"))
+		p.Coloredf(printer.Yellow, "%d of %s to migrate.", o.stale, printer.Counted(o.CRDsChecked, "CRD"))
 	case o.incomplete():
 		p.Coloredf(printer.Yellow, "Not every CRD could be read, so it is not known whether one needs migrating.")
+	case o.untried && problems == 0:
+		p.Coloredf(printer.Yellow, "Unknown: not every resource could be tried.")
 	case o.unhealthy(), o.needsRepair(true):
 	default:
 		p.Coloredf(printer.Green, "No CRD has an old stored version (%d checked).", o.CRDsChecked)
@@ -126,22 +144,14 @@ func describeManagers(managers []oldManager) string {
 }
 
 func (s serversStatus) writeText(p *printer.Page) {
-	if slices.ContainsFunc(s.Reached, func(server serverStatus) bool { return server.Encrypts }) {
-		var rows [][]string
-		for _, server := range s.Reached {
-			rows = append(rows, []string{
-				server.Name,
-				printer.OrNone(keyconfig.ShortHash(server.ConfigHash)),
-				printer.OrNone(strings.Join(server.KeysWritten, ", ")),
-				strconv.Itoa(server.FailedReloads),
-			})
-		}
-		p.Table([]string{"API SERVER", "ENCRYPTION CONFIG", "KEYS WRITTEN SINCE START", "FAILED RELOADS"}, rows)
-		s.writeFiles(p)
+	servers := printer.Counted(len(s.Reached), "API server")
+	switch {
+	case len(s.Reached) == 0:
+	case !slices.ContainsFunc(s.Reached, func(server serverStatus) bool { return server.Encrypts }):
+		p.Linef("%s reached, with no sign of encryption at rest. That takes %s.", servers, keyconfig.ServerFlag)
+	default:
+		s.writeEncryption(p)
 		p.Linef("To count the Secrets under each key, run %s", p.CommandLine("inspect"))
-	} else if len(s.Reached) > 0 {
-		p.Linef("%s reached, with no sign of encryption at rest. That takes %s.",
-			printer.Counted(len(s.Reached), "API server"), keyconfig.ServerFlag)
 	}
 	if s.Disagree {
 		p.Warnings("the API servers have different encryption configurations or KMS keys.")
@@ -149,6 +159,37 @@ func (s serversStatus) writeText(p *printer.Page) {
 	if s.Gap != "" {
 		p.Coloredf(printer.Yellow, "Not every API server could be checked: %s", s.Gap)
 	}
+}
+
+// writeEncryption takes one line, unless the servers differ or have failed to load a file.
+func (s serversStatus) writeEncryption(p *printer.Page) {
+	first := s.Reached[0]
+	var rows [][]string
+	written := sets.New[string]()
+	alike := !s.Disagree
+	for _, server := range s.Reached {
+		alike = alike && server.Encrypts && server.ConfigHash == first.ConfigHash && server.FailedReloads == 0
+		written.Insert(server.KeysWritten...)
+		rows = append(rows, []string{
+			server.Name,
+			printer.OrNone(keyconfig.ShortHash(server.ConfigHash)),
+			printer.OrNone(strings.Join(server.KeysWritten, ", ")),
+			strconv.Itoa(server.FailedReloads),
+		})
+	}
+	if !alike || p.Verbose {
+		p.Table([]string{"API SERVER", "ENCRYPTION CONFIG", "KEYS WRITTEN SINCE START", "FAILED RELOADS"}, rows)
+		s.writeFiles(p)
+		return
+	}
+	text := printer.Counted(len(s.Reached), "API server") + " reached, with an encryption configuration"
+	if first.ConfigHash != "" {
+		text += " (" + keyconfig.ShortHash(first.ConfigHash) + ")"
+	}
+	if written.Len() > 0 {
+		text += ". Keys written since their start: " + strings.Join(sets.List(written), ", ")
+	}
+	p.Linef("%s.", text)
 }
 
 func (s serversStatus) writeFiles(p *printer.Page) {

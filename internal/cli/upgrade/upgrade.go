@@ -27,9 +27,7 @@ func New(env command.Env) *cobra.Command {
 		Use:   "upgrade (-f PATH | -k DIR)",
 		Short: "Take the cluster from its CRDs to these, with their objects, ownerReferences and Helm records",
 		Long: `Carry out the plan that check -f prints. Whatever is changed is saved first, and nothing
-is deleted. After any interruption, the same command carries on.
-
-Exit codes: 0 done; 1 failed or refused; 2 wrong usage; 3 could not be determined.`,
+is deleted. After any interruption, the same command carries on.`,
 		Example: `  kubectl svm upgrade -f crds/ --dry-run
   kubectl svm upgrade -k config/default --prepare
   helm template shop ./chart -n shop --include-crds | kubectl svm upgrade -f -`,
@@ -39,7 +37,7 @@ Exit codes: 0 done; 1 failed or refused; 2 wrong usage; 3 could not be determine
 	cmd.Flags().BoolVar(&o.prepare, "prepare", false,
 		"Take every step but the removal of a version, which is left to whoever installs the release. Old clients go on working.")
 	cmd.Flags().BoolVar(&o.allowUnsafe, "allow-unsafe", false,
-		"Go on although clients, admission rules or the release's own manifests use a version that departs, "+
+		"Go on although clients, admission rules or the release's own manifests use a version that it removes, "+
 			"not all of its users could be seen, or Helm would delete a CRD.")
 	cmd.Flags().BoolVar(&o.callWebhook, "call-webhook", false,
 		"With --dry-run, send the objects to the conversion webhooks that the files bring. A real run always does.")

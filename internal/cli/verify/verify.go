@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -105,14 +106,39 @@ func (o *options) Run(cmd *cobra.Command, clients *cluster.Clients) (printer.Res
 		File:           file,
 		Etcd:           o.reader,
 		WriteKeyProofs: migrate.LoadWriteKeyProofs(cmd.Context(), clients),
-		Starting:       func(r catalog.Resource) { o.env.Note("Counting " + r.String()) },
+		Starting: func(r catalog.Resource) {
+			if len(resources) > 0 || o.env.IsVerbose() { // A wildcard covers dozens.
+				o.env.Note("Counting " + r.String())
+			}
+		},
 	})
 	if err != nil {
 		return nil, err
 	}
 	out := NewOutput(report, len(o.names) == 0)
+	if args := o.migrateArguments(); args != nil && slices.ContainsFunc(out.Resources, func(r verifiedResource) bool { return r.Stale > 0 }) {
+		out.NextCommand = command.CommandLine(cmd)(args...)
+	}
 	out.Audit = o.env.Audit(cmd, clients, func() assurance.Coverage { return report.Coverage })
 	return out, command.ExitForSafety(report.Verdict)
+}
+
+// migrateArguments has the same resources and keys. It is nil if they came from standard input, or were not named.
+func (o *options) migrateArguments() []string {
+	if o.keys.Path == "-" || o.keys.Path == "" && len(o.names) == 0 {
+		return nil
+	}
+	args := append([]string{"migrate"}, o.names...)
+	add := func(flag, value string) {
+		if value != "" {
+			args = append(args, flag+"="+value)
+		}
+	}
+	add("--encryption-config", o.keys.Path)
+	add("--key", o.keys.KeyName)
+	add("--provider", o.keys.Provider)
+	add("--kms-key-id", o.keys.KMSKeyID)
+	return args
 }
 
 // file returns the one that was given, with its KMS plugins if they may be called.

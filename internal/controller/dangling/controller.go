@@ -142,7 +142,7 @@ func (c *Controller) mend(ctx context.Context, installed []*crdmodel.Definition)
 		return
 	}
 	for _, missed := range mended.Missed {
-		logger.Info("A reference may go unnoticed", "cause", apply.Describe(missed))
+		logger.Info("Could not check every ownerReference and Helm record", "cause", missed.Cause())
 	}
 	for _, crd := range installed {
 		name := crd.Metadata.Name
@@ -153,7 +153,7 @@ func (c *Controller) mend(ctx context.Context, installed []*crdmodel.Definition)
 			UID:        crd.Metadata.UID,
 		}
 		for _, event := range eventsOf(name, mended, c.work.crds[name].changed, records.Location()) {
-			logger.Info("Looked at a CRD's references", "crd", name, "reason", event.reason, "message", event.message)
+			logger.Info("Checked what names a version that the CRD does not serve", "crd", name, "reason", event.reason, "message", event.message)
 			c.Events.Event(object, event.kind, event.reason, event.message)
 		}
 	}

@@ -36,7 +36,7 @@ func eventsOf(crd string, result apply.Mended, changed bool, backup string) []ev
 	warn := func(reason, what string, causes []verdict.Finding, next string) {
 		var texts []string
 		for _, cause := range causes {
-			texts = append(texts, apply.Describe(cause))
+			texts = append(texts, cause.Cause())
 		}
 		message := what + safetext.Clip(strings.Join(texts, "; "), maxCauses) + ". " + next
 		events = append(events, event{kind: corev1.EventTypeWarning, reason: reason, message: message})

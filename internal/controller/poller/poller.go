@@ -80,7 +80,7 @@ func (p *Poller) Run(ctx context.Context) error {
 			wait = min(wait, retryPeriod)
 		}
 		if gap != "" && gap != lastGap {
-			logger.Info("A key change may go unnoticed", "cause", safetext.Line(gap))
+			logger.Info("Could not see every API server, so a change of keys may go unnoticed", "cause", safetext.Line(gap))
 		}
 		lastGap = gap
 		return wait, false, nil

@@ -70,7 +70,7 @@ func (c *changer) admit(ctx context.Context, plans []plan.Plan) (proceed bool, _
 			c.mayLose.Store(true)
 		}
 		for _, allowed := range p.Findings() {
-			text := p.Name + ": " + Describe(allowed)
+			text := p.Name + ": " + allowed.Cause()
 			if !first && !slices.Contains(c.Warnings, text) { // The plan that was shown lacks it.
 				c.Note("Loses: " + text)
 			}
@@ -95,12 +95,6 @@ func (c *changer) passPlans(ctx context.Context, plans []plan.Plan) error {
 		refusals = append(refusals, err)
 	}
 	return errors.Join(refusals...)
-}
-
-// Describe gives a finding without its remedy.
-func Describe(finding verdict.Finding) string {
-	finding.Remedy = verdict.Remedy{}
-	return finding.Describe(nil)
 }
 
 // admitMove puts the write to an object that names a version before the gate.

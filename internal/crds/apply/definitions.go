@@ -317,7 +317,7 @@ func (d *definitions) hasGone(ctx context.Context, written *crdmodel.CRD) bool {
 }
 
 func (d *definitions) whyNotServed(ctx context.Context, name string) error {
-	why := "the API server has not taken it up"
+	why := "the API server has not loaded the new CRD"
 	live, err := d.client.Get(ctx, name, metav1.GetOptions{})
 	if err == nil {
 		kinds := []apiextensionsv1.CustomResourceDefinitionConditionType{apiextensionsv1.Established, apiextensionsv1.NamesAccepted}

@@ -71,7 +71,7 @@ func (c *changer) tryMigration(ctx context.Context, p plan.Plan) error {
 	for _, allowed := range findings {
 		if allowed.Kind == plan.KindManagersKept { // The migration itself reports the other kinds.
 			c.mayLose.Store(true)
-			c.warn(p.Name + ": " + Describe(allowed))
+			c.warn(p.Name + ": " + allowed.Cause())
 		}
 	}
 	return nil

@@ -106,7 +106,7 @@ func (c *changer) safeguards() references.Safeguards {
 			}
 		}
 		for _, allowed := range trial.Findings {
-			c.warn(Describe(allowed))
+			c.warn(allowed.Cause())
 		}
 		return trial.Through, nil
 	}

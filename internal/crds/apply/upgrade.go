@@ -144,7 +144,7 @@ func (u *upgrade) plansOnceHelmRests(ctx context.Context) (plans []plan.Plan, er
 			return true, err
 		}
 		if !noted {
-			u.Note("Waiting: " + Describe(risk))
+			u.Note("Waiting: " + risk.Cause())
 			noted = true
 		}
 		return false, nil

@@ -65,7 +65,7 @@ func judge(f facts) Report {
 		if problem.OnlyForApply && (problem.Kind == plan.KindHelmSkips || problem.Kind == plan.KindHelmRefuses) {
 			report.HelmNeedsUpgrade = true
 		}
-		remedy := remedyInCheck(problem)
+		remedy := Remedy(problem.Finding())
 		if remedy != "" && !slices.Contains(report.Remedies, remedy) {
 			report.Remedies = append(report.Remedies, remedy)
 		}
@@ -145,15 +145,16 @@ func (f facts) meetsAdmission() bool {
 	return slices.ContainsFunc(f.scan.Policies, func(policy references.Policy) bool { return policy.Concerns(f.objects.change.Live) })
 }
 
-// remedyInCheck names --allow-unsafe only where the harm is a matter of judgement, and never beside a certain loss.
-func remedyInCheck(problem plan.Problem) string {
+// Remedy words a finding's remedy for check. It names --allow-unsafe only where the harm is a matter of judgement,
+// and never beside a certain loss.
+func Remedy(finding verdict.Finding) string {
 	switch {
-	case problem.Remedy == "":
+	case finding.Remedy.Action == "":
 		return ""
-	case problem.Kind == plan.KindClientsInUse, plan.IsGapInEvidence(problem.Kind):
-		return problem.Remedy + ". " + plan.FlagAllowUnsafe + " goes on without."
+	case finding.Kind == plan.KindClientsInUse, plan.IsGapInEvidence(finding.Kind):
+		return finding.Remedy.Action + ". To go on regardless, add " + plan.FlagAllowUnsafe + "."
 	}
-	return problem.Remedy + "."
+	return finding.Remedy.Action + "."
 }
 
 // users returns what else names a departing version, and what may have been missed.

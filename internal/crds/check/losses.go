@@ -31,7 +31,7 @@ func (t trial) blindSpots(ctx context.Context, stored *unstructured.Unstructured
 			return problems, err
 		}
 		for _, name := range simulate.Missing(before, after).Names() {
-			problems = append(problems, t.loss(name, whenApplied, "the release's "+version+" does not keep that value"))
+			problems = append(problems, t.loss(name, whenApplied, "the release's "+version+" does not keep such values"))
 		}
 	}
 	return problems, nil
@@ -53,7 +53,7 @@ func (t trial) unreadable(ctx context.Context, stored *unstructured.Unstructured
 		return nil, err
 	}
 	before, _ := t.live.LostByAll(ctx, stored) // If this fails, every loss counts as new.
-	return t.newLosses(before, after, whenApplied, "no version that it serves keeps that value"), nil
+	return t.newLosses(before, after, whenApplied, "no version that it serves keeps such values"), nil
 }
 
 // lostOnWrite finds the stored values that a write through a version would erase, and does not today.
@@ -72,13 +72,13 @@ func (t trial) lostOnWrite(ctx context.Context, stored *unstructured.Unstructure
 	if inStorage, err := t.next.Lost(ctx, stored, storage); err == nil {
 		keptInStorage = after.Without(inStorage)
 	}
-	problems := t.newLosses(before, after.Without(keptInStorage), "at the next write", "the storage version, "+storage+", does not keep it")
+	problems := t.newLosses(before, after.Without(keptInStorage), "at the next write", "the storage version, "+storage+", does not keep such values")
 	return append(problems, t.lostThrough(version, before, keptInStorage)...), nil
 }
 
 // lostThrough is for a version that drops what the storage version keeps. Nothing is lost before a client writes through it.
 func (t trial) lostThrough(version string, before, after simulate.LostFields) []plan.Problem {
-	cause := version + " does not keep it"
+	cause := version + " does not keep such values"
 	if version == t.next.PreferredVersion() {
 		cause += ", and as the preferred version it is the one that a plain kubectl annotate or edit uses"
 	}
@@ -134,9 +134,10 @@ func (t trial) loss(name, when, cause string) plan.Problem {
 	case t.change.WebhookRemoved:
 		cause = "without the conversion webhook, only fields that the versions have in common are kept"
 	case t.next.ConvertsByWebhook() && !t.next.Replays():
-		cause = "it does not come back from the release's schemas and conversion webhook"
+		cause = "such values do not come back from the release's schemas and conversion webhook"
 	}
 	problem := pruned(fmt.Sprintf("%s would be lost %s: %s", name, when, cause))
 	problem.Subject = name
+	problem.Field = name
 	return problem
 }

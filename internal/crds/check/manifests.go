@@ -52,7 +52,7 @@ func placeOf(object manifests.Object) string {
 func faultsOfManifest(ctx context.Context, object manifests.Object, under simulate.Server) sets.Set[string] {
 	manifest := &unstructured.Unstructured{}
 	if manifest.UnmarshalJSON(object.JSON) != nil {
-		return sets.New("it is no object")
+		return sets.New("it is not an object")
 	}
 	faults := sets.New[string]()
 	// What only a webhook could show is judged by the objects in the cluster.

@@ -129,6 +129,9 @@ func (r *rehearsal) noteMoved(under simulate.Server, object simulate.Object, mig
 func refusedInMigration(refusal simulate.Refusal, storage string) plan.Problem {
 	problem := becomesInvalid(refusal, storage)
 	problem.Message = fmt.Sprintf("%s would refuse even the migration's write: %s", storage, refusal.Text)
+	if refusal.Required {
+		problem.Message = fmt.Sprintf("%s requires %s, and would refuse even the migration's write", storage, refusal.Field)
+	}
 	problem.Unmendable = true
 	return problem
 }
@@ -146,8 +149,9 @@ func lossInMigration(name, storage string, guessed bool) plan.Problem {
 	if guessed {
 		return webhookNotTried(fmt.Sprintf("%s may be lost: its value is not found in %s", name, storage))
 	}
-	problem := pruned(fmt.Sprintf("%s would be lost when it is stored as %s", name, storage))
+	problem := pruned(fmt.Sprintf("%s would be lost in the migration to %s", name, storage))
 	problem.Subject = name
+	problem.Field = name
 	return problem
 }
 

@@ -98,7 +98,7 @@ func becomesInvalid(refusal simulate.Refusal, version string) plan.Problem {
 	problem := plan.Problem{
 		Verdict: verdict.Unsafe,
 		Kind:    plan.KindInvalid,
-		Message: fmt.Sprintf("would become invalid in %s and can refuse writes: %s", version, refusal.Text),
+		Message: fmt.Sprintf("objects would become invalid in %s and can refuse writes: %s", version, refusal.Text),
 		Subject: refusal.Text,
 	}
 	if refusal.WrongType {
@@ -106,6 +106,8 @@ func becomesInvalid(refusal simulate.Refusal, version string) plan.Problem {
 	}
 	if refusal.Required {
 		problem.RequiredAt = refusal.Field
+		problem.Field = refusal.Field
+		problem.Message = fmt.Sprintf("objects that lack %s would become invalid in %s and can refuse writes", refusal.Field, version)
 	}
 	return problem
 }
@@ -209,6 +211,7 @@ func (t trial) migrate(ctx context.Context, form simulate.StoredForm) []plan.Pro
 			Verdict: verdict.Fine,
 			Kind:    plan.KindPruned,
 			Message: fmt.Sprintf("the migration drops %s, which %s lacks", name, storage),
+			Field:   name,
 			Remedy:  remedyBackup,
 		}
 		if t.live.Replays() {

@@ -17,10 +17,10 @@ const (
 	// recently is how long after its last write a manager is taken to use a version still.
 	recently = time.Hour
 
-	remedyUpgrade = "kubectl svm upgrade moves them"
+	remedyUpgrade = "Run kubectl svm upgrade, which moves them to a version that stays"
 	remedyClients = "Update those clients first. If the release itself replaces them, as it does an operator, " +
 		"run kubectl svm upgrade with --prepare, and then install the release"
-	remedyUnseen = "Run this as a user who may read those"
+	remedyUnseen = "Run this as a user who may read what was not seen"
 	remedyUnread = "Run this again once those can be listed. kubectl svm status names the cause"
 )
 

@@ -95,10 +95,10 @@ func overrideFor(kind verdict.Kind) verdict.Override {
 	flags := []string{FlagAllowFieldLoss, FlagAllowUnsafe, FlagAllowDeletion, FlagAllowMutation, FlagAssume, FlagThroughStatus, FlagKeepManagers}
 	for _, flag := range flags {
 		if slices.Contains(KindsAllowedBy(flag), kind) {
-			return verdict.Override{Flag: flag}
+			return verdict.Override(flag)
 		}
 	}
-	return verdict.Override{}
+	return ""
 }
 
 // AllowedInCheck reports whether check --allow-unsafe passes over a finding.

@@ -106,7 +106,7 @@ func (p *Plan) AddDoubts(problems []Problem) {
 func (p *Plan) addDoubt(finding verdict.Finding) {
 	switch {
 	case slices.ContainsFunc(p.Findings(), func(known verdict.Finding) bool { return reflect.DeepEqual(known, finding) }):
-	case finding.Remedy.Override == verdict.Override{}:
+	case finding.Remedy.Override == "":
 		p.Obstacles = append(p.Obstacles, finding)
 	default:
 		p.Risks = append(p.Risks, finding)

@@ -17,6 +17,8 @@ type Problem struct {
 	Verdict verdict.Verdict
 	Kind    verdict.Kind
 	Message string
+	// Field is as in verdict.Finding.
+	Field   string
 	Remedy  string
 	Command Command
 	// Subject is the field or the rule that it is about. Of an object's problems with one kind and subject, only the first is told.
@@ -74,6 +76,7 @@ func (p Problem) FindingAbout(objects Affected) verdict.Finding {
 		Verdict:  p.Verdict,
 		Kind:     p.Kind,
 		Message:  p.Message,
+		Field:    p.Field,
 		Objects:  objects.Count,
 		Examples: objects.Names,
 		Remedy:   remedy,
@@ -153,20 +156,10 @@ func (all Problems) Findings() []verdict.Finding {
 func (all Problems) Sorted() []Problem {
 	return slices.SortedFunc(maps.Keys(all), func(a, b Problem) int {
 		return cmp.Or(
-			worseFirst(a.Verdict, b.Verdict),
+			verdict.WorseFirst(a.Verdict, b.Verdict),
 			cmp.Compare(min(all[a].Count, 1), min(all[b].Count, 1)),
 			cmp.Compare(a.Kind, b.Kind),
 			cmp.Compare(a.Message, b.Message),
 		)
 	})
-}
-
-func worseFirst(a, b verdict.Verdict) int {
-	switch {
-	case a == b:
-		return 0
-	case verdict.Worse(a, b) == a:
-		return -1
-	}
-	return 1
 }

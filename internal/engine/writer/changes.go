@@ -29,7 +29,7 @@ func (m mutation) findings() (findings []verdict.Finding) {
 		Message: "admission would change " + joinNames(m.names()),
 		Remedy: verdict.Remedy{
 			Action:   "Exempt the object from the mutating webhook or policy",
-			Override: verdict.Override{Field: "mutation: Allow", Flag: "--mutation=Allow"},
+			Override: "spec.mutation: Allow",
 		},
 	}
 	switch {
@@ -127,7 +127,7 @@ func (w *Writer) unforeseen(ctx context.Context, task *Task, object *views, chan
 	message := fmt.Sprintf("admission changed %s, which no dry run had shown", joinNames(changes.content))
 	if object.seen.content == nil {
 		w.halt(object.seen.Key(), note(ReasonMutated, "%s. There is no copy. "+
-			"Migrate again with mutation: Refuse (--mutation=Refuse), which dry-runs every object", message))
+			"Migrate again with spec.mutation: Refuse, which dry-runs every object", message))
 		return
 	}
 	if err := w.save(ctx, task, object.seen.ResourceVersion(), object.asWritten()); err != nil {
@@ -136,7 +136,7 @@ func (w *Writer) unforeseen(ctx context.Context, task *Task, object *views, chan
 	}
 	if !w.allows(KindMutated) {
 		w.halt(object.seen.Key(), note(ReasonMutated, "%s; the original is saved in %s. "+
-			"Exempt the objects from the webhook that treats dry runs differently, or set mutation: Allow (--mutation=Allow)",
+			"Exempt the objects from the webhook that treats dry runs differently, or set spec.mutation: Allow",
 			message, task.savedIn))
 	}
 }

@@ -151,7 +151,7 @@ func (w *Writer) WarnOfOldVersions(objects []gcmonitor.Object) {
 	if len(names) > 0 {
 		w.Warn(fmt.Sprintf("managedFields still name an old version: %s. "+
 			"Once the CRD drops it, server-side apply fails on those objects. "+
-			"Have these managers write the new version, or migrate with managedFields set to Relabel",
+			"Have these managers write the new version, or migrate with spec.managedFields: Relabel",
 			joinNames(slices.Sorted(maps.Keys(names)))))
 	}
 }

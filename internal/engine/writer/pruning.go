@@ -172,11 +172,8 @@ func (w *Writer) lossFindings(lost loss) []verdict.Finding {
 		Kind:    KindValueLost,
 		Message: fmt.Sprintf("storing it as %s would drop %s", storage, joinNames(lost.paths)),
 		Remedy: verdict.Remedy{
-			Action: fmt.Sprintf("Move or remove those values, or give %s a place for them", storage),
-			Override: verdict.Override{
-				Field: fmt.Sprintf("the CRD's annotation %s: Allow, or pruning: Allow", crdmodel.PruningAnnotation),
-				Flag:  "--pruning=Allow",
-			},
+			Action:   fmt.Sprintf("Move or remove those values, or give %s a place for them", storage),
+			Override: verdict.Override(fmt.Sprintf("the CRD's annotation %s: Allow, or spec.pruning: Allow", crdmodel.PruningAnnotation)),
 		},
 	}
 	if lost.unproven != "" {

@@ -23,7 +23,7 @@ func (w *Writer) failure(ctx context.Context, object gcmonitor.Object, err error
 		return failed(ReasonManagedFields, "%s. Repair the webhook, then migrate again", apierror.Message(err))
 	case errors.Is(err, errOwnersMisfit):
 		return failed(ReasonManagedFields, "%s. Correct the object, "+
-			"or set managedFields to Relabel if they name a version that lacks one of its fields", apierror.Message(err))
+			"or set spec.managedFields: Relabel if its managedFields name a version that lacks one of its fields", apierror.Message(err))
 	case errors.Is(err, errOutgrown), apierror.IsTooLarge(err):
 		return tooLarge(err)
 	case class == apierror.Unreadable:
@@ -53,6 +53,6 @@ func (w *Writer) tryStatus(ctx context.Context, seen observed) {
 		return
 	}
 	if changes, err := w.changedByAdmission(ctx, op, seen, written); err == nil && len(changes.names()) == 0 {
-		w.Warn("in a dry run, " + seen.Key() + " got through unchanged with subresource set to status (--subresource=status)")
+		w.Warn("in a dry run, " + seen.Key() + " got through unchanged with spec.subresource: status")
 	}
 }

@@ -36,7 +36,7 @@ func (w *Writer) planRelabel(ctx context.Context, task *Task, object *views) (pl
 		plan.entries = task.erased
 	case len(gone) > 0:
 		plan.obstacles = ownerLost("a write would erase managedFields, which name a version that the CRD no longer has: "+joinNames(gone),
-			"Set managedFields to Auto")
+			"Set spec.managedFields: Auto")
 	case !w.NeedsRelabel(seen.Object):
 	case w.relabelsByIndex(seen.Object):
 		for i, owner := range seen.Owners() {
@@ -80,7 +80,7 @@ func (w *Writer) planEntries(ctx context.Context, task *Task, object *views) (pl
 			return relabel{obstacles: w.unfollowed(entry, translated.Unfollowed)}, nil
 		default: // The version was trimmed before, so this migration brings its removal no closer.
 			w.Warn(fmt.Sprintf("managedFields of %s stay on %s, which is not served, so its fields cannot be followed to %s. "+
-				"Serve %[2]s and migrate with managedFields set to Relabel before a release drops it", entry.Manager, version, through))
+				"Serve %[2]s and migrate with spec.managedFields: Relabel before a release drops it", entry.Manager, version, through))
 			entries = append(entries, entry)
 			continue
 		}
@@ -126,7 +126,7 @@ func (w *Writer) unfollowed(entry metav1.ManagedFieldsEntry, paths []string) []v
 	if !w.CRD.Serves(version) {
 		action = fmt.Sprintf("Serve %s, which shows where the conversion webhook moves its fields", version)
 	}
-	action += fmt.Sprintf(". Or set managedFields: Keep (--managed-fields=Keep), "+
+	action += fmt.Sprintf(". Or set spec.managedFields: Keep, "+
 		"and migrate again once the CRD has dropped %s: applies fail in between", version)
 	message := fmt.Sprintf("%s owns %s in %s, which cannot be followed to %s, so a relabel would leave those fields without their owner",
 		entry.Manager, joinNames(paths), version, through)

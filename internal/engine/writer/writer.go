@@ -25,7 +25,7 @@ import (
 // maxConflicts is how often one attempt follows an object that others keep writing.
 const maxConflicts = 10
 
-var errKeepsChanging = errors.New("other clients keep writing it")
+var errKeepsChanging = errors.New("other clients keep changing the object")
 
 // Client is the part of metaclient.Client that a Writer uses.
 type Client interface {

@@ -78,7 +78,7 @@ func serverMissing(name string) verdict.Finding {
 		Message: fmt.Sprintf("the API server %s is not running, and would come back with keys that no longer read the cluster", name),
 		Remedy: verdict.Remedy{
 			Action:   "Start it, unless it is gone for good",
-			Override: verdict.Override{Flag: "--forget-server=" + name},
+			Override: verdict.Override("--forget-server=" + name),
 		},
 	}
 }

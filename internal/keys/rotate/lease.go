@@ -60,7 +60,7 @@ func (c *liveCluster) holdLease(ctx context.Context, id, path string) error {
 	case apierrors.IsAlreadyExists(err):
 		_, err = c.ownLease(ctx, id)
 	case apierrors.IsForbidden(err):
-		return blockedf("a Lease keeps other rotations out: %w", err)
+		return blockedf("taking the Lease that keeps other rotations out: %w", err)
 	}
 	return err
 }

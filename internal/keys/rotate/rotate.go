@@ -233,7 +233,7 @@ func (r *rotation) save() error {
 func (r *rotation) finish(ctx context.Context) error {
 	r.done = len(r.plan().Stages)
 	for _, name := range r.state.Servers.forgotten() {
-		r.warn(fmt.Sprintf("%s was given up. It cannot read the cluster unless it gets %s.", name, r.files.path))
+		r.warn(fmt.Sprintf("The API server %s was given up. If it comes back, it cannot read the cluster without %s.", name, r.files.path))
 	}
 	if r.state.aborting() {
 		if err := errors.Join(r.files.archive(r.state), r.keepOriginal()); err != nil {

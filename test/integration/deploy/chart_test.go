@@ -38,6 +38,20 @@ func TestChartMatchesKustomize(t *testing.T) {
 	}
 }
 
+func TestTheAlertOnAKeysAgeIsOffUnlessAnAgeIsGiven(t *testing.T) {
+	t.Parallel()
+	render := func(settings string) string {
+		return must(helm(t, "template", "svm", repoPath(t, "deploy/chart"), "--set=prometheusRule.enabled=true"+settings))(t)
+	}
+	if strings.Contains(render(""), "SVMWriteKeyTooOld") {
+		t.Error("the alert is on by default")
+	}
+	rendered := strings.Join(strings.Fields(render(",prometheusRule.maxKeyAgeDays=30")), " ")
+	if !strings.Contains(rendered, "86400 > 30") || !strings.Contains(rendered, "SVMNoLeader") {
+		t.Errorf("got %s", rendered)
+	}
+}
+
 func TestChartRefusesBadValues(t *testing.T) {
 	t.Parallel()
 	for setting, want := range map[string]string{

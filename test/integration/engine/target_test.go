@@ -200,7 +200,7 @@ func TestNothingIsTrimmedEarly(t *testing.T) {
 	unrecorded, pause := requestFor(w.GVR("")), make(chan struct{})
 	unrecorded.Pause, unrecorded.Record = pause, func(context.Context, migrator.Status) error { return errors.New("no status") }
 	wait := f.start(unrecorded)
-	f.await(migrator.ReasonOutage, "recording the verdict")
+	f.await(migrator.ReasonOutage, "saving the result")
 	close(pause)
 	if _, err := wait(); !errors.Is(err, migrator.ErrPaused) {
 		t.Errorf("error = %v", err)

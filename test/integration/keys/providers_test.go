@@ -52,7 +52,7 @@ func TestLongMainPathEveryProvider(t *testing.T) {
 		}
 	}
 	text := h.Plugin("verify", "--encryption-config", file)
-	if text.ExitCode != safe || !strings.Contains(text.Stdout, "Safe to drop the old key") {
+	if text.ExitCode != safe || !strings.Contains(text.Stdout, "Safe: no object needs an old key") {
 		t.Errorf("got %s", text)
 	}
 	if output := result.String() + text.String(); strings.Contains(output, harness.Secretbox("k2").Secret()) {

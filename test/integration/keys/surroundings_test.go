@@ -72,7 +72,7 @@ func TestUnusualServerFlags(t *testing.T) {
 		h.SeedWidgets(w, "team", 3)
 		h.UpdateCRD(w.Name(), harness.StoreAs("v2"))
 		h.Eventually(func(context.Context) error {
-			if result := h.Plugin("verify", w.Name(), "--etcd-servers", h.EtcdURL); !strings.Contains(result.Stdout, "stale objects: 3 of 3") {
+			if result := h.Plugin("verify", w.Name(), "--etcd-servers", h.EtcdURL); !strings.Contains(result.Stdout, "3 of 3 objects are stale") {
 				return fmt.Errorf("got %s", result)
 			}
 			return nil

@@ -70,7 +70,7 @@ func TestCheckFindsWhatObjectsWouldSuffer(t *testing.T) {
 	release := writeCRD(h, next)
 
 	expect(t, h.Plugin("check", "-f", release), 1, "spec.color would be lost when the release is applied", "spec.size must be of type string",
-		"2 objects affected: default/widget-000000, default/widget-000001")
+		"2 objects: default/widget-000000, default/widget-000001")
 	expect(t, h.Plugin("check", "-f", release, "--allow-unsafe"), 0, "Unsafe")
 	blind := userWith(t, h, rule(apiextensionsv1.GroupName, "customresourcedefinitions", "get"))
 	expect(t, h.PluginAs(blind, "check", "-f", release), 3, "forbidden")

@@ -51,7 +51,7 @@ func TestLongMainPathObjectsThatTheCacheLacks(t *testing.T) {
 	if harness.KubernetesMinor(t) >= 34 { // Earlier servers can be made to list from etcd.
 		harness.Expect(t, h.Plugin(verify...), 3, advice)
 		harness.Expect(t, h.Plugin(check...), 3, advice)
-		harness.Expect(t, h.Plugin(append(verify, h.EtcdFlags()...)...), 1, "stale objects: 1 of 4")
+		harness.Expect(t, h.Plugin(append(verify, h.EtcdFlags()...)...), 1, "1 of 4 objects are stale")
 		harness.Expect(t, h.Plugin("migrate", "secrets", "--key", "k2"), 1, advice, "forgotten/"+harness.SecretName(0))
 		for objects, w := range map[int]harness.Widgets{3: small, 510: large} {
 			for _, least := range []string{"Agreed", "Assumed"} {

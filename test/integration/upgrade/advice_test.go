@@ -266,7 +266,7 @@ var adviceFor = map[string]func(a *advised, reason string){
 		a.awaitDeletion()
 		a.begin(serverSide, a.crd("v2*"))
 	},
-	"NotSeen":          withoutPermission("/api/v1/secrets", "a user who may read those"),
+	"NotSeen":          withoutPermission("/api/v1/secrets", "a user who may read what was not seen"),
 	"ServersUnchecked": withoutPermission("/metrics", "/metrics"),
 }
 
