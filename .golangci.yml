@@ -53,7 +53,7 @@ linters:
               desc: the engine has no command line
             - pkg: k8s.io/client-go/util/workqueue
               desc: queues belong to controllers
-        # Imports go down the table in docs/architecture.md. Each rule names a layer, and the prefixes above it.
+        # Imports go down the table in docs/develop/architecture.md. Each rule names a layer, and the prefixes above it.
         operations:
           files:
             - "!$test"

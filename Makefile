@@ -36,7 +36,7 @@ servers: ## Download or build Kubernetes and etcd for the tests (K8S_VERSION)
 kine:
 	@go run ./test/servers -kine
 
-UNIT_TESTS := ./cmd/... ./internal/... ./pkg/... ./test/bench/...
+UNIT_TESTS := ./cmd/... ./internal/... ./pkg/... ./test/bench/... ./test/docs/...
 # These have the tests whose names begin with TestMainPath. Between them, those cover every command and controller.
 QUICK_PACKAGES := $(addprefix ./test/integration/,keys rotation mirror controller plugin engine trigger upgrade)
 OTHER_PACKAGES = $(filter-out $(shell go list $(QUICK_PACKAGES)),$(shell go list ./test/integration/... ./test/compat ./test/harness))

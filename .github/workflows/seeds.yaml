@@ -17,7 +17,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        target: [chaos, key-verdicts, crd-verdicts, simulation, unattended, crd-kills, rotation-kills, rotation-mistakes, less-evidence]
+        target: [chaos, key-verdicts, crd-verdicts, simulation, unattended, crd-kills, rotation-kills, rotation-mistakes, rotation-changes, less-evidence]
     steps:
       - uses: actions/checkout@v4
         with:

@@ -1,4 +1,4 @@
--- Argo CD health check for svm.dev/StorageVersionMigration. See docs/gitops.md.
+-- Argo CD health check for svm.dev/StorageVersionMigration. See docs/tasks/crds-by-gitops.md.
 local status = obj.status or {}
 if status.phase == nil or status.observedGeneration ~= obj.metadata.generation then
   return { status = "Progressing", message = "Waiting for svm-controller" }

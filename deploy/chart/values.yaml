@@ -13,7 +13,7 @@ replicaCount: 2
 
 # The value of --controllers, such as ["*", auto-trigger-controller, references-controller].
 controllers: []
-# More flags, such as [--kube-api-qps=200]. See docs/flags.md.
+# More flags, such as [--kube-api-qps=200]. See docs/reference/flags.md.
 extraArgs: []
 extraEnv: []
 extraVolumes: []
@@ -26,7 +26,7 @@ crds:
   # Deleting the CRD deletes every migration, so `helm uninstall` leaves it.
   keep: true
 
-# Admission policies that refuse the deletion of a CRD, and a trim of its storedVersions by kubectl. See docs/unattended.md.
+# Admission policies that refuse the deletion of a CRD, and a trim of its storedVersions by kubectl. See docs/tasks/crds-by-gitops.md.
 guard:
   enabled: false
   # A label selector, such as {matchLabels: {team: data}}, for the CRDs whose deletion is refused. Empty selects all.

@@ -1,5 +1,5 @@
 # For the release of an operator that owns the group example.com: before its CRDs are applied, take the cluster as far towards
-# them as can be done with the old operator running. The ConfigMap example-crds has those CRDs. See docs/unattended.md.
+# them as can be done with the old operator running. The ConfigMap example-crds has those CRDs. See docs/tasks/crds-by-gitops.md.
 apiVersion: batch/v1
 kind: Job
 metadata:

@@ -1,5 +1,5 @@
 # svm-controller beside kube-controller-manager on a kubeadm control-plane node. It can count
-# what etcd holds, so its results are Verified. See docs/install.md.
+# what etcd holds, so its results are Verified. See docs/reference/deployment.md.
 apiVersion: v1
 kind: Pod
 metadata:

@@ -1,5 +1,5 @@
 # For the chart of an operator that owns the group example.com: after each upgrade, migrate its
-# custom resources. svm-controller need not be installed. See docs/gitops.md.
+# custom resources. svm-controller need not be installed. See docs/tasks/crds-by-gitops.md.
 apiVersion: batch/v1
 kind: Job
 metadata:

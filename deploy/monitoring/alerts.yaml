@@ -1,4 +1,4 @@
-# A Prometheus rule file. Each alert has a runbook entry in docs/monitoring.md.
+# A Prometheus rule file. Each alert has a runbook entry in docs/fix/alerts.md.
 groups:
   - name: svm-controller
     rules:
@@ -10,7 +10,7 @@ groups:
           description: >-
             The latest migration of {{ $labels.resource }}{{ with $labels.group }}.{{ . }}{{ end }} failed.
             Keep the old version or key until one succeeds.
-          runbook_url: https://github.com/svm-controller/svm-controller/blob/main/docs/monitoring.md#svmmigrationfailed
+          runbook_url: https://github.com/svm-controller/svm-controller/blob/main/docs/fix/alerts.md#svmmigrationfailed
       - alert: SVMMigrationStuck
         expr: |
           time() - max by (group, resource) (svm_migration_last_progress_timestamp_seconds) > 15 * 60
@@ -22,7 +22,7 @@ groups:
           description: >-
             The migration of {{ $labels.resource }}{{ with $labels.group }}.{{ . }}{{ end }}
             has made no progress for {{ $value | humanizeDuration }}.
-          runbook_url: https://github.com/svm-controller/svm-controller/blob/main/docs/monitoring.md#svmmigrationstuck
+          runbook_url: https://github.com/svm-controller/svm-controller/blob/main/docs/fix/alerts.md#svmmigrationstuck
       - alert: SVMAPIServersDisagree
         expr: max by (group, resource) (svm_migration_waiting{reason="ServersDisagree"}) > 0
         for: 15m
@@ -32,7 +32,7 @@ groups:
           description: >-
             The migration of {{ $labels.resource }}{{ with $labels.group }}.{{ . }}{{ end }}
             is waiting for every API server to write the same version and key.
-          runbook_url: https://github.com/svm-controller/svm-controller/blob/main/docs/monitoring.md#svmapiserversdisagree
+          runbook_url: https://github.com/svm-controller/svm-controller/blob/main/docs/fix/alerts.md#svmapiserversdisagree
       - alert: SVMNoLeader
         expr: absent(svm_leader == 1)
         for: 10m
@@ -40,7 +40,7 @@ groups:
         annotations:
           summary: No svm-controller replica is the leader.
           description: No replica reports that it leads, so migrations are not running or not being scraped.
-          runbook_url: https://github.com/svm-controller/svm-controller/blob/main/docs/monitoring.md#svmnoleader
+          runbook_url: https://github.com/svm-controller/svm-controller/blob/main/docs/fix/alerts.md#svmnoleader
       - alert: SVMStaleStoredVersions
         expr: max by (crd) (svm_crd_stale_stored_versions) > 0
         for: 6h
@@ -50,7 +50,7 @@ groups:
           description: >-
             {{ $labels.crd }} lists an old version in status.storedVersions.
             An upgrade that removes that version will be refused.
-          runbook_url: https://github.com/svm-controller/svm-controller/blob/main/docs/monitoring.md#svmstalestoredversions
+          runbook_url: https://github.com/svm-controller/svm-controller/blob/main/docs/fix/alerts.md#svmstalestoredversions
       - alert: SVMStaleObjects
         expr: |
           max by (group, resource, of) (svm_storage_state{state="Stale"}) > 0
@@ -63,7 +63,7 @@ groups:
           description: >-
             Some {{ $labels.resource }}{{ with $labels.group }}.{{ . }}{{ end }} still need an old {{ $labels.of }}.
             Keep it until they are migrated.
-          runbook_url: https://github.com/svm-controller/svm-controller/blob/main/docs/monitoring.md#svmstaleobjects
+          runbook_url: https://github.com/svm-controller/svm-controller/blob/main/docs/fix/alerts.md#svmstaleobjects
       - alert: SVMAPIServersDiffer
         expr: min(svm_apiservers_agree) == 0
         for: 1h
@@ -71,7 +71,7 @@ groups:
         annotations:
           summary: The API servers have different keys or releases.
           description: For an hour the API servers have differed, so one may be unable to read what another writes.
-          runbook_url: https://github.com/svm-controller/svm-controller/blob/main/docs/monitoring.md#svmapiserversdiffer
+          runbook_url: https://github.com/svm-controller/svm-controller/blob/main/docs/fix/alerts.md#svmapiserversdiffer
       - alert: SVMDanglingReferences
         expr: max by (crd) (svm_crd_dangling_references) > 0
         for: 15m
@@ -81,7 +81,7 @@ groups:
           description: >-
             Children, Helm records or admission rules name an old version of {{ $labels.crd }}, and could not be mended.
             Run: kubectl svm repair {{ $labels.crd }}
-          runbook_url: https://github.com/svm-controller/svm-controller/blob/main/docs/monitoring.md#svmdanglingreferences
+          runbook_url: https://github.com/svm-controller/svm-controller/blob/main/docs/fix/alerts.md#svmdanglingreferences
       - alert: SVMReferencesNotSeen
         expr: min(svm_references_scan_complete) == 0
         for: 2h
@@ -89,4 +89,4 @@ groups:
         annotations:
           summary: references-controller cannot read every resource.
           description: "What names an old version of a CRD may go unnoticed. Run: kubectl svm status"
-          runbook_url: https://github.com/svm-controller/svm-controller/blob/main/docs/monitoring.md#svmreferencesnotseen
+          runbook_url: https://github.com/svm-controller/svm-controller/blob/main/docs/fix/alerts.md#svmreferencesnotseen

@@ -16,7 +16,7 @@ tests:
             exp_annotations:
               summary: A storage migration failed.
               description: The latest migration of secrets failed. Keep the old version or key until one succeeds.
-              runbook_url: https://github.com/svm-controller/svm-controller/blob/main/docs/monitoring.md#svmmigrationfailed
+              runbook_url: https://github.com/svm-controller/svm-controller/blob/main/docs/fix/alerts.md#svmmigrationfailed
       - {alertname: SVMMigrationFailed, eval_time: 4m, exp_alerts: []}
 
   - name: only a migration that should be advancing is stuck
@@ -41,7 +41,7 @@ tests:
             exp_annotations:
               summary: A storage migration is not advancing.
               description: The migration of deployments.apps has made no progress for 21m 0s.
-              runbook_url: https://github.com/svm-controller/svm-controller/blob/main/docs/monitoring.md#svmmigrationstuck
+              runbook_url: https://github.com/svm-controller/svm-controller/blob/main/docs/fix/alerts.md#svmmigrationstuck
 
   - name: a disagreement outlasts a rolling restart and a change of leader
     interval: 1m
@@ -61,7 +61,7 @@ tests:
             exp_annotations:
               summary: The API servers do not all write the expected version or key.
               description: The migration of secrets is waiting for every API server to write the same version and key.
-              runbook_url: https://github.com/svm-controller/svm-controller/blob/main/docs/monitoring.md#svmapiserversdisagree
+              runbook_url: https://github.com/svm-controller/svm-controller/blob/main/docs/fix/alerts.md#svmapiserversdisagree
 
   - name: a standby alone is no leader, and neither is nothing
     interval: 1m
@@ -79,7 +79,7 @@ tests:
             exp_annotations:
               summary: No svm-controller replica is the leader.
               description: No replica reports that it leads, so migrations are not running or not being scraped.
-              runbook_url: https://github.com/svm-controller/svm-controller/blob/main/docs/monitoring.md#svmnoleader
+              runbook_url: https://github.com/svm-controller/svm-controller/blob/main/docs/fix/alerts.md#svmnoleader
       - alertname: SVMNoLeader
         eval_time: 40m
         exp_alerts:
@@ -87,7 +87,7 @@ tests:
             exp_annotations:
               summary: No svm-controller replica is the leader.
               description: No replica reports that it leads, so migrations are not running or not being scraped.
-              runbook_url: https://github.com/svm-controller/svm-controller/blob/main/docs/monitoring.md#svmnoleader
+              runbook_url: https://github.com/svm-controller/svm-controller/blob/main/docs/fix/alerts.md#svmnoleader
 
   - name: an old stored version is left for hours
     interval: 1m
@@ -105,7 +105,7 @@ tests:
             exp_annotations:
               summary: A CRD may have objects stored in an old version.
               description: widgets.example.com lists an old version in status.storedVersions. An upgrade that removes that version will be refused.
-              runbook_url: https://github.com/svm-controller/svm-controller/blob/main/docs/monitoring.md#svmstalestoredversions
+              runbook_url: https://github.com/svm-controller/svm-controller/blob/main/docs/fix/alerts.md#svmstalestoredversions
 
   - name: stale objects fire once, and a CRD's versions have their own alert
     interval: 1m
@@ -127,7 +127,7 @@ tests:
             exp_annotations:
               summary: Objects are stored under an old key, or in an old version.
               description: Some secrets still need an old key. Keep it until they are migrated.
-              runbook_url: https://github.com/svm-controller/svm-controller/blob/main/docs/monitoring.md#svmstaleobjects
+              runbook_url: https://github.com/svm-controller/svm-controller/blob/main/docs/fix/alerts.md#svmstaleobjects
 
   - name: a rollout may take a while, but not an hour
     interval: 1m
@@ -143,7 +143,7 @@ tests:
             exp_annotations:
               summary: The API servers have different keys or releases.
               description: For an hour the API servers have differed, so one may be unable to read what another writes.
-              runbook_url: https://github.com/svm-controller/svm-controller/blob/main/docs/monitoring.md#svmapiserversdiffer
+              runbook_url: https://github.com/svm-controller/svm-controller/blob/main/docs/fix/alerts.md#svmapiserversdiffer
 
   - name: references that the next scans mend raise nothing
     interval: 1m
@@ -165,7 +165,7 @@ tests:
               description: >-
                 Children, Helm records or admission rules name an old version of widgets.example.com, and could not be mended.
                 Run: kubectl svm repair widgets.example.com
-              runbook_url: https://github.com/svm-controller/svm-controller/blob/main/docs/monitoring.md#svmdanglingreferences
+              runbook_url: https://github.com/svm-controller/svm-controller/blob/main/docs/fix/alerts.md#svmdanglingreferences
       - {alertname: SVMReferencesNotSeen, eval_time: 120m, exp_alerts: []}
       - alertname: SVMReferencesNotSeen
         eval_time: 121m
@@ -174,7 +174,7 @@ tests:
             exp_annotations:
               summary: references-controller cannot read every resource.
               description: "What names an old version of a CRD may go unnoticed. Run: kubectl svm status"
-              runbook_url: https://github.com/svm-controller/svm-controller/blob/main/docs/monitoring.md#svmreferencesnotseen
+              runbook_url: https://github.com/svm-controller/svm-controller/blob/main/docs/fix/alerts.md#svmreferencesnotseen
   - name: a key's age counts from the first resource that it wrote
     interval: 1m
     input_series:
@@ -193,4 +193,4 @@ tests:
             exp_annotations:
               summary: An encryption key is due for rotation.
               description: The API servers have written with aescbc:old for at least 90 days. Rotate it with kubectl svm rotate.
-              runbook_url: https://github.com/svm-controller/svm-controller/blob/main/docs/monitoring.md#svmwritekeytooold
+              runbook_url: https://github.com/svm-controller/svm-controller/blob/main/docs/fix/alerts.md#svmwritekeytooold

@@ -10,4 +10,4 @@ groups:
           description: >-
             The API servers have written with {{ $labels.key }} for at least {{ $value | printf "%.0f" }} days.
             Rotate it with kubectl svm rotate.
-          runbook_url: https://github.com/svm-controller/svm-controller/blob/main/docs/monitoring.md#svmwritekeytooold
+          runbook_url: https://github.com/svm-controller/svm-controller/blob/main/docs/fix/alerts.md#svmwritekeytooold

@@ -1,4 +1,4 @@
-# Needs the Prometheus Operator's CRDs. See docs/monitoring.md.
+# Needs the Prometheus Operator's CRDs. See docs/reference/deployment.md.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: svm-system

@@ -14,7 +14,7 @@ import (
 func WriteReference(out io.Writer) {
 	root := newRootCommand(Environment{})
 	shared := groupFlags(root)[1:]
-	fmt.Fprintf(out, "# kubectl svm\n\n%s\n", root.Long)
+	fmt.Fprint(out, "# kubectl svm\n\nEach command also takes kubectl's connection flags. [Output](output.md) has the exit codes and the JSON.\n")
 	for _, cmd := range root.Commands() {
 		fmt.Fprintf(out, "\n## %s\n\n%s.\n\n```sh\n%s\n```\n", cmd.Name(), cmd.Short, strings.ReplaceAll("\n"+cmd.Example, "\n  ", "\n")[1:])
 		if cmd.Long != "" {

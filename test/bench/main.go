@@ -1,4 +1,4 @@
-// Command bench measures the controller against other ways to migrate. docs/benchmark.md has the method.
+// Command bench measures the controller against other ways to migrate. docs/develop/benchmark.md has the method.
 package main
 
 import (
@@ -37,7 +37,7 @@ func main() {
 	pflag.StringVar(&o.profileDir, "profile", "", "a folder for the API server's CPU profile and request counts of each run")
 	pflag.StringVar(&o.resultsFile, "results", "bin/bench-results.json", "where the latest result of each case is kept")
 	pflag.BoolVar(&o.reportOnly, "report-only", false, "run nothing, and report the kept results")
-	pflag.BoolVar(&o.publish, "publish", false, "write the kept results to docs/benchmark.md and docs/benchmark.svg")
+	pflag.BoolVar(&o.publish, "publish", false, "write the kept results to docs/develop/benchmark.md and docs/develop/benchmark.svg")
 	pflag.Parse()
 	if err := o.validate(pflag.Args()); err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)

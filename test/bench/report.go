@@ -114,7 +114,7 @@ func (r results) intoPage(page string) (string, error) {
 }
 
 func (r results) publish() error {
-	path, err := harness.RepoPath("docs", "benchmark.md")
+	path, err := harness.RepoPath("docs/develop/benchmark.md")
 	if err != nil {
 		return err
 	}

@@ -35,6 +35,7 @@ type demo struct {
 	plugin          string
 	keyFile, newKey string
 	before          harness.Snapshot
+	drawn           picture
 }
 
 func (d *demo) run(ctx context.Context) error {
@@ -51,10 +52,10 @@ func (d *demo) run(ctx context.Context) error {
 		{"Upgrade a CRD with nobody at a terminal", d.unattended},
 		{"Store objects, then change the storage version", d.makeStale},
 		{"Check a file that has a new secret under the old key's name", d.checkBadFile},
-		{"Rotate the key, with the plugin", d.rotate},
+		{"Rotate the key, with the plugin", d.pictured(d.rotate)},
 		{"Migrate the Widgets, with the controller", d.migrateWidgets},
 		{"Look into etcd again", d.lookAgain},
-		{"Upgrade to a release that shares no version with the installed one", d.upgrade},
+		{"Upgrade to a release that shares no version with the installed one", d.pictured(d.upgrade)},
 		{"Break the CRD, and repair it", d.breakAndRepair},
 	}
 	for i, step := range steps {
@@ -66,11 +67,26 @@ func (d *demo) run(ctx context.Context) error {
 			return err
 		}
 	}
+	if d.picture != "" {
+		if err := os.WriteFile(d.picture, d.drawn.svg(), 0o644); err != nil {
+			return err
+		}
+	}
 	if d.keep {
 		d.screen.heading("The cluster is still running. Ctrl-C here removes it. In another terminal:")
 		return d.waitForUser(ctx)
 	}
 	return nil
+}
+
+// pictured puts what a step prints into the picture.
+func (d *demo) pictured(step func(context.Context) error) func(context.Context) error {
+	return func(ctx context.Context) error {
+		d.drawn.folder = d.cluster.Dir
+		d.screen.picture = &d.drawn
+		defer func() { d.screen.picture = nil }()
+		return step(ctx)
+	}
 }
 
 func (d *demo) start(ctx context.Context) (err error) {

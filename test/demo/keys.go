@@ -86,7 +86,7 @@ func (d *demo) follow(ctx context.Context, line string) error {
 	if !strings.HasPrefix(line, "Now copy") {
 		return nil
 	}
-	d.screen.print("  The demo copies the file to kube-apiserver, and restarts it.")
+	d.screen.write("  The demo copies the file to kube-apiserver, and restarts it.")
 	text, err := os.ReadFile(d.keyFile)
 	if err != nil {
 		return err

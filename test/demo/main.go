@@ -15,6 +15,7 @@ import (
 type options struct {
 	secrets, widgets int
 	keep             bool
+	picture          string
 }
 
 func main() {
@@ -22,6 +23,7 @@ func main() {
 	pflag.IntVar(&o.secrets, "secrets", 3000, "how many Secrets to store under the old key")
 	pflag.IntVar(&o.widgets, "widgets", 500, "how many custom resources to store in the old version")
 	pflag.BoolVar(&o.keep, "keep", false, "leave the cluster and the controller running until Ctrl-C")
+	pflag.StringVar(&o.picture, "picture", "", "draw the rotation and the upgrade into this SVG file")
 	pflag.Parse()
 	if o.secrets < 1 || o.widgets < 1 || pflag.NArg() > 0 {
 		fmt.Fprintln(os.Stderr, "demo: --secrets and --widgets must be at least 1, and there are no arguments")

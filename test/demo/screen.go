@@ -24,6 +24,8 @@ type screen struct {
 	out              *os.File
 	terminal, colour bool
 	lastProgress     string
+	// picture, if not nil, is given all that is printed.
+	picture *picture
 }
 
 func newScreen(out *os.File) *screen {
@@ -40,10 +42,19 @@ func (s *screen) paint(style, text string) string {
 
 func (s *screen) heading(text string) { fmt.Fprintf(s.out, "\n%s\n", s.paint(bold, text)) }
 
-func (s *screen) command(text string) { s.print("%s", s.paint(cyan, "$ "+text)) }
+func (s *screen) command(text string) {
+	s.picture.addCommand(text)
+	s.write(s.paint(cyan, "$ "+text))
+}
 
 func (s *screen) print(format string, args ...any) {
-	for line := range strings.Lines(fmt.Sprintf(format, args...)) {
+	text := fmt.Sprintf(format, args...)
+	s.picture.addOutput(text)
+	s.write(text)
+}
+
+func (s *screen) write(text string) {
+	for line := range strings.Lines(text) {
 		fmt.Fprintln(s.out, strings.TrimRight(indent+line, " \n"))
 	}
 }

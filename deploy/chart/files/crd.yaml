@@ -76,8 +76,9 @@ spec:
               and maxQPS can be changed.
             properties:
               activeDeadlineSeconds:
-                description: ActiveDeadlineSeconds fails the migration when it has
-                  not finished in this time.
+                description: |-
+                  ActiveDeadlineSeconds fails the migration when it has not finished in this time, its time in the queue included.
+                  As with a Job, suspending resets it.
                 format: int64
                 maximum: 2147483647
                 minimum: 1
@@ -95,8 +96,9 @@ spec:
                       have loaded different files.
                     type: boolean
                   configHash:
-                    description: ConfigHash is the SHA-256 of the EncryptionConfiguration
-                      file, in hex, with or without "sha256:".
+                    description: |-
+                      ConfigHash is the SHA-256 of the EncryptionConfiguration file, in hex, with or without "sha256:".
+                      It needs Kubernetes 1.34, and a named key outweighs it.
                     maxLength: 71
                     pattern: ^((sha256:)?[0-9a-fA-F]{64})?$
                     type: string
@@ -137,8 +139,9 @@ spec:
                 minimum: 0
                 type: integer
               minAssurance:
-                description: MinAssurance fails the migration, and trims nothing,
-                  rather than let it succeed with less. It defaults to Agreed.
+                description: |-
+                  MinAssurance fails the migration, and trims nothing, rather than let it succeed with less. It defaults to the
+                  controller's --default-min-assurance, which is Agreed.
                 enum:
                 - Verified
                 - Agreed
@@ -156,7 +159,7 @@ spec:
                 type: string
               namespaces:
                 description: |-
-                  Namespaces limits the migration to these namespaces. A limited migration
+                  Namespaces limits the migration to these namespaces, at most 1,000. A limited migration
                   never trims a CRD's status.storedVersions.
                 items:
                   maxLength: 63
@@ -212,7 +215,7 @@ spec:
               storageVersion:
                 description: |-
                   StorageVersion is the version that a CRD is expected to store. The migration waits until
-                  the CRD exists and does, so that it can be applied before the CRD.
+                  the CRD exists and does, so that it can be applied before the CRD. Other migrations of the resource run meanwhile.
                 maxLength: 63
                 pattern: ^([a-z]([-a-z0-9]*[a-z0-9])?)?$
                 type: string
@@ -321,8 +324,9 @@ spec:
                   a value are saved.
                 type: string
               blockedBy:
-                description: BlockedBy says in a word or two why the migration waits,
-                  has failed, or has left the CRD's storedVersions untrimmed.
+                description: |-
+                  BlockedBy says in a word or two why the migration waits, has failed, or has left the CRD's storedVersions untrimmed.
+                  It is empty for a wait that ends by itself.
                 type: string
               checkpoint:
                 description: Checkpoint is where the work carries on from. It is opaque.
@@ -428,8 +432,9 @@ spec:
                     format: int64
                     type: integer
                   superseded:
-                    description: Superseded objects were written after the watermark
-                      by someone else, or by a write whose reply was lost.
+                    description: Superseded objects were written by someone else since
+                      they were listed, or by this migration just before a crash or
+                      a lost reply.
                     format: int64
                     type: integer
                   total:
@@ -511,8 +516,8 @@ spec:
                   that a write drops, so that counts.pruned is a lower bound.
                 type: boolean
               resourceVersion:
-                description: 'ResourceVersion is the watermark: whatever was written
-                  after it is in the new form.'
+                description: ResourceVersion is that of the first list. Whatever was
+                  written after it is in the new form.
                 type: string
               serverFingerprint:
                 description: ServerFingerprint is opaque. It says which keys and version

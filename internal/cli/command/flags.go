@@ -58,7 +58,7 @@ func (k *KeyFlags) AddFlags(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	AddChoice(cmd, &k.Provider, "provider", "The provider of --key, where several have a key of that name",
 		"aescbc", "aesgcm", "secretbox", "kms", "identity")
-	flags.StringVar(&k.KeyName, "key", "", "The name of the new key or KMS provider, or identity for no encryption.")
+	flags.StringVar(&k.KeyName, "key", "", "The name of the new key or KMS provider, such as k2 or aescbc:k2, or identity for no encryption.")
 	flags.StringVar(&k.KMSKeyID, "kms-key-id", "", "The new key ID, as the KMS v2 plugin reports it.")
 	flags.StringVar(&k.Path, "encryption-config", "",
 		"An EncryptionConfiguration file (- for standard input) that names the resources and their keys. "+

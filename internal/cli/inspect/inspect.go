@@ -37,10 +37,7 @@ func New(env command.Env) *cobra.Command {
 
 With etcd or a snapshot, which needs no API server, count all that is stored, and name what cannot be read.
 --encryption-config then decrypts and decodes every value. A missing key is looked for in the other files,
-and in the archives and the unfinished rotation beside each. Nothing is written to the cluster.
-
-Exit codes: 0 nothing is wrong; 1 something cannot be read; 2 wrong usage, or a
-damaged file; 3 not everything could be told or tried.`,
+and in the archives and the unfinished rotation beside each. Nothing is written to the cluster.`,
 		Example: `  kubectl svm inspect
   kubectl svm inspect secrets configmaps -o json
   kubectl svm inspect --snapshot backup.db --encryption-config encryption.yaml

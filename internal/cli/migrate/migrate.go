@@ -42,7 +42,8 @@ func New(env command.Env) *cobra.Command {
 		Use:   "migrate (RESOURCE... | --group GROUP | --stale | --all | --encryption-config FILE)",
 		Short: "Write every object again, in the current storage version and under the current key",
 		Long: `The migration runs in this process, so nothing needs to be installed. With
---submit it is handed to svm-controller instead.`,
+--submit it is handed to svm-controller instead, which has its own flags for etcd,
+timeouts and copies. One resource's failure does not stop the others.`,
 		Example: `  kubectl svm migrate widgets.example.com --dry-run
   kubectl svm migrate --stale
   kubectl svm migrate secrets --key k2

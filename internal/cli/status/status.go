@@ -22,7 +22,8 @@ func New(env command.Env) *cobra.Command {
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	gate := cmd.Flags().Bool("exit-code", false,
-		"Exit with 1 if a CRD needs migrating or repair, and with 3 if something cannot be listed or an API server is not ready.")
+		"Exit with 1 if a CRD needs migrating or repair, and with 3 if something cannot be listed, "+
+			"or an API server is not ready or lacks its encryption flag.")
 	run := func(cmd *cobra.Command, clients *cluster.Clients) (printer.Result, error) {
 		result, err := status.Run(cmd.Context(), clients)
 		if err != nil {

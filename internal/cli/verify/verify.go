@@ -44,9 +44,7 @@ func New(env command.Env) *cobra.Command {
 		Short: "Say whether the old key or version is safe to drop, without writing anything",
 		Long: `Count the objects under each key, and say which keys can go and which must stay.
 With --etcd-servers, count storage versions too. Nothing is written.
-On a control-plane machine, it can find the API servers' EncryptionConfiguration by itself.
-
-Exit codes: 0 safe; 1 not safe; 2 wrong usage; 3 unknown.`,
+On a control-plane machine, it can find the API servers' EncryptionConfiguration by itself.`,
 		Example: `  kubectl svm verify secrets --key k2
   kubectl svm verify --encryption-config encryption.yaml
   kubectl svm verify widgets.example.com --etcd-servers https://127.0.0.1:2379 \

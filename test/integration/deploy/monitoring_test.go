@@ -141,11 +141,11 @@ func TestEveryAlertHasARunbookEntryAndATest(t *testing.T) {
 		t.Fatal("found no alerts")
 	}
 	for _, alert := range alerts {
-		if link := "docs/monitoring.md#" + strings.ToLower(alert[1]) + "\n"; !strings.Contains(rules, link) {
+		if link := "docs/fix/alerts.md#" + strings.ToLower(alert[1]) + "\n"; !strings.Contains(rules, link) {
 			t.Errorf("no alert links to %s", link)
 		}
 		for path, want := range map[string]string{
-			"docs/monitoring.md":                 "### " + alert[1] + "\n",
+			"docs/fix/alerts.md":                 "### " + alert[1] + "\n",
 			"deploy/monitoring/alerts_test.yaml": "- alertname: " + alert[1] + "\n",
 		} {
 			if !strings.Contains(repoFile(t, path), want) {

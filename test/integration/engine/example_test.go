@@ -32,7 +32,7 @@ func TestEmbeddingExample(t *testing.T) {
 func TestTheGoExampleInTheDocs(t *testing.T) {
 	f := setUp(t)
 	w := f.staleWidgets(harness.Widgets{}, 3)
-	calls := harness.CodeBlocks(t, "docs/architecture.md", "go")[0]
+	calls := harness.CodeBlocks(t, "docs/develop/architecture.md", "go")[0]
 	calls = strings.Replace(calls, `"example.com"`, strconv.Quote(w.Group), 1)
 	program := filepath.Join(t.TempDir(), "main.go")
 	f.Must(os.WriteFile(program, fmt.Appendf(nil, aroundTheCalls, f.Kubeconfig, calls), 0o600))

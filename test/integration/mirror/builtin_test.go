@@ -77,7 +77,7 @@ func TestMainPathBuiltinAPI(t *testing.T) {
 
 const exampleRequest = "rotate-secrets"
 
-// example is the first one of docs/switching.md.
+// example is the first one of docs/tasks/switching.md.
 type example struct {
 	// controllers is what it starts svm-controller with, and script is the rest of it.
 	controllers, script string
@@ -85,7 +85,7 @@ type example struct {
 
 func readExample(t *testing.T, h *harness.T) example {
 	t.Helper()
-	path, err := harness.RepoPath("docs", "switching.md")
+	path, err := harness.RepoPath("docs/tasks/switching.md")
 	h.Must(err)
 	page, err := os.ReadFile(path)
 	h.Must(err)

@@ -29,7 +29,7 @@ func noColorInV2(crd *apiextensionsv1.CustomResourceDefinition) { delete(specFie
 // followRecipe runs the n-th shell example of the page on pruning, and returns what it prints.
 func followRecipe(t *testing.T, h *harness.T, n int, dir string, names ...string) string {
 	t.Helper()
-	path, err := harness.RepoPath("docs", "pruning.md")
+	path, err := harness.RepoPath("docs/fix/value.md")
 	h.Must(err)
 	page, err := os.ReadFile(path)
 	h.Must(err)

@@ -60,7 +60,7 @@ func TestLongMainPathInspectCountsEachKeyThroughTheAPI(t *testing.T) {
 		t.Error("something was written")
 	}
 
-	// These are the permissions that docs/distributions.md goes through, for a cluster whose control plane is a provider's.
+	// These are the permissions that docs/tasks/distributions.md goes through, for a cluster whose control plane is a provider's.
 	user := h.UserConfig("auditor")
 	grant := func(name string, rule ...string) {
 		h.Kubectl(append([]string{"create", "clusterrole", name}, rule...)...)

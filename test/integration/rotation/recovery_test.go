@@ -19,7 +19,7 @@ import (
 	"github.com/svm-controller/svm-controller/test/kmsplugin"
 )
 
-// This follows docs/recovery.md.
+// This follows docs/fix/key.md.
 func TestLongMainPathABackupFromBeforeARotation(t *testing.T) {
 	t.Parallel()
 	old, rotated := harness.EncryptSecrets("k1"), harness.EncryptSecrets("k2")
@@ -57,7 +57,7 @@ func TestLongMainPathABackupFromBeforeARotation(t *testing.T) {
 	}
 }
 
-// This follows docs/errors.md.
+// This follows docs/fix/key.md.
 func TestNoMatchingPrefix(t *testing.T) {
 	t.Parallel()
 	h := harness.New(t, harness.Options{Encryption: harness.EncryptSecrets("k1"), NoAudit: true})

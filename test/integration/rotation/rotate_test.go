@@ -249,9 +249,14 @@ func TestAWildcardNeedsEtcd(t *testing.T) {
 	h.Kubectl("create", "service", "nodeport", "web", "--tcp=80")
 	a := newAdmin(t, h, original)
 	a.refuses(unknown, []string{"--provider=secretbox"}, "--etcd-servers")
-	p := a.rotate("--provider=secretbox", "--etcd-servers", h.EtcdURL, "-o", "json")
+	p := a.rotate("--provider=secretbox", "--etcd-servers", h.EtcdURL)
 	a.deploy(p, addKey, writeKey, removeKey)
-	name, _ := a.rotated(p)
+	result := expect(t, h.Wait(p), fine, "Rotated")
+	if lines := strings.Count(result.Stdout, "\n"); lines > 30 {
+		t.Errorf("the result has %d lines:\n%s", lines, result.Stdout)
+	}
+	t.Log(result)
+	name := regexp.MustCompile(`Rotated: secretbox:(\S+)`).FindStringSubmatch(result.Stdout)[1]
 	for _, object := range h.Stored("/registry/") {
 		ownRecord := strings.Contains(object.Key, "/ranges/") || strings.Contains(object.Key, "serverleases/")
 		if !ownRecord && (object.Provider != "secretbox" || object.KeyName != name) {

@@ -30,7 +30,7 @@ func TestTheDocumentedDeployCommandComparesAndKeepsWhatItReplaces(t *testing.T) 
 			t.Fatal(err)
 		}
 	}
-	page, err := harness.RepoPath("docs", "key-rotation.md")
+	page, err := harness.RepoPath("docs/tasks/keys.md")
 	must(err)
 	text, err := os.ReadFile(page)
 	must(err)
@@ -76,14 +76,14 @@ func TestTheDocumentedDeployCommandComparesAndKeepsWhatItReplaces(t *testing.T) 
 	expectFile("cp1/encryption.yaml", "old")
 	expectFile("cp3/encryption.yaml", "other")
 
-	write("cp3/encryption.yaml", "old")
-	for range 2 { // A second run must not overwrite the copy.
+	must(os.Remove(filepath.Join(dir, "cp3/encryption.yaml"))) // As when encryption is turned on.
+	for range 2 {                                              // A second run must not overwrite the copy.
 		if output, err := deploy(); err != nil {
 			t.Fatalf("got %v: %s", err, output)
 		}
 	}
 	for _, host := range []string{"cp1", "cp2", "cp3"} {
 		expectFile(host+"/loaded", "new")
-		expectFile(host+"/encryption.yaml.replaced-"+sum("old"), "old")
 	}
+	expectFile("cp1/encryption.yaml.replaced-"+sum("old"), "old")
 }

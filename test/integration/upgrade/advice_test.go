@@ -308,7 +308,7 @@ func TestEveryReasonHasItsAdviceFollowed(t *testing.T) {
 	for name := range adviceFor {
 		followed.Insert(strings.Fields(name)[0])
 	}
-	page, err := harness.RepoPath("docs", "plugin.md")
+	page, err := harness.RepoPath("docs/reference/output.md")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -35,7 +35,7 @@ func (h helm) expectKept() {
 
 func TestTheHelmRecipeWorksAsPrinted(t *testing.T) {
 	t.Parallel()
-	blocks := harness.CodeBlocks(t, "docs/crd-upgrade.md", "sh")
+	blocks := harness.CodeBlocks(t, "docs/tasks/crds-by-hand.md", "sh")
 	recipe := blocks[slices.IndexFunc(blocks, func(block string) bool { return strings.HasPrefix(block, "helm template") })]
 	for _, version := range harness.HelmVersions {
 		t.Run(version, func(t *testing.T) {

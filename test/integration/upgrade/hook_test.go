@@ -99,7 +99,7 @@ func (a app) runJob() harness.Result {
 // hookedChart has CRDs as templates, the hook, and the ConfigMap as the docs print it.
 func (h helm) hookedChart(crds ...*definition) string {
 	templates := `{{- range $path, $_ := .Files.Glob "files/crds/*.yaml" }}` + "\n---\n{{ $.Files.Get $path }}\n{{- end }}"
-	chart := h.chart(templates, h.hook(), harness.CodeBlocks(h.t, "docs/unattended.md", "yaml")[0])
+	chart := h.chart(templates, h.hook(), harness.CodeBlocks(h.t, "docs/tasks/crds-by-gitops.md", "yaml")[0])
 	for _, crd := range crds {
 		h.write(chart, "files/crds/"+crd.Name+".yaml", h.asYAML(crd))
 	}

@@ -68,13 +68,13 @@ type StorageVersionMigrationSpec struct {
 	Resource Resource `json:"resource"`
 
 	// StorageVersion is the version that a CRD is expected to store. The migration waits until
-	// the CRD exists and does, so that it can be applied before the CRD.
+	// the CRD exists and does, so that it can be applied before the CRD. Other migrations of the resource run meanwhile.
 	// +kubebuilder:validation:MaxLength=63
 	// +kubebuilder:validation:Pattern=`^([a-z]([-a-z0-9]*[a-z0-9])?)?$`
 	// +optional
 	StorageVersion string `json:"storageVersion,omitempty"`
 
-	// Namespaces limits the migration to these namespaces. A limited migration
+	// Namespaces limits the migration to these namespaces, at most 1,000. A limited migration
 	// never trims a CRD's status.storedVersions.
 	// +kubebuilder:validation:MaxItems=1000
 	// +kubebuilder:validation:items:MaxLength=63
@@ -131,11 +131,13 @@ type StorageVersionMigrationSpec struct {
 	// +optional
 	Encryption *Encryption `json:"encryption,omitempty"`
 
-	// MinAssurance fails the migration, and trims nothing, rather than let it succeed with less. It defaults to Agreed.
+	// MinAssurance fails the migration, and trims nothing, rather than let it succeed with less. It defaults to the
+	// controller's --default-min-assurance, which is Agreed.
 	// +optional
 	MinAssurance Assurance `json:"minAssurance,omitempty"`
 
-	// ActiveDeadlineSeconds fails the migration when it has not finished in this time.
+	// ActiveDeadlineSeconds fails the migration when it has not finished in this time, its time in the queue included.
+	// As with a Job, suspending resets it.
 	// +kubebuilder:validation:Minimum=1
 	// +kubebuilder:validation:Maximum=2147483647
 	// +optional
@@ -191,6 +193,7 @@ type Encryption struct {
 	KMSKeyID string `json:"kmsKeyID,omitempty"`
 
 	// ConfigHash is the SHA-256 of the EncryptionConfiguration file, in hex, with or without "sha256:".
+	// It needs Kubernetes 1.34, and a named key outweighs it.
 	// +kubebuilder:validation:MaxLength=71
 	// +kubebuilder:validation:Pattern=`^((sha256:)?[0-9a-fA-F]{64})?$`
 	// +optional

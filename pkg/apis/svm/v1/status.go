@@ -14,10 +14,11 @@ type StorageVersionMigrationStatus struct {
 	Phase Phase `json:"phase,omitempty"`
 
 	// BlockedBy says in a word or two why the migration waits, has failed, or has left the CRD's storedVersions untrimmed.
+	// It is empty for a wait that ends by itself.
 	// +optional
 	BlockedBy string `json:"blockedBy,omitempty"`
 
-	// ResourceVersion is the watermark: whatever was written after it is in the new form.
+	// ResourceVersion is that of the first list. Whatever was written after it is in the new form.
 	// +optional
 	ResourceVersion string `json:"resourceVersion,omitempty"`
 
@@ -110,7 +111,7 @@ type Counts struct {
 	// Current objects needed no change. In a dry run, these are the objects whose write would be accepted.
 	// +optional
 	Current int64 `json:"current"`
-	// Superseded objects were written after the watermark by someone else, or by a write whose reply was lost.
+	// Superseded objects were written by someone else since they were listed, or by this migration just before a crash or a lost reply.
 	// +optional
 	Superseded int64 `json:"superseded"`
 	// Deleted objects were gone before their write.
