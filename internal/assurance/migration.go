@@ -194,17 +194,17 @@ func (m Migration) describeAgreed(key keyconfig.Key) string {
 }
 
 func (m Migration) describeVerified() string {
-	form := "under " + m.After.Target().Key.String()
+	form := m.After.Target().Key.String()
 	switch key := m.After.Target().Key; {
 	case key != keyconfig.Plaintext() && key != keyconfig.Key{}:
 	case m.After.StorageVersion != "":
-		form = "as " + m.After.StorageVersion
+		form = m.After.StorageVersion
 	case m.After.Expect.HasKey():
-		form = "in plain text"
+		form = keyconfig.Identity
 	default:
-		form = "in the storage version"
+		form = "one storage version"
 	}
-	text := fmt.Sprintf("every object is stored %s, as %s %s it, counted %s", form, m.everyServer(), m.verb("writes", "write"), m.CountedBy)
+	text := fmt.Sprintf("%s %s %s, and nothing is stale, counted %s", m.everyServer(), m.verb("writes", "write"), form, m.CountedBy)
 	if m.Count.VersionUnseen > 0 {
 		text += "; the count shows keys, not storage versions"
 	}

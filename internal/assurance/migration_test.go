@@ -35,10 +35,10 @@ func TestMigrationVerdict(t *testing.T) {
 		level Level // Empty if the work must start over.
 		says  string
 	}{
-		"counted":                        {nil, Verified, "the one API server writes aescbc:k2, and nothing is stale"},
+		"counted":                        {nil, Verified, "the API server writes aescbc:k2, and nothing is stale"},
 		"one object is stale":            {changes{stale}, Assumed, "1 of 3 objects"},
-		"one object is in doubt":         {changes{undecided}, Agreed, "1 objects undecided"},
-		"nothing was counted":            {changes{unexpected, unprobed, uncounted}, Agreed, "counted only for an expected key"},
+		"one object is in doubt":         {changes{undecided}, Agreed, "of 1 objects could not be told"},
+		"nothing was counted":            {changes{unexpected, unprobed, uncounted}, Agreed, "kept one storage version and one write key"},
 		"the write key was not seen":     {changes{unprobed}, Assumed, "hid the write key"},
 		"the file vouches for the key":   {changes{unprobed, fileLoaded}, Verified, "writes k2"},
 		"no key to count against":        {changes{unexpected, unprobed}, Agreed, "write key is not known"},

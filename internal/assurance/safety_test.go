@@ -43,9 +43,9 @@ func TestVerifyReport(t *testing.T) {
 	}{
 		"all is current":   {func(*Inventory) {}, verdict.Fine, ""},
 		"a stale object":   {func(in *Inventory) { in.Resources[0].Count.Stale = 1 }, verdict.Unsafe, "1 of 3 objects are stale"},
-		"one in doubt":     {func(in *Inventory) { in.Resources[0].Count.Undecided = 1 }, verdict.Unknown, "undecided objects"},
+		"one in doubt":     {func(in *Inventory) { in.Resources[0].Count.Undecided = 1 }, verdict.Unknown, "1 of 3 objects could not be told"},
 		"a failed count":   {func(in *Inventory) { in.Resources[0].Err = failure }, verdict.Unknown, "it is down"},
-		"stale, then down": {func(in *Inventory) { in.Resources[0].Count.Stale, in.Resources[0].Err = 1, failure }, verdict.Unsafe, "stale objects"},
+		"stale, then down": {func(in *Inventory) { in.Resources[0].Count.Stale, in.Resources[0].Err = 1, failure }, verdict.Unsafe, "objects are stale"},
 		"hidden versions": {func(in *Inventory) {
 			in.Resources[0].Count.VersionUnseen, in.Resources[0].Expect = 3, keyconfig.Expectation{}
 		}, verdict.Unknown, "cannot be seen"},

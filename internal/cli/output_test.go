@@ -270,7 +270,9 @@ func TestOutputHoldsNoStructOfAnOperation(t *testing.T) {
 				t.Errorf("the output holds %s", kind)
 			} else if strings.Contains(kind.PkgPath(), "/internal/") {
 				for field := range kind.Fields() {
-					visit(field.Type)
+					if field.IsExported() || field.Anonymous { // The others are only for the text.
+						visit(field.Type)
+					}
 				}
 			}
 		}

@@ -7,13 +7,16 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/svm-controller/svm-controller/internal/flagtable"
 )
 
-// WriteReference writes the commands' help as Markdown. The flags that they share stand once, at the end.
+// WriteReference writes the commands' help as Markdown. A flag that several share is described once.
 func WriteReference(out io.Writer) {
 	root := newRootCommand(Environment{})
 	shared := groupFlags(root)[1:]
+	described := sets.New[string]()
 	fmt.Fprint(out, "# kubectl svm\n\nEach command also takes kubectl's connection flags. [Output](output.md) has the exit codes and the JSON.\n")
 	for _, cmd := range root.Commands() {
 		fmt.Fprintf(out, "\n## %s\n\n%s.\n\n```sh\n%s\n```\n", cmd.Name(), cmd.Short, strings.ReplaceAll("\n"+cmd.Example, "\n  ", "\n")[1:])
@@ -36,8 +39,18 @@ func WriteReference(out io.Writer) {
 				links = append(links, fmt.Sprintf("[%s](#%s)", group.title, anchor))
 			}
 		}
-		flagtable.Write(out, groups[0].flags)
-		fmt.Fprintf(out, "\nShared flags: %s.\n", strings.Join(links, "; "))
+		own := pflag.NewFlagSet(cmd.Name(), pflag.ContinueOnError)
+		var also []string
+		groups[0].flags.VisitAll(func(flag *pflag.Flag) {
+			if described.Has(flag.Name + flag.Usage) {
+				also = append(also, "`--"+flag.Name+"`")
+			} else {
+				own.AddFlag(flag)
+			}
+			described.Insert(flag.Name + flag.Usage)
+		})
+		flagtable.Write(out, own)
+		fmt.Fprintf(out, "\nAlso: %s.\n", strings.Join(append(also, links...), "; "))
 	}
 	for _, group := range shared {
 		fmt.Fprintf(out, "\n## %s\n", group.title)

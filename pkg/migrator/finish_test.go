@@ -80,7 +80,7 @@ func TestTheTrimComesAfterTheRecordAndBetweenTwoAudits(t *testing.T) {
 		want    string
 	}{
 		"all goes well":            {steps: "record audit PATCH audit", want: "success"},
-		"the record is refused":    {failing: 1, err: apierrors.NewBadRequest("no"), steps: "record", want: "TrimFailed: recording"},
+		"the record is refused":    {failing: 1, err: apierrors.NewBadRequest("no"), steps: "record", want: "TrimFailed: saving"},
 		"the record fails once":    {failing: 1, err: errors.New("busy"), steps: "record record audit PATCH audit", want: "success"},
 		"a restore before":         {failing: 2, err: startOver("restored"), steps: "record audit", want: "start over"},
 		"a restore after the trim": {failing: 4, err: startOver("restored"), steps: "record audit PATCH audit", want: "start over"},

@@ -12,11 +12,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
-	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
 
 	"github.com/svm-controller/svm-controller/internal/controller/informer"
+	"github.com/svm-controller/svm-controller/internal/controller/namequeue"
 	crdmodel "github.com/svm-controller/svm-controller/internal/crds/model"
 	"github.com/svm-controller/svm-controller/internal/engine/writer"
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
@@ -39,11 +39,8 @@ type Controller struct {
 
 // Run works until ctx ends.
 func (c Controller) Run(ctx context.Context) error {
-	queue := workqueue.NewTypedRateLimitingQueueWithConfig(
-		workqueue.NewTypedItemExponentialFailureRateLimiter[string](time.Second, 10*time.Minute),
-		workqueue.TypedRateLimitingQueueConfig[string]{Clock: c.Clock})
+	queue := namequeue.New(ctx, c.Clock, time.Second, 10*time.Minute)
 	defer queue.ShutDown()
-	context.AfterFunc(ctx, queue.ShutDown)
 	stopCRDs, err := informer.Watch(c.CRDs.Informer(), func(d *apiextensionsv1.CustomResourceDefinition) { queue.AddAfter(d.Name, delay) })
 	if err != nil {
 		return err
@@ -59,16 +56,9 @@ func (c Controller) Run(ctx context.Context) error {
 	if !cache.WaitForCacheSync(ctx.Done(), c.Migrations.HasSynced, c.CRDs.Informer().HasSynced) {
 		return nil
 	}
-	for name, done := queue.Get(); !done; name, done = queue.Get() {
-		err := c.sync(ctx, name)
-		if err == nil {
-			queue.Forget(name)
-		} else if ctx.Err() == nil {
-			klog.FromContext(ctx).Error(err, "Could not set the condition StorageMigrating, and will try again", "crd", name)
-			queue.AddRateLimited(name)
-		}
-		queue.Done(name)
-	}
+	queue.Work(ctx, c.sync, func(name string, err error) {
+		klog.FromContext(ctx).Error(err, "Could not set the condition StorageMigrating, and will try again", "crd", name)
+	})
 	return nil
 }
 

@@ -17,11 +17,11 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/dynamic/dynamicinformer"
 	"k8s.io/client-go/tools/cache"
-	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
 
 	"github.com/svm-controller/svm-controller/internal/controller/derived"
 	"github.com/svm-controller/svm-controller/internal/controller/informer"
+	"github.com/svm-controller/svm-controller/internal/controller/namequeue"
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 )
 
@@ -40,10 +40,8 @@ func (c *Controller) serve(ctx context.Context, served schema.GroupVersionResour
 	watching, stopWatching := context.WithCancel(ctx)
 	defer stopWatching()
 
-	queue := workqueue.NewTypedRateLimitingQueue(
-		workqueue.NewTypedItemExponentialFailureRateLimiter[string](100*time.Millisecond, time.Minute))
+	queue := namequeue.New(watching, nil, 100*time.Millisecond, time.Minute)
 	defer queue.ShutDown()
-	context.AfterFunc(watching, queue.ShutDown)
 
 	requests := dynamicinformer.NewFilteredDynamicInformer(c.Foreign, served, metav1.NamespaceAll, 0, nil, nil).Informer()
 	err := requests.SetWatchErrorHandlerWithContext(func(ctx context.Context, reflector *cache.Reflector, err error) {
@@ -75,16 +73,9 @@ func (c *Controller) serve(ctx context.Context, served schema.GroupVersionResour
 
 	logger.Info("Serving requests")
 	v := version{Controller: c, endpoint: c.Foreign.Resource(served), requests: requests.GetStore()}
-	for name, done := queue.Get(); !done && ctx.Err() == nil; name, done = queue.Get() {
-		err := v.sync(ctx, name)
-		if err == nil {
-			queue.Forget(name)
-		} else if ctx.Err() == nil {
-			logger.Error(err, "Could not serve a request, and will try again", "request", name)
-			queue.AddRateLimited(name)
-		}
-		queue.Done(name)
-	}
+	queue.Work(ctx, v.sync, func(name string, err error) {
+		logger.Error(err, "Could not serve a request, and will try again", "request", name)
+	})
 	return nil
 }
 

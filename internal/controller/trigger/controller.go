@@ -13,12 +13,12 @@ import (
 	"k8s.io/apimachinery/pkg/util/uuid"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/cache"
-	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
 
 	"github.com/svm-controller/svm-controller/internal/controller/derived"
 	"github.com/svm-controller/svm-controller/internal/controller/informer"
+	"github.com/svm-controller/svm-controller/internal/controller/namequeue"
 	"github.com/svm-controller/svm-controller/internal/controller/poller"
 	"github.com/svm-controller/svm-controller/internal/migrate/svmclient"
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
@@ -67,11 +67,8 @@ func New(config Config) *Controller {
 // Run works until ctx ends.
 func (c *Controller) Run(ctx context.Context) error {
 	// The queue has one key, because every pass decides for the whole cluster.
-	queue := workqueue.NewTypedRateLimitingQueueWithConfig(
-		workqueue.NewTypedItemExponentialFailureRateLimiter[string](time.Second, time.Minute),
-		workqueue.TypedRateLimitingQueueConfig[string]{Clock: c.Clock})
+	queue := namequeue.New(ctx, c.Clock, time.Second, time.Minute)
 	defer queue.ShutDown()
-	context.AfterFunc(ctx, queue.ShutDown)
 	wake := func() { queue.AddAfter(recordName, batchPeriod) }
 
 	stopCRDs, err := informer.Watch(c.CRDs.Informer(), func(*apiextensionsv1.CustomResourceDefinition) { wake() })
@@ -111,19 +108,16 @@ func (c *Controller) Run(ctx context.Context) error {
 			wake()
 		}
 	})
-	for key, done := queue.Get(); !done; key, done = queue.Get() {
+	runPass := func(ctx context.Context, key string) error {
 		wakeAt, err := c.pass(ctx)
-		if err == nil {
-			queue.Forget(key)
-		} else if ctx.Err() == nil {
-			klog.FromContext(ctx).Error(err, "Could not bring automatic migrations up to date, and will try again")
-			queue.AddRateLimited(key)
-		}
 		if !wakeAt.IsZero() {
 			queue.AddAfter(key, wakeAt.Sub(c.Clock.Now()))
 		}
-		queue.Done(key)
+		return err
 	}
+	queue.Work(ctx, runPass, func(_ string, err error) {
+		klog.FromContext(ctx).Error(err, "Could not bring automatic migrations up to date, and will try again")
+	})
 	return nil
 }
 

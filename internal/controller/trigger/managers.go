@@ -8,11 +8,11 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
 
 	"github.com/svm-controller/svm-controller/internal/cluster/apierror"
 	"github.com/svm-controller/svm-controller/internal/controller/informer"
+	"github.com/svm-controller/svm-controller/internal/controller/namequeue"
 	crdmodel "github.com/svm-controller/svm-controller/internal/crds/model"
 )
 
@@ -32,17 +32,14 @@ type managerScans struct {
 
 // run works until ctx ends. It calls wake after each find.
 func (s *managerScans) run(ctx context.Context, wake func()) error {
-	queue := workqueue.NewTypedRateLimitingQueueWithConfig(
-		workqueue.NewTypedItemExponentialFailureRateLimiter[string](time.Second, s.Options.MaxBackoff),
-		workqueue.TypedRateLimitingQueueConfig[string]{Clock: s.Clock})
+	queue := namequeue.New(ctx, s.Clock, time.Second, s.Options.MaxBackoff)
 	defer queue.ShutDown()
-	context.AfterFunc(ctx, queue.ShutDown)
 	stop, err := informer.Watch(s.CRDs.Informer(), func(crd *crdmodel.CRD) { queue.Add(crd.Name) })
 	if err != nil {
 		return err
 	}
 	defer stop()
-	for name, done := queue.Get(); !done; name, done = queue.Get() {
+	scanAndNote := func(ctx context.Context, name string) error {
 		found, err := s.scan(ctx, name)
 		if found {
 			s.mu.Lock()
@@ -50,14 +47,11 @@ func (s *managerScans) run(ctx context.Context, wake func()) error {
 			s.mu.Unlock()
 			wake()
 		}
-		if err == nil {
-			queue.Forget(name)
-		} else if ctx.Err() == nil {
-			klog.FromContext(ctx).Error(nil, "Could not read managedFields, and will try again", "crd", name, "cause", apierror.Message(err))
-			queue.AddRateLimited(name)
-		}
-		queue.Done(name)
+		return err
 	}
+	queue.Work(ctx, scanAndNote, func(name string, err error) {
+		klog.FromContext(ctx).Error(nil, "Could not read managedFields, and will try again", "crd", name, "cause", apierror.Message(err))
+	})
 	return nil
 }
 

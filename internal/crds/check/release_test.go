@@ -84,7 +84,7 @@ func TestALossNamesItsVersionAndEvent(t *testing.T) {
 	for next, want := range map[string]string{
 		"v1:storage=a":       "spec.b would be lost when the release is applied",
 		"v1=ab v2:storage=a": "spec.b would be lost at the next write: the storage version, v2,",
-		"v1:storage=ab v2=a": "spec.b would be lost at any write through v2: v2 does not keep it, and as the preferred version",
+		"v1:storage=ab v2=a": "spec.b would be lost at any write through v2: v2 does not keep such values, and as the preferred version",
 	} {
 		findings := judge(gather(t, "v1:storage=ab", next, "v1=ab", "", "")).Findings
 		if len(findings) != 1 || !strings.HasPrefix(findings[0].Message, want) {

@@ -104,7 +104,7 @@ func TestOutcomes(t *testing.T) {
 		"the dry run loses the owners": {conversion: "Webhook", listed: removed, answers: []answer{removed, object("5")}, requests: "get merge?", want: "error: " + errOwnersErased.Error()},
 		"keep an old version":          {conversion: "None", set: keep, listed: old, answers: []answer{owned("6")}, requests: "apply", want: "rewritten"},
 		"keep a removed version": {conversion: "None", set: keep, listed: removed,
-			want: "failed; ManagedFields: refusing to write it: a write would erase managedFields, which name a version that the CRD no longer has: m (example.com/v0). Set managedFields to Auto"},
+			want: "failed; ManagedFields: refusing to write it: a write would erase managedFields, which name a version that the CRD no longer has: m (example.com/v0). Set spec.managedFields: Auto"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w, client := newWriter(c.answers...)
