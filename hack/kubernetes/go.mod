@@ -1,3 +1,5 @@
+// To move to another release, change the require of k8s.io/kubernetes and every replace together. Keep the other
+// libraries at the versions of the main go.mod, so that both builds share Go's build cache.
 module github.com/svm-controller/svm-controller/hack/kubernetes
 
 go 1.26.0

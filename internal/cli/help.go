@@ -66,7 +66,7 @@ func writeHelp(out io.Writer, cmd *cobra.Command) {
 		fmt.Fprint(out, "\nCommands:\n")
 	}
 	for _, sub := range cmd.Commands() {
-		if sub.IsAvailableCommand() {
+		if !sub.Hidden {
 			fmt.Fprintf(out, "  %-11s %s\n", sub.Name(), sub.Short)
 		}
 	}

@@ -17,12 +17,9 @@ func WriteReference(out io.Writer) {
 	root := newRootCommand(Environment{})
 	shared := groupFlags(root)[1:]
 	described := sets.New[string]()
-	fmt.Fprint(out, "# kubectl svm\n\nEach command also takes kubectl's connection flags. [Output](output.md) has the exit codes and the JSON.\n")
+	fmt.Fprint(out, "# kubectl svm\n\nEach command also takes kubectl's connection flags, and says more in its `--help`. [Output](output.md) has the exit codes and the JSON.\n")
 	for _, cmd := range root.Commands() {
 		fmt.Fprintf(out, "\n## %s\n\n%s.\n\n```sh\n%s\n```\n", cmd.Name(), cmd.Short, strings.ReplaceAll("\n"+cmd.Example, "\n  ", "\n")[1:])
-		if cmd.Long != "" {
-			fmt.Fprintf(out, "\n%s\n", cmd.Long)
-		}
 		groups := groupFlags(cmd)
 		var links []string
 		for i, group := range groups[1:] {

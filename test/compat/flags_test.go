@@ -35,6 +35,9 @@ func flagsIn(command, help string) []string {
 			line += " = " + value[1]
 		}
 		lines = append(lines, line)
+		if kind == "stringArray" { // A flag that can be repeated still takes one value.
+			lines = append(lines, strings.Replace(line, kind, "string", 1))
+		}
 		if shorthand != "" {
 			lines = append(lines, fmt.Sprintf("%s -%s is --%s", command, shorthand, name))
 		}

@@ -94,7 +94,7 @@ func TestTheReadmeNamesEveryPage(t *testing.T) {
 
 // Flags are parsed before the help is shown, so one that a command lacks fails it.
 func TestEveryCommandHasTheFlagsThatItIsShownWith(t *testing.T) {
-	command := regexp.MustCompile("kubectl svm ((?:[\\w./=:@-]+ ?)+)")
+	command := regexp.MustCompile(`kubectl svm ((?:[\w./=:@-]+ ?)+)`)
 	for name, text := range files(t, ".md") {
 		for _, match := range command.FindAllStringSubmatch(text, -1) {
 			args := strings.Fields(match[1])

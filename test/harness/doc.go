@@ -45,6 +45,19 @@
 //	})
 //	h.StartControllerAs(harness.Via(proxy.URL, h.ControllerConfig()))
 //
+// Migrate, WaitPhase and WaitFor check every status that they see for contradictions. Poll rather than sleep, and
+// never race for a state that passes by itself. Hold it, look, and then let go:
+//
+//   - a running migration, with [SlowObjects] objects at a maxQPS of 1, and then SetMaxQPS
+//   - one request, with [Block] in a proxy
+//   - a wait for a compaction, with --etcd-compaction-interval=0, and then Compact
+//
+// A wait must end when what it waits for can no longer happen. WaitFor, WaitPhase and EventuallyDuring fail as soon
+// as the migration has ended, and WaitForLog and EventuallyWhile as soon as the program has.
+//
+// CPU time is what limits the tests. So unless [Options.Realistic] is set, each server has one thread, does not
+// compress its replies, and leaves out of /metrics the histograms that the product never reads.
+//
 // Anything without a wrapper is one call away: h.Must(h.Servers[1].Restart(t.Context())).
 //
 // Nothing finishes deleting a namespace, and nothing collects garbage before StartGarbageCollector.

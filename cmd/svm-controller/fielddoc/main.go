@@ -54,7 +54,7 @@ func writeFields(out io.Writer, prefix string, parent apiextensionsv1.JSONSchema
 				values = append(values, word)
 			}
 		}
-		if len(values) > 1 {
+		if slices.ContainsFunc(values, func(word string) bool { return !strings.Contains(meaning, word) }) {
 			meaning += " One of " + strings.Join(values, ", ") + "."
 		}
 		fmt.Fprintf(out, "| `%s` | %s |\n", prefix+name, meaning)

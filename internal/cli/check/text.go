@@ -101,7 +101,8 @@ func (o Output) writeSection(p *printer.Page, s section, allPlans bool) {
 	}
 	// Where the plans are too many to show, kubectl svm upgrade is the one advice for them all.
 	showsMigration := crd.Command != "" && (allPlans || !crd.needsUpgrade() || o.NextCommand == "")
-	if len(causes)+len(crd.advice)+len(obstacles) == 0 && !showsPlan && !showsMigration {
+	unexplained := crd.Verdict != verdict.Fine && len(crd.Findings) == 0
+	if len(causes)+len(crd.advice)+len(obstacles) == 0 && !showsPlan && !showsMigration && !unexplained {
 		return
 	}
 	p.Blank()

@@ -81,7 +81,11 @@ func (m *Migration) writeTrouble(p *Page) {
 		shade = Red
 	}
 	p.Blank()
-	p.Coloredf(shade, "%s: %s: %s", m.label(), m.Reason, m.Message)
+	message := m.Message
+	if len(m.Failures) > 0 { // Their causes follow.
+		message = strings.TrimSuffix(message, ": "+m.Failures[0].Message)
+	}
+	p.Coloredf(shade, "%s: %s: %s", m.label(), m.Reason, message)
 	var reasons, advised []string
 	for _, failure := range m.Failures {
 		if slices.Contains(reasons, failure.Reason) {

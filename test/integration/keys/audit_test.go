@@ -45,7 +45,7 @@ func TestVerdictsAreEvidenceAndTheServersNameTheirFile(t *testing.T) {
 			t.Errorf("%v: want cluster %s, file %s and %q, got %s", args, cluster, hash, counted, result.Stdout)
 		}
 	}
-	if result := h.Plugin("status"); !strings.Contains(result.Stdout, path+" is loaded only at a start") {
+	if result := h.Plugin("status", "--verbose"); !strings.Contains(result.Stdout, path+" is loaded only at a start") {
 		t.Errorf("status does not name the file: %s", result)
 	}
 

@@ -30,7 +30,7 @@ func TestCheckSeesFieldsThatOnlyTheStoredVersionHas(t *testing.T) {
 	next := w.CRD("v2")
 	delete(specOf(next, 0), "color")
 	release := writeCRD(h, next)
-	expect(t, h.Plugin("check", "-f", release), 1, "Unsafe", "spec.color", "2 objects affected")
+	expect(t, h.Plugin("check", "-f", release), 1, "Unsafe", "spec.color", "2 objects:")
 
 	// No request shows the field now, but etcd still has it.
 	h.UpdateCRD(w.Name(), func(crd *apiextensionsv1.CustomResourceDefinition) { crd.Spec.Versions[0].Served = false })
@@ -61,7 +61,7 @@ func TestAFailedBuiltInMigrationIsNotBelieved(t *testing.T) {
 	warning := w.Name() + ": Kubernetes' own migrator failed"
 	expect(t, h.Plugin("status", "--exit-code"), 1, warning)
 	expect(t, h.PluginAs(view, "check", "-f", release), 1, "Kubernetes' own migrator failed")
-	expect(t, h.PluginAs(view, "check", "-f", release, "--etcd-servers", h.EtcdURL), 1, "etcd holds objects", "3 objects affected")
+	expect(t, h.PluginAs(view, "check", "-f", release, "--etcd-servers", h.EtcdURL), 1, "etcd holds objects", "3 objects:")
 
 	expect(t, h.Plugin("migrate", "--stale", "--group", w.Group, noSettling), 0, w.Name())
 	h.ExpectStored(w.Prefix(), map[string]int{w.APIVersion("v2"): 3})
@@ -88,7 +88,7 @@ func TestAListTrimmedByHandIsNotBelieved(t *testing.T) {
 	expect(t, h.PluginAs(view, "check", "-f", release, "--etcd-servers", h.EtcdURL, "--etcd-prefix=/other"), 3, "this cluster's")
 
 	h.Kubectl("label", w.Name(), "one", "rewritten=true")
-	expect(t, h.PluginAs(view, "check", "-f", release, "--etcd-servers", h.EtcdURL), 0, "as etcd holds them")
+	expect(t, h.PluginAs(view, "check", "-f", release, "--etcd-servers", h.EtcdURL, "--verbose"), 0, "as etcd holds them")
 	expect(t, h.Plugin("migrate", w.Name(), noSettling), 0)
 	expect(t, h.PluginAs(view, "check", "-f", release), 0, "can be applied")
 	if stored := h.CRD(w.Name()).Status.StoredVersions; !slices.Equal(stored, []string{"v2"}) {

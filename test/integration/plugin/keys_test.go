@@ -29,6 +29,6 @@ func TestMainPathEncryptionConfigChoosesResourcesAndKey(t *testing.T) {
 	if left := h.Forms("/registry/configmaps/")["k1"]; left > 0 {
 		t.Errorf("%d ConfigMaps are under the old key", left)
 	}
-	expect(t, h.Plugin("status"), 0, "KEYS WRITTEN SINCE START", "k2")
+	expect(t, h.Plugin("status"), 0, "Keys written since their start", "k2")
 	expect(t, h.Plugin("migrate", "secrets", "--key=k2", "--etcd-servers", h.EtcdURL), 0, "Verified", "etcd")
 }

@@ -91,7 +91,7 @@ func TestUnservedCRDIsNeverPassedOverInSilence(t *testing.T) {
 		return nil
 	})
 	expect(t, h.Plugin("migrate", w.Name(), "--ignore-not-found"), 1, "serves no version")
-	expect(t, h.Plugin("migrate", "--group", w.Group), 0, "Left out: the CRD serves no version")
+	expect(t, h.Plugin("migrate", "--group", w.Group), 0, "Left out", "the CRD serves no version")
 }
 
 func TestMissingPermissionsAreNamedBeforeAnyWrite(t *testing.T) {
