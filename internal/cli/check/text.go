@@ -141,7 +141,7 @@ func writeCauses(p *printer.Page, causes []cause) {
 		}
 		later := shown[i+1:]
 		if c.remedy != "" && !slices.ContainsFunc(later, func(other cause) bool { return other.remedy == c.remedy }) {
-			p.Linef("    %s", c.remedy)
+			p.Linef("    Next: %s", c.remedy)
 		}
 		if c.command != "" && !slices.ContainsFunc(later, func(other cause) bool { return other.command == c.command }) {
 			p.Command(c.command)

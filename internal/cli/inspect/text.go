@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	pathsShown    = 10
+	pathsShown    = 5
 	commandsShown = 20
 )
 

@@ -11,7 +11,7 @@ import (
 	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
 )
 
-const namesShown = 20
+const namesShown = 5
 
 func (o Output) WriteText(p *printer.Page) {
 	switch o.Verdict {

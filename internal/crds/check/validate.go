@@ -96,7 +96,7 @@ func leftoverWebhook(change crdmodel.Comparison) []plan.Problem {
 		Kind:    plan.KindInvalidCRD,
 		Message: fmt.Sprintf("a server-side apply would leave the part of spec.conversion.webhook that %q owns, "+
 			"and the API server refuses that without a webhook", others[0]),
-		Remedy:       "kubectl svm upgrade takes it out. Or, once nothing else is found, take it out just before the apply",
+		Remedy:       "Run kubectl svm upgrade, which takes it out. Or, once nothing else is found, take it out just before the apply",
 		Command:      webhookRemoval(change.Live.Metadata.Name),
 		OnlyForApply: true,
 	}}

@@ -297,7 +297,7 @@ func TestAMigrationThatTheNewSchemaWouldRefuseDoesNotStart(t *testing.T) {
 	release := requiring("group", a.crd("v2*=size,color,group"))
 	// With a new default, the write changes spec, and the server no longer tolerates what is wrong with it.
 	specOf(release, 0)["mode"] = schema{Type: "string", Default: &apiextensionsv1.JSON{Raw: []byte(`"auto"`)}}
-	expect(t, a.unchanged(func() harness.Result { return a.upgrade(release, allowLoss, allowUnsafe) }), failed, "spec.group: Required", "kubectl patch crd")
+	expect(t, a.unchanged(func() harness.Result { return a.upgrade(release, allowLoss, allowUnsafe) }), failed, "v2 requires spec.group", "kubectl patch crd")
 }
 
 func TestStatusNamesAWrongCABundle(t *testing.T) {

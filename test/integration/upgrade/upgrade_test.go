@@ -177,7 +177,7 @@ func TestCheckSeesClientsOfAVersion(t *testing.T) {
 	}()
 	expect(t, a.Plugin("check", "-f", unserved), failed, "clients are calling v1")
 	stop()
-	expect(t, a.Plugin("check", "-f", unserved), done, "has been called since the API servers started")
+	expect(t, a.Plugin("check", "-f", unserved, "--verbose"), done, "has been called since the API servers started")
 
 	a.apply("v1", "two", blue)
 	expect(t, a.Plugin("check", "-f", unserved), failed, `"gitops" has written through v1 within the last hour`)
