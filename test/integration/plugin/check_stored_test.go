@@ -65,7 +65,7 @@ func TestAFailedBuiltInMigrationIsNotBelieved(t *testing.T) {
 
 	expect(t, h.Plugin("migrate", "--stale", "--group", w.Group, noSettling), 0, w.Name())
 	h.ExpectStored(w.Prefix(), map[string]int{w.APIVersion("v2"): 3})
-	expect(t, h.PluginAs(view, "check", "-f", release), 0, "can be applied", "status.storedVersions")
+	expect(t, h.PluginAs(view, "check", "-f", release, "--verbose"), 0, "can be applied", "status.storedVersions")
 	if status := h.Plugin("status"); strings.Contains(status.Stdout, w.Name()) {
 		t.Errorf("a success did not end the doubt: %s", status)
 	}

@@ -82,5 +82,5 @@ func TestCheckFindsWhatObjectsWouldSuffer(t *testing.T) {
 	renamed.Spec.Versions[0].Name = "v3"
 	expect(t, h.Plugin("check", "-f", writeCRD(h, renamed)), 1, "Apply a bridge CRD that serves v1, v2, v3 and stores v3", "2 objects:")
 	expect(t, h.Plugin("check", "-f", writeCRD(h, onlyV2(w))), 1, "Apply a bridge CRD that serves v1, v2 and stores v2", "kubectl svm upgrade -f")
-	expect(t, h.Plugin("check", "-f", writeCRD(h, harness.Widgets{Group: "new.example.com"}.CRD("v1"))), 0, "new in this cluster")
+	expect(t, h.Plugin("check", "-f", writeCRD(h, harness.Widgets{Group: "new.example.com"}.CRD("v1"))), 0, "New in this cluster")
 }

@@ -45,7 +45,7 @@ func TestMainPathCheck(t *testing.T) {
 		"the old name has a new secret":  {newSecret, failed, []string{"secrets: 5", "aescbc:k1"}},
 		"a resource is left out":         {harness.Encrypt(both[:1], k1, plain), failed, []string{"configmaps: ", "decrypt them first"}},
 		"a resource is misspelt":         {harness.Encrypt([]string{"secret", "configmaps"}, k1, plain), failed, []string{"Did you mean secrets?"}},
-		"encryption is turned off":       {harness.Encrypt(both, plain, k1), fine, []string{"Decrypts", "kubectl svm migrate --encryption-config"}},
+		"encryption is turned off":       {harness.Encrypt(both, plain, k1), fine, []string{"writes plain text", "kubectl svm migrate --encryption-config"}},
 		"a field is misspelt":            {strings.Replace(running, "secret:", "secrte:", 1), badInput, []string{"keys[0].secrte"}},
 		"a secret is short":              {strings.Replace(running, k1.Secret(), "c2hvcnQ=", 1), badInput, []string{"keys[0].secret"}},
 		"a secret is blanked":            {strings.Replace(running, k1.Secret(), "REDACTED", 1), badInput, []string{"keys[0].secret"}},
@@ -61,7 +61,7 @@ func TestMainPathCheck(t *testing.T) {
 	t.Run("without the current file, only ciphertext shows a secret", func(t *testing.T) {
 		h := h.For(t)
 		expect(t, check(h, addsKey), unknown, "only the names")
-		expect(t, check(h, addsKey, "--etcd-servers", h.EtcdURL), fine, "the stored ciphertext")
+		expect(t, check(h, addsKey, "--etcd-servers", h.EtcdURL, "--verbose"), fine, "the stored ciphertext")
 		expect(t, check(h, newSecret, "--etcd-servers", h.EtcdURL), failed, "aescbc:k1", "does not decrypt")
 		expect(t, check(h, harness.Encrypt(both, k2, k1, plain), snapshot), unknown, "--current")
 	})
