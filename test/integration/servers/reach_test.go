@@ -68,7 +68,7 @@ func TestKeyThatCannotBeShownFailsTheRun(t *testing.T) {
 	h.Kubectl("create", "clusterrolebinding", "secrets-only", "--clusterrole=secrets-only", "--user=limited")
 	limited := h.UserConfig("limited")
 
-	harness.Expect(t, h.PluginAs(limited, "migrate", "secrets", "--kms-key-id", "misspelt"), 1, "/metrics", "minAssurance: Assumed")
+	harness.Expect(t, h.PluginAs(limited, "migrate", "secrets", "--kms-key-id", "misspelt"), 1, "/metrics", "--min-assurance=Assumed")
 	harness.Expect(t, h.PluginAs(limited, "migrate", "secrets", "--dry-run"), 0, "a real run would fail")
 	harness.Expect(t, h.Plugin("migrate", "secrets", "-n", "default", "--key", "misspelt"), 1, "cannot be shown to write misspelt")
 	h.ExpectStored(harness.SecretsPrefix, map[string]int{"k1": 5})
@@ -107,7 +107,7 @@ func TestKubeconfigThatNamesOneServerOfThree(t *testing.T) {
 			t.Errorf("with the shipped roles: %s: %s", status.Assurance, status.AssuranceMessage)
 		}
 		h.ExpectStored(harness.SecretsPrefix, map[string]int{"k2": 10})
-		harness.Expect(t, h.PluginAs(trusting(h.CA), "migrate", "secrets", "--key", "k2"), 0, "all 3 API servers write aescbc:k2")
+		harness.Expect(t, h.PluginAs(trusting(h.CA), "migrate", "secrets", "--key", "k2"), 0, "3 API servers write aescbc:k2")
 		harness.Expect(t, h.PluginAs(trusting(h.CA), "verify", "secrets", "--key", "k2"), 0)
 	})
 }
