@@ -51,7 +51,7 @@ func TestMainPathAWebhookCannotReplaceTheDataOfSecrets(t *testing.T) {
 	namespace := secretsUnder(h, 12, func(*admissionv1.AdmissionRequest) string { return replaceData })
 	before, untouched := h.Snapshot(harness.Secrets).In(namespace), expectUntouched(t, h, harness.SecretsPrefix+namespace)
 
-	expect(t, h.Plugin("migrate", "secrets", "-n", namespace), 1, "12 of 12", "data.value", harness.SecretName(4) + " and 7 more", "--mutation=Allow")
+	expect(t, h.Plugin("migrate", "secrets", "-n", namespace), 1, "12 of 12", "data.value", harness.SecretName(4)+" and 7 more", "--mutation=Allow")
 	spec := harness.SpecFor(harness.Secrets)
 	spec.Namespaces = []string{namespace}
 	if m := h.WaitPhase(h.Submit(spec), svmv1.PhaseFailed); m.Status.Counts.Failed != 12 {
