@@ -2,7 +2,6 @@ package check
 
 import (
 	"errors"
-	"fmt"
 
 	"github.com/spf13/cobra"
 
@@ -11,7 +10,6 @@ import (
 	"github.com/svm-controller/svm-controller/internal/cli/printer"
 	"github.com/svm-controller/svm-controller/internal/cluster"
 	keycheck "github.com/svm-controller/svm-controller/internal/keys/check"
-	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
 	"github.com/svm-controller/svm-controller/internal/keys/rotate"
 )
 
@@ -38,18 +36,11 @@ func (o *keyOptions) read(cmd *cobra.Command, etcdPrefix string) error {
 		return errors.New("only one of the files can be standard input")
 	}
 	o.NextIsArchive = rotate.IsArchive(o.next)
-	var nextErr, currentErr error
-	o.Next, nextErr = readWithSecrets(cmd, o.next)
-	o.Current, currentErr = readWithSecrets(cmd, o.current)
+	next, nextErr := command.ReadLoadableKeyFile(cmd, o.next)
+	current, currentErr := command.ReadLoadableKeyFile(cmd, o.current)
+	o.Next = next.Config
+	o.Current = current.Config
 	return errors.Join(nextErr, currentErr)
-}
-
-func readWithSecrets(cmd *cobra.Command, path string) (*keyconfig.Config, error) {
-	file, err := command.ReadEncryptionConfig(cmd, path)
-	if err == nil && file != nil && file.Refusal() != nil {
-		return nil, fmt.Errorf("%s: no API server would load it: %w", path, file.Refusal())
-	}
-	return file, err
 }
 
 func (o *keyOptions) run(cmd *cobra.Command, env command.Env, connect command.Connect) (printer.Result, error) {

@@ -63,6 +63,18 @@ func ReadKeyFile(cmd *cobra.Command, path string) (verify.KeyFile, error) {
 	return file, nil
 }
 
+// ReadLoadableKeyFile is ReadKeyFile for a file that API servers are to run, so with its secrets. It returns no Config for no path.
+func ReadLoadableKeyFile(cmd *cobra.Command, path string) (verify.KeyFile, error) {
+	if path == "" {
+		return verify.KeyFile{}, nil
+	}
+	file, err := ReadKeyFile(cmd, path)
+	if err == nil && file.Config.Refusal() != nil {
+		return verify.KeyFile{}, fmt.Errorf("%s: no API server would load it: %w", path, file.Config.Refusal())
+	}
+	return file, err
+}
+
 // AddUseKMS adds the flag that lets a command call KMS plugins.
 func AddUseKMS(cmd *cobra.Command, use *bool) {
 	cmd.Flags().BoolVar(use, "use-kms", false,

@@ -79,21 +79,11 @@ func (o *options) Complete(cmd *cobra.Command, _ []string) (err error) {
 	case o.next != "" && makesKey:
 		err = errors.Join(err, errors.New("--to names the keys, so leave out --provider and --kms-key-id"))
 	case o.next != "":
-		err = errors.Join(err, o.readNext(cmd))
+		next, readErr := command.ReadLoadableKeyFile(cmd, o.next)
+		o.To = next.Text
+		err = errors.Join(err, readErr)
 	}
 	return errors.Join(err, o.change.Complete(cmd))
-}
-
-func (o *options) readNext(cmd *cobra.Command) error {
-	file, err := command.ReadKeyFile(cmd, o.next)
-	if err != nil {
-		return err
-	}
-	if err := file.Config.Refusal(); err != nil {
-		return fmt.Errorf("%s: no API server would load it: %w", o.next, err)
-	}
-	o.To = file.Text
-	return nil
 }
 
 func (o *options) Run(cmd *cobra.Command, clients *cluster.Clients) (printer.Result, error) {

@@ -1,7 +1,6 @@
 package verify
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"slices"
@@ -44,7 +43,7 @@ func (in *inspector) merge(ctx context.Context, read reading) (reading, error) {
 		if err != nil {
 			return reading{}, verdict.InputError{Err: fmt.Errorf("%s cannot be merged with the other files: %w", in.Files[0].Name, err)}
 		}
-		merged, err := keyfile.Read(bytes.NewReader(text))
+		merged, err := keyfile.Parse(text)
 		if err != nil {
 			return reading{}, err
 		}

@@ -29,7 +29,8 @@ type change struct {
 }
 
 // drawChange has every other seed give up, in each stage in turn.
-func drawChange(seed uint64, random *rand.Rand) *change {
+func drawChange(seed uint64) *change {
+	random := rand.New(rand.NewPCG(seed, 2))
 	both := []string{"secrets", "serviceaccounts"}
 	c := oneOf(random,
 		change{next: harness.Encrypt(both, harness.Secretbox("k2"), harness.Identity()), form: "k2"},

@@ -76,7 +76,7 @@ func TestAChangeOfTheFileKilledAtEveryWrite(t *testing.T) {
 	for _, seed := range harness.Seeds(t, "CHANGE_KILL", 2) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			t.Parallel()
-			rotateWithKills(t, seed, drawChange(seed, rand.New(rand.NewPCG(seed, 2))))
+			rotateWithKills(t, seed, drawChange(seed))
 		})
 	}
 }

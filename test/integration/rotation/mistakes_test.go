@@ -47,7 +47,7 @@ func TestMistakesInAChangeOfTheFile(t *testing.T) {
 	for _, seed := range harness.Seeds(t, "CHANGE_MISTAKE", 2) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			t.Parallel()
-			rotateWithMistakes(t, seed, drawChange(seed, rand.New(rand.NewPCG(seed, 2))))
+			rotateWithMistakes(t, seed, drawChange(seed))
 		})
 	}
 }
