@@ -27,7 +27,7 @@ func (p Pace) limits() queueLimits {
 		return queueLimits{requests: 9, delay: 100 * time.Millisecond}
 	}
 	// That many keep it busy and let etcd batch its syncs; more only delay other clients.
-	return queueLimits{requests: 36, delay: 250 * time.Millisecond}
+	return queueLimits{requests: 48, delay: 250 * time.Millisecond}
 }
 
 // window finds how many requests to keep in flight. It decides once a round,
