@@ -70,7 +70,7 @@ func (o Output) writeFaults(p *printer.Page) {
 	}
 	if len(o.Unlistable)+len(o.APIServers.NotReady) > 0 {
 		p.Linef("To see which stored values cannot be read, and which key or version they need, run:")
-		p.Command(p.CommandLine("inspect", "--etcd-servers", "URL", "--encryption-config", "FILE"))
+		p.Command(p.InspectCommand())
 	}
 }
 

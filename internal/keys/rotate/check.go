@@ -53,7 +53,7 @@ func (r *rotation) checkFile(ctx context.Context, o keycheck.Options) ([]verdict
 
 // checkAgainstPrevious is for a rotation that has deployed the file before this one.
 func (r *rotation) checkAgainstPrevious(ctx context.Context, file fileIndex) ([]verdict.Finding, error) {
-	return r.checkFile(ctx, keycheck.Options{Next: r.state.file(file), Current: r.state.file(file - 1), CurrentChecked: true})
+	return r.checkFile(ctx, keycheck.Options{Next: r.parsed[file], Current: r.parsed[file-1], CurrentChecked: true})
 }
 
 // checkMode matters only if the file gets a new secret.
@@ -103,7 +103,7 @@ func (r *rotation) checkRedeploy(ctx context.Context, file fileIndex) ([]verdict
 			Remedy:  verdict.Remedy{Action: giveEtcd},
 		}}, nil
 	}
-	return r.checkFile(ctx, keycheck.Options{Next: r.state.file(file), Current: r.state.file(file), CurrentChecked: true})
+	return r.checkFile(ctx, keycheck.Options{Next: r.parsed[file], Current: r.parsed[file], CurrentChecked: true})
 }
 
 // checkRemoval holds the final file against what is stored. A value under an old key leads back to the migration.

@@ -111,7 +111,7 @@ func (r *rotation) serverWentBack(ctx context.Context) bool {
 }
 
 func (r *rotation) migrationKeys() selection.Keys {
-	return selection.Keys{File: r.state.file(r.state.migrationFile()), Path: r.files.path}
+	return selection.Keys{File: r.parsed[r.state.migrationFile()], Path: r.files.path}
 }
 
 // runMigrations migrates all that the file covers. expected is zero in a rehearsal, when the servers still write with the old keys.

@@ -50,7 +50,7 @@ func (r *rotation) verifyOnce(ctx context.Context) (assurance.Report, error) {
 	ctx, disconnect := context.WithCancel(ctx)
 	defer disconnect()
 	o := verify.Options{
-		File:        r.state.file(r.state.migrationFile()),
+		File:        r.parsed[r.state.migrationFile()],
 		Etcd:        r.etcd(),
 		Starting:    func(catalog.Resource) {},
 		KeysMayStay: true,
