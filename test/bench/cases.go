@@ -15,6 +15,7 @@ func allCases() []benchCase {
 	return []benchCase{
 		{"secrets", (*bench).rotateSecrets},
 		{"first-migration", (*bench).firstMigration},
+		{"fuller-etcd", (*bench).fullerEtcd},
 		{"round-trip", (*bench).distantServer},
 		{"webhook", (*bench).conversionWebhook},
 		{"few-stale", (*bench).fewStale},

@@ -2,7 +2,9 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
@@ -84,6 +86,26 @@ func (b *bench) firstMigration(ctx context.Context) (result, error) {
 	bare := &contender{name: bareLoopName + ", as an administrator", rounds: b.rounds, workload: &asAdmin, method: bareLoop(bareLoopInFlight)}
 	err = b.compare(ctx, ours, bare)
 	return result{Title: count(n) + " Secrets, as a new process's first migration", Rows: []row{faster(ours, bare, 0.92)}}, err
+}
+
+// fullerEtcd shows what it costs to watch the quota, once etcd's file is above a third of it.
+func (b *bench) fullerEtcd(ctx context.Context) (result, error) {
+	const fillerMiB = 700
+	n := b.scaled(6_000)
+	w, err := b.secrets(ctx, n, smallSecret)
+	if err != nil {
+		return result{}, err
+	}
+	for i := range b.scaled(fillerMiB) {
+		if _, err := w.cluster.Etcd.Put(ctx, fmt.Sprint("/filler/", i), strings.Repeat("x", 1<<20)); err != nil {
+			return result{}, err
+		}
+	}
+	ours := &contender{name: controllerName, rounds: b.rounds, workload: w, method: b.controller(svmv1.PaceFast)}
+	bare := &contender{name: bareLoopName, rounds: b.rounds, workload: w, method: bareLoop(bareLoopInFlight)}
+	err = b.compare(ctx, ours, bare)
+	title := fmt.Sprintf("%s Secrets, in an etcd of %d MiB", count(n), b.scaled(fillerMiB))
+	return result{Title: title, Rows: []row{withoutTarget(faster(ours, bare, 0))}}, err
 }
 
 func (b *bench) crdController() method {

@@ -94,6 +94,10 @@ func (b *bench) secrets(ctx context.Context, n int, build func(int) *corev1.Secr
 	}
 	w.makeStale = func(ctx context.Context) error {
 		write, other = other, write
+		// An API server that keeps restarting never compacts, so each round would meet a larger etcd than the last.
+		if err := w.cluster.Compact(ctx); err != nil {
+			return err
+		}
 		if err := w.cluster.RotateKeys(ctx, harness.EncryptSecrets(write, other)); err != nil {
 			return err
 		}
