@@ -6,6 +6,7 @@ import (
 
 	"github.com/svm-controller/svm-controller/internal/cluster/apierror"
 	"github.com/svm-controller/svm-controller/internal/etcd"
+	"github.com/svm-controller/svm-controller/internal/safetext"
 	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
@@ -61,12 +62,12 @@ func doubtsAbout(resource ResourceCensus, one Counted) (doubts []verdict.Finding
 	case one.Err != nil:
 		doubt(readEtcdInstead, "%s", apierror.Message(one.Err))
 	case resource.Untold > 0:
-		doubt(readEtcdInstead, "the key of %s could not be told: %s", counted(resource.Untold, "object"), one.Count.Doubt)
+		doubt(readEtcdInstead, "the key of %s could not be told: %s", safetext.Counted(resource.Untold, "object"), one.Count.Doubt)
 	}
 	for _, stored := range resource.Stored {
 		if stored.Key.Provider == "" {
 			doubt(readEtcdInstead, "the API server's counters do not say which provider %s under the name %s have",
-				counted(stored.Objects, "object"), stored.Key.Name)
+				safetext.Counted(stored.Objects, "object"), stored.Key.Name)
 		}
 	}
 	return doubts

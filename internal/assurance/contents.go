@@ -9,6 +9,7 @@ import (
 
 	"github.com/svm-controller/svm-controller/internal/etcd"
 	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
+	"github.com/svm-controller/svm-controller/internal/safetext"
 	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
@@ -112,7 +113,7 @@ func (f ValueFinding) Intact() bool {
 // judgeValues returns a finding without a message if there is nothing to say about the values.
 func judgeValues(set etcd.ValueSet, file *keyconfig.Config) ValueFinding {
 	finding := verdict.Finding{Verdict: verdict.Unsafe, Kind: KindWouldBeUnreadable, Objects: set.Objects}
-	what := fmt.Sprintf("%s: %s", set.Name(), counted(set.Objects, "value"))
+	what := fmt.Sprintf("%s: %s", set.Name(), safetext.Counted(set.Objects, "value"))
 	switch set.State {
 	case etcd.MissingKey:
 		finding.Message, finding.Remedy.Action = missingKey(what, set.Class, file)
@@ -209,12 +210,5 @@ func keepKey(key keyconfig.Key) string {
 	if key == keyconfig.Plaintext() {
 		return "Add identity: {} as the last provider of that rule, and take it out after a migration"
 	}
-	return fmt.Sprintf("Keep %s in that rule until kubectl svm verify says that it can go", key)
-}
-
-func counted(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprintf("%d %s", n, noun)
+	return fmt.Sprintf("Put %s back into that rule, and keep it until kubectl svm verify says that it can go", key)
 }

@@ -68,7 +68,7 @@ func TestReadableIsEarned(t *testing.T) {
 		{setOf("gone", "identity", etcd.Abandoned), file, verdict.Fine, "does not read"},
 		{setOf("secrets", "k1", etcd.NotTried), nil, verdict.Fine, ""},
 		{setOf("secrets", "k1", etcd.NotTried), file, verdict.Unknown, ""},
-		{setOf("secrets", "k0", etcd.MissingKey), file, verdict.Unsafe, "Keep aescbc:k0"},
+		{setOf("secrets", "k0", etcd.MissingKey), file, verdict.Unsafe, "Put aescbc:k0 back"},
 		{setOf("secrets", "identity", etcd.MissingKey), file, verdict.Unsafe, "Add identity"},
 		{setOf("configmaps", "k1", etcd.MissingKey), file, verdict.Unsafe, "decrypt them first"},
 		{setOf("secrets", "k1", etcd.WrongKey), file, verdict.Unsafe, "does not decrypt"},

@@ -7,6 +7,7 @@ import (
 	"github.com/svm-controller/svm-controller/internal/cluster/apiservers"
 	"github.com/svm-controller/svm-controller/internal/etcd"
 	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
+	"github.com/svm-controller/svm-controller/internal/safetext"
 )
 
 // Coverage is what a verdict rests on, for the record.
@@ -52,13 +53,13 @@ func (in Inventory) coverage() Coverage {
 		if one.Err != nil {
 			coverage.missedf("all of %s: %v", one.Resource, one.Err)
 		} else if one.Count.Objects > 0 || !in.LeftOut(one.Subject) {
-			coverage.countedf("%s of %s, %s", counted(one.Count.Objects, "object"), one.Resource, how)
+			coverage.countedf("%s of %s, %s", safetext.Counted(one.Count.Objects, "object"), one.Resource, how)
 		}
 		if one.Count.Undecided > 0 {
-			coverage.missedf("the key of %s of %s", counted(one.Count.Undecided, "object"), one.Resource)
+			coverage.missedf("the key of %s of %s", safetext.Counted(one.Count.Undecided, "object"), one.Resource)
 		}
 		if in.FromEtcd && one.Count.VersionUnseen > 0 {
-			coverage.missedf("the stored version of %s of %s", counted(one.Count.VersionUnseen, "object"), one.Resource)
+			coverage.missedf("the stored version of %s of %s", safetext.Counted(one.Count.VersionUnseen, "object"), one.Resource)
 		}
 	}
 	return coverage
@@ -76,18 +77,18 @@ func (c FileChange) coverage() Coverage {
 		tried := 0
 		for _, set := range c.Stored.Sets {
 			if set.State == etcd.NotTried {
-				out.missedf("%s of %s under %s, which could not be tried", counted(set.Objects, "value"), set.Name(), set.Key)
+				out.missedf("%s of %s under %s, which could not be tried", safetext.Counted(set.Objects, "value"), set.Name(), set.Key)
 			} else {
 				tried += set.Objects
 			}
 		}
-		out.countedf("%s, decrypted and decoded as a server with this file would", counted(tried, "stored value"))
+		out.countedf("%s, decrypted and decoded as a server with this file would", safetext.Counted(tried, "stored value"))
 	}
 	for _, count := range c.Counts {
 		if why := cmp.Or(count.Unreadable, count.Doubt); why != "" {
 			out.missedf("the keys of all of %s: %s", count.Resource, why)
 		} else if count.Objects > 0 {
-			out.countedf("%s of %s, %s", counted(count.Objects, "object"), count.Resource, throughCounters)
+			out.countedf("%s of %s, %s", safetext.Counted(count.Objects, "object"), count.Resource, throughCounters)
 		}
 	}
 	return out

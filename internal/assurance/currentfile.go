@@ -7,6 +7,7 @@ import (
 	"github.com/svm-controller/svm-controller/internal/cluster/apiservers"
 	"github.com/svm-controller/svm-controller/internal/etcd"
 	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
+	"github.com/svm-controller/svm-controller/internal/safetext"
 )
 
 // AllHaveLoaded reports whether every API server shows the hash of a file.
@@ -83,7 +84,7 @@ func (c FileChange) whyStoredValuesDenyCurrent() string {
 	for _, set := range c.StoredByCurrent.Sets {
 		switch set.State {
 		case etcd.MissingKey, etcd.WrongKey:
-			return fmt.Sprintf("the current file does not read %s of %s under %s", counted(set.Objects, "value"), set.Name(), set.Key)
+			return fmt.Sprintf("the current file does not read %s of %s under %s", safetext.Counted(set.Objects, "value"), set.Name(), set.Key)
 		case etcd.NotTried:
 			return fmt.Sprintf("the current file could not be tried on %s under %s", set.Name(), set.Key)
 		case etcd.Readable:

@@ -23,7 +23,9 @@ type FileChange struct {
 	Unreachable []string
 	// StoredByCurrent is the same as Current reads it. It is needed only if MustTryCurrent.
 	StoredByCurrent *etcd.Summary
-	// Restore means that Next is a rotation's archive, and Stored a backup: every server gets the file at once.
+	// SnapshotOnly means that Stored is a backup, and that nothing shows what the servers have written since.
+	SnapshotOnly bool
+	// Restore means that Next is also a rotation's archive: every server gets the file at once.
 	Restore bool
 	// CurrentTrusted means that the caller has deployed Current.
 	CurrentTrusted bool
@@ -61,8 +63,8 @@ type FileReport struct {
 	Advice []string
 	// Ciphertext, Secrets and Counters are what the verdict rests on. CurrentShown means that the servers' hashes bear Current out.
 	Ciphertext, Secrets, Counters, CurrentShown bool
-	// Restore is as in FileChange.
-	Restore bool
+	// SnapshotOnly and Restore are as in FileChange.
+	SnapshotOnly, Restore bool
 	// APIServers is 0 if their number is unknown. OtherFile counts those that have loaded neither file.
 	APIServers, OtherFile int
 	Changes               []WriteChange

@@ -10,6 +10,7 @@ import (
 
 	"github.com/svm-controller/svm-controller/internal/etcd"
 	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
+	"github.com/svm-controller/svm-controller/internal/safetext"
 	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
@@ -57,6 +58,7 @@ func (c FileChange) Report() FileReport {
 		APIServers:   c.apiServers(),
 		OtherFile:    c.serversWithOtherFile(),
 		Coverage:     c.coverage(),
+		SnapshotOnly: c.SnapshotOnly,
 		Restore:      c.Restore,
 	}}
 	j.serversLoadAFile()
@@ -138,7 +140,7 @@ func (j *fileJudge) readsWhatIsStored() {
 		case etcd.NotTried:
 			serversHaveKey := j.secretsKnown() && slices.ContainsFunc(j.Running().Keys(set.Resource), set.Key.Is)
 			if !serversHaveKey || j.lossOf(set.Resource, set.Key) != "" {
-				j.object(unknownf("%s: %s under %s, which could not be tried", set.Name(), counted(set.Objects, "value"), set.Key), giveKMS)
+				j.object(unknownf("%s: %s under %s, which could not be tried", set.Name(), safetext.Counted(set.Objects, "value"), set.Key), giveKMS)
 			}
 		default:
 			j.object(unsafef("%s", problem.Finding.Message), problem.Finding.Remedy.Action)
@@ -200,7 +202,7 @@ func (j *fileJudge) objectToStale(count KeyCount, lost []keyconfig.LostKey) {
 	}
 	loss = cmp.Or(j.lossOf(count.Resource, key), loss)
 	reason := fmt.Sprintf("%s: %d of %s stored under %s, and the file %s",
-		count.Resource, count.Stale, counted(count.Objects, "object"), key, loss)
+		count.Resource, count.Stale, safetext.Counted(count.Objects, "object"), key, loss)
 	mayBeTheKeptSecret := loss == keyconfig.OtherSecret && j.Running().HasTwoSecrets(count.Resource, key)
 	if loss == keyconfig.OtherPlugin || mayBeTheKeptSecret {
 		j.object(unknownf("%s", reason), giveCiphertext)
@@ -253,7 +255,7 @@ func (j *fileJudge) needsNoFeatureGate() {
 func (j *fileJudge) secretsWereTriedOrCompared() {
 	why := j.whySecretsUnknown()
 	switch {
-	case why == "":
+	case why == "", j.Restore:
 	case j.Stored == nil && j.MustTryCurrent():
 		j.object(unknownf("%s", why), giveCiphertext)
 	case j.Stored == nil:
@@ -262,6 +264,8 @@ func (j *fileJudge) secretsWereTriedOrCompared() {
 		// Next may well read all that is stored. But whoever deploys it takes Current for a copy of what it replaces.
 		j.object(unknownf("the current file is not shown to be the API servers': %s", why),
 			giveCurrent+", or leave that flag out", giveKMSIfNotTried(j.StoredByCurrent))
+	case j.SnapshotOnly:
+		j.warnf("The snapshot does not show what was written since. For a running cluster, check with --current or --etcd-servers.")
 	default:
 		j.warnf("The keys that the API servers write are known only from what is stored: %s.", why)
 	}

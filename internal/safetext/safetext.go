@@ -48,3 +48,11 @@ func List(names []string, total, limit int) string {
 	}
 	return strings.Join(shown, ", ")
 }
+
+// Counted returns, for example, "1 object" or "2 objects".
+func Counted[N int | int64](n N, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprintf("%d %s", n, noun)
+}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 
+	"github.com/svm-controller/svm-controller/internal/safetext"
 	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
@@ -18,12 +19,13 @@ func reportChanges(request Request, reporter *reporter) (message string) {
 		return ""
 	}
 	if status.Counts.Mutated > 0 {
-		reporter.warn(fmt.Sprintf("%d objects were changed by admission during the write; see the findings", status.Counts.Mutated))
-		message += fmt.Sprintf("; admission changed %d objects", status.Counts.Mutated)
+		changed := "admission changed " + safetext.Counted(status.Counts.Mutated, "object")
+		reporter.warn(changed + " during the write; see the findings")
+		message += "; " + changed
 	}
 	if status.Counts.Pruned > 0 {
-		reporter.warn(fmt.Sprintf("%d objects lost fields that the storage version lacks; see the findings. Their originals are in %s",
-			status.Counts.Pruned, status.Backup))
+		reporter.warn(fmt.Sprintf("%s lost fields that the storage version lacks; see the findings. The originals are in %s",
+			safetext.Counted(status.Counts.Pruned, "object"), status.Backup))
 		message += fmt.Sprintf("; %d objects were pruned and lost values", status.Counts.Pruned)
 	}
 	if status.Backup != "" {

@@ -8,6 +8,7 @@ import (
 	"github.com/svm-controller/svm-controller/internal/cli/inspect"
 	"github.com/svm-controller/svm-controller/internal/cli/printer"
 	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
+	"github.com/svm-controller/svm-controller/internal/safetext"
 	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
@@ -25,8 +26,8 @@ type KeysOutput struct {
 	NextCommand string            `json:"nextCommand,omitempty"`
 	Audit       *printer.Audit    `json:"audit,omitempty"`
 
-	restsOn []string
-	restore bool
+	restsOn               []string
+	snapshotOnly, restore bool
 }
 
 // The values of writeChange.Change.
@@ -46,15 +47,16 @@ type writeChange struct {
 // NewKeysOutput returns the output for a report. migrate is the command that has to follow a change.
 func NewKeysOutput(report assurance.FileReport, migrate string) KeysOutput {
 	out := KeysOutput{
-		Verdict:    command.SafetyWord(report.Verdict),
-		Reasons:    report.Reasons,
-		Advice:     report.Advice,
-		Evidence:   []string{},
-		APIServers: report.APIServers,
-		Changes:    []writeChange{},
-		Problems:   inspect.NewProblems(report.Problems),
-		Warnings:   report.Warnings,
-		restore:    report.Restore,
+		Verdict:      command.SafetyWord(report.Verdict),
+		Reasons:      report.Reasons,
+		Advice:       report.Advice,
+		Evidence:     []string{},
+		APIServers:   report.APIServers,
+		Changes:      []writeChange{},
+		Problems:     inspect.NewProblems(report.Problems),
+		Warnings:     report.Warnings,
+		snapshotOnly: report.SnapshotOnly,
+		restore:      report.Restore,
 	}
 	out.addEvidence(report)
 	for _, change := range report.Changes {
@@ -117,7 +119,7 @@ func (o KeysOutput) WriteText(p *printer.Page) {
 	for _, change := range changes.Texts {
 		p.Linef("%s: %s.", p.Names(changes.Names[change]), change)
 	}
-	if len(o.Changes) == 0 && o.Verdict == command.Safe {
+	if len(o.Changes) == 0 && o.Verdict == command.Safe && !o.snapshotOnly {
 		p.Linef("Everything is written as before.")
 	}
 	p.Warnings(o.Warnings...)
@@ -145,10 +147,12 @@ func (o KeysOutput) writeVerdict(p *printer.Page) {
 	switch {
 	case o.Verdict == command.Safe && o.restore:
 		p.Coloredf(printer.Green, "Safe to restore: this file reads the backup. Give it to every API server before you start any.")
+	case o.Verdict == command.Safe && o.snapshotOnly:
+		p.Coloredf(printer.Green, "Safe for this snapshot only: the file reads all that it holds.")
 	case o.Verdict == command.Safe:
 		servers := "the API servers"
 		if o.APIServers > 0 {
-			servers = printer.Counted(o.APIServers, "API server")
+			servers = safetext.Counted(o.APIServers, "API server")
 		}
 		p.Coloredf(printer.Green, "Safe to deploy to %s.", servers)
 	case o.Verdict == command.NotSafe:

@@ -6,6 +6,7 @@ import (
 
 	"github.com/svm-controller/svm-controller/internal/cli/printer"
 	"github.com/svm-controller/svm-controller/internal/crds/plan"
+	"github.com/svm-controller/svm-controller/internal/safetext"
 	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
@@ -28,7 +29,7 @@ func (o Output) WriteText(p *printer.Page) {
 		p.Linef("Fine: %s.", p.Names(fine))
 	}
 	if !allPlans {
-		p.Linef("kubectl svm upgrade has a plan for %s, which --verbose shows.", printer.Counted(len(planned), "CRD"))
+		p.Linef("kubectl svm upgrade has a plan for %s, which --verbose shows.", safetext.Counted(len(planned), "CRD"))
 	}
 	if p.Verbose {
 		o.writeTable(p)
@@ -135,7 +136,7 @@ func writeCauses(p *printer.Page, causes []cause) {
 	}
 	for i, c := range shown {
 		if c.objects > 0 {
-			p.Linef("  - %s (%s: %s)", c.message, printer.Counted(c.objects, "object"), printer.Examples(c.examples, c.objects))
+			p.Linef("  - %s (%s: %s)", c.message, safetext.Counted(c.objects, "object"), printer.Examples(c.examples, c.objects))
 		} else {
 			p.Linef("  - %s", c.message)
 		}

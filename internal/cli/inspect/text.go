@@ -7,6 +7,7 @@ import (
 	"github.com/svm-controller/svm-controller/internal/cli/printer"
 	"github.com/svm-controller/svm-controller/internal/etcd"
 	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
+	"github.com/svm-controller/svm-controller/internal/safetext"
 )
 
 const (
@@ -36,7 +37,7 @@ func (o Output) writeVerdict(p *printer.Page) {
 			notTried += s.Objects
 		}
 	}
-	all := printer.Counted(o.Objects, "value")
+	all := safetext.Counted(o.Objects, "value")
 	switch {
 	case o.Verdict == allReadable && o.Merged != "":
 		p.Coloredf(printer.Green, "Readable: a server with %s reads all that it needs of %s.", o.Merged, all)
@@ -56,7 +57,7 @@ func (o Output) writeVerdict(p *printer.Page) {
 	}
 	for _, found := range o.Found {
 		if !found.NotTried {
-			p.Linef("%s has the key %s, which the first file lacks for %s.", found.File, found.key, printer.Counted(found.Objects, "value"))
+			p.Linef("%s has the key %s, which the first file lacks for %s.", found.File, found.key, safetext.Counted(found.Objects, "value"))
 		}
 	}
 }
@@ -118,7 +119,7 @@ func (o Output) writeTables(p *printer.Page) {
 		p.Table([]string{"RESOURCE", "KEY", "VERSION", "OBJECTS", "STATE"}, rows)
 	}
 	if plain > 0 {
-		p.Linef("In plain text, and readable: %s%s. --verbose lists them by resource and version.", printer.Counted(plain, "value"), o.plainSecrets())
+		p.Linef("In plain text, and readable: %s%s. --verbose lists them by resource and version.", safetext.Counted(plain, "value"), o.plainSecrets())
 	}
 }
 
@@ -126,7 +127,7 @@ func (o Output) writeTables(p *printer.Page) {
 func (o Output) plainSecrets() string {
 	for _, s := range o.Stored {
 		if s.Resource == "secrets" && s.Provider == keyconfig.Identity && !s.Exposed {
-			return ", among them " + printer.Counted(s.Objects, "Secret")
+			return ", among them " + safetext.Counted(s.Objects, "Secret")
 		}
 	}
 	return ""
@@ -142,7 +143,7 @@ func (o Output) writeEarlier(p *printer.Page) {
 		if left.Provider == keyconfig.Identity {
 			form = "in plain text"
 		}
-		p.Coloredf(printer.Yellow, "%s: the snapshot also has %s %s.", left.Resource, printer.Counted(left.Revisions, "earlier revision"), form)
+		p.Coloredf(printer.Yellow, "%s: the snapshot also has %s %s.", left.Resource, safetext.Counted(left.Revisions, "earlier revision"), form)
 	}
 	p.Linef("The file's free pages cannot be seen. They keep compacted values, in plain text or under old keys, until etcd is defragmented.")
 }
@@ -164,13 +165,22 @@ func (o Output) writeNextSteps(p *printer.Page) {
 		p.Linef("To write one file with the keys that were found, run:")
 		p.Command(o.NextCommand)
 	}
-	if len(o.Deletions) == 0 {
+	o.writeMissingKeySteps(p)
+}
+
+func (o Output) writeMissingKeySteps(p *printer.Page) {
+	keyIsMissing := slices.ContainsFunc(o.Keys, func(k neededKey) bool { return k.State == string(etcd.MissingKey) })
+	mustLook := keyIsMissing && o.NextCommand == "" // With a next command, a key has just been found.
+	if !mustLook && len(o.Deletions) == 0 {
 		return
 	}
 	p.Blank()
 	p.Linef("Look for the missing key on the other control-plane machines and in their backups, and add each file as another --encryption-config.")
+	if len(o.Deletions) == 0 {
+		return
+	}
 	p.Linef("Only if it is gone for good: take a snapshot of etcd, delete the %s that nothing decrypts, and restart the API servers.",
-		printer.Counted(len(o.Deletions), "value"))
+		safetext.Counted(len(o.Deletions), "value"))
 	if o.deletesThroughAPI {
 		p.Linef("The API server asks for the verb unsafe-delete-ignore-read-errors on them.")
 	}

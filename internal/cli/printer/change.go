@@ -5,6 +5,7 @@ import (
 
 	"github.com/svm-controller/svm-controller/internal/crds/apply"
 	"github.com/svm-controller/svm-controller/internal/crds/plan"
+	"github.com/svm-controller/svm-controller/internal/safetext"
 	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
@@ -181,7 +182,7 @@ func (o Change) writeAnswer(p *Page) {
 		p.Coloredf(Yellow, "Unfinished: run the same command again to carry on.")
 	default:
 		changed := slices.DeleteFunc(slices.Clone(o.CRDs), func(crd namedPlan) bool { return len(crd.Steps) == 0 })
-		p.Coloredf(Green, "%s %s.", o.Result, Counted(len(changed), "CRD"))
+		p.Coloredf(Green, "%s %s.", o.Result, safetext.Counted(len(changed), "CRD"))
 	}
 	if len(o.warningsBeyondPlans()) < len(o.Warnings) {
 		p.Coloredf(Yellow, "The losses and risks that the plan names were allowed.")

@@ -9,6 +9,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/svm-controller/svm-controller/internal/migrate"
+	"github.com/svm-controller/svm-controller/internal/safetext"
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 )
 
@@ -104,7 +105,7 @@ func (r Migrations) describeObjects(p *Page) string {
 	}
 	what := p.Names(resources)
 	if len(resources) > fewRows && !p.Verbose {
-		what = Counted(len(resources), "resource")
+		what = safetext.Counted(len(resources), "resource")
 	}
 	outcomes := []string{fmt.Sprintf("%d rewritten", sum.Rewritten)}
 	add := func(count int64, outcome string) {
@@ -115,7 +116,7 @@ func (r Migrations) describeObjects(p *Page) string {
 	add(sum.Current, "already current")
 	add(sum.Superseded, "written by other clients")
 	add(sum.Deleted, "deleted meanwhile")
-	return fmt.Sprintf("%s of %s (%s)", Counted(sum.Total, "object"), what, strings.Join(outcomes, ", "))
+	return fmt.Sprintf("%s of %s (%s)", safetext.Counted(sum.Total, "object"), what, strings.Join(outcomes, ", "))
 }
 
 // writeDetails goes from the worst to the least.
@@ -147,7 +148,7 @@ func (r Migrations) writeDetails(p *Page) {
 	}
 	for _, m := range r.Migrations {
 		if !m.DryRun && m.Counts.Relabelled > 0 {
-			p.Linef("%s: moved the managedFields of %s to the storage version.", m.label(), Counted(m.Counts.Relabelled, "object"))
+			p.Linef("%s: moved the managedFields of %s to the storage version.", m.label(), safetext.Counted(m.Counts.Relabelled, "object"))
 		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/svm-controller/svm-controller/internal/migrate"
+	"github.com/svm-controller/svm-controller/internal/safetext"
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 	"github.com/svm-controller/svm-controller/pkg/migrator"
 )
@@ -29,7 +30,7 @@ func writeReports(p *Page, reports []svmv1.ObjectReport, reason string) {
 
 func writeUnlisted(p *Page, total int64, listed int) {
 	if more := total - int64(listed); more > 0 {
-		p.Linef("  and %s not listed", Counted(more, "more object"))
+		p.Linef("  and %s not listed", safetext.Counted(more, "more object"))
 	}
 }
 
@@ -58,7 +59,7 @@ func (m *Migration) writeFindings(p *Page) {
 			continue
 		}
 		p.Blank()
-		p.Linef("%s: %s %s", m.label(), verb, Counted(kind.count, "object"))
+		p.Linef("%s: %s %s", m.label(), verb, safetext.Counted(kind.count, "object"))
 		listed := slices.DeleteFunc(slices.Clone(m.Findings), func(f svmv1.ObjectReport) bool { return f.Reason != kind.reason })
 		writeReports(p, listed, kind.reason)
 		writeUnlisted(p, kind.count, len(listed))

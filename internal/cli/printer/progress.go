@@ -133,7 +133,7 @@ func (d *display) summary() string {
 			finished++
 		}
 	}
-	return fmt.Sprintf("%d of %d finished, with %s done", finished, len(d.rows), Counted(objects, "object"))
+	return fmt.Sprintf("%d of %d finished, with %s done", finished, len(d.rows), safetext.Counted(objects, "object"))
 }
 
 func (d *display) redraw(lines []string) string {

@@ -49,14 +49,6 @@ func (g *Grouped) write(p *Page, c Color, all int) {
 	}
 }
 
-// Counted returns "1 object" or "2 objects".
-func Counted[N int | int64](n N, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return strconv.FormatInt(int64(n), 10) + " " + noun
-}
-
 // Examples names the first few of total things.
 func Examples(names []string, total int) string { return safetext.List(names, total, 5) }
 

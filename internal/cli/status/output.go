@@ -10,6 +10,7 @@ import (
 	crdcheck "github.com/svm-controller/svm-controller/internal/crds/check"
 	"github.com/svm-controller/svm-controller/internal/keys/rotate"
 	"github.com/svm-controller/svm-controller/internal/migrate"
+	"github.com/svm-controller/svm-controller/internal/safetext"
 	"github.com/svm-controller/svm-controller/internal/status"
 	"github.com/svm-controller/svm-controller/internal/verdict"
 )
@@ -214,7 +215,7 @@ func (o Output) Summary() (state, detail string) {
 	case len(problems) > 0:
 		return "NeedsAttention", printer.First(problems)
 	case o.NeedsMigration:
-		return "NeedsMigration", fmt.Sprintf("%d of %s to migrate", o.stale, printer.Counted(o.CRDsChecked, "CRD"))
+		return "NeedsMigration", fmt.Sprintf("%d of %s to migrate", o.stale, safetext.Counted(o.CRDsChecked, "CRD"))
 	case o.untried:
 		return "Unknown", "not every resource could be tried"
 	case o.incomplete():

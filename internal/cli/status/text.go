@@ -10,6 +10,7 @@ import (
 
 	"github.com/svm-controller/svm-controller/internal/cli/printer"
 	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
+	"github.com/svm-controller/svm-controller/internal/safetext"
 	svmv1 "github.com/svm-controller/svm-controller/pkg/apis/svm/v1"
 )
 
@@ -43,11 +44,11 @@ func (o Output) WriteText(p *printer.Page) {
 func (o Output) writeAnswer(p *printer.Page) {
 	problems := len(o.problems())
 	if problems > 0 {
-		p.Coloredf(printer.Red, "Needs attention: %s.", printer.Counted(problems, "problem"))
+		p.Coloredf(printer.Red, "Needs attention: %s.", safetext.Counted(problems, "problem"))
 	}
 	switch {
 	case o.stale > 0:
-		p.Coloredf(printer.Yellow, "%d of %s to migrate.", o.stale, printer.Counted(o.CRDsChecked, "CRD"))
+		p.Coloredf(printer.Yellow, "%d of %s to migrate.", o.stale, safetext.Counted(o.CRDsChecked, "CRD"))
 	case o.incomplete():
 		p.Coloredf(printer.Yellow, "Not every CRD could be read, so it is not known whether one needs migrating.")
 	case o.untried && problems == 0:
@@ -144,7 +145,7 @@ func describeManagers(managers []oldManager) string {
 }
 
 func (s serversStatus) writeText(p *printer.Page) {
-	servers := printer.Counted(len(s.Reached), "API server")
+	servers := safetext.Counted(len(s.Reached), "API server")
 	switch {
 	case len(s.Reached) == 0:
 	case !slices.ContainsFunc(s.Reached, func(server serverStatus) bool { return server.Encrypts }):
@@ -182,7 +183,7 @@ func (s serversStatus) writeEncryption(p *printer.Page) {
 		s.writeFiles(p)
 		return
 	}
-	text := printer.Counted(len(s.Reached), "API server") + " reached, with an encryption configuration"
+	text := safetext.Counted(len(s.Reached), "API server") + " reached, with an encryption configuration"
 	if first.ConfigHash != "" {
 		text += " (" + keyconfig.ShortHash(first.ConfigHash) + ")"
 	}
@@ -205,6 +206,6 @@ func (s serversStatus) writeFiles(p *printer.Page) {
 		files.Add(server.EncryptionFile+" is loaded "+when, server.Name)
 	}
 	for _, text := range files.Texts {
-		p.Linef("%s, by %s.", text, printer.Counted(len(files.Names[text]), "API server"))
+		p.Linef("%s, by %s.", text, safetext.Counted(len(files.Names[text]), "API server"))
 	}
 }

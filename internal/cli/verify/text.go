@@ -9,6 +9,7 @@ import (
 	"github.com/svm-controller/svm-controller/internal/cli/command"
 	"github.com/svm-controller/svm-controller/internal/cli/printer"
 	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
+	"github.com/svm-controller/svm-controller/internal/safetext"
 )
 
 const namesShown = 5
@@ -37,7 +38,7 @@ func (o Output) WriteText(p *printer.Page) {
 	}
 	if p.Verbose {
 		method := map[string]string{throughAPI: "through the API", inEtcd: "in etcd"}[o.Method]
-		p.Linef("Counted %s, with %s checked.", method, printer.Counted(o.APIServers, "API server"))
+		p.Linef("Counted %s, with %s checked.", method, safetext.Counted(o.APIServers, "API server"))
 	}
 	if o.NextCommand != "" {
 		p.Blank()
@@ -53,7 +54,7 @@ func (o Output) whatIsSafe() string {
 		resources = append(resources, resource.Resource)
 		objects += resource.Objects
 	}
-	counted := printer.Counted(objects, "object")
+	counted := safetext.Counted(objects, "object")
 	if len(resources) > 0 {
 		counted += " of " + printer.Examples(resources, len(resources))
 	}

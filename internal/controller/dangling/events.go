@@ -45,7 +45,7 @@ func eventsOf(crd string, result apply.Mended, changed bool, backup string) []ev
 		events = append(events, event{kind: corev1.EventTypeNormal, reason: reasonMoved, message: describeMoves(mended, backup)})
 	}
 	if len(mended.Left) > 0 {
-		what := "a version that is not served is still named by " + plan.Counted(len(mended.Left), "object") + ": "
+		what := "a version that is not served is still named by " + safetext.Counted(len(mended.Left), "object") + ": "
 		warn(reasonDangling, what, byCause(mended.Left), "Run: kubectl svm repair "+crd)
 	}
 	if len(mended.Policies) > 0 {
@@ -60,10 +60,10 @@ func eventsOf(crd string, result apply.Mended, changed bool, backup string) []ev
 func describeMoves(mended apply.MendedCRD, backup string) string {
 	var moves []string
 	if mended.Children > 0 {
-		moves = append(moves, "the ownerReferences of "+plan.Counted(mended.Children, "object"))
+		moves = append(moves, "the ownerReferences of "+safetext.Counted(mended.Children, "object"))
 	}
 	if mended.Records > 0 {
-		moves = append(moves, fmt.Sprintf("%s of Helm, whose originals are the %s", plan.Counted(mended.Records, "record"), backup))
+		moves = append(moves, fmt.Sprintf("%s of Helm, whose originals are the %s", safetext.Counted(mended.Records, "record"), backup))
 	}
 	return "moved to a version that is served: " + strings.Join(moves, ", and ")
 }

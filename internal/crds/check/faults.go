@@ -9,6 +9,7 @@ import (
 	"github.com/svm-controller/svm-controller/internal/crds/plan"
 	"github.com/svm-controller/svm-controller/internal/crds/references"
 	"github.com/svm-controller/svm-controller/internal/engine/writer"
+	"github.com/svm-controller/svm-controller/internal/safetext"
 	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
@@ -100,7 +101,7 @@ func (d Diagnosis) mendable() []verdict.Finding {
 		add(plan.KindManagedFields, "managedFields name a version that is gone, so server-side applies fail: "+plan.List(managers))
 	}
 	if len(children) > 0 {
-		add(plan.KindOwnerReferences, "the ownerReferences of "+plan.Counted(len(children), "object")+
+		add(plan.KindOwnerReferences, "the ownerReferences of "+safetext.Counted(len(children), "object")+
 			" name a version that is not served, so they are never garbage-collected")
 	}
 	if records := d.References.Records.WithObjects(); len(records) > 0 {

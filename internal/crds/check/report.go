@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"github.com/svm-controller/svm-controller/internal/crds/plan"
+	"github.com/svm-controller/svm-controller/internal/safetext"
 	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
@@ -31,7 +32,7 @@ func Coverage(reports []Report) (seen, notSeen []string) {
 	notSeen = []string{"admission, which was not tried"}
 	for _, report := range reports {
 		if report.Installed {
-			counted := plan.Counted(report.Objects, "object") + " of " + report.Name
+			counted := safetext.Counted(report.Objects, "object") + " of " + report.Name
 			if len(report.RestsOn) > 0 {
 				counted += ", from " + strings.Join(report.RestsOn, "; ")
 			}

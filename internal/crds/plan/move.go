@@ -7,6 +7,7 @@ import (
 	crdmodel "github.com/svm-controller/svm-controller/internal/crds/model"
 	"github.com/svm-controller/svm-controller/internal/crds/references"
 	"github.com/svm-controller/svm-controller/internal/crds/simulate"
+	"github.com/svm-controller/svm-controller/internal/safetext"
 	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
@@ -21,10 +22,10 @@ func (p *Plan) addMove(stage int, outdated references.To, release *crdmodel.CRD,
 	}
 	var what []string
 	if len(moved.Children) > 0 {
-		what = append(what, "the ownerReferences of "+Counted(len(moved.Children), "object"))
+		what = append(what, "the ownerReferences of "+safetext.Counted(len(moved.Children), "object"))
 	}
 	if len(moved.Records) > 0 {
-		what = append(what, fmt.Sprintf("%s of Helm (%s)", Counted(len(moved.Records), "record"), List(moved.Records.Releases())))
+		what = append(what, fmt.Sprintf("%s of Helm (%s)", safetext.Counted(len(moved.Records), "record"), List(moved.Records.Releases())))
 	}
 	if len(what) > 0 {
 		p.add(stage, Step{

@@ -3,7 +3,6 @@
 package plan
 
 import (
-	"fmt"
 	"reflect"
 	"slices"
 
@@ -122,7 +121,7 @@ func (p *Plan) add(stage int, step Step) {
 const uncounted = -1
 
 func migration(objects int, storage string, relabel bool) Step {
-	what := "Migrate " + Counted(objects, "object") + " to " + storage
+	what := "Migrate " + safetext.Counted(objects, "object") + " to " + storage
 	if objects == uncounted {
 		what = "Migrate the objects to " + storage
 	}
@@ -134,11 +133,3 @@ func migration(objects int, storage string, relabel bool) Step {
 
 // List joins the first few names, for a message.
 func List(names []string) string { return safetext.List(names, len(names), 5) }
-
-// Counted returns, for example, "1 object" or "2 objects".
-func Counted(count int, noun string) string {
-	if count != 1 {
-		noun += "s"
-	}
-	return fmt.Sprintf("%d %s", count, noun)
-}

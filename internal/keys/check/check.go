@@ -55,7 +55,8 @@ func Run(ctx context.Context, clients *cluster.Clients, o Options) (assurance.Fi
 		options: o,
 		change:  assurance.FileChange{Next: o.Next, Current: o.Current, CurrentTrusted: o.CurrentChecked},
 	}
-	c.change.Restore = o.NextIsArchive && o.Snapshot.Path != "" && o.Current == nil
+	c.change.SnapshotOnly = o.Snapshot.Path != "" && o.Current == nil
+	c.change.Restore = c.change.SnapshotOnly && o.NextIsArchive
 	if o.UseKMS {
 		c.change.Next, c.change.Plugins = o.Next.WithKMS(ctx)
 	}

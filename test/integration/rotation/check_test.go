@@ -64,6 +64,8 @@ func TestMainPathCheck(t *testing.T) {
 		expect(t, check(h, addsKey, "--etcd-servers", h.EtcdURL, "--verbose"), fine, "the stored ciphertext")
 		expect(t, check(h, newSecret, "--etcd-servers", h.EtcdURL), failed, "aescbc:k1", "does not decrypt")
 		expect(t, check(h, harness.Encrypt(both, k2, k1, plain), snapshot), unknown, "--current")
+		// The servers may have moved to another key since, so a snapshot alone is no leave to deploy.
+		expect(t, check(h, addsKey, snapshot), fine, "Safe for this snapshot only", "--etcd-servers")
 	})
 	t.Run("a current file that the servers do not run earns nothing", func(t *testing.T) {
 		h := h.For(t)

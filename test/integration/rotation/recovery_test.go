@@ -103,6 +103,7 @@ func TestLongMainPathDeletingWhatNoKeyDecrypts(t *testing.T) {
 	if paths, _ := deletions(fromBackup); paths != nil {
 		t.Fatalf("a backup leads to deletions: %v", paths)
 	}
+	expect(t, offline(h, "inspect", "--snapshot", h.SaveSnapshot(), "--encryption-config", saved(h, running)), failed, "Look for the missing key")
 
 	newAdmin(t, h, "").launch(running, h.Servers[0])
 	// This file lacks identity and the rule for ConfigMaps, but has all that is needed to read those values.
