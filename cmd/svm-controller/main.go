@@ -13,6 +13,7 @@ import (
 )
 
 //go:generate go run ./flagdoc ../../docs/reference/flags.md
+//go:generate go run ./metricdoc ../../docs/reference/metrics.md
 //go:generate go run ./fielddoc ../../deploy/crd/svm.dev_storageversionmigrations.yaml ../../docs/reference/fields.md
 
 func main() {

@@ -37,13 +37,16 @@ func NewMigrations(clock clock.PassiveClock) *Migrations {
 		return prometheus.NewDesc(name, help, append([]string{"group", "resource"}, more...), nil)
 	}
 	return &Migrations{
-		clock:        clock,
-		byName:       map[string]tracked{},
-		phases:       prometheus.NewDesc("svm_migrations", "Migrations by phase.", []string{"phase"}, nil),
-		remaining:    byResource("svm_objects_remaining", "Objects that unfinished migrations have found and not yet handled."),
-		failed:       byResource("svm_migration_failed", "1 if the resource's newest finished migration failed, dry runs aside."),
-		waiting:      byResource("svm_migration_waiting", "1 while a migration of the resource waits for this reason.", "reason"),
-		lastProgress: byResource("svm_migration_last_progress_timestamp_seconds", "When the resource's active migration last got further."),
+		clock:     clock,
+		byName:    map[string]tracked{},
+		phases:    prometheus.NewDesc("svm_migrations", "Migrations by phase.", []string{"phase"}, nil),
+		remaining: byResource("svm_objects_remaining", "Objects that unfinished migrations have found and not yet handled."),
+		failed: byResource("svm_migration_failed",
+			"1 if the newest finished migration failed, dry runs aside. It stays 1 until a retry succeeds."),
+		waiting: byResource("svm_migration_waiting", "1 while a migration waits for this reason.", "reason"),
+		lastProgress: byResource("svm_migration_last_progress_timestamp_seconds",
+			"When the active migration started or last changed its counts. "+
+				"Absent while all are queued, suspended or finished. A new leader starts it again."),
 	}
 }
 

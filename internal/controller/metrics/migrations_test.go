@@ -40,7 +40,8 @@ func TestOnlyNewCountsAreProgress(t *testing.T) {
 		})
 		want := ""
 		if step.want != "" {
-			want = "# HELP " + name + " When the resource's active migration last got further.\n# TYPE " + name + " gauge\n" +
+			want = "# HELP " + name + " When the active migration started or last changed its counts. " +
+				"Absent while all are queued, suspended or finished. A new leader starts it again.\n# TYPE " + name + " gauge\n" +
 				name + `{group="",resource="secrets"} ` + step.want + "\n"
 		}
 		if err := testutil.CollectAndCompare(collector, strings.NewReader(want), name); err != nil {

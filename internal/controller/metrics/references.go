@@ -9,7 +9,7 @@ import (
 // NewReferences returns a collector of what references-controller could not mend, or see.
 func NewReferences(report func() dangling.Report) prometheus.Collector {
 	byCRD := prometheus.NewDesc("svm_crd_dangling_references",
-		"Objects, Helm records and admission rules that name a version which the CRD does not serve, and were not mended.",
+		"Objects, Helm records and admission rules that references-controller could not mend. Absent if there are none.",
 		[]string{"crd"}, nil)
 	complete := prometheus.NewDesc("svm_references_scan_complete", "1 if the last scan for references saw every resource.", nil, nil)
 	return referenceCollector{report: report, byCRD: byCRD, complete: complete}

@@ -23,10 +23,10 @@ func NewStaleness(report func() staleness.Report) prometheus.Collector {
 	return stalenessCollector{
 		report: report,
 		state: byResource("svm_storage_state",
-			"1 for what is known of a resource's keys or versions: Current, Stale or Unknown.", "state", "assurance"),
-		asOf: byResource("svm_storage_state_timestamp_seconds", "When that was found."),
+			"1 for Current, Stale or Unknown. Current has an assurance.", "state", "assurance"),
+		asOf: byResource("svm_storage_state_timestamp_seconds", "When the state was found."),
 		form: byResource("svm_storage_form",
-			"1 for the key or version that is written, and for each other that objects were last seen in.", "name", "role"),
+			"1 for the key or version with the role written, and for up to 5 with the role old.", "name", "role"),
 		since: prometheus.NewDesc("svm_write_key_since_timestamp_seconds",
 			"When a resource's write key was first seen in use. Absent while that key is not known.", []string{"group", "resource", "key"}, nil),
 		agree: prometheus.NewDesc("svm_apiservers_agree",
