@@ -8,9 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
-	"k8s.io/klog/v2"
 
 	"github.com/svm-controller/svm-controller/internal/cli/check"
 	"github.com/svm-controller/svm-controller/internal/cli/command"
@@ -38,8 +36,7 @@ func Run(ctx context.Context, args []string, env Environment) int {
 	if strings.HasPrefix(filepath.Base(args[0]), "kubectl_complete-") {
 		root.SetArgs(append([]string{cobra.ShellCompRequestCmd}, args[1:]...))
 	}
-	// Library logs would tear the progress display, and what matters in them is in the result.
-	cmd, err := root.ExecuteContextC(klog.NewContext(ctx, logr.Discard()))
+	cmd, err := root.ExecuteContextC(ctx)
 	if err == nil {
 		return command.ExitOK
 	}

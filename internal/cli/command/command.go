@@ -191,7 +191,20 @@ func exitFor(err error, interrupted bool) Exit {
 	case interrupted:
 		return Exit{Code: ExitInterrupted, Cause: err}
 	}
-	return Exit{Code: ExitUnknown, Cause: err}
+	return Exit{Code: ExitUnknown, Cause: withSubject(err)}
+}
+
+// withSubject rewords a request's error that nothing has wrapped: its URL is long, and does not say what is wrong.
+func withSubject(err error) error {
+	request, ok := errors.AsType[*url.Error](err)
+	if !ok || request.Error() != err.Error() {
+		return err
+	}
+	return unreachable(request.Err)
+}
+
+func unreachable(cause error) error {
+	return fmt.Errorf("the cluster cannot be reached: %w", cause)
 }
 
 // MigrationsExitCode is for a command that meant to see every migration to its end.

@@ -125,7 +125,7 @@ func checkReachable(ctx context.Context, clients *cluster.Clients) error {
 	defer cancel()
 	err := clients.Discovery.RESTClient().Get().AbsPath("/version").MaxRetries(0).Do(ctx).Error()
 	if err != nil && !apierrors.IsForbidden(err) {
-		return fmt.Errorf("the cluster cannot be reached: %w", err)
+		return unreachable(err)
 	}
 	return nil
 }

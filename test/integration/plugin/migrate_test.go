@@ -169,6 +169,9 @@ func TestUnreachableClusterIsUnknown(t *testing.T) {
 	config := harness.Via(proxy.URL, h.Config)
 	crd := writeCRD(h, harness.Widgets{Group: "example.com"}.CRD("v1"))
 	for _, args := range [][]string{{"status"}, {"migrate", "secrets", "--ignore-not-found"}, {"wait", "a"}, {"check", "-f", crd}} {
-		expect(t, h.PluginAs(config, args...), 3, "connection refused")
+		result := expect(t, h.PluginAs(config, args...), 3, "connection refused")
+		if strings.Count(result.Stderr, "\n") != 1 || !strings.Contains(result.Stderr, "the cluster") {
+			t.Errorf("%s: want one line that is about the cluster, got %s", args[0], result)
+		}
 	}
 }
