@@ -26,7 +26,7 @@ func reportChanges(request Request, reporter *reporter) (message string) {
 	if status.Counts.Pruned > 0 {
 		reporter.warn(fmt.Sprintf("%s lost fields that the storage version lacks; see the findings. The originals are in %s",
 			safetext.Counted(status.Counts.Pruned, "object"), status.Backup))
-		message += fmt.Sprintf("; %d objects were pruned and lost values", status.Counts.Pruned)
+		message += "; " + safetext.Counted(status.Counts.Pruned, "object") + " lost values to pruning"
 	}
 	if status.Backup != "" {
 		message += "; the originals are saved in " + status.Backup

@@ -55,8 +55,8 @@ func planEnding(request Request, t target, status Status, key keyconfig.Key) end
 		return ending{reason: ReasonDryRunPassed, message: message}
 	}
 	end := ending{reason: ReasonMigrated}
-	end.message = fmt.Sprintf("%d objects: %d rewritten, %d already current, %d superseded, %d deleted",
-		counts.Total, counts.Rewritten, counts.Current, counts.Superseded, counts.Deleted)
+	end.message = fmt.Sprintf("%s: %d rewritten, %d already current, %d superseded, %d deleted",
+		safetext.Counted(counts.Total, "object"), counts.Rewritten, counts.Current, counts.Superseded, counts.Deleted)
 	if key.Name != "" && counts.Total > 0 {
 		end.message += "; they are stored under " + safetext.Line(key.String())
 	}

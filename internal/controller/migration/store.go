@@ -2,7 +2,6 @@ package migration
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -126,12 +125,12 @@ func (s store) recordChanges(m *svmv1.StorageVersionMigration) {
 	counts := m.Status.Counts
 	// Counts begin again when a migration starts over, and the copies stay.
 	if counts.Pruned > 0 {
-		warn(migrator.FindingPruned, fmt.Sprintf("%d objects were pruned and lost values%s", counts.Pruned, saved))
+		warn(migrator.FindingPruned, safetext.Counted(counts.Pruned, "object")+" lost values to pruning"+saved)
 	} else if counts.Mutated == 0 && saved != "" {
 		warn(migrator.FindingPruned, "objects may have lost values before the migration started over"+saved)
 	}
 	if counts.Mutated > 0 {
-		warn(migrator.FindingMutated, fmt.Sprintf("admission changed %d objects%s", counts.Mutated, saved))
+		warn(migrator.FindingMutated, "admission changed "+safetext.Counted(counts.Mutated, "object")+saved)
 	}
 	for _, finding := range m.Status.Findings {
 		if finding.Reason == migrator.FindingOldVersionInUse {

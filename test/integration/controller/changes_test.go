@@ -30,7 +30,7 @@ func TestAllowedChangesShowInTheMessageAndTheMetrics(t *testing.T) {
 	spec.Pruning, spec.Mutation = svmv1.PruningAllow, svmv1.MutationAllow
 	m := h.Migrate(spec)
 	expectMigrated(h, w, 3)
-	for _, want := range []string{"3 objects were pruned", "admission changed 1", string(m.UID)} {
+	for _, want := range []string{"3 objects lost values to pruning", "admission changed 1", string(m.UID)} {
 		if message := ready(m).Message; !strings.Contains(message, want) {
 			t.Errorf("%q lacks %q", message, want)
 		}

@@ -69,7 +69,7 @@ func dropsNoValue(u user) {
 
 	u.Kubectl("annotate", "crd", w.Name(), "svm.dev/pruning=Allow")
 	u.create(allowed, w.GVR("v2"))
-	u.await(allowed, "Succeeded", metav1.ConditionTrue, "2 objects were pruned")
+	u.await(allowed, "Succeeded", metav1.ConditionTrue, "2 objects lost values to pruning")
 	u.ExpectStored(w.Prefix(), map[string]int{w.APIVersion("v2"): 2})
 	u.Kubectl("delete", "secrets", "--all", "--namespace=svm-backups") // Later steps count the cluster's Secrets.
 }

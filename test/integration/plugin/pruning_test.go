@@ -90,7 +90,7 @@ func TestADefaultRunNamesItsBackupFolder(t *testing.T) {
 	t.Parallel()
 	h := shared.For(t)
 	w := staleWidgets(h, harness.Widgets{Edit: noColorInV2}, 2)
-	result := expect(t, h.Plugin("migrate", w.Name(), noSettling, allowPruning, "-o", "json"), 0, "spec.color", "2 objects were pruned")
+	result := expect(t, h.Plugin("migrate", w.Name(), noSettling, allowPruning, "-o", "json"), 0, "spec.color", "2 objects lost values to pruning")
 	got := harness.Decode[struct{ Migrations []struct{ Backup string } }](t, result).Migrations[0].Backup
 	if saved, _ := filepath.Glob(filepath.Join(got, w.Name(), "default", "*", "*.json")); len(saved) != 2 || !strings.HasPrefix(got, h.Dir) {
 		t.Errorf("%q holds %v", got, saved)

@@ -43,7 +43,7 @@ func TestNoValueIsDroppedUntilTheCRDAllowsIt(t *testing.T) {
 	c.awaitStored(w.Prefix(), w.APIVersion("v2"), 3)
 	c.Eventually(func(ctx context.Context) error {
 		events, err := c.Kube.CoreV1().Events("").List(ctx, metav1.ListOptions{FieldSelector: "type=Warning,reason=Pruned"})
-		if err == nil && !slices.ContainsFunc(events.Items, func(e corev1.Event) bool { return strings.HasPrefix(e.Message, "3 objects were pruned") }) {
+		if err == nil && !slices.ContainsFunc(events.Items, func(e corev1.Event) bool { return strings.HasPrefix(e.Message, "3 objects lost values to pruning") }) {
 			return fmt.Errorf("the Events are %v", events.Items)
 		}
 		return err
