@@ -8,6 +8,7 @@ import (
 	"github.com/svm-controller/svm-controller/internal/cluster/apiservers"
 	"github.com/svm-controller/svm-controller/internal/etcd"
 	keyconfig "github.com/svm-controller/svm-controller/internal/keys/config"
+	"github.com/svm-controller/svm-controller/internal/safetext"
 	"github.com/svm-controller/svm-controller/internal/verdict"
 )
 
@@ -165,11 +166,11 @@ func (m Migration) whyNotVerified() string {
 	case m.CountedBy == "":
 		return cmp.Or(m.NotCounted, "nothing was counted afterwards, which takes spec.encryption.keyName or --etcd-servers")
 	case count.Undecided > 0:
-		return fmt.Sprintf("the key or version of %d objects could not be told: %s", count.Undecided, count.Doubt)
+		return fmt.Sprintf("the key or version of %s could not be told: %s", safetext.Counted(count.Undecided, "object"), count.Doubt)
 	case m.After.Target().Key == keyconfig.Key{} && count.Objects > 0:
 		return "the write key is not known"
 	case count.VersionUnseen > 0 && m.After.Expect == keyconfig.Expectation{}:
-		return fmt.Sprintf("the stored version of %d objects could not be seen", count.VersionUnseen)
+		return fmt.Sprintf("the stored version of %s could not be seen", safetext.Counted(count.VersionUnseen, "object"))
 	}
 	return ""
 }

@@ -37,7 +37,7 @@ func TestMigrationVerdict(t *testing.T) {
 	}{
 		"counted":                        {nil, Verified, "the API server writes aescbc:k2, and nothing is stale"},
 		"one object is stale":            {changes{stale}, Assumed, "1 of 3 objects"},
-		"one object is in doubt":         {changes{undecided}, Agreed, "of 1 objects could not be told"},
+		"one object is in doubt":         {changes{undecided}, Agreed, "of 1 object could not be told"},
 		"nothing was counted":            {changes{unexpected, unprobed, uncounted}, Agreed, "kept one storage version and one write key"},
 		"the write key was not seen":     {changes{unprobed}, Assumed, "hid the write key"},
 		"the file vouches for the key":   {changes{unprobed, fileLoaded}, Verified, "writes k2"},

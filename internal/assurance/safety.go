@@ -93,16 +93,16 @@ func (in Inventory) everyObjectIsCurrent(c Counted) (found []verdict.Finding) {
 	}
 	for _, stored := range storedForms(count, c.Target()) {
 		if stored.Proof == etcd.WrongSecret {
-			found = append(found, unsafef("the file's secret for %s does not decrypt %d objects that are stored under that name",
-				stored.Key, stored.Objects)...)
+			found = append(found, unsafef("the file's secret for %s does not decrypt %s stored under that name",
+				stored.Key, safetext.Counted(stored.Objects, "object"))...)
 		}
 	}
 	if count.Undecided > 0 {
 		found = append(found, unknownf("the key or version of %d of %d objects could not be told: %s", count.Undecided, count.Objects, count.Doubt)...)
 	}
 	if count.VersionUnseen > 0 && !c.Expect.HasKey() {
-		found = append(found, unknownf("the stored version of %d objects cannot be seen: "+
-			"they are encrypted, or the storage version is not served", count.VersionUnseen)...)
+		found = append(found, unknownf("the stored version of %s cannot be seen: "+
+			"the resource is encrypted, or its storage version is not served", safetext.Counted(count.VersionUnseen, "object"))...)
 	}
 	return found
 }
@@ -213,11 +213,11 @@ func (in Inventory) nothingElseIsStale() (found []verdict.Finding) {
 		key := group.Form.Key
 		switch {
 		case group.Form.Proof == etcd.WrongSecret:
-			found = append(found, unsafef("the file's secret for %s does not decrypt %d values of %s in etcd",
-				key, len(group.Keys), group.Resource)...)
+			found = append(found, unsafef("the file's secret for %s does not decrypt %s of %s in etcd",
+				key, safetext.Counted(len(group.Keys), "value"), group.Resource)...)
 		case key == keyconfig.Plaintext():
-			found = append(found, unsafef("%d values of %s in etcd are not encrypted, and their rule has no identity provider to read them",
-				len(group.Keys), group.Resource)...)
+			found = append(found, unsafef("etcd has %s of %s in plain text, which their rule has no identity provider to read",
+				safetext.Counted(len(group.Keys), "value"), group.Resource)...)
 		default:
 			found = append(found, unsafef("other values in etcd are under %s: %d, such as %s", key, len(group.Keys), group.Keys[0])...)
 		}

@@ -106,7 +106,8 @@ func (r *reporter) reset(warning string) {
 	pruned := slices.IndexFunc(before.Findings, func(f ObjectReport) bool { return f.Reason == FindingPruned })
 	if pruned >= 0 && before.Backup != "" {
 		example := before.Findings[pruned]
-		r.warn(fmt.Sprintf("before starting over, %d objects lost fields, such as %s: %s", before.Counts.Pruned, example.key(), example.Message))
+		r.warn(fmt.Sprintf("before starting over, %s lost fields, such as %s: %s",
+			safetext.Counted(before.Counts.Pruned, "object"), example.key(), example.Message))
 	}
 	r.warn(warning)
 	r.update(func(s *Status) {

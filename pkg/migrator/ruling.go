@@ -1,10 +1,9 @@
 package migrator
 
 import (
-	"fmt"
-
 	"github.com/svm-controller/svm-controller/internal/assurance"
 	"github.com/svm-controller/svm-controller/internal/cluster/apiservers"
+	"github.com/svm-controller/svm-controller/internal/safetext"
 )
 
 const (
@@ -40,11 +39,11 @@ func rule(conclusion assurance.Conclusion, least assurance.Level, before restart
 		decided.err = startOver(conclusion.Redo)
 	case conclusion.Stale > 0 && before.forStaleObjects < maxStaleRestarts:
 		decided.restarts.forStaleObjects++
-		decided.err = startOver(fmt.Sprintf("%d objects were still stale afterwards", conclusion.Stale))
+		decided.err = startOver(safetext.Counted(conclusion.Stale, "object") + " remained stale afterwards")
 	case conclusion.Stale > 0:
 		decided.dropCheckpoint = true
 		decided.failures = staleReports(conclusion.StaleObjects)
-		decided.err = failf(ReasonStaleObjects, "%d objects are still stale after two passes: %s", conclusion.Stale, conclusion.Reason)
+		decided.err = failf(ReasonStaleObjects, "%s remained stale after two passes: %s", safetext.Counted(conclusion.Stale, "object"), conclusion.Reason)
 	case refusal != nil && conclusion.Passing && before.forPassingDoubts < maxPassingDoubts:
 		decided.restarts.forPassingDoubts++
 		decided.err = startOver(conclusion.Reason)
