@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"hash/fnv"
 	"io"
+	"slices"
 )
 
 // bbolt trusts its pages: its cursor takes a damaged one for the end of the data, and follows a cycle
@@ -26,6 +27,8 @@ const (
 	// maxDepth is far more than the four or five levels of the largest database.
 	maxDepth    = 32
 	maxKeyBytes = 32768
+	// readAheadBytes is the usual size of a page.
+	readAheadBytes = 4096
 )
 
 // pageChecker reads a page at a time, and each page once.
@@ -34,6 +37,9 @@ type pageChecker struct {
 	pageBytes int64
 	// used has an entry for each page below the high-water mark.
 	used []bool
+	// buffered is the part of the file that was read last, from the offset bufferedAt.
+	buffered   []byte
+	bufferedAt int64
 }
 
 // page is a branch or a leaf, between two offsets in the file.
@@ -69,10 +75,18 @@ func damagedPage(id uint64, what string) error {
 	return fmt.Errorf("it is damaged: page %d %s", id, what)
 }
 
+// read reads ahead, so that a page's header, table and keys cost one system call and not one each.
 func (c *pageChecker) read(offset, size int64) ([]byte, error) {
-	data := make([]byte, size)
-	_, err := c.file.ReadAt(data, offset)
-	return data, err
+	if offset < c.bufferedAt || offset+size > c.bufferedAt+int64(len(c.buffered)) {
+		wanted := int(max(size, readAheadBytes))
+		buffer := slices.Grow(c.buffered[:0], wanted)[:wanted]
+		n, err := c.file.ReadAt(buffer, offset)
+		c.buffered, c.bufferedAt = buffer[:n], offset
+		if int64(n) < size {
+			return nil, err
+		}
+	}
+	return bytes.Clone(c.buffered[offset-c.bufferedAt:][:size]), nil
 }
 
 func (c *pageChecker) checkMeta(id uint64) error {
