@@ -88,13 +88,13 @@ func (r *checkedRelease) seed(ctx context.Context, crds, objectsEach, others int
 }
 
 func (r *checkedRelease) check(ctx context.Context, _ *workload) (sample, error) {
-	cmd, err := r.cluster.PluginCommand(r.cluster.Config, "check", "-f", r.path)
+	cmd, err := r.cluster.PluginCommand(r.cluster.Config, "check", "-f", r.path, "-o", "json")
 	if err != nil {
 		return sample{}, err
 	}
 	const blocked = 1
 	measured, out, err := timeProcess(ctx, r.cluster, cmd, blocked)
-	if plans := strings.Count(out, "Apply a bridge CRD"); err == nil && plans != len(r.resources)-1 {
+	if plans := strings.Count(out, `"plan": [`); err == nil && plans != len(r.resources)-1 {
 		err = fmt.Errorf("only %d CRDs have a plan: %s", plans, out)
 	}
 	return measured, err
