@@ -157,6 +157,11 @@ func (s *scenario) chooseKeys(random *rand.Rand) {
 	s.newKey = key{pick(random, old.provider, pick(random, providers...)), names[1], "new"}
 	switch way := random.IntN(10); {
 	case s.slip == reusedName:
+		// The wrong aescbc secret takes one value in 256 for its own. A server that starts with both secrets is then
+		// never ready, by chance and before anything was asked, so only a hot reload gets that pair.
+		if restarts := !s.hotReload || s.restartAfterwards; restarts && old.provider == "aescbc" {
+			old.provider = "secretbox"
+		}
 		s.newKey.provider, s.newKey.name = old.provider, old.name
 	case s.slip == otherProvider:
 		s.newKey.provider, s.newKey.name = providers[(slices.Index(providers, old.provider)+1)%len(providers)], old.name
