@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/url"
 	"slices"
+	"strings"
 
 	"github.com/prometheus/common/expfmt"
 	"golang.org/x/sync/errgroup"
@@ -84,6 +86,9 @@ func (c *Conn) getMetrics(ctx context.Context, families []string) (contentType s
 	}
 	result := request.Do(ctx).ContentType(&contentType)
 	if err := result.Error(); err != nil {
+		if failed, ok := errors.AsType[*url.Error](err); ok {
+			failed.URL, _, _ = strings.Cut(failed.URL, "?") // The families would push the cause out of a message.
+		}
 		return "", nil, fmt.Errorf("reading /metrics: %w", err)
 	}
 	body, _ = result.Raw()

@@ -2,6 +2,7 @@ package apiservers
 
 import (
 	"net/http/httptest"
+	"strings"
 	"testing"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -37,5 +38,20 @@ func TestScrapeAsksForWhatItReads(t *testing.T) {
 	sent, err := decode(contentType, body, func([]byte) bool { return true })
 	if err != nil || len(sent) != 1 {
 		t.Errorf("the server sent %v (%v), want only the family that was asked for", sent, err)
+	}
+}
+
+func TestAFailedScrapeNamesItsCauseAndNotTheFamilies(t *testing.T) {
+	untrusted := httptest.NewTLSServer(nil)
+	defer untrusted.Close()
+	conn, err := newConn(&rest.Config{Host: untrusted.URL}, "")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer conn.close()
+
+	_, err = conn.scrape(t.Context(), false)
+	if err == nil || !strings.Contains(err.Error(), `/metrics": tls: failed to verify certificate`) {
+		t.Errorf("got %v, want the cause just after the path", err)
 	}
 }
