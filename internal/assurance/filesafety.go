@@ -255,7 +255,7 @@ func (j *fileJudge) needsNoFeatureGate() {
 func (j *fileJudge) secretsWereTriedOrCompared() {
 	why := j.whySecretsUnknown()
 	switch {
-	case why == "", j.Restore:
+	case why == "":
 	case j.Stored == nil && j.MustTryCurrent():
 		j.object(unknownf("%s", why), giveCiphertext)
 	case j.Stored == nil:
@@ -264,6 +264,7 @@ func (j *fileJudge) secretsWereTriedOrCompared() {
 		// Next may well read all that is stored. But whoever deploys it takes Current for a copy of what it replaces.
 		j.object(unknownf("the current file is not shown to be the API servers': %s", why),
 			giveCurrent+", or leave that flag out", giveKMSIfNotTried(j.StoredByCurrent))
+	case j.Restore: // A restore discards what was written since the backup.
 	case j.SnapshotOnly:
 		j.warnf("The snapshot does not show what was written since. For a running cluster, check with --current or --etcd-servers.")
 	default:
