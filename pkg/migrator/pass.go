@@ -285,12 +285,17 @@ func publicOutcome(outcome writer.Outcome) Outcome {
 }
 
 func (p *pass) describe(s *Status, throughput *pacing.Throughput) {
+	doneBefore := s.Counts.Done()
 	p.tracker.describe(s)
 	throughput.Note(p.writer.Clock.Now(), s.Counts.Done())
 	s.Reason = ReasonRewriting
 	s.Message = "rewriting " + p.writer.Resource.String()
 	s.EstimatedCompletion = throughput.Estimate(s.Counts.Total)
-	if cause := p.retrier.Breaker.Outage(); cause != nil {
+	cause := p.retrier.Breaker.Outage()
+	if cause == nil && s.Counts.Done() == doneBefore {
+		cause = p.retrier.BusyObject()
+	}
+	if cause != nil {
 		s.Reason, s.Message = ReasonOutage, "backing off: "+apierror.Message(cause)
 	} else if p.writer.DryRun {
 		s.Message = "dry-running " + p.writer.Resource.String()

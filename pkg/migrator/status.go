@@ -98,6 +98,7 @@ const (
 	FailureUnreadable    = "Unreadable"
 	FailureTooLarge      = "TooLarge"
 	FailureStale         = "Stale"
+	FailureConflict      = "Conflict"
 )
 
 func newReport(key, reason, message string) ObjectReport {

@@ -174,8 +174,8 @@ func TestCheckpointFollowsTheResults(t *testing.T) {
 }
 
 func TestTheWritersReasonsAreThePublishedOnes(t *testing.T) {
-	got := []string{writer.ReasonMutated, writer.ReasonRelabelled, writer.ReasonPruned, writer.ReasonNamespaceGone, writer.ReasonWouldMutate, writer.ReasonManagedFields, writer.ReasonUnreadable}
-	want := []string{FindingMutated, FindingRelabelled, FindingPruned, FailureNamespaceGone, FailureWouldMutate, FailureManagedFields, FailureUnreadable}
+	got := []string{writer.ReasonMutated, writer.ReasonRelabelled, writer.ReasonPruned, writer.ReasonNamespaceGone, writer.ReasonWouldMutate, writer.ReasonManagedFields, writer.ReasonUnreadable, writer.ReasonConflict}
+	want := []string{FindingMutated, FindingRelabelled, FindingPruned, FailureNamespaceGone, FailureWouldMutate, FailureManagedFields, FailureUnreadable, FailureConflict}
 	if !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}

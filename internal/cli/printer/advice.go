@@ -12,7 +12,7 @@ import (
 func objectAdvice(p *Page, reason string) string {
 	switch reason {
 	case migrator.FailureManagedFields, migrator.FailureWouldPrune, migrator.FailureWouldMutate,
-		migrator.FailureNamespaceGone, migrator.FailureTooLarge:
+		migrator.FailureNamespaceGone, migrator.FailureTooLarge, migrator.FailureConflict:
 		return ""
 	case "Invalid", "Forbidden", "BadRequest":
 		return "correct the objects, or exempt them from the rule, policy or webhook, then migrate again."

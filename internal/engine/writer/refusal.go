@@ -10,6 +10,9 @@ import (
 
 // failure explains an error that retrying did not cure.
 func (w *Writer) failure(ctx context.Context, object gcmonitor.Object, err error) Result {
+	if busy, ok := errors.AsType[busyError](err); ok {
+		return busy.failure()
+	}
 	namespace := object.NamespacedName().Namespace
 	class := apierror.Classify(err)
 	switch {

@@ -40,6 +40,7 @@ const (
 	ReasonBackupFailed    = "BackupFailed"
 	ReasonManagedFields   = "ManagedFields"
 	ReasonUnreadable      = "Unreadable"
+	ReasonConflict        = "Conflict"
 )
 
 func note(reason, format string, args ...any) Note {

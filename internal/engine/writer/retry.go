@@ -29,6 +29,7 @@ type Retrier struct {
 	canary atomic.Pointer[gcmonitor.Object]
 	// exhausted has the classes that one object has waited out in vain, so that the next does not wait again.
 	exhausted [apierror.Classes]atomic.Bool
+	busy      busyObjects
 }
 
 // attempts is the history of one object.
@@ -38,6 +39,9 @@ type attempts struct {
 	since time.Time
 	// denied means that this run has had a refusal by authorization.
 	denied bool
+	// busySince is when it was first found busy, and busy what it has put into busyObjects.awaited.
+	busySince time.Time
+	busy      *busyError
 }
 
 // Admit waits for a place in flight, which Write gives back.
@@ -52,6 +56,7 @@ func (r *Retrier) Admit(ctx context.Context) error {
 // inFlight abandons an attempt. An error must stop all writing.
 func (r *Retrier) Write(ctx, inFlight context.Context, task *Task) (Result, error) {
 	history := attempts{since: r.Writer.Clock.Now()}
+	defer func() { r.busy.awaited.CompareAndSwap(history.busy, nil) }()
 	var result Result
 	err := poll.UntilPaced(ctx, r.Writer.Clock, func() (delay time.Duration, done bool, err error) {
 		if history.failures > 0 {
@@ -105,6 +110,9 @@ func mustStop(err error) bool {
 // shouldRetry judges a failure, and tells the pacing about it. Only failures
 // on a server that works count against the object, so an outage uses up no retries.
 func (r *Retrier) shouldRetry(ctx context.Context, task *Task, err error, history *attempts) bool {
+	if busy, ok := errors.AsType[busyError](err); ok {
+		return r.waitsForPause(task, busy, history)
+	}
 	class := apierror.Classify(err)
 	now := r.Writer.Clock.Now()
 	limit, unlimited := apierror.RetryLimit(class, r.Timeout)

@@ -2,7 +2,6 @@
 package writer
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"sync/atomic"
@@ -24,8 +23,6 @@ import (
 
 // maxConflicts is how often one attempt follows an object that others keep writing.
 const maxConflicts = 10
-
-var errKeepsChanging = errors.New("other clients keep changing the object")
 
 // Client is the part of metaclient.Client that a Writer uses.
 type Client interface {
@@ -132,7 +129,10 @@ func (w *Writer) Try(ctx context.Context, task *Task) (Result, error) {
 		mustRead = true
 		writeErr = err
 	}
-	return Result{}, cmp.Or(writeErr, errKeepsChanging)
+	if writeErr != nil && refused(writeErr) {
+		return Result{}, writeErr
+	}
+	return Result{}, newBusyError(seen)
 }
 
 // readAgain reads an object, and notes in its task what has become of it since it was seen.

@@ -92,7 +92,7 @@ func TestOutcomes(t *testing.T) {
 			requests: "get merge", want: "rewritten, relabelled"},
 		"relabel follows an update": {conversion: "None", listed: old, answers: []answer{conflict, object("7", "m v1"), owned("8")},
 			requests: "json get json", want: "rewritten, relabelled"},
-		"but not for ever":        {conversion: "None", listed: old, answers: alwaysNewer, requests: "json" + strings.Repeat(" get json", maxConflicts-1), want: "error: modified"},
+		"but not for ever":        {conversion: "None", listed: old, answers: alwaysNewer, requests: "json" + strings.Repeat(" get json", maxConflicts-1), want: "error: another client keeps changing ns/a"},
 		"a lasting version stays": {conversion: "None", listed: object("5", "m v3"), answers: []answer{owned("6")}, requests: "apply", want: "rewritten"},
 		"unless all move": {conversion: "None", set: func(w *Writer) { w.RelabelAll = true }, listed: object("5", "m v3"), answers: []answer{owned("6")},
 			requests: "json", want: "rewritten, relabelled"},
