@@ -103,7 +103,7 @@ func (c *counterReader) start(ctx context.Context, names []cache.ObjectName) (er
 	if err != nil {
 		return err
 	}
-	if !slices.ContainsFunc(c.scrape.Servers, func(s apiservers.Server) bool { return !s.PerResource() }) {
+	if !slices.ContainsFunc(c.scrape.Servers, apiservers.Server.MayShareCounters) {
 		return nil
 	}
 	matches := 0

@@ -162,10 +162,16 @@ func (m Metrics) CountersMissing() bool {
 }
 
 // SharedCounters reports whether the counters add all resources together, as those of older servers do.
-func (m Metrics) SharedCounters() bool { return len(m.Operations) > 0 && !m.PerResource() }
+func (m Metrics) SharedCounters() bool { return len(m.Operations) > 0 && !m.perResource() }
 
-// PerResource reports whether the counters are seen to tell resources apart.
-func (m Metrics) PerResource() bool {
+// MayShareCounters is also true of a server that shows no counter yet, as after a restart, unless it shows
+// the hash of its file. Every release that has the hash tells resources apart.
+func (m Metrics) MayShareCounters() bool {
+	return m.SharedCounters() || len(m.Operations) == 0 && m.ConfigHash == ""
+}
+
+// perResource reports whether the counters are seen to tell resources apart.
+func (m Metrics) perResource() bool {
 	for one := range m.Operations {
 		if one.Resource != "" {
 			return true

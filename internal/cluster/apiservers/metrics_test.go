@@ -126,3 +126,21 @@ func TestALeaseThatIsRenewedIsLiveWhateverTimeItShows(t *testing.T) {
 		}
 	}
 }
+
+func TestMayShareCounters(t *testing.T) {
+	labelled, unlabelled := map[Series]int{{Resource: "secrets"}: 1}, map[Series]int{{Direction: Reads}: 1}
+	for name, c := range map[string]struct {
+		metrics Metrics
+		want    bool
+	}{
+		"counters by resource":         {Metrics{Operations: labelled}, false},
+		"one counter for all":          {Metrics{Operations: unlabelled}, true},
+		"no counter yet":               {Metrics{}, true},
+		"no counter yet, but a hash":   {Metrics{ConfigHash: "sha256:1"}, false},
+		"a hash, but one counter seen": {Metrics{ConfigHash: "sha256:1", Operations: unlabelled}, true},
+	} {
+		if got := c.metrics.MayShareCounters(); got != c.want {
+			t.Errorf("%s: got %t", name, got)
+		}
+	}
+}

@@ -1,7 +1,9 @@
 package rotation
 
 import (
+	"context"
 	"strings"
+	"sync"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -119,4 +121,38 @@ func TestOneServersFileDoesNotVouchForAnother(t *testing.T) {
 	for _, evidence := range [][]string{{etcd}, {current}, {etcd, current}} {
 		expect(t, h.Plugin(append([]string{"check", "--encryption-config", next}, evidence...)...), unknown, "1 of 2 live API servers could not be reached")
 	}
+}
+
+// A server that has encrypted nothing since its start shows no counters. That must not pass for the shared counters of
+// an old release, under which other clients' reads would leave the count in doubt.
+func TestAServerWithoutCountersYetLeavesNoDoubtUnderTraffic(t *testing.T) {
+	t.Parallel()
+	both, k1, plain := []string{"secrets", "serviceaccounts"}, harness.AESCBC("k1"), harness.Identity()
+	running, next := harness.Encrypt(both, plain, k1), harness.Encrypt(both[1:], plain, k1)
+	h := harness.New(t, harness.Options{APIServers: 2, Encryption: running, NoAudit: true})
+	h.SeedSecrets("team", 3, 16)
+	h.Must(h.Servers[0].RotateKeys(t.Context(), next))
+
+	ctx, stop := context.WithCancel(t.Context())
+	var reading sync.WaitGroup
+	defer reading.Wait()
+	defer stop()
+	for range 32 {
+		reading.Go(func() {
+			for ctx.Err() == nil {
+				_, _ = h.Servers[1].Kube.CoreV1().Secrets("team").Get(ctx, harness.SecretName(0), metav1.GetOptions{})
+			}
+		})
+	}
+	balanced := harness.Via(h.StartBalancer().URL, h.Config)
+	args := []string{"check", "--encryption-config", saved(h, next), "--current", saved(h, running)}
+	expect(t, h.PluginAs(balanced, args...), fine, "Safe to deploy to 2 API servers")
+
+	// A Secret under the key that goes is still found.
+	stop()
+	h.Must(h.Servers[1].RotateKeys(t.Context(), harness.Encrypt(both, k1, plain)))
+	_, err := h.Servers[1].Kube.CoreV1().Secrets("team").Create(t.Context(), harness.NewSecret("encrypted", 16), metav1.CreateOptions{})
+	h.Must(err)
+	h.Must(h.Servers[1].RotateKeys(t.Context(), running))
+	expect(t, h.PluginAs(balanced, args...), failed, "secrets")
 }
